@@ -1,0 +1,110 @@
+"""Finding a build and starting it."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+
+from sparring_envs.exceptions import UnityEnvironmentException
+from sparring_envs.system import ChildProcess
+
+PRACTICE_PREFIX = "practice:"
+_SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
+
+
+def find_build(file_name: str, platform: str = sys.platform) -> list[str]:
+    """The command that starts a build, given with or without its suffix, or a practice game."""
+    if file_name.startswith(PRACTICE_PREFIX):
+        from sparring_envs.practice.catalog import require_game
+
+        game = require_game(file_name.removeprefix(PRACTICE_PREFIX))
+        return [sys.executable, "-m", "sparring_envs.practice", "--game", game]
+    path = Path(os.path.abspath(os.path.expanduser(file_name.strip())))
+    stem = path.with_suffix("") if path.suffix.lower() in _SUFFIXES else path
+    candidates = _candidates(stem, platform)
+    if path.is_file():
+        candidates.insert(0, path)
+    for candidate in candidates:
+        if candidate.is_file():
+            if platform != "win32" and not os.access(candidate, os.X_OK):
+                raise UnityEnvironmentException(
+                    f"The build {candidate} is not executable. Run: chmod +x '{candidate}'"
+                )
+            return [str(candidate)]
+    raise UnityEnvironmentException(
+        f"There is no build at {file_name!r}. Tried: {', '.join(map(str, candidates))}. "
+        "Give the path of a build made for this system."
+    )
+
+
+def _candidates(stem: Path, platform: str) -> list[Path]:
+    if platform == "win32":
+        inside = [exe for exe in sorted(stem.glob("*.exe")) if not exe.name.startswith("UnityCrashHandler")]
+        return [Path(f"{stem}.exe"), *inside]
+    if platform == "darwin":
+        folder = Path(f"{stem}.app", "Contents", "MacOS")
+        return [folder / stem.name, *sorted(folder.glob("*"))]
+    return [Path(f"{stem}.x86_64"), Path(f"{stem}.x86"), stem, *sorted(stem.glob("*.x86_64"))]
+
+
+@attrs.frozen
+class Launch:
+    """How to start one copy of a game."""
+
+    command: Sequence[str]
+    no_graphics: bool = False
+    log_file: Path | None = None
+    additional_args: Sequence[str] = ()
+    show_output: bool = False
+
+    def arguments(self, port: int) -> list[str]:
+        arguments = ["-nographics", "-batchmode"] if self.no_graphics else []
+        arguments += ["--mlagents-port", str(port)]
+        if self.log_file and "-logfile" not in map(str.lower, self.additional_args):
+            arguments += ["-logFile", os.path.abspath(self.log_file)]
+        return [*arguments, *self.additional_args]
+
+
+class Player:
+    """A running build."""
+
+    def __init__(self, launch: Launch, port: int) -> None:
+        arguments = launch.arguments(port)
+        lowered = [argument.lower() for argument in arguments[:-1]]
+        self._log_file = Path(arguments[lowered.index("-logfile") + 1]) if "-logfile" in lowered else None
+        # A build that cannot start, for lack of a library say, tells only its console.
+        self._console = None if launch.show_output else tempfile.TemporaryFile()  # noqa: SIM115
+        env = dict(os.environ)
+        # Unity's gRPC would send even "localhost" to a configured proxy.
+        env["no_proxy"] = ",".join(filter(None, [env.get("no_proxy"), "localhost", "127.0.0.1"]))
+        try:
+            self.process = ChildProcess([*launch.command, *arguments], env, self._console)
+        except OSError as error:
+            if self._console:
+                self._console.close()
+            raise UnityEnvironmentException(
+                f"Cannot start {launch.command[0]}: {error.strerror}. Is it a build for this system?"
+            ) from None
+
+    def last_words(self, lines: int = 10) -> str:
+        """The end of the player's log and console, to add to an error message."""
+        text = b""
+        if self._log_file and self._log_file.is_file():
+            with self._log_file.open("rb") as log:
+                log.seek(max(0, log.seek(0, os.SEEK_END) - 4096))
+                text += log.read()
+        if self._console and not self._console.closed:
+            self._console.seek(max(0, self._console.seek(0, os.SEEK_END) - 4096))
+            text += self._console.read()
+        tail = text.decode(errors="replace").strip().splitlines()[-lines:]
+        return "".join(f"\n  | {line}" for line in tail)
+
+    def kill(self) -> None:
+        self.process.kill()
+        if self._console:
+            self._console.close()

@@ -1,0 +1,3 @@
+from sparring_envs.practice.cli import main
+
+main()

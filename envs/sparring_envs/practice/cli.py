@@ -1,0 +1,89 @@
+"""`sparring-practice`: a practice game that any trainer can launch like a Unity build."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sparring_envs.connection import EDITOR_PORT
+from sparring_envs.exceptions import UnityException
+from sparring_envs.practice.catalog import GAMES, require_game
+from sparring_envs.practice.game import World
+from sparring_envs.practice.player import PracticePlayer
+
+SCORE_WINDOW = 50
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("sparring-practice", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("--game", default="Balance", help=f"one of {', '.join(GAMES)} (default: Balance)")
+    add("--agents", type=int, help="agents in the scene (default: the game's own number)")
+    add("--package", default="4.0.0", help="the Unity package version to imitate (default: 4.0.0)")
+    add("--sleep", type=float, default=0, metavar="MS", help="milliseconds that each step takes")
+    add("--quit-at-steps", type=float, default=math.inf, metavar="N", help="quit after N agent steps")
+    add("--quit-at-return", type=float, default=math.inf, metavar="R", help="quit once the last 50 average R")
+    add("--report", metavar="FILE", help="write steps, times and returns as JSON; {port} is filled in")
+    add("--mlagents-port", type=int, default=EDITOR_PORT, help="the trainer's port (default: the Editor's)")
+    add("-logFile", "-logfile", dest="log_file", metavar="FILE", help="as in a Unity build")
+    add("-nographics", "-batchmode", action="store_true", help="as in a Unity build")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    options = _parser().parse_args(argv)
+    try:
+        game = require_game(options.game)
+        if options.agents is not None and options.agents < 1:
+            raise ValueError(f"--agents is {options.agents}, but must be 1 or more.")
+        if options.log_file and options.log_file != "-":
+            Path(options.log_file).write_text(f"Practice game {game}, package {options.package}\n", "utf-8")
+        player = PracticePlayer(options.mlagents_port, options.package)
+        world = player.connect()
+        if world is None:
+            raise ValueError(f"No trainer accepted this game on port {options.mlagents_port}. Start it first.")
+        if _keep_score(player.play(GAMES[game](world, options.agents), world), world, options):
+            player.quit()
+    except (UnityException, ValueError, OSError) as error:
+        sys.exit(f"sparring-practice: {error}")
+    except KeyboardInterrupt:
+        player.quit()
+
+
+def _keep_score(turns: Iterator[int], world: World, options: argparse.Namespace) -> bool:
+    """Plays, timing from the first action to the last. Returns whether the game chose to quit."""
+    steps = exchanges = episodes = 0
+    first = last = first_clock = slept = 0.0
+    score, finished = math.nan, False
+    for acted in turns:
+        last = time.perf_counter()
+        if not exchanges:
+            first, first_clock = last, time.time()
+        steps, exchanges = steps + acted, exchanges + 1
+        if len(world.returns) > min(episodes, SCORE_WINDOW):
+            episodes += len(world.returns) - min(episodes, SCORE_WINDOW)
+            del world.returns[:-SCORE_WINDOW]
+            score = sum(world.returns) / len(world.returns)
+        reached = episodes >= SCORE_WINDOW and score >= options.quit_at_return
+        if finished := reached or steps >= options.quit_at_steps:
+            break
+        if options.sleep:
+            time.sleep(options.sleep / 1000)
+            slept += time.perf_counter() - last
+    if options.report:
+        report = {
+            "steps": steps,
+            "exchanges": exchanges,
+            "episodes": episodes,
+            "recent_return": None if math.isnan(score) else score,
+            "first_action_at": first_clock,
+            "seconds": last - first,
+            "seconds_asleep": slept,
+        }
+        Path(options.report.replace("{port}", str(options.mlagents_port))).write_text(json.dumps(report))
+    return finished

@@ -1,0 +1,81 @@
+"""Agent records as columns, in the order in which the game sent them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sparring_envs.specs import BehaviorSpec, describe_sensor
+from sparring_envs.steps import DecisionSteps, TerminalSteps
+
+
+class Records(NamedTuple):
+    """One behavior's records, one per row. Rows that are not `done` wait for an action."""
+
+    obs: list[np.ndarray]
+    """Per sensor (rows, *shape): float32, or uint8 for pixels that are whole 255ths."""
+    agent_id: np.ndarray
+    reward: np.ndarray
+    done: np.ndarray
+    interrupted: np.ndarray
+    forbidden: np.ndarray
+    """(rows, sum of branch sizes), True where an action is masked."""
+    group_id: np.ndarray
+    group_reward: np.ndarray
+
+    def select(self, rows: np.ndarray) -> Records:
+        return Records([sensor[rows] for sensor in self.obs], *(column[rows] for column in self[1:]))
+
+
+def join_records(parts: Sequence[Records]) -> Records:
+    if len(parts) == 1:
+        return parts[0]
+    obs, *columns = zip(*parts, strict=True)
+    sensors = [join_observations(sensor) for sensor in zip(*obs, strict=True)]
+    return Records(sensors, *(np.concatenate(column) for column in columns))
+
+
+def as_float(obs: np.ndarray) -> np.ndarray:
+    """The observation as the game means it: 8-bit pixels become floats in [0, 1]."""
+    return obs.astype(np.float32) / np.float32(255) if obs.dtype == np.uint8 else obs
+
+
+def join_observations(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """Joins batches of one sensor, staying 8-bit only if all of them are."""
+    if len({part.dtype for part in parts}) > 1:
+        parts = [as_float(part) for part in parts]
+    return np.concatenate(parts)
+
+
+def find_non_finite(records: Records, spec: BehaviorSpec) -> tuple[np.ndarray, str] | None:
+    """Returns which rows hold a NaN or an infinity, and a description of the first; None if none does."""
+    bad, first = None, ""
+    for index, column in enumerate((records.reward, records.group_reward, *records.obs), start=-2):
+        if column.dtype == np.uint8 or np.isfinite(column).all():
+            continue
+        rows = ~np.isfinite(column).reshape(len(column), -1).all(axis=1)
+        if bad is None:
+            if index < 0:
+                place = "its reward" if index == -2 else "its group reward"
+            else:
+                place = describe_sensor(index, spec.observation_specs[index])
+            first = f"agent {records.agent_id[rows][0]} sent NaN or infinity in {place}"
+        bad = rows if bad is None else bad | rows
+    return None if bad is None else (bad, first)
+
+
+def split_records(records: Records, spec: BehaviorSpec) -> tuple[DecisionSteps, TerminalSteps]:
+    asking, ended = records.select(~records.done), records.select(records.done)
+    branches = spec.action_spec.discrete_branches
+    mask = None
+    if branches and len(asking.agent_id):
+        mask = np.split(asking.forbidden, np.cumsum(branches)[:-1], axis=1)
+    asking_obs, ended_obs = ([as_float(sensor) for sensor in part.obs] for part in (asking, ended))
+    return (
+        DecisionSteps(asking_obs, asking.reward, asking.agent_id, mask, asking.group_id, asking.group_reward),
+        TerminalSteps(
+            ended_obs, ended.reward, ended.interrupted, ended.agent_id, ended.group_id, ended.group_reward
+        ),
+    )

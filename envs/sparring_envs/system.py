@@ -1,0 +1,108 @@
+"""The seam to the operating system: processes that die with their parent, and usable cores."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+_CREATE_NEW_PROCESS_GROUP = 0x200
+_JOB_EXTENDED_LIMITS = 9
+_JOB_KILL_ON_CLOSE = 0x2000
+
+
+class ChildProcess:
+    """A process that Ctrl-C does not reach, and that ends, with its children, when this one does."""
+
+    def __init__(self, command: Sequence[str], env: Mapping[str, str], output: Any) -> None:
+        windows = sys.platform == "win32"
+        self._process = subprocess.Popen(
+            command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=not windows,
+            creationflags=_CREATE_NEW_PROCESS_GROUP if windows else 0,
+        )
+        self._end_family = _bind_to_job(self._process) if windows else _bind_to_guard(self._process)
+        self._killed = False
+
+    def poll(self) -> int | None:
+        """The exit code, or None while it runs."""
+        return self._process.poll()
+
+    def kill(self) -> None:
+        if not self._killed:
+            self._killed = True
+            self._end_family()
+            self._process.kill()
+            self._process.wait()
+
+
+def _bind_to_guard(process: subprocess.Popen[bytes]) -> Callable[[], None]:
+    """A shell kills the process group when its pipe from us closes, which even SIGKILL brings about."""
+    guard = subprocess.Popen(
+        ["/bin/sh", "-c", 'read line; kill -9 "-$0"', str(process.pid)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+    def end() -> None:
+        if sys.platform != "win32":
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+        guard.kill()
+        guard.communicate()
+
+    return end
+
+
+class _JobLimits(ctypes.Structure):
+    """JOBOBJECT_EXTENDED_LIMIT_INFORMATION, with the fields that stay zero lumped together."""
+
+    _fields_ = (
+        ("time_limits", ctypes.c_int64 * 2),
+        ("flags", ctypes.c_uint32),
+        ("working_set", ctypes.c_size_t * 2),
+        ("process_limit", ctypes.c_uint32),
+        ("affinity", ctypes.c_size_t),
+        ("priorities", ctypes.c_uint32 * 2),
+        ("io_counters", ctypes.c_uint64 * 6),
+        ("memory_limits", ctypes.c_size_t * 4),
+    )
+
+
+def _kernel32() -> Any:
+    return vars(ctypes)["WinDLL"]("kernel32")
+
+
+def _bind_to_job(process: subprocess.Popen[bytes]) -> Callable[[], None]:
+    """Windows ends a job's processes when its last handle closes, as it does when we die."""
+    kernel = _kernel32()
+    kernel.CreateJobObjectW.restype = ctypes.c_void_p
+    job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
+    limits = _JobLimits(flags=_JOB_KILL_ON_CLOSE)
+    kernel.SetInformationJobObject(job, _JOB_EXTENDED_LIMITS, ctypes.byref(limits), ctypes.sizeof(limits))
+    kernel.AssignProcessToJobObject(job, ctypes.c_void_p(int(vars(process)["_handle"])))
+    return lambda: kernel.CloseHandle(job)
+
+
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that this process may use, within a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((cgroup / file).read_text() for file in files).split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores

@@ -1,0 +1,93 @@
+"""The gRPC server that a game dials. Its handler only passes bytes to a queue and waits for the answer."""
+
+from __future__ import annotations
+
+import errno
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import NamedTuple
+
+import grpc
+
+from sparring_envs.exceptions import UnityEnvironmentException, UnityWorkerInUseException
+from sparring_envs.wire import schema
+from sparring_envs.wire.encode import GOODBYE
+
+LOOPBACK = "localhost"
+
+
+class Call(NamedTuple):
+    """One request. The game is frozen until its reply is put on `replies`."""
+
+    server: Server
+    request: bytes
+    replies: SimpleQueue[bytes]
+
+
+class Server:
+    """Serves one game on one port. Several servers can share an inbox, so that one loop waits for all."""
+
+    def __init__(self, host: str, port: int, inbox: SimpleQueue[Call], worker_id: int = 0) -> None:
+        self._inbox = inbox
+        self._lock = threading.Lock()
+        self._waiting: set[SimpleQueue[bytes]] = set()
+        self._closing = False
+        addresses = _free_addresses(host, port, worker_id)
+        service, method = schema.METHOD[1:].split("/")
+        handlers = {method: grpc.unary_unary_rpc_method_handler(self._exchange)}
+        self._threads = ThreadPoolExecutor(2, thread_name_prefix=f"game-{port}")
+        self._server = grpc.server(
+            self._threads,
+            handlers=[grpc.method_handlers_generic_handler(service, handlers)],
+            # With port reuse, a second trainer would silently share the port.
+            options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", -1)],
+        )
+        try:
+            for address in addresses:
+                self._server.add_insecure_port(address)
+        except RuntimeError:
+            raise UnityWorkerInUseException(worker_id, port) from None
+        self._server.start()
+
+    def _exchange(self, request: bytes, context: object) -> bytes:
+        replies: SimpleQueue[bytes] = SimpleQueue()
+        with self._lock:
+            if self._closing:
+                return GOODBYE
+            self._waiting.add(replies)
+        self._inbox.put(Call(self, request, replies))
+        reply = replies.get()
+        with self._lock:
+            self._waiting.discard(replies)
+        return reply
+
+    def say_goodbye(self) -> None:
+        """Tells the game to quit, in answer to its waiting call and to any later one."""
+        with self._lock:
+            self._closing = True
+            for replies in self._waiting:
+                replies.put(GOODBYE)
+
+    def close(self) -> None:
+        self.say_goodbye()
+        self._server.stop(grace=1).wait()
+        self._threads.shutdown()
+
+
+def _free_addresses(host: str, port: int, worker_id: int) -> list[str]:
+    """Tries the port first, because gRPC does not say why a bind failed and prints its own errors."""
+    # Unity dials "localhost", which can mean either.
+    hosts = ["127.0.0.1", "::1"] if host == LOOPBACK else [host.strip("[]")]
+    addresses = []
+    for each in hosts:
+        try:
+            with socket.create_server((each, port), family=socket.AF_INET6 if ":" in each else socket.AF_INET):
+                addresses.append(f"[{each}]:{port}" if ":" in each else f"{each}:{port}")
+        except (OSError, OverflowError) as error:
+            if getattr(error, "errno", None) in (errno.EADDRINUSE, errno.EACCES):
+                raise UnityWorkerInUseException(worker_id, port) from None
+            if not addresses:  # A machine without IPv6 is fine.
+                raise UnityEnvironmentException(f"Cannot listen on {each}, port {port}: {error}") from None
+    return addresses

@@ -1,0 +1,77 @@
+"""Runs Sparring or ML-Agents, the peer, on a practice player. Shared by the scripts beside it."""
+
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import yaml
+
+ROOT = Path(__file__).resolve().parent.parent
+SPARRING = [sys.executable, "-m", "sparring"]
+
+
+def peer_command(venv):
+    command = shutil.which("mlagents-learn", path=f"{venv}/bin") or shutil.which(f"{venv}/Scripts/mlagents-learn")
+    if not command:
+        sys.exit(f"There is no mlagents-learn in {venv}. Give the virtual environment of ML-Agents 1.1.0.")
+    return [command]
+
+
+def free_ports(count):
+    """The first of `count` neighbouring ports that are free."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as first:
+            port = first.getsockname()[1]
+            try:
+                for offset in range(1, count):
+                    socket.create_server(("127.0.0.1", port + offset)).close()
+            except (OSError, OverflowError):
+                continue
+        return port
+
+
+def train(trainer, config, player_args, seed=0, games=1, timeout=3600):
+    """Trains until the player quits or `max_steps`. Returns the players' reports and the peak memory in bytes.
+
+    Both trainers get the same YAML, flags and player, which each launches as it would a build.
+    """
+    player = shutil.which("sparring-practice", path=str(Path(sys.executable).parent))
+    with tempfile.TemporaryDirectory() as scratch, open(f"{scratch}/log", "w+") as log:
+        Path(scratch, "config.yaml").write_text(yaml.safe_dump(config))
+        flags = ["--env", player, "--seed", seed, "--num-envs", games, "--base-port", free_ports(games)]
+        flags += ["--torch-device", "cpu", "--max-lifetime-restarts", 0, "--timeout-wait", 600]
+        flags += ["--env-args", *player_args, "--report", f"{scratch}/report-{{port}}.json"]
+        started, peak = time.time(), 0
+        command = [*trainer, "config.yaml", *map(str, flags)]
+        process = psutil.Popen(command, cwd=scratch, stdout=log, stderr=subprocess.STDOUT)
+        while process.poll() is None:
+            peak = max(peak, trainer_memory(process))
+            if time.time() - started > timeout:
+                process.terminate()
+            time.sleep(0.5)
+        reports = [json.loads(file.read_text()) for file in Path(scratch).glob("report-*.json")]
+        if len(reports) != games or not all(report["steps"] for report in reports):
+            log.seek(0)
+            sys.exit(f"{' '.join(command)} failed:\n{log.read()[-3000:]}")
+    for report in reports:
+        report["start_up_seconds"] = report["first_action_at"] - started
+    return reports, peak
+
+
+def trainer_memory(process):
+    """The trainer and its workers, without the players. Pages that a fork shares count once, where known."""
+    total = 0
+    try:
+        for each in (process, *process.children(recursive=True)):
+            if "--mlagents-port" not in each.cmdline():
+                memory = each.memory_full_info() if sys.platform == "linux" else each.memory_info()
+                total += getattr(memory, "pss", memory.rss)
+    except psutil.Error:
+        pass
+    return total
