@@ -16,8 +16,8 @@ import sys
 
 import yaml
 
-from sparring_envs.practice.catalog import best_return, random_return
 from side_by_side import ROOT, SPARRING, peer_command, train
+from sparring_envs.practice.catalog import best_return, random_return
 
 PEER_RESULTS = ROOT / "scripts" / "peer_results.json"
 SEEDS = (1, 2, 3)

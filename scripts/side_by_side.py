@@ -17,7 +17,9 @@ SPARRING = [sys.executable, "-m", "sparring"]
 
 
 def peer_command(venv):
-    command = shutil.which("mlagents-learn", path=f"{venv}/bin") or shutil.which(f"{venv}/Scripts/mlagents-learn")
+    command = shutil.which("mlagents-learn", path=f"{venv}/bin") or shutil.which(
+        f"{venv}/Scripts/mlagents-learn"
+    )
     if not command:
         sys.exit(f"There is no mlagents-learn in {venv}. Give the virtual environment of ML-Agents 1.1.0.")
     return [command]

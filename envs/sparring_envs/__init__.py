@@ -1,5 +1,6 @@
 """Talks to Unity ML-Agents games. It needs no torch."""
 
+from sparring_envs.demos import Demo, DemoException, DemoWriter, read_demo
 from sparring_envs.environment import BaseEnv, UnityEnvironment
 from sparring_envs.exceptions import (
     UnityActionException,
@@ -44,6 +45,9 @@ __all__ = [
     "BehaviorSpec",
     "DecisionStep",
     "DecisionSteps",
+    "Demo",
+    "DemoException",
+    "DemoWriter",
     "DimensionProperty",
     "EngineConfig",
     "EngineConfigurationChannel",
@@ -70,4 +74,5 @@ __all__ = [
     "UnitySideChannelException",
     "UnityTimeOutException",
     "UnityWorkerInUseException",
+    "read_demo",
 ]

@@ -36,6 +36,14 @@ MAX_REPLY_BYTES = 4 * 2**20
 """Unity disconnects on a larger reply."""
 
 
+class GameExited(UnityEnvironmentException):
+    """The game's process ended without a goodbye."""
+
+
+class AnotherGameCalled(UnityEnvironmentException):
+    """A handshake came in the middle of a conversation."""
+
+
 class Connection:
     """Listens for one game, and launches it unless it is the Editor.
 
@@ -58,16 +66,10 @@ class Connection:
         png_threads: Executor | None = None,
     ) -> None:
         self.port = port
-        self.package: Package | None = None
-        self.capabilities: Proto = None
-        self.specs: dict[str, BehaviorSpec] = {}
         self._seed, self._num_areas, self._image_order = seed, num_areas, image_order
         self._map_pngs = png_threads.map if png_threads else map
         self._side_channels = SideChannelManager(side_channels)
-        self._action_specs: dict[str, ActionSpec] = {}
-        self._decoders: dict[str, BehaviorDecoder] = {}
-        self._call: Call | None = None
-        self._silent_since = time.monotonic()
+        self.start_over()
         # Unity dials once and never retries, so listen first.
         self.server = Server(host, port, inbox, worker_id)
         try:
@@ -75,6 +77,16 @@ class Connection:
         except BaseException:
             self.server.close()
             raise
+
+    def start_over(self) -> None:
+        """Forgets the game, so that the Editor can call again after Stop."""
+        self.package: Package | None = None
+        self.capabilities: Proto = None
+        self.specs: dict[str, BehaviorSpec] = {}
+        self._action_specs: dict[str, ActionSpec] = {}
+        self._decoders: dict[str, BehaviorDecoder] = {}
+        self._call: Call | None = None
+        self._silent_since = time.monotonic()
 
     def receive(self, call: Call) -> dict[str, Records] | None:
         """Returns the records of each behavior that sent any, or None for a call that it answered."""
@@ -94,7 +106,7 @@ class Connection:
             return None
         if output.HasField("rl_initialization_output"):
             if output.rl_initialization_output.communication_version:
-                raise UnityEnvironmentException(f"A second game called on port {self.port}, which is in use.")
+                raise AnotherGameCalled(f"A second game called on port {self.port}, which is in use.")
             for brain in output.rl_initialization_output.brain_parameters:
                 self._action_specs[brain.brain_name] = decode_action_spec(brain)
         step = output.rl_output
@@ -116,8 +128,12 @@ class Connection:
     def _decode(self, name: str, infos: Proto) -> Records:
         if name not in self._decoders:
             if name not in self._action_specs or self.package is None:
-                raise UnityEnvironmentException(f"The game sent agents of {name!r} but not their actions' sizes.")
-            decoder = BehaviorDecoder(name, self._action_specs[name], infos[0], self.package, self._image_order)
+                raise UnityEnvironmentException(
+                    f"The game sent agents of {name!r} but not their actions' sizes."
+                )
+            decoder = BehaviorDecoder(
+                name, self._action_specs[name], infos[0], self.package, self._image_order
+            )
             self._decoders[name], self.specs[name] = decoder, decoder.spec
         return self._decoders[name].decode(infos, self._map_pngs)
 
@@ -139,7 +155,9 @@ class Connection:
 
     def _answer(self, reply: bytes) -> None:
         if self._call is None:
-            raise UnityEnvironmentException("The game is not waiting for an answer. Close it and start again.")
+            raise UnityEnvironmentException(
+                "The game is not waiting for an answer. Close it and start again."
+            )
         self._call.replies.put(reply)
         self._call, self._silent_since = None, time.monotonic()
 
@@ -148,7 +166,7 @@ class Connection:
         code = self._player.process.poll() if self._player else None
         if self._player and code is not None:
             when = "" if self.package else " before it connected"
-            raise UnityEnvironmentException(
+            raise GameExited(
                 f"The game on port {self.port} exited with code {code}{when}.{self._player.last_words()}"
             )
         if timeout is not None and self._call is None and time.monotonic() - self._silent_since > timeout:

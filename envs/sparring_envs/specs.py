@@ -158,3 +158,8 @@ def describe_spec(spec: BehaviorSpec) -> str:
         f"observations {shapes}, {actions.continuous_size} continuous actions "
         f"and discrete branches {list(actions.discrete_branches)}"
     )
+
+
+def same_shapes(one: BehaviorSpec, other: BehaviorSpec) -> bool:
+    shapes = [[sensor.shape for sensor in spec.observation_specs] for spec in (one, other)]
+    return shapes[0] == shapes[1] and one.action_spec == other.action_spec

@@ -1,9 +1,10 @@
-"""The seam to the operating system: processes that die with their parent, and usable cores."""
+"""The seam to the operating system: processes that die with their parent, locks, cores and memory."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import math
 import os
 import signal
@@ -11,7 +12,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 _CREATE_NEW_PROCESS_GROUP = 0x200
 _JOB_EXTENDED_LIMITS = 9
@@ -106,3 +107,33 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
             if quota > 0:
                 cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+def memory_bytes(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The machine's memory, within a container's limit."""
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX begins with its own size; then comes the total.
+        _kernel32().GlobalMemoryStatusEx(status)
+        return status[1]
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    for file in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            total = min(total, int((cgroup / file).read_text()))
+    return total
+
+
+def try_lock(file: BinaryIO) -> bool:
+    """Locks an open file for this process. The system frees it when the file closes, even after a kill."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        # Some network drives have no locks, which must not stop a run.
+        return error.errno not in (errno.EAGAIN, errno.EACCES, errno.EDEADLK)
+    return True

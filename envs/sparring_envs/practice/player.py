@@ -8,7 +8,6 @@ import grpc
 import numpy as np
 
 from sparring_envs.practice.game import Scene, World
-from sparring_envs.practice.unity_wire import RecordWriter, decode_actions, encode_brain, encode_hello
 from sparring_envs.records import Records
 from sparring_envs.side_channels import (
     EnvironmentParametersChannel,
@@ -23,6 +22,7 @@ from sparring_envs.wire import schema
 from sparring_envs.wire.decode import Proto
 from sparring_envs.wire.encode import GOODBYE, OK, field
 from sparring_envs.wire.package import Package
+from sparring_envs.wire.unity_side import RecordWriter, decode_actions, encode_brain, encode_hello
 
 _PARAMETERS = EnvironmentParametersChannel()
 

@@ -159,7 +159,9 @@ class Puppet(Task):
 
     def observe(self) -> list[np.ndarray]:
         pose, sway = 0.5 * np.sin(self.phase), np.cos(self.phase)
-        return [np.hstack((self.angle, self.speed, self.effort, pose, pose - self.angle, sway, sway[:, :9] ** 2))]
+        return [
+            np.hstack((self.angle, self.speed, self.effort, pose, pose - self.angle, sway, sway[:, :9] ** 2))
+        ]
 
     def act(self, actions: ActionTuple) -> tuple[np.ndarray, np.ndarray]:
         self.effort = actions.continuous.clip(-1, 1)

@@ -35,7 +35,11 @@ def encode_hello(package_version: str) -> bytes:
     _, version, capabilities = next(row for row in _PROTOCOLS if parse_version(package_version) >= row[0])
     message = schema.messages.UnityMessage(header={"status": schema.OK})
     hello = message.unity_output.rl_initialization_output
-    hello.name, hello.communication_version, hello.package_version = "AcademySingleton", version, package_version
+    hello.name, hello.communication_version, hello.package_version = (
+        "AcademySingleton",
+        version,
+        package_version,
+    )
     for capability in hello.capabilities.DESCRIPTOR.fields[:capabilities]:
         setattr(hello.capabilities, capability.name, True)
     return message.SerializeToString()
@@ -48,10 +52,14 @@ def encode_brain(name: str, spec: ActionSpec, package: Package) -> bytes:
         brain.action_spec.num_discrete_actions = spec.discrete_size
         brain.action_spec.discrete_branch_sizes.extend(spec.discrete_branches)
     elif spec.continuous_size and spec.discrete_size:
-        raise ValueError(f"{name} has hybrid actions, which package {package.version} lacks. Use 1.7 or later.")
+        raise ValueError(
+            f"{name} has hybrid actions, which package {package.version} lacks. Use 1.7 or later."
+        )
     else:
         brain.vector_action_size_deprecated.extend(spec.discrete_branches or [spec.continuous_size])
-        brain.vector_action_space_type_deprecated = schema.DISCRETE if spec.discrete_size else schema.CONTINUOUS
+        brain.vector_action_space_type_deprecated = (
+            schema.DISCRETE if spec.discrete_size else schema.CONTINUOUS
+        )
     return brain.SerializeToString()
 
 
@@ -99,7 +107,11 @@ class RecordWriter:
         for tag, values in ((0x3D, records.reward), (0x7D, records.group_reward)):
             if values.any():
                 columns.append([_FLOAT.pack(tag, value) if value else b"" for value in values.tolist()])
-        for prefix, values in ((b"\x40", records.done), (b"\x48", records.interrupted), (b"\x70", records.group_id)):
+        for prefix, values in (
+            (b"\x40", records.done),
+            (b"\x48", records.interrupted),
+            (b"\x70", records.group_id),
+        ):
             if values.any():
                 columns.append([prefix + varint(value) if value else b"" for value in values.tolist()])
         if records.forbidden.any():
@@ -124,7 +136,11 @@ class RecordWriter:
 @lru_cache(maxsize=1024)
 def _encode_pngs(pixels: bytes, shape: tuple[int, ...]) -> bytes:
     planes = np.frombuffer(pixels, np.uint8).reshape(shape)
-    planes = planes.repeat(3, axis=0) if len(planes) == 1 else np.pad(planes, ((0, -len(planes) % 3), (0, 0), (0, 0)))
+    planes = (
+        planes.repeat(3, axis=0)
+        if len(planes) == 1
+        else np.pad(planes, ((0, -len(planes) % 3), (0, 0), (0, 0)))
+    )
     files = io.BytesIO()
     for first in range(0, len(planes), 3):
         Image.fromarray(np.dstack(list(planes[first : first + 3]))).save(files, "PNG")

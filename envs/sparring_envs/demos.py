@@ -1,0 +1,244 @@
+"""Reads and writes the `.demo` files of Unity's Demonstration Recorder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import ArrayLike
+
+from sparring_envs.exceptions import UnityActionException, UnityException, UnityObservationException
+from sparring_envs.records import Records
+from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec
+from sparring_envs.wire import schema
+from sparring_envs.wire.decode import BehaviorDecoder, Proto, decode_action_spec
+from sparring_envs.wire.encode import field, varint
+from sparring_envs.wire.package import ImageOrder, Package
+from sparring_envs.wire.unity_side import RecordWriter, encode_brain
+
+_BRAIN_AT = 33
+# Its images are channels-last both as declared and as stored, so no reader has to guess.
+_WRITTEN_AS = Package("2.0.1")
+
+
+class DemoException(UnityException):
+    """A demonstration file is missing, empty or not a demonstration."""
+
+
+class Demo(NamedTuple):
+    """One agent's recorded play, with a row for each record."""
+
+    behavior: str
+    spec: BehaviorSpec
+    obs: list[np.ndarray]
+    """For each sensor (rows, *shape): float32, or uint8 pixels."""
+    actions: ActionTuple
+    """What was done on seeing each row. It means nothing where `is_step` is false."""
+    reward: np.ndarray
+    """What came with each row, for the action before it."""
+    done: np.ndarray
+    interrupted: np.ndarray
+    cut_short: bool
+    """The recorder never closed the file, as after a crash."""
+
+    @property
+    def is_step(self) -> np.ndarray:
+        """The rows that have an action and a successor."""
+        return np.append(~self.done[:-1], False)
+
+    @property
+    def returns(self) -> np.ndarray:
+        """Of the episodes that finished."""
+        earned = np.append(0, self.reward[1:] * self.is_step[:-1]).cumsum(dtype=np.float64)
+        return np.diff(earned[self.done], prepend=0)
+
+
+def demo_files(path: str | os.PathLike[str]) -> list[Path]:
+    """The file `path`, or the `.demo` files directly inside that folder."""
+    found = Path(os.path.expanduser(path))
+    if not os.path.exists(found):
+        found = Path(str(found).replace("\\", "/"))
+    if os.path.isdir(found):
+        # macOS leaves "._" twins on other systems' drives.
+        files = sorted(each for each in found.glob("*.[dD][eE][mM][oO]") if not each.name.startswith("._"))
+        if not files:
+            raise DemoException(f"The folder {path} has no .demo file. Record one, or name another folder.")
+        return files
+    if not os.path.isfile(found):
+        raise DemoException(
+            f"There is no demo at {os.path.abspath(found)}. A relative path starts in {os.getcwd()}."
+        )
+    return [found]
+
+
+def read_demo(
+    path: str | os.PathLike[str], raw_image_order: ImageOrder = "auto", limit: int | None = None
+) -> Demo:
+    """Reads at most `limit` records. `raw_image_order` "chw" is for raw images from packages after 4.0.0."""
+    try:
+        return _parse(Path(path).read_bytes(), raw_image_order, limit)
+    except OSError as error:
+        raise DemoException(f"Cannot read the demo {path}: {error.strerror}.") from None
+    except (DecodeError, UnityException, ValueError) as error:
+        problem = (
+            "it is not a demo, or is damaged" if isinstance(error, DecodeError) else str(error).rstrip(".")
+        )
+        raise DemoException(
+            f"Cannot use {path}: {problem}. Record one with Unity's Demonstration Recorder."
+        ) from None
+
+
+def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
+    if data.startswith(b"version https://git-lfs"):
+        raise ValueError("it is only a Git LFS pointer, so run `git lfs pull`")
+    if not data:
+        raise ValueError("it is empty")
+    meta = schema.packed.DemonstrationMeta.FromString(next(_messages(data[:_BRAIN_AT], 0), b"\xff"))
+    messages = _messages(data, _BRAIN_AT)
+    brain_bytes = next(messages, b"")
+    brain = schema.packed.BrainParameters.FromString(brain_bytes)
+    if meta.api_version not in (0, 1) or not brain.brain_name:
+        raise DecodeError
+    pairs = list(
+        islice(_pairs(islice(messages, meta.number_steps if meta.number_steps > 0 else None)), limit)
+    )
+    infos = [pair.agent_info for pair in pairs]
+    if all(info.done for info in infos[:-1]) and len(infos) != limit:
+        raise ValueError("it has no steps")
+    channels_first = any(tuple(obs.dimension_properties) == (1, 2, 2) for obs in infos[0].observations)
+    spec, name = decode_action_spec(brain), brain.brain_name.partition("?team=")[0]
+    decoder = BehaviorDecoder(name, spec, infos[0], Package(""), raw_image_order if channels_first else "hwc")
+    records = decoder.decode(infos)
+    # Unity stores the action that led to a record. Files converted from before 1.0 store the one that followed,
+    # and begin their brain with a field that has since been retired.
+    converted = brain_bytes[0] >> 3 < 3
+    actions = _decode_actions([pair.action_info for pair in (pairs[:-1] if converted else pairs[1:])], spec)
+    cut_short = limit is None and len(pairs) != meta.number_steps
+    return Demo(
+        name, decoder.spec, records.obs, actions, records.reward, records.done, records.interrupted, cut_short
+    )
+
+
+def _messages(data: bytes, at: int) -> Iterator[bytes]:
+    """Messages that each follow their length, up to the first that is cut short."""
+    while True:
+        length = 0
+        for count, byte in enumerate(data[at : at + 5]):
+            length |= (byte & 0x7F) << 7 * count
+            if byte < 0x80:
+                break
+        else:
+            return
+        at += count + 1 + length
+        if at > len(data):
+            return
+        yield data[at - length : at]
+
+
+def _pairs(messages: Iterator[bytes]) -> Iterator[Proto]:
+    for message in messages:
+        try:
+            pair = schema.packed.AgentInfoActionPair.FromString(message)
+        except DecodeError:
+            return
+        if not pair.agent_info.observations:
+            return
+        yield pair
+
+
+def _decode_actions(actions: list[Proto], spec: ActionSpec) -> ActionTuple:
+    """With a last row of zeros. Actuator components can make them wider than `spec`."""
+    continuous = [np.frombuffer(each.continuous_actions, np.float32) for each in actions]
+    discrete = [list(each.discrete_actions) for each in actions]
+    if any(map(len, continuous)) or any(discrete):
+        return ActionTuple(_stack(continuous), _stack(discrete))
+    old = _stack([np.frombuffer(each.vector_actions_deprecated, np.float32) for each in actions])
+    if not old.size and actions:
+        raise ValueError("it has no actions")
+    return ActionTuple(discrete=old.clip(-(2**30), 2**30)) if spec.discrete_size else ActionTuple(old)
+
+
+def _stack(rows: Sequence[Sequence[float] | np.ndarray]) -> np.ndarray:
+    widths = set(map(len, rows)) - {0}
+    if len(widths) > 1 or len(rows) * max(widths, default=0) > 2**28:
+        raise ValueError("its actions differ in size, or are too many")
+    table = np.zeros((len(rows) + 1, max(widths, default=0)))
+    for index, row in enumerate(rows):
+        table[index, : len(row)] = row
+    return table
+
+
+class DemoWriter:
+    """Records one agent as Unity does. It is a context manager, and a file that is not closed still reads."""
+
+    def __init__(self, path: str | os.PathLike[str], behavior_name: str, spec: BehaviorSpec) -> None:
+        self._spec, self._writer = spec, RecordWriter(spec, _WRITTEN_AS)
+        self._meta = schema.messages.DemonstrationMeta(api_version=1, demonstration_name="Sparring")
+        self._steps = self._episodes = 0
+        self._reward = 0.0
+        self._file = open(path, "wb")  # noqa: SIM115
+        self._file.write(_delimited(self._meta.SerializeToString()).ljust(_BRAIN_AT, b"\0"))
+        self._file.write(_delimited(encode_brain(behavior_name, spec.action_spec, _WRITTEN_AS)))
+
+    def add(
+        self,
+        obs: Sequence[ArrayLike],
+        action: ActionTuple | None = None,
+        reward: float = 0.0,
+        done: bool = False,
+        interrupted: bool = False,
+    ) -> None:
+        """An observation for each sensor, with the action that led to it: None at the start of an episode."""
+        sensors, actions = [np.asarray(sensor)[None] for sensor in obs], self._spec.action_spec
+        shapes, expected = (
+            [each.shape[1:] for each in sensors],
+            [each.shape for each in self._spec.observation_specs],
+        )
+        if shapes != expected:
+            raise UnityObservationException(f"Expected observations of shapes {expected}, but got {shapes}.")
+        action = action or actions.empty_action(1)
+        if (action.continuous.shape, action.discrete.shape) != (
+            (1, actions.continuous_size),
+            (1, actions.discrete_size),
+        ):
+            raise UnityActionException(f"Expected one row of actions ({actions}), but got {action}.")
+        sensors = [each if each.ndim == 4 else each.astype(np.float32) for each in sensors]
+        zero, flags = np.zeros(1, np.int32), np.array([[done], [interrupted]], bool)
+        record = Records(
+            sensors, zero, np.array([reward]), flags[0], flags[1], np.zeros((1, 0), bool), zero, zero
+        )
+        sent = schema.messages.AgentAction(
+            continuous_actions=action.continuous[0], discrete_actions=action.discrete[0]
+        )
+        self._file.write(
+            _delimited(field(1, self._writer.write(record)[0]) + field(2, sent.SerializeToString()))
+        )
+        self._steps, self._episodes, self._reward = (
+            self._steps + 1,
+            self._episodes + bool(done),
+            self._reward + reward,
+        )
+
+    def close(self) -> None:
+        if not self._file.closed:
+            # Unity counts an unfinished episode at the end, whether there is one or not.
+            self._meta.number_steps, self._meta.number_episodes = self._steps, self._episodes + 1
+            self._meta.mean_reward = self._reward / (self._episodes + 1)
+            self._file.seek(0)
+            self._file.write(_delimited(self._meta.SerializeToString()))
+            self._file.close()
+
+    def __enter__(self) -> DemoWriter:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _delimited(message: bytes) -> bytes:
+    return varint(len(message)) + message

@@ -1,0 +1,3 @@
+from sparring.cli.learn import main
+
+main()

@@ -1,0 +1,1 @@
+"""PPO, SAC and MA-POCA, each in one file, and their maths."""

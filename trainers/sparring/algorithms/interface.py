@@ -1,0 +1,44 @@
+"""What an algorithm is given, and what it must do."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import nn
+
+from sparring.experience import Table
+from sparring.networks.actor import Actor
+from sparring.rewards.streams import RewardStreams
+from sparring.settings.behavior import BehaviorSettings
+from sparring.state import Random
+from sparring.stats.window import Stats
+
+
+class Kit(NamedTuple):
+    """The parts that every algorithm works with."""
+
+    settings: BehaviorSettings
+    actor: Actor
+    rewards: RewardStreams
+    stats: Stats
+    random: Random
+    device: torch.device
+
+
+class Algorithm(Protocol):
+    learned: nn.ModuleDict
+    """Its own networks and optimizers."""
+
+    def due(self, step: int, waiting_rows: int) -> bool:
+        """Whether `update` has work, once the rows that wait have been added."""
+
+    def add(self, table: Table) -> None:
+        """Takes trajectories, with a column `rewards` (rows, streams)."""
+
+    def update(self, step: int) -> Iterator[None]:
+        """Learns, and yields wherever cloning should follow."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Everything that is not `learned`."""
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...

@@ -1,0 +1,62 @@
+"""Returns, losses and schedules, as pure functions."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparring.settings.behavior import BehaviorSettings, OnPolicySettings, Schedule
+
+
+def scheduled(schedule: Schedule, start: float, end: float, step: int, max_steps: int) -> float:
+    """`end` is an end point and not a floor, so a smaller `start` rises to it."""
+    if schedule == "constant":
+        return start
+    return end + (start - end) * (1 - min(step / max(max_steps, 1), 1))
+
+
+def learning_rate(settings: BehaviorSettings, step: int) -> float:
+    numbers = settings.hyperparameters
+    return scheduled(numbers.learning_rate_schedule, numbers.learning_rate, 1e-10, step, settings.max_steps)
+
+
+def beta_and_epsilon(numbers: OnPolicySettings, step: int, max_steps: int) -> tuple[float, float]:
+    return (
+        scheduled(numbers.beta_schedule, numbers.beta, 1e-5, step, max_steps),
+        scheduled(numbers.epsilon_schedule, numbers.epsilon, 0.1, step, max_steps),
+    )
+
+
+def lambda_returns(
+    rewards: np.ndarray, discounts: np.ndarray, values: np.ndarray, remaining: np.ndarray, lambd: float
+) -> np.ndarray:
+    """G[t] = r[t] + discount[t] * ((1 - lambd) * V[t + 1] + lambd * G[t + 1]), and G - V is GAE.
+
+    The first three and the result are (rows, streams), laid out as a table of `experience`. On a row with no
+    steps `remaining`, G is V. All trajectories are walked together, back from their ends.
+    """
+    returns, order = values.copy(), remaining.argsort(kind="stable")
+    for rows in np.split(order, np.bincount(remaining).cumsum()[:-1])[1:]:
+        ahead = (1 - lambd) * values[rows + 1] + lambd * returns[rows + 1]
+        returns[rows] = rewards[rows] + discounts[rows] * ahead
+    return returns
+
+
+def standardized(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """(rows,) by the mean and deviation of the rows `among`."""
+    sample = values[among].astype(np.float64)
+    return ((values - sample.mean()) / (sample.std() + 1e-10)).astype(np.float32)
+
+
+def clipped_objective(log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor, epsilon: float) -> Tensor:
+    """PPO's objective (rows, components), from log-probabilities of that shape and advantages (rows, 1).
+
+    The paper clips the ratio of whole actions. ML-Agents clips each component's, and `epsilon` is tuned to it.
+    """
+    ratio = (log_prob - old_log_prob).exp()
+    return torch.minimum(ratio * advantage, ratio.clamp(1 - epsilon, 1 + epsilon) * advantage)
+
+
+def clipped_squared_error(estimate: Tensor, old_estimate: Tensor, target: Tensor, epsilon: float) -> Tensor:
+    """Gives no credit for moving more than `epsilon` from the old estimate. All have one shape."""
+    clipped = old_estimate + (estimate - old_estimate).clamp(-epsilon, epsilon)
+    return torch.maximum((target - estimate).square(), (target - clipped).square())

@@ -1,0 +1,104 @@
+"""MA-POCA (Cohen et al., 2022): PPO's policy update, with a critic that sees the whole group.
+
+An agent's advantage is the group's return, less a baseline that knows what its groupmates did but not what it
+did. One that is removed early takes the value of the group that it leaves behind.
+"""
+
+from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sparring.algorithms import maths
+from sparring.algorithms.interface import Kit
+from sparring.algorithms.on_policy import OnPolicyBuffer
+from sparring.algorithms.sweep import Sweep, trajectory_means
+from sparring.experience import Rows, Table, to_tensor
+from sparring.networks.actions import action_input
+from sparring.networks.adam import Adam
+from sparring.networks.critics import GroupCritic
+from sparring.settings.behavior import OnPolicySettings
+from sparring.state import Stateful
+
+
+class POCA(Stateful):
+    saved = ("buffer", "_sweep")
+
+    def __init__(self, kit: Kit) -> None:
+        self._kit, self._numbers = kit, cast(OnPolicySettings, kit.settings.hyperparameters)
+        self.critic = GroupCritic(kit.actor.spec, kit.settings.network_settings, kit.rewards.names).to(
+            kit.device
+        )
+        self._optimizer = Adam({"actor": kit.actor, "critic": self.critic})
+        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer})
+        self.buffer = OnPolicyBuffer(kit, self._numbers)
+        self._sweep = Sweep(2 * kit.actor.memory_size, kit.device)
+
+    def due(self, step: int, waiting_rows: int) -> bool:
+        return self.buffer.full(waiting_rows)
+
+    def add(self, table: Table) -> None:
+        rewards = self._kit.rewards
+        self.critic.largest_group.clamp_(min=1 + int(np.count_nonzero(table["mates"], axis=1).max()))
+        values, table["baseline"] = np.split(self._sweep(table, self._judge), 2, axis=1)
+        discounts = rewards.discounts(table["done"])
+        table["returns"] = maths.lambda_returns(
+            table["rewards"], discounts, values, table["remaining"], self._numbers.lambd
+        )
+        table["advantage"] = (table["returns"] - table["baseline"]).mean(axis=1, keepdims=True)
+        rewards.report("Policy/{} Value Estimate", trajectory_means(table, values))
+        rewards.report("Policy/{} Baseline Estimate", trajectory_means(table, table["baseline"]))
+        self.buffer.add(table)
+
+    def update(self, step: int) -> Iterator[None]:
+        settings = self._kit.settings
+        rate = maths.learning_rate(settings, step)
+        beta, epsilon = maths.beta_and_epsilon(self._numbers, step, settings.max_steps)
+        self._kit.stats.add_means(
+            self._learn(rows, rate, beta, epsilon) for rows in self.buffer.minibatches()
+        )
+        self._kit.stats.add_means(
+            [{"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}]
+        )
+        yield
+
+    def losses(self, rows: Rows, epsilon: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The losses of the policy, the value and the baseline, and the entropy."""
+        actor = self._kit.actor
+        distribution, _ = actor(actor.normalizer(rows.obs), rows.get("allowed"), rows.memory(), rows.length)
+        log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
+        policy_loss = -rows.mean(
+            maths.clipped_objective(log_prob, rows["log_prob"], rows["advantage"], epsilon)
+        )
+        values, baselines = self._judge(rows, rows.memory("critic_memory"))[0].chunk(2, dim=1)
+        value_loss = rows.mean((values - rows["returns"]).square())
+        baseline_loss = rows.mean(
+            maths.clipped_squared_error(baselines, rows["baseline"], rows["returns"], epsilon)
+        )
+        return policy_loss, value_loss, baseline_loss, rows.mean(distribution.entropy())
+
+    def _learn(self, rows: Rows, rate: float, beta: float, epsilon: float) -> dict[str, Tensor]:
+        policy_loss, value_loss, baseline_loss, entropy = self.losses(rows, epsilon)
+        self._optimizer.step(policy_loss + 0.5 * (value_loss + 0.5 * baseline_loss) - beta * entropy, rate)
+        shown = {"Losses/Policy Loss": policy_loss.detach().abs(), "Losses/Value Loss": value_loss}
+        return shown | {"Losses/Baseline Loss": baseline_loss} | self._kit.rewards.learn(rows)
+
+    def _judge(self, rows: Rows, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """Values then baselines (rows, 2 * streams). Their two memories lie side by side in the same way."""
+        actor = self._kit.actor
+        offsets = np.pad(rows.table["mates"][rows.index], ((0, 0), (1, 0)))
+        absent = offsets == 0
+        absent[:, 0] = False
+        group = Rows(rows.table, (rows.index[:, None] + offsets).ravel(), rows.device)
+        actions = action_input(group, actor.spec.action_spec)
+        tokens = self.critic.tokens(actor.normalizer(group.obs), actions, members=offsets.shape[1])
+        # One pass serves both, stacked along the rows.
+        outputs, memory = self.critic(
+            torch.cat(tokens),
+            to_tensor(np.tile(absent, (2, 1)), rows.device),
+            None if memory is None else torch.cat(memory.chunk(2, dim=1)),
+            rows.length,
+        )
+        return torch.cat(outputs.chunk(2), 1), None if memory is None else torch.cat(memory.chunk(2), 2)

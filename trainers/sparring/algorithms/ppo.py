@@ -1,0 +1,77 @@
+"""Proximal Policy Optimization (Schulman et al., 2017), in the form that ML-Agents' settings are tuned to."""
+
+from collections.abc import Iterator
+from typing import cast
+
+from torch import Tensor, nn
+
+from sparring.algorithms import maths
+from sparring.algorithms.interface import Kit
+from sparring.algorithms.on_policy import OnPolicyBuffer
+from sparring.algorithms.sweep import Sweep, trajectory_means
+from sparring.experience import Rows, Table
+from sparring.networks.adam import Adam
+from sparring.networks.body import Body
+from sparring.networks.critics import Critic
+from sparring.settings.behavior import PPOSettings
+from sparring.state import Stateful
+
+
+class PPO(Stateful):
+    saved = ("buffer", "_sweep")
+
+    def __init__(self, kit: Kit) -> None:
+        self._kit, self._numbers = kit, cast(PPOSettings, kit.settings.hyperparameters)
+        actor = kit.actor
+        body = actor.body if self._numbers.shared_critic else Body(actor.spec, kit.settings.network_settings)
+        self.critic = Critic(body, kit.rewards.names).to(kit.device)
+        self._optimizer = Adam({"actor": actor, "critic": self.critic})
+        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer})
+        self.buffer = OnPolicyBuffer(kit, self._numbers)
+        self._sweep = Sweep(actor.memory_size, kit.device)
+
+    def due(self, step: int, waiting_rows: int) -> bool:
+        return self.buffer.full(waiting_rows)
+
+    def add(self, table: Table) -> None:
+        rewards, normalize = self._kit.rewards, self._kit.actor.normalizer
+        values = self._sweep(table, lambda rows, memory: self.critic(normalize(rows.obs), memory))
+        discounts = rewards.discounts(table["done"])
+        table["returns"] = maths.lambda_returns(
+            table["rewards"], discounts, values, table["remaining"], self._numbers.lambd
+        )
+        table["advantage"] = (table["returns"] - values).mean(axis=1, keepdims=True)
+        rewards.report("Policy/{} Value Estimate", trajectory_means(table, values))
+        self.buffer.add(table)
+
+    def update(self, step: int) -> Iterator[None]:
+        settings = self._kit.settings
+        rate = maths.learning_rate(settings, step)
+        beta, epsilon = maths.beta_and_epsilon(self._numbers, step, settings.max_steps)
+        self._kit.stats.add_means(
+            self._learn(rows, rate, beta, epsilon) for rows in self.buffer.minibatches()
+        )
+        self._kit.stats.add_means(
+            [{"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}]
+        )
+        yield
+
+    def losses(self, rows: Rows, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+        """The policy's loss, the critic's, and the entropy."""
+        actor = self._kit.actor
+        obs = actor.normalizer(rows.obs)
+        distribution, _ = actor(obs, rows.get("allowed"), rows.memory(), rows.length)
+        log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
+        policy_loss = -rows.mean(
+            maths.clipped_objective(log_prob, rows["log_prob"], rows["advantage"], epsilon)
+        )
+        values, _ = self.critic(obs, rows.memory("critic_memory"), rows.length)
+        # Not clipped: ML-Agents' clipping never takes effect, and tuned settings assume that.
+        value_loss = rows.mean((values - rows["returns"]).square())
+        return policy_loss, value_loss, rows.mean(distribution.entropy())
+
+    def _learn(self, rows: Rows, rate: float, beta: float, epsilon: float) -> dict[str, Tensor]:
+        policy_loss, value_loss, entropy = self.losses(rows, epsilon)
+        self._optimizer.step(policy_loss + 0.5 * value_loss - beta * entropy, rate)
+        shown = {"Losses/Policy Loss": policy_loss.detach().abs(), "Losses/Value Loss": value_loss}
+        return shown | self._kit.rewards.learn(rows)

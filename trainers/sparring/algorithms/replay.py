@@ -1,0 +1,70 @@
+"""SAC's replay: a ring of the latest rows."""
+
+import math
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import torch
+
+from sparring.experience import Rows, Table, begins_sequence, write_rows
+from sparring.state import Random
+
+_UNUSED = ("entropy", "version", "slot", "first", "last", "rewards")
+
+
+class Replay:
+    """Its capacity counts observations, so the one that each trajectory ends on takes a row too."""
+
+    def __init__(self, capacity: int, length: int) -> None:
+        # However small, it must hold the start of one sequence.
+        self.capacity, self._length = max(capacity, length + 2), length
+        self.table: Table = {}
+        self.size = self._cursor = 0
+
+    def add(self, table: Table) -> None:
+        self._write({name: column for name, column in table.items() if name not in _UNUSED})
+
+    def sample(self, sequences: int, random: Random, device: torch.device) -> Rows:
+        """Uniform over the starts of sequences, with replacement."""
+        starts = np.zeros(0, int)
+        while len(starts) < sequences:
+            rows = random.numpy.integers(self.size, size=2 * sequences * self._length)
+            usable = begins_sequence(
+                self.table["position"][rows], self.table["remaining"][rows], self._length
+            )
+            starts = np.concatenate((starts, rows[usable]))
+        return Rows.sequences(self.table, starts[:sequences], self._length, device)
+
+    def bytes_when_full(self, table: Table) -> int:
+        return self.capacity * sum(each.itemsize * math.prod(each.shape[1:]) for each in table.values())
+
+    def save(self, file: BinaryIO) -> None:
+        columns = {name: column[: self.size] for name, column in self.table.items()}
+        np.savez(file, cursor=np.array(self._cursor), **columns)  # type: ignore[arg-type]
+
+    def load(self, path: Path, shapes: dict[str, tuple[int, ...]]) -> None:
+        """Raises, and changes nothing, unless the file is whole and has the columns `shapes`."""
+        with np.load(path, allow_pickle=False) as file:
+            table = {name: file[name] for name in file.files}
+        cursor, size = int(table.pop("cursor")), len(table["remaining"])
+        if any(table[name].shape != (size, *shape) for name, shape in shapes.items()):
+            raise ValueError("its shapes are not this behavior's")
+        if size == self.capacity:
+            self.table, self.size, self._cursor = table, size, cursor
+            return
+        self._write({name: column[cursor:] for name, column in table.items()})
+        self._write({name: column[:cursor] for name, column in table.items()})
+
+    def _write(self, table: Table) -> None:
+        # The oldest rows go first, so no step outlives its successor.
+        count = min(len(table["remaining"]), self.capacity)
+        if count:
+            rows = (self._cursor + np.arange(count)) % self.capacity
+            write_rows(
+                self.table, self.capacity, rows, {name: column[-count:] for name, column in table.items()}
+            )
+            self._cursor, self.size = (
+                (self._cursor + count) % self.capacity,
+                min(self.size + count, self.capacity),
+            )

@@ -1,0 +1,224 @@
+"""Soft Actor-Critic (Haarnoja et al., 2018), in ML-Agents' form: twin Q networks and a V network.
+
+Discrete branches take exact expectations, averaged over the branches, and each has its own temperature.
+"""
+
+import copy
+import logging
+import math
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from sparring.algorithms import maths
+from sparring.algorithms.interface import Kit
+from sparring.algorithms.replay import Replay
+from sparring.algorithms.sweep import Sweep, trajectory_means
+from sparring.experience import Rows, Table, step_rows, to_tensor
+from sparring.networks.actions import Distribution
+from sparring.networks.adam import Adam
+from sparring.networks.body import Body
+from sparring.networks.critics import Critic
+from sparring.networks.layers import join
+from sparring.settings.behavior import SACSettings
+from sparring.state import Stateful
+from sparring_envs.system import memory_bytes
+
+logger = logging.getLogger(__name__)
+
+REFILL_BATCHES = 40
+"""A resume without a replay first gathers this many minibatches, since a few would soon be memorised."""
+
+
+class Losses(NamedTuple):
+    policy: Tensor
+    value: Tensor
+    q1: Tensor
+    q2: Tensor
+    temperature: Tensor
+
+
+class SAC(Stateful):
+    saved = ("updates", "_reward_updates", "_idle_steps", "_rows_held", "_sweep")
+
+    def __init__(self, kit: Kit) -> None:
+        self._kit, self._numbers = kit, cast(SACSettings, kit.settings.hyperparameters)
+        spec, network, streams = kit.actor.spec, kit.settings.network_settings, kit.rewards.names
+        size, branches = spec.action_spec
+        self.q1, self.q2 = (
+            Critic(Body(spec, network, size), streams, max(sum(branches), 1)) for _ in range(2)
+        )
+        self.value = Critic(Body(spec, network), streams)
+        self.target = copy.deepcopy(self.value).requires_grad_(False)
+        # One temperature for the continuous actions, if any, then one for each branch.
+        entropies = [-size] * bool(size) + [0.2 * math.log(choices) for choices in branches]
+        self._target_entropy = torch.tensor(entropies, dtype=torch.float32, device=kit.device)
+        self._weights = torch.tensor(
+            [1.0] * bool(size) + [1 / len(branches) for _ in branches], device=kit.device
+        )
+        self.log_alpha = nn.ParameterList(
+            [torch.full((len(entropies),), math.log(self._numbers.init_entcoef))]
+        )
+        critics = {"q1": self.q1, "q2": self.q2, "value": self.value}
+        self.learned = nn.ModuleDict({**critics, "target": self.target, "log_alpha": self.log_alpha}).to(
+            kit.device
+        )
+        self._optimizers = {
+            "actor_optimizer": Adam({"actor": kit.actor}),
+            "critic_optimizer": Adam(critics),
+            "alpha_optimizer": Adam({"log_alpha": self.log_alpha}),
+        }
+        self.learned.update(self._optimizers)
+        self._target_weights: list[Tensor] = list(self.target.parameters())
+        self._value_weights: list[Tensor] = list(self.value.parameters())
+        self._branch_starts = torch.tensor(
+            [sum(branches[:i]) for i in range(len(branches))], device=kit.device
+        )
+        self.replay = Replay(self._numbers.buffer_size, network.sequence_length)
+        self._sequences = max(self._numbers.batch_size // network.sequence_length, 1)
+        self._sweep = Sweep(3 * kit.actor.memory_size, kit.device)
+        self.updates = self._reward_updates = 1
+        self._idle_steps = self._rows_held = 0
+
+    def due(self, step: int, waiting_rows: int) -> bool:
+        enough = self.replay.size + waiting_rows >= self._numbers.batch_size
+        return enough and self._earning_steps(step) / self.updates > self._numbers.steps_per_update
+
+    def add(self, table: Table) -> None:
+        if self._refilling():
+            self._idle_steps += len(step_rows(table))
+        else:
+            self._kit.actor.normalizer.update(table)
+        values = self._sweep(table, self._follow)
+        self._kit.rewards.report("Policy/{} Value", trajectory_means(table, values))
+        if not self.replay.size and (needed := self.replay.bytes_when_full(table)) > 0.8 * memory_bytes():
+            message = (
+                "A replay of buffer_size %d will grow to %.1f GB, and this machine has %.1f GB. Lower it."
+            )
+            logger.warning(message, self.replay.capacity, needed / 1e9, memory_bytes() / 1e9)
+        self.replay.add(table)
+        self._rows_held = max(self._rows_held, self.replay.size)
+
+    def update(self, step: int) -> Iterator[None]:
+        kit, numbers, steps = self._kit, self._numbers, self._earning_steps(step)
+        if self._refilling():
+            return
+        rate, shown = maths.learning_rate(kit.settings, step), []
+        while steps / self.updates > numbers.steps_per_update:
+            shown.append(self._learn(self._sample(), rate))
+            self.updates += 1
+            yield
+        kit.stats.add_means(shown)
+        kit.stats.add_means([{"Policy/Learning Rate": rate, **self._temperatures()}] if shown else [])
+        owed = math.ceil(steps / numbers.reward_signal_steps_per_update) - self._reward_updates
+        if owed > 0 and kit.rewards.learned:
+            kit.stats.add_means(kit.rewards.learn(self._sample()) for _ in range(owed))
+        self._reward_updates += max(owed, 0)
+
+    def losses(self, rows: Rows) -> Losses:
+        actor, rewards, length = self._kit.actor, self._kit.rewards, rows.length
+        obs, (value_memory, *q_memories) = (
+            actor.normalizer(rows.obs),
+            self._memories(rows.memory("critic_memory")),
+        )
+        distribution, _ = actor(obs, rows.get("allowed"), rows.memory(), length)
+        action, log_prob, probabilities = self._draw(distribution)
+        bonus = -log_prob @ (self.log_alpha[0].detach().exp() * self._weights)
+
+        # Q of what was done, and of what the policy would do. Without continuous actions they are one pass.
+        twins = list(zip((self.q1, self.q2), q_memories, strict=True))
+        past1, past2 = (q(obs, memory, length, rows.get("continuous_action"))[0] for q, memory in twins)
+        now1 = past1 if action is None else self.q1(obs, q_memories[0], length, action)[0]
+        expected1 = self._expectation(now1.detach() if action is None else now1, probabilities)
+        with torch.no_grad():
+            now2 = past2 if action is None else self.q2(obs, q_memories[1], length, action)[0]
+            value_target = torch.minimum(expected1, self._expectation(now2, probabilities)) + bonus[:, None]
+            next_memory = self._memories(rows.next.memory("critic_memory"))[0]
+            next_value, _ = self.target(actor.normalizer(rows.next.obs), next_memory, length)
+            discounts = to_tensor(rewards.discounts(rows.table["done"][rows.index]), rows.device)
+            q_target = rewards(rows) + discounts * next_value
+
+        q1_loss, q2_loss = (
+            0.5 * rows.mean((self._chosen(q, rows) - q_target).square()) for q in (past1, past2)
+        )
+        value_loss = 0.5 * rows.mean((self.value(obs, value_memory, length)[0] - value_target).square())
+        policy_loss = -rows.mean(expected1.mean(1) + bonus)
+        shortfall = (log_prob.detach() + self._target_entropy) * self._weights
+        return Losses(policy_loss, value_loss, q1_loss, q2_loss, -rows.mean(shortfall @ self.log_alpha[0]))
+
+    def _learn(self, rows: Rows, rate: float) -> dict[str, Tensor]:
+        losses = self.losses(rows)
+        # The actor goes first, because its gradient runs through Q as it was.
+        each_loss = losses.policy, losses.q1 + losses.q2 + losses.value, losses.temperature
+        for optimizer, loss in zip(self._optimizers.values(), each_loss, strict=True):
+            optimizer.step(loss, rate)
+        with torch.no_grad():
+            torch._foreach_lerp_(self._target_weights, self._value_weights, self._numbers.tau)
+        return {f"Losses/{name} Loss": loss.detach() for name, loss in zip(_SHOWN, losses, strict=False)}
+
+    def _draw(self, distribution: Distribution) -> tuple[Tensor | None, Tensor, Tensor | None]:
+        """A continuous action, log-probabilities (rows, temperatures), and each choice's probability."""
+        action, probabilities, log_probs = None, None, []
+        if gaussian := distribution.continuous:
+            sample = gaussian.sample(self._kit.random.normal(gaussian.mean))
+            action = gaussian.to_action(sample)
+            log_probs.append(gaussian.log_prob(sample).sum(1, keepdim=True))
+        if distribution.discrete:
+            branches = [(each.exp(), each) for each in distribution.discrete.log_probs()]
+            probabilities = join([each for each, _ in branches])
+            log_probs += [(each * log_each).sum(1, keepdim=True) for each, log_each in branches]
+        return action, join(log_probs), probabilities
+
+    def _expectation(self, q: Tensor, probabilities: Tensor | None) -> Tensor:
+        """Q's outputs to (rows, streams), under the policy's discrete choices."""
+        if probabilities is None:
+            return q
+        weighted = q.unflatten(1, (-1, probabilities.shape[1])) * probabilities[:, None]
+        return weighted.sum(2) / len(self._branch_starts)
+
+    def _chosen(self, q: Tensor, rows: Rows) -> Tensor:
+        """Q's outputs to (rows, streams), for the discrete choices that were made."""
+        if not len(self._branch_starts):
+            return q
+        q = q.unflatten(1, (len(self._kit.rewards.names), -1))
+        return q.gather(
+            2, (rows["discrete_action"] + self._branch_starts)[:, None].expand(-1, q.shape[1], -1)
+        ).mean(2)
+
+    def _follow(self, rows: Rows, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """V, and the next memories of V, Q1 and Q2 side by side."""
+        obs, (value_memory, *q_memories) = self._kit.actor.normalizer(rows.obs), self._memories(memory)
+        value, after = self.value(obs, value_memory)
+        if memory is None:
+            return value, None
+        twins = zip((self.q1, self.q2), q_memories, strict=True)
+        return value, torch.cat(
+            [after, *(q(obs, each, 1, rows.get("continuous_action"))[1] for q, each in twins)], 2
+        )
+
+    @staticmethod
+    def _memories(memory: Tensor | None) -> tuple[Tensor | None, ...]:
+        return (None, None, None) if memory is None else memory.chunk(3, dim=1)
+
+    def _sample(self) -> Rows:
+        return self.replay.sample(self._sequences, self._kit.random, self._kit.device)
+
+    def _earning_steps(self, step: int) -> int:
+        return step - self._numbers.buffer_init_steps - self._idle_steps
+
+    def _refilling(self) -> bool:
+        wanted = max(self._numbers.buffer_init_steps, REFILL_BATCHES * self._numbers.batch_size)
+        return self.replay.size < min(self._rows_held, self.replay.capacity, wanted)
+
+    def _temperatures(self) -> dict[str, float]:
+        alpha = self.log_alpha[0].detach().exp().tolist()
+        continuous = (
+            alpha.pop(0) if self._kit.actor.spec.action_spec.continuous_size else self._numbers.init_entcoef
+        )
+        discrete = sum(alpha) / len(alpha) if alpha else math.nan
+        return {"Policy/Continuous Entropy Coeff": continuous, "Policy/Discrete Entropy Coeff": discrete}
+
+
+_SHOWN = ("Policy", "Value", "Q1", "Q2")

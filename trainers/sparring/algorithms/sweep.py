@@ -1,0 +1,56 @@
+"""Runs a critic over a whole table, carrying each agent's memory from one trajectory to its next."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparring.experience import Rows, Table, to_tensor, write_rows
+from sparring.state import Stateful
+
+Evaluate = Callable[[Rows, Tensor | None], tuple[Tensor, Tensor | None]]
+"""Rows and their memories (rows, size) to outputs (rows, n) and the next memories."""
+
+
+class Sweep(Stateful):
+    saved = ("_carried",)
+
+    def __init__(self, memory_size: int, device: torch.device) -> None:
+        self._carried = np.zeros((0, memory_size), np.float32)
+        self._device = device
+
+    @torch.no_grad()
+    def __call__(self, table: Table, evaluate: Evaluate) -> np.ndarray:
+        """The outputs for every row. With memory, it also writes the column `critic_memory`."""
+        index, size, found = np.flatnonzero(table["position"] >= 0), len(table["position"]), Table()
+        if not self._carried.shape[1]:
+            for rows in Rows.chunks(table, index, self._device):
+                write_rows(found, size, rows.index, {"output": evaluate(rows, None)[0].cpu().numpy()})
+            return found["output"]
+        missing = max(table["slot"].max() + 1 - len(self._carried), 0)
+        self._carried = np.pad(self._carried, ((0, missing), (0, 0)))
+        for wave in _waves(index, table["slot"][index]):
+            slots, is_step = table["slot"][wave], table["remaining"][wave] > 0
+            before = np.where(table["first"][wave, None], 0, self._carried[slots])
+            output, after = evaluate(Rows(table, wave, self._device), to_tensor(before, self._device))
+            write_rows(found, size, wave, {"output": output.cpu().numpy(), "critic_memory": before})
+            assert after is not None
+            # A trajectory's last row comes again, as the first of the next.
+            self._carried[slots[is_step]] = after.reshape(before.shape).cpu().numpy()[is_step]
+        table["critic_memory"] = found["critic_memory"]
+        return found["output"]
+
+
+def _waves(index: np.ndarray, slots: np.ndarray) -> list[np.ndarray]:
+    """Every slot's first row, then every slot's second, and so on."""
+    order = slots.argsort(kind="stable")
+    rank = np.arange(len(order)) - slots[order].searchsorted(slots[order])
+    return np.split(index[order[rank.argsort(kind="stable")]], np.bincount(rank).cumsum()[:-1])
+
+
+def trajectory_means(table: Table, values: np.ndarray) -> np.ndarray:
+    """(rows, n) to the mean over each trajectory's steps: (trajectories, n)."""
+    starts = np.flatnonzero(table["position"] == 0)
+    totals = np.add.reduceat(values * (table["remaining"] > 0)[:, None], starts)
+    return totals / table["remaining"][starts, None]

@@ -1,0 +1,1 @@
+"""The `learn` and `sparring` commands."""

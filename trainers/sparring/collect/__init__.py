@@ -1,0 +1,1 @@
+"""Plays the games, and turns their records into batches of closed trajectories."""

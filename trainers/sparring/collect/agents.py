@@ -1,0 +1,82 @@
+"""What a collector knows of each agent, as columns indexed by the agent's slot."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparring_envs.records import Records
+
+_FREE = -1
+
+
+class Arrivals(NamedTuple):
+    """Records, with the slot and team of each one's agent."""
+
+    records: Records
+    slots: np.ndarray
+    teams: np.ndarray
+
+    def select(self, rows: np.ndarray) -> "Arrivals":
+        if rows.all():
+            return self
+        return Arrivals(self.records.select(rows), self.slots[rows], self.teams[rows])
+
+
+class AgentTable:
+    """Gives each (game, agent id) a slot, and takes it back when the agent goes."""
+
+    def __init__(self, memory_size: int) -> None:
+        self.key = np.full(1, _FREE)
+        self.playing = np.zeros(1, bool)
+        """In the middle of an episode."""
+        self.opponent = np.zeros(1, int)
+        """The frozen policy that plays this episode, or 0 for the one that learns."""
+        self.spoiled = np.zeros(1, bool)
+        self.memory = np.zeros((1, memory_size), np.float32)
+        self.rows = np.zeros((1, 1), np.int32)
+        """The pool's rows of the open trajectory. The first `length` of them count."""
+        self.length = np.zeros(1, int)
+        self.steps = np.zeros(1, int)
+        self.reward = np.zeros(1)
+        self.group_reward = np.zeros(1)
+        self.rival = np.zeros(1, int)
+        self.group = np.zeros(1, np.int64)
+        self.mates_reward = np.zeros(1, np.float32)
+        """What groupmates have earned since this agent's last record."""
+        self._columns = list(vars(self))
+        self._sort()
+
+    def slots(self, games: np.ndarray, agent_ids: np.ndarray) -> np.ndarray:
+        keys = games << 32 | agent_ids.view(np.uint32)
+        slots = self._order.take(self._sorted_keys.searchsorted(keys), mode="clip")
+        unknown = self.key[slots] != keys
+        if unknown.any():
+            new_keys, places = np.unique(keys[unknown], return_inverse=True)
+            slots[unknown] = self._admit(new_keys)[places]
+        return slots
+
+    def release(self, slots: np.ndarray) -> None:
+        for name in self._columns:
+            getattr(self, name)[slots] = _FREE if name == "key" else 0
+        self._sort()
+
+    def slots_of_game(self, game: int) -> np.ndarray:
+        return np.flatnonzero(self.key >> 32 == game)
+
+    def _admit(self, keys: np.ndarray) -> np.ndarray:
+        size, missing = len(self.key), len(keys) - int(np.count_nonzero(self.key == _FREE))
+        if missing > 0:
+            for name in self._columns:
+                column = getattr(self, name)
+                setattr(
+                    self, name, np.concatenate((column, np.zeros((missing, *column.shape[1:]), column.dtype)))
+                )
+            self.key[size:] = _FREE
+        slots = np.flatnonzero(self.key == _FREE)[: len(keys)]
+        self.key[slots] = keys
+        self._sort()
+        return slots
+
+    def _sort(self) -> None:
+        self._order = self.key.argsort()
+        self._sorted_keys = self.key[self._order]

@@ -1,0 +1,113 @@
+"""One turn of play: take every game that is ready, run each policy once, answer, then record."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from sparring.collect.collector import Collector
+from sparring.experience import Batch
+from sparring.stats.timers import Timers
+from sparring_envs import ActionTuple, BehaviorSpec
+from sparring_envs.records import Records, join_records
+from sparring_envs.side_channels.standard import EnvironmentStats
+
+
+class Report(NamedTuple):
+    """What one game sent. Behaviors go by their full names, such as `Ball?team=0`."""
+
+    game: int
+    records: Mapping[str, Records]
+    specs: Mapping[str, BehaviorSpec]
+    package_version: str
+    stats: EnvironmentStats
+    fresh: bool
+    """It has just been started or reset, so its earlier agents are gone."""
+
+
+class Games(Protocol):
+    def poll(self) -> list[Report]:
+        """Waits briefly. Each game that reported is frozen until `step` answers it."""
+
+    def step(self, game: int, actions: Mapping[str, ActionTuple]) -> None: ...
+
+
+class Team(NamedTuple):
+    behavior: str
+    number: int
+    spec: BehaviorSpec
+    package_version: str
+
+
+class Turn(NamedTuple):
+    batches: dict[str, Batch | None]
+    """For each behavior that reported, the trajectories that closed."""
+    stats: list[tuple[int, EnvironmentStats]]
+    """The games' own statistics, by game."""
+
+
+class _Part(NamedTuple):
+    game: int
+    full_name: str
+    team: int
+    records: Records
+
+
+def split_name(full_name: str) -> tuple[str, int]:
+    """`Ball?team=1` to its behavior and team."""
+    match = re.fullmatch(r"(.*)\?team=(-?\d{1,10})", full_name, re.DOTALL)
+    return (match[1], int(match[2])) if match else (full_name, 0)
+
+
+class EnvManager:
+    """`welcome` is called when a game first shows a team, and gives its behavior's collector."""
+
+    def __init__(self, games: Games, welcome: Callable[[Team], Collector], timers: Timers) -> None:
+        self._games, self._welcome, self._timers = games, welcome, timers
+        self._collectors: dict[str, Collector] = {}
+        self._teams: dict[int, dict[str, Team]] = defaultdict(dict)
+
+    def step(self) -> Turn:
+        reports = self._games.poll()
+        parts = self._by_behavior(reports)
+        replies: dict[int, dict[str, ActionTuple]] = {report.game: {} for report in reports}
+        for behavior, its_parts in parts.items():
+            self._act(self._collectors[behavior], its_parts, replies)
+        for game, actions in replies.items():
+            self._games.step(game, actions)
+        self._timers.lap("acting")
+        batches = {behavior: self._collectors[behavior].record() for behavior in parts}
+        self._timers.lap("recording")
+        return Turn(batches, [(report.game, report.stats) for report in reports if report.stats])
+
+    def _by_behavior(self, reports: list[Report]) -> dict[str, list[_Part]]:
+        parts = defaultdict(list)
+        for report in reports:
+            teams = self._teams[report.game]
+            if report.fresh:
+                teams.clear()
+                for collector in self._collectors.values():
+                    collector.forget_game(report.game)
+            for name, records in report.records.items():
+                if name not in teams:
+                    teams[name] = Team(*split_name(name), report.specs[name], report.package_version)
+                    self._collectors[teams[name].behavior] = self._welcome(teams[name])
+                    self._timers.lap("starting")
+                parts[teams[name].behavior].append(_Part(report.game, name, teams[name].number, records))
+        return parts
+
+    @staticmethod
+    def _act(collector: Collector, parts: list[_Part], replies: dict[int, dict[str, ActionTuple]]) -> None:
+        sizes = [len(part.records.done) for part in parts]
+        games, teams = np.array([(part.game, part.team) for part in parts], np.int64).repeat(sizes, axis=0).T
+        output = collector.act(join_records([part.records for part in parts]), games, teams)
+        start = 0
+        for part, size in zip(parts, sizes, strict=True):
+            rows = slice(start, start := start + size - int(np.count_nonzero(part.records.done)))
+            actions = (
+                output[key][rows] if key in output else None
+                for key in ("continuous_action", "discrete_action")
+            )
+            replies[part.game][part.full_name] = ActionTuple(*actions)

@@ -1,0 +1,111 @@
+"""Notices what a game sends that would spoil training."""
+
+import logging
+from collections import deque
+
+import numpy as np
+
+from sparring.collect.agents import AgentTable, Arrivals
+from sparring.errors import SparringError
+from sparring.experience import Table
+from sparring_envs import BehaviorSpec
+from sparring_envs.records import Records, find_non_finite
+from sparring_envs.specs import describe_sensor
+
+logger = logging.getLogger(__name__)
+
+WINDOW = 100
+MAX_WARNINGS = 10
+MAX_IDLE_EXCHANGES = 10_000
+CAMERA_EXCHANGES = 20
+
+
+class Faults:
+    """Drops the episode of an agent that sends a NaN or an infinity, and gives up if that is the rule."""
+
+    def __init__(self, behavior: str, spec: BehaviorSpec, agents: AgentTable) -> None:
+        self._behavior, self._spec, self._agents = behavior, spec, agents
+        self._dropped: deque[bool] = deque(maxlen=WINDOW)
+        self._latest = ""
+        self._warnings = self._idle = self._uncounted = 0
+
+    def check_endings(self, ended: Arrivals) -> None:
+        agents = self._agents
+        self.check_records(ended)
+        spoiled = agents.spoiled[ended.slots]
+        agents.length[ended.slots[spoiled]] = agents.group[ended.slots[spoiled]] = 0
+        self._dropped.extend([False] * np.count_nonzero(agents.playing[ended.slots] & ~spoiled))
+
+    def check_records(self, arrivals: Arrivals) -> None:
+        if fault := find_non_finite(arrivals.records, self._spec):
+            self._spoil(arrivals.slots[fault[0]], fault[1])
+
+    def check_output(self, asking: Arrivals, output: Table) -> None:
+        """Gives spoiled agents neutral actions: zeros, or the first choice that is not masked."""
+        numbers = output.get("log_prob", output.get("continuous_action", output["entropy"]))
+        if not np.isfinite(numbers.sum() + output["entropy"].sum()):
+            bad = ~np.isfinite(numbers.reshape(len(numbers), -1).sum(axis=1) + output["entropy"])
+            cause = "got NaN from the network, so its observations are huge or learning_rate is too high"
+            self._spoil(asking.slots[bad], f"agent {asking.records.agent_id[bad.argmax()]} {cause}")
+        spoiled = self._agents.spoiled[asking.slots]
+        if not spoiled.any():
+            self._idle = 0
+            return
+        self._idle = self._idle + 1 if spoiled.all() else 0
+        if "continuous_action" in output:
+            output["continuous_action"][spoiled] = 0
+        if "discrete_action" in output:
+            ends = np.cumsum(self._spec.action_spec.discrete_branches)
+            branches = np.split(asking.records.forbidden[spoiled], ends[:-1], axis=1)
+            output["discrete_action"][spoiled] = np.column_stack([each.argmin(axis=1) for each in branches])
+
+    def take_count(self) -> int:
+        """The episodes dropped since the last call. Raises if there is no use in going on."""
+        count, self._uncounted = self._uncounted, 0
+        if count and sum(self._dropped) > WINDOW / 2:
+            problem = f"more than half of its last {WINDOW} episodes were dropped"
+        elif self._idle > MAX_IDLE_EXCHANGES:
+            problem = f"all its agents have been in dropped episodes for {MAX_IDLE_EXCHANGES:,} steps"
+        else:
+            return count
+        raise SparringError(
+            f"Behavior {self._behavior!r}: {problem}. In the latest, {self._latest}. Look for a division by zero "
+            "or exploding physics in the game, then go on with --resume."
+        )
+
+    def _spoil(self, slots: np.ndarray, cause: str) -> None:
+        new = int(np.count_nonzero(~self._agents.spoiled[slots]))
+        if not new:
+            return
+        self._agents.spoiled[slots] = True
+        self._dropped.extend([True] * new)
+        self._uncounted += new
+        self._latest, self._warnings = cause, self._warnings + 1
+        if self._warnings <= MAX_WARNINGS:
+            more = " Later ones are only counted, in TensorBoard." if self._warnings == MAX_WARNINGS else ""
+            logger.warning("Behavior %r: %s. Its episode is dropped.%s", self._behavior, cause, more)
+
+
+class BlankCameras:
+    """Warns of images that stay one colour at the start, as cameras do when nothing is rendered."""
+
+    def __init__(self, behavior: str, spec: BehaviorSpec, no_graphics: bool) -> None:
+        self._behavior, self._spec, self._exchanges = behavior, spec, 0
+        self._blank = [
+            i for i, each in enumerate(spec.observation_specs) if no_graphics and len(each.shape) == 3
+        ]
+
+    def check(self, records: Records) -> None:
+        if not self._blank or not len(records.done):
+            return
+        self._blank = [
+            i for i in self._blank if records.obs[i].min(initial=255) >= records.obs[i].max(initial=0)
+        ]
+        self._exchanges += 1
+        while self._blank and self._exchanges >= CAMERA_EXCHANGES:
+            index = self._blank.pop()
+            sensor = describe_sensor(index, self._spec.observation_specs[index])
+            message = (
+                "Behavior %r: %s sends only blank frames. A camera cannot see with --no-graphics; remove it."
+            )
+            logger.warning(message, self._behavior, sensor)

@@ -1,0 +1,51 @@
+"""Who an agent's groupmates are, and what they earn."""
+
+import numpy as np
+
+from sparring.collect.agents import AgentTable, Arrivals
+
+NOBODY = -1
+
+
+def groupmates(groups: np.ndarray) -> np.ndarray:
+    """For each of (n,) group keys, the positions of the others with that key: (n, most mates), padded."""
+    order = groups.argsort(kind="stable")
+    start, end = (groups[order].searchsorted(groups, side)[:, None] for side in ("left", "right"))
+    places = start + np.arange((end - start).max(initial=1) - 1)
+    places += places >= order.argsort()[:, None]
+    return np.where(places < end, order.take(places, mode="clip"), NOBODY)
+
+
+def group_keys(agents: AgentTable, arrivals: Arrivals) -> np.ndarray:
+    """One number for each game, team and group id, and 0 for no group."""
+    group_id, game = arrivals.records.group_id, agents.key[arrivals.slots] >> 32
+    return np.where(group_id > 0, game << 47 | (arrivals.teams & 0xFFFF) << 31 | group_id, 0)
+
+
+class Groups:
+    def __init__(self, agents: AgentTable) -> None:
+        self._agents = agents
+        self._known_for = b""
+        self._mates = np.zeros((0, 0), int)
+
+    def mates(self) -> np.ndarray:
+        """Each slot's groupmates, as slots: (slots, most mates), padded with `NOBODY`."""
+        group = self._agents.group
+        if group.tobytes() != self._known_for:
+            self._known_for = group.tobytes()
+            self._mates = groupmates(np.where(group > 0, group, -1 - np.arange(len(group))))
+        return self._mates
+
+    def of_mates(self, slots: np.ndarray | slice, values: np.ndarray, padding: object) -> np.ndarray:
+        """`values`, one for each slot, as (len(slots), most mates)."""
+        mates = self.mates()[slots]
+        return np.where(mates == NOBODY, np.array(padding, values.dtype), values[mates])
+
+    def share_rewards(self, ended: Arrivals, asking: Arrivals) -> None:
+        """Credits each reward to the groupmates once, however seldom they decide."""
+        agents = self._agents
+        earned = np.zeros(len(agents.key), np.float32)
+        earned[asking.slots] = asking.records.reward
+        # A reward on the first record of an episode follows no action, so the ending's replaces it.
+        earned[ended.slots] = ended.records.reward
+        agents.mates_reward += self.of_mates(slice(None), earned, 0).sum(axis=1)

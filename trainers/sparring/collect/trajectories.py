@@ -1,0 +1,158 @@
+"""The trajectory buffer: keeps each agent's steps until its episode ends or `time_horizon` cuts it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparring.collect.agents import AgentTable, Arrivals
+from sparring.collect.groups import NOBODY, Groups, group_keys
+from sparring.collect.row_pool import RowPool
+from sparring.experience import Batch, Episodes, Table, widen
+
+_OUTCOMES = ("reward", "group_reward", "done", "mates_reward")
+"""These arrive with a step's next record, so in the pool they are one row late."""
+
+
+class _Closed(NamedTuple):
+    """Trajectories, one after the other, with an entry for each of their rows."""
+
+    rows: np.ndarray
+    position: np.ndarray
+    remaining: np.ndarray
+    slot: np.ndarray
+
+
+class Trajectories:
+    """With `with_mates`, rows name their groupmates, and an agent's return goes on until its group's ends."""
+
+    def __init__(self, agents: AgentTable, horizon: int, with_mates: bool) -> None:
+        self._agents, self._horizon, self._with_mates = agents, horizon, with_mates
+        self._pool, self._groups = RowPool(self._rows_in_use), Groups(agents)
+
+    def add(self, ended: Arrivals | None, asking: Arrivals, decisions: Table, rival: int) -> Batch | None:
+        """One exchange's records. An agent can be in both parts: it ended, then began again."""
+        agents, closed, episodes = self._agents, [], None
+        self._pool.reserve(len(asking.slots) + (len(ended.slots) if ended else 0))
+        rows = self._store(asking, decisions)
+        if ended:
+            ended = ended.select(agents.length[ended.slots] > 0)
+        if self._with_mates:
+            self._groups.share_rewards(ended or asking, asking)
+        if ended and len(ended.slots):
+            episodes = self._end_episodes(ended, asking.slots, rows)
+            closed.append(self._close(ended.slots))
+        self._continue_episodes(asking, rows, rival)
+        full = agents.length[asking.slots] > self._horizon
+        if full.any():
+            slots = asking.slots[full]
+            closed.append(self._close(slots))
+            agents.rows[slots, 0], agents.length[slots] = rows[full], 1
+        return self._take(closed, episodes) if closed else None
+
+    def _store(self, arrivals: Arrivals, decisions: Table) -> np.ndarray:
+        records = arrivals.records
+        columns = {f"obs_{index}": obs for index, obs in enumerate(records.obs)}
+        columns.update(decisions, reward=records.reward, group_reward=records.group_reward)
+        columns.update(first=np.zeros_like(records.done), last=records.done, done=records.done)
+        if self._with_mates:
+            columns["mates_reward"] = np.zeros_like(records.reward)
+        return self._pool.add(len(arrivals.slots), columns)
+
+    def _end_episodes(self, ended: Arrivals, asking_slots: np.ndarray, asking_rows: np.ndarray) -> Episodes:
+        agents, slots, records = self._agents, ended.slots, ended.records
+        rows = self._store(ended, {})
+        self._append(ended, rows)
+        is_ending = np.zeros(len(agents.key), bool)
+        is_ending[slots] = True
+        group_ended = self._groups.of_mates(slots, is_ending, True).all(axis=1)
+        final = group_ended & ~records.interrupted
+        self._pool.columns["done"][rows] = final if self._with_mates else ~records.interrupted
+        if self._with_mates:
+            # Those who play on are seen as they are now, and those who end too, as they ended.
+            latest = self._latest_rows()
+            latest[asking_slots], latest[slots] = asking_rows, rows
+            self._link_mates(slots, rows, latest)
+        agents.group[slots] = 0
+        result = np.where(final, (np.sign(records.reward + records.group_reward) + 1) / 2, np.nan)
+        totals = agents.reward[slots], agents.group_reward[slots], agents.steps[slots]
+        return Episodes(*totals, group_ended, result, agents.rival[slots])
+
+    def _continue_episodes(self, asking: Arrivals, rows: np.ndarray, rival: int) -> None:
+        agents, slots = self._agents, asking.slots
+        first = agents.length[slots] == 0
+        self._append(asking, rows)
+        if first.any():
+            new = slots[first]
+            self._pool.columns["first"][rows[first]] = True
+            agents.reward[new] = agents.group_reward[new] = agents.steps[new] = 0
+            agents.rival[new] = rival
+        agents.group[slots] = group_keys(agents, asking) if asking.records.group_id.any() else 0
+        if self._with_mates:
+            self._link_mates(slots, rows, self._latest_rows())
+
+    def _append(self, arrivals: Arrivals, rows: np.ndarray) -> None:
+        agents, slots = self._agents, arrivals.slots
+        length = agents.length[slots]
+        if length.max(initial=0) >= agents.rows.shape[1]:
+            agents.rows = widen(agents.rows, 2 * agents.rows.shape[1])
+        agents.rows[slots, length] = rows
+        agents.length[slots] = length + 1
+        agents.steps[slots] += 1
+        agents.reward[slots] += arrivals.records.reward
+        agents.group_reward[slots] += arrivals.records.group_reward
+
+    def _latest_rows(self) -> np.ndarray:
+        return self._agents.rows[np.arange(len(self._agents.key)), self._agents.length - 1]
+
+    def _link_mates(self, slots: np.ndarray, rows: np.ndarray, latest: np.ndarray) -> None:
+        agents, columns = self._agents, self._pool.columns
+        mates = self._groups.of_mates(slots, latest, NOBODY)
+        stored = columns.get("mates", np.zeros((len(columns["done"]), 0), np.int32))
+        columns["mates"] = widen(stored, mates.shape[1], NOBODY)
+        columns["mates"][rows] = widen(mates, stored.shape[1], NOBODY)
+        columns["mates_reward"][rows] = agents.mates_reward[slots]
+        agents.mates_reward[slots] = 0
+
+    def _close(self, slots: np.ndarray) -> _Closed:
+        agents = self._agents
+        lengths = agents.length[slots]
+        slot = slots.repeat(lengths)
+        position = np.arange(len(slot)) - (lengths.cumsum() - lengths).repeat(lengths)
+        closed = _Closed(agents.rows[slot, position], position, agents.length[slot] - 1 - position, slot)
+        agents.length[slots] = 0
+        return closed
+
+    def _take(self, parts: list[_Closed], episodes: Episodes | None) -> Batch:
+        closed, columns = _Closed(*map(np.concatenate, zip(*parts, strict=True))), self._pool.columns
+        if self._with_mates:
+            closed, offsets = _with_outside_mates(closed, columns["mates"][closed.rows])
+        table = {name: column.take(closed.rows, axis=0) for name, column in columns.items()}
+        is_step = closed.remaining > 0
+        for name in _OUTCOMES:
+            if name in table:
+                table[name][:-1] = table[name][1:]
+                table[name] *= is_step
+        table.update(position=closed.position, remaining=closed.remaining, slot=closed.slot)
+        if self._with_mates:
+            table["mates"] = offsets
+        return Batch(table, int(np.count_nonzero(is_step)), episodes)
+
+    def _rows_in_use(self) -> np.ndarray:
+        agents = self._agents
+        rows = agents.rows[np.arange(agents.rows.shape[1]) < agents.length[:, None]]
+        if "mates" not in self._pool.columns:
+            return rows
+        mates = self._pool.columns["mates"][rows]
+        return np.concatenate((rows, mates[mates != NOBODY]))
+
+
+def _with_outside_mates(closed: _Closed, mates: np.ndarray) -> tuple[_Closed, np.ndarray]:
+    """Appends the groupmates' rows that `closed` lacks, and turns the pool's rows `mates` into offsets."""
+    outside = np.setdiff1d(mates[mates != NOBODY], closed.rows)
+    extra = _Closed(outside, *(np.full(len(outside), value) for value in (-1, 0, 0)))
+    joined = _Closed(*map(np.concatenate, zip(closed, extra, strict=True)))
+    order = joined.rows.argsort()
+    places = order[joined.rows[order].searchsorted(mates)]
+    offsets = np.zeros((len(order), mates.shape[1]), np.int32)
+    offsets[: len(mates)] = np.where(mates == NOBODY, 0, places - np.arange(len(mates))[:, None])
+    return joined, offsets

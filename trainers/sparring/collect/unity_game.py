@@ -1,0 +1,147 @@
+"""One Unity game for the length of a run: its connection, its side channels and its restarts."""
+
+import logging
+import time
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from pathlib import Path
+from queue import SimpleQueue
+
+from sparring.collect.env_manager import Report
+from sparring.errors import SparringError
+from sparring.settings.parameters import Constant, Gaussian, MultiRangeUniform, Sampler, Uniform
+from sparring.settings.run import RunSettings
+from sparring_envs import (
+    EngineConfig,
+    EngineConfigurationChannel,
+    EnvironmentParametersChannel,
+    StatsSideChannel,
+    UnityWorkerInUseException,
+)
+from sparring_envs.connection import Connection
+from sparring_envs.launch import Launch, find_build
+from sparring_envs.wire.server import Call
+
+logger = logging.getLogger(__name__)
+
+_PORTS_TO_TRY = 200
+
+
+class UnityGame:
+    def __init__(
+        self,
+        index: int,
+        settings: RunSettings,
+        seed: int,
+        log_folder: Path | None,
+        inbox: SimpleQueue[Call],
+        png_threads: Executor | None,
+    ) -> None:
+        env, engine = settings.env_settings, settings.engine_settings
+        self.index, self._settings, self._seed = index, settings, seed + index
+        self._inbox, self._png_threads = inbox, png_threads
+        self.is_editor = env.env_path is None
+        self._launch = None
+        if env.env_path is not None:
+            self._launch = Launch(
+                find_build(env.env_path),
+                no_graphics=engine.no_graphics or (engine.no_graphics_monitor and index > 0),
+                log_file=log_folder / f"Player-{index}.log" if log_folder else None,
+                additional_args=env.env_args or (),
+                show_output=settings.debug,
+            )
+        self._engine, self._stats = EngineConfigurationChannel(), StatsSideChannel()
+        self._parameters = EnvironmentParametersChannel()
+        self._restarts: list[float] = []
+        self.has_played = False
+        self.needs_reset = self._fresh = self._needs_settings = True
+        self.connection = self._connect(env.editor_port if self.is_editor else env.base_port + index)
+
+    def receive(self, call: Call, parameters: Mapping[str, Sampler]) -> Report | None:
+        """Returns None for a call that needs no actions, and answers it."""
+        connection = self.connection
+        records = connection.receive(call)
+        if records is None or connection.package is None:
+            return None
+        if self._needs_settings:
+            engine = self._settings.engine_settings
+            self._engine.set_configuration(
+                EngineConfig(*(getattr(engine, key) for key in EngineConfig._fields))
+            )
+            self.send_parameters(parameters)
+            self._needs_settings = False
+        if self.needs_reset:
+            self.needs_reset, self._fresh = False, True
+            connection.reset()
+            return None
+        fresh, self._fresh, self.has_played = self._fresh, False, self.has_played or bool(records)
+        stats = self._stats.get_and_reset_stats()
+        return Report(self.index, records, connection.specs, connection.package.version, stats, fresh)
+
+    def send_parameters(self, parameters: Mapping[str, Sampler]) -> None:
+        channel = self._parameters
+        channel.message_queue.clear()
+        for name, value in parameters.items():
+            if isinstance(value, Constant):
+                channel.set_float_parameter(name, value.value)
+            elif isinstance(value, Uniform):
+                channel.set_uniform_sampler_parameters(name, value.min_value, value.max_value, value.seed)
+            elif isinstance(value, Gaussian):
+                channel.set_gaussian_sampler_parameters(name, value.mean, value.st_dev, value.seed)
+            elif isinstance(value, MultiRangeUniform):
+                channel.set_multirangeuniform_sampler_parameters(name, value.intervals, value.seed)
+
+    def spent_limit(self) -> str | None:
+        """The restart setting that forbids another restart, if any does."""
+        env = self._settings.env_settings
+        if 0 <= env.max_lifetime_restarts <= len(self._restarts):
+            return f"--max-lifetime-restarts is {env.max_lifetime_restarts}"
+        period = env.restarts_rate_limit_period_s
+        if 0 <= env.restarts_rate_limit_n <= sum(time.monotonic() - at < period for at in self._restarts):
+            return f"--restarts-rate-limit-n allows {env.restarts_rate_limit_n} in {period} s"
+        return None
+
+    def restart(self, seconds_to_quit: float = 0) -> None:
+        """Launches the build again. The Editor is only waited for."""
+        if self.is_editor:
+            self.connection.start_over()
+        else:
+            self._restarts.append(time.monotonic())
+            self.connection.close(seconds_to_quit)
+            self.connection = self._connect(self.connection.port)
+        self.needs_reset = self._needs_settings = True
+
+    def _connect(self, port: int) -> Connection:
+        env = self._settings.env_settings
+        # Spare ports lie above those that the run's other games want.
+        first_spare = env.base_port + env.num_envs
+        spare = (
+            ()
+            if self.is_editor
+            else range(first_spare, min(first_spare + env.num_envs + _PORTS_TO_TRY, 2**16))
+        )
+        for each in (port, *spare):
+            try:
+                connection = Connection(
+                    self._launch,
+                    each,
+                    self._inbox,
+                    worker_id=self.index,
+                    host=env.bind_address,
+                    seed=self._seed,
+                    num_areas=env.num_areas,
+                    side_channels=[self._engine, self._parameters, self._stats],
+                    image_order=env.raw_image_order,
+                    png_threads=self._png_threads,
+                )
+            except UnityWorkerInUseException:
+                continue
+            if each != port:
+                logger.info("Port %d is taken, so game %d uses port %d.", port, self.index, each)
+            return connection
+        if self.is_editor:
+            raise SparringError(
+                f"Port {port}, which the Editor dials, is taken, probably by another trainer. Close that one, or "
+                "change both --editor-port and the Editor Port in Unity's Project Settings > ML-Agents."
+            )
+        raise SparringError(f"Port {port} and those after it are taken. Choose others with --base-port.")

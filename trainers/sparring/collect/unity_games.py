@@ -1,0 +1,164 @@
+"""All of a run's Unity games, served from one queue. One that fails is restarted while the rest go on."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from sparring.collect.env_manager import Report
+from sparring.collect.unity_game import UnityGame
+from sparring.errors import SparringError
+from sparring.settings.parameters import Sampler
+from sparring.settings.run import RunSettings
+from sparring.stats.timers import Timers
+from sparring_envs import ActionTuple, UnityCommunicatorStoppedException, UnityTimeOutException
+from sparring_envs.connection import POLL_SECONDS, AnotherGameCalled, GameExited
+from sparring_envs.system import usable_cores
+from sparring_envs.wire.server import Call
+
+logger = logging.getLogger(__name__)
+
+_SECONDS_TO_QUIT_BEFORE_RESTART = 2
+
+
+class UnityGames:
+    """`on_stop` is called when Stop is pressed in the Editor."""
+
+    def __init__(
+        self,
+        settings: RunSettings,
+        seed: int,
+        log_folder: Path | None,
+        timers: Timers,
+        on_stop: Callable[[], None],
+    ) -> None:
+        self._env, self._timers, self._on_stop = settings.env_settings, timers, on_stop
+        self._inbox: SimpleQueue[Call] = SimpleQueue()
+        # With two cores, one is the game's.
+        self._png_threads = ThreadPoolExecutor(min(usable_cores() - 1, 8)) if usable_cores() > 2 else None
+        self._parameters: Mapping[str, Sampler] = {}
+        self._games: list[UnityGame] = []
+        self._checked_at = time.monotonic()
+        self._warned_of_silence = False
+        self.quit = False
+        """A game quit of its own accord, and may not be restarted."""
+        try:
+            for index in range(self._env.num_envs):
+                self._games.append(
+                    UnityGame(index, settings, seed, log_folder, self._inbox, self._png_threads)
+                )
+        except BaseException:
+            self.close()
+            raise
+        if self._env.env_path is None:
+            logger.info(
+                "Listening on port %d. Start training by pressing Play in the Unity Editor.",
+                self._env.editor_port,
+            )
+
+    def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
+        """They reach each game with its next answer, and again whenever it is restarted."""
+        self._parameters = parameters
+        for game in self._games:
+            game.send_parameters(parameters)
+
+    def reset(self) -> None:
+        for game in self._games:
+            game.needs_reset = True
+
+    def poll(self) -> list[Report]:
+        try:
+            calls = [self._inbox.get(timeout=POLL_SECONDS)]
+        except Empty:
+            calls = []
+        self._timers.lap("waiting")
+        while not self._inbox.empty():
+            calls.append(self._inbox.get())
+        # A restarted game has a new server, so the old one's last call finds no owner.
+        owners = {game.connection.server: game for game in self._games}
+        reports: dict[int, Report] = {}
+        for call in calls:
+            if game := owners.get(call.server):
+                reports.pop(game.index, None)  # Only an Editor that began again calls twice.
+                if report := self._receive(game, call):
+                    reports[game.index] = report
+        if time.monotonic() - self._checked_at >= POLL_SECONDS and self._inbox.empty():
+            self._checked_at = time.monotonic()
+            for game in self._games:
+                if game.index not in reports and not self.quit:
+                    self._check(game)
+        self._timers.lap("decoding")
+        return list(reports.values())
+
+    def step(self, game: int, actions: Mapping[str, ActionTuple]) -> None:
+        self._games[game].connection.step(actions)
+
+    def close(self) -> None:
+        """All are asked to quit at once, and share one `timeout_wait` to do it."""
+        for game in self._games:
+            game.connection.server.say_goodbye()
+        deadline = time.monotonic() + self._env.timeout_wait
+        try:
+            while self._games:
+                self._games[-1].connection.close(deadline - time.monotonic())
+                self._games.pop()
+        finally:
+            for game in self._games:
+                game.connection.close(0)
+            if self._png_threads:
+                self._png_threads.shutdown()
+
+    def _receive(self, game: UnityGame, call: Call) -> Report | None:
+        try:
+            return game.receive(call, self._parameters)
+        except AnotherGameCalled:
+            if not game.is_editor:
+                raise
+            # The Editor crashed or reloaded its scripts, and so never said goodbye.
+            game.restart()
+            return game.receive(call, self._parameters)
+        except UnityCommunicatorStoppedException:
+            self._after_goodbye(game)
+            return None
+
+    def _after_goodbye(self, game: UnityGame) -> None:
+        if game.is_editor and self._env.max_lifetime_restarts != 0:
+            game.restart()
+            self._on_stop()
+            logger.info(
+                "The Editor stopped, and the run is saved. Press Play to go on, or Ctrl-C here to finish."
+            )
+        elif not game.has_played:
+            raise SparringError(
+                "The game quit before any agent asked for a decision. Give each agent a Decision Requester, and "
+                "set its Behavior Type to Default."
+            )
+        elif limit := game.spent_limit():
+            logger.info("Game %d quit, and is not restarted because %s.", game.index, limit)
+            self.quit = True
+        else:
+            logger.warning("Game %d quit. Restarting it.", game.index)
+            game.restart(_SECONDS_TO_QUIT_BEFORE_RESTART)
+
+    def _check(self, game: UnityGame) -> None:
+        # A person drives the Editor, so its silence is a pause or a breakpoint.
+        patient = game.is_editor and (game.has_played or self._warned_of_silence)
+        try:
+            game.connection.check_alive(None if patient else self._env.timeout_wait)
+        except (GameExited, UnityTimeOutException) as error:
+            if game.is_editor and game.connection.package:
+                self._warned_of_silence = True
+                logger.warning("%s", error)
+                return
+            if not game.has_played:
+                game.connection.close(0)
+                raise
+            if limit := game.spent_limit():
+                game.connection.close(0)
+                raise SparringError(
+                    f"{error}\nIt is not restarted because {limit}. Go on with --resume; -1 lifts that limit."
+                ) from None
+            logger.warning("%s\nRestarting game %d. Its open episodes are dropped.", error, game.index)
+            game.restart()

@@ -1,0 +1,191 @@
+"""Environment parameters, and when each goes on to its next lesson."""
+
+import logging
+import statistics
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import attrs
+
+from sparring.errors import SparringError, did_you_mean
+from sparring.experience import Episodes
+from sparring.settings.parameters import CompletionCriteria, Constant, Sampler
+from sparring.settings.run import RunSettings
+from sparring.state import Stateful
+
+logger = logging.getLogger(__name__)
+
+FEWEST_EPISODES = 10
+"""Stands in for a `min_lesson_length` of 0, with which one lucky episode would end a lesson."""
+SUMMARIES_TO_WAIT = 5
+"""For a behavior or statistic that a lesson names, before it counts as a mistake."""
+_AVERAGED = ("reward", "group_reward", "statistic")
+
+
+class Standing(NamedTuple):
+    """How far a behavior has come."""
+
+    progress: float
+    elo: float | None
+
+
+class Curriculum(Stateful):
+    saved = ("lessons", "_episodes", "_windows", "_smoothed")
+
+    def __init__(self, settings: RunSettings, seed: int) -> None:
+        self._curricula = {
+            name: each.curriculum for name, each in (settings.environment_parameters or {}).items()
+        }
+        self._listed, self._seed = set(settings.behaviors), seed
+        self.lessons = dict.fromkeys(self._curricula, 0)
+        self._episodes: dict[str, int] = {}
+        """By behavior, since any lesson last changed. So are the windows."""
+        self._windows: dict[str, list[float]] = {}
+        self._smoothed: dict[str, float] = {}
+        self._sizes: dict[str, int] = {}
+        for lessons in self._curricula.values():
+            for criteria in filter(None, (lesson.completion_criteria for lesson in lessons[:-1])):
+                self._sizes[criteria.behavior] = max(self._sizes.get(criteria.behavior, 1), _needed(criteria))
+        self._standings: dict[str, Standing] = {}
+        self._statistics: set[str] = set()
+        self._summaries_unheard: dict[tuple[str, str], int] = {}
+
+    def load_state_dict(self, state: dict) -> None:
+        super().load_state_dict(state)
+        saved, self.lessons = self.lessons, {}
+        for name, lessons in self._curricula.items():
+            self.lessons[name] = min(saved.get(name, 0), len(lessons) - 1)
+            if self.lessons[name] < saved.get(name, 0):
+                logger.warning(
+                    "Parameter %r was at lesson %d, which it now lacks. Its last is used.", name, saved[name]
+                )
+
+    def parameters(self) -> dict[str, Sampler]:
+        """What to send to the games. Samplers without a seed count up from the run's, in the file's order."""
+        found, seed = {}, self._seed
+        for name, lessons in self._curricula.items():
+            for index, lesson in enumerate(lessons):
+                value = lesson.value
+                if value.seed == -1:
+                    value, seed = attrs.evolve(value, seed=seed % 2**31), seed + 1
+                if index == self.lessons[name]:
+                    found[name] = value
+        return found
+
+    def announce(self, names: Iterable[str]) -> None:
+        for name in names:
+            lesson = self._curricula[name][self.lessons[name]]
+            value = lesson.value.value if isinstance(lesson.value, Constant) else lesson.value
+            logger.info("Parameter %r is in lesson %r and has value %s.", name, lesson.name, value)
+
+    def observe_statistic(self, key: str, values: list[float]) -> None:
+        self._statistics.add(key)
+        for criteria in {_window(each): each for _, each in self._open() if each.statistic == key}.values():
+            self._remember(_window(criteria), values, criteria.behavior)
+
+    def observe(self, behavior: str, standing: Standing, episodes: Episodes | None) -> None:
+        self._standings[behavior] = standing
+        if behavior not in self._sizes or episodes is None:
+            return
+        count = len(episodes.reward)
+        self._episodes[behavior] = self._episodes.get(behavior, 0) + count
+        self._remember(f"reward of {behavior}", episodes.reward.tolist(), behavior)
+        self._remember(
+            f"group_reward of {behavior}", episodes.group_reward[episodes.group_ended].tolist(), behavior
+        )
+        for name, criteria in self._open():
+            if criteria.behavior == behavior and (window := self._windows.get(_window(criteria))):
+                # Each episode keeps a quarter of the smoothed value.
+                mean, kept = statistics.fmean(window), 0.25**count * criteria.signal_smoothing
+                self._smoothed[name] = kept * self._smoothed.get(name, mean) + (1 - kept) * mean
+
+    def advance(self) -> list[CompletionCriteria]:
+        """Ends the lessons that are passed, and returns their criteria."""
+        passed = {name: criteria for name, criteria in self._open() if not self._unmet(name, criteria)}
+        if passed:
+            self._episodes, self._windows, self._smoothed = {}, {}, {}
+            self.lessons |= {name: self.lessons[name] + 1 for name in passed}
+            self.announce(passed)
+        return list(passed.values())
+
+    def explain(self, behavior: str) -> None:
+        """At a summary of `behavior`, says where each lesson stands and what holds it back."""
+        for name, criteria in self._open():
+            self._check_names(name, criteria, behavior)
+            if criteria.behavior == behavior:
+                lessons, index, measure = (
+                    self._curricula[name],
+                    self.lessons[name],
+                    self._measure(name, criteria),
+                )
+                logger.info(
+                    "Parameter %r is in lesson %r (%d of %d). Its %s is %s against a threshold of %g. Waiting for %s.",
+                    *(
+                        name,
+                        lessons[index].name,
+                        index + 1,
+                        len(lessons),
+                        criteria.statistic or criteria.measure,
+                    ),
+                    "unknown" if measure is None else f"{measure:.3f}",
+                    criteria.threshold,
+                    " and ".join(self._unmet(name, criteria)) or "nothing",
+                )
+
+    def _open(self) -> Iterator[tuple[str, CompletionCriteria]]:
+        for name, index in self.lessons.items():
+            if index < len(self._curricula[name]) - 1 and (
+                criteria := self._curricula[name][index].completion_criteria
+            ):
+                yield name, criteria
+
+    def _remember(self, window: str, values: list[float], behavior: str) -> None:
+        self._windows[window] = (self._windows.get(window, []) + values)[-self._sizes[behavior] :]
+
+    def _measure(self, name: str, criteria: CompletionCriteria) -> float | None:
+        if criteria.measure in _AVERAGED:
+            return self._smoothed.get(name)
+        standing = self._standings.get(criteria.behavior)
+        return standing and (standing.elo if criteria.measure == "elo" else standing.progress)
+
+    def _unmet(self, name: str, criteria: CompletionCriteria) -> list[str]:
+        measure, played = self._measure(name, criteria), self._episodes.get(criteria.behavior, 0)
+        unmet = (
+            []
+            if measure is not None and measure > criteria.threshold
+            else ["the measure to pass the threshold"]
+        )
+        if played < _needed(criteria):
+            unmet.append(f"more episodes ({played} of {_needed(criteria)}, min_lesson_length)")
+        return unmet
+
+    def _check_names(self, name: str, criteria: CompletionCriteria, summarized: str) -> None:
+        known: Mapping[str, object] | set[str]
+        if criteria.behavior not in self._standings:
+            kind, wanted, known = "behavior", criteria.behavior, self._standings
+            fix = "If it only appears late, list it under `behaviors`."
+        elif criteria.statistic is not None and criteria.statistic not in self._statistics:
+            kind, wanted, known = "statistic", criteria.statistic, self._statistics
+            fix = "If it is only rare, have the game report it in every episode, even as 0."
+        else:
+            return
+        message = (
+            f"Parameter {name!r} waits for the {kind} {wanted!r}, but the game has shown only {sorted(known)[:20]}."
+            f"{did_you_mean(wanted, known)}"
+        )
+        waited = self._summaries_unheard[name, summarized] = (
+            self._summaries_unheard.get((name, summarized), 0) + 1
+        )
+        if waited >= SUMMARIES_TO_WAIT and (kind == "statistic" or wanted not in self._listed):
+            raise SparringError(f"{message} Correct the name, and go on with --resume. {fix}")
+        logger.warning("%s", message)
+
+
+def _needed(criteria: CompletionCriteria) -> int:
+    return criteria.min_lesson_length or (FEWEST_EPISODES if criteria.measure in _AVERAGED else 0)
+
+
+def _window(criteria: CompletionCriteria) -> str:
+    return f"{criteria.measure} of {criteria.behavior}" + (
+        f": {criteria.statistic}" if criteria.statistic else ""
+    )

@@ -1,0 +1,15 @@
+"""The error for whatever a user can put right."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SparringError(Exception):
+    """Its message names the cause, the place and the fix, and is shown without a traceback."""
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """A sentence that suggests the nearest choice, with a leading space; empty if none is near."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name.lower()[:100], by_lower, n=1)
+    return f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""

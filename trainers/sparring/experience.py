@@ -1,0 +1,175 @@
+"""Experience as columns: what a collector hands to a learner, and the views that learning reads.
+
+A table holds whole trajectories, one after the other. Each is its steps, then one row for the observation
+that it ended on, which is not trained on. So a step's successor is always the next row.
+
+| Column | Meaning |
+|---|---|
+| `obs_<i>` | Sensor i. Pixels are uint8 where that loses nothing |
+| `allowed` | The action mask, for discrete actions |
+| `continuous_action`, `discrete_action` | What the game was sent |
+| `continuous_sample`, `log_prob` | The unbounded sample, and each action component's log-probability (not SAC) |
+| `entropy`, `memory`, `version` | The acting policy's entropy, its memory before this step, and its update count |
+| `reward`, `group_reward`, `done` | What followed the action. `done` is a true ending, never a time limit |
+| `position`, `remaining` | Steps before this row in its trajectory, and from it to the end |
+| `slot`, `first`, `last` | The agent, and whether this row begins or ends its episode |
+| `mates`, `mates_reward` | Groupmates as offsets from this row, 0 for none, and their summed rewards (POCA) |
+
+A groupmate from outside the table's trajectories is an extra row, with `position` -1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparring_envs.records import as_float, join_observations
+
+Table = dict[str, np.ndarray]
+
+_CHUNK_BYTES = 4 * 2**20
+
+
+class Episodes(NamedTuple):
+    """Finished episodes, one agent's in each row."""
+
+    reward: np.ndarray
+    group_reward: np.ndarray
+    length: np.ndarray
+    group_ended: np.ndarray
+    """No groupmate plays on."""
+    result: np.ndarray
+    """1 for a win, 0.5 for a draw and 0 for a loss, by the last reward. NaN if it decided no match."""
+    rival: np.ndarray
+    """Under self-play, the opponent that was playing when the episode began."""
+
+
+class Batch(NamedTuple):
+    table: Table
+    steps: int
+    episodes: Episodes | None
+
+
+def join_tables(tables: Sequence[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    joined = {}
+    for name in tables[0]:
+        parts = [table[name] for table in tables]
+        if name == "mates":
+            width = max(part.shape[1] for part in parts)
+            parts = [widen(part, width) for part in parts]
+        joined[name] = join_observations(parts)
+    return joined
+
+
+def write_rows(storage: Table, capacity: int, rows: np.ndarray, values: Table) -> None:
+    """Columns are made when first written. 8-bit pixels become floats only once a float image comes."""
+    for name, value in values.items():
+        if name not in storage:
+            storage[name] = np.zeros((capacity, *value.shape[1:]), value.dtype)
+        elif storage[name].dtype != value.dtype:
+            storage[name], value = as_float(storage[name]), as_float(value)
+        storage[name][rows] = value
+
+
+def widen(matrix: np.ndarray, width: int, fill: int = 0) -> np.ndarray:
+    missing = width - matrix.shape[1]
+    return np.pad(matrix, ((0, 0), (0, missing)), constant_values=fill) if missing > 0 else matrix
+
+
+def observations(table: Table) -> list[np.ndarray]:
+    return [column for name, column in table.items() if name.startswith("obs_")]
+
+
+def step_rows(table: Table) -> np.ndarray:
+    return np.flatnonzero(table["remaining"])
+
+
+def begins_sequence(position: np.ndarray, remaining: np.ndarray, length: int) -> np.ndarray:
+    """Trajectories are cut from their start into sequences of `length`."""
+    return (remaining > 0) & (position % length == 0)
+
+
+def sequence_starts(table: Table, length: int) -> np.ndarray:
+    return np.flatnonzero(begins_sequence(table["position"], table["remaining"], length))
+
+
+def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
+    """Floats, with pixels in [0, 1]. Whole numbers stay whole."""
+    tensor = torch.from_numpy(array).to(device)
+    if array.dtype == np.uint8:
+        return tensor.float().div_(255)
+    return tensor.float() if array.dtype == bool else tensor
+
+
+class Rows:
+    """Some rows of a table, as tensors that are gathered when first asked for.
+
+    They form sequences of `length`, one after the other. `real` lists those that are not padding.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        index: np.ndarray,
+        device: torch.device,
+        length: int = 1,
+        real: np.ndarray | None = None,
+    ) -> None:
+        self.table, self.index, self.device, self.length, self._real = table, index, device, length, real
+        self._columns: dict[str, Tensor] = {}
+
+    @classmethod
+    def sequences(cls, table: Table, starts: np.ndarray, length: int, device: torch.device) -> Rows:
+        """A sequence that its trajectory cannot fill repeats its last step."""
+        if length == 1:
+            return cls(table, starts, device)
+        time, remaining = np.arange(length), table["remaining"][starts, None]
+        index = (starts[:, None] + np.minimum(time, remaining - 1)) % len(table["remaining"])
+        return cls(table, index.ravel(), device, length, np.flatnonzero(time < remaining))
+
+    @classmethod
+    def chunks(cls, table: Table, index: np.ndarray, device: torch.device) -> Iterator[Rows]:
+        """`index` in pieces that are small enough to run a network on."""
+        size = np.clip(_CHUNK_BYTES // max(sum(obs[0].nbytes for obs in observations(table)), 1), 1, 2048)
+        return (cls(table, index[start : start + size], device) for start in range(0, len(index), size))
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self._columns:
+            self._columns[name] = to_tensor(self.table[name].take(self.index, axis=0), self.device)
+        return self._columns[name]
+
+    def get(self, name: str) -> Tensor | None:
+        return self[name] if name in self.table else None
+
+    def memory(self, name: str = "memory") -> Tensor | None:
+        """The memory at the start of each sequence, or None for a network that has none."""
+        if name not in self.table:
+            return None
+        return to_tensor(self.table[name][self.index[:: self.length]], self.device)
+
+    @cached_property
+    def obs(self) -> list[Tensor]:
+        return [self[name] for name in self.table if name.startswith("obs_")]
+
+    @cached_property
+    def next(self) -> Rows:
+        # A replay is a ring.
+        index = (self.index + 1) % len(self.table["remaining"])
+        return Rows(self.table, index, self.device, self.length, self._real)
+
+    @property
+    def unpadded(self) -> Rows:
+        return self if self._real is None else Rows(self.table, self.index[self._real], self.device)
+
+    def without_padding(self, values: Tensor) -> Tensor:
+        return values if self._real is None else values[torch.from_numpy(self._real)]
+
+    def mean(self, values: Tensor) -> Tensor:
+        return self.without_padding(values).mean()

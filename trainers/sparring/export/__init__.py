@@ -1,0 +1,1 @@
+"""The actor as an ONNX file that Unity runs."""

@@ -1,0 +1,89 @@
+"""An ONNX graph under construction."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from torch import Tensor
+
+OPSET, IR_VERSION = 9, 4
+
+
+class Value(NamedTuple):
+    """A tensor that depends on the model's inputs."""
+
+    name: str
+    shape: tuple[int, ...]
+
+
+class Unsupported(Exception):
+    """Unity has no operator for this. The message says what it was."""
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+
+    def input(self, name: str, shape: Sequence[int]) -> None:
+        self._inputs.append(
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", *shape[1:]])
+        )
+
+    def output(self, name: str, source: str, shape: Sequence[int], whole: bool) -> None:
+        kind = onnx.TensorProto.INT64 if whole else onnx.TensorProto.FLOAT
+        self._nodes.append(helper.make_node("Identity", [source], [name], f"Identity_{name}"))
+        self._outputs.append(helper.make_tensor_value_info(name, kind, ["batch", *shape[1:]]))
+
+    def constant_output(self, name: str, value: Any, direct: bool) -> None:
+        """A `direct` constant is stored under the output's own name, where Barracuda looks for it."""
+        array = np.array(value, np.float32)
+        if direct:
+            self._constants.append(numpy_helper.from_array(array, name))
+        else:
+            self._nodes.append(
+                helper.make_node("Identity", [self.constant(array)], [name], f"Identity_{name}")
+            )
+        self._outputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, array.shape))
+
+    def constant(self, value: Any, dtype: type = np.float32) -> str:
+        array = value.detach().cpu().numpy() if isinstance(value, Tensor) else value
+        self._constants.append(
+            numpy_helper.from_array(np.asarray(array, dtype), f"weight_{len(self._constants)}")
+        )
+        return self._constants[-1].name
+
+    def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        return self.nodes(operator, inputs, 1, attributes)[0]
+
+    def nodes(
+        self, operator: str, inputs: Sequence[Any], outputs: int, attributes: Mapping[str, Any]
+    ) -> list[str]:
+        """An input is a `Value`, the name of one, or else a constant."""
+        names = [
+            x.name if isinstance(x, Value) else x if isinstance(x, str) else self.constant(x) for x in inputs
+        ]
+        name = f"{operator}_{len(self._nodes)}"
+        results = [f"{name}_{index}" for index in range(outputs)]
+        self._nodes.append(helper.make_node(operator, names, results, name, **attributes))
+        return results
+
+    def model(self, producer_version: str) -> onnx.ModelProto:
+        """Leaves out whatever no output needs."""
+        needed, nodes = {output.name for output in self._outputs}, []
+        for node in reversed(self._nodes):
+            if needed.intersection(node.output):
+                needed.update(node.input)
+                nodes.append(node)
+        constants = [constant for constant in self._constants if constant.name in needed]
+        return helper.make_model(
+            helper.make_graph(nodes[::-1], "policy", self._inputs, self._outputs, constants),
+            ir_version=IR_VERSION,
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            producer_name="sparring",
+            producer_version=producer_version,
+        )

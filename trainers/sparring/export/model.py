@@ -1,0 +1,141 @@
+"""The inputs, outputs and constants that each Unity engine expects of a model."""
+
+import copy
+from typing import Any
+
+import onnx
+import torch
+from torch import Tensor
+
+from sparring import __version__
+from sparring.errors import SparringError
+from sparring.export.graph import Graph, Unsupported
+from sparring.export.tracer import Tracer
+from sparring.networks.actions import Distribution
+from sparring.networks.actor import Actor
+from sparring.networks.layers import join
+from sparring.settings.run import Engine
+from sparring_envs import ActionSpec, BehaviorSpec
+from sparring_envs.wire.package import parse_version
+
+ENGINE_NAMES: dict[Engine, str] = {
+    "barracuda1": "Barracuda (Unity package 1.x)",
+    "barracuda": "Barracuda (Unity package 2.x)",
+    "sentis": "Sentis (Unity package 3.x)",
+    "inference_engine": "Inference Engine (Unity package 4.x)",
+}
+
+
+def choose_engine(setting: Engine, package_version: str) -> Engine:
+    by_major: dict[int, Engine] = {1: "barracuda1", 2: "barracuda", 3: "sentis"}
+    return (
+        by_major.get(parse_version(package_version)[0], "inference_engine") if setting == "auto" else setting
+    )
+
+
+def export_model(actor: Actor, engine: Engine) -> bytes:
+    if actor.memory_size and engine == "barracuda1":
+        raise SparringError(
+            f"network_settings.memory is set, but {ENGINE_NAMES[engine]} cannot run a model with memory. Remove it, or "
+            "update the game's ML-Agents package to 2.0 or later."
+        )
+    frozen = copy.deepcopy(actor).cpu().eval()
+    try:
+        # Whatever was worked out from the batch size is frozen into the graph, and so shows as a difference.
+        model, twin = (_trace(frozen, engine, batch) for batch in (7, 11))
+        if model != twin:
+            raise Unsupported("a tensor or a reshape that is made from the batch size")
+    except Unsupported as error:
+        raise SparringError(
+            f"An encoder under network_settings.encoders uses {error}, which Unity cannot run. Rewrite it with the "
+            "operations that docs/networks.md lists."
+        ) from None
+    return model.SerializeToString()
+
+
+def _trace(actor: Actor, engine: Engine, batch: int) -> onnx.ModelProto:
+    graph, spec = Graph(), actor.spec
+    tracer, actions = Tracer(graph), spec.action_spec
+    shapes = _sensor_inputs(spec, engine)
+    if actions.discrete_size:
+        shapes["action_masks"] = (sum(actions.discrete_branches),)
+    if actor.memory_size:
+        shapes["recurrent_in"] = (1, actor.memory_size)
+    inputs = {name: tracer.track(torch.ones(batch, *shape), name) for name, shape in shapes.items()}
+    for name, tensor in inputs.items():
+        graph.input(name, tensor.shape)
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), tracer:
+        obs = actor.normalizer(_observations(spec, engine, inputs))
+        distribution, memory = actor(obs, inputs.get("action_masks"), inputs.get("recurrent_in"))
+        outputs = _version_2_actions(distribution) if engine == "barracuda1" else _actions(distribution)
+    if memory is not None:
+        outputs["recurrent_out"] = memory
+    for name, value in _constants(actions, actor.memory_size, engine).items():
+        graph.constant_output(name, value, direct=engine.startswith("barracuda"))
+    for name, tensor in outputs.items():
+        graph.output(name, tracer.name_of(tensor), tensor.shape, whole=not tensor.is_floating_point())
+    return graph.model(__version__)
+
+
+def _input_name(spec: BehaviorSpec, engine: Engine, index: int) -> str:
+    ranks = [len(sensor.shape) for sensor in spec.observation_specs]
+    if engine != "barracuda1" or ranks[index] not in (1, 3):
+        return f"obs_{index}"
+    return "vector_observation" if ranks[index] == 1 else f"visual_observation_{ranks[:index].count(3)}"
+
+
+def _sensor_inputs(spec: BehaviorSpec, engine: Engine) -> dict[str, tuple[int, ...]]:
+    shapes: dict[str, tuple[int, ...]] = {}
+    for index, sensor in enumerate(spec.observation_specs):
+        name = _input_name(spec, engine, index)
+        shapes[name] = (shapes[name][0] + sensor.shape[0],) if name in shapes else sensor.shape
+    return shapes
+
+
+def _observations(spec: BehaviorSpec, engine: Engine, inputs: dict[str, Tensor]) -> list[Tensor]:
+    obs, start = [], 0
+    for index, sensor in enumerate(spec.observation_specs):
+        name = _input_name(spec, engine, index)
+        obs.append(inputs[name])
+        if name == "vector_observation":
+            obs[-1] = obs[-1][:, start : (start := start + sensor.shape[0])]
+        elif len(sensor.shape) == 2 and engine.startswith("barracuda"):
+            # Unity writes the rows into transposed storage.
+            obs[-1] = obs[-1].transpose(1, 2).reshape(-1, *sensor.shape)
+    return obs
+
+
+def _actions(distribution: Distribution) -> dict[str, Tensor]:
+    outputs = {}
+    if gaussian := distribution.continuous:
+        outputs["continuous_actions"] = gaussian.to_action(gaussian.sample(torch.randn_like(gaussian.mean)))
+        outputs["deterministic_continuous_actions"] = gaussian.to_action(gaussian.mean)
+    if branches := distribution.discrete:
+        outputs["discrete_actions"] = join([logits.softmax(1).multinomial(1) for logits in branches.logits])
+        outputs["deterministic_discrete_actions"] = branches.likeliest()
+    return outputs
+
+
+def _version_2_actions(distribution: Distribution) -> dict[str, Tensor]:
+    """Unity draws discrete actions itself, from log-probabilities. Packages up to 1.6 read only `action`."""
+    outputs = {}
+    if gaussian := distribution.continuous:
+        outputs["continuous_actions"] = gaussian.to_action(gaussian.sample(torch.randn_like(gaussian.mean)))
+    if branches := distribution.discrete:
+        outputs["discrete_actions"] = join([(logits.softmax(1) + 1e-30).log() for logits in branches.logits])
+    if len(outputs) == 1:
+        (outputs["action"],) = outputs.values()
+    return outputs
+
+
+def _constants(actions: ActionSpec, memory_size: int, engine: Engine) -> dict[str, Any]:
+    old, choices = engine == "barracuda1", sum(actions.discrete_branches)
+    constants: dict[str, Any] = {"version_number": [2 if old else 3], "memory_size": [memory_size]}
+    if actions.continuous_size:
+        constants["continuous_action_output_shape"] = [actions.continuous_size]
+    if choices:
+        constants["discrete_action_output_shape"] = [choices if old else actions.discrete_branches]
+    if old and not (actions.continuous_size and choices):
+        constants["action_output_shape"] = [actions.continuous_size + choices]
+        constants["is_continuous_control"] = [actions.continuous_size > 0]
+    return constants

@@ -1,0 +1,269 @@
+"""The one table from torch's functions to ONNX operators.
+
+Each rule is given the graph, the shape of the result, and torch's own arguments. The rules use only operators
+that every Unity engine imports, and prefer those that are found in Unity's own models.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor
+
+from sparring.export.graph import Graph, Unsupported, Value
+
+Shape = tuple[int, ...]
+Rule = Callable[..., str | list[str]]
+RULES: dict[str, Rule] = {}
+
+
+def rule(*names: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def _direct(operator: str) -> Rule:
+    return lambda g, shape, *inputs, inplace=False: g.node(operator, *inputs)
+
+
+for _name in ("Add", "Sub", "Mul", "Div", "Pow", "Exp", "Log", "Sqrt", "Sigmoid", "Relu", "Softplus"):
+    RULES[_name.lower()] = _direct(_name)
+RULES.update(matmul=_direct("MatMul"), bmm=_direct("MatMul"), lt=_direct("Less"), truediv=_direct("Div"))
+RULES.update(radd=RULES["add"], rmul=RULES["mul"], randn_like=_direct("RandomNormalLike"))
+RULES["gt"] = lambda g, shape, x, y: g.node("Less", y, x)
+RULES["neg"] = lambda g, shape, x: g.node("Mul", x, -1)
+RULES["square"] = lambda g, shape, x: g.node("Mul", x, x)
+RULES["abs"] = lambda g, shape, x: g.node("LeakyRelu", x, alpha=-1.0)
+RULES["rdiv"] = RULES["rtruediv"] = lambda g, shape, x, y: g.node("Div", y, x)
+# Some engines are suspected of swapping Sub's operands when the first is a constant.
+RULES["rsub"] = lambda g, shape, x, y: g.node("Add", g.node("Mul", x, -1), y)
+RULES["float"] = lambda g, shape, x: g.node("Cast", x, to=onnx.TensorProto.FLOAT)
+RULES["silu"] = lambda g, shape, x, inplace=False: g.node("Mul", x, g.node("Sigmoid", x))
+
+
+@rule("contiguous", "clone", "detach", "dropout", "dropout2d")
+def _unchanged(g: Graph, shape: Shape, x: Value, *args: Any, **kwargs: Any) -> str:
+    return x.name
+
+
+@rule("tanh")
+def _tanh(g: Graph, shape: Shape, x: Value) -> str:
+    return g.node("Sub", g.node("Mul", g.node("Sigmoid", g.node("Mul", x, 2)), 2), 1)
+
+
+@rule("leaky_relu")
+def _leaky_relu(g: Graph, shape: Shape, x: Value, negative_slope: float = 0.01, inplace: bool = False) -> str:
+    return g.node("LeakyRelu", x, alpha=float(negative_slope))
+
+
+@rule("elu")
+def _elu(g: Graph, shape: Shape, x: Value, alpha: float = 1.0, inplace: bool = False) -> str:
+    below = g.node("Sub", g.node("Exp", _clamp(g, shape, x, max=0)), 1)
+    return g.node("Add", g.node("Relu", x), g.node("Mul", below, alpha))
+
+
+@rule("gelu")
+def _gelu(g: Graph, shape: Shape, x: Value, approximate: str = "none") -> str:
+    if approximate != "tanh":
+        raise Unsupported('the exact gelu (use approximate="tanh")')
+    inner = g.node("Mul", x, g.node("Add", g.node("Mul", g.node("Mul", x, x), 0.044715), 1))
+    return g.node("Mul", x, g.node("Sigmoid", g.node("Mul", inner, 2 * math.sqrt(2 / math.pi))))
+
+
+@rule("clamp", "clip")
+def _clamp(g: Graph, shape: Shape, x: Value, min: float | None = None, max: float | None = None) -> str:
+    return g.node(
+        "Clip", x, min=-3e38 if min is None else float(min), max=3e38 if max is None else float(max)
+    )
+
+
+@rule("linear")
+def _linear(g: Graph, shape: Shape, x: Value, weight: Tensor, bias: Tensor | None = None) -> str:
+    if len(shape) == 2:
+        bias = torch.zeros(len(weight)) if bias is None else bias
+        return g.node("Gemm", x, weight, bias, alpha=1.0, beta=1.0, transB=1)
+    product = g.node("MatMul", x, weight.T)
+    return product if bias is None else g.node("Add", product, bias)
+
+
+def _pair(value: int | Sequence[int]) -> list[int]:
+    return [value] * 2 if isinstance(value, int) else list(value)
+
+
+@rule("conv2d")
+def _conv2d(
+    g: Graph, shape: Shape, x: Value, weight: Tensor, bias: Tensor | None = None,
+    stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1,
+) -> str:  # fmt: skip
+    if groups != 1 or _pair(dilation) != [1, 1]:
+        raise Unsupported("a convolution with groups or dilation")
+    kernel = list(weight.shape[2:])
+    named = {"valid": [0] * 4, "same": [(side - 1) // 2 for side in kernel] + [side // 2 for side in kernel]}
+    pads = named[padding] if isinstance(padding, str) else _pair(padding) * 2
+    bias = torch.zeros(len(weight)) if bias is None else bias
+    sizes = {"kernel_shape": kernel, "strides": _pair(stride), "pads": pads, "dilations": [1, 1], "group": 1}
+    return g.node("Conv", x, weight, bias, **sizes)
+
+
+def _pool(operator: str, plain: tuple[Any, ...], **attributes: Any) -> Rule:
+    def pool(
+        g: Graph,
+        shape: Shape,
+        x: Value,
+        kernel_size: Any,
+        stride: Any = None,
+        padding: Any = 0,
+        *more: Any,
+        **named: Any,
+    ) -> str:
+        if any(value != default for value, default in zip((*more, *named.values()), plain, strict=False)):
+            raise Unsupported("pooling with settings beyond its kernel, stride and padding")
+        sizes = {
+            "kernel_shape": _pair(kernel_size),
+            "strides": _pair(stride or kernel_size),
+            "pads": _pair(padding) * 2,
+        }
+        return g.node(operator, x, **sizes, **attributes)
+
+    return pool
+
+
+RULES["max_pool2d"] = _pool("MaxPool", (1, False, False))
+RULES["avg_pool2d"] = _pool("AveragePool", (False, True, None), count_include_pad=1)
+
+
+@rule("adaptive_avg_pool2d")
+def _global_pool(g: Graph, shape: Shape, x: Value, output_size: Any) -> str:
+    if shape[2:] != (1, 1):
+        raise Unsupported("adaptive pooling to a size above 1")
+    return g.node("GlobalAveragePool", x)
+
+
+@rule("layer_norm")
+def _layer_norm(
+    g: Graph,
+    shape: Shape,
+    x: Value,
+    normalized_shape: Shape,
+    weight: Any = None,
+    bias: Any = None,
+    eps: float = 1e-5,
+) -> str:
+    axes = range(-len(normalized_shape), 0)
+    centred = Value(g.node("Sub", x, _mean(g, shape, x, axes, True)), shape)
+    variance = _mean(g, shape, Value(g.node("Mul", centred, centred), shape), axes, True)
+    result = g.node("Div", centred, g.node("Sqrt", g.node("Add", variance, eps)))
+    result = result if weight is None else g.node("Mul", result, weight)
+    return result if bias is None else g.node("Add", result, bias)
+
+
+@rule("batch_norm")
+def _batch_norm(
+    g: Graph, shape: Shape, x: Value, running_mean: Tensor, running_var: Tensor, weight: Any = None, bias: Any = None,
+    training: bool = False, momentum: float = 0.1, eps: float = 1e-5,
+) -> str:  # fmt: skip
+    if training:
+        raise Unsupported("batch normalisation without running statistics")
+    weight, bias = (
+        np.ones(shape[1]) if weight is None else weight,
+        np.zeros(shape[1]) if bias is None else bias,
+    )
+    return g.node("BatchNormalization", x, weight, bias, running_mean, running_var, epsilon=eps)
+
+
+def _reduction(operator: str) -> Rule:
+    def reduce(g: Graph, shape: Shape, x: Value, dim: int | Sequence[int], keepdim: bool = False) -> str:
+        # One axis at a time, which is all that Barracuda takes.
+        axes, name = [axis % len(x.shape) for axis in ([dim] if isinstance(dim, int) else dim)], x.name
+        if 0 in axes:
+            raise Unsupported("a reduction over the batch")
+        for axis in sorted(axes, reverse=True):
+            name = g.node(operator, name, axes=[axis], keepdims=int(keepdim))
+        return name
+
+    return reduce
+
+
+_mean = RULES["mean"] = _reduction("ReduceMean")
+RULES.update(sum=_reduction("ReduceSum"), amax=_reduction("ReduceMax"))
+
+
+@rule("softmax")
+def _softmax(g: Graph, shape: Shape, x: Value, dim: int, **unused: Any) -> str:
+    if dim % len(shape) != len(shape) - 1:
+        raise Unsupported("a softmax over another axis than the last")
+    return g.node("Softmax", x, axis=len(shape) - 1)
+
+
+@rule("argmax")
+def _argmax(g: Graph, shape: Shape, x: Value, dim: int, keepdim: bool = False) -> str:
+    return g.node("ArgMax", x, axis=dim % len(x.shape), keepdims=int(keepdim))
+
+
+@rule("multinomial")
+def _multinomial(g: Graph, shape: Shape, x: Value, num_samples: int) -> str:
+    # The addend only keeps the logarithm finite. A larger one would let masked actions be drawn.
+    logits = g.node("Log", g.node("Add", x, 1e-30))
+    return g.node("Multinomial", logits, dtype=onnx.TensorProto.INT64, sample_size=num_samples)
+
+
+@rule("reshape", "view", "flatten", "unflatten", "squeeze", "unsqueeze")
+def _reshape(g: Graph, shape: Shape, x: Value, *args: Any, **kwargs: Any) -> str:
+    return x.name if shape == x.shape else g.node("Reshape", x, g.constant((-1, *shape[1:]), np.int64))
+
+
+@rule("permute")
+def _permute(g: Graph, shape: Shape, x: Value, *dims: Any) -> str:
+    return g.node("Transpose", x, perm=[axis % len(shape) for axis in np.ravel(dims).tolist()])
+
+
+@rule("transpose")
+def _transpose(g: Graph, shape: Shape, x: Value, dim0: int, dim1: int) -> str:
+    order = list(range(len(shape)))
+    order[dim0], order[dim1] = order[dim1], order[dim0]
+    return g.node("Transpose", x, perm=order)
+
+
+@rule("cat", "concat")
+def _cat(g: Graph, shape: Shape, tensors: Sequence[Value], dim: int = 0) -> str:
+    return g.node("Concat", *tensors, axis=dim % len(shape))
+
+
+@rule("getitem")
+def _slice(g: Graph, shape: Shape, x: Value, key: Any) -> str:
+    keys = [each for each in (key if isinstance(key, tuple) else (key,)) if each is not None]
+    if not all(each is ... or isinstance(each, int | slice) for each in keys):
+        raise Unsupported("indexing by a list or a tensor")
+    if ... in keys:
+        keys[keys.index(...) : keys.index(...) + 1] = [slice(None)] * (len(x.shape) - len(keys) + 1)
+    name, sizes = x.name, list(x.shape)
+    for axis, each in enumerate(keys):
+        start, stop, step = (each if isinstance(each, slice) else slice(each, each + 1 or None)).indices(
+            sizes[axis]
+        )
+        if step != 1:
+            raise Unsupported("a slice with a step")
+        if stop - start != sizes[axis]:
+            name, sizes[axis] = g.node("Slice", name, axes=[axis], starts=[start], ends=[stop]), stop - start
+    return _reshape(g, shape, Value(name, tuple(sizes)))
+
+
+@rule("lstm")
+def _lstm(
+    g: Graph, shape: Shape, x: Value, state: Sequence[Any], weights: Sequence[Tensor], has_biases: bool,
+    layers: int, dropout: float, train: bool, bidirectional: bool, batch_first: bool,
+) -> list[str]:  # fmt: skip
+    if not has_biases or layers != 1 or bidirectional or batch_first or not isinstance(state[0], Value):
+        raise Unsupported("an LSTM of its own (use network_settings.memory)")
+    # torch orders the gates input, forget, cell, output; ONNX orders them input, output, forget, cell.
+    w, r, *biases = (each.unflatten(0, (4, -1))[[0, 3, 1, 2]].flatten(0, 1)[None] for each in weights)
+    output, hidden, cell = g.nodes(
+        "LSTM", [x, w, r, torch.cat(biases, 1), "", *state], 3, {"hidden_size": shape[2]}
+    )
+    return [g.node("Squeeze", output, axes=[1]), hidden, cell]

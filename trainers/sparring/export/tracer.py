@@ -1,0 +1,75 @@
+"""Runs torch code and writes each call that depends on the inputs into a graph.
+
+Unlike `torch.fx`, this sees real shapes, so ordinary code such as `x.reshape(len(x), -1)` needs no care.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from sparring.export.graph import Graph, Unsupported, Value
+from sparring.export.operators import RULES
+
+_READS_VALUES = ("item", "bool", "int", "float", "index", "tolist", "numpy", "array", "setitem")
+
+
+class Tracer(TorchFunctionMode):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        self._graph = graph
+        # The tensors are held, so that no other takes their ids.
+        self._values: dict[int, tuple[Tensor, Value]] = {}
+
+    def track(self, tensor: Tensor, name: str) -> Tensor:
+        self._values[id(tensor)] = tensor, Value(name, tuple(tensor.shape))
+        return tensor
+
+    def name_of(self, tensor: Tensor) -> str:
+        if id(tensor) not in self._values:
+            raise Unsupported("an output that does not depend on the observations")
+        return self._values[id(tensor)][1].name
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        kwargs, seen = kwargs or {}, list[Value]()
+        symbolic_args = self._symbolic(args, seen)
+        symbolic_kwargs = {key: self._symbolic(value, seen) for key, value in kwargs.items()}
+        result, name = func(*args, **kwargs), func.__name__.strip("_")
+        tensors = [
+            each
+            for each in (result if isinstance(result, tuple | list) else [result])
+            if torch.is_tensor(each)
+        ]
+        if not seen or not tensors:
+            if seen and name in _READS_VALUES:
+                raise Unsupported(f"{func.__name__}, which reads or writes single values")
+            return result
+        name = name[1:] if name in ("iadd", "isub", "imul", "idiv", "itruediv") else name
+        if name not in RULES:
+            raise Unsupported(
+                getattr(getattr(func, "__self__", None), "__name__", name) if name == "get" else name
+            )
+        try:
+            names = RULES[name](self._graph, tuple(tensors[0].shape), *symbolic_args, **symbolic_kwargs)
+        except (TypeError, AttributeError):
+            raise Unsupported(f"{name} with these arguments") from None
+        for tensor, each in zip(tensors, [names] if isinstance(names, str) else names, strict=True):
+            self.track(tensor, each)
+        return result
+
+    def _symbolic(self, argument: Any, seen: list[Value]) -> Any:
+        if isinstance(argument, tuple | list):
+            items = [self._symbolic(item, seen) for item in argument]
+            return items if isinstance(argument, list) else tuple(items)
+        if id(argument) in self._values:
+            seen.append(self._values[id(argument)][1])
+            return seen[-1]
+        return argument

@@ -1,0 +1,149 @@
+"""Turns one behavior's batches into better weights. It knows nothing of games or files."""
+
+import logging
+import math
+import zlib
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import nn
+
+from sparring.algorithms.interface import Algorithm, Kit
+from sparring.algorithms.poca import POCA
+from sparring.algorithms.ppo import PPO
+from sparring.algorithms.sac import SAC
+from sparring.devices import CPU, threads_for, torch_threads
+from sparring.errors import SparringError
+from sparring.experience import Table, join_tables, sequence_starts, step_rows
+from sparring.networks.actor import Actor
+from sparring.networks.adam import Adam
+from sparring.rewards.cloning import Cloning
+from sparring.rewards.expert import load_expert
+from sparring.rewards.streams import RewardStreams
+from sparring.settings.behavior import BehaviorSettings
+from sparring.state import Random, Stateful
+from sparring.stats.window import Stats
+from sparring_envs import BehaviorSpec
+from sparring_envs.wire.package import ImageOrder
+
+logger = logging.getLogger(__name__)
+
+ALGORITHMS: dict[str, Callable[[Kit], Algorithm]] = {"ppo": PPO, "sac": SAC, "poca": POCA}
+MAX_BROKEN_UPDATES = 5
+MAX_WARNINGS = 10
+
+
+class Waiting(Stateful):
+    """Trajectories that are not scored yet. One pass over many is far quicker than a pass over each."""
+
+    def __init__(self, sequence_length: int) -> None:
+        self._length = sequence_length
+        self._tables: list[Table] = []
+        self.rows = 0
+        """Steps, and the padding that their sequences need."""
+
+    def add(self, table: Table) -> None:
+        self._tables.append(table)
+        self.rows += len(sequence_starts(table, self._length)) * self._length
+
+    def take(self) -> list[Table]:
+        tables, self._tables, self.rows = self._tables, [], 0
+        return tables
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"tables": [join_tables(self._tables)] if self._tables else []}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.take()
+        for table in state["tables"]:
+            self.add(table)
+
+
+class Learner(Stateful):
+    """`learned` holds every network and optimizer, and `state_dict` the rest."""
+
+    saved = ("version", "algorithm", "rewards", "waiting", "_random")
+
+    def __init__(
+        self,
+        name: str,
+        spec: BehaviorSpec,
+        settings: BehaviorSettings,
+        stats: Stats,
+        seed: int,
+        device: torch.device = CPU,
+        image_order: ImageOrder = "auto",
+    ) -> None:
+        self._name, self._stats = name, stats
+        self._random = random = Random(seed, zlib.crc32(name.encode()))
+        expert = cache(partial(load_expert, spec=spec, image_order=image_order))
+        # Layers draw their first weights from torch's global generator.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(random.numpy.integers(2**63)))
+            self.actor = Actor(spec, settings).to(device)
+            self.rewards = RewardStreams(spec, settings, expert, stats, random, device)
+            self.algorithm = ALGORITHMS[settings.trainer_type](
+                Kit(settings, self.actor, self.rewards, stats, random, device)
+            )
+        self.learned = nn.ModuleDict({"actor": self.actor, **self.algorithm.learned, **self.rewards.learned})
+        self.cloning = None
+        if cloning := settings.behavioral_cloning:
+            self.cloning = Cloning(self.actor, settings, cloning, expert(cloning.demo_path), random)
+            self.learned["cloning_optimizer"] = self.cloning.optimizer
+        self.waiting = Waiting(settings.network_settings.sequence_length)
+        self.version = 0
+        """The number of updates so far."""
+        self._optimizers = [part for part in self.learned.values() if isinstance(part, Adam)]
+        self._broken_updates = self._warnings = 0
+        self._threads = threads_for(_work(self.actor) * settings.hyperparameters.batch_size)
+
+    def due(self, step: int) -> bool:
+        return self.algorithm.due(step, self.waiting.rows)
+
+    def digest(self, tables: list[Table]) -> None:
+        """Scores trajectories that were taken from `waiting`, and gives them to the algorithm."""
+        if tables:
+            with torch_threads(self._threads):
+                table = join_tables(tables)
+                tables.clear()
+                self._stats.add("Policy/Lag", self.version - float(table["version"][step_rows(table)].mean()))
+                table["rewards"] = self.rewards.score(table)
+                self.algorithm.add(table)
+
+    def update(self, tables: list[Table], step: int) -> None:
+        self.digest(tables)
+        with torch_threads(self._threads):
+            for _ in self.algorithm.update(step):
+                if self.cloning:
+                    self._stats.add_means(self.cloning.learn(step))
+        self.version += 1
+        self._check_health()
+
+    def _check_health(self) -> None:
+        counts = [optimizer.take_counts() for optimizer in self._optimizers]
+        if not (skipped := max(skipped for _, skipped in counts)):
+            self._broken_updates = 0
+            return
+        self._stats.add("Losses/Skipped Steps", skipped)
+        self._warnings += 1
+        if self._warnings <= MAX_WARNINGS:
+            message = (
+                "Behavior %r: %d gradient steps were skipped, because their loss or gradient was not finite."
+            )
+            logger.warning(message, self._name, skipped)
+        if any(2 * skipped > taken for taken, skipped in counts):
+            self._broken_updates += 1
+        if self._broken_updates >= MAX_BROKEN_UPDATES:
+            raise SparringError(
+                f"Behavior {self._name!r}: the loss has been NaN or infinite for {self._broken_updates} updates, so "
+                "training stops at its last good weights. Look for huge rewards or observations, set normalize: "
+                "true or lower learning_rate, then go on with --resume."
+            )
+
+
+def _work(actor: Actor) -> int:
+    """Roughly the multiplications for one row."""
+    inputs = sum(math.prod(sensor.shape) for sensor in actor.spec.observation_specs if len(sensor.shape) > 1)
+    return sum(parameter.numel() for parameter in actor.parameters()) + 100 * inputs

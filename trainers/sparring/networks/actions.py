@@ -1,0 +1,139 @@
+"""The distribution over actions, and the layers that give it."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sparring.experience import Rows
+from sparring.networks.layers import join, kaiming_linear
+from sparring.state import Random
+from sparring_envs import ActionSpec
+
+_LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+ACTION_RANGE = 3
+"""PPO and POCA clip a sample to this many first deviations, and send that range as [-1, 1]."""
+
+
+class Gaussian(NamedTuple):
+    """Independent continuous actions. With `squashed` (SAC), the game gets a sample's tanh."""
+
+    mean: Tensor
+    """(rows, size)"""
+    log_std: Tensor
+    """(rows, size), or (1, size) when it does not depend on the observation."""
+    squashed: bool
+
+    def sample(self, noise: Tensor) -> Tensor:
+        return self.mean + self.log_std.exp() * noise
+
+    def to_action(self, sample: Tensor) -> Tensor:
+        return sample.tanh() if self.squashed else sample.clamp(-ACTION_RANGE, ACTION_RANGE) / ACTION_RANGE
+
+    def log_prob(self, sample: Tensor) -> Tensor:
+        """(rows, size). If squashed, it is the density of the action rather than of the sample."""
+        density = -0.5 * ((sample - self.mean) / self.log_std.exp()).square() - (self.log_std + _LOG_SQRT_2PI)
+        if self.squashed:
+            # log(1 - tanh²), in a form that stays finite.
+            return density - 2 * (math.log(2) - sample - functional.softplus(-2 * sample))
+        return density
+
+    def entropy(self) -> Tensor:
+        """(rows,). The mean over the actions, not their sum: users' `beta` is tuned to that."""
+        return (self.log_std.mean(1) + (0.5 + _LOG_SQRT_2PI)).expand(len(self.mean))
+
+
+class Branches(NamedTuple):
+    """Independent discrete actions."""
+
+    logits: list[Tensor]
+    """(rows, choices) for each branch. A forbidden choice has -1e8, so its probability is exactly 0."""
+
+    def log_probs(self) -> list[Tensor]:
+        return [logits.log_softmax(1) for logits in self.logits]
+
+    def sample(self, random: Random) -> Tensor:
+        """(rows, branches)"""
+        return join([(each + random.gumbel(each)).argmax(1, keepdim=True) for each in self.log_probs()])
+
+    def likeliest(self) -> Tensor:
+        return join([logits.argmax(1, keepdim=True) for logits in self.logits])
+
+    def log_prob(self, choices: Tensor) -> Tensor:
+        """(rows, branches)"""
+        return join([each.gather(1, choices[:, i, None]) for i, each in enumerate(self.log_probs())])
+
+    def entropy(self) -> Tensor:
+        """(rows,), summed over the branches."""
+        log_probs = join(self.log_probs())
+        return -(log_probs.exp() * log_probs).sum(1)
+
+
+class Distribution(NamedTuple):
+    continuous: Gaussian | None
+    discrete: Branches | None
+
+    def log_prob(self, sample: Tensor | None, choices: Tensor | None) -> Tensor:
+        """(rows, continuous size + branches): each component on its own, since PPO clips each on its own."""
+        parts = []
+        if self.continuous and sample is not None:
+            parts.append(self.continuous.log_prob(sample))
+        if self.discrete and choices is not None:
+            parts.append(self.discrete.log_prob(choices))
+        return join(parts)
+
+    def entropy(self) -> Tensor:
+        first, *others = (part.entropy() for part in (self.continuous, self.discrete) if part)
+        return sum(others, first)
+
+
+class ActionHead(nn.Module):
+    def __init__(self, inputs: int, spec: ActionSpec, squashed: bool) -> None:
+        super().__init__()
+        size, self.squashed = spec.continuous_size, squashed
+        self.mean = kaiming_linear(inputs, size, 0.2) if size else None
+        self.log_std_layer = kaiming_linear(inputs, size, 0.2) if size and squashed else None
+        if size and not squashed:
+            self.log_std = nn.Parameter(torch.zeros(1, size))
+        self.branches = nn.ModuleList(
+            kaiming_linear(inputs, choices, 0.1) for choices in spec.discrete_branches
+        )
+
+    def forward(self, encoding: Tensor, allowed: Tensor | None) -> Distribution:
+        """`allowed` is (rows, all choices) of 1 and 0, or None to allow everything."""
+        continuous = None
+        if self.mean:
+            log_std = self.log_std_layer(encoding).clamp(-20, 2) if self.log_std_layer else self.log_std
+            continuous = Gaussian(self.mean(encoding), log_std, self.squashed)
+        logits, start = [], 0
+        for branch in self.branches:
+            logits.append(branch(encoding))
+            if allowed is not None:
+                mask = allowed[:, start : (start := start + logits[-1].shape[1])]
+                logits[-1] = logits[-1] * mask + (mask - 1) * 1e8
+        return Distribution(continuous, Branches(logits) if logits else None)
+
+
+def action_input_size(spec: ActionSpec) -> int:
+    return spec.continuous_size + sum(spec.discrete_branches)
+
+
+def action_input(rows: Rows, spec: ActionSpec, as_sent: bool = False) -> Tensor:
+    """The actions as a network's input: the continuous ones, then each branch one-hot.
+
+    PPO's unbounded sample is used where there is one, unless the action is wanted `as_sent` to the game.
+    """
+    parts = []
+    if spec.continuous_size:
+        parts.append(
+            rows[
+                "continuous_action"
+                if as_sent or "continuous_sample" not in rows.table
+                else "continuous_sample"
+            ]
+        )
+    for branch, choices in enumerate(spec.discrete_branches):
+        parts.append(functional.one_hot(rows["discrete_action"][:, branch], choices).float())
+    return join(parts)

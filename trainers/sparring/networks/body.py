@@ -1,0 +1,108 @@
+"""From observations to one vector for each row: encoders, hidden layers, then memory."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from sparring.errors import SparringError
+from sparring.networks.attention import ENTITY_WIDTH, EntityEncoder
+from sparring.networks.custom import custom_encoder, encoders_by_index
+from sparring.networks.images import SMALLEST_SIDE, image_encoder
+from sparring.networks.layers import MLP, HyperLayer, Memory, join
+from sparring.settings.behavior import NetworkSettings
+from sparring_envs import BehaviorSpec, DimensionProperty, ObservationType
+from sparring_envs.specs import describe_sensor
+
+
+class ObservationEncoder(nn.Module):
+    """Joins the encodings of vectors and images in the sensors' order, then that of the entity lists."""
+
+    def __init__(self, spec: BehaviorSpec, settings: NetworkSettings) -> None:
+        super().__init__()
+        custom = encoders_by_index(spec, settings.encoders)
+        self.sensors = nn.ModuleDict()
+        self._lists: list[int] = []
+        widths = {}
+        for index, sensor in enumerate(spec.observation_specs):
+            name, shape = describe_sensor(index, sensor), sensor.shape
+            if not all(shape):
+                continue
+            if index in custom:
+                self.sensors[str(index)], widths[index] = custom_encoder(
+                    custom[index], name, shape, settings.widths[0]
+                )
+            elif len(shape) == 1:
+                widths[index] = shape[0]
+            elif len(shape) == 3:
+                _require_large_enough(name, shape, settings)
+                widths[index] = settings.widths[0]
+                self.sensors[str(index)] = image_encoder(settings.vis_encode_type, shape, widths[index])
+            elif len(shape) == 2 and sensor.dimension_property[0] == DimensionProperty.VARIABLE_SIZE:
+                self._lists.append(index)
+            else:
+                raise SparringError(
+                    f"The shape {shape} of {name} is not a vector, an image or an entity list. Change the sensor, "
+                    "or give it your own encoder under network_settings.encoders."
+                )
+        self._plain = list(widths)
+        self._goals = [
+            i for i in widths if spec.observation_specs[i].observation_type is ObservationType.GOAL_SIGNAL
+        ]
+        self.goal_size = sum(widths[index] for index in self._goals)
+        self.size = sum(widths.values())
+        self.entities = None
+        if self._lists:
+            self.entities = EntityEncoder(
+                [spec.observation_specs[i].shape[1] for i in self._lists], self.size
+            )
+            self.size += ENTITY_WIDTH
+        if not self.size:
+            raise SparringError("The agents observe nothing. Give them a sensor, or a Space Size above 0.")
+
+    def forward(self, obs: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
+        """Returns everything (rows, size), and the goal signals alone (rows, goal_size)."""
+        encoded = list(obs)
+        for index, encoder in self.sensors.items():
+            encoded[int(index)] = encoder(obs[int(index)])
+        own = [join([encoded[index] for index in self._plain])] if self._plain else []
+        if self.entities:
+            own.append(self.entities([obs[index] for index in self._lists], own[0] if own else None))
+        return join(own), join([encoded[index] for index in self._goals]) if self._goals else None
+
+
+def _require_large_enough(sensor: str, shape: tuple[int, ...], settings: NetworkSettings) -> None:
+    side, needed = min(shape[1:]), SMALLEST_SIDE[settings.vis_encode_type]
+    if side < needed:
+        fitting = next(kind for kind, smallest in SMALLEST_SIDE.items() if smallest <= side)
+        raise SparringError(
+            f"The image of {sensor} is {shape[1]}x{shape[2]}, but vis_encode_type {settings.vis_encode_type} "
+            f"needs at least {needed}x{needed}. Use vis_encode_type: {fitting}, or a larger image."
+        )
+
+
+class Body(nn.Module):
+    """`extra_size` inputs, such as an action, join the encoded observations."""
+
+    def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, extra_size: int = 0) -> None:
+        super().__init__()
+        self.encoder = ObservationEncoder(spec, settings)
+        sizes = (self.encoder.size + extra_size, *settings.widths)
+        steered = self.encoder.goal_size > 0 and settings.goal_conditioning_type == "hyper"
+        self.hidden = MLP(sizes[0], sizes[1:-1] if steered else sizes[1:], settings.activation)
+        self.hyper = HyperLayer(sizes[-2], sizes[-1], self.encoder.goal_size) if steered else None
+        self.memory = Memory(sizes[-1], settings.memory.memory_size) if settings.memory else None
+        self.size = self.memory.width if self.memory else sizes[-1]
+
+    def forward(
+        self,
+        obs: Sequence[Tensor],
+        memory: Tensor | None = None,
+        length: int = 1,
+        extra: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor | None]:
+        """Normalised observations to (rows, size), and the memory after each sequence of `length`."""
+        x, goal = self.encoder(obs)
+        x = self.hidden(x if extra is None else join([x, extra]))
+        if self.hyper:
+            x = self.hidden.activation(self.hyper(x, goal))
+        return self.memory(x, memory, length) if self.memory else (x, None)

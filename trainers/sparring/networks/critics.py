@@ -1,0 +1,82 @@
+"""The networks that judge. Each has one head for each reward stream."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sparring.networks.actions import action_input_size
+from sparring.networks.attention import PooledAttention, embedding
+from sparring.networks.body import Body, ObservationEncoder
+from sparring.networks.layers import MLP, Memory, join, xavier_linear
+from sparring.settings.behavior import NetworkSettings
+from sparring_envs import BehaviorSpec
+
+
+class Heads(nn.ModuleDict):
+    def __init__(self, inputs: int, streams: Sequence[str], outputs: int = 1) -> None:
+        super().__init__({stream: xavier_linear(inputs, outputs) for stream in streams})
+
+    def forward(self, encoding: Tensor) -> Tensor:
+        """(rows, streams * outputs)"""
+        return join([head(encoding) for head in self.values()])
+
+
+class Critic(nn.Module):
+    """A value network, or with an `action` and several outputs, one of SAC's Q networks."""
+
+    def __init__(self, body: Body, streams: Sequence[str], outputs: int = 1) -> None:
+        super().__init__()
+        self.body, self.heads = body, Heads(body.size, streams, outputs)
+
+    def forward(
+        self,
+        obs: Sequence[Tensor],
+        memory: Tensor | None = None,
+        length: int = 1,
+        action: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor | None]:
+        encoding, memory = self.body(obs, memory, length, action)
+        return self.heads(encoding), memory
+
+
+class GroupCritic(nn.Module):
+    """POCA's critic. It attends over a group, and gives a value or a baseline according to its tokens."""
+
+    largest_group: Tensor
+
+    def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, streams: Sequence[str]) -> None:
+        super().__init__()
+        width, last = settings.widths[0], settings.widths[-1]
+        self.encoder = ObservationEncoder(spec, settings)
+        self.observing = embedding(self.encoder.size, width)
+        self.acting = embedding(self.encoder.size + action_input_size(spec.action_spec), width)
+        self.attention = PooledAttention(width)
+        self.hidden = MLP(width, settings.widths, settings.activation, gain=math.sqrt(0.125 / width))
+        self.memory = Memory(last, settings.memory.memory_size) if settings.memory else None
+        self.heads = Heads((self.memory.width if self.memory else last) + 1, streams)
+        self.register_buffer("largest_group", torch.tensor(1.0))
+
+    def tokens(self, obs: Sequence[Tensor], actions: Tensor, members: int) -> tuple[Tensor, Tensor]:
+        """The tokens of the value and of the baseline, each (rows, members, width).
+
+        The inputs have rows * members rows, the agent itself being the first member. Only the baseline sees
+        actions, and only the groupmates'.
+        """
+        encoded = self.encoder(obs)[0].unflatten(0, (-1, members))
+        observing = functional.silu(self.observing(encoded))
+        acting = functional.silu(
+            self.acting(torch.cat((encoded, actions.unflatten(0, (-1, members))), 2)[:, 1:])
+        )
+        return observing, torch.cat((observing[:, :1], acting), 1)
+
+    def forward(
+        self, tokens: Tensor, absent: Tensor, memory: Tensor | None, length: int
+    ) -> tuple[Tensor, Tensor | None]:
+        x = self.hidden(self.attention(tokens, absent))
+        if self.memory:
+            x, memory = self.memory(x, memory, length)
+        size = (1 - absent).sum(1, keepdim=True)
+        return self.heads(join([x, 2 * size / self.largest_group - 1])), memory

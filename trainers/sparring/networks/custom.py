@@ -1,0 +1,64 @@
+"""Users' own encoders, named in the YAML as `module:Class`."""
+
+import importlib
+import os
+import sys
+from collections.abc import Mapping
+
+import torch
+from torch import nn
+
+from sparring.errors import SparringError, did_you_mean
+from sparring_envs import BehaviorSpec
+
+
+def import_encoder(path: str) -> type[nn.Module]:
+    """Looks in the working folder too, which an installed command does not do by itself."""
+    module, _, name = path.partition(":")
+    sys.path.insert(0, os.getcwd())
+    try:
+        importlib.invalidate_caches()
+        found = getattr(importlib.import_module(module), name)
+    except Exception as error:
+        raise SparringError(
+            f"network_settings.encoders: cannot import {path!r}: {type(error).__name__}: {error}. Write it as "
+            f"module:Class, with {module}.py in the working folder or installed."
+        ) from error
+    finally:
+        sys.path.remove(os.getcwd())
+    if not (isinstance(found, type) and issubclass(found, nn.Module)):
+        raise SparringError(f"network_settings.encoders: {path!r} must be a subclass of torch.nn.Module.")
+    return found
+
+
+def encoders_by_index(spec: BehaviorSpec, encoders: Mapping[str, str]) -> dict[int, str]:
+    """A sensor is named by its name or its position. Old packages send no names."""
+    names = [sensor.name for sensor in spec.observation_specs]
+    found = {}
+    for key, path in encoders.items():
+        matches = [index for index, name in enumerate(names) if key in (name, str(index))]
+        if not matches:
+            raise SparringError(
+                f"network_settings.encoders names the sensor {key!r}, but the game has {dict(enumerate(names))}."
+                f"{did_you_mean(key, names)} Use a sensor's name or its number."
+            )
+        found |= dict.fromkeys(matches, path)
+    return found
+
+
+def custom_encoder(path: str, sensor: str, shape: tuple[int, ...], width: int) -> tuple[nn.Module, int]:
+    """Builds the encoder and tries it. Returns it with the width that it really gives."""
+    kind, start = import_encoder(path), f"The encoder {path!r} of {sensor}"
+    try:
+        encoder = kind(shape, width)
+        with torch.no_grad():
+            output = encoder.eval()(torch.zeros(2, *shape))
+    except Exception as error:
+        raise SparringError(
+            f"{start} failed: {type(error).__name__}: {error}. It is built as Class({shape}, {width}), and "
+            f"called with a tensor of shape (batch, {', '.join(map(str, shape))})."
+        ) from error
+    if not isinstance(output, torch.Tensor) or output.dim() != 2 or len(output) != 2:
+        found = tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__
+        raise SparringError(f"{start} gave {found} for a batch of 2. It must give (batch, features).")
+    return encoder.train(), output.shape[1]

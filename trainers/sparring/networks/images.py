@@ -1,0 +1,52 @@
+"""The encoders that `vis_encode_type` names."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sparring.networks.layers import kaiming_linear
+from sparring.settings.behavior import VisualEncoder
+
+SMALLEST_SIDE: dict[VisualEncoder, int] = {
+    "nature_cnn": 36,
+    "simple": 20,
+    "resnet": 15,
+    "match3": 5,
+    "fully_connected": 1,
+}
+
+# Channels, kernel and stride.
+_CONVOLUTIONS = {
+    "simple": [(16, 8, 4), (32, 4, 2)],
+    "nature_cnn": [(32, 8, 4), (64, 4, 2), (64, 3, 1)],
+    "match3": [(35, 3, 1), (144, 3, 1)],
+    "fully_connected": [],
+}
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(functional.silu(self.first(functional.silu(x))))
+
+
+def image_encoder(kind: VisualEncoder, shape: tuple[int, ...], width: int) -> nn.Module:
+    """(rows, channels, height, width) to (rows, `width`)."""
+    layers, channels = nn.Sequential(), shape[0]
+    if kind == "resnet":
+        for after in (16, 32, 32):
+            layers.extend([nn.Conv2d(channels, after, 3, padding=1), nn.MaxPool2d(3, 2)])
+            layers.extend([ResidualBlock(after), ResidualBlock(after)])
+            channels = after
+        layers.append(nn.SiLU())
+    else:
+        for after, kernel, stride in _CONVOLUTIONS[kind]:
+            layers.extend([nn.Conv2d(channels, after, kernel, stride), nn.LeakyReLU()])
+            channels = after
+    with torch.no_grad():
+        flat = layers(torch.zeros(1, *shape)).numel()
+    last = nn.ReLU() if kind == "resnet" else nn.LeakyReLU()
+    return layers.extend([nn.Flatten(), kaiming_linear(flat, width, 1.41), last])

@@ -1,0 +1,104 @@
+"""The building blocks. Their first weights are drawn as in ML-Agents, because tuned rates rely on that."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sparring.settings.behavior import Activation
+
+ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+    "swish": functional.silu,
+    "relu": functional.relu,
+    "leaky_relu": functional.leaky_relu,
+    "elu": functional.elu,
+    "tanh": torch.tanh,
+    # The exact form needs Erf, which not every Unity engine has.
+    "gelu": partial(functional.gelu, approximate="tanh"),
+}
+
+
+def normal_linear(inputs: int, outputs: int, std: float) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.normal_(layer.weight, std=std)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def kaiming_linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
+    return normal_linear(inputs, outputs, gain / math.sqrt(inputs))
+
+
+def xavier_linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.xavier_uniform_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def join(parts: Sequence[Tensor], dim: int = 1) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim)
+
+
+def layer_norm(x: Tensor) -> Tensor:
+    return functional.layer_norm(x, x.shape[-1:])
+
+
+class MLP(nn.Module):
+    def __init__(
+        self, inputs: int, widths: Sequence[int], activation: Activation = "swish", gain: float = 1
+    ) -> None:
+        super().__init__()
+        sizes = zip((inputs, *widths), widths, strict=False)
+        self.layers = nn.ModuleList(kaiming_linear(before, after, gain) for before, after in sizes)
+        self.activation = ACTIVATIONS[activation]
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer in self.layers:
+            x = self.activation(layer(x))
+        return x
+
+
+class HyperLayer(nn.Module):
+    """A linear layer whose weights are computed from a goal."""
+
+    def __init__(self, inputs: int, outputs: int, goal_size: int) -> None:
+        super().__init__()
+        self.hidden = MLP(goal_size, (outputs, outputs))
+        self.weights = nn.Linear(outputs, inputs * outputs)
+        bound = 1 / math.sqrt(inputs * outputs)
+        nn.init.uniform_(self.weights.weight, -bound, bound)
+        nn.init.zeros_(self.weights.bias)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, x: Tensor, goal: Tensor) -> Tensor:
+        """(rows, inputs) and (rows, goal_size) to (rows, outputs)."""
+        inputs, outputs = x.shape[1], len(self.bias)
+        weights = self.weights(layer_norm(self.hidden(goal))).reshape(-1, inputs, outputs)
+        return (x.reshape(-1, 1, inputs) @ weights).reshape(-1, outputs) + self.bias
+
+
+class Memory(nn.Module):
+    """An LSTM whose hidden and cell state travel as the two halves of one vector."""
+
+    def __init__(self, inputs: int, memory_size: int) -> None:
+        super().__init__()
+        self.width = memory_size // 2
+        self.lstm = nn.LSTM(inputs, self.width)
+        for name, parameter in self.lstm.named_parameters():
+            for gate, block in enumerate(parameter.detach().chunk(4)):
+                if name.startswith("weight"):
+                    nn.init.xavier_uniform_(block)
+                else:
+                    block.fill_(gate == 1)  # The forget gate starts open.
+
+    def forward(self, x: Tensor, memory: Tensor, length: int) -> tuple[Tensor, Tensor]:
+        """(sequences * length, inputs) to (sequences * length, width), and the memory (sequences, 1, size)."""
+        steps = x.reshape(-1, length, x.shape[1]).transpose(0, 1)
+        memory = memory.reshape(-1, 1, 2 * self.width)
+        halves = memory[:, :, : self.width], memory[:, :, self.width :]
+        outputs, state = self.lstm(steps, tuple(half.transpose(0, 1).contiguous() for half in halves))
+        return outputs.transpose(0, 1).reshape(-1, self.width), torch.cat(state, 2).transpose(0, 1)

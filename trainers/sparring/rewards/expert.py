@@ -1,0 +1,67 @@
+"""Demonstration files as a table of experience."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from sparring.errors import SparringError
+from sparring.experience import Table, join_tables
+from sparring_envs import BehaviorSpec, Demo, read_demo
+from sparring_envs.demos import demo_files
+from sparring_envs.specs import describe_spec
+from sparring_envs.wire.package import ImageOrder
+
+logger = logging.getLogger(__name__)
+
+
+def load_expert(path: str, spec: BehaviorSpec, image_order: ImageOrder) -> Table:
+    """Has the columns of observations and actions, `done`, `position` and `remaining`."""
+    return join_tables([_as_table(file, read_demo(file, image_order), spec) for file in demo_files(path)])
+
+
+def _as_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:
+    _require_fit(file, demo, spec)
+    rows, is_step = np.arange(len(demo.done)), demo.is_step
+    if demo.cut_short:
+        logger.warning("The recording %s was cut short. Its %d whole steps are used.", file, is_step.sum())
+    # Old recordings have sensors of size 0 that today's games lack, and the other way round.
+    sensors = (obs for obs in demo.obs if obs.size)
+    table = {
+        f"obs_{index}": next(sensors)
+        if all(sensor.shape)
+        else np.zeros((len(rows), *sensor.shape), np.float32)
+        for index, sensor in enumerate(spec.observation_specs)
+    }
+    if spec.action_spec.continuous_size:
+        table["continuous_action"] = demo.actions.continuous
+    if branches := spec.action_spec.discrete_branches:
+        choices = demo.actions.discrete * is_step[:, None]
+        if (outside := (choices < 0) | (choices >= branches)).any():
+            raise SparringError(
+                f"The demo {file} has the discrete action {choices[outside][0]}, outside the branches "
+                f"{list(branches)}. Record it again with a Heuristic that stays inside them."
+            )
+        table["discrete_action"] = choices.astype(np.int64)
+    if not all(np.isfinite(column).all() for column in table.values()):
+        raise SparringError(f"The demo {file} holds NaN or infinity. Fix the game, and record it again.")
+    ends = np.flatnonzero(~is_step)
+    episode = ends.searchsorted(rows)
+    table["position"], table["remaining"] = rows - np.append(0, ends + 1)[episode], ends[episode] - rows
+    table["done"] = np.append((demo.done & ~demo.interrupted)[1:], False)
+    return table
+
+
+def _require_fit(file: Path, demo: Demo, spec: BehaviorSpec) -> None:
+    recorded, wanted = (
+        [each.shape for each in one.observation_specs if all(each.shape)] for one in (demo.spec, spec)
+    )
+    widths = demo.actions.continuous.shape[1], demo.actions.discrete.shape[1]
+    # A demo declares only the agent's own branches, which come before those of its actuator components.
+    declared, (size, branches) = demo.spec.action_spec.discrete_branches, spec.action_spec
+    same_branches = declared == branches or len(declared) < len(branches)
+    if recorded != wanted or widths != (size, len(branches)) or not same_branches:
+        raise SparringError(
+            f"The demo {file} has {describe_spec(demo.spec)}, but the game has {describe_spec(spec)}. "
+            "Record it again with the agent as it is now."
+        )

@@ -1,0 +1,120 @@
+"""A behavior's reward signals, side by side. Each is a stream with its own discount and value head."""
+
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sparring.experience import Rows, Table, step_rows
+from sparring.networks.adam import Adam
+from sparring.rewards.curiosity import Curiosity
+from sparring.rewards.gail import GAIL
+from sparring.rewards.rnd import RND
+from sparring.rewards.signal import LearnedReward
+from sparring.settings.behavior import BehaviorSettings, GAILSettings, LearnedRewardSettings
+from sparring.state import Random, Stateful
+from sparring.stats.window import Stats
+from sparring_envs import BehaviorSpec
+
+_NEVER_END = ("curiosity", "rnd")
+"""If these stopped at an episode's end, an agent would avoid finishing, so as to stay curious."""
+
+
+class RewardStreams(Stateful):
+    saved = ("_episode_totals",)
+
+    def __init__(
+        self,
+        spec: BehaviorSpec,
+        settings: BehaviorSettings,
+        load_expert: Callable[[str], Table],
+        stats: Stats,
+        random: Random,
+        device: torch.device,
+    ) -> None:
+        # Sorted, so that the order in the YAML does not matter to a checkpoint.
+        self.names = sorted(settings.reward_signals)
+        signals = [settings.reward_signals[name] for name in self.names]
+        self._gammas = np.array([signal.gamma for signal in signals], np.float32)
+        self._ends = np.array([name not in _NEVER_END for name in self.names])
+        self._strengths = torch.tensor([signal.strength for signal in signals], device=device)
+        self._stats, self._device = stats, device
+        self._episode_totals = np.zeros((0, len(signals)))
+        self.learned = nn.ModuleDict()
+        self._networks: dict[str, LearnedReward] = {}
+        self._optimizers: dict[str, tuple[Adam, float]] = {}
+        for name, signal in zip(self.names, signals, strict=True):
+            if isinstance(signal, GAILSettings):
+                network: nn.Module = GAIL(spec, signal, load_expert(signal.demo_path), random)
+            elif isinstance(signal, LearnedRewardSettings):
+                network = (RND if name == "rnd" else Curiosity)(spec, signal)
+            else:
+                continue
+            self._networks[name] = cast(LearnedReward, network.to(device))
+            self._optimizers[name] = Adam({name: network}), signal.learning_rate
+            self.learned.update({name: network, f"{name}_optimizer": self._optimizers[name][0]})
+
+    @torch.no_grad()
+    def __call__(self, rows: Rows) -> Tensor:
+        """(rows, streams), with each signal's strength."""
+        streams = [
+            self._networks[name](rows) if name in self._networks else _extrinsic(rows) for name in self.names
+        ]
+        return torch.stack(streams, 1) * self._strengths
+
+    def discounts(self, done: np.ndarray) -> np.ndarray:
+        """(rows,) to (rows, streams): what the value of the next row is worth."""
+        return self._gammas * ~(done[:, None] & self._ends)
+
+    def score(self, table: Table) -> np.ndarray:
+        """The rewards (rows, streams) of new trajectories. Each must be scored exactly once."""
+        for network in self._networks.values():
+            network.observe(table)
+        rewards = np.zeros((len(table["done"]), len(self.names)), np.float32)
+        for rows in Rows.chunks(table, step_rows(table), self._device):
+            rewards[rows.index] = self(rows).cpu().numpy()
+        self.report("Policy/{} Reward", self._finished_episodes(table, rewards))
+        return rewards
+
+    def learn(self, rows: Rows) -> dict[str, Tensor]:
+        """One gradient step for each learned signal. Returns their statistics."""
+        shown: dict[str, Tensor] = {}
+        for name, (optimizer, rate) in self._optimizers.items():
+            loss, more = self._networks[name].loss(rows.unpadded)
+            optimizer.step(loss, rate)
+            shown |= more
+        return shown
+
+    def report(self, tag: str, values: np.ndarray) -> None:
+        """`values` are (n, streams), and `tag` has a place for the stream's name."""
+        for name, column in zip(self.names, values.T, strict=True):
+            self._stats.add(tag.format(name.capitalize()), column)
+
+    def _finished_episodes(self, table: Table, rewards: np.ndarray) -> np.ndarray:
+        """Adds each trajectory to its agent's episode, and returns the totals of those that ended."""
+        starts = np.flatnonzero(table["position"] == 0)
+        starts, sums = _by_slot(
+            table["slot"][starts], starts, np.add.reduceat(rewards, starts, dtype=np.float64)
+        )
+        slots, first = table["slot"][starts], table["first"][starts]
+        missing = max(slots.max() + 1 - len(self._episode_totals), 0)
+        carried = np.pad(self._episode_totals, ((0, missing), (0, 0))) if missing else self._episode_totals
+        # A run of trajectories is one agent's, in one episode.
+        runs = np.flatnonzero(first | (np.diff(slots, prepend=-1) != 0))
+        totals = np.add.reduceat(sums, runs) + carried[slots[runs]] * ~first[runs, None]
+        carried[slots[runs]] = totals
+        self._episode_totals = carried
+        final = starts[np.append(runs[1:], len(starts)) - 1]
+        return totals[table["last"][final + table["remaining"][final]]]
+
+
+def _by_slot(slots: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
+    order = slots.argsort(kind="stable")
+    return [column[order] for column in columns]
+
+
+def _extrinsic(rows: Rows) -> Tensor:
+    reward = rows["reward"] + rows["group_reward"]
+    return reward + rows["mates_reward"] if "mates_reward" in rows.table else reward

@@ -1,0 +1,65 @@
+"""One behavior's files in a run's folder."""
+
+import logging
+import re
+from pathlib import Path
+
+from sparring.errors import SparringError
+from sparring.runs.checkpoint import Checkpoint, DamagedCheckpoint, read_checkpoint
+from sparring.runs.files import rename, unused_name, write_atomically
+
+logger = logging.getLogger(__name__)
+
+
+class BehaviorFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.newest, self._previous = path / "checkpoint.pt", path / "checkpoint-previous.pt"
+        self.model = path.with_name(f"{path.name}.onnx")
+        self.replay = path / "replay.npz"
+        self._damaged: list[Path] = []
+
+    def numbered(self, step: int, suffix: str) -> Path:
+        return self.path / f"{self.path.name}-{step}{suffix}"
+
+    def steps(self) -> list[int]:
+        """Of the numbered checkpoints, lowest first."""
+        pattern = re.compile(rf"{re.escape(self.path.name)}-(0|[1-9]\d*)\.pt")
+        return sorted(
+            int(match[1]) for file in self.path.glob("*.pt") if (match := pattern.fullmatch(file.name))
+        )
+
+    def checkpoints(self) -> list[Path]:
+        """In the order in which a resume tries them."""
+        numbered = [self.numbered(step, ".pt") for step in reversed(self.steps())]
+        return [path for path in (self.newest, self._previous, *numbered) if path.exists()]
+
+    def load(self) -> Checkpoint:
+        """The newest checkpoint that is whole."""
+        for path in self.checkpoints():
+            try:
+                checkpoint = read_checkpoint(path)
+            except DamagedCheckpoint:
+                self._damaged.append(path)
+                continue
+            if self._damaged:
+                message = "%s is damaged, so the one before it is used: %s, at step %d."
+                logger.warning(message, self._damaged[0], path.name, checkpoint.step)
+            return checkpoint
+        raise SparringError(
+            f"Every checkpoint in {self.path} is damaged. Restore a backup, or start again with --force."
+        )
+
+    def write_newest(self, data: bytes) -> None:
+        # A damaged one must not take the place of the good one before it.
+        while self._damaged:
+            if self._damaged[-1].exists():
+                rename(self._damaged[-1], unused_name(self._damaged[-1], "damaged"))
+            self._damaged.pop()
+        write_atomically(self.newest, data, keep_old_as=self._previous)
+
+    def prune(self, keep: int, step: int) -> None:
+        """Checkpoints from beyond `step` are left alone: the user has gone back to an earlier one."""
+        for old in [each for each in self.steps() if each <= step][:-keep] if keep > 0 else []:
+            for suffix in (".onnx", ".pt"):
+                self.numbered(old, suffix).unlink(missing_ok=True)

@@ -1,0 +1,111 @@
+"""The checkpoint format: a `torch.save` of tensors and plain data, which loads without running any code.
+
+docs/results.md describes it. A change of layout needs a new `FORMAT_VERSION`, a migration here, and a fixture.
+"""
+
+import io
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import torch
+
+from sparring.errors import SparringError
+from sparring.state import Weights
+from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
+
+FORMAT_VERSION = 1
+_ARRAY = "__array__"
+
+
+class DamagedCheckpoint(SparringError):
+    pass
+
+
+@attrs.frozen(kw_only=True)
+class Checkpoint:
+    behavior: str
+    spec: BehaviorSpec
+    settings: dict[str, Any]
+    """The behavior's block, with every key."""
+    package_version: str
+    step: int
+    learned: Weights
+    """Every network and optimizer. The first word of a key names its part, such as `actor`."""
+    progress: dict[str, Any]
+    """The rest of the behavior's state."""
+    shared: dict[str, Any]
+    """What the run's behaviors share: lessons and opponents. The highest `serial` is the newest."""
+
+    def to_bytes(self) -> bytes:
+        fields = attrs.asdict(self, recurse=False) | {"spec": _plain_spec(self.spec)}
+        file = io.BytesIO()
+        torch.save(_pack({"format_version": FORMAT_VERSION, **fields}), file)
+        return file.getvalue()
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    try:
+        # torch does not look at its own checksums.
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():
+                raise ValueError
+        fields = dict(torch.load(path, map_location="cpu", weights_only=True))
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise SparringError(f"Cannot read the checkpoint {path}: {error.strerror}.") from None
+    except Exception:
+        raise DamagedCheckpoint(f"{path} is damaged, or is no checkpoint.") from None
+    version = fields.pop("format_version", None)
+    if version is None and "Policy" in fields:
+        raise SparringError(
+            f"{path} was written by ML-Agents, whose runs Sparring cannot load. Start a new run."
+        )
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise SparringError(
+            f"{path} has format {version}, but this Sparring reads up to {FORMAT_VERSION}. Update it."
+        )
+    try:
+        return Checkpoint(**_unpack(fields) | {"spec": _read_spec(fields["spec"])})
+    except (KeyError, TypeError, ValueError):
+        raise DamagedCheckpoint(f"{path} is not a checkpoint of Sparring's.") from None
+
+
+def _pack(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return {_ARRAY: torch.from_numpy(np.ascontiguousarray(value))}
+    if isinstance(value, dict):
+        return {key: _pack(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_pack(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _unpack(value: Any) -> Any:
+    if isinstance(value, dict):
+        if isinstance(value.get(_ARRAY), torch.Tensor):
+            return value[_ARRAY].numpy()
+        return {key: _unpack(item) for key, item in value.items()}
+    return [_unpack(item) for item in value] if isinstance(value, list) else value
+
+
+def _plain_spec(spec: BehaviorSpec) -> dict[str, Any]:
+    sensors = [
+        {"shape": shape, "axes": [int(each) for each in axes], "type": kind.value, "name": name}
+        for shape, axes, kind, name in spec.observation_specs
+    ]
+    return {"sensors": sensors, **spec.action_spec._asdict()}
+
+
+def _read_spec(plain: dict[str, Any]) -> BehaviorSpec:
+    sensors = [
+        ObservationSpec(
+            tuple(each["shape"]),
+            tuple(map(DimensionProperty, each["axes"])),
+            ObservationType(each["type"]),
+            each["name"],
+        )
+        for each in plain["sensors"]
+    ]
+    return BehaviorSpec(sensors, ActionSpec(plain["continuous_size"], tuple(plain["discrete_branches"])))

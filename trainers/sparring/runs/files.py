@@ -1,0 +1,65 @@
+"""Writing files so that a kill or a full disk never leaves half of one, and naming them safely."""
+
+import contextlib
+import hashlib
+import os
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+PARTIAL = ".partial"
+_RENAME_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*%]|^[. ]|[. ]$')
+_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d|run_logs|configuration)(\..*)?", re.IGNORECASE)
+
+
+def write_atomically(
+    path: Path, content: bytes | Callable[[BinaryIO], None], keep_old_as: Path | None = None
+) -> None:
+    partial = path.with_name(path.name + PARTIAL)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            if isinstance(content, bytes):
+                file.write(content)
+            else:
+                content(file)
+            file.flush()
+            os.fsync(file.fileno())
+        if keep_old_as and path.exists():
+            rename(path, keep_old_as)
+        rename(partial, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise
+
+
+def rename(source: Path, target: Path) -> None:
+    """On Windows it fails while Unity, a virus scanner or a sync client holds either file, so it is retried."""
+    for delay in _RENAME_DELAYS:
+        try:
+            return os.replace(source, target)
+        except PermissionError:
+            time.sleep(delay)
+    os.replace(source, target)
+
+
+def unused_name(path: Path, suffix: str) -> Path:
+    """`path` with `.suffix-1`, or the first higher number that is free."""
+    number = 1
+    while (found := path.with_name(f"{path.name}.{suffix}-{number}")).exists():
+        number += 1
+    return found
+
+
+def safe_name(behavior: str) -> str:
+    """A file name for any system. Ordinary names stay as they are, and no two names give the same one."""
+    name = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", behavior) or "%"
+    if _RESERVED.fullmatch(name):
+        name = f"%{ord(name[0]):02X}{name[1:]}"
+    if len(name.encode()) > 150:
+        name = f"{name[:30]}%{hashlib.sha256(behavior.encode()).hexdigest()[:16]}"
+    return name

@@ -1,0 +1,90 @@
+"""Puts a checkpoint's networks into a learner, or says what does not fit."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from torch import nn
+
+from sparring.errors import SparringError
+from sparring.runs.checkpoint import Checkpoint
+from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.structure import to_plain
+from sparring.state import Weights
+from sparring_envs import BehaviorSpec
+from sparring_envs.specs import describe_spec, same_shapes
+
+
+def restore_everything(
+    checkpoint: Checkpoint, learned: nn.Module, spec: BehaviorSpec, settings: BehaviorSettings
+) -> None:
+    """For a resume. A part that the settings have gained or lost is a misfit too."""
+    _require_actor_fits(checkpoint, learned, spec, settings)
+    if misfits := _misfits(checkpoint.learned, learned.state_dict()):
+        raise SparringError(
+            f"Behavior {checkpoint.behavior!r} cannot resume, because its {', '.join(_parts(misfits))} would not fit"
+            f"{_changes(checkpoint, settings)}. Put the settings back, or keep what fits in a new run: give another "
+            "--run-id, and this run's as --initialize-from."
+        )
+    learned.load_state_dict(checkpoint.learned)
+
+
+def restore_what_fits(
+    checkpoint: Checkpoint, learned: nn.ModuleDict, spec: BehaviorSpec, settings: BehaviorSettings
+) -> list[str]:
+    """The actor must fit. Returns the parts that start fresh, wholly or in part."""
+    _require_actor_fits(checkpoint, learned, spec, settings)
+    current = learned.state_dict()
+    misfits = _misfits(checkpoint.learned, current) & set(current)
+    # The actor goes last, since a shared critic's weights are the actor's too.
+    for key in sorted(set(current) - misfits, key=lambda key: key.startswith("actor.")):
+        current[key].copy_(checkpoint.learned[key])
+    return _parts(misfits)
+
+
+def _require_actor_fits(
+    checkpoint: Checkpoint, learned: nn.Module, spec: BehaviorSpec, settings: BehaviorSettings
+) -> None:
+    start = f"The checkpoint of behavior {checkpoint.behavior!r}"
+    if not same_shapes(checkpoint.spec, spec):
+        raise SparringError(
+            f"{start} has {describe_spec(checkpoint.spec)}, but the game has {describe_spec(spec)}. Put the agent "
+            "back as it was, or start a new run."
+        )
+    network = settings.network_settings
+    same_activation = checkpoint.settings["network_settings"]["activation"] == network.activation
+    if not same_activation or "actor" in _parts(_misfits(checkpoint.learned, learned.state_dict())):
+        raise SparringError(
+            f"{start} has another network{_changes(checkpoint, settings)}. Put the settings back, or start a new run."
+        )
+
+
+def _misfits(saved: Weights, current: Weights) -> set[str]:
+    return set(saved) ^ set(current) | {
+        key for key in saved if key in current and saved[key].shape != current[key].shape
+    }
+
+
+def _parts(keys: Iterable[str]) -> list[str]:
+    return sorted({key.partition(".")[0] for key in keys})
+
+
+def _changes(checkpoint: Checkpoint, settings: BehaviorSettings) -> str:
+    """The settings that shape networks and have changed, for a message."""
+    before, after = _shaping(checkpoint.settings), _shaping(to_plain(settings))
+    changes = [
+        f"{key} was {before[key]} and is now {after[key]}"
+        for key in before
+        if after.get(key, before[key]) != before[key]
+    ]
+    return f": {'; '.join(changes)}" if changes else ""
+
+
+def _shaping(block: dict[str, Any]) -> dict[str, Any]:
+    found = {"trainer_type": block["trainer_type"], "reward_signals": sorted(block["reward_signals"])}
+    found["shared_critic"] = block["hyperparameters"].get("shared_critic", False)
+    found["behavioral_cloning"] = "on" if block["behavioral_cloning"] else "off"
+    found |= {key: value for key, value in block["network_settings"].items() if key != "deterministic"}
+    for name, signal in block["reward_signals"].items():
+        shaping = signal["network_settings"] | {key: signal.get(key) for key in ("use_actions", "use_vail")}
+        found |= {f"{name}'s {key}": value for key, value in shaping.items()}
+    return found

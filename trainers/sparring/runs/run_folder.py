@@ -1,0 +1,144 @@
+"""A run's folder: who may write it, and which checkpoints the run starts from."""
+
+import contextlib
+import logging
+from pathlib import Path
+from typing import BinaryIO
+
+from sparring.errors import SparringError, did_you_mean
+from sparring.runs.behavior_folder import BehaviorFolder
+from sparring.runs.checkpoint import Checkpoint, read_checkpoint
+from sparring.runs.files import PARTIAL, rename, safe_name, unused_name
+from sparring.settings.run import RunSettings
+from sparring_envs.system import try_lock
+
+logger = logging.getLogger(__name__)
+
+
+class RunFolder:
+    """A context manager. Under `--inference` it neither locks nor changes anything."""
+
+    def __init__(self, settings: RunSettings) -> None:
+        self._start = start = settings.checkpoint_settings
+        self._results = Path(start.results_dir).expanduser()
+        self.path = self._results / start.run_id
+        self.logs = self.path / "run_logs"
+        self._behaviors: dict[str, BehaviorFolder] = {}
+        self._lock: BinaryIO | None = None
+        self.resumed: dict[str, Checkpoint] = {}
+        """By behavior, until it takes its own."""
+        self._initial: dict[str, Checkpoint] = {}
+        try:
+            self._open(settings)
+        except OSError as error:
+            self.close()
+            raise SparringError(
+                f"Cannot use {error.filename or self.path} for the results: {error.strerror}. Close what has it open, "
+                "or choose another --results-dir or --run-id."
+            ) from None
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "RunFolder":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._lock:
+            self._lock.close()
+
+    def behavior(self, name: str) -> BehaviorFolder:
+        return self._behaviors.setdefault(safe_name(name), BehaviorFolder(self.path / safe_name(name)))
+
+    def initial_checkpoint(self, behavior: str, init_path: str | None) -> Checkpoint | None:
+        """What a behavior that is not resumed starts from."""
+        if init_path:
+            return self._initial.get(behavior) or read_checkpoint(self._find_init_path(behavior, init_path))
+        if self._start.initialize_from and behavior not in self._initial:
+            message = "The run %r has no behavior %r, which starts fresh.%s"
+            logger.warning(
+                message, self._start.initialize_from, behavior, did_you_mean(behavior, self._initial)
+            )
+        return self._initial.get(behavior)
+
+    def _open(self, settings: RunSettings) -> None:
+        start = self._start
+        init_paths = {name: each.init_path for name, each in settings.behaviors.items() if each.init_path}
+        given_weights = (
+            start.initialize_from or init_paths or getattr(settings.default_settings, "init_path", None)
+        )
+        resume = start.resume or (start.inference and not given_weights)
+        if resume:
+            self._require_run(start.run_id, "--resume" if start.resume else "--inference")
+        else:
+            # Read first, since --force may be about to move them.
+            if start.initialize_from:
+                self._require_run(start.initialize_from, "--initialize-from")
+                source = self._results / start.initialize_from
+                self._initial = _load_all([BehaviorFolder(each) for each in sorted(source.iterdir())])
+                if not self._initial:
+                    raise SparringError(f"--initialize-from names {source}, which has no checkpoint.")
+            for name, path in init_paths.items():
+                self._initial[name] = read_checkpoint(self._find_init_path(name, path))
+        if not start.inference:
+            self._claim(resume)
+        if resume:
+            self._behaviors = {each.name: BehaviorFolder(each) for each in sorted(self.path.iterdir())}
+            self.resumed = _load_all(list(self._behaviors.values()))
+            if start.inference and not self.resumed:
+                raise SparringError(
+                    f"--inference needs weights, but {self.path} has no checkpoint. Train first."
+                )
+
+    def _claim(self, resume: bool) -> None:
+        self._take_lock()
+        # An attempt that never got as far as a summary or a checkpoint is not worth a flag.
+        used = any(
+            next(self.path.glob(pattern), None) for pattern in ("*/*.pt", "*/events.out.*", "*.onnx", "*.nn")
+        )
+        if used and not resume:
+            if not self._start.force:
+                raise SparringError(
+                    f"There is already a run at {self.path}. Continue it with --resume, start again with --force, or "
+                    "choose another --run-id."
+                )
+            aside = unused_name(self.path, "old")
+            self.close()  # Windows cannot move a folder with an open file.
+            rename(self.path, aside)
+            logger.info("The old run is now in %s.", aside)
+            self._take_lock()
+        for pattern in (f"*{PARTIAL}", f"*/*{PARTIAL}"):
+            for leftover in self.path.glob(pattern):
+                with contextlib.suppress(OSError):
+                    leftover.unlink()
+
+    def _take_lock(self) -> None:
+        self.logs.mkdir(parents=True, exist_ok=True)
+        self._lock = (self.logs / "lock").open("ab")
+        if not try_lock(self._lock):
+            raise SparringError(
+                f"Another trainer is writing {self.path}. Stop it, or choose another --run-id."
+            )
+
+    def _require_run(self, run_id: str, flag: str) -> None:
+        if not (self._results / run_id).is_dir():
+            runs = sorted(each.name for each in self._results.glob("*") if each.is_dir())
+            raise SparringError(
+                f"{flag} needs the run {run_id!r}, but {self._results} has {runs[:20] or 'no runs'}."
+                f"{did_you_mean(run_id, runs)} Check the run's name and --results-dir."
+            )
+
+    def _find_init_path(self, behavior: str, init_path: str) -> Path:
+        path = Path(init_path).expanduser()
+        path = path if path.exists() else Path(init_path.replace("\\", "/"))
+        if self._start.initialize_from and len(path.parts) == 1:
+            return self._results / self._start.initialize_from / safe_name(behavior) / path
+        return path
+
+
+def _load_all(folders: list[BehaviorFolder]) -> dict[str, Checkpoint]:
+    checkpoints = [folder.load() for folder in folders if folder.path.is_dir() and folder.checkpoints()]
+    return {checkpoint.behavior: checkpoint for checkpoint in checkpoints}

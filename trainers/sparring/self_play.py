@@ -1,0 +1,155 @@
+"""Self-play: one team learns, and the others are played by frozen snapshots. It wraps any trainer."""
+
+import logging
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from sparring.collect.collector import Collector
+from sparring.experience import Batch, Episodes
+from sparring.settings.behavior import SelfPlaySettings
+from sparring.state import Random, Stateful, Weights, copy_weights
+
+logger = logging.getLogger(__name__)
+
+_DRAWS_REMEMBERED = 1000
+
+
+def elo_change(rating: float, opponent: float, result: float) -> float:
+    """With K = 1, for each agent: ML-Agents' curves are drawn to that scale."""
+    return result - 1 / (1 + 10 ** min((opponent - rating) / 400, 300))
+
+
+@attrs.define
+class Rated:
+    rating: float
+    weights: Weights = attrs.Factory(dict)
+
+
+@attrs.define
+class Pool:
+    """One behavior's rating and past selves. The counters are steps since each thing last happened."""
+
+    latest: Rated
+    snapshots: list[Rated] = attrs.Factory(list)
+    since_snapshot: int = 0
+    since_team_change: int = 0
+    since_swap: int = 0
+
+
+class _Member(NamedTuple):
+    settings: SelfPlaySettings
+    collector: Collector
+    teams: list[int]
+
+
+class League(Stateful):
+    saved = ("teams", "_random")
+
+    def __init__(self, seed: int) -> None:
+        self.teams: list[int] = []
+        """A queue, with the team that learns at its head."""
+        self.pools: dict[str, Pool] = {}
+        self._random = Random(seed)
+        self._members: dict[str, _Member] = {}
+        self._draws: dict[int, Rated] = {}
+        self._opponent_of_team: dict[int, int] = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {
+            "pools": {name: attrs.asdict(pool) for name, pool in self.pools.items()}
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        for name, pool in state["pools"].items():
+            rated = {
+                "latest": Rated(**pool["latest"]),
+                "snapshots": [Rated(**each) for each in pool["snapshots"]],
+            }
+            self.pools[name] = Pool(**pool | rated)
+
+    def rating(self, behavior: str) -> float | None:
+        return self.pools[behavior].latest.rating if behavior in self._members else None
+
+    def welcome(self, behavior: str, team: int, settings: SelfPlaySettings, collector: Collector) -> None:
+        member = self._members.setdefault(behavior, _Member(settings, collector, []))
+        if behavior not in self.pools:
+            self.pools[behavior] = Pool(Rated(settings.initial_elo))
+            self._snapshot(behavior)
+        if team not in self.teams:
+            self.teams.append(team)
+        if team not in member.teams:
+            member.teams.append(team)
+            self._swap(behavior)
+
+    def observe(self, behavior: str, batch: Batch | None) -> list[float]:
+        """Counts a behavior's steps and rates its results. Returns its rating after each."""
+        if behavior not in self._members:
+            return []
+        (settings, collector, _), pool = self._members[behavior], self.pools[behavior]
+        ratings = self._rate(pool.latest, batch.episodes) if batch and batch.episodes else []
+        pool.since_snapshot += batch.steps if batch else 0
+        pool.since_team_change += batch.steps if batch else 0
+        pool.since_swap += collector.take_opponent_steps()
+        if pool.since_snapshot > settings.save_steps:
+            self._snapshot(behavior)
+        if pool.since_swap > settings.swap_steps:
+            self._swap(behavior)
+        return ratings
+
+    def change_teams(self) -> bool:
+        """Lets the next team learn if it is time. The games must then be reset."""
+        if len(self.teams) < 2 or not self._members:
+            return False
+        learning = [name for name, member in self._members.items() if self.teams[0] in member.teams]
+        due = any(
+            self.pools[name].since_team_change > self._members[name].settings.team_change for name in learning
+        )
+        # After a resume, the team that was learning may be gone from the game.
+        if not due and (learning or len(self._draws) < 3 * len(self.teams)):
+            return False
+        self.teams.append(self.teams.pop(0))
+        logger.info("Team %d learns now.", self.teams[0])
+        for name in self._members:
+            self.pools[name].since_team_change = 0
+            self._swap(name)
+        return True
+
+    def _rate(self, learner: Rated, episodes: Episodes) -> list[float]:
+        ratings, decided = [], ~np.isnan(episodes.result)
+        for result, rival in zip(
+            episodes.result[decided].tolist(), episodes.rival[decided].tolist(), strict=True
+        ):
+            if opponent := self._draws.get(rival):
+                change = elo_change(learner.rating, opponent.rating, result)
+                learner.rating += change
+                opponent.rating -= change
+                ratings.append(learner.rating)
+        return ratings
+
+    def _snapshot(self, behavior: str) -> None:
+        (settings, collector, _), pool = self._members[behavior], self.pools[behavior]
+        snapshot = Rated(pool.latest.rating, copy_weights(collector.policy.actor))
+        pool.snapshots.append(snapshot)
+        pool.since_snapshot = 0
+        while len(pool.snapshots) > settings.window:
+            pool.snapshots.pop(0).weights = {}  # Only its rating can still be needed.
+
+    def _swap(self, behavior: str) -> None:
+        """Draws an opponent for each of its teams that does not learn. Episodes under way keep theirs."""
+        (settings, collector, teams), pool = self._members[behavior], self.pools[behavior]
+        random, opponents, pool.since_swap = self._random.numpy, {}, 0
+        for team in teams:
+            if team == self.teams[0]:
+                continue
+            latest = random.random() < settings.play_against_latest_model_ratio
+            drawn = pool.latest if latest else pool.snapshots[random.integers(len(pool.snapshots))]
+            number = next(reversed(self._draws), 0) + 1
+            self._draws[number], self._opponent_of_team[team] = drawn, number
+            self._draws.pop(number - _DRAWS_REMEMBERED, None)
+            opponents[team] = number, copy_weights(collector.policy.actor) if latest else drawn.weights
+        collector.set_opponents(opponents)
+        for member in self._members.values():
+            member.collector.rival = self._opponent_of_team.get(self.teams[-1], 0)

@@ -1,0 +1,1 @@
+"""Flags and YAML, checked and turned into frozen classes. Nothing here imports torch."""

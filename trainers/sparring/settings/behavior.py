@@ -1,0 +1,210 @@
+"""The settings of one behavior."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import attrs
+from attrs import Factory
+
+from sparring.settings.fields import REQUIRED, Section, setting
+
+Schedule = Literal["linear", "constant"]
+Activation = Literal["swish", "relu", "leaky_relu", "elu", "tanh", "gelu"]
+VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
+
+
+@attrs.frozen(kw_only=True)
+class Hyperparameters(Section):
+    batch_size: int = setting(1024, "Steps in one gradient step.", least=1)
+    buffer_size: int = setting(10240, "Steps to gather before each update.", least=1)
+    learning_rate: float = setting(3e-4, "Adam's rate.", least=0)
+    learning_rate_schedule: Schedule = setting("linear", "`linear` falls to 1e-10 at `max_steps`.")
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        if self.buffer_size < self.batch_size:
+            problem = (
+                f"{self.buffer_size} is smaller than batch_size {self.batch_size}, so nothing is learned."
+            )
+            yield "buffer_size", f"{problem} Make it several times batch_size."
+
+
+_AS_LEARNING_RATE = Factory(lambda self: self.learning_rate_schedule, takes_self=True)
+
+
+@attrs.frozen(kw_only=True)
+class OnPolicySettings(Hyperparameters):
+    beta: float = setting(5e-3, "Weight of the bonus for acting randomly.", least=0)
+    epsilon: float = setting(0.2, "How far one update may change an action's probability.", least=0)
+    lambd: float = setting(0.95, "Trust in real rewards (1) against the value estimate (0).", least=0, most=1)
+    num_epoch: int = setting(3, "Passes over the buffer in one update.", least=1)
+    beta_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` ends at 1e-5. Default: as the rate's.")
+    epsilon_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` ends at 0.1. Default: as the rate's.")
+
+
+@attrs.frozen(kw_only=True)
+class PPOSettings(OnPolicySettings):
+    shared_critic: bool = setting(False, "Put the value heads on the actor's network.")
+
+
+@attrs.frozen(kw_only=True)
+class SACSettings(Hyperparameters):
+    batch_size: int = setting(128, "Steps in one gradient step.", least=1)
+    buffer_size: int = setting(50000, "Observations that the replay holds.", least=2)
+    learning_rate_schedule: Schedule = setting("constant", "`linear` falls to 1e-10 at `max_steps`.")
+    buffer_init_steps: int = setting(0, "Steps to gather before the first update.", least=0)
+    tau: float = setting(0.005, "How fast the target network follows the value network.", least=0, most=1)
+    steps_per_update: float = setting(1.0, "Agent steps for each gradient step.", above=0)
+    save_replay_buffer: bool = setting(False, "Save the replay with each checkpoint, for resuming.")
+    init_entcoef: float = setting(1.0, "The first weight of the bonus for acting randomly.", above=0)
+    reward_signal_steps_per_update: float = setting(
+        Factory(lambda self: self.steps_per_update, takes_self=True),
+        "Agent steps for each step of a learned reward. Default: `steps_per_update`.",
+        above=0,
+    )
+
+
+HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {
+    "ppo": PPOSettings,
+    "sac": SACSettings,
+    "poca": OnPolicySettings,
+}
+
+
+@attrs.frozen(kw_only=True)
+class MemorySettings(Section):
+    lenient = True
+
+    sequence_length: int = setting(64, "Steps in one training sequence.", least=1)
+    memory_size: int = setting(128, "The LSTM's hidden and cell state together.", least=2)
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        if self.memory_size % 2:
+            yield (
+                "memory_size",
+                f"{self.memory_size} is odd, but it has two halves. Use {self.memory_size + 1}.",
+            )
+
+
+@attrs.frozen(kw_only=True)
+class NetworkSettings(Section):
+    lenient = True
+
+    normalize: bool = setting(False, "Standardise vector observations by their running mean and deviation.")
+    hidden_units: int | tuple[int, ...] = setting(128, "The layers' width, or a list of widths.", least=1)
+    num_layers: int = setting(2, "Hidden layers. Unused when `hidden_units` is a list.", least=0, most=1000)
+    vis_encode_type: VisualEncoder = setting("simple", "The encoder of images.")
+    memory: MemorySettings | None = setting(None, "Adds an LSTM.")
+    goal_conditioning_type: Literal["hyper", "none"] = setting("hyper", "How goal signals steer the network.")
+    deterministic: bool = setting(False, "Always take the most likely action, in training too.")
+    activation: Activation = setting("swish", "The hidden layers' activation.")
+    encoders: dict[str, str] = setting(Factory(dict), "Your own encoders: a sensor to `module:Class`.")
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        if isinstance(self.hidden_units, tuple):
+            return self.hidden_units
+        return (self.hidden_units,) * max(self.num_layers, 1)
+
+    @property
+    def sequence_length(self) -> int:
+        return self.memory.sequence_length if self.memory else 1
+
+
+@attrs.frozen(kw_only=True)
+class RewardSettings(Section):
+    gamma: float = setting(0.99, "How much a reward one step later is worth.", least=0, most=1)
+    strength: float = setting(1.0, "Multiplies this reward.")
+    network_settings: NetworkSettings = setting(
+        Factory(NetworkSettings), "A learned reward's own network. It does not follow the behavior's."
+    )
+
+
+@attrs.frozen(kw_only=True)
+class LearnedRewardSettings(RewardSettings):
+    learning_rate: float = setting(3e-4, "Adam's constant rate.", least=0)
+    encoding_size: int | None = setting(None, "The old name of `network_settings.hidden_units`.", least=1)
+
+
+@attrs.frozen(kw_only=True)
+class RNDSettings(LearnedRewardSettings):
+    learning_rate: float = setting(1e-4, "Adam's constant rate.", least=0)
+
+
+@attrs.frozen(kw_only=True)
+class GAILSettings(LearnedRewardSettings):
+    use_actions: bool = setting(False, "Imitate the expert's actions, not only where it goes.")
+    use_vail: bool = setting(False, "Weaken the discriminator with a variational bottleneck.")
+    demo_path: str = setting(REQUIRED, "A `.demo` file, or a folder of them.")
+
+
+REWARD_SIGNALS: dict[str, type[RewardSettings]] = {
+    "extrinsic": RewardSettings,
+    "curiosity": LearnedRewardSettings,
+    "rnd": RNDSettings,
+    "gail": GAILSettings,
+}
+
+
+@attrs.frozen(kw_only=True)
+class CloningSettings(Section):
+    lenient = True
+
+    demo_path: str = setting(REQUIRED, "A `.demo` file, or a folder of them.")
+    steps: int = setting(0, "Steps over which cloning fades out. 0 keeps it on.", least=0)
+    strength: float = setting(1.0, "Cloning's rate as a share of `learning_rate`.", least=0)
+    samples_per_update: int = setting(0, "The most steps in one pass. 0 takes all.", least=0)
+    num_epoch: int | None = setting(None, "Passes after each update. Default: 3.", least=0)
+    batch_size: int | None = setting(None, "Steps in one gradient step. Default: the trainer's.", least=0)
+
+
+@attrs.frozen(kw_only=True)
+class SelfPlaySettings(Section):
+    lenient = True
+
+    save_steps: int = setting(20000, "The learner's steps between snapshots.", least=1)
+    team_change: int = setting(
+        Factory(lambda self: 5 * self.save_steps, takes_self=True),
+        "The learner's steps before the next team learns. Default: 5 times `save_steps`.",
+        least=1,
+    )
+    swap_steps: int = setting(2000, "The opponents' steps between changes of opponent.", least=1)
+    window: int = setting(10, "Snapshots to keep.", least=1)
+    play_against_latest_model_ratio: float = setting(0.5, "The chance of facing the newest policy.")
+    initial_elo: float = setting(1200.0, "The first rating.")
+
+
+@attrs.frozen(kw_only=True)
+class BehaviorSettings(Section):
+    trainer_type: Literal["ppo", "sac", "poca"] = setting("ppo", "The algorithm.")
+    hyperparameters: Hyperparameters = setting(
+        Factory(lambda self: HYPERPARAMETERS[self.trainer_type](), takes_self=True),
+        "The algorithm's numbers.",
+    )
+    checkpoint_interval: int = setting(500000, "Steps between checkpoints.", least=1)
+    network_settings: NetworkSettings = setting(Factory(NetworkSettings), "The actor's and critic's network.")
+    reward_signals: dict[str, RewardSettings] = setting(
+        Factory(lambda: {"extrinsic": RewardSettings()}), "Any of `extrinsic`, `curiosity`, `rnd` and `gail`."
+    )
+    init_path: str | None = setting(None, "A checkpoint to start from.")
+    keep_checkpoints: int = setting(5, "Numbered checkpoints to keep. 0 keeps all.")
+    even_checkpoints: bool = setting(False, "Spread the kept checkpoints evenly over `max_steps`.")
+    max_steps: int = setting(500000, "Agent steps to train for.", least=0)
+    time_horizon: int = setting(64, "An agent's steps before they are handed to the learner.", least=1)
+    summary_freq: int = setting(50000, "Steps between summaries.", least=1)
+    threaded: bool = setting(False, "Learn in the background while the games go on.")
+    self_play: SelfPlaySettings | None = setting(None, "Train against past versions of the policy.")
+    behavioral_cloning: CloningSettings | None = setting(None, "Copy the actions in recorded play.")
+
+    @property
+    def steps_between_checkpoints(self) -> int:
+        if self.even_checkpoints and self.keep_checkpoints > 0:
+            return max(self.max_steps // self.keep_checkpoints, 1)
+        return self.checkpoint_interval
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        length, batch = self.network_settings.sequence_length, self.hyperparameters.batch_size
+        if length > batch:
+            problem = f"sequence_length {length} is larger than batch_size {batch}."
+            yield "network_settings", f"{problem} Raise batch_size, or lower memory's sequence_length."
+        if not self.reward_signals:
+            yield "reward_signals", "there is no reward to learn from. Add `extrinsic: {}`."

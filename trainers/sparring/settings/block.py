@@ -1,0 +1,97 @@
+"""Settings as they were written: plain data that remembers where each key stands."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sparring.errors import SparringError
+
+logger = logging.getLogger(__name__)
+
+_MAX_SHOWN = 30
+
+
+class Place(NamedTuple):
+    source: str
+    line: int = 0
+    key: str = ""
+
+    def inside(self, key: str, line: int = 0) -> Place:
+        return Place(self.source, line or self.line, f"{self.key}.{key}" if self.key else key)
+
+    def __str__(self) -> str:
+        where = f"{self.source}, line {self.line}" if self.line else self.source
+        return f"{where}: {self.key}" if self.key else where
+
+
+class Block(dict[str, Any]):
+    """A YAML mapping."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self._places: dict[str, Place] = {}
+
+    def put(self, key: str, value: Any, place: Place | None = None) -> None:
+        self[key], self._places[key] = value, place or self.place.inside(key)
+
+    def place_of(self, key: str) -> Place:
+        return self._places.get(key) or self.place.inside(key)
+
+    def without(self, *keys: str) -> Block:
+        block = Block(self.place)
+        for key, value in self.items():
+            if key not in keys:
+                block.put(key, value, self.place_of(key))
+        return block
+
+    def laid_over(self, base: Block) -> Block:
+        """Mappings merge by key. Anything else, null included, replaces what was there."""
+        merged = base.without()
+        merged.place = self.place
+        for key, value in self.items():
+            if isinstance(value, Block) and isinstance(base.get(key), Block):
+                value = value.laid_over(base[key])
+            merged.put(key, value, self.place_of(key))
+        return merged
+
+
+def as_blocks(value: Any, place: Place) -> Any:
+    """Plain data, with each mapping made a block at `place`."""
+    if isinstance(value, Mapping) and not isinstance(value, Block):
+        block = Block(place)
+        for key, item in value.items():
+            block.put(str(key), as_blocks(item, place.inside(str(key))))
+        return block
+    return [as_blocks(item, place) for item in value] if isinstance(value, list | tuple) else value
+
+
+class Findings:
+    """Gathers what is wrong, so that one run shows all of it."""
+
+    def __init__(self) -> None:
+        self.errors: list[tuple[Place, str]] = []
+        self.warnings: list[tuple[Place, str]] = []
+
+    def error(self, place: Place, message: str) -> None:
+        self.errors.append((place, message))
+
+    def warn(self, place: Place, message: str) -> None:
+        self.warnings.append((place, message))
+
+    def report(self) -> None:
+        for line in _lines(self.warnings):
+            logger.warning("%s", line)
+        lines = _lines(self.errors)
+        if len(lines) > 1:
+            raise SparringError("\n  ".join(["The settings have several mistakes:", *lines]))
+        if lines:
+            raise SparringError(lines[0])
+
+
+def _lines(findings: list[tuple[Place, str]]) -> list[str]:
+    lines = [f"{place}: {message}"[:600] for place, message in sorted(set(findings))]
+    return (
+        lines if len(lines) <= _MAX_SHOWN else [*lines[:_MAX_SHOWN], f"and {len(lines) - _MAX_SHOWN} more."]
+    )

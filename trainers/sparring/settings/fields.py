@@ -1,0 +1,35 @@
+"""How a setting is declared: its default, its meaning and its range, in one place."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import attrs
+
+REQUIRED = attrs.NOTHING
+MAX_INT32 = 2**31 - 1
+MAX_FLOAT32 = 3e38
+
+
+def setting(
+    default: Any,
+    help: str,
+    *,
+    least: float | None = None,
+    above: float | None = None,
+    most: float | None = None,
+    flag: str | None = None,
+) -> Any:
+    """`flag` is needed only where the command-line flag is not the key with hyphens."""
+    metadata = {"help": help, "least": least, "above": above, "most": most, "flag": flag}
+    return attrs.field(default=default, metadata=metadata)
+
+
+class Section:
+    """A block of the YAML file."""
+
+    lenient: ClassVar[bool] = False
+    """ML-Agents ignores unknown keys in some blocks, and working files have them, so there they only warn."""
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        """Values that contradict each other, as (key, message)."""
+        return iter(())

@@ -1,0 +1,128 @@
+"""The settings of a whole run. Each key of its four sections is also a command-line flag."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PureWindowsPath
+from typing import Literal
+
+import attrs
+from attrs import Factory
+
+from sparring.errors import SparringError, did_you_mean
+from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.fields import MAX_INT32, Section, setting
+from sparring.settings.parameters import ParameterSettings
+from sparring_envs.wire.package import ImageOrder
+
+Engine = Literal["auto", "inference_engine", "sentis", "barracuda", "barracuda1"]
+
+
+@attrs.frozen(kw_only=True)
+class EnvSettings(Section):
+    env_path: str | None = setting(
+        None, "The build to launch, or `practice:NAME`. Default: the Editor.", flag="env"
+    )
+    env_args: tuple[str, ...] | None = setting(
+        None, "Arguments for the build. The flag takes all that follow."
+    )
+    base_port: int = setting(5005, "The first build's port. The next ones count up.", least=1, most=65535)
+    num_envs: int = setting(1, "Copies of the build to run.", least=1, most=10000)
+    num_areas: int = setting(1, "Areas for a Training Area Replicator to make.", least=1, most=MAX_INT32)
+    timeout_wait: int = setting(60, "Seconds that a game may take to connect, answer or quit.", least=1)
+    seed: int = setting(-1, "Seeds the trainer and the games. -1 draws one.", least=-1, most=MAX_INT32)
+    max_lifetime_restarts: int = setting(10, "Restarts of each game. -1 has no limit.", least=-1)
+    restarts_rate_limit_n: int = setting(1, "Restarts of each game in one period. -1 has no limit.", least=-1)
+    restarts_rate_limit_period_s: int = setting(60, "That period, in seconds.", least=0)
+    editor_port: int = setting(5004, "The port that the Editor dials.", least=1, most=65535)
+    bind_address: str = setting("localhost", "The address to listen on. Whoever reaches it can connect.")
+    raw_image_order: ImageOrder = setting(
+        "auto", "The order of uncompressed images, if a build misreports it."
+    )
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        if self.num_envs > 1 and self.env_path is None:
+            yield "num_envs", "the Editor is one game only. Name a build with --env, or use 1."
+
+
+@attrs.frozen(kw_only=True)
+class EngineSettings(Section):
+    width: int = setting(84, "The window's width. Cameras keep their own size.", least=0, most=MAX_INT32)
+    height: int = setting(84, "The window's height.", least=0, most=MAX_INT32)
+    quality_level: int = setting(5, "Unity's quality level.", least=0, most=MAX_INT32)
+    time_scale: float = setting(20.0, "How much faster than real time the game runs.", least=0)
+    target_frame_rate: int = setting(-1, "Unity's `Application.targetFrameRate`.", least=-1, most=MAX_INT32)
+    capture_frame_rate: int = setting(60, "Unity's `Time.captureFramerate`.", least=-1, most=MAX_INT32)
+    no_graphics: bool = setting(False, "Run builds without rendering. Cameras then see nothing.")
+    no_graphics_monitor: bool = setting(False, "The same, except for the first copy.")
+
+
+@attrs.frozen(kw_only=True)
+class CheckpointSettings(Section):
+    run_id: str = setting("ppo", "The name of this run's folder.")
+    initialize_from: str | None = setting(None, "Start from the networks of this run.")
+    load_model: bool = setting(False, "The old name of `resume`.", flag="load")
+    resume: bool = setting(False, "Continue this run.")
+    force: bool = setting(False, "Start afresh, and set an old run of this name aside.")
+    train_model: bool = setting(False, "No effect: training is the default.", flag="train")
+    inference: bool = setting(False, "Play without learning or saving.")
+    results_dir: str = setting("results", "The folder that holds the runs.")
+    checkpoint_minutes: float = setting(10.0, "Also save this often. 0 turns it off.", least=0)
+    export_engine: Engine = setting("auto", "The engine to export for. `auto` follows the game's package.")
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        for key, name in (("run_id", self.run_id), ("initialize_from", self.initialize_from)):
+            if name is None:
+                continue
+            path = PureWindowsPath(name)
+            if path.anchor or not path.parts or any(not part.strip(". ") for part in path.parts):
+                yield (
+                    key,
+                    f"{name!r} is not a folder inside the results. Use a plain name, and --results-dir.",
+                )
+            elif not name.isprintable() or any(len(part.encode()) > 200 for part in path.parts):
+                yield key, f"{name!r} cannot be a folder's name. Use a short, plain name."
+
+
+@attrs.frozen(kw_only=True)
+class TorchSettings(Section):
+    lenient = True
+
+    device: str | None = setting(
+        None, "cpu, cuda, cuda:N or mps. Default: cuda if usable.", flag="torch-device"
+    )
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        if self.device is not None and not re.fullmatch(r"cpu|mps|cuda(:\d{1,3})?", self.device.lower()):
+            yield "device", f"{self.device!r} is not a device. Use cpu, cuda, cuda:N or mps."
+
+
+@attrs.frozen(kw_only=True)
+class RunSettings(Section):
+    default_settings: BehaviorSettings | None = setting(None, "What all behaviors share, listed or not.")
+    behaviors: dict[str, BehaviorSettings] = setting(Factory(dict), "A block for each Behavior Name.")
+    env_settings: EnvSettings = setting(Factory(EnvSettings), "Which game to run, and how.")
+    engine_settings: EngineSettings = setting(Factory(EngineSettings), "Unity's window and speed.")
+    environment_parameters: dict[str, ParameterSettings] | None = setting(
+        None, "Numbers that the game reads."
+    )
+    checkpoint_settings: CheckpointSettings = setting(Factory(CheckpointSettings), "The run's folder.")
+    torch_settings: TorchSettings = setting(Factory(TorchSettings), "Where to compute.")
+    debug: bool = setting(False, "Show tracebacks, the resolved settings and the game's output.")
+
+    def for_behavior(self, name: str) -> BehaviorSettings:
+        settings = self.behaviors.get(name, self.default_settings)
+        if settings is None:
+            raise SparringError(
+                f"The game has the behavior {name!r}, but the configuration has only {list(self.behaviors)}."
+                f"{did_you_mean(name, self.behaviors)} Use the agent's Behavior Name under `behaviors`, or add "
+                "`default_settings`."
+            )
+        return settings
+
+
+FLAG_SECTIONS: dict[str, type[Section]] = {
+    "env_settings": EnvSettings,
+    "engine_settings": EngineSettings,
+    "checkpoint_settings": CheckpointSettings,
+    "torch_settings": TorchSettings,
+}

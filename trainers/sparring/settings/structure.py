@@ -1,0 +1,249 @@
+"""Blocks to settings classes and back, through cattrs. A mistake is noted, and reading goes on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import attrs
+import cattrs
+
+from sparring.errors import did_you_mean
+from sparring.settings import values
+from sparring.settings.behavior import (
+    HYPERPARAMETERS,
+    REWARD_SIGNALS,
+    BehaviorSettings,
+    RewardSettings,
+)
+from sparring.settings.block import Block, Findings, Place, as_blocks
+from sparring.settings.fields import Section
+from sparring.settings.parameters import SAMPLERS, Constant, Lesson, ParameterSettings, Sampler
+from sparring.settings.run import RunSettings
+from sparring.settings.values import BadValue
+
+S = TypeVar("S", bound=Section)
+
+_RENAMED = {
+    "trainer": "trainer_type",
+    "reward_signal_num_update": "reward_signal_steps_per_update",
+    "play_against_current_self_ratio": "play_against_latest_model_ratio",
+}
+
+
+class _AlreadyNoted(Exception):
+    """A block cannot be built, and the findings say why."""
+
+
+class Structurer:
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._converter = converter = cattrs.Converter(detailed_validation=False)
+        scalars: dict[Any, Callable[[Any], Any]] = {
+            int: values.to_int,
+            float: values.to_float,
+            bool: values.to_bool,
+            str: values.to_text,
+            int | tuple[int, ...]: values.to_widths,
+            tuple[str, ...]: values.to_arguments,
+        }
+        hooks: list[tuple[Callable[[Any], bool], Callable[[Any, Any], Any]]] = [  # Later ones win.
+            (attrs.has, self._section),
+            (lambda kind: get_origin(kind) is dict, self._named),
+            (lambda kind: get_origin(kind) is tuple, self._list),
+            (
+                lambda kind: get_origin(kind) is Literal,
+                lambda text, kind: values.to_choice(text, get_args(kind)),
+            ),
+            (lambda kind: kind is BehaviorSettings, self._behavior),
+            (lambda kind: kind == dict[str, RewardSettings], self._reward_signals),
+            (lambda kind: kind is ParameterSettings, self._parameter),
+            (lambda kind: kind is Sampler, self._sampler),
+        ]
+        for applies, hook in hooks:
+            converter.register_structure_hook_func(applies, hook)
+        for kind in scalars:
+            if isinstance(kind, type) or kind == int | tuple[int, ...]:
+                converter.register_structure_hook(kind, lambda value, kind: scalars[kind](value))
+        converter.register_structure_hook_func(
+            lambda kind: kind == tuple[str, ...], lambda value, kind: scalars[kind](value)
+        )
+
+    def structure(self, value: Any, kind: Any, place: Place, limits: Mapping[str, Any] | None = None) -> Any:
+        """Returns `attrs.NOTHING` if the value is of no use."""
+        if value is None and (attrs.has(kind) or get_origin(kind) is dict):
+            value = Block(place)
+        try:
+            result = self._converter.structure(value, kind)
+            if limits:
+                values.check_range(result, limits)
+            return result
+        except BadValue as error:
+            self._findings.error(place, str(error))
+        except _AlreadyNoted:
+            pass
+        return attrs.NOTHING
+
+    def _section(self, block: Any, cls: type[S], kinds: Mapping[str, Any] | None = None) -> S:
+        """`kinds` narrows the types of fields that depend on a neighbour."""
+        block, fields, errors = _require_block(block), _fields(cls), len(self._findings.errors)
+        given = {}
+        for key, value in block.items():
+            if key in fields:
+                kind = (kinds or {}).get(key, fields[key].type)
+                given[key] = self.structure(value, kind, block.place_of(key), fields[key].metadata)
+            else:
+                report = self._findings.warn if cls.lenient else self._findings.error
+                report(block.place_of(key), _explain_unknown(key, cls))
+        for key, field in fields.items():
+            if field.default is attrs.NOTHING and key not in block:
+                self._findings.error(block.place, f"`{key}` is missing. Add it: {field.metadata['help']}")
+                given[key] = attrs.NOTHING
+        if any(value is attrs.NOTHING for value in given.values()):
+            raise _AlreadyNoted
+        section = cls(**given)
+        # An unknown key may be a misspelling of one of those compared.
+        if len(self._findings.errors) == errors:
+            for key, message in section.mistakes():
+                self._findings.error(block.place_of(key), message)
+        return section
+
+    def _named(self, block: Any, kind: Any, kinds: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        block = _require_block(block)
+        found = {
+            name: self.structure(value, (kinds or {}).get(name, get_args(kind)[1]), block.place_of(name))
+            for name, value in block.items()
+        }
+        if any(value is attrs.NOTHING for value in found.values()):
+            raise _AlreadyNoted
+        return found
+
+    def _list(self, items: Any, kind: Any) -> tuple[Any, ...]:
+        if not isinstance(items, list):
+            raise BadValue(f"expected a list, but found {values.show(items)}.")
+        item_kind = get_args(kind)[0]
+        found = tuple(
+            self.structure(item, item_kind, item.place)
+            if isinstance(item, Block)
+            else self._converter.structure(item, item_kind)
+            for item in items
+        )
+        if any(item is attrs.NOTHING for item in found):
+            raise _AlreadyNoted
+        return found
+
+    def _behavior(self, block: Any, cls: type[BehaviorSettings]) -> BehaviorSettings:
+        if "framework" in _require_block(block):
+            self._findings.warn(block.place_of("framework"), "it is obsolete, and ignored.")
+        kind = HYPERPARAMETERS.get(trainer_type(block))
+        if kind is None:  # The unknown trainer is reported. Nothing can be said about its numbers.
+            return self._section(block.without("framework", "hyperparameters"), cls)
+        return self._section(block.without("framework"), cls, {"hyperparameters": kind})
+
+    def _reward_signals(self, block: Any, kind: Any) -> dict[str, Any]:
+        signals = Block(_require_block(block).place)
+        for name, signal in block.items():
+            if name.lower() not in REWARD_SIGNALS:
+                hint = (
+                    did_you_mean(name, REWARD_SIGNALS)
+                    or f" Indent it under one of {', '.join(REWARD_SIGNALS)}."
+                )
+                self._findings.error(block.place_of(name), f"it is not a reward signal.{hint}")
+                continue
+            if isinstance(signal, Block) and signal.get("encoding_size") and "network_settings" not in signal:
+                place = signal.place_of("encoding_size")
+                self._findings.warn(place, "it is obsolete. Write network_settings: {hidden_units: ...}.")
+                signal = signal.without()
+                signal.put("network_settings", as_blocks({"hidden_units": signal["encoding_size"]}, place))
+            signals.put(name.lower(), signal, block.place_of(name))
+        return self._named(signals, kind, REWARD_SIGNALS)
+
+    def _parameter(self, value: Any, cls: type[ParameterSettings]) -> ParameterSettings:
+        if isinstance(value, Block) and not {"sampler_type", "sampler_parameters"} & set(value):
+            return self._section(value, cls)
+        # Its one lesson is named after the parameter, once the name is known.
+        return cls(curriculum=(Lesson(name="", value=self._sampler(value, Sampler)),))
+
+    def _sampler(self, value: Any, cls: type[Sampler]) -> Sampler:
+        if not isinstance(value, Block):
+            return Constant(value=values.to_float(value))
+        if not {"sampler_type", "sampler_parameters"} <= set(value):
+            raise BadValue("expected a number, or both `sampler_type` and `sampler_parameters`.")
+        for key in value.without("sampler_type", "sampler_parameters"):
+            self._findings.warn(value.place_of(key), "it is ignored. Should it be under sampler_parameters?")
+        kind = SAMPLERS[values.to_choice(value["sampler_type"], tuple(SAMPLERS))]
+        return self._section(value["sampler_parameters"] or Block(value.place), kind)
+
+
+def trainer_type(block: Block, default: str = "ppo") -> str:
+    return str(block.get("trainer_type", default)).lower().strip()
+
+
+def _require_block(value: Any) -> Block:
+    if not isinstance(value, Block):
+        raise BadValue(f"expected indented `key: value` lines, but found {values.show(value)}.")
+    return value
+
+
+def _fields(cls: Any) -> dict[str, Any]:
+    return attrs.fields_dict(cls)
+
+
+def sections() -> Iterator[tuple[str, type[Section]]]:
+    """Every block of the file, with its path."""
+
+    def walk(path: str, cls: Any) -> Iterator[tuple[str, type[Section]]]:
+        yield path, cls
+        for key, field in _fields(cls).items():
+            inner = f"{path}.{key}".lstrip(".")
+            if key == "hyperparameters":
+                yield from ((f"{inner} ({name})", kind) for name, kind in HYPERPARAMETERS.items())
+            elif key == "reward_signals":
+                yield from ((f"{inner}.{name}", kind) for name, kind in REWARD_SIGNALS.items())
+            elif key == "value":
+                yield from ((f"{inner}.sampler_parameters ({name})", kind) for name, kind in SAMPLERS.items())
+            elif key != "default_settings":
+                kinds = [field.type]
+                for kind in kinds:
+                    inner += ".NAME" if get_origin(kind) is dict else ""
+                    kinds += get_args(kind)
+                    if isinstance(kind, type) and attrs.has(kind):
+                        yield from walk(inner, kind)
+
+    return walk("", RunSettings)
+
+
+@cache
+def _homes() -> dict[str, list[str]]:
+    homes: dict[str, list[str]] = {}
+    for path, cls in sections():
+        for key in _fields(cls):
+            homes.setdefault(key, []).append(path or "the top level")
+    return homes
+
+
+def _explain_unknown(key: str, cls: type[Section]) -> str:
+    start = "unknown key, which is ignored." if cls.lenient else "unknown key."
+    if _RENAMED.get(key) in _fields(cls):
+        return f"{start} It is now called {_RENAMED[key]!r}."
+    if key in _homes():
+        return f"{start} It belongs under {' or '.join(_homes()[key][:3])}. Move or remove it."
+    hint = did_you_mean(key, _fields(cls))
+    if not hint and cls is RunSettings:
+        return f"{start} If it is a behavior, indent it under `behaviors:`."
+    return start + (hint or f" The keys here are {', '.join(_fields(cls))}.")
+
+
+def to_plain(settings: Any) -> Any:
+    """Settings as dicts, lists and scalars that read back the same."""
+    converter = cattrs.Converter(unstruct_collection_overrides={tuple: list})
+
+    def section(value: Any) -> Any:
+        plain = {key: converter.unstructure(getattr(value, key)) for key in _fields(type(value))}
+        names = [name for name, kind in SAMPLERS.items() if kind is type(value)]
+        return {"sampler_type": names[0], "sampler_parameters": plain} if names else plain
+
+    converter.register_unstructure_hook_func(attrs.has, section)
+    converter.register_unstructure_hook(tuple, lambda items: [converter.unstructure(item) for item in items])
+    return converter.unstructure(settings)

@@ -1,0 +1,152 @@
+"""Reads a YAML file into blocks.
+
+Every value stays text until its setting's type is known. So `5e5` is a number where one is wanted, and
+a run named `007` or a behavior named `No` is not mangled. No tag is ever constructed, so none runs code.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sparring.errors import SparringError
+from sparring.settings.block import Block, Findings, Place
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 32
+MAX_VALUES = 100_000
+
+# Inside double quotes a backslash starts an escape, so "Demos\new.demo" would hold a line break.
+_QUOTED_PATH = re.compile(r'^([ -]*(?:demo_path|init_path|env_path|results_dir): +)"([^"\n]*)"', re.MULTILINE)
+_ESCAPE = re.compile(r"(?<=.)\\\\|\\x[0-9A-F]{2}|\\u[0-9A-F]{4}")
+
+
+def read_yaml(path: Path, findings: Findings) -> Block:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        twins = [
+            each for each in path.parent.glob("*") if each.stem in (path.name, path.stem) and each != path
+        ]
+        hint = f"Did you mean {twins[0]}?" if twins else "Give the path of a YAML file."
+        raise SparringError(f"Cannot read the configuration {path}: {error.strerror}. {hint}") from None
+    if len(data) > MAX_BYTES:
+        raise SparringError(
+            f"{path} is over {MAX_BYTES // 1024} KB. Is it really the trainer's configuration?"
+        )
+    return parse_yaml(data.decode(json.detect_encoding(data), errors="replace"), str(path), findings)
+
+
+def parse_yaml(text: str, source: str, findings: Findings) -> Block:
+    lines = _tidy_lines(text, source, findings)
+    text = _QUOTED_PATH.sub(_keep_backslashes, "\n".join(lines))
+    try:
+        root = yaml.compose(text, _ShallowLoader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        begun = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
+        fix = "Check the indentation, the quotes, and that a space follows each colon."
+        findings.error(
+            Place(source, mark.line + 1 if mark else 0), f"not YAML: {error.problem}{begun}. {fix}"
+        )
+        findings.report()
+    except (yaml.YAMLError, ValueError, OverflowError):
+        raise SparringError(f"{source} is not a text file. Save it as plain text, in UTF-8.") from None
+    data = _Builder(findings).build(root, Place(source), 0) if root else None
+    if data is not None and not isinstance(data, Block):
+        raise SparringError(f"{source} has no settings. It should begin with `behaviors:`.")
+    return data or Block(Place(source))
+
+
+def _tidy_lines(text: str, source: str, findings: Findings) -> list[str]:
+    """Tabs and pasted no-break spaces are spaces to a reader, but not to YAML."""
+    lines = []
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", text.replace("\xa0", " ")), start=1):
+        content = line.lstrip()
+        if content.startswith("#"):
+            line = ""
+        elif content and "\t" in line[: -len(content)]:
+            findings.error(Place(source, number), "it is indented with a tab. YAML needs spaces.")
+        lines.append(line.expandtabs(2).rstrip())
+    return lines
+
+
+def _keep_backslashes(match: re.Match[str]) -> str:
+    key, path = match.groups()
+    if "\\" not in _ESCAPE.sub("", path) or path.startswith("\\" * 4):
+        return match.group()
+    return key + json.dumps(path, ensure_ascii=False)
+
+
+class _ShallowLoader(yaml.SafeLoader):
+    depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise yaml.MarkedYAMLError(
+                problem=f"it nests over {MAX_DEPTH} deep", problem_mark=self.get_mark()
+            )
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        return node
+
+
+class _Builder:
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self._values = 0
+
+    def build(self, node: yaml.Node, place: Place, depth: int) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES or depth > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            raise SparringError(f"{place.source}: its aliases (*name) expand to over {limits}. Write it out.")
+        if isinstance(node, yaml.MappingNode):
+            block = self._mapping(node, place, depth)
+            # Some ML-Agents releases wrote `behaviors` to configuration.yaml as a pickled dict.
+            return block.get("dictitems") if node.tag.endswith("DefaultTrainerDict") else block
+        if isinstance(node, yaml.SequenceNode):
+            return [
+                self.build(
+                    item, Place(place.source, item.start_mark.line + 1, f"{place.key}[{i}]"), depth + 1
+                )
+                for i, item in enumerate(node.value)
+            ]
+        return None if node.tag.endswith(":null") else self._text(node, place)
+
+    def _text(self, node: yaml.Node, place: Place) -> str:
+        if re.search("[\ufffd\ud800-\udfff\0]", node.value):
+            self._findings.error(place, "it has a letter that cannot be read. Save the file as UTF-8.")
+        return node.value
+
+    def _mapping(self, node: yaml.MappingNode, place: Place, depth: int) -> Block:
+        block, merged = Block(place), []
+        for key_node, value_node in node.value:
+            line = key_node.start_mark.line + 1
+            if not isinstance(key_node, yaml.ScalarNode):
+                self._findings.error(place._replace(line=line), "a key must be a plain name.")
+                continue
+            if key_node.tag.endswith(":merge"):
+                bases = self.build(value_node, place._replace(line=line), depth + 1)
+                merged += bases if isinstance(bases, list) else [bases]
+                continue
+            here = place.inside(key_node.value, line)
+            key, value = self._text(key_node, here), self.build(value_node, here, depth + 1)
+            if key in block:
+                report = self._findings.warn if value == block[key] else self._findings.error
+                report(here, f"it is also on line {block.place_of(key).line}. Keep one of them.")
+            block.put(key, value, here)
+        for base in merged:
+            if not isinstance(base, Block):
+                self._findings.error(place, "`<<` needs the alias of a block, such as `<<: *common`.")
+                continue
+            for key, value in base.items():
+                if key not in block:
+                    block.put(key, value, base.place_of(key))
+        return block

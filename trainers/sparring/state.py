@@ -1,0 +1,54 @@
+"""How the parts of a run give up their state for a checkpoint, and take it back."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Weights = dict[str, Tensor]
+
+
+class Stateful:
+    """`saved` names the attributes to keep: plain data, arrays, or parts with a `state_dict` of their own."""
+
+    saved: ClassVar[tuple[str, ...]] = ()
+
+    def state_dict(self) -> dict[str, Any]:
+        values = {name.lstrip("_"): getattr(self, name) for name in self.saved}
+        return {
+            name: part.state_dict() if isinstance(part, Stateful) else part for name, part in values.items()
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name in self.saved:
+            if isinstance(part := getattr(self, name), Stateful):
+                part.load_state_dict(state[name.lstrip("_")])
+            else:
+                setattr(self, name, state[name.lstrip("_")])
+
+
+class Random(Stateful):
+    """A source of chance with one owner, so that nothing else in the process can disturb a seeded run."""
+
+    def __init__(self, *seed: int) -> None:
+        self.numpy = np.random.default_rng(seed)
+
+    def normal(self, like: Tensor) -> Tensor:
+        return torch.from_numpy(self.numpy.standard_normal(like.shape, np.float32)).to(like.device)
+
+    def uniform(self, like: Tensor) -> Tensor:
+        return torch.from_numpy(self.numpy.random(like.shape, np.float32)).to(like.device)
+
+    def gumbel(self, like: Tensor) -> Tensor:
+        return torch.from_numpy(self.numpy.gumbel(size=like.shape).astype(np.float32)).to(like.device)
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self.numpy.bit_generator.state)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.numpy.bit_generator.state = state
+
+
+def copy_weights(module: torch.nn.Module) -> Weights:
+    return {name: tensor.to("cpu", copy=True) for name, tensor in module.state_dict().items()}

@@ -1,0 +1,1 @@
+"""Statistics, and the places where they are shown."""

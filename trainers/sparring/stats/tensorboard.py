@@ -1,0 +1,72 @@
+"""Writes summaries as TensorBoard events."""
+
+import io
+import logging
+import os
+import textwrap
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from tensorboard.compat.proto import event_pb2, summary_pb2, types_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from sparring.stats.window import Summary
+
+logger = logging.getLogger(__name__)
+
+
+class TensorBoardWriter:
+    """One file for each launch. What a full disk refuses is kept, and written with the next summary."""
+
+    def __init__(self, folder: Path, first_step: int, hyperparameters: str) -> None:
+        now = time.time_ns()
+        # TensorBoard reads a folder's files in the order of their names.
+        self._path = folder / f"events.out.tfevents.{now // 10**9}.{now % 10**9:09}.sparring"
+        self._unwritten, self._written = io.BytesIO(), 0
+        self._add(file_version="brain.Event:2")
+        # This hides what a killed launch wrote after its last checkpoint, so the curve does not double back.
+        self._add(step=first_step, session_log={"status": event_pb2.SessionLog.START})
+        text = {"dtype": types_pb2.DT_STRING, "string_val": [textwrap.indent(hyperparameters, "\t").encode()]}
+        metadata = {"plugin_data": {"plugin_name": "text"}}
+        value = {"tag": "Hyperparameters/text_summary", "tensor": text, "metadata": metadata}
+        self._add(step=first_step, summary={"value": [value]})
+
+    def write(self, summaries: Mapping[str, Summary], step: int) -> None:
+        values = [{"tag": tag, "simple_value": summary.value} for tag, summary in summaries.items()]
+        values += [
+            {"tag": f"{tag}_hist", "histo": _histogram(each.values)}
+            for tag, each in summaries.items()
+            if each.values
+        ]
+        self._add(step=step, summary={"value": values})
+        self.flush()
+
+    def flush(self) -> None:
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file:
+                if file.tell() > self._written:
+                    os.truncate(file.fileno(), self._written)
+                file.write(self._unwritten.getvalue())
+        except OSError as error:
+            logger.warning(
+                "Cannot write %s: %s. Trying again with the next summary.", self._path, error.strerror
+            )
+        else:
+            self._written, self._unwritten = self._written + self._unwritten.tell(), io.BytesIO()
+
+    def _add(self, **fields: object) -> None:
+        RecordWriter(self._unwritten).write(
+            event_pb2.Event(wall_time=time.time(), **fields).SerializeToString()
+        )
+
+
+def _histogram(values: list[float]) -> summary_pb2.HistogramProto:
+    array = np.array(values)
+    low, high = array.min(), array.max()
+    limits = np.unique(np.linspace(low, high, 31)[1:])
+    counts = np.bincount(limits.searchsorted(array), minlength=len(limits))
+    moments = {"num": len(array), "sum": array.sum(), "sum_squares": array @ array}
+    return summary_pb2.HistogramProto(min=low, max=high, bucket_limit=limits, bucket=counts, **moments)

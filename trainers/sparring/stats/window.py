@@ -1,0 +1,64 @@
+"""Statistics that pile up between two summaries."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from sparring.state import Stateful
+from sparring_envs import StatsAggregationMethod as Method
+
+
+class Summary(NamedTuple):
+    """One tag's values in one window. Only a histogram keeps the `values` themselves."""
+
+    method: Method
+    size: int
+    total: float
+    latest: float
+    values: list[float]
+
+    @property
+    def mean(self) -> float:
+        return self.latest if self.method is Method.MOST_RECENT else self.total / self.size
+
+    @property
+    def value(self) -> float:
+        """What the curve shows."""
+        return self.total if self.method is Method.SUM else self.mean
+
+
+class Stats(Stateful):
+    saved = ("_window",)
+
+    def __init__(self) -> None:
+        self._window: dict[str, list] = {}
+
+    def __len__(self) -> int:
+        return len(self._window)
+
+    def add(self, tag: str, values: float | np.ndarray, method: Method = Method.AVERAGE) -> None:
+        numbers = values.tolist() if isinstance(values, np.ndarray) else [float(values)]
+        if not numbers:
+            return
+        _, size, total, _, kept = self._window.get(tag) or (0, 0, 0.0, 0.0, [])
+        if method is Method.HISTOGRAM:
+            kept += filter(math.isfinite, numbers)
+        self._window[tag] = [method.value, size + len(numbers), total + sum(numbers), numbers[-1], kept]
+
+    def add_means(self, steps: Iterable[Mapping[str, Tensor | float]]) -> None:
+        """One value for each tag: its mean over gradient steps. The device is read only at the end."""
+        totals: dict[str, Tensor | float] = {}
+        count = 0
+        for values in steps:
+            count += 1
+            for tag, value in values.items():
+                totals[tag] = totals.get(tag, 0.0) + (value.detach() if isinstance(value, Tensor) else value)
+        for tag, total in totals.items():
+            self.add(tag, float(total) / count)
+
+    def take(self) -> dict[str, Summary]:
+        window, self._window = self._window, {}
+        return {tag: Summary(Method(method), *rest) for tag, (method, *rest) in window.items()}

@@ -1,0 +1,138 @@
+"""Takes one behavior to its files, and back."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from sparring.algorithms.replay import Replay
+from sparring.algorithms.sac import SAC
+from sparring.errors import SparringError
+from sparring.export.model import ENGINE_NAMES, choose_engine, export_model
+from sparring.runs.behavior_folder import BehaviorFolder
+from sparring.runs.checkpoint import Checkpoint
+from sparring.runs.files import rename, unused_name, write_atomically
+from sparring.runs.logs import checkpoint_status
+from sparring.runs.restore import restore_everything, restore_what_fits
+from sparring.settings.run import Engine
+from sparring.settings.structure import to_plain
+from sparring.training.behavior import Behavior
+
+logger = logging.getLogger(__name__)
+
+
+class Archive:
+    def __init__(self, behavior: Behavior, folder: BehaviorFolder, engine: Engine) -> None:
+        self._behavior, self.folder = behavior, folder
+        self._engine = choose_engine(engine, behavior.package_version)
+        self._rewards: dict[int, float | None] = {}
+        self._numbered_at = 0
+        algorithm = behavior.learner.algorithm
+        keeps_replay = getattr(behavior.settings.hyperparameters, "save_replay_buffer", False)
+        self._replay = algorithm.replay if isinstance(algorithm, SAC) and keeps_replay else None
+
+    @property
+    def checkpoint_due(self) -> bool:
+        interval = self._behavior.settings.steps_between_checkpoints
+        return self._behavior.step // interval > self._numbered_at // interval
+
+    def try_export(self) -> None:
+        """At the start, so that it cannot first fail after hours."""
+        export_model(self._behavior.learner.actor, self._engine)
+        logger.info("Models of %r are exported for %s.", self._behavior.name, ENGINE_NAMES[self._engine])
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        behavior = self._behavior
+        restore_everything(checkpoint, behavior.learner.learned, behavior.spec, behavior.settings)
+        behavior.load_state_dict(checkpoint.progress)
+        behavior.publish()
+        self._rewards, self._numbered_at = checkpoint.progress["checkpoint_rewards"], behavior.step
+        if self._replay and self.folder.replay.exists():
+            self._load_replay(self._replay, self.folder.replay)
+        logger.info("Resuming %r from step %d.", behavior.name, behavior.step)
+
+    def initialize(self, checkpoint: Checkpoint) -> list[str]:
+        """Returns the parts that start fresh."""
+        behavior = self._behavior
+        fresh = restore_what_fits(checkpoint, behavior.learner.learned, behavior.spec, behavior.settings)
+        behavior.publish()
+        return fresh
+
+    def save(self, shared: dict[str, Any], numbered: bool) -> None:
+        """The checkpoint goes first and pruning last, so that a failure on the way costs nothing."""
+        behavior, folder, step = self._behavior, self.folder, self._behavior.step
+        if numbered:
+            self._numbered_at = step
+            self._rewards = {each: self._rewards.get(each) for each in folder.steps()} | {
+                step: behavior.recent_reward
+            }
+        checkpoint = self._checkpoint(shared)
+        folder.write_newest(checkpoint.to_bytes())
+        if numbered:
+            write_atomically(folder.numbered(step, ".pt"), _without_experience(checkpoint).to_bytes())
+        self._export([folder.numbered(step, ".onnx")] * numbered + [folder.model])
+        if self._replay and self._replay.size:
+            write_atomically(folder.replay, self._replay.save)
+        if numbered:
+            folder.prune(behavior.settings.keep_checkpoints, step)
+
+    def status(self) -> dict[str, Any]:
+        return checkpoint_status(self.folder, self._rewards)
+
+    def _checkpoint(self, shared: dict[str, Any]) -> Checkpoint:
+        behavior = self._behavior
+        learned = behavior.learner.learned.state_dict()
+        if not all(tensor.isfinite().all() for tensor in learned.values()):
+            raise SparringError(
+                f"The weights of behavior {behavior.name!r} have become NaN or infinite, so they are not saved. "
+                "Lower learning_rate, and go on from the last checkpoint with --resume."
+            )
+        return Checkpoint(
+            behavior=behavior.name,
+            spec=behavior.spec,
+            settings=to_plain(behavior.settings),
+            package_version=behavior.package_version,
+            step=behavior.step,
+            learned=learned,
+            progress=behavior.state_dict() | {"checkpoint_rewards": self._rewards},
+            shared=shared,
+        )
+
+    def _export(self, paths: list[Path]) -> None:
+        try:
+            model = export_model(self._behavior.learner.actor, self._engine)
+        except Exception as error:
+            message = "The checkpoint of %r is saved, but its export failed: %s"
+            logger.warning(message, self._behavior.name, error, exc_info=logger.isEnabledFor(logging.DEBUG))
+            return
+        for path in paths:
+            write_atomically(path, model)
+            logger.info("Exported %s", path)
+
+    def _load_replay(self, replay: Replay, path: Path) -> None:
+        shapes = {
+            f"obs_{index}": sensor.shape for index, sensor in enumerate(self._behavior.spec.observation_specs)
+        }
+        try:
+            replay.load(path, shapes)
+        except MemoryError:
+            raise
+        except Exception as error:
+            rename(path, kept := unused_name(path, "unreadable"))
+            logger.warning(
+                "The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept
+            )
+
+
+def _without_experience(checkpoint: Checkpoint) -> Checkpoint:
+    """Images can make the buffer hundreds of megabytes, so only the newest checkpoints hold it."""
+
+    def strip(state: Any) -> Any:
+        if not isinstance(state, dict):
+            return state
+        return {key: [] if key == "tables" else strip(value) for key, value in state.items()}
+
+    return attrs.evolve(
+        checkpoint, progress=checkpoint.progress | {"learner": strip(checkpoint.progress["learner"])}
+    )

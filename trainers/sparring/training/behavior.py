@@ -1,0 +1,127 @@
+"""One behavior in a run: the seam where its collector's batches meet its learner, and weights go back."""
+
+import logging
+import statistics
+import zlib
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import torch
+
+from sparring.collect.collector import Collector
+from sparring.collect.env_manager import Team
+from sparring.collect.policy import Policy
+from sparring.devices import acting_device
+from sparring.experience import Batch, Episodes, Table, step_rows
+from sparring.learner import Learner
+from sparring.settings.behavior import BehaviorSettings, OnPolicySettings
+from sparring.settings.run import RunSettings
+from sparring.state import Random, Stateful
+from sparring.stats.console import GROUP_REWARD, REWARD
+from sparring.stats.window import Stats, Summary
+from sparring_envs import StatsAggregationMethod as Method
+from sparring_envs.wire.package import Package
+
+logger = logging.getLogger(__name__)
+
+_RECENT_EPISODES = 100
+
+
+class Behavior(Stateful):
+    saved = ("step", "learner", "stats", "_acting_random", "_recent_rewards")
+
+    def __init__(
+        self, team: Team, settings: BehaviorSettings, run: RunSettings, seed: int, device: torch.device
+    ) -> None:
+        self.name, self.spec, self.settings = team.behavior, team.spec, settings
+        self.package_version = team.package_version
+        self.step = 0
+        self.stats = Stats()
+        self.may_learn = not run.checkpoint_settings.inference
+        order = run.env_settings.raw_image_order
+        order = Package(team.package_version).raw_image_order if order == "auto" else order
+        self.learner = Learner(self.name, self.spec, settings, self.stats, seed, device, order)
+        self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
+        deterministic, engine = settings.network_settings.deterministic, run.engine_settings
+        policy = Policy(
+            self.learner.actor, acting_device(device, self.spec), self._acting_random, deterministic
+        )
+        self.collector = Collector(
+            self.name, policy, settings, engine.no_graphics or engine.no_graphics_monitor
+        )
+        self._recent_rewards: list[float] = []
+        self._warned_of_groups = False
+        numbers = settings.hyperparameters
+        self._most_waiting = (
+            numbers.buffer_size if isinstance(numbers, OnPolicySettings) else numbers.batch_size
+        )
+        self._thread = ThreadPoolExecutor(1, "learner") if settings.threaded else None
+        self._update: Future[None] | None = None
+
+    @property
+    def learning(self) -> bool:
+        return self.may_learn and self.step <= self.settings.max_steps
+
+    @property
+    def recent_reward(self) -> float | None:
+        return statistics.fmean(self._recent_rewards) if self._recent_rewards else None
+
+    def receive(self, batch: Batch | None) -> None:
+        if self._update and self._update.done():
+            self.finish_update()
+        if dropped := self.collector.faults.take_count():
+            self.stats.add("Environment/Dropped Episodes", dropped, Method.SUM)
+        if batch:
+            self.step += batch.steps
+            self.stats.add("Policy/Entropy", batch.table["entropy"][step_rows(batch.table)])
+            if batch.episodes:
+                self._count(batch.episodes)
+            if self.learning:
+                self._learn(batch.table)
+
+    def take_summaries(self) -> dict[str, Summary]:
+        self.finish_update()
+        self.learner.digest(self.learner.waiting.take())
+        return self.stats.take()
+
+    def finish_update(self) -> None:
+        """Waits for the update in the background, if there is one, and raises what it raised."""
+        if self._update:
+            self._update.exception()
+            update, self._update = self._update, None
+            update.result()
+            self.publish()
+
+    def publish(self) -> None:
+        self.collector.policy.load(self.learner.actor.state_dict(), self.learner.version)
+
+    def close(self) -> None:
+        if self._thread:
+            self._thread.shutdown()
+
+    def _learn(self, table: Table) -> None:
+        learner = self.learner
+        learner.waiting.add(table)
+        # This bounds the lag: the games wait when they are a whole update ahead.
+        if learner.waiting.rows > self._most_waiting:
+            self.finish_update()
+        if self._update or not learner.due(self.step):
+            return
+        if self._thread:
+            self._update = self._thread.submit(learner.update, learner.waiting.take(), self.step)
+        else:
+            learner.update(learner.waiting.take(), self.step)
+            self.publish()
+
+    def _count(self, episodes: Episodes) -> None:
+        self.stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
+        # One short, as in ML-Agents, so that old curves compare.
+        self.stats.add("Environment/Episode Length", episodes.length - 1)
+        self._recent_rewards = (self._recent_rewards + episodes.reward.tolist())[-_RECENT_EPISODES:]
+        if self.settings.trainer_type == "poca":
+            self.stats.add(GROUP_REWARD, episodes.group_reward[episodes.group_ended], Method.HISTOGRAM)
+        elif not self._warned_of_groups and episodes.group_reward.any():
+            self._warned_of_groups = True
+            message = (
+                "Behavior %r gets group rewards, which are added to its own. trainer_type: poca suits groups."
+            )
+            logger.warning(message, self.name)

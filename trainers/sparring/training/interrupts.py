@@ -1,0 +1,47 @@
+"""Ctrl-C, and the other ways of being asked to stop."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+
+
+class Interrupts:
+    """A context manager. The first signal is only counted, so that the loop ends between two steps.
+
+    A later one raises `KeyboardInterrupt`, to cut a long update or wait short, except while `shielded`.
+    """
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._shielded = False
+        self._before: dict[int, Any] = {}
+
+    def __enter__(self) -> "Interrupts":
+        if threading.current_thread() is threading.main_thread():
+            for number in (getattr(signal, name) for name in _NAMES if hasattr(signal, name)):
+                # Under nohup, a closed terminal is meant to be ignored.
+                if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
+                    self._before[number] = signal.signal(number, self._handle)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> bool:
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
+        return kind is KeyboardInterrupt
+
+    @contextmanager
+    def shielded(self) -> Iterator[None]:
+        self._shielded = True
+        try:
+            yield
+        finally:
+            self._shielded = False
+
+    def _handle(self, *signal_and_frame: object) -> None:
+        self.count += 1
+        if self.count == 2 and not self._shielded:
+            raise KeyboardInterrupt
