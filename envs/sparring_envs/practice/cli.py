@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sparring_envs.connection import EDITOR_PORT
 from sparring_envs.exceptions import UnityException
-from sparring_envs.practice.catalog import GAMES, require_game
+from sparring_envs.practice.catalog import GAMES, record_expert, require_game
 from sparring_envs.practice.game import World
 from sparring_envs.practice.player import PracticePlayer
 
@@ -29,6 +29,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--quit-at-steps", type=float, default=math.inf, metavar="N", help="quit after N agent steps")
     add("--quit-at-return", type=float, default=math.inf, metavar="R", help="quit once the last 50 average R")
     add("--report", metavar="FILE", help="write steps, times and returns as JSON; {port} is filled in")
+    add("--record", type=Path, metavar="FILE", help="write a .demo of the game's own expert, and exit")
+    add("--episodes", type=int, default=20, metavar="N", help="episodes to record (default: 20)")
     add("--mlagents-port", type=int, default=EDITOR_PORT, help="the trainer's port (default: the Editor's)")
     add("-logFile", "-logfile", dest="log_file", metavar="FILE", help="as in a Unity build")
     add("-nographics", "-batchmode", action="store_true", help="as in a Unity build")
@@ -39,8 +41,13 @@ def main(argv: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(argv)
     try:
         game = require_game(options.game)
-        if options.agents is not None and options.agents < 1:
-            raise ValueError(f"--agents is {options.agents}, but must be 1 or more.")
+        for flag, count in (("--agents", options.agents), ("--episodes", options.episodes)):
+            if count is not None and count < 1:
+                raise ValueError(f"{flag} is {count}, but must be 1 or more.")
+        if options.record:
+            record_expert(game, options.record, options.episodes)
+            print(f"Recorded {options.episodes} episodes of {game} in {options.record}.")
+            return
         if options.log_file and options.log_file != "-":
             Path(options.log_file).write_text(f"Practice game {game}, package {options.package}\n", "utf-8")
         player = PracticePlayer(options.mlagents_port, options.package)

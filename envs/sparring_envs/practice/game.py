@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import ClassVar, Protocol
 
@@ -23,6 +24,8 @@ class World:
     """Statistics to send with the next step."""
     returns: list[float] = attrs.Factory(list)
     """The score of each finished episode."""
+    wins: Counter[str] = attrs.Factory(Counter)
+    """In a game of two sides, by their full names."""
 
     def parameter(self, name: str, default: float) -> float:
         return self.parameters[name]() if name in self.parameters else default

@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from sparring.errors import SparringError
 from sparring.text import printable
@@ -12,22 +12,25 @@ from sparring_envs import UnityException
 _LOGGERS = ("sparring", "sparring_envs")
 
 
-class _Handler(logging.Handler):
-    """Looks up `sys.stdout` each time, since the progress bar replaces it."""
+def say(text: str, stream_name: str = "stdout") -> None:
+    """Prints safely. The stream is looked up each time, since the progress bar replaces it."""
+    stream = getattr(sys, stream_name)
+    # Redirected output on Windows is not UTF-8.
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    line = printable(text, keep="\n\t").encode(encoding, "backslashreplace").decode(encoding)
+    # A closed terminal or pipe must not end a run.
+    with suppress(OSError, ValueError):
+        print(line, file=stream, flush=True)
 
+
+class _Handler(logging.Handler):
     def __init__(self, stream_name: str) -> None:
         super().__init__()
         self._stream_name = stream_name
 
     def emit(self, record: logging.LogRecord) -> None:
-        stream = sys.stderr if record.levelno >= logging.ERROR else getattr(sys, self._stream_name)
-        line = printable(f"[{record.levelname}] {self.format(record)}", keep="\n\t")
-        # Redirected output on Windows is not UTF-8.
-        encoding = getattr(stream, "encoding", None) or "utf-8"
-        try:
-            print(line.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-        except (OSError, ValueError):
-            return  # A closed terminal or pipe must not end the run.
+        stream_name = "stderr" if record.levelno >= logging.ERROR else self._stream_name
+        say(f"[{record.levelname}] {self.format(record)}", stream_name)
 
 
 @contextmanager

@@ -29,6 +29,9 @@ class Place(NamedTuple):
 class Block(dict[str, Any]):
     """A YAML mapping."""
 
+    complete = False
+    """For a block of behaviors: they take nothing from `default_settings`."""
+
     def __init__(self, place: Place) -> None:
         self.place = place
         self._places: dict[str, Place] = {}
@@ -44,6 +47,15 @@ class Block(dict[str, Any]):
         for key, value in self.items():
             if key not in keys:
                 block.put(key, value, self.place_of(key))
+        return block
+
+    def only(self, *keys: str) -> Block:
+        return self.without(*self.keys() - keys)
+
+    def renamed(self, names: Mapping[str, str]) -> Block:
+        block = Block(self.place)
+        for key, value in self.items():
+            block.put(names.get(key, key), value, self.place_of(key))
         return block
 
     def laid_over(self, base: Block) -> Block:
@@ -79,6 +91,9 @@ class Findings:
 
     def warn(self, place: Place, message: str) -> None:
         self.warnings.append((place, message))
+
+    def note(self, place: Place, message: str) -> None:
+        logger.info("%s: %s", place, message)
 
     def report(self) -> None:
         for line in _lines(self.warnings):

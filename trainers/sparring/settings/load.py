@@ -11,6 +11,7 @@ import yaml
 from sparring.errors import did_you_mean
 from sparring.settings.behavior import HYPERPARAMETERS, BehaviorSettings
 from sparring.settings.block import Block, Findings, Place, as_blocks
+from sparring.settings.legacy import convert_legacy
 from sparring.settings.parameters import ParameterSettings
 from sparring.settings.run import RunSettings
 from sparring.settings.structure import Structurer, to_plain, trainer_type
@@ -33,7 +34,7 @@ def resolve(written: Block, findings: Findings, flags: Block | None = None) -> R
     """Raises `SparringError` with every mistake, those already in `findings` included."""
     flags = flags or Block(COMMAND_LINE)
     structurer = Structurer(findings)
-    block = _inherit_defaults(flags.laid_over(written), structurer)
+    block = _inherit_defaults(flags.laid_over(convert_legacy(written, findings)), structurer)
     settings = structurer.structure(block, RunSettings, written.place)
     if isinstance(settings, RunSettings):
         settings = _settle_start(settings, block, flags, findings)
@@ -49,7 +50,7 @@ def to_yaml(settings: Any) -> str:
 def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
     """As in ML-Agents, the defaults are expanded to every key first, so derived values are inherited too."""
     written, behaviors = block.get("default_settings"), block.get("behaviors")
-    if not isinstance(written, Block) or not isinstance(behaviors, Block):
+    if not isinstance(written, Block) or not isinstance(behaviors, Block) or behaviors.complete:
         return block
     defaults = structurer.structure(written, BehaviorSettings, written.place)
     expanded = as_blocks(to_plain(defaults), written.place) if defaults is not attrs.NOTHING else written

@@ -13,11 +13,14 @@ logger = logging.getLogger(__name__)
 
 
 def check_files(settings: RunSettings) -> None:
-    """One file may serve several games, so a demo that only some behaviors need is not an error yet."""
     if settings.env_settings.env_path is not None:
         find_build(settings.env_settings.env_path)
-    if settings.checkpoint_settings.inference:
-        return
+    if not settings.checkpoint_settings.inference:
+        check_demos(settings)
+
+
+def check_demos(settings: RunSettings) -> None:
+    """One file may serve several games, so a demo that only some behaviors need is not an error yet."""
     blocks = settings.behaviors or {"default_settings": settings.default_settings or BehaviorSettings()}
     problems = [f"{name}: {problem}" for name, block in blocks.items() if (problem := _demo_problem(block))]
     if len(problems) == len(blocks):

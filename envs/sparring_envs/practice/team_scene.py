@@ -1,0 +1,148 @@
+"""The scene that runs many arenas of a game for several agents."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from sparring_envs.practice.game import World
+from sparring_envs.records import Records, join_records
+from sparring_envs.specs import ActionTuple, BehaviorSpec
+
+
+class Side(NamedTuple):
+    """One team of an arena. With more than one member it is a group, and its reward is a group reward."""
+
+    name: str
+    spec: BehaviorSpec
+    members: int
+
+
+class Outcome(NamedTuple):
+    rewards: np.ndarray
+    """(arenas, sides)"""
+    ended: np.ndarray
+    removed: np.ndarray | None = None
+    """(arenas, players): those who leave the arena until its next episode."""
+
+
+class Match(ABC):
+    """The rules of an arena, applied to all arenas at once. Its players are the sides' members, in order."""
+
+    sides: ClassVar[tuple[Side, ...]]
+    time_limit: ClassVar[int]
+    default_arenas: ClassVar[int] = 8
+
+    def __init__(self, world: World, arenas: int) -> None:
+        self.random, self.arenas = world.random, arenas
+        self.age = np.zeros(arenas, int)
+        self.present = np.ones((arenas, sum(side.members for side in self.sides)), bool)
+
+    @abstractmethod
+    def restart(self, arenas: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def observe(self, side: int) -> np.ndarray:
+        """(arenas, members, size)"""
+
+    @abstractmethod
+    def act(self, actions: list[np.ndarray]) -> Outcome:
+        """`actions` are (arenas, members, size) for each side, and zeros for those who are not present."""
+
+    @abstractmethod
+    def expert(self, side: int) -> np.ndarray: ...
+
+
+class TeamScene:
+    """As in Unity, a removed agent ends its episode, misses later group rewards, and comes back with a new id.
+
+    An episode's score is the best of the sides' last rewards.
+    """
+
+    def __init__(self, match: type[Match], world: World, agents: int | None = None) -> None:
+        players = sum(side.members for side in match.sides)
+        arenas = -(-agents // players) if agents else match.default_arenas
+        self._match, self._world = match(world, arenas), world
+        self.specs = {side.name: side.spec for side in match.sides}
+        ends = np.cumsum([side.members for side in match.sides])
+        self._columns = [slice(end - side.members, end) for side, end in zip(match.sides, ends, strict=True)]
+        self._ids = np.arange(arenas * players, dtype=np.int32).reshape(arenas, players)
+
+    def reset(self) -> dict[str, Records]:
+        self._restart(np.arange(self._match.arenas))
+        return self._report(self._match.present)
+
+    def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]:
+        match = self._match
+        match.age += 1
+        outcome = match.act([self._spread(index, actions) for index in range(len(match.sides))])
+        removed = match.present & (False if outcome.removed is None else outcome.removed)
+        match.present &= ~removed
+        over = outcome.ended | (match.age >= match.time_limit)
+        last = match.present & over[:, None]
+        rewards = np.repeat(outcome.rewards, [side.members for side in match.sides], axis=1) * last
+        endings = self._report(last | removed, rewards, interrupted=last & ~outcome.ended[:, None])
+        for winner in (
+            np.flatnonzero(outcome.rewards[over] > 0) % len(match.sides) if len(match.sides) > 1 else ()
+        ):
+            self._world.wins[match.sides[winner].name] += 1
+        self._world.returns += outcome.rewards[over].max(axis=1).tolist()
+        self._restart(np.flatnonzero(over))
+        asking = self._report(match.present)
+        return {
+            name: join_records([endings[name], part]) if name in endings else part
+            for name, part in asking.items()
+        }
+
+    def expert(self) -> dict[str, ActionTuple]:
+        actions = {}
+        for index, side in enumerate(self._match.sides):
+            best = self._match.expert(index)[self._match.present[:, self._columns[index]]]
+            actions[side.name] = (
+                ActionTuple(discrete=best) if side.spec.action_spec.discrete_size else ActionTuple(best)
+            )
+        return actions
+
+    def _restart(self, arenas: np.ndarray) -> None:
+        match = self._match
+        returning = ~match.present & np.isin(np.arange(match.arenas), arenas)[:, None]
+        self._ids[returning] = self._ids.max() + 1 + np.arange(np.count_nonzero(returning))
+        match.age[arenas], match.present[arenas] = 0, True
+        match.restart(arenas)
+
+    def _spread(self, index: int, actions: Mapping[str, ActionTuple]) -> np.ndarray:
+        side, present = self._match.sides[index], self._match.present[:, self._columns[index]]
+        given = (
+            actions[side.name].discrete
+            if side.spec.action_spec.discrete_size
+            else actions[side.name].continuous
+        )
+        spread = np.zeros((*present.shape, given.shape[1]), given.dtype)
+        spread[present] = given
+        return spread
+
+    def _report(
+        self, players: np.ndarray, rewards: np.ndarray | None = None, interrupted: np.ndarray | None = None
+    ) -> dict[str, Records]:
+        """The records of the chosen (arenas, players): endings if they have `rewards`, and otherwise requests."""
+        reported = {}
+        for index, (side, columns) in enumerate(zip(self._match.sides, self._columns, strict=True)):
+            chosen = players[:, columns]
+            if not (count := int(np.count_nonzero(chosen))):
+                continue
+            nothing, grouped = np.zeros(count, np.float32), side.members > 1
+            reward = nothing if rewards is None else rewards[:, columns][chosen].astype(np.float32)
+            reported[side.name] = Records(
+                obs=[self._match.observe(index)[chosen].astype(np.float32)],
+                agent_id=self._ids[:, columns][chosen],
+                reward=nothing if grouped else reward,
+                done=np.full(count, rewards is not None),
+                interrupted=np.zeros(count, bool) if interrupted is None else interrupted[:, columns][chosen],
+                forbidden=np.zeros((count, sum(side.spec.action_spec.discrete_branches)), bool),
+                group_id=((chosen.nonzero()[0] * len(self._columns) + index + 1) * grouped).astype(np.int32),
+                group_reward=reward if grouped else nothing,
+            )
+        return reported

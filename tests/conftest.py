@@ -1,0 +1,29 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from side_by_side import free_ports
+
+# scripts/fuzz.py asks for many more examples, and for new ones on each run.
+EXAMPLES = int(os.environ.get("SPARRING_FUZZ_EXAMPLES", 0))
+settings.register_profile(
+    "sparring",
+    max_examples=EXAMPLES or 100,
+    derandomize=not EXAMPLES,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("sparring")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def port():
+    return free_ports(4)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
