@@ -6,10 +6,10 @@ behaviors:
     hyperparameters:
       batch_size: 128
       buffer_size: 1024
-      learning_rate: 0.001
+      learning_rate: 0.002
       beta: 0.005
       epsilon: 0.2
-      lambd: 0.8
+      lambd: 0.3
       num_epoch: 3
       learning_rate_schedule: constant
     network_settings:
@@ -18,9 +18,9 @@ behaviors:
       num_layers: 2
     reward_signals:
       extrinsic:
-        gamma: 0.9
+        gamma: 0.7
         strength: 1.0
-    max_steps: 80000
+    max_steps: 120000
     time_horizon: 32
     summary_freq: 5000
     self_play:

@@ -7,7 +7,7 @@ behaviors:
       batch_size: 128
       buffer_size: 2048
       learning_rate: 0.001
-      beta: 0.01
+      beta: 0.03
       learning_rate_schedule: constant
     network_settings:
       hidden_units: 64

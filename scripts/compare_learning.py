@@ -1,10 +1,10 @@
 """Checks that Sparring learns as well as ML-Agents 1.1.0, the peer, with the same YAML.
 
-    python scripts/compare_learning.py [CASE ...] [--peer VENV]
+    python scripts/compare_learning.py [CASE ...] [--peer VENV] [--seeds N]
 
 The player counts the steps until its last 50 episodes average 90% of the way from random play to the best
 return. Over three seeds, Sparring's median may be at most 1.25 times the peer's. The peer's results are
-kept in peer_results.json, and it is run only for a case whose YAML or target has changed.
+kept in peer_results.json, and it is run only for seeds that it lacks, or if a YAML or target has changed.
 """
 
 import argparse
@@ -20,49 +20,59 @@ from side_by_side import ROOT, SPARRING, peer_command, train
 from sparring_envs.practice.catalog import best_return, random_return
 
 PEER_RESULTS = ROOT / "scripts" / "peer_results.json"
-SEEDS = (1, 2, 3)
 ALLOWED_RATIO = 1.25
 
-# A case is a file in config/, and the game that it is played on.
-CASES = {
-    "Balance": "Balance",
-    "Fetch": "Fetch",
-    "Rover": "Rover",
-    "sac/Balance": "Balance",
-    "sac/Fetch": "Fetch",
-    "sac/Rover": "Rover",
-    "Grid": "Grid",
-    "Corridor": "Corridor",
-    "Seek": "Seek",
-}
+# A case is a file in config/, named after its game.
+CASES = [
+    "Balance",
+    "Fetch",
+    "Rover",
+    "sac/Balance",
+    "sac/Fetch",
+    "sac/Rover",
+    "Grid",
+    "Corridor",
+    "Seek",
+    "Doubles",
+    "Gate",
+]
 
 
-def load_case(case):
-    config = yaml.safe_load((ROOT / "config" / f"{case}.yaml").read_text())
-    worst, best = random_return(CASES[case]), best_return(CASES[case])
-    return config, round(worst + 0.9 * (best - worst), 3)
+def game_of(case):
+    return case.rpartition("/")[2]
 
 
-def steps_to_target(trainer, case, config, target, seeds=SEEDS):
+def read_config(case):
+    return yaml.safe_load((ROOT / "config" / f"{case}.yaml").read_text())
+
+
+def target_of(game):
+    worst, best = random_return(game), best_return(game)
+    return round(worst + 0.9 * (best - worst), 3)
+
+
+def steps_to_target(trainer, game, config, target, seeds=(1, 2, 3)):
     """Per seed, the steps and seconds that it took. The steps are None if `max_steps` came first."""
     runs = []
     for seed in seeds:
-        (report,), _ = train(trainer, config, ["--game", CASES[case], "--quit-at-return", target], seed)
+        (report,), _ = train(trainer, config, ["--game", game, "--quit-at-return", target], seed)
         reached = report["episodes"] >= 50 and report["recent_return"] >= target
         runs.append({"steps": report["steps"] if reached else None, "seconds": round(report["seconds"])})
     return runs
 
 
-def peer_runs(case, config, target, venv):
+def peer_runs(case, target, seeds=3, venv=None):
+    config = read_config(case)
     fingerprint = hashlib.sha256(json.dumps([config, target], sort_keys=True).encode()).hexdigest()[:12]
     kept = read_peer_results().get(case, {})
-    if kept.get("fingerprint") != fingerprint:
+    runs = kept["runs"] if kept.get("fingerprint") == fingerprint else []
+    if missing := range(len(runs) + 1, seeds + 1):
         if not venv:
-            sys.exit(f"The peer has no result for {case} as it is now. Run it again with --peer VENV.")
-        runs = steps_to_target(peer_command(venv), case, config, target)
+            sys.exit(f"The peer has too few results for {case} as it is now. Run it again with --peer VENV.")
+        runs += steps_to_target(peer_command(venv), game_of(case), config, target, missing)
         kept = {"fingerprint": fingerprint, "target": target, "runs": runs}
         PEER_RESULTS.write_text(json.dumps(read_peer_results() | {case: kept}, indent=2) + "\n")
-    return kept["runs"]
+    return runs[:seeds]
 
 
 def read_peer_results():
@@ -83,16 +93,19 @@ def main():
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)} (default: all)")
     parser.add_argument("--peer", metavar="VENV", help="the virtual environment of ML-Agents 1.1.0")
     parser.add_argument("--peer-only", action="store_true", help="only bring the peer's results up to date")
+    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="use seeds 1 to N (default: 3)")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"unknown case {unknown.pop()!r}; choose from {', '.join(CASES)}")
     passed = True
     for case in options.cases or CASES:
-        config, target = load_case(case)
-        theirs = peer_runs(case, config, target, options.peer)
+        target = target_of(game_of(case))
+        theirs = peer_runs(case, target, options.seeds, options.peer)
         line = f"{case}: target {target}, peer {[run['steps'] for run in theirs]}"
         if not options.peer_only:
-            ours = steps_to_target(SPARRING, case, config, target)
+            ours = steps_to_target(
+                SPARRING, game_of(case), read_config(case), target, range(1, options.seeds + 1)
+            )
             passed &= learns_as_well(ours, theirs)
             line += f", Sparring {[run['steps'] for run in ours]}"
             line += f", ratio of medians {median_steps(ours) / median_steps(theirs):.2f}"

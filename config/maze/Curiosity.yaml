@@ -7,7 +7,7 @@ behaviors:
       batch_size: 128
       buffer_size: 2048
       learning_rate: 0.001
-      beta: 0.01
+      beta: 0.03
       learning_rate_schedule: constant
     network_settings:
       hidden_units: 64
@@ -20,7 +20,7 @@ behaviors:
         gamma: 0.97
       curiosity:
         gamma: 0.9
-        strength: 0.1
+        strength: 0.3
         learning_rate: 0.001
         network_settings:
           hidden_units: 32

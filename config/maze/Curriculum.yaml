@@ -7,7 +7,7 @@ behaviors:
       batch_size: 128
       buffer_size: 2048
       learning_rate: 0.001
-      beta: 0.01
+      beta: 0.03
       learning_rate_schedule: constant
     network_settings:
       hidden_units: 64
@@ -22,21 +22,33 @@ behaviors:
 environment_parameters:
   size:
     curriculum:
-      - name: Tiny
+      - name: Size 2
         value: 2
         completion_criteria: &solved
           behavior: Maze
           measure: reward
-          threshold: 0.9
-          min_lesson_length: 200
-      - name: Small
+          threshold: 0.8
+          min_lesson_length: 50
+      - name: Size 3
         value: 3
         completion_criteria: *solved
-      - name: Medium
-        value: 4
+      - name: Size 3.6
+        value: 3.6
         completion_criteria: *solved
-      - name: Large
+      - name: Size 4.1
+        value: 4.1
+        completion_criteria: *solved
+      - name: Size 4.6
+        value: 4.6
+        completion_criteria: *solved
+      - name: Size 5
         value: 5
         completion_criteria: *solved
-      - name: Whole
+      - name: Size 5.4
+        value: 5.4
+        completion_criteria: *solved
+      - name: Size 5.7
+        value: 5.7
+        completion_criteria: *solved
+      - name: Size 6
         value: 6

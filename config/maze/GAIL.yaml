@@ -8,7 +8,7 @@ behaviors:
       batch_size: 128
       buffer_size: 2048
       learning_rate: 0.001
-      beta: 0.01
+      beta: 0.03
       learning_rate_schedule: constant
     network_settings:
       hidden_units: 64
@@ -21,7 +21,8 @@ behaviors:
         gamma: 0.97
       gail:
         gamma: 0.9
-        strength: 0.02
+        strength: 0.1
+        learning_rate: 0.001
         use_actions: true
         demo_path: demos/Maze.demo
         network_settings:

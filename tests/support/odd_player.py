@@ -12,7 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
-from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
+from sparring_envs import (
+    ActionSpec,
+    ActionTuple,
+    BehaviorSpec,
+    DemoWriter,
+    DimensionProperty,
+    ObservationSpec,
+    ObservationType,
+)
 from sparring_envs.practice.player import PracticePlayer
 from sparring_envs.records import Records, join_records
 from sparring_envs.wire.encode import OK, field
@@ -72,6 +80,21 @@ class NoiseScene:
         )
 
 
+def write_noise_demo(path, plan, records=20):
+    spec, random = make_spec(**plan), np.random.default_rng(0)
+    size, branches = spec.action_spec
+    with DemoWriter(path, "Odd?team=0", spec) as demo:
+        for index in range(records):
+            action = ActionTuple(
+                random.uniform(-1, 1, (1, size)), [[random.integers(each) for each in branches]]
+            )
+            demo.add(
+                [random.random(sensor.shape) for sensor in spec.observation_specs],
+                action,
+                done=index % 7 == 6,
+            )
+
+
 def strikes(plan):
     try:
         return not plan.get("once") or Path("struck").touch(exist_ok=False) is None
@@ -85,8 +108,6 @@ def misbehave(fault, player, scene, world):
         os._exit(139)
     elif fault == "hang":
         time.sleep(600)
-    elif fault == "pause":
-        time.sleep(2.5)
     elif fault == "quit":
         player.quit()
         sys.exit()

@@ -25,7 +25,7 @@ class Maze(Task):
 
     def restart(self, rows: np.ndarray) -> None:
         self.cell[rows] = 0
-        self.end[rows] = np.clip(round(self.world.parameter("size", LARGEST)), 2, LARGEST) ** 2 - 1
+        self.end[rows] = round(np.clip(self.world.parameter("size", LARGEST), 2, LARGEST) ** 2) - 1
 
     def observe(self) -> list[np.ndarray]:
         return [np.eye(LARGEST, dtype=np.float32)[_CELLS[self.cell]].reshape(self.agents, -1)]

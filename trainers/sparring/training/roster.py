@@ -53,6 +53,7 @@ class Roster(Stateful):
         self.serial = 0
         """Counts saves, which tells whose checkpoint has the newest shared state."""
         self._tags: dict[str, str] = {}
+        self.settings_fit = not folder.resumed
         if folder.resumed:
             self.load_state_dict(
                 max((each.shared for each in folder.resumed.values()), key=lambda each: each["serial"])
@@ -75,7 +76,9 @@ class Roster(Stateful):
 
     def welcome(self, team: Team) -> Collector:
         if team.behavior not in self.members:
+            self.settings_fit = False
             self.members[team.behavior] = self._admit(team)
+            self.settings_fit = True
         behavior = self.members[team.behavior].behavior
         if not same_shapes(behavior.spec, team.spec):
             raise SparringError(

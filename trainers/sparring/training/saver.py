@@ -47,7 +47,9 @@ class Saver:
             member.behavior.finish_update()
         roster.serial += 1
         try:
-            logs.write_configuration(self._folder, roster.settings)
+            # Settings that a resume may yet refuse must not replace the run's own.
+            if roster.settings_fit:
+                logs.write_configuration(self._folder, roster.settings)
             for name, member in roster.members.items():
                 member.archive.save(roster.state_dict(), numbered=name in self._owed)
                 self._owed.discard(name)

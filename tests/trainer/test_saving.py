@@ -1,0 +1,224 @@
+"""Checkpoints: whole, exact, and proof against a bad disk."""
+
+import errno
+import json
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import yaml
+
+import kill_test
+from sparring.errors import SparringError
+from sparring.runs import files
+from sparring.runs.behavior_folder import BehaviorFolder
+from sparring.runs.checkpoint import read_checkpoint
+from sparring.training.archive import Archive
+from support.odd_player import NoiseScene, write_noise_demo
+from support.offline import Offline
+from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, wait_for_output
+from support.samples import ROOT
+
+GAME = {"shapes": [[3], [2, 3]], "continuous": 1, "branches": [3], "grouped": True}
+SMALL = {"network_settings": {"hidden_units": 8, "normalize": True}}
+EVERYTHING = {
+    "network_settings": {"normalize": True, "memory": {"sequence_length": 4, "memory_size": 8}},
+    "reward_signals": {
+        "extrinsic": {},
+        "curiosity": SMALL,
+        "rnd": SMALL,
+        "gail": SMALL | {"demo_path": "noise.demo", "use_actions": True, "use_vail": True},
+    },
+    "behavioral_cloning": {"demo_path": "noise.demo", "steps": 250, "num_epoch": 1},
+}
+
+
+def fresh(batch):
+    return batch._replace(table={name: column.copy() for name, column in batch.table.items()})
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize("features", [{}, EVERYTHING], ids=["plain", "everything"])
+def test_a_restored_trainer_ends_with_the_same_bits(trainer, features):
+    write_noise_demo("noise.demo", GAME)
+    block = tiny(trainer, time_horizon=5, **features)
+    block["hyperparameters"] |= {"save_replay_buffer": True, "buffer_size": 100} if trainer == "sac" else {}
+    run = Offline(NoiseScene({"B?team=0": GAME}, np.random.default_rng(0)), block)
+    run.play(280, learn=False)
+    unbroken, restored, folder = run.new_behavior(), run.new_behavior(), BehaviorFolder(Path("B"))
+    for index, batch in enumerate(run.batches):
+        for behavior in (unbroken, restored):
+            behavior.receive(fresh(batch))
+            if index % 9 == 4:
+                behavior.take_summaries()
+        if index % 13 == 6:
+            Archive(restored, folder, "auto").save({}, numbered=False)
+            restored = run.new_behavior(seed=index)
+            Archive(restored, folder, "auto").resume(folder.load())
+    assert unbroken.learner.version >= 3
+    torch.testing.assert_close(
+        restored.learner.learned.state_dict(), unbroken.learner.learned.state_dict(), rtol=0, atol=0
+    )
+    assert str(restored.take_summaries()) == str(unbroken.take_summaries())
+    obs = [np.ones((2, 3), np.float32), np.ones((2, 2, 3), np.float32)]
+    memory = np.zeros((2, 8), np.float32) if features else None
+    np.testing.assert_equal(*(each.collector.policy.act(obs, None, memory) for each in (restored, unbroken)))
+
+
+def test_sac_without_its_replay_refills_it_and_has_no_burst():
+    block = tiny("sac", max_steps=10**6, hyperparameters={"buffer_init_steps": 100})
+    run, folder = (
+        Offline(NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0)), block),
+        BehaviorFolder(Path("B")),
+    )
+    Archive(run.play(1500), folder, "auto").save({}, numbered=False)
+    resumed, counts = run.new_behavior(), []
+    Archive(resumed, folder, "auto").resume(folder.load())
+    for batch in run.batches:
+        resumed.receive(fresh(batch))
+        counts.append((resumed.learner.algorithm.replay.size, resumed.learner.algorithm.updates))
+    sizes, updates = np.array(counts).T
+    assert set(updates[sizes < 40 * 16]) == {run.behavior.learner.algorithm.updates}
+    assert np.diff(updates).max() == 1 and updates[-1] > updates[0] + 80
+
+
+def test_steps_past_two_to_the_31st():
+    learn(tiny(), plan={})
+    saved = torch.load(RUN / "Odd/checkpoint.pt")
+    saved["step"] = saved["progress"]["step"] = 2**32 * 100 - 50
+    torch.save(saved, RUN / "Odd/checkpoint.pt")
+    learn(tiny(max_steps=2**32 * 100 + 120), "--resume", plan={})
+    assert (
+        list(scalars()["Policy/Entropy"])[-2:] == [2**32 * 100, 2**32 * 100 + 100]
+        and checkpoint().step > 2**32 * 100
+    )
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[:-100], lambda data: b"", lambda data: data[:9000] + bytes(300) + data[9300:]],
+)
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage):
+    learn(tiny(checkpoint_interval=200), plan={})
+    newest = RUN / "Odd/checkpoint.pt"
+    newest.write_bytes(broken := damage(newest.read_bytes()))
+    before = read_checkpoint(RUN / "Odd/checkpoint-previous.pt").step
+    text = learn(tiny(max_steps=400), "--resume", plan={})
+    assert "checkpoint.pt is damaged, so the one before it is used" in text and f"from step {before}." in text
+    assert newest.with_suffix(".pt.damaged-1").read_bytes() == broken and checkpoint().step > 400
+    for path in RUN.glob("Odd/*.pt"):
+        path.write_bytes(broken)
+    assert "Every checkpoint in" in learn(tiny(), "--resume", plan={}, code=1)
+
+
+def test_loading_runs_no_code_and_newer_formats_are_refused():
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, ("ran",)
+
+    torch.save({"format_version": 1, "step": Trap()}, "trap.pt", pickle_module=pickle)
+    torch.save({"format_version": 99}, "newer.pt")
+    for name, message in (("trap.pt", "no checkpoint"), ("newer.pt", "format 99.*Update")):
+        with pytest.raises(SparringError, match=message):
+            read_checkpoint(Path(name))
+    assert not Path("ran").exists()
+
+
+def test_a_full_disk_keeps_the_old_files_and_is_tried_again(monkeypatch):
+    config = tiny(checkpoint_interval=100, keep_checkpoints=2)
+    learn(config, plan={})
+    kept, fsync, refusals = {path: path.read_bytes() for path in RUN.glob("Odd/*.pt")}, os.fsync, []
+
+    def full_at_first(descriptor):
+        if os.fstat(descriptor).st_size > 20_000 and len(refusals) < 3:
+            refusals.append({path: path.read_bytes() for path in RUN.glob("Odd/*.pt")} == kept)
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", full_at_first)
+    text = learn(config | {"max_steps": 700}, "--resume", plan={})
+    assert (
+        refusals == [True] * 3 and text.count("No space left on device") == 1 and "Saving works again" in text
+    )
+    assert checkpoint().step > 700 and not list(RUN.rglob("*.partial"))
+
+
+def test_a_failed_export_never_costs_the_checkpoint(monkeypatch):
+    results = [RuntimeError("broken exporter"), b""]
+
+    def export(*_):
+        if isinstance(result := results.pop() if len(results) > 1 else results[0], Exception):
+            raise result
+        return result
+
+    monkeypatch.setattr("sparring.training.archive.export_model", export)
+    assert (
+        "is saved, but its export failed: broken exporter" in learn(tiny(), plan={})
+        and checkpoint().step > 300
+    )
+
+
+def test_nan_weights_are_never_saved_or_exported():
+    run, folder = (
+        Offline(NoiseScene({"B?team=0": GAME}, np.random.default_rng(0)), tiny()),
+        BehaviorFolder(Path("B")),
+    )
+    run.play(10).learner.actor.head.log_std.detach().fill_(np.nan)
+    with pytest.raises(SparringError, match="not saved"):
+        Archive(run.behavior, folder, "auto").save({}, numbered=True)
+    assert not list(Path().iterdir())
+
+
+def test_a_rename_that_windows_refuses_for_a_moment_is_retried(monkeypatch):
+    replace, refusals = os.replace, [PermissionError()] * 2
+
+    def held(*paths):
+        if refusals:
+            raise refusals.pop()
+        replace(*paths)
+
+    monkeypatch.setattr(os, "replace", held)
+    files.write_atomically(Path("model.onnx"), b"whole")
+    assert [(path.name, path.read_bytes()) for path in Path().iterdir()] == [("model.onnx", b"whole")]
+
+
+def test_the_timer_saves_everything_that_a_resume_and_a_script_need():
+    with learning(tiny(max_steps=10**9), "--checkpoint-minutes", 0.005, plan={}):
+        wait_for_output("Exported", 2)
+    assert (RUN / "run_logs/training_status.json").exists() and not list(RUN.glob("Odd/Odd-*"))
+    assert "Resuming 'Odd' from step" in learn(tiny(), "--resume", plan={})
+
+
+def test_an_unreadable_replay_warns_and_is_kept():
+    config = tiny("sac", hyperparameters={"save_replay_buffer": True})
+    learn(config, plan={})
+    (RUN / "Odd/replay.npz").write_bytes(b"half a file")
+    assert "The replay cannot be read" in learn(config | {"max_steps": 900}, "--resume", plan={})
+    assert (RUN / "Odd/replay.npz.unreadable-1").read_bytes() == b"half a file" and 900 in scalars()[
+        "Losses/Q1 Loss"
+    ]
+
+
+def test_kills_at_random_instants():
+    assert kill_test.run(kills=6, seed=0) == []
+
+
+@pytest.mark.parametrize("version", [1])
+def test_a_run_stored_in_each_format_goes_on_whole(version):
+    shutil.copytree(ROOT / "tests" / "data" / f"format-{version}", Path(), dirs_exist_ok=True)
+    before = {name: checkpoint(name) for name in ("Ppo", "Sac", "Poca")}
+    config, plan = (
+        yaml.safe_load(Path("stored.yaml").read_text()),
+        json.loads(Path("stored.json").read_text()),
+    )
+    for block in config["behaviors"].values():
+        block["max_steps"] *= 2
+    text = learn(config, "--resume", plan=plan)
+    assert "WARNING" not in text and "is in lesson 'Second'" in text
+    for name, old in before.items():
+        assert f"Resuming {name!r} from step {old.step}." in text
+        assert checkpoint(name).progress["learner"]["version"] > old.progress["learner"]["version"] > 0

@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from sparring.experience import Batch, Episodes
+from sparring.self_play import League
+from sparring.settings.behavior import SelfPlaySettings
+from support.runs import RUN, checkpoint, learn, scalars, tiny
+
+
+class StandIn:
+    """A collector whose policy is one number."""
+
+    def __init__(self):
+        self.policy = self
+        self.actor = torch.nn.Linear(1, 1)
+        self.opponents, self.rival, self.steps = {}, 0, 0
+
+    def set_opponents(self, opponents):
+        self.opponents = {team: weights["bias"].item() for team, (_, weights) in opponents.items()}
+
+    def take_opponent_steps(self):
+        return self.steps
+
+
+def result(value, rival, steps=1):
+    return Batch({}, steps, Episodes(*np.ones((4, 1)), np.array([value]), np.array([rival])))
+
+
+def league_of(teams, **settings):
+    league, collectors = League(0), {name: StandIn() for name in teams}
+    for name, numbers in teams.items():
+        collectors[name].actor.bias.detach().fill_(0)
+        for team in numbers:
+            league.welcome(name, team, SelfPlaySettings(**settings), collectors[name])
+    return league, *collectors.values()
+
+
+def test_opponents_are_the_latest_or_a_snapshot_from_the_window():
+    league, collector = league_of(
+        {"B": [0, 1]}, save_steps=9, window=3, swap_steps=1, play_against_latest_model_ratio=0.25
+    )
+    for step in range(1, 56):
+        collector.actor.bias.detach().fill_(step)
+        league.observe("B", Batch({}, 1, None))
+    collector.steps, drawn = 2, []
+    for _ in range(2000):
+        league.observe("B", None)
+        drawn.append(collector.opponents[1])
+    values, counts = np.unique(drawn, return_counts=True)
+    assert values.tolist() == [30, 40, 50, 55] and counts / 2000 == pytest.approx([0.25] * 4, abs=0.03)
+
+
+def test_a_result_is_credited_to_the_opponent_that_played_it():
+    league, hunter, runner = league_of(
+        {"Hunter": [0], "Runner": [1]}, play_against_latest_model_ratio=0, save_steps=5, swap_steps=1
+    )
+    first = hunter.rival
+    runner.steps = 2
+    for _ in range(20):
+        league.observe("Runner", Batch({}, 6, None))
+    league.pools["Runner"].snapshots.insert(0, old := league._draws[first])
+    assert league.observe("Hunter", result(1, first)) == [1200.5] and old.rating == 1199.5
+    assert league.observe("Hunter", result(np.nan, first)) == [] and league.rating("Runner") == 1200
+
+
+def test_beating_ones_latest_self_moves_nothing_and_teams_take_turns():
+    league, collector = league_of({"B": [0, 1, 2]}, play_against_latest_model_ratio=1, team_change=10)
+    assert league.observe("B", result(1, collector.rival, steps=10)) == [1200] and not league.change_teams()
+    turns = []
+    for _ in range(3):
+        league.observe("B", Batch({}, 11, None))
+        turns.append((league.change_teams(), sorted(collector.opponents)))
+    assert turns == [(True, [0, 2]), (True, [0, 1]), (True, [1, 2])]
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "sac"])
+def test_an_asymmetric_league_survives_a_resume(trainer):
+    config = tiny(
+        trainer,
+        max_steps=700,
+        self_play={"save_steps": 200, "swap_steps": 100, "team_change": 500, "window": 3},
+    )
+    learn(config, "--env", "practice:Duel")
+    before = checkpoint("Hunter").shared["league"]
+    status = json.loads((RUN / "run_logs/training_status.json").read_text())
+    assert before["teams"] == [1, 0] and [len(pool["snapshots"]) for pool in before["pools"].values()] == [
+        3,
+        3,
+    ]
+    assert (
+        status["Hunter"]["elo"] == before["pools"]["Hunter"]["latest"]["rating"] != 1200
+        and scalars("Hunter")["Self-play/ELO"]
+    )
+    # Both are past max_steps, so this launch ends after one exchange.
+    assert "learns now" not in learn(config, "--env", "practice:Duel", "--resume")
+    after = checkpoint("Runner").shared["league"]
+    for state in (before, after):
+        del state["random"], state["pools"]["Hunter"]["since_swap"], state["pools"]["Runner"]["since_swap"]
+    torch.testing.assert_close(after, before, rtol=0, atol=0)
