@@ -103,9 +103,7 @@ def main():
         theirs = peer_runs(case, target, options.seeds, options.peer)
         line = f"{case}: target {target}, peer {[run['steps'] for run in theirs]}"
         if not options.peer_only:
-            ours = steps_to_target(
-                SPARRING, game_of(case), read_config(case), target, range(1, options.seeds + 1)
-            )
+            ours = steps_to_target(SPARRING, game_of(case), read_config(case), target, range(1, options.seeds + 1))
             passed &= learns_as_well(ours, theirs)
             line += f", Sparring {[run['steps'] for run in ours]}"
             line += f", ratio of medians {median_steps(ours) / median_steps(theirs):.2f}"

@@ -25,9 +25,7 @@ CASES = [("Rover", "Rover", 2), ("sac/Balance", "Balance", 1), ("Duel", "Duel", 
 
 def write_config(case, folder):
     config = yaml.safe_load((ROOT / "config" / f"{case}.yaml").read_text())
-    for block in (
-        [config["default_settings"]] if "default_settings" in config else config["behaviors"].values()
-    ):
+    for block in [config["default_settings"]] if "default_settings" in config else config["behaviors"].values():
         block |= {"max_steps": 10**9, "checkpoint_interval": 200, "summary_freq": 200, "keep_checkpoints": 2}
         if block["trainer_type"] == "sac":
             block["hyperparameters"]["save_replay_buffer"] = True
@@ -52,9 +50,7 @@ def launch_and_kill(folder, game, copies, delay, after):
             [*SPARRING, "config.yaml", *map(str, flags)], cwd=folder, stdout=log, stderr=subprocess.STDOUT
         )
     deadline = time.monotonic() + 120
-    while (
-        after not in (folder / "log").read_text() and process.poll() is None and time.monotonic() < deadline
-    ):
+    while after not in (folder / "log").read_text() and process.poll() is None and time.monotonic() < deadline:
         time.sleep(0.005)
     time.sleep(delay)
     if process.poll() is not None or time.monotonic() > deadline:
@@ -87,22 +83,14 @@ def run(kills, seed):
             # One more launch shows that the last kill left a run that resumes too.
             for launch in range(count + 1):
                 early = launch < count and chance.random() < 0.15
-                when = (
-                    (chance.uniform(0, 0.5), "The seed is") if early else (chance.uniform(0, 1), "Exported")
-                )
+                when = (chance.uniform(0, 0.5), "The seed is") if early else (chance.uniform(0, 1), "Exported")
                 text, left = launch_and_kill(folder, game, copies, *when)
                 mid_save += launch < count and any(folder.rglob("*.partial"))
-                resumed = {
-                    name: int(step) for name, step in re.findall(r"Resuming '(\w+)' from step (\d+)", text)
-                }
+                resumed = {name: int(step) for name, step in re.findall(r"Resuming '(\w+)' from step (\d+)", text)}
                 lost = not early and any(resumed.get(name, -1) < step for name, step in saved.items())
                 if left or lost or re.search("ERROR|Traceback|damaged|cannot be read", text):
-                    problems.append(
-                        f"{case}, launch {launch}: games left {left}, saved {saved}\n{text[-2000:]}"
-                    )
-                saved |= {
-                    name: int(step) for name, step in re.findall(r"Exported .*?(\w+)-(\d+)\.onnx", text)
-                }
+                    problems.append(f"{case}, launch {launch}: games left {left}, saved {saved}\n{text[-2000:]}")
+                saved |= {name: int(step) for name, step in re.findall(r"Exported .*?(\w+)-(\d+)\.onnx", text)}
     print(f"{kills} kills, {mid_save} of them in the middle of writing a file: {len(problems)} problems.")
     return problems
 

@@ -17,9 +17,7 @@ SPARRING = [sys.executable, "-m", "sparring"]
 
 
 def peer_command(venv):
-    command = shutil.which("mlagents-learn", path=f"{venv}/bin") or shutil.which(
-        f"{venv}/Scripts/mlagents-learn"
-    )
+    command = shutil.which("mlagents-learn", path=f"{venv}/bin") or shutil.which(f"{venv}/Scripts/mlagents-learn")
     if not command:
         sys.exit(f"There is no mlagents-learn in {venv}. Give the virtual environment of ML-Agents 1.1.0.")
     return [command]
@@ -38,10 +36,11 @@ def free_ports(count):
         return port
 
 
-def train(trainer, config, player_args, seed=0, games=1, timeout=3600):
+def train(trainer, config, player_args, seed=0, games=1, timeout=3600, inspect=None):
     """Trains until the player quits or `max_steps`. Returns the players' reports and the peak memory in bytes.
 
-    Both trainers get the same YAML, flags and player, which each launches as it would a build.
+    Both trainers get the same YAML, flags and player, which each launches as it would a build. `inspect` is given the
+    run's folder, and what it returns joins each report.
     """
     player = shutil.which("sparring-practice", path=str(Path(sys.executable).parent))
     with tempfile.TemporaryDirectory() as scratch, open(f"{scratch}/log", "w+") as log:
@@ -61,7 +60,9 @@ def train(trainer, config, player_args, seed=0, games=1, timeout=3600):
         if len(reports) != games or not all(report["steps"] for report in reports):
             log.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{log.read()[-3000:]}")
+        counts = inspect(Path(scratch, "results", "ppo")) if inspect else {}
     for report in reports:
+        report |= counts
         report["start_up_seconds"] = report["first_action_at"] - started
     return reports, peak
 

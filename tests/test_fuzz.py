@@ -26,9 +26,7 @@ from support import recordings
 from support.samples import ROOT
 
 MEMORY_LIMIT = 64 * 2**20
-HYBRID, TEAMS = (
-    [row["request"] for row in recordings.load(name)] for name in ("4.0.0-hybrid", "2.0.1-teams")
-)
+HYBRID, TEAMS = ([row["request"] for row in recordings.load(name)] for name in ("4.0.0-hybrid", "2.0.1-teams"))
 CONFIGS = [path.read_bytes() for path in sorted(ROOT.glob("config/**/*.yaml"))]
 TOKENS = [
     b"\xff\xff\xff\x7f",
@@ -46,9 +44,7 @@ TOKENS = [
     b"\n",
 ]
 edits = st.lists(
-    st.tuples(
-        st.floats(0, 1), st.integers(0, 6), st.binary(max_size=4) | st.sampled_from(TOKENS), st.booleans()
-    ),
+    st.tuples(st.floats(0, 1), st.integers(0, 6), st.binary(max_size=4) | st.sampled_from(TOKENS), st.booleans()),
     min_size=1,
     max_size=4,
 )
@@ -80,9 +76,7 @@ def test_messages(port, requests, row, edits):
         with only_our_errors():
             for index, request in enumerate(requests[:5]):
                 connection.receive(
-                    Call(
-                        connection.server, damaged(request, edits) if index == row else request, SimpleQueue()
-                    )
+                    Call(connection.server, damaged(request, edits) if index == row else request, SimpleQueue())
                 )
     finally:
         connection.close(0)
@@ -90,15 +84,9 @@ def test_messages(port, requests, row, edits):
 
 @given(st.sampled_from([0, 2, 5]), st.integers(1, 9), st.lists(st.integers(-2, 9), max_size=10), edits)
 def test_pngs(sensor, channels, mapping, edits):
-    agent = (
-        schema.packed.UnityMessage.FromString(HYBRID[2])
-        .unity_output.rl_output.agentInfos["Hybrid?team=0"]
-        .value[0]
-    )
+    agent = schema.packed.UnityMessage.FromString(HYBRID[2]).unity_output.rl_output.agentInfos["Hybrid?team=0"].value[0]
     with only_our_errors():
-        image = decode_pngs(
-            damaged(agent.observations[sensor].compressed_data, edits), (channels, 4, 5), mapping
-        )
+        image = decode_pngs(damaged(agent.observations[sensor].compressed_data, edits), (channels, 4, 5), mapping)
         assert image.shape == (channels, 4, 5)
 
 
@@ -119,9 +107,7 @@ def test_demos(game, edits, cut):
     path.write_bytes(damaged(path.read_bytes(), edits)[: -cut or None])
     with only_our_errors(), np.errstate(all="ignore"):
         demo = read_demo(path)
-        assert {len(each) for each in (*demo.obs, demo.actions.continuous, demo.actions.discrete)} == {
-            len(demo.done)
-        }
+        assert {len(each) for each in (*demo.obs, demo.actions.continuous, demo.actions.discrete)} == {len(demo.done)}
 
 
 def check_config(data):
@@ -140,10 +126,11 @@ def test_damaged_configs(config, edits):
     check_config(damaged(config, edits))
 
 
-OLD_KEYS = "default trainer use_recurrent use_curiosity curriculum parameter_randomization parameters thresholds sampler-type"
+OLD_KEYS = (
+    "default trainer use_recurrent use_curiosity curriculum parameter_randomization parameters thresholds sampler-type"
+)
 KEYS = sorted(
-    {key for _, kind in sections() for key in kind.__match_args__ or kind.__annotations__}
-    | set(OLD_KEYS.split())
+    {key for _, kind in sections() for key in kind.__match_args__ or kind.__annotations__} | set(OLD_KEYS.split())
 )
 leaves = st.sampled_from([None, True, 0, 3, -1, 0.5, "sac", "ppo", "uniform", "gail", "", [], [1, 2], {}])
 trees = st.recursive(
@@ -153,9 +140,7 @@ trees = st.recursive(
 
 
 @given(
-    st.sampled_from(
-        [*CONFIGS, b"B: {trainer: ppo}\ncurriculum: {B: {thresholds: [1], parameters: {p: [1, 2]}}}"]
-    ),
+    st.sampled_from([*CONFIGS, b"B: {trainer: ppo}\ncurriculum: {B: {thresholds: [1], parameters: {p: [1, 2]}}}"]),
     st.data(),
 )
 def test_configs_with_anything_anywhere(config, data):
@@ -173,10 +158,7 @@ def test_configs_with_anything_anywhere(config, data):
     check_config(yaml.safe_dump(root).encode())
 
 
-@given(
-    st.text(max_size=300)
-    | st.sampled_from(["..", "../x", "C:\\x", "NUL", "con.txt", "a.", " ", "run_logs", ""])
-)
+@given(st.text(max_size=300) | st.sampled_from(["..", "../x", "C:\\x", "NUL", "con.txt", "a.", " ", "run_logs", ""]))
 def test_any_behavior_name_gives_one_file_inside_the_run(name):
     path = Path("run", safe_name(name))
     assert path.resolve().parent == Path("run").resolve() and not set(path.name) & set('<>:"\\|?*\0\n\x1b')

@@ -121,19 +121,13 @@ class Connection:
         package.require_supported()
         self.package, self.capabilities = package, hello.capabilities
         self._answer(encode_handshake(package, self._seed, self._num_areas))
-        logger.info(
-            "Connected to Unity environment with package version %s and communication version %s", *package
-        )
+        logger.info("Connected to Unity environment with package version %s and communication version %s", *package)
 
     def _decode(self, name: str, infos: Proto) -> Records:
         if name not in self._decoders:
             if name not in self._action_specs or self.package is None:
-                raise UnityEnvironmentException(
-                    f"The game sent agents of {name!r} but not their actions' sizes."
-                )
-            decoder = BehaviorDecoder(
-                name, self._action_specs[name], infos[0], self.package, self._image_order
-            )
+                raise UnityEnvironmentException(f"The game sent agents of {name!r} but not their actions' sizes.")
+            decoder = BehaviorDecoder(name, self._action_specs[name], infos[0], self.package, self._image_order)
             self._decoders[name], self.specs[name] = decoder, decoder.spec
         return self._decoders[name].decode(infos, self._map_pngs)
 
@@ -155,9 +149,7 @@ class Connection:
 
     def _answer(self, reply: bytes) -> None:
         if self._call is None:
-            raise UnityEnvironmentException(
-                "The game is not waiting for an answer. Close it and start again."
-            )
+            raise UnityEnvironmentException("The game is not waiting for an answer. Close it and start again.")
         self._call.replies.put(reply)
         self._call, self._silent_since = None, time.monotonic()
 
@@ -166,9 +158,7 @@ class Connection:
         code = self._player.process.poll() if self._player else None
         if self._player and code is not None:
             when = "" if self.package else " before it connected"
-            raise GameExited(
-                f"The game on port {self.port} exited with code {code}{when}.{self._player.last_words()}"
-            )
+            raise GameExited(f"The game on port {self.port} exited with code {code}{when}.{self._player.last_words()}")
         if timeout is not None and self._call is None and time.monotonic() - self._silent_since > timeout:
             raise UnityTimeOutException(self._explain_silence(timeout))
 

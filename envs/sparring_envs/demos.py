@@ -70,27 +70,19 @@ def demo_files(path: str | os.PathLike[str]) -> list[Path]:
             raise DemoException(f"The folder {path} has no .demo file. Record one, or name another folder.")
         return files
     if not os.path.isfile(found):
-        raise DemoException(
-            f"There is no demo at {os.path.abspath(found)}. A relative path starts in {os.getcwd()}."
-        )
+        raise DemoException(f"There is no demo at {os.path.abspath(found)}. A relative path starts in {os.getcwd()}.")
     return [found]
 
 
-def read_demo(
-    path: str | os.PathLike[str], raw_image_order: ImageOrder = "auto", limit: int | None = None
-) -> Demo:
+def read_demo(path: str | os.PathLike[str], raw_image_order: ImageOrder = "auto", limit: int | None = None) -> Demo:
     """Reads at most `limit` records. `raw_image_order` "chw" is for raw images from packages after 4.0.0."""
     try:
         return _parse(Path(path).read_bytes(), raw_image_order, limit)
     except OSError as error:
         raise DemoException(f"Cannot read the demo {path}: {error.strerror}.") from None
     except (DecodeError, UnityException, ValueError) as error:
-        problem = (
-            "it is not a demo, or is damaged" if isinstance(error, DecodeError) else str(error).rstrip(".")
-        )
-        raise DemoException(
-            f"Cannot use {path}: {problem}. Record one with Unity's Demonstration Recorder."
-        ) from None
+        problem = "it is not a demo, or is damaged" if isinstance(error, DecodeError) else str(error).rstrip(".")
+        raise DemoException(f"Cannot use {path}: {problem}. Record one with Unity's Demonstration Recorder.") from None
 
 
 def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
@@ -104,9 +96,7 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
     brain = schema.packed.BrainParameters.FromString(brain_bytes)
     if meta.api_version not in (0, 1) or not brain.brain_name:
         raise DecodeError
-    pairs = list(
-        islice(_pairs(islice(messages, meta.number_steps if meta.number_steps > 0 else None)), limit)
-    )
+    pairs = list(islice(_pairs(islice(messages, meta.number_steps if meta.number_steps > 0 else None)), limit))
     infos = [pair.agent_info for pair in pairs]
     if all(info.done for info in infos[:-1]) and len(infos) != limit:
         raise ValueError("it has no steps")
@@ -119,9 +109,7 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
     converted = brain_bytes[0] >> 3 < 3
     actions = _decode_actions([pair.action_info for pair in (pairs[:-1] if converted else pairs[1:])], spec)
     cut_short = limit is None and len(pairs) != meta.number_steps
-    return Demo(
-        name, decoder.spec, records.obs, actions, records.reward, records.done, records.interrupted, cut_short
-    )
+    return Demo(name, decoder.spec, records.obs, actions, records.reward, records.done, records.interrupted, cut_short)
 
 
 def _messages(data: bytes, at: int) -> Iterator[bytes]:
@@ -209,15 +197,9 @@ class DemoWriter:
             raise UnityActionException(f"Expected one row of actions ({actions}), but got {action}.")
         sensors = [each if each.ndim == 4 else each.astype(np.float32) for each in sensors]
         zero, flags = np.zeros(1, np.int32), np.array([[done], [interrupted]], bool)
-        record = Records(
-            sensors, zero, np.array([reward]), flags[0], flags[1], np.zeros((1, 0), bool), zero, zero
-        )
-        sent = schema.messages.AgentAction(
-            continuous_actions=action.continuous[0], discrete_actions=action.discrete[0]
-        )
-        self._file.write(
-            _delimited(field(1, self._writer.write(record)[0]) + field(2, sent.SerializeToString()))
-        )
+        record = Records(sensors, zero, np.array([reward]), flags[0], flags[1], np.zeros((1, 0), bool), zero, zero)
+        sent = schema.messages.AgentAction(continuous_actions=action.continuous[0], discrete_actions=action.discrete[0])
+        self._file.write(_delimited(field(1, self._writer.write(record)[0]) + field(2, sent.SerializeToString())))
         self._steps, self._episodes, self._reward = (
             self._steps + 1,
             self._episodes + bool(done),

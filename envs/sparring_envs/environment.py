@@ -104,9 +104,7 @@ class UnityEnvironment(BaseEnv):
                 show_output=logger.isEnabledFor(logging.DEBUG),
             )
         elif worker_id != 0:
-            raise UnityEnvironmentException(
-                "There is only one Editor: without file_name, worker_id must be 0."
-            )
+            raise UnityEnvironmentException("There is only one Editor: without file_name, worker_id must be 0.")
         port = worker_id + (base_port if base_port is not None else BASE_PORT if launch else EDITOR_PORT)
         self._timeout = timeout_wait
         self._inbox: SimpleQueue[Call] = SimpleQueue()
@@ -175,14 +173,10 @@ class UnityEnvironment(BaseEnv):
         agents = len(self.get_steps(behavior_name)[0])
         self._write_actions(behavior_name, slice(None), agents, action)
 
-    def set_action_for_agent(
-        self, behavior_name: str, agent_id: int, action: ActionTuple | ArrayLike
-    ) -> None:
+    def set_action_for_agent(self, behavior_name: str, agent_id: int, action: ActionTuple | ArrayLike) -> None:
         rows = self.get_steps(behavior_name)[0].agent_id_to_index
         if agent_id not in rows:
-            raise IndexError(
-                f"Agent {agent_id} of {behavior_name!r} did not ask for a decision in this step."
-            )
+            raise IndexError(f"Agent {agent_id} of {behavior_name!r} did not ask for a decision in this step.")
         if not isinstance(action, ActionTuple):
             action = np.atleast_2d(action)
         self._write_actions(behavior_name, slice(rows[agent_id], rows[agent_id] + 1), 1, action)
@@ -220,9 +214,7 @@ class UnityEnvironment(BaseEnv):
 
     def _pending_actions(self, name: str) -> ActionTuple:
         if name not in self._actions:
-            self._actions[name] = self.behavior_specs[name].action_spec.empty_action(
-                len(self._steps[name][0])
-            )
+            self._actions[name] = self.behavior_specs[name].action_spec.empty_action(len(self._steps[name][0]))
         return self._actions[name]
 
     def _write_actions(self, name: str, rows: slice, agents: int, action: ActionTuple | ArrayLike) -> None:

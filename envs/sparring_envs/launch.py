@@ -32,9 +32,7 @@ def find_build(file_name: str, platform: str = sys.platform) -> list[str]:
     for candidate in candidates:
         if candidate.is_file():
             if platform != "win32" and not os.access(candidate, os.X_OK):
-                raise UnityEnvironmentException(
-                    f"The build {candidate} is not executable. Run: chmod +x '{candidate}'"
-                )
+                raise UnityEnvironmentException(f"The build {candidate} is not executable. Run: chmod +x '{candidate}'")
             return [str(candidate)]
     raise UnityEnvironmentException(
         f"There is no build at {file_name!r}. Tried: {', '.join(map(str, candidates))}. "

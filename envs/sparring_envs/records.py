@@ -75,7 +75,5 @@ def split_records(records: Records, spec: BehaviorSpec) -> tuple[DecisionSteps, 
     asking_obs, ended_obs = ([as_float(sensor) for sensor in part.obs] for part in (asking, ended))
     return (
         DecisionSteps(asking_obs, asking.reward, asking.agent_id, mask, asking.group_id, asking.group_reward),
-        TerminalSteps(
-            ended_obs, ended.reward, ended.interrupted, ended.agent_id, ended.group_id, ended.group_reward
-        ),
+        TerminalSteps(ended_obs, ended.reward, ended.interrupted, ended.agent_id, ended.group_id, ended.group_reward),
     )

@@ -35,9 +35,7 @@ def raw(values, shape):
 def decode(*observations, package="4.1.0", order="auto"):
     written = [schema.messages.AgentInfo(id=id, observations=[each]) for id, each in enumerate(observations)]
     infos = [schema.packed.AgentInfo.FromString(each.SerializeToString()) for each in written]
-    return as_float(
-        BehaviorDecoder("B", ActionSpec(1, ()), infos[0], Package(package), order).decode(infos).obs[0]
-    )
+    return as_float(BehaviorDecoder("B", ActionSpec(1, ()), infos[0], Package(package), order).decode(infos).obs[0])
 
 
 def test_one_batch_mixes_png_and_raw():

@@ -16,9 +16,7 @@ PIXELS = np.arange(60, dtype=np.uint8).reshape(3, 4, 5)
 def write(path):
     """Episodes of 3 and 2 steps, then one unfinished. On seeing i, the expert does i."""
     with DemoWriter(path, "Walk?team=0", SPEC) as demo:
-        for i, first, done in zip(
-            range(9), [1, 0, 0, 0, 1, 0, 0, 1, 0], [0, 0, 0, 1, 0, 0, 1, 0, 0], strict=True
-        ):
+        for i, first, done in zip(range(9), [1, 0, 0, 0, 1, 0, 0, 1, 0], [0, 0, 0, 1, 0, 0, 1, 0, 0], strict=True):
             action = None if first else ActionTuple([[(i - 1) / 10]], [[i - 1]])
             demo.add([[i, 0], PIXELS, PIXELS / 2], action, reward=0 if first else i, done=done)
     return Path(path).read_bytes()
@@ -28,9 +26,7 @@ def test_each_observation_is_paired_with_the_action_taken_on_it():
     write("a.demo")
     demo = read_demo("a.demo")
     assert (
-        demo.obs[0][demo.is_step, 0].tolist()
-        == demo.actions.discrete[demo.is_step, 0].tolist()
-        == [0, 1, 2, 4, 5, 7]
+        demo.obs[0][demo.is_step, 0].tolist() == demo.actions.discrete[demo.is_step, 0].tolist() == [0, 1, 2, 4, 5, 7]
     )
     assert (demo.behavior, demo.spec, demo.returns.tolist(), demo.cut_short) == ("Walk", SPEC, [6, 11], False)
     assert np.array_equal(demo.obs[1][3], PIXELS) and np.array_equal(demo.obs[2][3], PIXELS / 2)

@@ -62,17 +62,15 @@ def test_wrong_actions_are_refused_and_change_nothing(port, caplog):
         for _ in range(2):
             env.set_action_for_agent(name, 1, ActionTuple([[0.4, 0]], [[-1]]))
         env.step()
-        np.testing.assert_allclose(
-            before - env.get_steps(name)[0].obs[0][:, :2], [[0, 0], [0.04, 0]], atol=1e-6
-        )
+        np.testing.assert_allclose(before - env.get_steps(name)[0].obs[0][:, :2], [[0, 0], [0.04, 0]], atol=1e-6)
     assert caplog.text.count("outside its branches") == 1
 
 
 def test_a_nan_names_the_behavior_agent_and_sensor(port):
     runs.arguments(None, [], {"fault": "nan", "victims": [2]})
-    with UnityEnvironment(runs.odd_build(), base_port=port, additional_args=["plan.json"]) as env:
-        with pytest.raises(RuntimeError, match=r"'Odd\?team=0': agent 2 .* sensor 0 \('sensor0'\)"):
-            env.reset()
+    env = UnityEnvironment(runs.odd_build(), base_port=port, additional_args=["plan.json"])
+    with env, pytest.raises(RuntimeError, match=r"'Odd\?team=0': agent 2 .* sensor 0 \('sensor0'\)"):
+        env.reset()
     assert runs.players_are_gone()
 
 
@@ -84,10 +82,11 @@ def test_a_taken_port_and_a_silent_editor(port):
 
 
 def test_a_script_that_never_closes_still_exits_and_needs_no_torch(port):
-    script = f"import sys, sparring_envs; env = sparring_envs.UnityEnvironment('practice:Fetch', base_port={port}); env.reset()"
-    subprocess.run(
-        [sys.executable, "-c", f"{script}; assert 'torch' not in sys.modules"], check=True, timeout=60
+    script = (
+        f"import sys, sparring_envs; env = sparring_envs.UnityEnvironment('practice:Fetch', base_port={port}); "
+        "env.reset()"
     )
+    subprocess.run([sys.executable, "-c", f"{script}; assert 'torch' not in sys.modules"], check=True, timeout=60)
 
 
 @pytest.mark.parametrize("missing", [None, [], np.zeros((0, 5)), np.zeros((3, 0)), np.zeros((0, 1, 2))])
@@ -122,18 +121,16 @@ def test_messages_and_two_way_channels():
     here, there = ([FloatPropertiesChannel(), RawBytesChannel(uuid.UUID(int=5))] for _ in range(2))
     here[0].set_property("wind", 0.5)
     here[1].send_raw_data(b"\0\1")
-    SideChannelManager(there).process_side_channel_message(
-        SideChannelManager(here).generate_side_channel_messages()
-    )
+    SideChannelManager(there).process_side_channel_message(SideChannelManager(here).generate_side_channel_messages())
     assert (there[0].get_property("wind"), there[1].get_and_clear_received_messages()) == (0.5, [b"\0\1"])
 
 
 def test_a_reply_too_large_for_unity_gives_its_size(port):
     channel = RawBytesChannel(uuid.UUID(int=5))
     channel.send_raw_data(bytes(5_000_000))
-    with UnityEnvironment("practice:Balance", base_port=port, side_channels=[channel]) as env:
-        with pytest.raises(UnityActionException, match=r"5,000,0\d\d bytes.*4,194,304"):
-            env.reset()
+    env = UnityEnvironment("practice:Balance", base_port=port, side_channels=[channel])
+    with env, pytest.raises(UnityActionException, match=r"5,000,0\d\d bytes.*4,194,304"):
+        env.reset()
 
 
 @pytest.mark.parametrize(

@@ -40,9 +40,7 @@ def check_true_pixels(image):
     """Each frame of a stack is blank, or follows the formula for some p."""
     colour, row, column = np.indices((3, 4, 5))
     for frame in np.rint(image * 255).reshape(-1, 3, 4, 5):
-        assert not frame.any() or np.array_equal(
-            frame, (31 * row + 7 * column + 83 * colour + frame[0, 0, 0]) % 256
-        )
+        assert not frame.any() or np.array_equal(frame, (31 * row + 7 * column + 83 * colour + frame[0, 0, 0]) % 256)
 
 
 def check_observation(ours, recorded, package, sensor_name):
@@ -67,9 +65,7 @@ def check_steps(ours, recorded, spec, package):
         np.testing.assert_array_equal(getattr(ours, key), np.array(recorded[key], getattr(ours, key).dtype))
     if recorded.get("action_mask"):
         assert [branch.tolist() for branch in ours.action_mask] == recorded["action_mask"]
-    for sensor, our_rows, recorded_rows in zip(
-        spec.observation_specs, ours.obs, recorded["obs"], strict=True
-    ):
+    for sensor, our_rows, recorded_rows in zip(spec.observation_specs, ours.obs, recorded["obs"], strict=True):
         assert our_rows.dtype == np.float32 and our_rows.shape[1:] == sensor.shape
         for our_row, recorded_row in zip(our_rows, recorded_rows, strict=True):
             check_observation(our_row, recorded_row, package, sensor.name)
@@ -104,9 +100,9 @@ def test_values_and_replies_agree_with_the_recording(name, port):
             check_steps(steps[behavior][1], recorded["terminal"], specs[behavior], package)
         for behavior, spec in decoded.get("new_specs", {}).items():
             assert specs[behavior].action_spec == (spec["continuous_size"], tuple(spec["discrete_branches"]))
-        assert {
-            key: [[value, how.name] for value, how in each] for key, each in stats.items()
-        } == decoded.get("stats", {})
+        assert {key: [[value, how.name] for value, how in each] for key, each in stats.items()} == decoded.get(
+            "stats", {}
+        )
     assert [as_unity_reads(reply, package) for reply in replies] == [
         as_unity_reads(row["reply"], package) for row in rows
     ]

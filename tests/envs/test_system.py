@@ -25,9 +25,7 @@ def test_on_windows_a_build_joins_a_job_that_kills_on_close(windows, monkeypatch
     popen.return_value._handle = 42
     monkeypatch.setattr(system.subprocess, "Popen", popen)
     system.ChildProcess(["game.exe"], {}, None).kill()
-    assert (
-        popen.call_args.kwargs["creationflags"] == 0x200 and not popen.call_args.kwargs["start_new_session"]
-    )
+    assert popen.call_args.kwargs["creationflags"] == 0x200 and not popen.call_args.kwargs["start_new_session"]
     _, kind, limits, size = windows.SetInformationJobObject.call_args.args
     assert (kind, size, ctypes.string_at(limits, size)[16:20]) == (9, 144, (0x2000).to_bytes(4, "little"))
     assert [each.value for each in windows.AssignProcessToJobObject.call_args.args] == [77, 42]

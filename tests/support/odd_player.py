@@ -56,13 +56,9 @@ class NoiseScene:
         for number, (name, plan) in enumerate(self.plans.items()):
             if self.time >= plan.get("appears_at", 0):
                 agents = np.arange(plan.get("agents", 4))
-                episode, age = np.divmod(
-                    self.time + (agents // 2 if plan.get("grouped") else agents), EPISODE
-                )
+                episode, age = np.divmod(self.time + (agents // 2 if plan.get("grouped") else agents), EPISODE)
                 ids = agents + 10_000 * number + 100_000 * (episode % 20_000) * self.new_ids
-                ending = self.records(
-                    name, agents[age == 0], ids[age == 0] - 100_000 * self.new_ids, done=True
-                )
+                ending = self.records(name, agents[age == 0], ids[age == 0] - 100_000 * self.new_ids, done=True)
                 reported[name] = join_records([ending, self.records(name, agents, ids, done=False)])
         return reported
 
@@ -75,9 +71,7 @@ class NoiseScene:
         reward, flags = self.random.normal(size=count).astype(np.float32), np.full(count, done)
         forbidden = np.zeros((count, sum(spec.action_spec.discrete_branches)), bool)
         group = ((agents // 2 + 1) * grouped).astype(np.int32)
-        return Records(
-            obs, ids.astype(np.int32), reward, flags, flags & False, forbidden, group, reward * grouped
-        )
+        return Records(obs, ids.astype(np.int32), reward, flags, flags & False, forbidden, group, reward * grouped)
 
 
 def write_noise_demo(path, plan, records=20):
@@ -85,9 +79,7 @@ def write_noise_demo(path, plan, records=20):
     size, branches = spec.action_spec
     with DemoWriter(path, "Odd?team=0", spec) as demo:
         for index in range(records):
-            action = ActionTuple(
-                random.uniform(-1, 1, (1, size)), [[random.integers(each) for each in branches]]
-            )
+            action = ActionTuple(random.uniform(-1, 1, (1, size)), [[random.integers(each) for each in branches]])
             demo.add(
                 [random.random(sensor.shape) for sensor in spec.observation_specs],
                 action,
@@ -130,9 +122,7 @@ def spoil(scene, plan):
         for name, records in reported.items():
             if plan.get("at", 0) <= scene.time < plan.get("until", 10**9):
                 rows = np.isin(records.agent_id, plan["victims"])
-                (records.reward if plan["fault"] == "nan_reward" else records.obs[-1])[rows] = plan.get(
-                    "value", np.nan
-                )
+                (records.reward if plan["fault"] == "nan_reward" else records.obs[-1])[rows] = plan.get("value", np.nan)
             if name in actions:
                 with open("actions.jsonl", "a") as file:
                     print(json.dumps([scene.time - 1, actions[name].continuous.tolist()]), file=file)

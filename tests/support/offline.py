@@ -58,9 +58,7 @@ class Offline:
             (batch,) = self.manager.step().batches.values()
             if batch:
                 played += batch.steps
-                self.batches.append(
-                    batch._replace(table={name: each.copy() for name, each in batch.table.items()})
-                )
+                self.batches.append(batch._replace(table={name: each.copy() for name, each in batch.table.items()}))
             if learn:
                 self.behavior.receive(batch)
         self.behavior.finish_update()

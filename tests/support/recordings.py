@@ -21,9 +21,7 @@ _OPTIONS = [
 
 
 def load(name):
-    rows = [
-        json.loads(line) for line in lzma.decompress((FOLDER / f"{name}.jsonl.xz").read_bytes()).splitlines()
-    ]
+    rows = [json.loads(line) for line in lzma.decompress((FOLDER / f"{name}.jsonl.xz").read_bytes()).splitlines()]
     return [row | {key: base64.b64decode(row[key]) for key in ("request", "reply")} for row in rows]
 
 

@@ -37,8 +37,7 @@ def tiny(trainer="ppo", **changes):
     if trainer == "sac":
         block["hyperparameters"]["steps_per_update"] = 10
     return block | {
-        key: block[key] | value if isinstance(block.get(key), dict) else value
-        for key, value in changes.items()
+        key: block[key] | value if isinstance(block.get(key), dict) else value for key, value in changes.items()
     }
 
 
@@ -96,9 +95,7 @@ def learning(config, *flags, plan=None):
 def wait_until(condition):
     deadline = time.monotonic() + 90
     while not condition():
-        assert time.monotonic() < deadline, (
-            Path("output").read_text() if Path("output").exists() else "timed out"
-        )
+        assert time.monotonic() < deadline, Path("output").read_text() if Path("output").exists() else "timed out"
         time.sleep(0.02)
 
 

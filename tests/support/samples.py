@@ -10,6 +10,4 @@ needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the folder ../s
 
 
 def samples(pattern):
-    return [
-        pytest.param(path, id=f"{path.parent.name}/{path.stem}") for path in sorted(SAMPLES.glob(pattern))
-    ]
+    return [pytest.param(path, id=f"{path.parent.name}/{path.stem}") for path in sorted(SAMPLES.glob(pattern))]

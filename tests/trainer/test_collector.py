@@ -65,9 +65,7 @@ def steps_of(batches):
 
 
 moves = st.sampled_from([[None], [None], [None], ["end"], ["limit"], ["end", None], ["limit", None]])
-messages = st.tuples(
-    st.integers(0, 1), st.dictionaries(st.sampled_from([0, 1, 2, -5, 2**31 - 1]), moves, min_size=1)
-)
+messages = st.tuples(st.integers(0, 1), st.dictionaries(st.sampled_from([0, 1, 2, -5, 2**31 - 1]), moves, min_size=1))
 
 
 @given(st.lists(messages | st.sampled_from([(0, "reset"), (1, "reset")]), max_size=60), st.integers(1, 5))
@@ -107,9 +105,7 @@ def test_every_step_is_handed_over_once_whatever_the_agents_do(script, horizon):
 @given(st.lists(st.integers(0, 4), max_size=12))
 def test_groupmates_are_the_others_with_the_same_key(keys):
     found = [[mate for mate in row if mate >= 0] for row in groupmates(np.array(keys, int)).tolist()]
-    assert found == [
-        [j for j, other in enumerate(keys) if other == key and j != i] for i, key in enumerate(keys)
-    ]
+    assert found == [[j for j, other in enumerate(keys) if other == key and j != i] for i, key in enumerate(keys)]
 
 
 def test_a_group_whose_members_decide_at_different_rates_leave_and_join():
@@ -201,9 +197,7 @@ def test_a_replay_gives_only_recent_sequences_from_one_trajectory(lengths, capac
     for number, steps in enumerate(lengths):
         position = np.arange(steps + 1)
         written += (100 * number + position).tolist()
-        replay.add(
-            {"obs_0": np.array(written[-steps - 1 :]), "position": position, "remaining": steps - position}
-        )
+        replay.add({"obs_0": np.array(written[-steps - 1 :]), "position": position, "remaining": steps - position})
     with open("replay.npz", "wb") as file:
         replay.save(file)
     loaded = Replay(new_capacity, length)
@@ -211,9 +205,7 @@ def test_a_replay_gives_only_recent_sequences_from_one_trajectory(lengths, capac
     for each, held in ((replay, replay.capacity), (loaded, min(replay.capacity, loaded.capacity))):
         rows = each.sample(400, Random(0), CPU)
         starts = [
-            value
-            for value in written[-held:]
-            if value % 100 % length == 0 and value % 100 < lengths[value // 100]
+            value for value in written[-held:] if value % 100 % length == 0 and value % 100 < lengths[value // 100]
         ]
         assert sorted(set(rows["obs_0"][::length].tolist())) == starts
         expected = [

@@ -72,9 +72,7 @@ def received():
 
 
 def test_the_game_gets_samplers_and_lessons_and_a_resume_starts_at_the_saved_one():
-    whole = config(
-        tiny(max_steps=1200), measure="statistic", statistic="Frame", threshold=100, require_reset=True
-    )
+    whole = config(tiny(max_steps=1200), measure="statistic", statistic="Frame", threshold=100, require_reset=True)
     samplers = {
         "uniform": {"min_value": 2, "max_value": 3},
         "gaussian": {"mean": 10, "st_dev": 0.5},

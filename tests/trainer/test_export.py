@@ -18,11 +18,10 @@ from support.offline import behavior_settings
 from support.runs import tiny
 from support.samples import SAMPLES, needs_samples
 
-KNOWN_SAFE = set(
-    """Add Clip Concat Constant Div Exp Gemm Identity Mul Sigmoid Sub ArgMax Log Multinomial RandomNormalLike Slice
-    Softmax Conv LeakyRelu Relu Reshape LSTM Squeeze Transpose Cast Less MatMul Pow ReduceMean ReduceSum Sqrt
-    Unsqueeze""".split()
-)
+OPERATORS = """Add Clip Concat Constant Div Exp Gemm Identity Mul Sigmoid Sub ArgMax Log Multinomial RandomNormalLike
+Slice Softmax Conv LeakyRelu Relu Reshape LSTM Squeeze Transpose Cast Less MatMul Pow ReduceMean ReduceSum Sqrt
+Unsqueeze"""
+KNOWN_SAFE = set(OPERATORS.split())
 ENGINES = ["barracuda1", "barracuda", "sentis", "inference_engine"]
 ACTIONS = {"continuous": (2, ()), "discrete": (0, (3, 2)), "hybrid": (1, (4,))}
 SENSORS = {
@@ -42,9 +41,7 @@ SENSORS = {
 def new_actor(shapes, actions, trainer="ppo", **network):
     """Its weights and normaliser are moved well away from their first values."""
     torch.manual_seed(0)
-    settings = behavior_settings(
-        tiny(trainer, network_settings={"normalize": True, "num_layers": 2} | network)
-    )
+    settings = behavior_settings(tiny(trainer, network_settings={"normalize": True, "num_layers": 2} | network))
     actor = Actor(make_spec(shapes, *actions), settings)
     for name, tensor in actor.state_dict().items():
         if tensor.dtype == torch.float32:
@@ -99,12 +96,9 @@ def check_against_torch(actor, engine, other_operators=()):
         theirs = None if ours is None else ours[:, None]
         for _ in range(3):
             obs = [
-                random.normal(0, 2, (batch, *each.shape)).astype(np.float32)
-                for each in actor.spec.observation_specs
+                random.normal(0, 2, (batch, *each.shape)).astype(np.float32) for each in actor.spec.observation_specs
             ]
-            obs = [
-                each * (random.random((*each.shape[:2], 1)) < 0.6) if each.ndim == 3 else each for each in obs
-            ]
+            obs = [each * (random.random((*each.shape[:2], 1)) < 0.6) if each.ndim == 3 else each for each in obs]
             allowed = (
                 np.hstack([random.permuted(np.tile(np.arange(n) > 0, (batch, 1)), axis=1) for n in branches])
                 if branches
@@ -144,9 +138,7 @@ def check_version_2(found, expected, actor, obs, allowed):
     )
 
 
-@pytest.mark.parametrize(
-    ("actions", "sensors", "memory"), list(itertools.product(ACTIONS, SENSORS, [False, True]))
-)
+@pytest.mark.parametrize(("actions", "sensors", "memory"), list(itertools.product(ACTIONS, SENSORS, [False, True])))
 def test_every_engines_model_gives_torchs_outputs(actions, sensors, memory):
     shapes, network = SENSORS[sensors]
     actor = new_actor(
@@ -163,9 +155,7 @@ def test_every_engines_model_gives_torchs_outputs(actions, sensors, memory):
 
 @pytest.mark.parametrize("activation", ["swish", "relu", "leaky_relu", "elu", "tanh", "gelu"])
 def test_sac_activations_and_lists_of_widths(activation):
-    actor = new_actor(
-        [(3,), ((2,), "goal")], ACTIONS["hybrid"], "sac", activation=activation, hidden_units=[12, 7, 5]
-    )
+    actor = new_actor([(3,), ((2,), "goal")], ACTIONS["hybrid"], "sac", activation=activation, hidden_units=[12, 7, 5])
     assert [tuple(layer.weight.shape) for layer in actor.body.hidden.layers] == [
         (12, 5),
         (7, 12),
@@ -187,9 +177,7 @@ def test_samples_follow_the_policys_distribution(trainer):
         for each in (found["continuous_actions"], expected["continuous_action"])
     ]
     np.testing.assert_allclose(*quantiles, atol=0.025)
-    shares = [
-        np.bincount(each[:, 0]) / 40_000 for each in (found["discrete_actions"], expected["discrete_action"])
-    ]
+    shares = [np.bincount(each[:, 0]) / 40_000 for each in (found["discrete_actions"], expected["discrete_action"])]
     np.testing.assert_allclose(*shares, atol=0.012)
 
 
@@ -249,9 +237,9 @@ def test_names_types_and_constants_match_unitys_own_models(sample, engine, shape
     assert inputs == real_inputs
     # Models older than package 2.2 lack the deterministic outputs, and version 2 repeats its actions.
     retired = {"action", "action_output_shape", "is_continuous_control"}
-    assert {
-        name: outputs[name] for name in outputs if name in real_outputs or "deterministic" not in name
-    } == {name: real_outputs[name] for name in real_outputs.keys() - retired}
+    assert {name: outputs[name] for name in outputs if name in real_outputs or "deterministic" not in name} == {
+        name: real_outputs[name] for name in real_outputs.keys() - retired
+    }
 
 
 @needs_samples
@@ -269,7 +257,8 @@ from torch.nn import functional as F
 class Mine(nn.Module):
     def __init__(self, shape, width):
         super().__init__()
-        self.conv = nn.Sequential(nn.Conv2d(shape[0], 4, 3, padding="same"), nn.BatchNorm2d(4), nn.ReLU(True), nn.Dropout())
+        first = nn.Conv2d(shape[0], 4, 3, padding="same")
+        self.conv = nn.Sequential(first, nn.BatchNorm2d(4), nn.ReLU(True), nn.Dropout())
         self.norm, self.dense = nn.LayerNorm(4), nn.Linear(4, width, bias=False)
 
     def forward(self, x):

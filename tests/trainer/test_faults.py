@@ -43,9 +43,7 @@ def test_a_failed_game_is_restarted_and_training_goes_on(fault, said, games):
     [((), "--restarts-rate-limit-n"), (("--max-lifetime-restarts", 0), "--max-lifetime-restarts")],
 )
 def test_a_game_that_keeps_crashing_ends_the_run_saved(flags, limit, games):
-    text = learn(
-        tiny(max_steps=10**9), "--num-envs", games, *flags, plan={"fault": "crash", "at": 20}, code=1
-    )
+    text = learn(tiny(max_steps=10**9), "--num-envs", games, *flags, plan={"fault": "crash", "at": 20}, code=1)
     assert f"not restarted because {limit}" in text and checkpoint().step > 50 and runs.players_are_gone()
 
 
@@ -78,9 +76,7 @@ def test_a_malformed_message_ends_the_run_saved(fault, said, games):
     ],
 )
 def test_each_failure_to_start_has_its_own_message(fault, at, said, games):
-    assert re.search(
-        said, learn(tiny(), "--num-envs", games, *TIMEOUT, plan={"fault": fault, "at": at}, code=1)
-    )
+    assert re.search(said, learn(tiny(), "--num-envs", games, *TIMEOUT, plan={"fault": fault, "at": at}, code=1))
     assert len(runs.players()) == games and runs.players_are_gone()
 
 
@@ -90,9 +86,7 @@ def test_failures_before_any_game_runs(port):
         Path("Game").touch()
         assert "chmod +x" in learn(tiny(), "--env", "Game", code=1)
     with socket.create_server(("127.0.0.1", port)):
-        assert f"Port {port}, which the Editor dials, is taken" in learn(
-            tiny(), "--editor-port", port, code=1
-        )
+        assert f"Port {port}, which the Editor dials, is taken" in learn(tiny(), "--editor-port", port, code=1)
     assert "Press Play" in learn(tiny(), "--editor-port", port, "--timeout-wait", 1, code=1)
     # None of these attempts makes the next one need --force.
     text = learn({"behaviors": {"odd": tiny(), "Other": tiny()}}, plan={}, code=1)
@@ -210,7 +204,8 @@ def test_names_from_the_game_stay_text(games):
         (
             {},
             {"shapes": [[3, 8, 30]]},
-            r"sensor 0 \('sensor0'\) is 8x30, but vis_encode_type simple needs at least 20x20. Use vis_encode_type: match3",
+            r"sensor 0 \('sensor0'\) is 8x30, but vis_encode_type simple needs at least 20x20. Use "
+            r"vis_encode_type: match3",
         ),
         ({"encoders": {"0": "nowhere:Net"}}, {}, "cannot import 'nowhere:Net': ModuleNotFoundError"),
         ({"encoders": {"sensr0": "nowhere:Net"}}, {}, "Did you mean 'sensor0'"),
@@ -219,29 +214,19 @@ def test_names_from_the_game_stay_text(games):
 )
 def test_networks_that_cannot_work_are_refused_before_training(network, plan, said):
     plan = {"behaviors": {"Odd?team=0": {"continuous": 1, **plan}}, "package": "1.9.0"}
-    assert (
-        re.search(said, learn(tiny(network_settings=network), plan=plan, code=1))
-        and not (RUN / "Odd").exists()
-    )
+    assert re.search(said, learn(tiny(network_settings=network), plan=plan, code=1)) and not (RUN / "Odd").exists()
 
 
 def test_black_cameras_and_a_replay_beyond_the_memory_draw_warnings(monkeypatch):
     monkeypatch.setattr("sparring.algorithms.sac.memory_bytes", lambda: 10**9)
-    plan = {
-        "behaviors": {
-            "Odd?team=0": {"shapes": [[[3, 20, 20], "png"], [[3, 20, 20], "black"]], "continuous": 1}
-        }
-    }
+    plan = {"behaviors": {"Odd?team=0": {"shapes": [[[3, 20, 20], "png"], [[3, 20, 20], "black"]], "continuous": 1}}}
     text = learn(
         tiny("sac", hyperparameters={"buffer_size": 10**6, "buffer_init_steps": 290}),
         "--no-graphics",
         plan=plan,
     )
     assert re.findall(r"sensor . \('(\w+)'\) sends only blank frames", text) == ["black1"]
-    assert (
-        "buffer_size 1000000 will grow to 2.5 GB, and this machine has 1.0 GB"
-        in text.partition("Step: 200")[0]
-    )
+    assert "buffer_size 1000000 will grow to 2.5 GB, and this machine has 1.0 GB" in text.partition("Step: 200")[0]
 
 
 def test_an_old_trainer_version_is_announced_to_package_1_0(port):

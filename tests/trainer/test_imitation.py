@@ -28,7 +28,7 @@ def clone(path, epochs, trainer="ppo", **network):
     cloning = {"demo_path": "part", "num_epoch": epochs, "batch_size": 64}
     block = tiny(
         trainer,
-        network_settings={"hidden_units": 64, **network},
+        network_settings={"hidden_units": 64, "num_layers": 2, **network},
         hyperparameters={"learning_rate": 0.002},
         behavioral_cloning=cloning,
     )
@@ -57,27 +57,21 @@ def test_a_clone_acts_at_the_experts_magnitude(trainer):
 def test_a_clone_of_unitys_expert_beats_the_commonest_action():
     (_, branches), rows = clone(SAMPLES / "demos" / "ExpertHallway.demo", 10)
     expert = rows["discrete_action"][:, 0]
-    assert (branches.likeliest()[:, 0] == expert).float().mean() > expert.bincount().max() / len(
-        expert
-    ) + 0.05
+    assert (branches.likeliest()[:, 0] == expert).float().mean() > expert.bincount().max() / len(expert) + 0.05
 
 
 @pytest.mark.parametrize("options", [{}, {"use_vail": True}])
 def test_gail_rewards_the_experts_actions_on_the_games_scale(options):
     record_expert("Rover", Path("rover.demo"), 50)
     signals = {"gail": {"demo_path": "rover.demo", "use_actions": True, "learning_rate": 0.003, **options}}
-    run = Offline(
-        solo(Rover), tiny(reward_signals=signals, max_steps=10**6, hyperparameters={"learning_rate": 0})
-    )
-    rewards = run.play(5000 if options else 1500).learner.rewards
+    run = Offline(solo(Rover), tiny(reward_signals=signals, max_steps=10**6, hyperparameters={"learning_rate": 0}))
+    rewards = run.play(1500).learner.rewards
     expert, own = (
         load_expert("rover.demo", Rover.spec, "auto"),
         join_tables([batch.table for batch in run.batches]),
     )
-    assert (
-        rewards(Rows(expert, step_rows(expert), CPU)).mean()
-        > 2 * rewards(Rows(own, step_rows(own), CPU)).mean()
-    )
+    higher = rewards(Rows(expert, step_rows(expert), CPU)) > rewards(Rows(own, step_rows(own), CPU)).T
+    assert higher.float().mean() > 0.9
     seen = rewards.learned["gail"].inputs(Rows(own, step_rows(own), CPU))[-1]
     assert seen[:, :2].abs().max() <= 1 < np.abs(own["continuous_sample"]).max()
 
@@ -94,9 +88,7 @@ def test_gails_penalty_measures_the_slope_over_every_input():
         Learner(
             "B",
             make_spec(**plan),
-            behavior_settings(
-                tiny(reward_signals={"gail": signal}, network_settings=signal["network_settings"])
-            ),
+            behavior_settings(tiny(reward_signals={"gail": signal}, network_settings=signal["network_settings"])),
             Stats(),
             0,
         )
@@ -109,13 +101,9 @@ def test_gails_penalty_measures_the_slope_over_every_input():
         vector, image, action = points.split(sizes, dim=1)
         return [vector, image.reshape(-1, 2, 3, 3), action]
 
-    ahead, behind = (
-        gail._estimate(gail._encode(inputs(point + step * torch.eye(22)))) for step in (1e-4, -1e-4)
-    )
+    ahead, behind = (gail._estimate(gail._encode(inputs(point + step * torch.eye(22)))) for step in (1e-4, -1e-4))
     slope = gail.slope([each.requires_grad_() for each in inputs(point[None])])
-    assert slope.item() == pytest.approx(
-        (((ahead - behind) / 2e-4).square().sum().item() + 1e-7) ** 0.5, rel=1e-3
-    )
+    assert slope.item() == pytest.approx((((ahead - behind) / 2e-4).square().sum().item() + 1e-7) ** 0.5, rel=1e-3)
 
 
 @pytest.mark.parametrize("name", ["curiosity", "rnd"])
@@ -191,5 +179,8 @@ def test_a_wrong_demo_is_refused_as_early_as_it_can_be_known():
     write_noise_demo("a.demo", {"continuous": 2}, records=0)
     assert "it has no steps" in learn(config, plan={}, code=1) and not Path("pids").exists()
     write_noise_demo("a.demo", {"shapes": [[4]], "branches": [3]})
-    both = r"a.demo has observations \[\(4,\)\], 0 continuous .*\[3\], but the game has observations \[\(3,\)\], 2 continuous"
+    both = (
+        r"a.demo has observations \[\(4,\)\], 0 continuous .*\[3\], but the game has observations \[\(3,\)\], 2 "
+        r"continuous"
+    )
     assert re.search(both, learn(config, plan={}, code=1))

@@ -28,18 +28,14 @@ def task(spec, time_limit, act):
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
 @pytest.mark.parametrize("limits_are_endings", [False, True])
 def test_the_value_of_an_endless_task_cut_by_a_time_limit(trainer, limits_are_endings):
-    scene = solo(
-        task(make_spec([(1,)], 1), 4, lambda self, _: (np.ones(self.agents), np.zeros(self.agents, bool)))
-    )
+    scene = solo(task(make_spec([(1,)], 1), 4, lambda self, _: (np.ones(self.agents), np.zeros(self.agents, bool))))
     if limits_are_endings:
         step = scene.step
         scene.step = lambda actions: {
             name: each._replace(interrupted=each.done & False) for name, each in step(actions).items()
         }
     numbers = FAST | ({"tau": 0.2, "init_entcoef": 1e-6, "learning_rate": 0.005} if trainer == "sac" else {})
-    block = tiny(
-        trainer, hyperparameters=numbers, max_steps=10**6, reward_signals={"extrinsic": {"gamma": 0.8}}
-    )
+    block = tiny(trainer, hyperparameters=numbers, max_steps=10**6, reward_signals={"extrinsic": {"gamma": 0.8}})
     run = Offline(scene, block)
     run.play(4500).take_summaries()
     value = run.play(200).take_summaries()["Policy/Extrinsic Value" + " Estimate" * (trainer != "sac")].mean
@@ -49,9 +45,9 @@ def test_the_value_of_an_endless_task_cut_by_a_time_limit(trainer, limits_are_en
 @pytest.mark.parametrize(("size", "branches"), [(2, ()), (0, (4, 3)), (1, (4,))])
 def test_sacs_entropy_reaches_its_target(size, branches):
     def act(self, actions):
-        return (actions.discrete == 1).sum(axis=1) - 5 * np.square(actions.continuous - 0.3).sum(
-            axis=1
-        ), np.ones(self.agents, bool)
+        return (actions.discrete == 1).sum(axis=1) - 5 * np.square(actions.continuous - 0.3).sum(axis=1), np.ones(
+            self.agents, bool
+        )
 
     numbers = FAST | {"steps_per_update": 4, "init_entcoef": 0.3, "learning_rate_schedule": "linear"}
     behavior = Offline(
@@ -60,19 +56,14 @@ def test_sacs_entropy_reaches_its_target(size, branches):
     ).play(4000)
     acted = behavior.collector.policy.act([np.ones((100_000, 1), np.float32)], None, None)
     if size:
-        densities = [
-            np.histogram(each, 200, (-1, 1), density=True)[0] for each in acted["continuous_action"].T
-        ]
+        densities = [np.histogram(each, 200, (-1, 1), density=True)[0] for each in acted["continuous_action"].T]
         assert sum(-0.01 * each[each > 0] @ np.log(each[each > 0]) for each in densities) == pytest.approx(
             -size, abs=0.2
         )
         assert acted["continuous_action"].mean() == pytest.approx(0.3, abs=0.05)
     for branch, choices in enumerate(branches):
         shares = np.bincount(acted["discrete_action"][:, branch]) / 100_000
-        assert (
-            -shares @ np.log(shares) == pytest.approx(0.2 * math.log(choices), abs=0.08)
-            and shares.argmax() == 1
-        )
+        assert -shares @ np.log(shares) == pytest.approx(0.2 * math.log(choices), abs=0.08) and shares.argmax() == 1
 
 
 def remembering(trainer, length, **changes):
@@ -91,9 +82,7 @@ def digested(run, block):
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
 def test_padding_changes_no_loss(trainer, monkeypatch):
     signals = {"extrinsic": {}, "curiosity": {}, "rnd": {}}
-    run = Offline(
-        NoiseScene(HYBRID, np.random.default_rng(0)), remembering(trainer, 8, reward_signals=signals)
-    )
+    run = Offline(NoiseScene(HYBRID, np.random.default_rng(0)), remembering(trainer, 8, reward_signals=signals))
     run.play(60, learn=False)
     monkeypatch.setattr("sparring.state.Random.normal", lambda self, like: torch.full_like(like, 0.5))
     found = []
@@ -118,9 +107,7 @@ def test_two_agents_memories_never_mix(trainer):
     table, algorithm = join_tables(tables), learner.algorithm
     networks = [learner.actor.body] + [
         each.body
-        for each in (
-            [algorithm.critic] if trainer == "ppo" else [algorithm.value, algorithm.q1, algorithm.q2]
-        )
+        for each in ([algorithm.critic] if trainer == "ppo" else [algorithm.value, algorithm.q1, algorithm.q2])
     ]
     stored, alone = np.hstack((table["memory"], table["critic_memory"])), {}
     for row in step_rows(table):
@@ -182,16 +169,13 @@ def test_episode_totals_of_the_reward_streams():
     summaries = run.play(250).take_summaries()
     reward, scaled = summaries["Environment/Cumulative Reward"], summaries["Policy/Extrinsic Reward"]
     assert (scaled.size, scaled.total) == pytest.approx((reward.size, 2 * reward.total), abs=1e-4)
-    assert summaries["Environment/Episode Length"].latest == 6 and summaries[
-        "Policy/Entropy"
-    ].mean == pytest.approx(1.419, abs=0.01)
+    assert summaries["Environment/Episode Length"].latest == 6 and summaries["Policy/Entropy"].mean == pytest.approx(
+        1.419, abs=0.01
+    )
 
 
 def test_learning_in_the_background_keeps_its_lag_bounded():
     run = Offline(NoiseScene(HYBRID, np.random.default_rng(0)), tiny(threaded=True, max_steps=9999))
     behavior = run.play(2000)
     behavior.close()
-    assert (
-        behavior.learner.version >= 2000 // (64 + 28) - 1
-        and 0 < behavior.take_summaries()["Policy/Lag"].mean <= 2
-    )
+    assert behavior.learner.version >= 2000 // (64 + 28) - 1 and 0 < behavior.take_summaries()["Policy/Lag"].mean <= 2

@@ -53,11 +53,12 @@ def test_the_results_folder_console_and_tags_are_those_of_ml_agents():
     }
     text = learn(config, plan={"statistics": ["Game/Frame"]})
     assert "[INFO] Computing on cpu." in text
-    line = r"^\[INFO\] Odd\. Step: (\d+)\. Time Elapsed: \d+\.\d{3} s\. Mean Reward: (-?\d+\.\d{3})\. Std of Reward: \d+\.\d{3}\. Training\.$"
-    shown, curves = {int(step): float(mean) for step, mean in re.findall(line, text, re.MULTILINE)}, scalars()
-    assert list(shown) == [100, 200, 300] and curves["Environment/Cumulative Reward"] == pytest.approx(
-        shown, abs=6e-4
+    line = (
+        r"^\[INFO\] Odd\. Step: (\d+)\. Time Elapsed: \d+\.\d{3} s\. Mean Reward: (-?\d+\.\d{3})\. Std of Reward: "
+        r"\d+\.\d{3}\. Training\.$"
     )
+    shown, curves = {int(step): float(mean) for step, mean in re.findall(line, text, re.MULTILINE)}, scalars()
+    assert list(shown) == [100, 200, 300] and curves["Environment/Cumulative Reward"] == pytest.approx(shown, abs=6e-4)
     policy = [
         "Entropy",
         "Extrinsic Reward",
@@ -76,17 +77,11 @@ def test_the_results_folder_console_and_tags_are_those_of_ml_agents():
     assert histogram.sum / sum(histogram.bucket) == pytest.approx(shown[300], abs=6e-4)
     status = json.loads((RUN / "run_logs/training_status.json").read_text())
     kept = status["Odd"]["checkpoints"]
-    assert (
-        len(kept) == 2
-        and kept[-1]["steps"] == checkpoint().step > 300
-        and status["wind"] == {"lesson_num": 0}
-    )
+    assert len(kept) == 2 and kept[-1]["steps"] == checkpoint().step > 300 and status["wind"] == {"lesson_num": 0}
     numbered = {Path(path) for each in kept for path in (each["file_path"], *each["auxillary_file_paths"])}
     assert set(RUN.glob("Odd/Odd-*")) == numbered
     assert (RUN / "Odd.onnx").read_bytes() == Path(kept[-1]["file_path"]).read_bytes()
-    gauge = json.loads((RUN / "run_logs/timers.json").read_text())["gauges"][
-        "Odd.Environment.CumulativeReward.mean"
-    ]
+    gauge = json.loads((RUN / "run_logs/timers.json").read_text())["gauges"]["Odd.Environment.CumulativeReward.mean"]
     assert (gauge["value"], gauge["count"]) == pytest.approx((shown[300], 3), abs=6e-4)
     assert yaml.safe_load((RUN / "configuration.yaml").read_text())["behaviors"]["Odd"]["time_horizon"] == 8
 
@@ -144,14 +139,10 @@ def test_resume_takes_the_runs_own_settings_and_refuses_what_does_not_fit():
 
 def test_initialize_from_loads_what_it_has_and_names_the_rest():
     learn(tiny(), plan={})
-    frozen = tiny(
-        hyperparameters={"learning_rate": 0}, max_steps=20, reward_signals={"extrinsic": {}, "rnd": {}}
-    )
+    frozen = tiny(hyperparameters={"learning_rate": 0}, max_steps=20, reward_signals={"extrinsic": {}, "rnd": {}})
     plan = {"behaviors": {"Odd?team=0": {"continuous": 2}, "New?team=0": {"continuous": 1}}}
     text = learn(frozen, "--initialize-from", "ppo", "--run-id", "next", plan=plan)
-    assert (
-        "has no behavior 'New', which starts fresh" in text and "start fresh: critic, optimizer, rnd" in text
-    )
+    assert "has no behavior 'New', which starts fresh" in text and "start fresh: critic, optimizer, rnd" in text
     torch.testing.assert_close(weights(run=Path("results/next")), weights(), rtol=0, atol=0)
     assert checkpoint(run=Path("results/next")).step < 50
     learn(frozen | {"init_path": "results\\ppo\\Odd\\checkpoint.pt"}, "--run-id", "third", plan={})
@@ -175,11 +166,7 @@ def test_inference_needs_weights_and_changes_no_file():
 
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
 def test_the_same_seed_gives_the_same_weights(trainer):
-    plan = {
-        "behaviors": {
-            f"Odd?team={team}": {"continuous": 1, "branches": [3], "grouped": True} for team in (0, 1)
-        }
-    }
+    plan = {"behaviors": {f"Odd?team={team}": {"continuous": 1, "branches": [3], "grouped": True} for team in (0, 1)}}
     config = tiny(
         trainer,
         self_play={"save_steps": 50, "swap_steps": 20, "team_change": 120},
@@ -215,10 +202,7 @@ def test_a_killed_and_resumed_run_is_one_curve_in_a_real_tensorboard(port):
         try:
             url = f"http://127.0.0.1:{port}/data/plugin/scalars/scalars?run=ppo/Odd&tag=Environment/Cumulative+Reward"
             return [
-                step
-                for _, step, _ in json.load(
-                    urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url)
-                )
+                step for _, step, _ in json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url))
             ]
         except OSError:
             return []
@@ -237,9 +221,7 @@ def test_a_killed_and_resumed_run_is_one_curve_in_a_real_tensorboard(port):
             "--reuse_port",
             "true",
         ]
-        with subprocess.Popen(
-            [sys.executable, "-m", "tensorboard.main", *flags], stdin=subprocess.PIPE
-        ) as server:
+        with subprocess.Popen([sys.executable, "-m", "tensorboard.main", *flags], stdin=subprocess.PIPE) as server:
             try:
                 wait_until(lambda: steps()[-1:] == [12_000])
                 assert steps() == list(range(500, 12_001, 500))
@@ -257,9 +239,7 @@ def test_a_terminal_shows_a_progress_bar():
         os.close(theirs)
         seen = b""
         try:
-            while not re.search(
-                rb"[1-9][\d,]*/1,000,000,000 [1-9][\d,]* steps/s \S*\d+:\d\d:\d\d\S* left", seen
-            ):
+            while not re.search(rb"[1-9][\d,]*/1,000,000,000 [1-9][\d,]* steps/s \S*\d+:\d\d:\d\d\S* left", seen):
                 seen = seen[-500:] + os.read(ours, 4096)
                 assert b"Step: 100000." not in seen
         finally:
@@ -307,11 +287,7 @@ def test_the_teams_recordings_drive_poca_with_their_groups(name, port, monkeypat
                     for agent, reward in zip(steps["agent_id"], steps["group_reward"], strict=True)
                     if agent in playing
                 ]
-                playing = (
-                    playing | set(steps["agent_id"])
-                    if kind == "decision"
-                    else playing - set(steps["agent_id"])
-                )
+                playing = playing | set(steps["agent_id"]) if kind == "decision" else playing - set(steps["agent_id"])
     tables = [batch.table for behavior, batch in batches if batch and behavior == "Player"]
     assert any(earned) and sorted(earned) == pytest.approx(
         sorted(np.concatenate([each["group_reward"][each["remaining"] > 0] for each in tables]))

@@ -38,9 +38,7 @@ def test_the_baselines_clip_gives_no_credit_beyond_epsilon():
 
 
 def test_schedules_run_to_end_points_even_upward():
-    assert [maths.scheduled("linear", 0.3, 0.1, step, 100) for step in (0, 50, 500)] == pytest.approx(
-        [0.3, 0.2, 0.1]
-    )
+    assert [maths.scheduled("linear", 0.3, 0.1, step, 100) for step in (0, 50, 500)] == pytest.approx([0.3, 0.2, 0.1])
     assert maths.scheduled("linear", 0.0, 1e-5, 100, 100) == 1e-5
     assert maths.scheduled("constant", 0.3, 0.1, 100, 100) == 0.3
 
@@ -51,16 +49,10 @@ def test_distributions_agree_with_torchs_own():
     branches = [distributions.Categorical(logits=each) for each in logits]
     ours = Distribution(Gaussian(mean, log_std, squashed=False), Branches(logits))
     chosen = torch.stack([each.log_prob(choices[:, i]) for i, each in enumerate(branches)], 1)
-    torch.testing.assert_close(
-        ours.log_prob(sample, choices), torch.cat((normal.log_prob(sample), chosen), 1)
-    )
-    torch.testing.assert_close(
-        ours.entropy(), normal.entropy().mean(1) + sum(each.entropy() for each in branches)
-    )
+    torch.testing.assert_close(ours.log_prob(sample, choices), torch.cat((normal.log_prob(sample), chosen), 1))
+    torch.testing.assert_close(ours.entropy(), normal.entropy().mean(1) + sum(each.entropy() for each in branches))
     squashed = distributions.TransformedDistribution(normal, distributions.TanhTransform())
-    torch.testing.assert_close(
-        Gaussian(mean, log_std, True).log_prob(sample), squashed.log_prob(sample.tanh())
-    )
+    torch.testing.assert_close(Gaussian(mean, log_std, True).log_prob(sample), squashed.log_prob(sample.tanh()))
     assert ours.continuous.to_action(torch.tensor([-9, 1.5])).tolist() == [-1, 0.5]
 
 

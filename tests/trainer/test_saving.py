@@ -93,8 +93,7 @@ def test_steps_past_two_to_the_31st():
     torch.save(saved, RUN / "Odd/checkpoint.pt")
     learn(tiny(max_steps=2**32 * 100 + 120), "--resume", plan={})
     assert (
-        list(scalars()["Policy/Entropy"])[-2:] == [2**32 * 100, 2**32 * 100 + 100]
-        and checkpoint().step > 2**32 * 100
+        list(scalars()["Policy/Entropy"])[-2:] == [2**32 * 100, 2**32 * 100 + 100] and checkpoint().step > 2**32 * 100
     )
 
 
@@ -141,9 +140,7 @@ def test_a_full_disk_keeps_the_old_files_and_is_tried_again(monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full_at_first)
     text = learn(config | {"max_steps": 700}, "--resume", plan={})
-    assert (
-        refusals == [True] * 3 and text.count("No space left on device") == 1 and "Saving works again" in text
-    )
+    assert refusals == [True] * 3 and text.count("No space left on device") == 1 and "Saving works again" in text
     assert checkpoint().step > 700 and not list(RUN.rglob("*.partial"))
 
 
@@ -156,10 +153,7 @@ def test_a_failed_export_never_costs_the_checkpoint(monkeypatch):
         return result
 
     monkeypatch.setattr("sparring.training.archive.export_model", export)
-    assert (
-        "is saved, but its export failed: broken exporter" in learn(tiny(), plan={})
-        and checkpoint().step > 300
-    )
+    assert "is saved, but its export failed: broken exporter" in learn(tiny(), plan={}) and checkpoint().step > 300
 
 
 def test_nan_weights_are_never_saved_or_exported():
@@ -198,9 +192,7 @@ def test_an_unreadable_replay_warns_and_is_kept():
     learn(config, plan={})
     (RUN / "Odd/replay.npz").write_bytes(b"half a file")
     assert "The replay cannot be read" in learn(config | {"max_steps": 900}, "--resume", plan={})
-    assert (RUN / "Odd/replay.npz.unreadable-1").read_bytes() == b"half a file" and 900 in scalars()[
-        "Losses/Q1 Loss"
-    ]
+    assert (RUN / "Odd/replay.npz.unreadable-1").read_bytes() == b"half a file" and 900 in scalars()["Losses/Q1 Loss"]
 
 
 def test_kills_at_random_instants():

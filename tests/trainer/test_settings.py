@@ -90,7 +90,8 @@ def test_all_mistakes_are_reported_at_once_with_their_lines():
         ("debug: !!python/object/apply:os.mkdir [ran]", "expected true or false"),
         ("checkpoint_settings: {run_id: ../up}", "not a folder inside"),
         (
-            "behaviors: {Ball: {}}\nenvironment_parameters: {p: {curriculum: [{name: a, value: 1, completion_criteria: {behavior: Bal}}, {name: b, value: 2}]}}",
+            "behaviors: {Ball: {}}\nenvironment_parameters: {p: {curriculum: [{name: a, value: 1, "
+            "completion_criteria: {behavior: Bal}}, {name: b, value: 2}]}}",
             "Did you mean 'Ball'",
         ),
     ],
@@ -104,18 +105,13 @@ def test_what_is_refused(text, message):
 
 def test_keys_that_ml_agents_ignores_only_warn(caplog):
     assert (
-        load("behaviors: {B: {network_settings: {hiden_units: 5}}}")
-        .behaviors["B"]
-        .network_settings.hidden_units
-        == 128
+        load("behaviors: {B: {network_settings: {hiden_units: 5}}}").behaviors["B"].network_settings.hidden_units == 128
     )
     assert "Did you mean 'hidden_units'" in caplog.text
 
 
 def test_flags_beat_the_file_and_can_be_shortened():
-    load(
-        "default_settings: {}\nenv_settings: {seed: 5, num_envs: 3, env_path: a}\nengine_settings: {width: 9}"
-    )
+    load("default_settings: {}\nenv_settings: {seed: 5, num_envs: 3, env_path: a}\nengine_settings: {width: 9}")
     settings = from_flags(
         "config.yaml",
         "--seed=-1",
@@ -145,7 +141,8 @@ def test_flags_beat_the_file_and_can_be_shortened():
 def test_wrong_flags_name_the_fix():
     assert call(learn.main, ["--num-envs", "two"]) == (
         1,
-        "[WARNING] No configuration was given, so every behavior uses the default PPO settings.\n[ERROR] --num-envs: expected a number, but found 'two'.\n",
+        "[WARNING] No configuration was given, so every behavior uses the default PPO settings.\n[ERROR] "
+        "--num-envs: expected a number, but found 'two'.\n",
     )
     code, text = call(learn.main, ["--cpu"])
     assert code == 2 and "Use --torch-device cpu" in text
@@ -155,9 +152,9 @@ def test_help_and_mistakes_come_before_torch():
     Path("config.yaml").write_text("behaviours: {}")
     script = """import sys
 from sparring.cli import learn, tools
-for main, argv in [(learn.main, ["--help"]), (learn.main, ["config.yaml"]), (learn.main, ["--env", "none"]), (tools.main, ["check", "config.yaml"])]:
+for argv in [["--help"], ["config.yaml"], ["--env", "none"], ["check", "config.yaml"]]:
     try:
-        main(argv)
+        (tools if "check" in argv else learn).main(argv)
     except SystemExit as stop:
         print("exit", stop.code)
 assert "torch" not in sys.modules"""
@@ -213,8 +210,7 @@ behaviors:
 """
     converted = load(old)
     assert (
-        converted.behaviors == load(new).behaviors
-        and converted.for_behavior("Other").hyperparameters.batch_size == 64
+        converted.behaviors == load(new).behaviors and converted.for_behavior("Other").hyperparameters.batch_size == 64
     )
     oldest = load(
         "Brain: {trainer: ppo, gamma: 0.8, use_curiosity: true, curiosity_strength: 0.05, curiosity_enc_size: 9}"
@@ -243,11 +239,7 @@ def differences(ours, theirs, path=""):
     if isinstance(theirs, list) and isinstance(ours, list) and len(ours) == len(theirs):
         ours, theirs = dict(enumerate(ours)), dict(enumerate(theirs))
     if isinstance(theirs, dict) and isinstance(ours, dict):
-        return [
-            found
-            for key in theirs
-            for found in differences(ours.get(key, "absent"), theirs[key], f"{path}.{key}")
-        ]
+        return [found for key in theirs for found in differences(ours.get(key, "absent"), theirs[key], f"{path}.{key}")]
     return [] if ours == theirs else [(path, ours, theirs)]
 
 
@@ -255,9 +247,7 @@ def differences(ours, theirs, path=""):
 @pytest.mark.parametrize("resolved", samples("configs/users/*.resolved.json"))
 def test_users_files_resolve_as_in_ml_agents(resolved):
     number = resolved.name[:2]
-    found = differences(
-        to_plain(load_settings(resolved.with_name(f"{number}.yaml"))), json.loads(resolved.read_text())
-    )
+    found = differences(to_plain(load_settings(resolved.with_name(f"{number}.yaml"))), json.loads(resolved.read_text()))
     # ML-Agents reads a lesson named Off as the truth value.
     assert [each[1:] for each in found] == ([("Off", "False")] * len(found) if number == "35" else [])
 

@@ -55,8 +55,7 @@ def shorten(path):
             "agents": 2 * -(-batch // 40),
         }
         plan |= {
-            f"{name}?team={team}": game | {"grouped": settings.trainer_type == "poca"}
-            for team in TEAMS.get(name, [0])
+            f"{name}?team={team}": game | {"grouped": settings.trainer_type == "poca"} for team in TEAMS.get(name, [0])
         }
         numbers = block.setdefault("hyperparameters", {})
         block["max_steps"], numbers["buffer_size"] = int(1.6 * batch) + 16, batch

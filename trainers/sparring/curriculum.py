@@ -33,9 +33,7 @@ class Curriculum(Stateful):
     saved = ("lessons", "_episodes", "_windows", "_smoothed")
 
     def __init__(self, settings: RunSettings, seed: int) -> None:
-        self._curricula = {
-            name: each.curriculum for name, each in (settings.environment_parameters or {}).items()
-        }
+        self._curricula = {name: each.curriculum for name, each in (settings.environment_parameters or {}).items()}
         self._listed, self._seed = set(settings.behaviors), seed
         self.lessons = dict.fromkeys(self._curricula, 0)
         self._episodes: dict[str, int] = {}
@@ -90,9 +88,7 @@ class Curriculum(Stateful):
         count = len(episodes.reward)
         self._episodes[behavior] = self._episodes.get(behavior, 0) + count
         self._remember(f"reward of {behavior}", episodes.reward.tolist(), behavior)
-        self._remember(
-            f"group_reward of {behavior}", episodes.group_reward[episodes.group_ended].tolist(), behavior
-        )
+        self._remember(f"group_reward of {behavior}", episodes.group_reward[episodes.group_ended].tolist(), behavior)
         for name, criteria in self._open():
             if criteria.behavior == behavior and (window := self._windows.get(_window(criteria))):
                 # Each episode keeps a quarter of the smoothed value.
@@ -150,11 +146,7 @@ class Curriculum(Stateful):
 
     def _unmet(self, name: str, criteria: CompletionCriteria) -> list[str]:
         measure, played = self._measure(name, criteria), self._episodes.get(criteria.behavior, 0)
-        unmet = (
-            []
-            if measure is not None and measure > criteria.threshold
-            else ["the measure to pass the threshold"]
-        )
+        unmet = [] if measure is not None and measure > criteria.threshold else ["the measure to pass the threshold"]
         if played < _needed(criteria):
             unmet.append(f"more episodes ({played} of {_needed(criteria)}, min_lesson_length)")
         return unmet
@@ -173,9 +165,7 @@ class Curriculum(Stateful):
             f"Parameter {name!r} waits for the {kind} {wanted!r}, but the game has shown only {sorted(known)[:20]}."
             f"{did_you_mean(wanted, known)}"
         )
-        waited = self._summaries_unheard[name, summarized] = (
-            self._summaries_unheard.get((name, summarized), 0) + 1
-        )
+        waited = self._summaries_unheard[name, summarized] = self._summaries_unheard.get((name, summarized), 0) + 1
         if waited >= SUMMARIES_TO_WAIT and (kind == "statistic" or wanted not in self._listed):
             raise SparringError(f"{message} Correct the name, and go on with --resume. {fix}")
         logger.warning("%s", message)
@@ -186,6 +176,4 @@ def _needed(criteria: CompletionCriteria) -> int:
 
 
 def _window(criteria: CompletionCriteria) -> str:
-    return f"{criteria.measure} of {criteria.behavior}" + (
-        f": {criteria.statistic}" if criteria.statistic else ""
-    )
+    return f"{criteria.measure} of {criteria.behavior}" + (f": {criteria.statistic}" if criteria.statistic else "")

@@ -24,13 +24,9 @@ def choose_device(name: str | None) -> torch.device:
     has_cuda = torch.cuda.is_available()
     device = torch.device(name.lower() if name else "cuda" if has_cuda else "cpu")
     if device.type == "cuda" and not has_cuda:
-        raise SparringError(
-            f"--torch-device is {name}, but torch {torch.__version__} finds no CUDA. {_GET_CUDA}"
-        )
+        raise SparringError(f"--torch-device is {name}, but torch {torch.__version__} finds no CUDA. {_GET_CUDA}")
     if device.type == "cuda" and int(name.partition(":")[2] or 0 if name else 0) >= torch.cuda.device_count():
-        raise SparringError(
-            f"--torch-device is {name}, but the last card is cuda:{torch.cuda.device_count() - 1}."
-        )
+        raise SparringError(f"--torch-device is {name}, but the last card is cuda:{torch.cuda.device_count() - 1}.")
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise SparringError("--torch-device is mps, which needs a Mac with Apple silicon. Use cpu.")
     if name is None and not has_cuda and shutil.which("nvidia-smi"):

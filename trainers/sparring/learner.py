@@ -129,9 +129,7 @@ class Learner(Stateful):
         self._stats.add("Losses/Skipped Steps", skipped)
         self._warnings += 1
         if self._warnings <= MAX_WARNINGS:
-            message = (
-                "Behavior %r: %d gradient steps were skipped, because their loss or gradient was not finite."
-            )
+            message = "Behavior %r: %d gradient steps were skipped, because their loss or gradient was not finite."
             logger.warning(message, self._name, skipped)
         if any(2 * skipped > taken for taken, skipped in counts):
             self._broken_updates += 1

@@ -57,9 +57,7 @@ class League(Stateful):
         self._opponent_of_team: dict[int, int] = {}
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {
-            "pools": {name: attrs.asdict(pool) for name, pool in self.pools.items()}
-        }
+        return super().state_dict() | {"pools": {name: attrs.asdict(pool) for name, pool in self.pools.items()}}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
@@ -104,9 +102,7 @@ class League(Stateful):
         if len(self.teams) < 2 or not self._members:
             return False
         learning = [name for name, member in self._members.items() if self.teams[0] in member.teams]
-        due = any(
-            self.pools[name].since_team_change > self._members[name].settings.team_change for name in learning
-        )
+        due = any(self.pools[name].since_team_change > self._members[name].settings.team_change for name in learning)
         # After a resume, the team that was learning may be gone from the game.
         if not due and (learning or len(self._draws) < 3 * len(self.teams)):
             return False
@@ -119,9 +115,7 @@ class League(Stateful):
 
     def _rate(self, learner: Rated, episodes: Episodes) -> list[float]:
         ratings, decided = [], ~np.isnan(episodes.result)
-        for result, rival in zip(
-            episodes.result[decided].tolist(), episodes.rival[decided].tolist(), strict=True
-        ):
+        for result, rival in zip(episodes.result[decided].tolist(), episodes.rival[decided].tolist(), strict=True):
             if opponent := self._draws.get(rival):
                 change = elo_change(learner.rating, opponent.rating, result)
                 learner.rating += change

@@ -16,9 +16,7 @@ class Stateful:
 
     def state_dict(self) -> dict[str, Any]:
         values = {name.lstrip("_"): getattr(self, name) for name in self.saved}
-        return {
-            name: part.state_dict() if isinstance(part, Stateful) else part for name, part in values.items()
-        }
+        return {name: part.state_dict() if isinstance(part, Stateful) else part for name, part in values.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name in self.saved:

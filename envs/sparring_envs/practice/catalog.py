@@ -13,18 +13,15 @@ from sparring_envs.exceptions import UnityEnvironmentException
 from sparring_envs.practice.game import Scene, SoloScene, World
 from sparring_envs.practice.maze import Maze
 from sparring_envs.practice.sensor_games import Grid, Seek
-from sparring_envs.practice.team_games import Doubles, Duel, Gate
+from sparring_envs.practice.team_games import Doubles, Duel, Gate, Scrum
 from sparring_envs.practice.team_scene import TeamScene
 from sparring_envs.practice.vector_games import Balance, Corridor, Fetch, Puppet, Rover
 from sparring_envs.records import Records
 from sparring_envs.specs import ActionSpec, ActionTuple
 
 GAMES: dict[str, Callable[[World, int | None], Scene]] = {
-    **{
-        task.__name__: partial(SoloScene, task)
-        for task in (Balance, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze)
-    },
-    **{match.__name__: partial(TeamScene, match) for match in (Doubles, Duel, Gate)},
+    **{task.__name__: partial(SoloScene, task) for task in (Balance, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze)},
+    **{match.__name__: partial(TeamScene, match) for match in (Doubles, Duel, Gate, Scrum)},
 }
 
 Strategy = Callable[[Scene, dict[str, Records]], dict[str, ActionTuple]]
@@ -75,9 +72,7 @@ def record_expert(game: str, path: Path, episodes: int, seed: int = 0) -> None:
     world = World(np.random.default_rng(seed))
     scene = GAMES[game](world, 1)
     if not isinstance(scene, SoloScene):
-        raise UnityEnvironmentException(
-            f"{game} needs several agents, and a demo holds one. Choose another game."
-        )
+        raise UnityEnvironmentException(f"{game} needs several agents, and a demo holds one. Choose another game.")
     ((name, records),), action = scene.reset().items(), None
     path.parent.mkdir(parents=True, exist_ok=True)
     with DemoWriter(path, name, scene.specs[name]) as demo:
@@ -85,9 +80,7 @@ def record_expert(game: str, path: Path, episodes: int, seed: int = 0) -> None:
             for row, (reward, done, cut) in enumerate(
                 zip(records.reward, records.done, records.interrupted, strict=True)
             ):
-                demo.add(
-                    [sensor[row] for sensor in records.obs], None if row else action, float(reward), done, cut
-                )
+                demo.add([sensor[row] for sensor in records.obs], None if row else action, float(reward), done, cut)
                 if len(world.returns) == episodes:
                     return
             action = scene.expert()[name]

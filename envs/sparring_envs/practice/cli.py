@@ -53,9 +53,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         player = PracticePlayer(options.mlagents_port, options.package)
         world = player.connect()
         if world is None:
-            raise ValueError(
-                f"No trainer accepted this game on port {options.mlagents_port}. Start it first."
-            )
+            raise ValueError(f"No trainer accepted this game on port {options.mlagents_port}. Start it first.")
         if _keep_score(player.play(GAMES[game](world, options.agents), world), world, options):
             player.quit()
     except (UnityException, ValueError, OSError) as error:

@@ -41,7 +41,7 @@ class PracticePlayer:
         """Shakes hands. Returns the seeded world, or None if the trainer turned this game away."""
         hello = self._call(encode_hello(self._package.version))
         first = self._call(OK) if hello else None
-        if not first:
+        if not hello or not first:
             return None
         world = World(np.random.default_rng(hello.rl_initialization_input.seed % 2**32))
         _read_parameters(first.rl_input.side_channel, world)

@@ -51,9 +51,7 @@ class Grid(Task):
         return ((after < 0) | (after >= self.size)).any(axis=2)
 
     def act(self, actions: ActionTuple) -> tuple[np.ndarray, np.ndarray]:
-        self.position = (self.position + self.moves[actions.discrete[:, 0]]).clip(
-            0, np.subtract(self.size, 1)
-        )
+        self.position = (self.position + self.moves[actions.discrete[:, 0]]).clip(0, np.subtract(self.size, 1))
         arrived = (self.position == self.goal).all(axis=1)
         return np.where(arrived, 1.0, -0.05), arrived
 
@@ -67,9 +65,7 @@ class Seek(Task):
 
     spec = BehaviorSpec(
         [
-            ObservationSpec(
-                (5, 5), (DimensionProperty.VARIABLE_SIZE, _PLAIN), ObservationType.DEFAULT, "Things"
-            ),
+            ObservationSpec((5, 5), (DimensionProperty.VARIABLE_SIZE, _PLAIN), ObservationType.DEFAULT, "Things"),
             vector(3, "VectorSensor_goal", ObservationType.GOAL_SIGNAL),
         ],
         ActionSpec.create_continuous(2),

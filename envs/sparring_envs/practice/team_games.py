@@ -13,9 +13,7 @@ _STEP_ON_EACH_AXIS = ActionSpec.create_discrete((3, 3))
 class Doubles(Match):
     """Two against two on a 5x5 field. The first pair to have touched both flags wins: more, the sooner."""
 
-    sides = tuple(
-        Side(f"Doubles?team={team}", BehaviorSpec([vector(12)], _STEP_ON_EACH_AXIS), 2) for team in (0, 1)
-    )
+    sides = tuple(Side(f"Doubles?team={team}", BehaviorSpec([vector(12)], _STEP_ON_EACH_AXIS), 2) for team in (0, 1))
     time_limit = 20
     size = 5
 
@@ -41,20 +39,17 @@ class Doubles(Match):
     def act(self, actions: list[np.ndarray]) -> Outcome:
         self.position = (self.position + np.stack(actions, axis=1) - 1).clip(0, self.size - 1)
         self.taken |= (self.position[:, :, :, None] == self.flags[:, None, None]).all(axis=4).any(axis=2)
-        finished = self.taken.all(axis=2)
+        finished = self.taken[:, :, 0] & self.taken[:, :, 1]
         # In a dead heat, a coin decides.
         finished[np.arange(self.arenas), self.random.integers(2, size=self.arenas)] &= ~finished.all(axis=1)
         prize = 1 - self.age[:, None] / (self.time_limit + 1)
-        return Outcome(np.where(finished, prize, -1.0 * finished[:, ::-1]), finished.any(axis=1))
+        return Outcome(np.where(finished, prize, -1.0 * finished[:, ::-1]), finished[:, 0] | finished[:, 1])
 
     def expert(self, side: int) -> np.ndarray:
         offsets = self._offsets(side)
         distance = np.abs(offsets).max(axis=3)
         crossed = distance[:, [0, 1], [1, 0]].max(axis=1) < distance[:, [0, 1], [0, 1]].max(axis=1)
-        return (
-            np.sign(np.where(crossed[:, None, None], offsets[:, [0, 1], [1, 0]], offsets[:, [0, 1], [0, 1]]))
-            + 1
-        )
+        return np.sign(np.where(crossed[:, None, None], offsets[:, [0, 1], [1, 0]], offsets[:, [0, 1], [0, 1]])) + 1
 
 
 class Duel(Match):
@@ -88,9 +83,7 @@ class Duel(Match):
         caught = np.linalg.norm(self.hunter - self.runner, axis=2)[:, 0] < 0.25
         escaped = ~caught & (np.linalg.norm(self.runner, axis=2)[:, 0] < 0.25)
         prize = 1 - self.age / (2 * self.time_limit)
-        return Outcome(
-            np.column_stack((prize * caught - escaped, prize * escaped - caught)), caught | escaped
-        )
+        return Outcome(np.column_stack((prize * caught - escaped, prize * escaped - caught)), caught | escaped)
 
     def expert(self, side: int) -> np.ndarray:
         if side:
@@ -122,12 +115,41 @@ class Gate(Match):
 
     def act(self, actions: list[np.ndarray]) -> Outcome:
         is_open = ~self.present.all(axis=1, keepdims=True)
-        self.position = (self.position + (actions[0][:, :, 0] - 1) * self.present).clip(
-            0, self.length - 1 + is_open
-        )
+        self.position = (self.position + (actions[0][:, :, 0] - 1) * self.present).clip(0, self.length - 1 + is_open)
         fallen, escaped = self.position == 0, (self.position == self.length).any(axis=1)
         reward = escaped * (1 - self.age / (2 * self.time_limit))
         return Outcome(reward[:, None], escaped | fallen.all(axis=1), fallen)
 
     def expert(self, side: int) -> np.ndarray:
         return np.where(self.position < self.position[:, ::-1], 0, 2)[:, :, None]
+
+
+class Scrum(Match):
+    """Two pairs push a ball toward each other's goal. SoccerTwos' shapes, with rays that are only echoes."""
+
+    _SPEC = BehaviorSpec([vector(264), vector(72)], ActionSpec.create_discrete((3, 3, 3)))
+    sides = (Side("Scrum?team=0", _SPEC, 2), Side("Scrum?team=1", _SPEC, 2))
+    time_limit = 200
+
+    def __init__(self, world: World, arenas: int) -> None:
+        super().__init__(world, arenas)
+        self.ball, self.grip = np.zeros(arenas), np.zeros((arenas, 2, 2, 3), int)
+
+    def restart(self, arenas: np.ndarray) -> None:
+        self.ball[arenas], self.grip[arenas] = 0, self.random.integers(3, size=(len(arenas), 2, 2, 3))
+
+    def observe(self, side: int) -> np.ndarray:
+        seen = np.empty((self.arenas, 2, 4), np.float32)
+        seen[:, :, 0], seen[:, :, 1:] = self.ball[:, None] * (1 - 2 * side), self.grip[:, side] - 1
+        return np.tile(seen, 84)
+
+    def act(self, actions: list[np.ndarray]) -> Outcome:
+        """Each choice that matches the grip that the player sees is one push."""
+        pushes = (np.stack(actions, axis=1) == self.grip).sum(axis=(2, 3))
+        self.ball += 0.05 * (pushes[:, 0] - pushes[:, 1])
+        self.grip = self.random.integers(3, size=self.grip.shape)
+        goal = np.trunc(self.ball)
+        return Outcome(np.column_stack((goal, -goal)), goal != 0)
+
+    def expert(self, side: int) -> np.ndarray:
+        return self.grip[:, side]

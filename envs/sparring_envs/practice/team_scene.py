@@ -46,7 +46,7 @@ class Match(ABC):
 
     @abstractmethod
     def observe(self, side: int) -> np.ndarray:
-        """(arenas, members, size)"""
+        """(arenas, members, size): all of its vector sensors, joined."""
 
     @abstractmethod
     def act(self, actions: list[np.ndarray]) -> Outcome:
@@ -85,17 +85,12 @@ class TeamScene:
         last = match.present & over[:, None]
         rewards = np.repeat(outcome.rewards, [side.members for side in match.sides], axis=1) * last
         endings = self._report(last | removed, rewards, interrupted=last & ~outcome.ended[:, None])
-        for winner in (
-            np.flatnonzero(outcome.rewards[over] > 0) % len(match.sides) if len(match.sides) > 1 else ()
-        ):
+        for winner in np.flatnonzero(outcome.rewards[over] > 0) % len(match.sides) if len(match.sides) > 1 else ():
             self._world.wins[match.sides[winner].name] += 1
         self._world.returns += outcome.rewards[over].max(axis=1).tolist()
         self._restart(np.flatnonzero(over))
         asking = self._report(match.present)
-        return {
-            name: join_records([endings[name], part]) if name in endings else part
-            for name, part in asking.items()
-        }
+        return {name: join_records([endings[name], part]) if name in endings else part for name, part in asking.items()}
 
     def expert(self) -> dict[str, ActionTuple]:
         actions = {}
@@ -115,11 +110,7 @@ class TeamScene:
 
     def _spread(self, index: int, actions: Mapping[str, ActionTuple]) -> np.ndarray:
         side, present = self._match.sides[index], self._match.present[:, self._columns[index]]
-        given = (
-            actions[side.name].discrete
-            if side.spec.action_spec.discrete_size
-            else actions[side.name].continuous
-        )
+        given = actions[side.name].discrete if side.spec.action_spec.discrete_size else actions[side.name].continuous
         spread = np.zeros((*present.shape, given.shape[1]), given.dtype)
         spread[present] = given
         return spread
@@ -135,8 +126,9 @@ class TeamScene:
                 continue
             nothing, grouped = np.zeros(count, np.float32), side.members > 1
             reward = nothing if rewards is None else rewards[:, columns][chosen].astype(np.float32)
+            ends = np.cumsum([sensor.shape[0] for sensor in side.spec.observation_specs])
             reported[side.name] = Records(
-                obs=[self._match.observe(index)[chosen].astype(np.float32)],
+                obs=np.split(self._match.observe(index)[chosen].astype(np.float32), ends[:-1], axis=1),
                 agent_id=self._ids[:, columns][chosen],
                 reward=nothing if grouped else reward,
                 done=np.full(count, rewards is not None),

@@ -33,7 +33,7 @@ class Balance(Task):
         drop = self.tilt * self.position
         height = -drop[:, 0] - drop[:, 1]
         self.state[:, 6], self.state[:, 3] = 10 * (height - self.state[:, 3]), height
-        fell = (np.abs(self.position) > 2.5).any(axis=1)
+        fell = np.abs(self.position).max(axis=1) > 2.5
         return np.where(fell, -1.0, 0.1), fell
 
     def expert(self) -> ActionTuple:
@@ -159,9 +159,7 @@ class Puppet(Task):
 
     def observe(self) -> list[np.ndarray]:
         pose, sway = 0.5 * np.sin(self.phase), np.cos(self.phase)
-        return [
-            np.hstack((self.angle, self.speed, self.effort, pose, pose - self.angle, sway, sway[:, :9] ** 2))
-        ]
+        return [np.hstack((self.angle, self.speed, self.effort, pose, pose - self.angle, sway, sway[:, :9] ** 2))]
 
     def act(self, actions: ActionTuple) -> tuple[np.ndarray, np.ndarray]:
         self.effort = actions.continuous.clip(-1, 1)

@@ -141,9 +141,7 @@ class StatsSideChannel(SideChannel):
         try:
             method = StatsAggregationMethod(code)
         except ValueError:
-            raise UnityEnvironmentException(
-                f"Statistic {key!r} has the unknown aggregation {code}."
-            ) from None
+            raise UnityEnvironmentException(f"Statistic {key!r} has the unknown aggregation {code}.") from None
         self.stats[key].append((value, method))
 
     def get_and_reset_stats(self) -> EnvironmentStats:

@@ -35,7 +35,7 @@ def decode_pngs(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) -> 
         spare_black = 0
     else:
         spare_black = len(mapping)
-    images = []
+    images: list[np.ndarray] = []
     for file, pixels in _split(data):
         if 3 * len(images) >= len(mapping):
             if spare_black:

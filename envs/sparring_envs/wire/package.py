@@ -44,9 +44,7 @@ class Package(NamedTuple):
         """Unity never refuses a trainer by its version: a mismatched game would just get zeros."""
         major = parse_version(self.communication_version)[0]
         if major != 1:
-            fix = (
-                "Update the ML-Agents package in Unity's Package Manager" if major < 1 else "Update Sparring"
-            )
+            fix = "Update the ML-Agents package in Unity's Package Manager" if major < 1 else "Update Sparring"
             raise UnityEnvironmentException(
                 f"The game's Unity package {self.version!r} speaks communication version "
                 f"{self.communication_version!r}, but Sparring speaks {API_VERSION}, for packages 1.0 to 4.x. "

@@ -83,9 +83,7 @@ def _free_addresses(host: str, port: int, worker_id: int) -> list[str]:
     addresses = []
     for each in hosts:
         try:
-            with socket.create_server(
-                (each, port), family=socket.AF_INET6 if ":" in each else socket.AF_INET
-            ):
+            with socket.create_server((each, port), family=socket.AF_INET6 if ":" in each else socket.AF_INET):
                 addresses.append(f"[{each}]:{port}" if ":" in each else f"{each}:{port}")
         except (OSError, OverflowError) as error:
             if getattr(error, "errno", None) in (errno.EADDRINUSE, errno.EACCES):

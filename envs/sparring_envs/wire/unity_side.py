@@ -52,14 +52,10 @@ def encode_brain(name: str, spec: ActionSpec, package: Package) -> bytes:
         brain.action_spec.num_discrete_actions = spec.discrete_size
         brain.action_spec.discrete_branch_sizes.extend(spec.discrete_branches)
     elif spec.continuous_size and spec.discrete_size:
-        raise ValueError(
-            f"{name} has hybrid actions, which package {package.version} lacks. Use 1.7 or later."
-        )
+        raise ValueError(f"{name} has hybrid actions, which package {package.version} lacks. Use 1.7 or later.")
     else:
         brain.vector_action_size_deprecated.extend(spec.discrete_branches or [spec.continuous_size])
-        brain.vector_action_space_type_deprecated = (
-            schema.DISCRETE if spec.discrete_size else schema.CONTINUOUS
-        )
+        brain.vector_action_space_type_deprecated = schema.DISCRETE if spec.discrete_size else schema.CONTINUOUS
     return brain.SerializeToString()
 
 
@@ -136,11 +132,7 @@ class RecordWriter:
 @lru_cache(maxsize=1024)
 def _encode_pngs(pixels: bytes, shape: tuple[int, ...]) -> bytes:
     planes = np.frombuffer(pixels, np.uint8).reshape(shape)
-    planes = (
-        planes.repeat(3, axis=0)
-        if len(planes) == 1
-        else np.pad(planes, ((0, -len(planes) % 3), (0, 0), (0, 0)))
-    )
+    planes = planes.repeat(3, axis=0) if len(planes) == 1 else np.pad(planes, ((0, -len(planes) % 3), (0, 0), (0, 0)))
     files = io.BytesIO()
     for first in range(0, len(planes), 3):
         Image.fromarray(np.dstack(list(planes[first : first + 3]))).save(files, "PNG")

@@ -56,8 +56,6 @@ class OnPolicyBuffer(Stateful):
         actor = self._kit.actor
         for starts in chunks:
             rows = Rows.sequences(table, starts, self._length, self._kit.device)
-            distribution, _ = actor(
-                actor.normalizer(rows.obs), rows.get("allowed"), rows.memory(), rows.length
-            )
+            distribution, _ = actor(actor.normalizer(rows.obs), rows.get("allowed"), rows.memory(), rows.length)
             log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
             table["log_prob"][rows.unpadded.index] = rows.without_padding(log_prob).cpu().numpy()

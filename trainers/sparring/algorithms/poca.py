@@ -28,9 +28,7 @@ class POCA(Stateful):
 
     def __init__(self, kit: Kit) -> None:
         self._kit, self._numbers = kit, cast(OnPolicySettings, kit.settings.hyperparameters)
-        self.critic = GroupCritic(kit.actor.spec, kit.settings.network_settings, kit.rewards.names).to(
-            kit.device
-        )
+        self.critic = GroupCritic(kit.actor.spec, kit.settings.network_settings, kit.rewards.names).to(kit.device)
         self._optimizer = Adam({"actor": kit.actor, "critic": self.critic})
         self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer})
         self.buffer = OnPolicyBuffer(kit, self._numbers)
@@ -56,12 +54,8 @@ class POCA(Stateful):
         settings = self._kit.settings
         rate = maths.learning_rate(settings, step)
         beta, epsilon = maths.beta_and_epsilon(self._numbers, step, settings.max_steps)
-        self._kit.stats.add_means(
-            self._learn(rows, rate, beta, epsilon) for rows in self.buffer.minibatches()
-        )
-        self._kit.stats.add_means(
-            [{"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}]
-        )
+        self._kit.stats.add_means(self._learn(rows, rate, beta, epsilon) for rows in self.buffer.minibatches())
+        self._kit.stats.add_means([{"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}])
         yield
 
     def losses(self, rows: Rows, epsilon: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -69,14 +63,10 @@ class POCA(Stateful):
         actor = self._kit.actor
         distribution, _ = actor(actor.normalizer(rows.obs), rows.get("allowed"), rows.memory(), rows.length)
         log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
-        policy_loss = -rows.mean(
-            maths.clipped_objective(log_prob, rows["log_prob"], rows["advantage"], epsilon)
-        )
+        policy_loss = -rows.mean(maths.clipped_objective(log_prob, rows["log_prob"], rows["advantage"], epsilon))
         values, baselines = self._judge(rows, rows.memory("critic_memory"))[0].chunk(2, dim=1)
         value_loss = rows.mean((values - rows["returns"]).square())
-        baseline_loss = rows.mean(
-            maths.clipped_squared_error(baselines, rows["baseline"], rows["returns"], epsilon)
-        )
+        baseline_loss = rows.mean(maths.clipped_squared_error(baselines, rows["baseline"], rows["returns"], epsilon))
         return policy_loss, value_loss, baseline_loss, rows.mean(distribution.entropy())
 
     def _learn(self, rows: Rows, rate: float, beta: float, epsilon: float) -> dict[str, Tensor]:

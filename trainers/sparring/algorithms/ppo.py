@@ -48,12 +48,8 @@ class PPO(Stateful):
         settings = self._kit.settings
         rate = maths.learning_rate(settings, step)
         beta, epsilon = maths.beta_and_epsilon(self._numbers, step, settings.max_steps)
-        self._kit.stats.add_means(
-            self._learn(rows, rate, beta, epsilon) for rows in self.buffer.minibatches()
-        )
-        self._kit.stats.add_means(
-            [{"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}]
-        )
+        self._kit.stats.add_means(self._learn(rows, rate, beta, epsilon) for rows in self.buffer.minibatches())
+        self._kit.stats.add_means([{"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}])
         yield
 
     def losses(self, rows: Rows, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -62,9 +58,7 @@ class PPO(Stateful):
         obs = actor.normalizer(rows.obs)
         distribution, _ = actor(obs, rows.get("allowed"), rows.memory(), rows.length)
         log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
-        policy_loss = -rows.mean(
-            maths.clipped_objective(log_prob, rows["log_prob"], rows["advantage"], epsilon)
-        )
+        policy_loss = -rows.mean(maths.clipped_objective(log_prob, rows["log_prob"], rows["advantage"], epsilon))
         values, _ = self.critic(obs, rows.memory("critic_memory"), rows.length)
         # Not clipped: ML-Agents' clipping never takes effect, and tuned settings assume that.
         value_loss = rows.mean((values - rows["returns"]).square())

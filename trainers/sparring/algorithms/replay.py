@@ -30,9 +30,7 @@ class Replay:
         starts = np.zeros(0, int)
         while len(starts) < sequences:
             rows = random.numpy.integers(self.size, size=2 * sequences * self._length)
-            usable = begins_sequence(
-                self.table["position"][rows], self.table["remaining"][rows], self._length
-            )
+            usable = begins_sequence(self.table["position"][rows], self.table["remaining"][rows], self._length)
             starts = np.concatenate((starts, rows[usable]))
         return Rows.sequences(self.table, starts[:sequences], self._length, device)
 
@@ -61,9 +59,7 @@ class Replay:
         count = min(len(table["remaining"]), self.capacity)
         if count:
             rows = (self._cursor + np.arange(count)) % self.capacity
-            write_rows(
-                self.table, self.capacity, rows, {name: column[-count:] for name, column in table.items()}
-            )
+            write_rows(self.table, self.capacity, rows, {name: column[-count:] for name, column in table.items()})
             self._cursor, self.size = (
                 (self._cursor + count) % self.capacity,
                 min(self.size + count, self.capacity),

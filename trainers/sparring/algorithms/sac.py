@@ -47,24 +47,16 @@ class SAC(Stateful):
         self._kit, self._numbers = kit, cast(SACSettings, kit.settings.hyperparameters)
         spec, network, streams = kit.actor.spec, kit.settings.network_settings, kit.rewards.names
         size, branches = spec.action_spec
-        self.q1, self.q2 = (
-            Critic(Body(spec, network, size), streams, max(sum(branches), 1)) for _ in range(2)
-        )
+        self.q1, self.q2 = (Critic(Body(spec, network, size), streams, max(sum(branches), 1)) for _ in range(2))
         self.value = Critic(Body(spec, network), streams)
         self.target = copy.deepcopy(self.value).requires_grad_(False)
         # One temperature for the continuous actions, if any, then one for each branch.
         entropies = [-size] * bool(size) + [0.2 * math.log(choices) for choices in branches]
         self._target_entropy = torch.tensor(entropies, dtype=torch.float32, device=kit.device)
-        self._weights = torch.tensor(
-            [1.0] * bool(size) + [1 / len(branches) for _ in branches], device=kit.device
-        )
-        self.log_alpha = nn.ParameterList(
-            [torch.full((len(entropies),), math.log(self._numbers.init_entcoef))]
-        )
+        self._weights = torch.tensor([1.0] * bool(size) + [1 / len(branches) for _ in branches], device=kit.device)
+        self.log_alpha = nn.ParameterList([torch.full((len(entropies),), math.log(self._numbers.init_entcoef))])
         critics = {"q1": self.q1, "q2": self.q2, "value": self.value}
-        self.learned = nn.ModuleDict({**critics, "target": self.target, "log_alpha": self.log_alpha}).to(
-            kit.device
-        )
+        self.learned = nn.ModuleDict({**critics, "target": self.target, "log_alpha": self.log_alpha}).to(kit.device)
         self._optimizers = {
             "actor_optimizer": Adam({"actor": kit.actor}),
             "critic_optimizer": Adam(critics),
@@ -73,9 +65,7 @@ class SAC(Stateful):
         self.learned.update(self._optimizers)
         self._target_weights: list[Tensor] = list(self.target.parameters())
         self._value_weights: list[Tensor] = list(self.value.parameters())
-        self._branch_starts = torch.tensor(
-            [sum(branches[:i]) for i in range(len(branches))], device=kit.device
-        )
+        self._branch_starts = torch.tensor([sum(branches[:i]) for i in range(len(branches))], device=kit.device)
         self.replay = Replay(self._numbers.buffer_size, network.sequence_length)
         self._sequences = max(self._numbers.batch_size // network.sequence_length, 1)
         self._sweep = Sweep(3 * kit.actor.memory_size, kit.device)
@@ -94,9 +84,7 @@ class SAC(Stateful):
         values = self._sweep(table, self._follow)
         self._kit.rewards.report("Policy/{} Value", trajectory_means(table, values))
         if not self.replay.size and (needed := self.replay.bytes_when_full(table)) > 0.8 * memory_bytes():
-            message = (
-                "A replay of buffer_size %d will grow to %.1f GB, and this machine has %.1f GB. Lower it."
-            )
+            message = "A replay of buffer_size %d will grow to %.1f GB, and this machine has %.1f GB. Lower it."
             logger.warning(message, self.replay.capacity, needed / 1e9, memory_bytes() / 1e9)
         self.replay.add(table)
         self._rows_held = max(self._rows_held, self.replay.size)
@@ -125,7 +113,6 @@ class SAC(Stateful):
         )
         distribution, _ = actor(obs, rows.get("allowed"), rows.memory(), length)
         action, log_prob, probabilities = self._draw(distribution)
-        bonus = -log_prob @ (self.log_alpha[0].detach().exp() * self._weights)
 
         # Q of what was done, and of what the policy would do. Without continuous actions they are one pass.
         twins = list(zip((self.q1, self.q2), q_memories, strict=True))
@@ -134,19 +121,25 @@ class SAC(Stateful):
         expected1 = self._expectation(now1.detach() if action is None else now1, probabilities)
         with torch.no_grad():
             now2 = past2 if action is None else self.q2(obs, q_memories[1], length, action)[0]
-            value_target = torch.minimum(expected1, self._expectation(now2, probabilities)) + bonus[:, None]
+            value_target = self.value_target(torch.minimum(expected1, self._expectation(now2, probabilities)), log_prob)
             next_memory = self._memories(rows.next.memory("critic_memory"))[0]
             next_value, _ = self.target(actor.normalizer(rows.next.obs), next_memory, length)
             discounts = to_tensor(rewards.discounts(rows.table["done"][rows.index]), rows.device)
             q_target = rewards(rows) + discounts * next_value
 
-        q1_loss, q2_loss = (
-            0.5 * rows.mean((self._chosen(q, rows) - q_target).square()) for q in (past1, past2)
-        )
+        q1_loss, q2_loss = (0.5 * rows.mean((self._chosen(q, rows) - q_target).square()) for q in (past1, past2))
         value_loss = 0.5 * rows.mean((self.value(obs, value_memory, length)[0] - value_target).square())
-        policy_loss = -rows.mean(expected1.mean(1) + bonus)
+        policy_loss = rows.mean(self.policy_loss(expected1, log_prob))
         shortfall = (log_prob.detach() + self._target_entropy) * self._weights
         return Losses(policy_loss, value_loss, q1_loss, q2_loss, -rows.mean(shortfall @ self.log_alpha[0]))
+
+    def value_target(self, q: Tensor, log_prob: Tensor) -> Tensor:
+        """Expected Q (rows, streams) plus the entropy's worth, from log-probabilities (rows, temperatures)."""
+        return q - (log_prob @ (self.log_alpha[0].detach().exp() * self._weights))[:, None]
+
+    def policy_loss(self, q: Tensor, log_prob: Tensor) -> Tensor:
+        """(rows,). The actor raises the very quantity that V estimates."""
+        return log_prob @ (self.log_alpha[0].detach().exp() * self._weights) - q.mean(1)
 
     def _learn(self, rows: Rows, rate: float) -> dict[str, Tensor]:
         losses = self.losses(rows)
@@ -183,9 +176,7 @@ class SAC(Stateful):
         if not len(self._branch_starts):
             return q
         q = q.unflatten(1, (len(self._kit.rewards.names), -1))
-        return q.gather(
-            2, (rows["discrete_action"] + self._branch_starts)[:, None].expand(-1, q.shape[1], -1)
-        ).mean(2)
+        return q.gather(2, (rows["discrete_action"] + self._branch_starts)[:, None].expand(-1, q.shape[1], -1)).mean(2)
 
     def _follow(self, rows: Rows, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """V, and the next memories of V, Q1 and Q2 side by side."""
@@ -194,9 +185,7 @@ class SAC(Stateful):
         if memory is None:
             return value, None
         twins = zip((self.q1, self.q2), q_memories, strict=True)
-        return value, torch.cat(
-            [after, *(q(obs, each, 1, rows.get("continuous_action"))[1] for q, each in twins)], 2
-        )
+        return value, torch.cat([after, *(q(obs, each, 1, rows.get("continuous_action"))[1] for q, each in twins)], 2)
 
     @staticmethod
     def _memories(memory: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -214,9 +203,7 @@ class SAC(Stateful):
 
     def _temperatures(self) -> dict[str, float]:
         alpha = self.log_alpha[0].detach().exp().tolist()
-        continuous = (
-            alpha.pop(0) if self._kit.actor.spec.action_spec.continuous_size else self._numbers.init_entcoef
-        )
+        continuous = alpha.pop(0) if self._kit.actor.spec.action_spec.continuous_size else self._numbers.init_entcoef
         discrete = sum(alpha) / len(alpha) if alpha else math.nan
         return {"Policy/Continuous Entropy Coeff": continuous, "Policy/Discrete Entropy Coeff": discrete}
 

@@ -14,6 +14,7 @@ from sparring.errors import SparringError
 from sparring.settings.block import Block, Place
 from sparring.settings.load import COMMAND_LINE, load_settings, to_yaml
 from sparring.settings.run import FLAG_SECTIONS, RunSettings
+from sparring.text import printable
 from sparring.training.checks import check_files
 
 logger = logging.getLogger(__name__)
@@ -44,13 +45,8 @@ class _Parser(argparse.ArgumentParser):
         return [match for match in matches if match[0].dest not in _ADDED] or matches
 
     def error(self, message: str) -> Any:
-        hints = [
-            f"\n{flag} was removed from ML-Agents. {fix}" for flag, fix in _REMOVED.items() if flag in message
-        ]
-        self.exit(
-            2,
-            f"learn: {ascii(message)[1:-1] if not message.isprintable() else message}{''.join(hints)}\nSee learn --help.\n",
-        )
+        hints = [f"\n{flag} was removed from ML-Agents. {fix}" for flag, fix in _REMOVED.items() if flag in message]
+        self.exit(2, f"learn: {printable(message)}{''.join(hints)}\nSee learn --help.\n")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -87,11 +83,7 @@ def read_settings(arguments: argparse.Namespace) -> RunSettings:
     if "framework" in typed:
         logger.warning("--torch and --tensorflow have no effect.")
     path = Path(arguments.config).expanduser() if arguments.config else None
-    if (
-        path is None
-        and typed.keys() & {"resume", "load_model", "inference"}
-        and "initialize_from" not in typed
-    ):
+    if path is None and typed.keys() & {"resume", "load_model", "inference"} and "initialize_from" not in typed:
         path = _saved_configuration(flags["checkpoint_settings"])
     elif path is None:
         logger.warning("No configuration was given, so every behavior uses the default PPO settings.")
@@ -114,9 +106,7 @@ def _saved_configuration(start: Block) -> Path | None:
     if not folder.is_dir():
         return None
     if not (folder / "configuration.yaml").is_file():
-        raise SparringError(
-            f"{folder} has no configuration.yaml. Give the YAML file that the run was started with."
-        )
+        raise SparringError(f"{folder} has no configuration.yaml. Give the YAML file that the run was started with.")
     logger.info("Using the run's own settings, from %s.", folder / "configuration.yaml")
     return folder / "configuration.yaml"
 

@@ -25,9 +25,7 @@ def check(arguments: argparse.Namespace) -> None:
     elif arguments.yaml:
         say(to_yaml(settings).rstrip())
     else:
-        names = [repr(name) for name in settings.behaviors] + ["any other behavior"] * bool(
-            settings.default_settings
-        )
+        names = [repr(name) for name in settings.behaviors] + ["any other behavior"] * bool(settings.default_settings)
         say(f"{arguments.config} is fine. It has settings for {', '.join(names) or 'no behavior'}.")
 
 
@@ -39,27 +37,20 @@ def _describe(demo: Demo) -> str:
     actions, returns = demo.spec.action_spec, demo.returns
     lines = [f"Behavior: {demo.behavior!r}"]
     lines += [
-        f"Shape of {describe_sensor(i, each)}: {each.shape}"
-        for i, each in enumerate(demo.spec.observation_specs)
+        f"Shape of {describe_sensor(i, each)}: {each.shape}" for i, each in enumerate(demo.spec.observation_specs)
     ]
-    lines.append(
-        f"Actions: {actions.continuous_size} continuous, discrete branches {list(actions.discrete_branches)}"
-    )
+    lines.append(f"Actions: {actions.continuous_size} continuous, discrete branches {list(actions.discrete_branches)}")
     lines.append(f"Steps: {np.count_nonzero(demo.is_step)}")
     lines.append(f"Episodes: {len(returns)} finished" + (", and one unfinished" if not demo.done[-1] else ""))
     if len(returns):
-        lines.append(
-            f"Returns: mean {returns.mean():.3f}, lowest {returns.min():.3f}, highest {returns.max():.3f}"
-        )
+        lines.append(f"Returns: mean {returns.mean():.3f}, lowest {returns.min():.3f}, highest {returns.max():.3f}")
     if demo.cut_short:
         lines.append("The recording was cut short. What is whole of it can be used.")
     return "\n".join(f"  {line}" for line in lines)
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "sparring", description="Tools that go with training. To train, use `learn`."
-    )
+    parser = argparse.ArgumentParser("sparring", description="Tools that go with training. To train, use `learn`.")
     parser.add_argument("--version", action="version", version=f"Sparring {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -71,9 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
     checking = command("check", "Find the mistakes in a YAML file, without training.")
     checking.add_argument("config", help="The YAML file.")
     form = checking.add_mutually_exclusive_group()
-    form.add_argument(
-        "--yaml", action="store_true", help="Print the resolved settings, with every key, as YAML."
-    )
+    form.add_argument("--yaml", action="store_true", help="Print the resolved settings, with every key, as YAML.")
     form.add_argument("--json", action="store_true", help="Print them as JSON.")
     checking.set_defaults(run=check)
     showing = command("demo", "Show a recording's shapes, episodes and returns.")

@@ -68,9 +68,7 @@ class AgentTable:
         if missing > 0:
             for name in self._columns:
                 column = getattr(self, name)
-                setattr(
-                    self, name, np.concatenate((column, np.zeros((missing, *column.shape[1:]), column.dtype)))
-                )
+                setattr(self, name, np.concatenate((column, np.zeros((missing, *column.shape[1:]), column.dtype))))
             self.key[size:] = _FREE
         slots = np.flatnonzero(self.key == _FREE)[: len(keys)]
         self.key[slots] = keys

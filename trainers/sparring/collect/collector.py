@@ -17,17 +17,13 @@ from sparring_envs.records import Records
 class Collector:
     """`act` does only what the answer needs, because the game is frozen. `record` does the rest after it."""
 
-    def __init__(
-        self, behavior: str, policy: Policy, settings: BehaviorSettings, no_graphics: bool = False
-    ) -> None:
+    def __init__(self, behavior: str, policy: Policy, settings: BehaviorSettings, no_graphics: bool = False) -> None:
         spec = policy.actor.spec
         self.policy = policy
         self._agents = AgentTable(policy.actor.memory_size)
         self.faults = Faults(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
-        self._trajectories = Trajectories(
-            self._agents, settings.time_horizon, settings.trainer_type == "poca"
-        )
+        self._trajectories = Trajectories(self._agents, settings.time_horizon, settings.trainer_type == "poca")
         self._opponents: dict[int, Policy] = {}
         self._opponent_of_team: dict[int, int] = {}
         self.rival = 0

@@ -106,8 +106,5 @@ class EnvManager:
         start = 0
         for part, size in zip(parts, sizes, strict=True):
             rows = slice(start, start := start + size - int(np.count_nonzero(part.records.done)))
-            actions = (
-                output[key][rows] if key in output else None
-                for key in ("continuous_action", "discrete_action")
-            )
+            actions = (output[key][rows] if key in output else None for key in ("continuous_action", "discrete_action"))
             replies[part.game][part.full_name] = ActionTuple(*actions)

@@ -91,21 +91,15 @@ class BlankCameras:
 
     def __init__(self, behavior: str, spec: BehaviorSpec, no_graphics: bool) -> None:
         self._behavior, self._spec, self._exchanges = behavior, spec, 0
-        self._blank = [
-            i for i, each in enumerate(spec.observation_specs) if no_graphics and len(each.shape) == 3
-        ]
+        self._blank = [i for i, each in enumerate(spec.observation_specs) if no_graphics and len(each.shape) == 3]
 
     def check(self, records: Records) -> None:
         if not self._blank or not len(records.done):
             return
-        self._blank = [
-            i for i in self._blank if records.obs[i].min(initial=255) >= records.obs[i].max(initial=0)
-        ]
+        self._blank = [i for i in self._blank if records.obs[i].min(initial=255) >= records.obs[i].max(initial=0)]
         self._exchanges += 1
         while self._blank and self._exchanges >= CAMERA_EXCHANGES:
             index = self._blank.pop()
             sensor = describe_sensor(index, self._spec.observation_specs[index])
-            message = (
-                "Behavior %r: %s sends only blank frames. A camera cannot see with --no-graphics; remove it."
-            )
+            message = "Behavior %r: %s sends only blank frames. A camera cannot see with --no-graphics; remove it."
             logger.warning(message, self._behavior, sensor)

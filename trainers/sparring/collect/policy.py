@@ -38,9 +38,7 @@ class Policy:
         )
         sample = choices = None
         if gaussian := distribution.continuous:
-            sample = (
-                gaussian.mean if self._deterministic else gaussian.sample(self._random.normal(gaussian.mean))
-            )
+            sample = gaussian.mean if self._deterministic else gaussian.sample(self._random.normal(gaussian.mean))
             output["continuous_action"] = gaussian.to_action(sample)
         if branches := distribution.discrete:
             choices = branches.likeliest() if self._deterministic else branches.sample(self._random)

@@ -64,7 +64,7 @@ class Trajectories:
         self._append(ended, rows)
         is_ending = np.zeros(len(agents.key), bool)
         is_ending[slots] = True
-        group_ended = self._groups.of_mates(slots, is_ending, True).all(axis=1)
+        group_ended = self._groups.of_mates(slots, is_ending, True).min(axis=1, initial=True)
         final = group_ended & ~records.interrupted
         self._pool.columns["done"][rows] = final if self._with_mates else ~records.interrupted
         if self._with_mates:

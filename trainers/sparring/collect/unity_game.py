@@ -65,9 +65,7 @@ class UnityGame:
             return None
         if self._needs_settings:
             engine = self._settings.engine_settings
-            self._engine.set_configuration(
-                EngineConfig(*(getattr(engine, key) for key in EngineConfig._fields))
-            )
+            self._engine.set_configuration(EngineConfig(*(getattr(engine, key) for key in EngineConfig._fields)))
             self.send_parameters(parameters)
             self._needs_settings = False
         if self.needs_reset:
@@ -115,11 +113,7 @@ class UnityGame:
         env = self._settings.env_settings
         # Spare ports lie above those that the run's other games want.
         first_spare = env.base_port + env.num_envs
-        spare = (
-            ()
-            if self.is_editor
-            else range(first_spare, min(first_spare + env.num_envs + _PORTS_TO_TRY, 2**16))
-        )
+        spare = () if self.is_editor else range(first_spare, min(first_spare + env.num_envs + _PORTS_TO_TRY, 2**16))
         for each in (port, *spare):
             try:
                 connection = Connection(

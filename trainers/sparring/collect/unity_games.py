@@ -46,9 +46,7 @@ class UnityGames:
         """A game quit of its own accord, and may not be restarted."""
         try:
             for index in range(self._env.num_envs):
-                self._games.append(
-                    UnityGame(index, settings, seed, log_folder, self._inbox, self._png_threads)
-                )
+                self._games.append(UnityGame(index, settings, seed, log_folder, self._inbox, self._png_threads))
         except BaseException:
             self.close()
             raise
@@ -127,9 +125,7 @@ class UnityGames:
         if game.is_editor and self._env.max_lifetime_restarts != 0:
             game.restart()
             self._on_stop()
-            logger.info(
-                "The Editor stopped, and the run is saved. Press Play to go on, or Ctrl-C here to finish."
-            )
+            logger.info("The Editor stopped, and the run is saved. Press Play to go on, or Ctrl-C here to finish.")
         elif not game.has_played:
             raise SparringError(
                 "The game quit before any agent asked for a decision. Give each agent a Decision Requester, and "

@@ -30,9 +30,7 @@ class Graph:
         self._outputs: list[onnx.ValueInfoProto] = []
 
     def input(self, name: str, shape: Sequence[int]) -> None:
-        self._inputs.append(
-            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", *shape[1:]])
-        )
+        self._inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", *shape[1:]]))
 
     def output(self, name: str, source: str, shape: Sequence[int], whole: bool) -> None:
         kind = onnx.TensorProto.INT64 if whole else onnx.TensorProto.FLOAT
@@ -45,28 +43,20 @@ class Graph:
         if direct:
             self._constants.append(numpy_helper.from_array(array, name))
         else:
-            self._nodes.append(
-                helper.make_node("Identity", [self.constant(array)], [name], f"Identity_{name}")
-            )
+            self._nodes.append(helper.make_node("Identity", [self.constant(array)], [name], f"Identity_{name}"))
         self._outputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, array.shape))
 
     def constant(self, value: Any, dtype: type = np.float32) -> str:
         array = value.detach().cpu().numpy() if isinstance(value, Tensor) else value
-        self._constants.append(
-            numpy_helper.from_array(np.asarray(array, dtype), f"weight_{len(self._constants)}")
-        )
+        self._constants.append(numpy_helper.from_array(np.asarray(array, dtype), f"weight_{len(self._constants)}"))
         return self._constants[-1].name
 
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         return self.nodes(operator, inputs, 1, attributes)[0]
 
-    def nodes(
-        self, operator: str, inputs: Sequence[Any], outputs: int, attributes: Mapping[str, Any]
-    ) -> list[str]:
+    def nodes(self, operator: str, inputs: Sequence[Any], outputs: int, attributes: Mapping[str, Any]) -> list[str]:
         """An input is a `Value`, the name of one, or else a constant."""
-        names = [
-            x.name if isinstance(x, Value) else x if isinstance(x, str) else self.constant(x) for x in inputs
-        ]
+        names = [x.name if isinstance(x, Value) else x if isinstance(x, str) else self.constant(x) for x in inputs]
         name = f"{operator}_{len(self._nodes)}"
         results = [f"{name}_{index}" for index in range(outputs)]
         self._nodes.append(helper.make_node(operator, names, results, name, **attributes))

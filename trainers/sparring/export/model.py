@@ -28,9 +28,7 @@ ENGINE_NAMES: dict[Engine, str] = {
 
 def choose_engine(setting: Engine, package_version: str) -> Engine:
     by_major: dict[int, Engine] = {1: "barracuda1", 2: "barracuda", 3: "sentis"}
-    return (
-        by_major.get(parse_version(package_version)[0], "inference_engine") if setting == "auto" else setting
-    )
+    return by_major.get(parse_version(package_version)[0], "inference_engine") if setting == "auto" else setting
 
 
 def export_model(actor: Actor, engine: Engine) -> bytes:

@@ -6,7 +6,7 @@ that every Unity engine imports, and prefer those that are found in Unity's own 
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
@@ -17,11 +17,12 @@ from sparring.export.graph import Graph, Unsupported, Value
 
 Shape = tuple[int, ...]
 Rule = Callable[..., str | list[str]]
+R = TypeVar("R", bound=Rule)
 RULES: dict[str, Rule] = {}
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
+def rule(*names: str) -> Callable[[R], R]:
+    def register(function: R) -> R:
         RULES.update(dict.fromkeys(names, function))
         return function
 
@@ -78,9 +79,7 @@ def _gelu(g: Graph, shape: Shape, x: Value, approximate: str = "none") -> str:
 
 @rule("clamp", "clip")
 def _clamp(g: Graph, shape: Shape, x: Value, min: float | None = None, max: float | None = None) -> str:
-    return g.node(
-        "Clip", x, min=-3e38 if min is None else float(min), max=3e38 if max is None else float(max)
-    )
+    return g.node("Clip", x, min=-3e38 if min is None else float(min), max=3e38 if max is None else float(max))
 
 
 @rule("linear")
@@ -177,7 +176,7 @@ def _batch_norm(
     return g.node("BatchNormalization", x, weight, bias, running_mean, running_var, epsilon=eps)
 
 
-def _reduction(operator: str) -> Rule:
+def _reduction(operator: str) -> Callable[..., str]:
     def reduce(g: Graph, shape: Shape, x: Value, dim: int | Sequence[int], keepdim: bool = False) -> str:
         # One axis at a time, which is all that Barracuda takes.
         axes, name = [axis % len(x.shape) for axis in ([dim] if isinstance(dim, int) else dim)], x.name
@@ -190,8 +189,8 @@ def _reduction(operator: str) -> Rule:
     return reduce
 
 
-_mean = RULES["mean"] = _reduction("ReduceMean")
-RULES.update(sum=_reduction("ReduceSum"), amax=_reduction("ReduceMax"))
+_mean = _reduction("ReduceMean")
+RULES.update(mean=_mean, sum=_reduction("ReduceSum"), amax=_reduction("ReduceMax"))
 
 
 @rule("softmax")
@@ -244,9 +243,7 @@ def _slice(g: Graph, shape: Shape, x: Value, key: Any) -> str:
         keys[keys.index(...) : keys.index(...) + 1] = [slice(None)] * (len(x.shape) - len(keys) + 1)
     name, sizes = x.name, list(x.shape)
     for axis, each in enumerate(keys):
-        start, stop, step = (each if isinstance(each, slice) else slice(each, each + 1 or None)).indices(
-            sizes[axis]
-        )
+        start, stop, step = (each if isinstance(each, slice) else slice(each, each + 1 or None)).indices(sizes[axis])
         if step != 1:
             raise Unsupported("a slice with a step")
         if stop - start != sizes[axis]:
@@ -263,7 +260,5 @@ def _lstm(
         raise Unsupported("an LSTM of its own (use network_settings.memory)")
     # torch orders the gates input, forget, cell, output; ONNX orders them input, output, forget, cell.
     w, r, *biases = (each.unflatten(0, (4, -1))[[0, 3, 1, 2]].flatten(0, 1)[None] for each in weights)
-    output, hidden, cell = g.nodes(
-        "LSTM", [x, w, r, torch.cat(biases, 1), "", *state], 3, {"hidden_size": shape[2]}
-    )
+    output, hidden, cell = g.nodes("LSTM", [x, w, r, torch.cat(biases, 1), "", *state], 3, {"hidden_size": shape[2]})
     return [g.node("Squeeze", output, axes=[1]), hidden, cell]

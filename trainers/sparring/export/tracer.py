@@ -43,20 +43,14 @@ class Tracer(TorchFunctionMode):
         symbolic_args = self._symbolic(args, seen)
         symbolic_kwargs = {key: self._symbolic(value, seen) for key, value in kwargs.items()}
         result, name = func(*args, **kwargs), func.__name__.strip("_")
-        tensors = [
-            each
-            for each in (result if isinstance(result, tuple | list) else [result])
-            if torch.is_tensor(each)
-        ]
+        tensors = [each for each in (result if isinstance(result, tuple | list) else [result]) if torch.is_tensor(each)]
         if not seen or not tensors:
             if seen and name in _READS_VALUES:
                 raise Unsupported(f"{func.__name__}, which reads or writes single values")
             return result
         name = name[1:] if name in ("iadd", "isub", "imul", "idiv", "itruediv") else name
         if name not in RULES:
-            raise Unsupported(
-                getattr(getattr(func, "__self__", None), "__name__", name) if name == "get" else name
-            )
+            raise Unsupported(getattr(getattr(func, "__self__", None), "__name__", name) if name == "get" else name)
         try:
             names = RULES[name](self._graph, tuple(tensors[0].shape), *symbolic_args, **symbolic_kwargs)
         except (TypeError, AttributeError):

@@ -97,9 +97,7 @@ class ActionHead(nn.Module):
         self.log_std_layer = kaiming_linear(inputs, size, 0.2) if size and squashed else None
         if size and not squashed:
             self.log_std = nn.Parameter(torch.zeros(1, size))
-        self.branches = nn.ModuleList(
-            kaiming_linear(inputs, choices, 0.1) for choices in spec.discrete_branches
-        )
+        self.branches = nn.ModuleList(kaiming_linear(inputs, choices, 0.1) for choices in spec.discrete_branches)
 
     def forward(self, encoding: Tensor, allowed: Tensor | None) -> Distribution:
         """`allowed` is (rows, all choices) of 1 and 0, or None to allow everything."""
@@ -128,11 +126,7 @@ def action_input(rows: Rows, spec: ActionSpec, as_sent: bool = False) -> Tensor:
     parts = []
     if spec.continuous_size:
         parts.append(
-            rows[
-                "continuous_action"
-                if as_sent or "continuous_sample" not in rows.table
-                else "continuous_sample"
-            ]
+            rows["continuous_action" if as_sent or "continuous_sample" not in rows.table else "continuous_sample"]
         )
     for branch, choices in enumerate(spec.discrete_branches):
         parts.append(functional.one_hot(rows["discrete_action"][:, branch], choices).float())

@@ -15,9 +15,7 @@ class Adam(nn.Module):
 
     def __init__(self, networks: Mapping[str, nn.Module]) -> None:
         super().__init__()
-        named = {
-            name: each for name, each in nn.ModuleDict(networks).named_parameters() if each.requires_grad
-        }
+        named = {name: each for name, each in nn.ModuleDict(networks).named_parameters() if each.requires_grad}
         self._trained: list[Tensor] = list(named.values())
         self._means = [torch.zeros_like(parameter) for parameter in self._trained]
         self._squares = [torch.zeros_like(parameter) for parameter in self._trained]
@@ -32,9 +30,7 @@ class Adam(nn.Module):
         gradients = torch.autograd.grad(loss, self._trained, materialize_grads=True)
         # The fused kernel walks raw memory, so a gradient must be laid out as its parameter is.
         laid_out = [
-            gradient
-            if gradient.stride() == parameter.stride()
-            else torch.empty_like(parameter).copy_(gradient)
+            gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
             for gradient, parameter in zip(gradients, self._trained, strict=True)
         ]
         with torch.no_grad():

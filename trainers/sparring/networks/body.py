@@ -28,9 +28,7 @@ class ObservationEncoder(nn.Module):
             if not all(shape):
                 continue
             if index in custom:
-                self.sensors[str(index)], widths[index] = custom_encoder(
-                    custom[index], name, shape, settings.widths[0]
-                )
+                self.sensors[str(index)], widths[index] = custom_encoder(custom[index], name, shape, settings.widths[0])
             elif len(shape) == 1:
                 widths[index] = shape[0]
             elif len(shape) == 3:
@@ -45,16 +43,12 @@ class ObservationEncoder(nn.Module):
                     "or give it your own encoder under network_settings.encoders."
                 )
         self._plain = list(widths)
-        self._goals = [
-            i for i in widths if spec.observation_specs[i].observation_type is ObservationType.GOAL_SIGNAL
-        ]
+        self._goals = [i for i in widths if spec.observation_specs[i].observation_type is ObservationType.GOAL_SIGNAL]
         self.goal_size = sum(widths[index] for index in self._goals)
         self.size = sum(widths.values())
         self.entities = None
         if self._lists:
-            self.entities = EntityEncoder(
-                [spec.observation_specs[i].shape[1] for i in self._lists], self.size
-            )
+            self.entities = EntityEncoder([spec.observation_specs[i].shape[1] for i in self._lists], self.size)
             self.size += ENTITY_WIDTH
         if not self.size:
             raise SparringError("The agents observe nothing. Give them a sensor, or a Space Size above 0.")

@@ -67,9 +67,7 @@ class GroupCritic(nn.Module):
         """
         encoded = self.encoder(obs)[0].unflatten(0, (-1, members))
         observing = functional.silu(self.observing(encoded))
-        acting = functional.silu(
-            self.acting(torch.cat((encoded, actions.unflatten(0, (-1, members))), 2)[:, 1:])
-        )
+        acting = functional.silu(self.acting(torch.cat((encoded, actions.unflatten(0, (-1, members))), 2)[:, 1:]))
         return observing, torch.cat((observing[:, :1], acting), 1)
 
     def forward(

@@ -34,7 +34,7 @@ def import_encoder(path: str) -> type[nn.Module]:
 def encoders_by_index(spec: BehaviorSpec, encoders: Mapping[str, str]) -> dict[int, str]:
     """A sensor is named by its name or its position. Old packages send no names."""
     names = [sensor.name for sensor in spec.observation_specs]
-    found = {}
+    found: dict[int, str] = {}
     for key, path in encoders.items():
         matches = [index for index, name in enumerate(names) if key in (name, str(index))]
         if not matches:

@@ -48,9 +48,7 @@ def layer_norm(x: Tensor) -> Tensor:
 
 
 class MLP(nn.Module):
-    def __init__(
-        self, inputs: int, widths: Sequence[int], activation: Activation = "swish", gain: float = 1
-    ) -> None:
+    def __init__(self, inputs: int, widths: Sequence[int], activation: Activation = "swish", gain: float = 1) -> None:
         super().__init__()
         sizes = zip((inputs, *widths), widths, strict=False)
         self.layers = nn.ModuleList(kaiming_linear(before, after, gain) for before, after in sizes)

@@ -45,9 +45,7 @@ class Cloning:
         if settings.samples_per_update:
             minibatches = min(minibatches, max(settings.samples_per_update // (size * self._length), 1))
         for _ in range(settings.num_epoch or 3):
-            for starts in self._random.numpy.permutation(self._starts)[: minibatches * size].reshape(
-                -1, size
-            ):
+            for starts in self._random.numpy.permutation(self._starts)[: minibatches * size].reshape(-1, size):
                 loss = self.loss(Rows.sequences(self._expert, starts, self._length, self._device))
                 self.optimizer.step(loss, rate)
                 yield {_TAG: loss}
@@ -58,9 +56,7 @@ class Cloning:
         memory = torch.zeros(sequences, actor.memory_size, device=rows.device) if actor.memory_size else None
         (gaussian, branches), _ = actor(actor.normalizer(rows.obs), None, memory, rows.length)
         if gaussian:
-            loss = loss + rows.mean(
-                (self.predicted(gaussian) - rows["continuous_action"].clamp(-1, 1)).square()
-            )
+            loss = loss + rows.mean((self.predicted(gaussian) - rows["continuous_action"].clamp(-1, 1)).square())
         if branches:
             loss = loss - rows.mean(branches.log_prob(rows["discrete_action"]))
         return loss

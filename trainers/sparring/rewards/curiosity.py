@@ -33,9 +33,7 @@ class Curiosity(nn.Module):
     def forward(self, rows: Rows) -> Tensor:
         """At most 1 after `strength`, and 0 until the model has learned something."""
         now, then = self.features(rows.obs), self.features(rows.next.obs)
-        return (
-            self._surprise(now, action_input(rows, self._actions), then).clamp(max=self._cap) * self.trained
-        )
+        return self._surprise(now, action_input(rows, self._actions), then).clamp(max=self._cap) * self.trained
 
     def loss(self, rows: Rows) -> tuple[Tensor, dict[str, Tensor]]:
         self.trained.fill_(1)

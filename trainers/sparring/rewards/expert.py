@@ -28,9 +28,7 @@ def _as_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:
     # Old recordings have sensors of size 0 that today's games lack, and the other way round.
     sensors = (obs for obs in demo.obs if obs.size)
     table = {
-        f"obs_{index}": next(sensors)
-        if all(sensor.shape)
-        else np.zeros((len(rows), *sensor.shape), np.float32)
+        f"obs_{index}": next(sensors) if all(sensor.shape) else np.zeros((len(rows), *sensor.shape), np.float32)
         for index, sensor in enumerate(spec.observation_specs)
     }
     if spec.action_spec.continuous_size:
@@ -53,9 +51,7 @@ def _as_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:
 
 
 def _require_fit(file: Path, demo: Demo, spec: BehaviorSpec) -> None:
-    recorded, wanted = (
-        [each.shape for each in one.observation_specs if all(each.shape)] for one in (demo.spec, spec)
-    )
+    recorded, wanted = ([each.shape for each in one.observation_specs if all(each.shape)] for one in (demo.spec, spec))
     widths = demo.actions.continuous.shape[1], demo.actions.discrete.shape[1]
     # A demo declares only the agent's own branches, which come before those of its actuator components.
     declared, (size, branches) = demo.spec.action_spec.discrete_branches, spec.action_spec

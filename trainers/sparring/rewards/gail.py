@@ -41,9 +41,7 @@ class GAIL(nn.Module):
         super().__init__()
         self._spec, self._use_actions, self._random = spec, settings.use_actions, random
         self._expert, self._expert_steps = expert, step_rows(expert)
-        self.features = Features(
-            spec, settings, settings.use_actions * (action_input_size(spec.action_spec) + 1)
-        )
+        self.features = Features(spec, settings, settings.use_actions * (action_input_size(spec.action_spec) + 1))
         self.features.normalizer.update(expert)
         self.bottleneck = Bottleneck(self.features.size) if settings.use_vail else None
         self.judge = xavier_linear(_CODE_SIZE if settings.use_vail else self.features.size, 1, 0.2)
@@ -55,9 +53,7 @@ class GAIL(nn.Module):
         return -(1 - self._estimate(self._encode(self.inputs(rows)), noisy=False) * (1 - _EPSILON)).log()
 
     def loss(self, rows: Rows) -> tuple[Tensor, dict[str, Tensor]]:
-        drawn = Rows(
-            self._expert, self._random.numpy.choice(self._expert_steps, len(rows.index)), rows.device
-        )
+        drawn = Rows(self._expert, self._random.numpy.choice(self._expert_steps, len(rows.index)), rows.device)
         inputs = self.inputs(drawn), self.inputs(rows)
         codes = [self._encode(each) for each in inputs]
         expert, policy = (self._estimate(code) for code in codes)
@@ -84,9 +80,7 @@ class GAIL(nn.Module):
         return (torch.cat([each.flatten(1) for each in gradients], 1).square().sum(1) + _EPSILON).sqrt()
 
     def _blend(self, expert: Sequence[Tensor], policy: Sequence[Tensor]) -> list[Tensor]:
-        return [
-            a.lerp(b, self._random.uniform(a)).requires_grad_() for a, b in zip(expert, policy, strict=True)
-        ]
+        return [a.lerp(b, self._random.uniform(a)).requires_grad_() for a, b in zip(expert, policy, strict=True)]
 
     def _encode(self, inputs: Sequence[Tensor]) -> Tensor:
         features = self.features(inputs[:-1], inputs[-1]) if self._use_actions else self.features(inputs)

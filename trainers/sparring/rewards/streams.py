@@ -59,9 +59,7 @@ class RewardStreams(Stateful):
     @torch.no_grad()
     def __call__(self, rows: Rows) -> Tensor:
         """(rows, streams), with each signal's strength."""
-        streams = [
-            self._networks[name](rows) if name in self._networks else _extrinsic(rows) for name in self.names
-        ]
+        streams = [self._networks[name](rows) if name in self._networks else _extrinsic(rows) for name in self.names]
         return torch.stack(streams, 1) * self._strengths
 
     def discounts(self, done: np.ndarray) -> np.ndarray:
@@ -95,9 +93,7 @@ class RewardStreams(Stateful):
     def _finished_episodes(self, table: Table, rewards: np.ndarray) -> np.ndarray:
         """Adds each trajectory to its agent's episode, and returns the totals of those that ended."""
         starts = np.flatnonzero(table["position"] == 0)
-        starts, sums = _by_slot(
-            table["slot"][starts], starts, np.add.reduceat(rewards, starts, dtype=np.float64)
-        )
+        starts, sums = _by_slot(table["slot"][starts], starts, np.add.reduceat(rewards, starts, dtype=np.float64))
         slots, first = table["slot"][starts], table["first"][starts]
         missing = max(slots.max() + 1 - len(self._episode_totals), 0)
         carried = np.pad(self._episode_totals, ((0, missing), (0, 0))) if missing else self._episode_totals

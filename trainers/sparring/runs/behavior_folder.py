@@ -25,9 +25,7 @@ class BehaviorFolder:
     def steps(self) -> list[int]:
         """Of the numbered checkpoints, lowest first."""
         pattern = re.compile(rf"{re.escape(self.path.name)}-(0|[1-9]\d*)\.pt")
-        return sorted(
-            int(match[1]) for file in self.path.glob("*.pt") if (match := pattern.fullmatch(file.name))
-        )
+        return sorted(int(match[1]) for file in self.path.glob("*.pt") if (match := pattern.fullmatch(file.name)))
 
     def checkpoints(self) -> list[Path]:
         """In the order in which a resume tries them."""

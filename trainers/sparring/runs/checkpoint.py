@@ -59,13 +59,9 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise DamagedCheckpoint(f"{path} is damaged, or is no checkpoint.") from None
     version = fields.pop("format_version", None)
     if version is None and "Policy" in fields:
-        raise SparringError(
-            f"{path} was written by ML-Agents, whose runs Sparring cannot load. Start a new run."
-        )
+        raise SparringError(f"{path} was written by ML-Agents, whose runs Sparring cannot load. Start a new run.")
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise SparringError(
-            f"{path} has format {version}, but this Sparring reads up to {FORMAT_VERSION}. Update it."
-        )
+        raise SparringError(f"{path} has format {version}, but this Sparring reads up to {FORMAT_VERSION}. Update it.")
     try:
         return Checkpoint(**_unpack(fields) | {"spec": _read_spec(fields["spec"])})
     except (KeyError, TypeError, ValueError):

@@ -15,9 +15,7 @@ _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*%]|^[. ]|[. ]$')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d|run_logs|configuration)(\..*)?", re.IGNORECASE)
 
 
-def write_atomically(
-    path: Path, content: bytes | Callable[[BinaryIO], None], keep_old_as: Path | None = None
-) -> None:
+def write_atomically(path: Path, content: bytes | Callable[[BinaryIO], None], keep_old_as: Path | None = None) -> None:
     partial = path.with_name(path.name + PARTIAL)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

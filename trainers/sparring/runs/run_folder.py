@@ -59,17 +59,13 @@ class RunFolder:
             return self._initial.get(behavior) or read_checkpoint(self._find_init_path(behavior, init_path))
         if self._start.initialize_from and behavior not in self._initial:
             message = "The run %r has no behavior %r, which starts fresh.%s"
-            logger.warning(
-                message, self._start.initialize_from, behavior, did_you_mean(behavior, self._initial)
-            )
+            logger.warning(message, self._start.initialize_from, behavior, did_you_mean(behavior, self._initial))
         return self._initial.get(behavior)
 
     def _open(self, settings: RunSettings) -> None:
         start = self._start
         init_paths = {name: each.init_path for name, each in settings.behaviors.items() if each.init_path}
-        given_weights = (
-            start.initialize_from or init_paths or getattr(settings.default_settings, "init_path", None)
-        )
+        given_weights = start.initialize_from or init_paths or getattr(settings.default_settings, "init_path", None)
         resume = start.resume or (start.inference and not given_weights)
         if resume:
             self._require_run(start.run_id, "--resume" if start.resume else "--inference")
@@ -89,16 +85,12 @@ class RunFolder:
             self._behaviors = {each.name: BehaviorFolder(each) for each in sorted(self.path.iterdir())}
             self.resumed = _load_all(list(self._behaviors.values()))
             if start.inference and not self.resumed:
-                raise SparringError(
-                    f"--inference needs weights, but {self.path} has no checkpoint. Train first."
-                )
+                raise SparringError(f"--inference needs weights, but {self.path} has no checkpoint. Train first.")
 
     def _claim(self, resume: bool) -> None:
         self._take_lock()
         # An attempt that never got as far as a summary or a checkpoint is not worth a flag.
-        used = any(
-            next(self.path.glob(pattern), None) for pattern in ("*/*.pt", "*/events.out.*", "*.onnx", "*.nn")
-        )
+        used = any(next(self.path.glob(pattern), None) for pattern in ("*/*.pt", "*/events.out.*", "*.onnx", "*.nn"))
         if used and not resume:
             if not self._start.force:
                 raise SparringError(
@@ -119,9 +111,7 @@ class RunFolder:
         self.logs.mkdir(parents=True, exist_ok=True)
         self._lock = (self.logs / "lock").open("ab")
         if not try_lock(self._lock):
-            raise SparringError(
-                f"Another trainer is writing {self.path}. Stop it, or choose another --run-id."
-            )
+            raise SparringError(f"Another trainer is writing {self.path}. Stop it, or choose another --run-id.")
 
     def _require_run(self, run_id: str, flag: str) -> None:
         if not (self._results / run_id).is_dir():

@@ -22,9 +22,7 @@ class Hyperparameters(Section):
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.buffer_size < self.batch_size:
-            problem = (
-                f"{self.buffer_size} is smaller than batch_size {self.batch_size}, so nothing is learned."
-            )
+            problem = f"{self.buffer_size} is smaller than batch_size {self.batch_size}, so nothing is learned."
             yield "buffer_size", f"{problem} Make it several times batch_size."
 
 

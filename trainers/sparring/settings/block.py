@@ -107,6 +107,4 @@ class Findings:
 
 def _lines(findings: list[tuple[Place, str]]) -> list[str]:
     lines = [f"{place}: {message}"[:600] for place, message in sorted(set(findings))]
-    return (
-        lines if len(lines) <= _MAX_SHOWN else [*lines[:_MAX_SHOWN], f"and {len(lines) - _MAX_SHOWN} more."]
-    )
+    return lines if len(lines) <= _MAX_SHOWN else [*lines[:_MAX_SHOWN], f"and {len(lines) - _MAX_SHOWN} more."]

@@ -39,9 +39,7 @@ def convert_legacy(written: Block, findings: Findings) -> Block:
         )
         converted = _flat_file(blocks, findings).laid_over(written.without(*blocks))
     elif isinstance(behaviors, Block) and any(map(_is_flat, behaviors.values())):
-        findings.note(
-            written.place, f"its behaviors have the keys of ML-Agents 0.16, and are converted. {_TO_SEE}"
-        )
+        findings.note(written.place, f"its behaviors have the keys of ML-Agents 0.16, and are converted. {_TO_SEE}")
         converted["behaviors"] = behaviors.without()
         for name, block in behaviors.items():
             converted["behaviors"][name] = _flat_behavior(block, findings) if _is_flat(block) else block
@@ -49,11 +47,7 @@ def convert_legacy(written: Block, findings: Findings) -> Block:
 
 
 def _is_flat(block: Any) -> bool:
-    return (
-        isinstance(block, Block)
-        and "trainer" in block
-        and not {"hyperparameters", "network_settings"} & set(block)
-    )
+    return isinstance(block, Block) and "trainer" in block and not {"hyperparameters", "network_settings"} & set(block)
 
 
 def _flat_file(blocks: Block, findings: Findings) -> Block:
@@ -61,15 +55,14 @@ def _flat_file(blocks: Block, findings: Findings) -> Block:
     default = blocks.get("default") if isinstance(blocks.get("default"), Block) else None
     for name, own in blocks.items():
         if own is not None and not isinstance(own, Block):
-            findings.error(
-                blocks.place_of(name), "expected a behavior's block here. Indent this key under one."
-            )
+            findings.error(blocks.place_of(name), "expected a behavior's block here. Indent this key under one.")
             continue
         # Unlike today's defaults, the old ones were laid under a behavior one level deep.
         merged = default.without() if default else Block(blocks.place_of(name))
         merged.place = blocks.place_of(name)
-        for key, value in (own or {}).items():
-            merged.put(key, value, own.place_of(key))
+        if own:
+            for key, value in own.items():
+                merged.put(key, value, own.place_of(key))
         (converted if name == "default" else behaviors).put(
             "default_settings" if name == "default" else name, _flat_behavior(merged, findings), merged.place
         )
@@ -92,20 +85,14 @@ def _flat_behavior(old: Block, findings: Findings) -> Block:
         new["network_settings"].put("memory", old.only(*_MEMORY))
     if trainer == "sac" and {"train_interval", "num_update"} & set(old) and "steps_per_update" not in old:
         fix = "Write steps_per_update: the number of agents, times train_interval, divided by num_update."
-        findings.warn(
-            old.place_of("train_interval"), f"it counted scene steps, and cannot be converted. {fix}"
-        )
+        findings.warn(old.place_of("train_interval"), f"it counted scene steps, and cannot be converted. {fix}")
     signals = (
-        new["reward_signals"]
-        if "reward_signals" in new
-        else as_blocks({"extrinsic": old.only("gamma")}, old.place)
+        new["reward_signals"] if "reward_signals" in new else as_blocks({"extrinsic": old.only("gamma")}, old.place)
     )
     if isinstance(signals, Block):
         new.put("reward_signals", _with_curiosity(signals, old, findings), old.place_of("reward_signals"))
     if isinstance(play := new.get("self_play"), Block):
-        new["self_play"] = play.renamed(
-            {"play_against_current_self_ratio": "play_against_latest_model_ratio"}
-        )
+        new["self_play"] = play.renamed({"play_against_current_self_ratio": "play_against_latest_model_ratio"})
     return new
 
 
@@ -116,9 +103,7 @@ def _with_curiosity(signals: Block, old: Block, findings: Findings) -> Block:
         gamma = extrinsic.only("gamma") if isinstance(extrinsic, Block) else Block(old.place)
         # These were the defaults then, and today's strength is 100 times theirs.
         defaults = as_blocks({"strength": 0.01, "encoding_size": 128}, old.place)
-        signals.put(
-            "curiosity", old.only(*_CURIOSITY).renamed(_CURIOSITY).laid_over(gamma).laid_over(defaults)
-        )
+        signals.put("curiosity", old.only(*_CURIOSITY).renamed(_CURIOSITY).laid_over(gamma).laid_over(defaults))
     for name, signal in signals.items():
         if isinstance(signal, Block) and "encoding_size" in signal and "network_settings" not in signal:
             signals[name] = signal.without("encoding_size")
@@ -149,13 +134,9 @@ def _old_parameters(written: Block, findings: Findings) -> Block:
         sampler.put("sampler_parameters", block.get("sampler_parameters", block.without("sampler_type")))
         parameters.put(name, sampler, block.place)
     if parameters:
-        findings.note(
-            written.place, f"its old curricula and samplers become environment_parameters. {_TO_SEE}"
-        )
+        findings.note(written.place, f"its old curricula and samplers become environment_parameters. {_TO_SEE}")
         own = written.get("environment_parameters")
-        converted.put(
-            "environment_parameters", own.laid_over(parameters) if isinstance(own, Block) else parameters
-        )
+        converted.put("environment_parameters", own.laid_over(parameters) if isinstance(own, Block) else parameters)
     return converted
 
 
@@ -166,9 +147,7 @@ def _entries(parent: Block, key: str, findings: Findings, kind: type = Block) ->
         if all(isinstance(value, kind) for value in section.values()):
             return list(section.items())
     wanted = "a list of values" if kind is list else "an indented block"
-    findings.error(
-        parent.place_of(key), f"expected names, each with {wanted}. Today's key is environment_parameters."
-    )
+    findings.error(parent.place_of(key), f"expected names, each with {wanted}. Today's key is environment_parameters.")
     return []
 
 
@@ -183,7 +162,7 @@ def _lessons(behavior: str, old: Block, name: str, steps: list[Any], findings: F
     )
     lessons = [{"name": f"Lesson{index}", "value": value} for index, value in enumerate(steps)]
     for lesson, threshold in zip(lessons, thresholds, strict=False):
-        lesson["completion_criteria"] = as_blocks(
-            {"threshold": threshold}, old.place_of("thresholds")
-        ).laid_over(common)
+        lesson["completion_criteria"] = as_blocks({"threshold": threshold}, old.place_of("thresholds")).laid_over(
+            common
+        )
     return as_blocks({"curriculum": lessons}, place)

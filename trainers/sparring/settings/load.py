@@ -121,9 +121,7 @@ def _name_lessons(settings: RunSettings, block: Block, findings: Findings) -> Ru
 
 def _all_deterministic(settings: RunSettings) -> RunSettings:
     def change(behavior: BehaviorSettings) -> BehaviorSettings:
-        return attrs.evolve(
-            behavior, network_settings=attrs.evolve(behavior.network_settings, deterministic=True)
-        )
+        return attrs.evolve(behavior, network_settings=attrs.evolve(behavior.network_settings, deterministic=True))
 
     return attrs.evolve(
         settings,

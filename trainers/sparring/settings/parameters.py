@@ -59,9 +59,7 @@ class CompletionCriteria(Section):
     measure: Literal["reward", "progress", "group_reward", "elo", "statistic"] = setting(
         "reward", "What is compared with the threshold."
     )
-    statistic: str | None = setting(
-        None, "With `measure: statistic`, the name that the game reports it under."
-    )
+    statistic: str | None = setting(None, "With `measure: statistic`, the name that the game reports it under.")
     min_lesson_length: int = setting(0, "Episodes that must finish first.", least=0)
     signal_smoothing: bool = setting(True, "Smooth the measure from episode to episode.")
     threshold: float = setting(0.0, "The lesson ends when the measure is above this.")

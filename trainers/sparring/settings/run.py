@@ -19,12 +19,8 @@ Engine = Literal["auto", "inference_engine", "sentis", "barracuda", "barracuda1"
 
 @attrs.frozen(kw_only=True)
 class EnvSettings(Section):
-    env_path: str | None = setting(
-        None, "The build to launch, or `practice:NAME`. Default: the Editor.", flag="env"
-    )
-    env_args: tuple[str, ...] | None = setting(
-        None, "Arguments for the build. The flag takes all that follow."
-    )
+    env_path: str | None = setting(None, "The build to launch, or `practice:NAME`. Default: the Editor.", flag="env")
+    env_args: tuple[str, ...] | None = setting(None, "Arguments for the build. The flag takes all that follow.")
     base_port: int = setting(5005, "The first build's port. The next ones count up.", least=1, most=65535)
     num_envs: int = setting(1, "Copies of the build to run.", least=1, most=10000)
     num_areas: int = setting(1, "Areas for a Training Area Replicator to make.", least=1, most=MAX_INT32)
@@ -35,9 +31,7 @@ class EnvSettings(Section):
     restarts_rate_limit_period_s: int = setting(60, "That period, in seconds.", least=0)
     editor_port: int = setting(5004, "The port that the Editor dials.", least=1, most=65535)
     bind_address: str = setting("localhost", "The address to listen on. Whoever reaches it can connect.")
-    raw_image_order: ImageOrder = setting(
-        "auto", "The order of uncompressed images, if a build misreports it."
-    )
+    raw_image_order: ImageOrder = setting("auto", "The order of uncompressed images, if a build misreports it.")
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.num_envs > 1 and self.env_path is None:
@@ -87,9 +81,7 @@ class CheckpointSettings(Section):
 class TorchSettings(Section):
     lenient = True
 
-    device: str | None = setting(
-        None, "cpu, cuda, cuda:N or mps. Default: cuda if usable.", flag="torch-device"
-    )
+    device: str | None = setting(None, "cpu, cuda, cuda:N or mps. Default: cuda if usable.", flag="torch-device")
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.device is not None and not re.fullmatch(r"cpu|mps|cuda(:\d{1,3})?", self.device.lower()):
@@ -102,9 +94,7 @@ class RunSettings(Section):
     behaviors: dict[str, BehaviorSettings] = setting(Factory(dict), "A block for each Behavior Name.")
     env_settings: EnvSettings = setting(Factory(EnvSettings), "Which game to run, and how.")
     engine_settings: EngineSettings = setting(Factory(EngineSettings), "Unity's window and speed.")
-    environment_parameters: dict[str, ParameterSettings] | None = setting(
-        None, "Numbers that the game reads."
-    )
+    environment_parameters: dict[str, ParameterSettings] | None = setting(None, "Numbers that the game reads.")
     checkpoint_settings: CheckpointSettings = setting(Factory(CheckpointSettings), "The run's folder.")
     torch_settings: TorchSettings = setting(Factory(TorchSettings), "Where to compute.")
     debug: bool = setting(False, "Show tracebacks, the resolved settings and the game's output.")

@@ -145,10 +145,7 @@ class Structurer:
         signals = Block(_require_block(block).place)
         for name, signal in block.items():
             if name.lower() not in REWARD_SIGNALS:
-                hint = (
-                    did_you_mean(name, REWARD_SIGNALS)
-                    or f" Indent it under one of {', '.join(REWARD_SIGNALS)}."
-                )
+                hint = did_you_mean(name, REWARD_SIGNALS) or f" Indent it under one of {', '.join(REWARD_SIGNALS)}."
                 self._findings.error(block.place_of(name), f"it is not a reward signal.{hint}")
                 continue
             if isinstance(signal, Block) and signal.get("encoding_size") and "network_settings" not in signal:

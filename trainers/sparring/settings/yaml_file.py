@@ -30,15 +30,11 @@ def read_yaml(path: Path, findings: Findings) -> Block:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
-        twins = [
-            each for each in path.parent.glob("*") if each.stem in (path.name, path.stem) and each != path
-        ]
+        twins = [each for each in path.parent.glob("*") if each.stem in (path.name, path.stem) and each != path]
         hint = f"Did you mean {twins[0]}?" if twins else "Give the path of a YAML file."
         raise SparringError(f"Cannot read the configuration {path}: {error.strerror}. {hint}") from None
     if len(data) > MAX_BYTES:
-        raise SparringError(
-            f"{path} is over {MAX_BYTES // 1024} KB. Is it really the trainer's configuration?"
-        )
+        raise SparringError(f"{path} is over {MAX_BYTES // 1024} KB. Is it really the trainer's configuration?")
     return parse_yaml(data.decode(json.detect_encoding(data), errors="replace"), str(path), findings)
 
 
@@ -51,9 +47,7 @@ def parse_yaml(text: str, source: str, findings: Findings) -> Block:
         mark = error.problem_mark or error.context_mark
         begun = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         fix = "Check the indentation, the quotes, and that a space follows each colon."
-        findings.error(
-            Place(source, mark.line + 1 if mark else 0), f"not YAML: {error.problem}{begun}. {fix}"
-        )
+        findings.error(Place(source, mark.line + 1 if mark else 0), f"not YAML: {error.problem}{begun}. {fix}")
         findings.report()
     except (yaml.YAMLError, ValueError, OverflowError):
         raise SparringError(f"{source} is not a text file. Save it as plain text, in UTF-8.") from None
@@ -89,9 +83,7 @@ class _ShallowLoader(yaml.SafeLoader):
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
         if self.depth > MAX_DEPTH:
-            raise yaml.MarkedYAMLError(
-                problem=f"it nests over {MAX_DEPTH} deep", problem_mark=self.get_mark()
-            )
+            raise yaml.MarkedYAMLError(problem=f"it nests over {MAX_DEPTH} deep", problem_mark=self.get_mark())
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -113,9 +105,7 @@ class _Builder:
             return block.get("dictitems") if node.tag.endswith("DefaultTrainerDict") else block
         if isinstance(node, yaml.SequenceNode):
             return [
-                self.build(
-                    item, Place(place.source, item.start_mark.line + 1, f"{place.key}[{i}]"), depth + 1
-                )
+                self.build(item, Place(place.source, item.start_mark.line + 1, f"{place.key}[{i}]"), depth + 1)
                 for i, item in enumerate(node.value)
             ]
         return None if node.tag.endswith(":null") else self._text(node, place)

@@ -19,9 +19,7 @@ REWARD, GROUP_REWARD, ELO = (
 _REFRESH_SECONDS = 0.5
 
 
-def summary_line(
-    behavior: str, step: int, seconds: float, summaries: Mapping[str, Summary], training: bool
-) -> str:
+def summary_line(behavior: str, step: int, seconds: float, summaries: Mapping[str, Summary], training: bool) -> str:
     """Word for word as ML-Agents prints it, because scripts parse it."""
     parts = [printable(behavior), f"Step: {step}", f"Time Elapsed: {seconds:.3f} s"]
     if REWARD not in summaries:

@@ -9,9 +9,7 @@ from sparring.stats.window import Summary
 class Gauges(dict[str, dict[str, float]]):
     def write(self, behavior: str, summaries: Mapping[str, Summary], step: int, training: bool) -> None:
         values = {tag: (summary.mean, summary.total) for tag, summary in summaries.items()}
-        for tag, (mean, total) in (
-            values | {"Step": (step, step), "Is Training": (training, training)}
-        ).items():
+        for tag, (mean, total) in (values | {"Step": (step, step), "Is Training": (training, training)}).items():
             name = f"{behavior}.{tag}".replace("/", ".").replace(" ", "")
             self._set(f"{name}.mean", float(mean))
             self._set(f"{name}.sum", float(total))

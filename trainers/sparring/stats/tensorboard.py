@@ -36,9 +36,7 @@ class TensorBoardWriter:
     def write(self, summaries: Mapping[str, Summary], step: int) -> None:
         values = [{"tag": tag, "simple_value": summary.value} for tag, summary in summaries.items()]
         values += [
-            {"tag": f"{tag}_hist", "histo": _histogram(each.values)}
-            for tag, each in summaries.items()
-            if each.values
+            {"tag": f"{tag}_hist", "histo": _histogram(each.values)} for tag, each in summaries.items() if each.values
         ]
         self._add(step=step, summary={"value": values})
         self.flush()
@@ -51,16 +49,12 @@ class TensorBoardWriter:
                     os.truncate(file.fileno(), self._written)
                 file.write(self._unwritten.getvalue())
         except OSError as error:
-            logger.warning(
-                "Cannot write %s: %s. Trying again with the next summary.", self._path, error.strerror
-            )
+            logger.warning("Cannot write %s: %s. Trying again with the next summary.", self._path, error.strerror)
         else:
             self._written, self._unwritten = self._written + self._unwritten.tell(), io.BytesIO()
 
     def _add(self, **fields: object) -> None:
-        RecordWriter(self._unwritten).write(
-            event_pb2.Event(wall_time=time.time(), **fields).SerializeToString()
-        )
+        RecordWriter(self._unwritten).write(event_pb2.Event(wall_time=time.time(), **fields).SerializeToString())
 
 
 def _histogram(values: list[float]) -> summary_pb2.HistogramProto:

@@ -43,9 +43,9 @@ class Stats(Stateful):
         numbers = values.tolist() if isinstance(values, np.ndarray) else [float(values)]
         if not numbers:
             return
-        _, size, total, _, kept = self._window.get(tag) or (0, 0, 0.0, 0.0, [])
+        _, size, total, _, kept = self._window.get(tag) or (0, 0, 0.0, 0.0, list[float]())
         if method is Method.HISTOGRAM:
-            kept += filter(math.isfinite, numbers)
+            kept.extend(filter(math.isfinite, numbers))
         self._window[tag] = [method.value, size + len(numbers), total + sum(numbers), numbers[-1], kept]
 
     def add_means(self, steps: Iterable[Mapping[str, Tensor | float]]) -> None:

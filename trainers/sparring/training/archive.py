@@ -64,9 +64,7 @@ class Archive:
         behavior, folder, step = self._behavior, self.folder, self._behavior.step
         if numbered:
             self._numbered_at = step
-            self._rewards = {each: self._rewards.get(each) for each in folder.steps()} | {
-                step: behavior.recent_reward
-            }
+            self._rewards = {each: self._rewards.get(each) for each in folder.steps()} | {step: behavior.recent_reward}
         checkpoint = self._checkpoint(shared)
         folder.write_newest(checkpoint.to_bytes())
         if numbered:
@@ -111,18 +109,14 @@ class Archive:
             logger.info("Exported %s", path)
 
     def _load_replay(self, replay: Replay, path: Path) -> None:
-        shapes = {
-            f"obs_{index}": sensor.shape for index, sensor in enumerate(self._behavior.spec.observation_specs)
-        }
+        shapes = {f"obs_{index}": sensor.shape for index, sensor in enumerate(self._behavior.spec.observation_specs)}
         try:
             replay.load(path, shapes)
         except MemoryError:
             raise
         except Exception as error:
             rename(path, kept := unused_name(path, "unreadable"))
-            logger.warning(
-                "The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept
-            )
+            logger.warning("The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept)
 
 
 def _without_experience(checkpoint: Checkpoint) -> Checkpoint:
@@ -133,6 +127,4 @@ def _without_experience(checkpoint: Checkpoint) -> Checkpoint:
             return state
         return {key: [] if key == "tables" else strip(value) for key, value in state.items()}
 
-    return attrs.evolve(
-        checkpoint, progress=checkpoint.progress | {"learner": strip(checkpoint.progress["learner"])}
-    )
+    return attrs.evolve(checkpoint, progress=checkpoint.progress | {"learner": strip(checkpoint.progress["learner"])})

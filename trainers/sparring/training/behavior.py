@@ -42,18 +42,12 @@ class Behavior(Stateful):
         self.learner = Learner(self.name, self.spec, settings, self.stats, seed, device, order)
         self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
         deterministic, engine = settings.network_settings.deterministic, run.engine_settings
-        policy = Policy(
-            self.learner.actor, acting_device(device, self.spec), self._acting_random, deterministic
-        )
-        self.collector = Collector(
-            self.name, policy, settings, engine.no_graphics or engine.no_graphics_monitor
-        )
+        policy = Policy(self.learner.actor, acting_device(device, self.spec), self._acting_random, deterministic)
+        self.collector = Collector(self.name, policy, settings, engine.no_graphics or engine.no_graphics_monitor)
         self._recent_rewards: list[float] = []
         self._warned_of_groups = False
         numbers = settings.hyperparameters
-        self._most_waiting = (
-            numbers.buffer_size if isinstance(numbers, OnPolicySettings) else numbers.batch_size
-        )
+        self._most_waiting = numbers.buffer_size if isinstance(numbers, OnPolicySettings) else numbers.batch_size
         self._thread = ThreadPoolExecutor(1, "learner") if settings.threaded else None
         self._update: Future[None] | None = None
 
@@ -121,7 +115,5 @@ class Behavior(Stateful):
             self.stats.add(GROUP_REWARD, episodes.group_reward[episodes.group_ended], Method.HISTOGRAM)
         elif not self._warned_of_groups and episodes.group_reward.any():
             self._warned_of_groups = True
-            message = (
-                "Behavior %r gets group rewards, which are added to its own. trainer_type: poca suits groups."
-            )
+            message = "Behavior %r gets group rewards, which are added to its own. trainer_type: poca suits groups."
             logger.warning(message, self.name)

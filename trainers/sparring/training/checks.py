@@ -30,9 +30,7 @@ def check_demos(settings: RunSettings) -> None:
 
 
 def _demo_problem(settings: BehaviorSettings) -> str | None:
-    paths = [
-        signal.demo_path for signal in settings.reward_signals.values() if isinstance(signal, GAILSettings)
-    ]
+    paths = [signal.demo_path for signal in settings.reward_signals.values() if isinstance(signal, GAILSettings)]
     paths += [settings.behavioral_cloning.demo_path] if settings.behavioral_cloning else []
     try:
         for path in paths:

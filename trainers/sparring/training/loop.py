@@ -20,11 +20,7 @@ logger = logging.getLogger(__name__)
 
 def train(settings: RunSettings) -> None:
     """Runs until every behavior is past `max_steps`, the game quits, or a signal comes. It always saves."""
-    seed = (
-        settings.env_settings.seed
-        if settings.env_settings.seed >= 0
-        else random.SystemRandom().randrange(10_000)
-    )
+    seed = settings.env_settings.seed if settings.env_settings.seed >= 0 else random.SystemRandom().randrange(10_000)
     device, timers = choose_device(settings.torch_settings.device), Timers()
     training = not settings.checkpoint_settings.inference
     logger.info("The seed is %d.", seed)

@@ -43,6 +43,4 @@ class Reporter:
         if self._tensorboard:
             self._tensorboard.write(summaries, step)
         self._gauges.write(behavior.name, summaries, step, training)
-        logger.info(
-            "%s", summary_line(behavior.name, step, time.monotonic() - self._started, summaries, training)
-        )
+        logger.info("%s", summary_line(behavior.name, step, time.monotonic() - self._started, summaries, training))

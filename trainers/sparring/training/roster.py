@@ -105,10 +105,7 @@ class Roster(Stateful):
                     self.curriculum.explain(name)
 
     def progress(self) -> Iterator[tuple[str, int, int]]:
-        return (
-            (name, each.behavior.step, each.behavior.settings.max_steps)
-            for name, each in self.members.items()
-        )
+        return ((name, each.behavior.step, each.behavior.settings.max_steps) for name, each in self.members.items())
 
     def status(self) -> dict[str, Any]:
         """The entries of training_status.json, where behaviors and parameters share one set of keys."""
@@ -123,16 +120,12 @@ class Roster(Stateful):
         name, settings = team.behavior, self._settings.for_behavior(team.behavior)
         logger.info("Connected new behavior %r, with %s.", name, describe_spec(team.spec))
         if self._inference:
-            settings = attrs.evolve(
-                settings, reward_signals={"extrinsic": RewardSettings()}, behavioral_cloning=None
-            )
+            settings = attrs.evolve(settings, reward_signals={"extrinsic": RewardSettings()}, behavioral_cloning=None)
         else:
             logger.info("Its settings are:\n%s", textwrap.indent(to_yaml(settings).rstrip(), "    "))
         try:
             behavior = Behavior(team, settings, self._settings, self._seed, self._device)
-            archive = Archive(
-                behavior, self._folder.behavior(name), self._settings.checkpoint_settings.export_engine
-            )
+            archive = Archive(behavior, self._folder.behavior(name), self._settings.checkpoint_settings.export_engine)
             if not self._inference:
                 archive.try_export()
         except SparringError as error:
@@ -147,20 +140,14 @@ class Roster(Stateful):
             archive.resume(checkpoint)
         elif checkpoint := checkpoint or self._folder.initial_checkpoint(name, behavior.settings.init_path):
             fresh = archive.initialize(checkpoint)
-            note = (
-                f" These do not fit, and start fresh: {', '.join(fresh)}."
-                if fresh and not self._inference
-                else ""
-            )
+            note = f" These do not fit, and start fresh: {', '.join(fresh)}." if fresh and not self._inference else ""
             logger.info("Behavior %r starts from the weights of step %d.%s", name, checkpoint.step, note)
         elif self._inference:
             raise SparringError(
                 f"--inference has no weights for behavior {name!r}.{did_you_mean(name, saved)} Train it first."
             )
         elif self._settings.checkpoint_settings.resume:
-            logger.warning(
-                "Behavior %r has no checkpoint, so it starts at step 0.%s", name, did_you_mean(name, saved)
-            )
+            logger.warning("Behavior %r has no checkpoint, so it starts at step 0.%s", name, did_you_mean(name, saved))
 
     def _take_statistics(self, game: int, stats: EnvironmentStats) -> None:
         """They belong to no behavior, so each one shows them."""
@@ -170,9 +157,7 @@ class Roster(Stateful):
                     continue
                 self._tags[key] = printable(key[:_MAX_TAG_LENGTH])
                 if len(self._tags) == MAX_STATISTICS:
-                    logger.warning(
-                        "The game has reported %d different statistics. More are ignored.", MAX_STATISTICS
-                    )
+                    logger.warning("The game has reported %d different statistics. More are ignored.", MAX_STATISTICS)
             values, method = np.array([value for value, _ in entries]), entries[-1][1]
             self.curriculum.observe_statistic(key, values[np.isfinite(values)].tolist())
             if game == 0 or method is not Method.MOST_RECENT:

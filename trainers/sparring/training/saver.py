@@ -18,9 +18,7 @@ LAST_SAVE_PATIENCE_SECONDS = 3600
 
 
 class Saver:
-    def __init__(
-        self, roster: Roster, folder: RunFolder, settings: CheckpointSettings, timers: Timers
-    ) -> None:
+    def __init__(self, roster: Roster, folder: RunFolder, settings: CheckpointSettings, timers: Timers) -> None:
         self._roster, self._folder, self._timers = roster, folder, timers
         self._enabled, self._interval = (
             not settings.inference,

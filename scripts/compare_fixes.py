@@ -1,0 +1,122 @@
+"""Trains with each fix that can change learning, and with ML-Agents' form of it patched back in.
+
+    python scripts/compare_fixes.py [FIX ...] [--seeds N]
+
+It prints the steps to the target return, as compare_learning.py counts them. docs/differences.md has the results.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from compare_learning import median_steps, read_config, steps_to_target, target_of
+from side_by_side import SPARRING
+from sparring.algorithms.sac import SAC
+from sparring.cli import learn
+from sparring.rewards import expert
+from sparring.rewards.cloning import Cloning
+from sparring.rewards.gail import GAIL
+from sparring_envs import ActionTuple
+from sparring_envs.practice.catalog import record_expert
+
+
+def hybrid_entropy_sign():
+    """The V target adds the continuous actions' log-probability, where it should subtract it."""
+    fixed = SAC.value_target
+
+    def old(self, q, log_prob):
+        return fixed(self, q, torch.cat((-log_prob[:, :1], log_prob[:, 1:]), 1))
+
+    SAC.value_target = old
+
+
+def hybrid_double_q():
+    """The policy's loss counts Q twice, and sums over the branches."""
+
+    def old(self, q, log_prob):
+        branches = log_prob.shape[1] - 1
+        return log_prob @ self.log_alpha[0].detach().exp() - 2 * branches * q.mean(1)
+
+    SAC.policy_loss = old
+
+
+def cloning_scale():
+    """An unbounded sample is compared with the expert's action."""
+    Cloning.predicted = lambda self, gaussian: gaussian.sample(self._random.normal(gaussian.mean))
+
+
+def demo_pairing():
+    """Each observation goes with the action before it."""
+    read = expert.read_demo
+
+    def old(*arguments):
+        demo = read(*arguments)
+        late = (
+            np.roll(part * demo.is_step[:, None], 1, axis=0)
+            for part in (demo.actions.continuous, demo.actions.discrete)
+        )
+        return demo._replace(actions=ActionTuple(*late))
+
+    expert.read_demo = old
+
+
+def gail_penalty():
+    """The gradient penalty sees only the first observation."""
+
+    def old(self, inputs):
+        (gradient,) = torch.autograd.grad(self._estimate(self._encode(inputs)).sum(), inputs[0], create_graph=True)
+        return (gradient.square().sum(1) + 1e-7).sqrt()
+
+    GAIL.slope = old
+
+
+def with_cloning(block, demo):
+    block["behavioral_cloning"] = {"demo_path": demo, "strength": 1.0}
+
+
+def with_gail_alone(block, demo):
+    """With the game's reward, GAIL would hardly matter. Balance's episodes are meant to be long, as GAIL likes."""
+    block["reward_signals"] = {"gail": {"demo_path": demo, "use_actions": True, "gamma": 0.9, "learning_rate": 0.001}}
+
+
+FIXES = {
+    "D5": (hybrid_entropy_sign, "sac/Rover", None),
+    "D6": (hybrid_double_q, "sac/Rover", None),
+    "D10": (cloning_scale, "Rover", with_cloning),
+    "D11": (demo_pairing, "Rover", with_cloning),
+    "D13": (gail_penalty, "Balance", with_gail_alone),
+}
+
+
+def compare(name, seeds):
+    _, case, change = FIXES[name]
+    game, config = case.rpartition("/")[2], read_config(case)
+    with tempfile.TemporaryDirectory() as scratch:
+        if change:
+            record_expert(game, Path(scratch, "expert.demo"), 200 if game == "Rover" else 20)
+            change(config["behaviors"][game], f"{scratch}/expert.demo")
+        for form, trainer in (
+            ("fixed", SPARRING),
+            ("old", [sys.executable, str(Path(__file__).resolve()), "--old", name]),
+        ):
+            runs = steps_to_target(trainer, game, config, target_of(game), range(1, seeds + 1))
+            print(
+                f"{name} on {case}, {form}: {[run['steps'] for run in runs]}, median {median_steps(runs)}", flush=True
+            )
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--old"]:
+        FIXES[sys.argv[2]][0]()
+        learn.main(sys.argv[3:])
+    else:
+        parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+        parser.add_argument("fixes", nargs="*", metavar="FIX", help=f"any of {', '.join(FIXES)} (default: all)")
+        parser.add_argument("--seeds", type=int, default=3, metavar="N")
+        options = parser.parse_args()
+        for fix in options.fixes or FIXES:
+            compare(fix, options.seeds)
