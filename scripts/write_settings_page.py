@@ -15,7 +15,8 @@ INTRODUCTION = """# Settings
 <!-- Written by scripts/write_settings_page.py. Edit the settings classes instead. -->
 
 A flag beats the YAML file, and can be shortened while it stays unambiguous. `default_settings` takes a behavior's keys:
-each listed behavior is laid over it, and it also serves those that are not listed. A *step* is one decision of one agent.
+each listed behavior is laid over it, and it also serves those that are not listed.
+A *step* is one decision of one agent.
 `learn` also has `--deterministic`, which sets that key for every behavior, and `--debug`.
 """
 

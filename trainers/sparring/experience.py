@@ -14,6 +14,7 @@ that it ended on, which is not trained on. So a step's successor is always the n
 | `position`, `remaining` | Steps before this row in its trajectory, and from it to the end |
 | `slot`, `first`, `last` | The agent, and whether this row begins or ends its episode |
 | `mates`, `mates_reward` | Groupmates as offsets from this row, 0 for none, and their summed rewards (POCA) |
+| `removed` | The last row of an agent whose group plays on (POCA) |
 
 A groupmate from outside the table's trajectories is an extra row, with `position` -1.
 """

@@ -79,9 +79,11 @@ class POCA(Stateful):
         """Values then baselines (rows, 2 * streams). Their two memories lie side by side in the same way."""
         actor = self._kit.actor
         offsets = np.pad(rows.table["mates"][rows.index], ((0, 0), (1, 0)))
-        absent = offsets == 0
+        members, absent = rows.index[:, None] + offsets, offsets == 0
         absent[:, 0] = False
-        group = Rows(rows.table, (rows.index[:, None] + offsets).ravel(), rows.device)
+        # The critic never trains on a removed agent's last observation, so it judges those who remain.
+        absent |= rows.table["removed"][members]
+        group = Rows(rows.table, members.ravel(), rows.device)
         actions = action_input(group, actor.spec.action_spec)
         tokens = self.critic.tokens(actor.normalizer(group.obs), actions, members=offsets.shape[1])
         # One pass serves both, stacked along the rows.

@@ -55,7 +55,7 @@ class Trajectories:
         columns.update(decisions, reward=records.reward, group_reward=records.group_reward)
         columns.update(first=np.zeros_like(records.done), last=records.done, done=records.done)
         if self._with_mates:
-            columns["mates_reward"] = np.zeros_like(records.reward)
+            columns.update(mates_reward=np.zeros_like(records.reward), removed=np.zeros_like(records.done))
         return self._pool.add(len(arrivals.slots), columns)
 
     def _end_episodes(self, ended: Arrivals, asking_slots: np.ndarray, asking_rows: np.ndarray) -> Episodes:
@@ -72,6 +72,7 @@ class Trajectories:
             latest = self._latest_rows()
             latest[asking_slots], latest[slots] = asking_rows, rows
             self._link_mates(slots, rows, latest)
+            self._pool.columns["removed"][rows] = ~group_ended & ~records.interrupted
         agents.group[slots] = 0
         result = np.where(final, (np.sign(records.reward + records.group_reward) + 1) / 2, np.nan)
         totals = agents.reward[slots], agents.group_reward[slots], agents.steps[slots]

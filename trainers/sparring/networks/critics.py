@@ -57,6 +57,8 @@ class GroupCritic(nn.Module):
         self.hidden = MLP(width, settings.widths, settings.activation, gain=math.sqrt(0.125 / width))
         self.memory = Memory(last, settings.memory.memory_size) if settings.memory else None
         self.heads = Heads((self.memory.width if self.memory else last) + 1, streams)
+        for head in self.heads.values():
+            head.get_parameter("weight").detach()[:, -1] = 0
         self.register_buffer("largest_group", torch.tensor(1.0))
 
     def tokens(self, obs: Sequence[Tensor], actions: Tensor, members: int) -> tuple[Tensor, Tensor]:
