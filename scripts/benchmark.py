@@ -78,7 +78,9 @@ def gradient_steps(run):
     for path in run.glob("*/checkpoint.pt"):
         saved = torch.load(path, weights_only=True)
         if "learned" in saved:
-            return {"gradient_steps": max(int(each) for key, each in saved["learned"].items() if key.endswith("/step"))}
+            return {
+                "gradient_steps": max(int(each) for key, each in saved["learned"].items() if key.endswith(".steps"))
+            }
         optimizer = saved.get("Optimizer:value_optimizer") or saved["Optimizer:adam"]
         return {"gradient_steps": max(int(each["step"]) for each in optimizer["state"].values())}
     return {"gradient_steps": 0}

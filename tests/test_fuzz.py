@@ -4,6 +4,7 @@ import contextlib
 import tracemalloc
 from pathlib import Path
 from queue import SimpleQueue
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -71,12 +72,13 @@ def only_our_errors():
 
 @given(st.sampled_from([HYBRID, TEAMS]), st.sampled_from([0, 2, 3]), edits)
 def test_messages(port, requests, row, edits):
+    taken = mock.Mock()
     connection = Connection(None, port, SimpleQueue(), side_channels=[StatsSideChannel()])
     try:
         with only_our_errors():
             for index, request in enumerate(requests[:5]):
                 connection.receive(
-                    Call(connection.server, damaged(request, edits) if index == row else request, SimpleQueue())
+                    Call(connection.server, damaged(request, edits) if index == row else request, SimpleQueue(), taken)
                 )
     finally:
         connection.close(0)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 
 from google.protobuf.message import DecodeError
 
@@ -151,6 +152,9 @@ class Connection:
         if self._call is None:
             raise UnityEnvironmentException("The game is not waiting for an answer. Close it and start again.")
         self._call.replies.put(reply)
+        # The handler needs Python's interpreter lock to send it. Were we to work on, the game would wait for us.
+        with contextlib.suppress(Empty):
+            self._call.taken.get(timeout=POLL_SECONDS)
         self._call, self._silent_since = None, time.monotonic()
 
     def check_alive(self, timeout: float | None) -> None:

@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 _CREATE_NEW_PROCESS_GROUP = 0x200
 _JOB_EXTENDED_LIMITS = 9
 _JOB_KILL_ON_CLOSE = 0x2000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class ChildProcess:
@@ -137,3 +138,10 @@ def try_lock(file: BinaryIO) -> bool:
         # Some network drives have no locks, which must not stop a run.
         return error.errno not in (errno.EAGAIN, errno.EACCES, errno.EDEADLK)
     return True
+
+
+def keep_freed_memory() -> None:
+    """Asks glibc to reuse large blocks. It would hand each back, and fault it in again for the next minibatch."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)

@@ -54,6 +54,16 @@ def test_smoothing_is_by_episode_and_one_lucky_episode_is_not_enough():
     assert episodes_until_passed({"threshold": -0.8, "min_lesson_length": 1}, [-one] * 20) is None
 
 
+def test_one_report_of_a_rare_statistic_is_not_enough():
+    curriculum = Curriculum(run_settings(config(measure="statistic", statistic="Wins", min_lesson_length=3)), seed=0)
+    passed = []
+    for _ in range(3):
+        curriculum.observe_statistic("Wins", [1])
+        curriculum.observe("Odd", Standing(0, None), Episodes(*np.ones((6, 50), bool)))
+        passed.append(bool(curriculum.advance()))
+    assert passed == [False, False, True]
+
+
 def test_a_summary_says_what_holds_a_lesson_back(caplog):
     curriculum = Curriculum(run_settings(config(threshold=0.8, min_lesson_length=100)), seed=0)
     curriculum.observe("Odd", Standing(0, None), Episodes(*np.full((3, 37), 0.25), *np.ones((3, 37), bool)))

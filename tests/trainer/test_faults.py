@@ -218,7 +218,7 @@ def test_networks_that_cannot_work_are_refused_before_training(network, plan, sa
 
 
 def test_black_cameras_and_a_replay_beyond_the_memory_draw_warnings(monkeypatch):
-    monkeypatch.setattr("sparring.algorithms.sac.memory_bytes", lambda: 10**9)
+    monkeypatch.setattr("sparring.algorithms.replay.memory_bytes", lambda: 10**9)
     plan = {"behaviors": {"Odd?team=0": {"shapes": [[[3, 20, 20], "png"], [[3, 20, 20], "black"]], "continuous": 1}}}
     text = learn(
         tiny("sac", hyperparameters={"buffer_size": 10**6, "buffer_init_steps": 290}),
@@ -226,7 +226,7 @@ def test_black_cameras_and_a_replay_beyond_the_memory_draw_warnings(monkeypatch)
         plan=plan,
     )
     assert re.findall(r"sensor . \('(\w+)'\) sends only blank frames", text) == ["black1"]
-    assert "buffer_size 1000000 will grow to 2.5 GB, and this machine has 1.0 GB" in text.partition("Step: 200")[0]
+    assert "buffer_size 1000000 will grow to 2.4 GB, and this machine has 1.0 GB" in text.partition("Step: 200")[0]
 
 
 def test_an_old_trainer_version_is_announced_to_package_1_0(port):

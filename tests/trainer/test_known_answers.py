@@ -156,7 +156,7 @@ def test_sac_takes_one_gradient_step_for_each_steps_per_update():
     behavior = Offline(
         NoiseScene(HYBRID, np.random.default_rng(0)), tiny("sac", hyperparameters=numbers, max_steps=999)
     ).play(300)
-    steps = behavior.learner.learned.state_dict()["actor_optimizer.actor/head/mean/bias/step"]
+    steps = behavior.learner.learned.state_dict()["actor_optimizer.steps"]
     assert steps == math.ceil((behavior.step - 100) / 2.5) - 1
 
 

@@ -71,6 +71,7 @@ def test_the_results_folder_console_and_tags_are_those_of_ml_agents():
     assert set(curves) == {
         *(f"Environment/{name}" for name in ("Cumulative Reward", "Episode Length", "Lesson Number/wind")),
         *(f"Policy/{name}" for name in policy),
+        *(f"Time/{name}" for name in ("Waiting", "Decoding", "Acting", "Recording", "Learning", "Saving")),
         *("Losses/Policy Loss", "Losses/Value Loss", "Game/Frame"),
     }
     histogram = runs.events().Histograms("Environment/Cumulative Reward_hist")[-1].histogram_value

@@ -37,6 +37,12 @@ EVERYTHING = {
 }
 
 
+def save(behavior, folder):
+    archive = Archive(behavior, folder, "auto")
+    archive.save_checkpoint({})
+    archive.save_replay()
+
+
 def fresh(batch):
     return batch._replace(table={name: column.copy() for name, column in batch.table.items()})
 
@@ -56,7 +62,7 @@ def test_a_restored_trainer_ends_with_the_same_bits(trainer, features):
             if index % 9 == 4:
                 behavior.take_summaries()
         if index % 13 == 6:
-            Archive(restored, folder, "auto").save({}, numbered=False)
+            save(restored, folder)
             restored = run.new_behavior(seed=index)
             Archive(restored, folder, "auto").resume(folder.load())
     assert unbroken.learner.version >= 3
@@ -75,7 +81,7 @@ def test_sac_without_its_replay_refills_it_and_has_no_burst():
         Offline(NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0)), block),
         BehaviorFolder(Path("B")),
     )
-    Archive(run.play(1500), folder, "auto").save({}, numbered=False)
+    save(run.play(1500), folder)
     resumed, counts = run.new_behavior(), []
     Archive(resumed, folder, "auto").resume(folder.load())
     for batch in run.batches:
@@ -84,6 +90,41 @@ def test_sac_without_its_replay_refills_it_and_has_no_burst():
     sizes, updates = np.array(counts).T
     assert set(updates[sizes < 40 * 16]) == {run.behavior.learner.algorithm.updates}
     assert np.diff(updates).max() == 1 and updates[-1] > updates[0] + 80
+
+
+@pytest.mark.parametrize("steps_per_update", [2, 50])
+def test_sac_resumed_with_another_ratio_neither_pauses_nor_bursts(steps_per_update):
+    numbers, folder = {"save_replay_buffer": True}, BehaviorFolder(Path("B"))
+    scene = NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0))
+    save(before := Offline(scene, tiny("sac", max_steps=10**6, hyperparameters=numbers)).play(1000), folder)
+    run = Offline(scene, tiny("sac", max_steps=10**6, hyperparameters=numbers | {"steps_per_update": steps_per_update}))
+    Archive(run.play(1, learn=False), folder, "auto").resume(folder.load())
+    after = run.play(300)
+    updates = after.learner.algorithm.updates - before.learner.algorithm.updates
+    assert updates == pytest.approx((after.step - before.step) / steps_per_update, abs=5)
+
+
+def test_a_model_that_cannot_be_written_holds_up_no_other_file():
+    (RUN / "A.onnx" / "in the way").mkdir(parents=True)
+    plan = {"behaviors": {f"{name}?team=0": {"continuous": 1} for name in "AB"}}
+    text = learn(tiny(checkpoint_interval=100, keep_checkpoints=2), "--resume", plan=plan, code=1)
+    assert f"Cannot write {RUN / 'A.onnx'}" in text and "The checkpoint is saved" in text
+    assert [len(list(RUN.glob(f"{name}/{name}-*"))) for name in "AB"] == [4, 4] and (RUN / "B.onnx").is_file()
+    assert min(checkpoint(name).step for name in "AB") > 300
+
+
+def test_initial_weights_survive_a_kill_before_the_first_interval():
+    learn(tiny(), plan={})
+    with learning(tiny(max_steps=10**9), "--initialize-from", "ppo", "--run-id", "next", plan={}):
+        wait_for_output("Step: 100")
+    torch.testing.assert_close(checkpoint(run=Path("results/next")).learned, checkpoint().learned, rtol=0, atol=0)
+
+
+def test_a_resume_waits_for_an_unfinished_behavior_that_comes_late():
+    plan = {"behaviors": {"Odd?team=0": {"continuous": 1}, "Late?team=0": {"continuous": 1, "appears_at": 20}}}
+    learn(tiny(), plan=plan)
+    learn({"behaviors": {"Odd": tiny(), "Late": tiny(max_steps=600)}}, "--resume", plan=plan)
+    assert checkpoint("Late").step > 600
 
 
 def test_steps_past_two_to_the_31st():
@@ -163,7 +204,7 @@ def test_nan_weights_are_never_saved_or_exported():
     )
     run.play(10).learner.actor.head.log_std.detach().fill_(np.nan)
     with pytest.raises(SparringError, match="not saved"):
-        Archive(run.behavior, folder, "auto").save({}, numbered=True)
+        save(run.behavior, folder)
     assert not list(Path().iterdir())
 
 

@@ -86,7 +86,7 @@ def test_it_trains_exports_and_resumes(path):
     learn(config, plan=plan)
     before = {name: checkpoint(name) for name in config["behaviors"]}
     for name, block in config["behaviors"].items():
-        assert any(key.endswith("/step") and value > 0 for key, value in before[name].learned.items())
+        assert any(key.endswith(".steps") and value > 0 for key, value in before[name].learned.items())
         (RUN / f"{name}.onnx").unlink()
         block["max_steps"] = before[name].step
     learn(config, "--resume", plan=plan)

@@ -145,10 +145,13 @@ class Curriculum(Stateful):
         return standing and (standing.elo if criteria.measure == "elo" else standing.progress)
 
     def _unmet(self, name: str, criteria: CompletionCriteria) -> list[str]:
-        measure, played = self._measure(name, criteria), self._episodes.get(criteria.behavior, 0)
+        measure, count = self._measure(name, criteria), self._episodes.get(criteria.behavior, 0)
+        if criteria.measure in _AVERAGED:
+            count = len(self._windows.get(_window(criteria), ()))
         unmet = [] if measure is not None and measure > criteria.threshold else ["the measure to pass the threshold"]
-        if played < _needed(criteria):
-            unmet.append(f"more episodes ({played} of {_needed(criteria)}, min_lesson_length)")
+        if count < _needed(criteria):
+            kind = "values" if criteria.statistic else "episodes"
+            unmet.append(f"more {kind} ({count} of {_needed(criteria)}, min_lesson_length)")
         return unmet
 
     def _check_names(self, name: str, criteria: CompletionCriteria, summarized: str) -> None:

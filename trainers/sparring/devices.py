@@ -1,13 +1,18 @@
 """Where to compute, and with how many threads."""
 
 import logging
+import math
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 
 from sparring.errors import SparringError
+from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.run import TorchSettings
 from sparring_envs import BehaviorSpec
 from sparring_envs.system import usable_cores
 
@@ -15,9 +20,24 @@ logger = logging.getLogger(__name__)
 
 CPU = torch.device("cpu")
 _GET_CUDA = "Install a CUDA build of torch, as https://pytorch.org/get-started/locally/ shows."
-_WORK_PER_THREAD = 10_000_000
-"""Multiplications in a minibatch's forward pass. With fewer, waking a thread costs more than it saves."""
 _MAX_THREADS = 8
+# In multiplications for one minibatch's forward pass. Below each, setting it up takes longer than it saves.
+_WORK_PER_THREAD = 10_000_000
+_WORK_FOR_BFLOAT16 = 30_000_000
+_WORK_FOR_GPU = 10_000_000
+
+
+class Placement(NamedTuple):
+    """Where and how one behavior computes."""
+
+    device: torch.device = CPU
+    acting_device: torch.device = CPU
+    threads: int = 1
+    bfloat16: bool = False
+    cuda_graphs: bool = False
+
+
+ONE_CORE = Placement()
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -40,20 +60,42 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def acting_device(device: torch.device, spec: BehaviorSpec) -> torch.device:
-    """A few vectors take less time on the CPU than the trip to a GPU does."""
-    return device if any(len(sensor.shape) == 3 for sensor in spec.observation_specs) else CPU
+def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, settings: BehaviorSettings) -> Placement:
+    """It goes by the network's size rather than by a timing, so that a seeded run repeats."""
+    shapes, widths = [sensor.shape for sensor in spec.observation_specs], settings.network_settings.widths
+    # An encoder spends some hundred multiplications on each value of an image or entity.
+    inputs = sum(math.prod(shape) * (widths[0] if len(shape) == 1 else 128) for shape in shapes)
+    work = (inputs + sum(a * b for a, b in pairwise(widths))) * settings.hyperparameters.batch_size
+    if wanted.device is None and work < _WORK_FOR_GPU:
+        device = CPU
+    if device != CPU:
+        # A few vectors take less time on the CPU than the trip to the card does.
+        acting = device if any(len(shape) == 3 for shape in shapes) else CPU
+        return Placement(device, acting, cuda_graphs=wanted.cuda_graphs and device.type == "cuda")
+    threads = max(min(work // _WORK_PER_THREAD, usable_cores(), _MAX_THREADS), 1)
+    return Placement(
+        threads=threads, bfloat16=wanted.precision == "auto" and work > _WORK_FOR_BFLOAT16 and _has_bfloat16()
+    )
 
 
-def threads_for(work: int) -> int:
-    return max(min(work // _WORK_PER_THREAD, usable_cores(), _MAX_THREADS), 1)
+def _has_bfloat16() -> bool:
+    """In hardware. Where torch has to imitate it, it is slower than float32."""
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+
+
+def fits_on_card(size: int, device: torch.device) -> bool:
+    """With as much again to spare, for the gradients and for the games' own graphics."""
+    return device.type == "cuda" and 2 * size < torch.cuda.mem_get_info(device)[0]
 
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
+    """Setting the count empties torch's cache of compiled kernels, even if it stays the same."""
     before = torch.get_num_threads()
-    torch.set_num_threads(count)
+    if count != before:
+        torch.set_num_threads(count)
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        if count != before:
+            torch.set_num_threads(before)

@@ -28,6 +28,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from sparring_envs.records import as_float, join_observations
 
@@ -103,10 +104,21 @@ def sequence_starts(table: Table, length: int) -> np.ndarray:
 
 def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
     """Floats, with pixels in [0, 1]. Whole numbers stay whole."""
-    tensor = torch.from_numpy(array).to(device)
-    if array.dtype == np.uint8:
+    return _as_numbers(torch.from_numpy(array).to(device))
+
+
+def _as_numbers(tensor: Tensor) -> Tensor:
+    if tensor.dtype == torch.uint8:
         return tensor.float().div_(255)
-    return tensor.float() if array.dtype == bool else tensor
+    return tensor.float() if tensor.dtype == torch.bool else tensor
+
+
+class DeviceTable(dict[str, np.ndarray]):
+    """A finished table with a copy on a device, so that minibatches are gathered there."""
+
+    def __init__(self, table: Table, device: torch.device) -> None:
+        super().__init__(table)
+        self.tensors = {name: torch.from_numpy(column).to(device) for name, column in table.items()}
 
 
 class Rows:
@@ -143,8 +155,15 @@ class Rows:
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._columns:
-            self._columns[name] = to_tensor(self.table[name].take(self.index, axis=0), self.device)
+            if isinstance(self.table, DeviceTable):
+                self._columns[name] = _as_numbers(self.table.tensors[name][self.device_index])
+            else:
+                self._columns[name] = to_tensor(self.table[name].take(self.index, axis=0), self.device)
         return self._columns[name]
+
+    @cached_property
+    def device_index(self) -> Tensor:
+        return torch.from_numpy(self.index).to(self.device)
 
     def get(self, name: str) -> Tensor | None:
         return self[name] if name in self.table else None
@@ -174,3 +193,6 @@ class Rows:
 
     def mean(self, values: Tensor) -> Tensor:
         return self.without_padding(values).mean()
+
+    def mean_squared_error(self, estimates: Tensor, targets: Tensor) -> Tensor:
+        return functional.mse_loss(self.without_padding(estimates), self.without_padding(targets))

@@ -1,7 +1,6 @@
 """Turns one behavior's batches into better weights. It knows nothing of games or files."""
 
 import logging
-import math
 import zlib
 from collections.abc import Callable
 from functools import cache, partial
@@ -14,11 +13,12 @@ from sparring.algorithms.interface import Algorithm, Kit
 from sparring.algorithms.poca import POCA
 from sparring.algorithms.ppo import PPO
 from sparring.algorithms.sac import SAC
-from sparring.devices import CPU, threads_for, torch_threads
+from sparring.devices import ONE_CORE, Placement, torch_threads
 from sparring.errors import SparringError
 from sparring.experience import Table, join_tables, sequence_starts, step_rows
 from sparring.networks.actor import Actor
 from sparring.networks.adam import Adam
+from sparring.networks.precision import reduce_precision
 from sparring.rewards.cloning import Cloning
 from sparring.rewards.expert import load_expert
 from sparring.rewards.streams import RewardStreams
@@ -73,10 +73,10 @@ class Learner(Stateful):
         settings: BehaviorSettings,
         stats: Stats,
         seed: int,
-        device: torch.device = CPU,
+        placement: Placement = ONE_CORE,
         image_order: ImageOrder = "auto",
     ) -> None:
-        self._name, self._stats = name, stats
+        self._name, self._stats, device = name, stats, placement.device
         self._random = random = Random(seed, zlib.crc32(name.encode()))
         expert = cache(partial(load_expert, spec=spec, image_order=image_order))
         # Layers draw their first weights from torch's global generator.
@@ -85,7 +85,7 @@ class Learner(Stateful):
             self.actor = Actor(spec, settings).to(device)
             self.rewards = RewardStreams(spec, settings, expert, stats, random, device)
             self.algorithm = ALGORITHMS[settings.trainer_type](
-                Kit(settings, self.actor, self.rewards, stats, random, device)
+                Kit(settings, self.actor, self.rewards, stats, random, device, placement.cuda_graphs)
             )
         self.learned = nn.ModuleDict({"actor": self.actor, **self.algorithm.learned, **self.rewards.learned})
         self.cloning = None
@@ -97,10 +97,12 @@ class Learner(Stateful):
         """The number of updates so far."""
         self._optimizers = [part for part in self.learned.values() if isinstance(part, Adam)]
         self._broken_updates = self._warnings = 0
-        self._threads = threads_for(_work(self.actor) * settings.hyperparameters.batch_size)
+        self._threads = placement.threads
+        if placement.bfloat16:
+            reduce_precision(nn.ModuleList([self.actor, self.algorithm.learned]))
 
-    def due(self, step: int) -> bool:
-        return self.algorithm.due(step, self.waiting.rows)
+    def due(self) -> bool:
+        return self.algorithm.due(self.waiting.rows)
 
     def digest(self, tables: list[Table]) -> None:
         """Scores trajectories that were taken from `waiting`, and gives them to the algorithm."""
@@ -113,8 +115,8 @@ class Learner(Stateful):
                 self.algorithm.add(table)
 
     def update(self, tables: list[Table], step: int) -> None:
-        self.digest(tables)
         with torch_threads(self._threads):
+            self.digest(tables)
             for _ in self.algorithm.update(step):
                 if self.cloning:
                     self._stats.add_means(self.cloning.learn(step))
@@ -139,9 +141,3 @@ class Learner(Stateful):
                 "training stops at its last good weights. Look for huge rewards or observations, set normalize: "
                 "true or lower learning_rate, then go on with --resume."
             )
-
-
-def _work(actor: Actor) -> int:
-    """Roughly the multiplications for one row."""
-    inputs = sum(math.prod(sensor.shape) for sensor in actor.spec.observation_specs if len(sensor.shape) > 1)
-    return sum(parameter.numel() for parameter in actor.parameters()) + 100 * inputs

@@ -145,5 +145,6 @@ class League(Stateful):
             self._draws.pop(number - _DRAWS_REMEMBERED, None)
             opponents[team] = number, copy_weights(collector.policy.actor) if latest else drawn.weights
         collector.set_opponents(opponents)
+        rivals = [self._opponent_of_team[team] for team in self.teams[1:] if team in self._opponent_of_team]
         for member in self._members.values():
-            member.collector.rival = self._opponent_of_team.get(self.teams[-1], 0)
+            member.collector.rival = rivals[-1] if rivals else 0

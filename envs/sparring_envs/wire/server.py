@@ -24,6 +24,8 @@ class Call(NamedTuple):
     server: Server
     request: bytes
     replies: SimpleQueue[bytes]
+    taken: SimpleQueue[None]
+    """Gets an entry when the handler has the reply."""
 
 
 class Server:
@@ -57,10 +59,11 @@ class Server:
             if self._closing:
                 return GOODBYE
             self._waiting.add(replies)
-        self._inbox.put(Call(self, request, replies))
+        self._inbox.put(call := Call(self, request, replies, SimpleQueue()))
         reply = replies.get()
         with self._lock:
             self._waiting.discard(replies)
+        call.taken.put(None)
         return reply
 
     def say_goodbye(self) -> None:

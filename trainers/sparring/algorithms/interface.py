@@ -23,13 +23,14 @@ class Kit(NamedTuple):
     stats: Stats
     random: Random
     device: torch.device
+    cuda_graphs: bool
 
 
 class Algorithm(Protocol):
     learned: nn.ModuleDict
     """Its own networks and optimizers."""
 
-    def due(self, step: int, waiting_rows: int) -> bool:
+    def due(self, waiting_rows: int) -> bool:
         """Whether `update` has work, once the rows that wait have been added."""
 
     def add(self, table: Table) -> None:

@@ -7,7 +7,8 @@ import torch
 
 from sparring.algorithms.interface import Kit
 from sparring.algorithms.maths import standardized
-from sparring.experience import Rows, Table, join_tables, sequence_starts, step_rows
+from sparring.devices import fits_on_card
+from sparring.experience import DeviceTable, Rows, Table, join_tables, sequence_starts, step_rows
 from sparring.settings.behavior import OnPolicySettings
 from sparring.state import Stateful
 
@@ -44,6 +45,8 @@ class OnPolicyBuffer(Stateful):
             # Otherwise this update would be spent on raw observations.
             normalizer.update(table)
             self._refresh_log_probs(table, np.array_split(starts, max(len(starts) // size, 1)))
+        if fits_on_card(sum(column.nbytes for column in table.values()), kit.device):
+            table = DeviceTable(table, kit.device)
         for _ in range(self._numbers.num_epoch):
             shuffled = kit.random.numpy.permutation(starts)
             for first in range(0, len(shuffled) - size + 1, size):

@@ -34,7 +34,7 @@ class POCA(Stateful):
         self.buffer = OnPolicyBuffer(kit, self._numbers)
         self._sweep = Sweep(2 * kit.actor.memory_size, kit.device)
 
-    def due(self, step: int, waiting_rows: int) -> bool:
+    def due(self, waiting_rows: int) -> bool:
         return self.buffer.full(waiting_rows)
 
     def add(self, table: Table) -> None:
@@ -65,7 +65,7 @@ class POCA(Stateful):
         log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
         policy_loss = -rows.mean(maths.clipped_objective(log_prob, rows["log_prob"], rows["advantage"], epsilon))
         values, baselines = self._judge(rows, rows.memory("critic_memory"))[0].chunk(2, dim=1)
-        value_loss = rows.mean((values - rows["returns"]).square())
+        value_loss = rows.mean_squared_error(values, rows["returns"])
         baseline_loss = rows.mean(maths.clipped_squared_error(baselines, rows["baseline"], rows["returns"], epsilon))
         return policy_loss, value_loss, baseline_loss, rows.mean(distribution.entropy())
 

@@ -1,11 +1,13 @@
 """Proximal Policy Optimization (Schulman et al., 2017), in the form that ML-Agents' settings are tuned to."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import cast
 
 from torch import Tensor, nn
 
 from sparring.algorithms import maths
+from sparring.algorithms.cuda_graph import GraphedMap
 from sparring.algorithms.interface import Kit
 from sparring.algorithms.on_policy import OnPolicyBuffer
 from sparring.algorithms.sweep import Sweep, trajectory_means
@@ -29,8 +31,10 @@ class PPO(Stateful):
         self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer})
         self.buffer = OnPolicyBuffer(kit, self._numbers)
         self._sweep = Sweep(actor.memory_size, kit.device)
+        # Padding and learned rewards need the host at every step, which a graph cannot hold.
+        self._each = GraphedMap() if kit.cuda_graphs and not (actor.memory_size or kit.rewards.learned) else map
 
-    def due(self, step: int, waiting_rows: int) -> bool:
+    def due(self, waiting_rows: int) -> bool:
         return self.buffer.full(waiting_rows)
 
     def add(self, table: Table) -> None:
@@ -48,7 +52,8 @@ class PPO(Stateful):
         settings = self._kit.settings
         rate = maths.learning_rate(settings, step)
         beta, epsilon = maths.beta_and_epsilon(self._numbers, step, settings.max_steps)
-        self._kit.stats.add_means(self._learn(rows, rate, beta, epsilon) for rows in self.buffer.minibatches())
+        learn = partial(self._learn, rate=rate, beta=beta, epsilon=epsilon)
+        self._kit.stats.add_means(self._each(learn, self.buffer.minibatches()))
         self._kit.stats.add_means([{"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}])
         yield
 
@@ -61,7 +66,7 @@ class PPO(Stateful):
         policy_loss = -rows.mean(maths.clipped_objective(log_prob, rows["log_prob"], rows["advantage"], epsilon))
         values, _ = self.critic(obs, rows.memory("critic_memory"), rows.length)
         # Not clipped: ML-Agents' clipping never takes effect, and tuned settings assume that.
-        value_loss = rows.mean((values - rows["returns"]).square())
+        value_loss = rows.mean_squared_error(values, rows["returns"])
         return policy_loss, value_loss, rows.mean(distribution.entropy())
 
     def _learn(self, rows: Rows, rate: float, beta: float, epsilon: float) -> dict[str, Tensor]:

@@ -1,6 +1,6 @@
 """SAC's replay: a ring of the latest rows."""
 
-import math
+import logging
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,6 +9,9 @@ import torch
 
 from sparring.experience import Rows, Table, begins_sequence, write_rows
 from sparring.state import Random
+from sparring_envs.system import memory_bytes
+
+logger = logging.getLogger(__name__)
 
 _UNUSED = ("entropy", "version", "slot", "first", "last", "rewards")
 
@@ -23,7 +26,14 @@ class Replay:
         self.size = self._cursor = 0
 
     def add(self, table: Table) -> None:
-        self._write({name: column for name, column in table.items() if name not in _UNUSED})
+        kept = {name: column for name, column in table.items() if name not in _UNUSED}
+        if (
+            not self.size
+            and (needed := self.capacity * sum(each[0].nbytes for each in kept.values())) > 0.8 * memory_bytes()
+        ):
+            message = "A replay of buffer_size %d will grow to %.1f GB, and this machine has %.1f GB. Lower it."
+            logger.warning(message, self.capacity, needed / 1e9, memory_bytes() / 1e9)
+        self._write(kept)
 
     def sample(self, sequences: int, random: Random, device: torch.device) -> Rows:
         """Uniform over the starts of sequences, with replacement."""
@@ -33,9 +43,6 @@ class Replay:
             usable = begins_sequence(self.table["position"][rows], self.table["remaining"][rows], self._length)
             starts = np.concatenate((starts, rows[usable]))
         return Rows.sequences(self.table, starts[:sequences], self._length, device)
-
-    def bytes_when_full(self, table: Table) -> int:
-        return self.capacity * sum(each.itemsize * math.prod(each.shape[1:]) for each in table.values())
 
     def save(self, file: BinaryIO) -> None:
         columns = {name: column[: self.size] for name, column in self.table.items()}

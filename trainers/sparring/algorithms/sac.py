@@ -4,7 +4,6 @@ Discrete branches take exact expectations, averaged over the branches, and each 
 """
 
 import copy
-import logging
 import math
 from collections.abc import Iterator
 from typing import NamedTuple, cast
@@ -24,9 +23,6 @@ from sparring.networks.critics import Critic
 from sparring.networks.layers import join
 from sparring.settings.behavior import SACSettings
 from sparring.state import Stateful
-from sparring_envs.system import memory_bytes
-
-logger = logging.getLogger(__name__)
 
 REFILL_BATCHES = 40
 """A resume without a replay first gathers this many minibatches, since a few would soon be memorised."""
@@ -41,7 +37,7 @@ class Losses(NamedTuple):
 
 
 class SAC(Stateful):
-    saved = ("updates", "_reward_updates", "_idle_steps", "_rows_held", "_sweep")
+    saved = ("updates", "_credit", "_reward_credit", "_steps_seen", "_rows_held", "_sweep")
 
     def __init__(self, kit: Kit) -> None:
         self._kit, self._numbers = kit, cast(SACSettings, kit.settings.hyperparameters)
@@ -57,53 +53,49 @@ class SAC(Stateful):
         self.log_alpha = nn.ParameterList([torch.full((len(entropies),), math.log(self._numbers.init_entcoef))])
         critics = {"q1": self.q1, "q2": self.q2, "value": self.value}
         self.learned = nn.ModuleDict({**critics, "target": self.target, "log_alpha": self.log_alpha}).to(kit.device)
-        self._optimizers = {
-            "actor_optimizer": Adam({"actor": kit.actor}),
-            "critic_optimizer": Adam(critics),
-            "alpha_optimizer": Adam({"log_alpha": self.log_alpha}),
-        }
-        self.learned.update(self._optimizers)
+        self._actor_optimizer = Adam({"actor": kit.actor, "log_alpha": self.log_alpha})
+        self._critic_optimizer = Adam(critics)
+        self.learned.update({"actor_optimizer": self._actor_optimizer, "critic_optimizer": self._critic_optimizer})
         self._target_weights: list[Tensor] = list(self.target.parameters())
         self._value_weights: list[Tensor] = list(self.value.parameters())
         self._branch_starts = torch.tensor([sum(branches[:i]) for i in range(len(branches))], device=kit.device)
         self.replay = Replay(self._numbers.buffer_size, network.sequence_length)
         self._sequences = max(self._numbers.batch_size // network.sequence_length, 1)
         self._sweep = Sweep(3 * kit.actor.memory_size, kit.device)
-        self.updates = self._reward_updates = 1
-        self._idle_steps = self._rows_held = 0
+        self.updates = self._steps_seen = self._rows_held = 0
+        # Agent steps not yet spent on updates. Kept so, a resume can change the ratio without a pause or a burst.
+        self._credit = self._reward_credit = 0.0
 
-    def due(self, step: int, waiting_rows: int) -> bool:
+    def due(self, waiting_rows: int) -> bool:
         enough = self.replay.size + waiting_rows >= self._numbers.batch_size
-        return enough and self._earning_steps(step) / self.updates > self._numbers.steps_per_update
+        return enough and self._credit + self._past_warm_up(waiting_rows) > self._numbers.steps_per_update
 
     def add(self, table: Table) -> None:
-        if self._refilling():
-            self._idle_steps += len(step_rows(table))
-        else:
+        steps = len(step_rows(table))
+        if not self._refilling():
             self._kit.actor.normalizer.update(table)
+            self._credit += self._past_warm_up(steps)
+            self._reward_credit += self._past_warm_up(steps) * bool(self._kit.rewards.learned)
+        self._steps_seen += steps
         values = self._sweep(table, self._follow)
         self._kit.rewards.report("Policy/{} Value", trajectory_means(table, values))
-        if not self.replay.size and (needed := self.replay.bytes_when_full(table)) > 0.8 * memory_bytes():
-            message = "A replay of buffer_size %d will grow to %.1f GB, and this machine has %.1f GB. Lower it."
-            logger.warning(message, self.replay.capacity, needed / 1e9, memory_bytes() / 1e9)
         self.replay.add(table)
         self._rows_held = max(self._rows_held, self.replay.size)
 
     def update(self, step: int) -> Iterator[None]:
-        kit, numbers, steps = self._kit, self._numbers, self._earning_steps(step)
+        kit, numbers = self._kit, self._numbers
         if self._refilling():
             return
         rate, shown = maths.learning_rate(kit.settings, step), []
-        while steps / self.updates > numbers.steps_per_update:
+        while self._credit > numbers.steps_per_update:
+            self._credit -= numbers.steps_per_update
             shown.append(self._learn(self._sample(), rate))
             self.updates += 1
             yield
         kit.stats.add_means(shown)
         kit.stats.add_means([{"Policy/Learning Rate": rate, **self._temperatures()}] if shown else [])
-        owed = math.ceil(steps / numbers.reward_signal_steps_per_update) - self._reward_updates
-        if owed > 0 and kit.rewards.learned:
-            kit.stats.add_means(kit.rewards.learn(self._sample()) for _ in range(owed))
-        self._reward_updates += max(owed, 0)
+        owed, self._reward_credit = divmod(self._reward_credit, numbers.reward_signal_steps_per_update)
+        kit.stats.add_means(kit.rewards.learn(self._sample()) for _ in range(int(owed)))
 
     def losses(self, rows: Rows) -> Losses:
         actor, rewards, length = self._kit.actor, self._kit.rewards, rows.length
@@ -127,8 +119,8 @@ class SAC(Stateful):
             discounts = to_tensor(rewards.discounts(rows.table["done"][rows.index]), rows.device)
             q_target = rewards(rows) + discounts * next_value
 
-        q1_loss, q2_loss = (0.5 * rows.mean((self._chosen(q, rows) - q_target).square()) for q in (past1, past2))
-        value_loss = 0.5 * rows.mean((self.value(obs, value_memory, length)[0] - value_target).square())
+        q1_loss, q2_loss = (0.5 * rows.mean_squared_error(self._chosen(q, rows), q_target) for q in (past1, past2))
+        value_loss = 0.5 * rows.mean_squared_error(self.value(obs, value_memory, length)[0], value_target)
         policy_loss = rows.mean(self.policy_loss(expected1, log_prob))
         shortfall = (log_prob.detach() + self._target_entropy) * self._weights
         return Losses(policy_loss, value_loss, q1_loss, q2_loss, -rows.mean(shortfall @ self.log_alpha[0]))
@@ -144,9 +136,8 @@ class SAC(Stateful):
     def _learn(self, rows: Rows, rate: float) -> dict[str, Tensor]:
         losses = self.losses(rows)
         # The actor goes first, because its gradient runs through Q as it was.
-        each_loss = losses.policy, losses.q1 + losses.q2 + losses.value, losses.temperature
-        for optimizer, loss in zip(self._optimizers.values(), each_loss, strict=True):
-            optimizer.step(loss, rate)
+        self._actor_optimizer.step(losses.policy + losses.temperature, rate)
+        self._critic_optimizer.step(losses.q1 + losses.q2 + losses.value, rate)
         with torch.no_grad():
             torch._foreach_lerp_(self._target_weights, self._value_weights, self._numbers.tau)
         return {f"Losses/{name} Loss": loss.detach() for name, loss in zip(_SHOWN, losses, strict=False)}
@@ -194,8 +185,8 @@ class SAC(Stateful):
     def _sample(self) -> Rows:
         return self.replay.sample(self._sequences, self._kit.random, self._kit.device)
 
-    def _earning_steps(self, step: int) -> int:
-        return step - self._numbers.buffer_init_steps - self._idle_steps
+    def _past_warm_up(self, new_steps: int) -> int:
+        return min(max(self._steps_seen + new_steps - self._numbers.buffer_init_steps, 0), new_steps)
 
     def _refilling(self) -> bool:
         wanted = max(self._numbers.buffer_init_steps, REFILL_BATCHES * self._numbers.batch_size)

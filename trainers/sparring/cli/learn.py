@@ -16,11 +16,20 @@ from sparring.settings.load import COMMAND_LINE, load_settings, to_yaml
 from sparring.settings.run import FLAG_SECTIONS, RunSettings
 from sparring.text import printable
 from sparring.training.checks import check_files
+from sparring_envs.system import keep_freed_memory
 
 logger = logging.getLogger(__name__)
 
 _HIDDEN = ("load_model", "train_model")
-_ADDED = ("editor_port", "bind_address", "raw_image_order", "checkpoint_minutes", "export_engine")
+_ADDED = (
+    "editor_port",
+    "bind_address",
+    "raw_image_order",
+    "checkpoint_minutes",
+    "export_engine",
+    "precision",
+    "cuda_graphs",
+)
 """Flags that ML-Agents lacks. Its scripts abbreviate flags, and these must not make those ambiguous."""
 _REMOVED = {
     "--save-freq": "Use checkpoint_interval in the YAML.",
@@ -124,4 +133,5 @@ def main(argv: Sequence[str] | None = None) -> None:
         from sparring.training.loop import train
 
         logger.info("Sparring %s, with torch %s.", __version__, torch.__version__)
+        keep_freed_memory()
         train(settings)

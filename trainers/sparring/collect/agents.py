@@ -26,7 +26,7 @@ class AgentTable:
     """Gives each (game, agent id) a slot, and takes it back when the agent goes."""
 
     def __init__(self, memory_size: int) -> None:
-        self.key = np.full(1, _FREE)
+        self.key = np.full(1, _FREE, np.int64)
         self.playing = np.zeros(1, bool)
         """In the middle of an episode."""
         self.opponent = np.zeros(1, int)

@@ -71,7 +71,7 @@ class UnityGames:
             calls = [self._inbox.get(timeout=POLL_SECONDS)]
         except Empty:
             calls = []
-        self._timers.lap("waiting")
+        self._timers.lap("waiting" if any(game.connection.specs for game in self._games) else "starting")
         while not self._inbox.empty():
             calls.append(self._inbox.get())
         # A restarted game has a new server, so the old one's last call finds no owner.

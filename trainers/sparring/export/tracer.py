@@ -48,6 +48,8 @@ class Tracer(TorchFunctionMode):
             if seen and name in _READS_VALUES:
                 raise Unsupported(f"{func.__name__}, which reads or writes single values")
             return result
+        if result is args[0] and name == "float":
+            return result
         name = name[1:] if name in ("iadd", "isub", "imul", "idiv", "itruediv") else name
         if name not in RULES:
             raise Unsupported(getattr(getattr(func, "__self__", None), "__name__", name) if name == "get" else name)

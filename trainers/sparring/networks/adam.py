@@ -1,17 +1,22 @@
-"""torch's fused Adam, as a module whose state is keyed by parameter name."""
+"""Adam, as a module around torch's fused kernel, with its state keyed by parameter name."""
 
+import math
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
+
+_CONSTANTS = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
 
 
 class Adam(nn.Module):
-    """A step whose gradient is not finite changes nothing, and is counted in `skipped`.
+    """A step whose loss or gradient is not finite changes nothing, and is counted.
 
-    `torch.optim.Adam` is not used because it imports torch's compiler, which takes seconds.
+    `torch.optim.Adam` takes seconds to import torch's compiler, and on a small network its bookkeeping takes five
+    times as long as the kernel.
     """
+
+    steps: Tensor
 
     def __init__(self, networks: Mapping[str, nn.Module]) -> None:
         super().__init__()
@@ -19,43 +24,35 @@ class Adam(nn.Module):
         self._trained: list[Tensor] = list(named.values())
         self._means = [torch.zeros_like(parameter) for parameter in self._trained]
         self._squares = [torch.zeros_like(parameter) for parameter in self._trained]
-        self._steps = [parameter.new_zeros(()) for parameter in self._trained]
-        for kind, tensors in (("mean", self._means), ("square", self._squares), ("step", self._steps)):
+        for kind, tensors in (("mean", self._means), ("square", self._squares)):
             for name, tensor in zip(named, tensors, strict=True):
                 self.register_buffer(f"{name.replace('.', '/')}/{kind}", tensor)
-        self.taken = 0
-        self.skipped = self._trained[0].new_zeros(())
+        # As a float32 it stops counting at 2^24, long after the bias correction that it serves has reached 1.
+        self.register_buffer("steps", self._trained[0].new_zeros(()))
+        self._state: tuple[list[Tensor], ...] = self._means, self._squares, [], [self.steps] * len(named)
+        self._counts = self._trained[0].new_zeros(2)
+        self._tried, self._skipped = self._counts
 
     def step(self, loss: Tensor, rate: float) -> None:
-        gradients = torch.autograd.grad(loss, self._trained, materialize_grads=True)
-        # The fused kernel walks raw memory, so a gradient must be laid out as its parameter is.
-        laid_out = [
-            gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
-            for gradient, parameter in zip(gradients, self._trained, strict=True)
-        ]
+        # The kernel walks raw memory, so a gradient must be laid out as its parameter is.
+        gradients = [each.contiguous() for each in torch.autograd.grad(loss, self._trained, materialize_grads=True)]
+        size, broken = torch.stack([loss.detach(), *torch._foreach_norm(gradients)]).sum(), None
+        self._tried.add_(1)
+        if size.is_cuda:
+            # Reading `size` would wait for the card, so the kernel is left to do the skipping.
+            broken = (~size.isfinite()).float()
+            self._skipped.add_(broken)
+            self.steps.add_(1 - broken)
+        elif math.isfinite(size):
+            self.steps.add_(1)
+        else:
+            self._skipped.add_(1)
+            return
         with torch.no_grad():
-            broken = (~torch.stack([loss, *torch._foreach_norm(laid_out)]).sum().isfinite()).float()
-            self.taken += 1
-            self.skipped += broken
-            # The fused kernel skips by itself, with no wait for the device. Apple's GPUs lack that.
-            fused = loss.device.type != "mps"
-            if fused or not broken:
-                adam(
-                    *(self._trained, laid_out, self._means, self._squares, [], self._steps),
-                    fused=fused,
-                    found_inf=broken if fused else None,
-                    amsgrad=False,
-                    beta1=0.9,
-                    beta2=0.999,
-                    lr=rate,
-                    weight_decay=0,
-                    eps=1e-8,
-                    maximize=False,
-                )
+            torch._fused_adam_(self._trained, gradients, *self._state, lr=rate, found_inf=broken, **_CONSTANTS)  # type: ignore[call-overload]
 
     def take_counts(self) -> tuple[int, int]:
         """How many steps were tried and skipped since the last call."""
-        counts = self.taken, int(self.skipped)
-        self.taken = 0
-        self.skipped.zero_()
-        return counts
+        tried, skipped = map(int, self._counts.tolist())
+        self._counts.zero_()
+        return tried, skipped

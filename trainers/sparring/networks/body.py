@@ -9,6 +9,7 @@ from sparring.networks.attention import ENTITY_WIDTH, EntityEncoder
 from sparring.networks.custom import custom_encoder, encoders_by_index
 from sparring.networks.images import SMALLEST_SIDE, image_encoder
 from sparring.networks.layers import MLP, HyperLayer, Memory, join
+from sparring.networks.precision import Precision
 from sparring.settings.behavior import NetworkSettings
 from sparring_envs import BehaviorSpec, DimensionProperty, ObservationType
 from sparring_envs.specs import describe_sensor
@@ -85,6 +86,7 @@ class Body(nn.Module):
         self.hidden = MLP(sizes[0], sizes[1:-1] if steered else sizes[1:], settings.activation)
         self.hyper = HyperLayer(sizes[-2], sizes[-1], self.encoder.goal_size) if steered else None
         self.memory = Memory(sizes[-1], settings.memory.memory_size) if settings.memory else None
+        self.precision = Precision()
         self.size = self.memory.width if self.memory else sizes[-1]
 
     def forward(
@@ -95,8 +97,10 @@ class Body(nn.Module):
         extra: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """Normalised observations to (rows, size), and the memory after each sequence of `length`."""
-        x, goal = self.encoder(obs)
-        x = self.hidden(x if extra is None else join([x, extra]))
-        if self.hyper:
-            x = self.hidden.activation(self.hyper(x, goal))
+        with self.precision.context():
+            x, goal = self.encoder(obs)
+            x = self.hidden(x if extra is None else join([x, extra]))
+            if self.hyper:
+                x = self.hidden.activation(self.hyper(x, goal))
+        x = x.float()
         return self.memory(x, memory, length) if self.memory else (x, None)

@@ -11,6 +11,7 @@ from sparring.networks.actions import action_input_size
 from sparring.networks.attention import PooledAttention, embedding
 from sparring.networks.body import Body, ObservationEncoder
 from sparring.networks.layers import MLP, Memory, join, xavier_linear
+from sparring.networks.precision import Precision
 from sparring.settings.behavior import NetworkSettings
 from sparring_envs import BehaviorSpec
 
@@ -57,8 +58,10 @@ class GroupCritic(nn.Module):
         self.hidden = MLP(width, settings.widths, settings.activation, gain=math.sqrt(0.125 / width))
         self.memory = Memory(last, settings.memory.memory_size) if settings.memory else None
         self.heads = Heads((self.memory.width if self.memory else last) + 1, streams)
+        # The group's size starts with no say, or the first weights would decide whether agents like to leave.
         for head in self.heads.values():
             head.get_parameter("weight").detach()[:, -1] = 0
+        self.precision = Precision()
         self.register_buffer("largest_group", torch.tensor(1.0))
 
     def tokens(self, obs: Sequence[Tensor], actions: Tensor, members: int) -> tuple[Tensor, Tensor]:
@@ -67,15 +70,18 @@ class GroupCritic(nn.Module):
         The inputs have rows * members rows, the agent itself being the first member. Only the baseline sees
         actions, and only the groupmates'.
         """
-        encoded = self.encoder(obs)[0].unflatten(0, (-1, members))
-        observing = functional.silu(self.observing(encoded))
-        acting = functional.silu(self.acting(torch.cat((encoded, actions.unflatten(0, (-1, members))), 2)[:, 1:]))
+        with self.precision.context():
+            encoded = self.encoder(obs)[0].unflatten(0, (-1, members))
+            observing = functional.silu(self.observing(encoded))
+            mates = torch.cat((encoded[:, 1:], actions.unflatten(0, (-1, members))[:, 1:]), 2)
+            acting = functional.silu(self.acting(mates))
         return observing, torch.cat((observing[:, :1], acting), 1)
 
     def forward(
         self, tokens: Tensor, absent: Tensor, memory: Tensor | None, length: int
     ) -> tuple[Tensor, Tensor | None]:
-        x = self.hidden(self.attention(tokens, absent))
+        with self.precision.context():
+            x = self.hidden(self.attention(tokens, absent)).float()
         if self.memory:
             x, memory = self.memory(x, memory, length)
         size = (1 - absent).sum(1, keepdim=True)

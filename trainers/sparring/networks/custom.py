@@ -61,4 +61,5 @@ def custom_encoder(path: str, sensor: str, shape: tuple[int, ...], width: int) -
     if not isinstance(output, torch.Tensor) or output.dim() != 2 or len(output) != 2:
         found = tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__
         raise SparringError(f"{start} gave {found} for a batch of 2. It must give (batch, features).")
-    return encoder.train(), output.shape[1]
+    # It stays in eval mode: dropout or batch statistics would make learning see another policy than the one that acted.
+    return encoder, output.shape[1]

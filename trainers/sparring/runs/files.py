@@ -29,9 +29,11 @@ def write_atomically(path: Path, content: bytes | Callable[[BinaryIO], None], ke
         if keep_old_as and path.exists():
             rename(path, keep_old_as)
         rename(partial, path)
-    except BaseException:
+    except BaseException as error:
         with contextlib.suppress(OSError):
             partial.unlink()
+        if isinstance(error, OSError):
+            raise OSError(error.errno, error.strerror, str(path)) from error
         raise
 
 

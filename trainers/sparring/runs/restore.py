@@ -35,6 +35,9 @@ def restore_what_fits(
     _require_actor_fits(checkpoint, learned, spec, settings)
     current = learned.state_dict()
     misfits = _misfits(checkpoint.learned, current) & set(current)
+    # An optimizer's moments are right only together with its step count.
+    stale = tuple(part for part in _parts(misfits) if part.endswith("optimizer"))
+    misfits |= {key for key in current if key.partition(".")[0] in stale}
     # The actor goes last, since a shared critic's weights are the actor's too.
     for key in sorted(set(current) - misfits, key=lambda key: key.startswith("actor.")):
         current[key].copy_(checkpoint.learned[key])

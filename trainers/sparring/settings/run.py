@@ -81,7 +81,14 @@ class CheckpointSettings(Section):
 class TorchSettings(Section):
     lenient = True
 
-    device: str | None = setting(None, "cpu, cuda, cuda:N or mps. Default: cuda if usable.", flag="torch-device")
+    device: str | None = setting(
+        None, "cpu, cuda, cuda:N or mps. Default: cuda if usable, except for small networks.", flag="torch-device"
+    )
+
+    precision: Literal["auto", "float32"] = setting(
+        "auto", "`auto` trains large networks in bfloat16, on CPUs that have it."
+    )
+    cuda_graphs: bool = setting(False, "Replay plain PPO's gradient steps as CUDA graphs. Untried on a real card.")
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.device is not None and not re.fullmatch(r"cpu|mps|cuda(:\d{1,3})?", self.device.lower()):

@@ -2,7 +2,13 @@
 
 import time
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import Any
+
+from sparring.settings.run import RunSettings
+
+PARTS = ("waiting", "decoding", "acting", "recording", "learning", "saving")
+"""Start-up, and the time between Stop and Play, are booked as `starting`, which is left out of the shares."""
 
 
 class Timers:
@@ -11,13 +17,22 @@ class Timers:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
         self._counts: Counter[str] = Counter()
-        self._last = time.perf_counter()
+        self._started = self._last = time.perf_counter()
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._started
 
     def lap(self, name: str) -> None:
         now = time.perf_counter()
         self.seconds[name] += now - self._last
         self._counts[name] += 1
         self._last = now
+
+    def shares(self, since: Mapping[str, float] | None = None) -> dict[str, float]:
+        """`since` is an earlier copy of `seconds`."""
+        spent = {name: self.seconds.get(name, 0) - (since or {}).get(name, 0) for name in PARTS}
+        return {name: seconds / (sum(spent.values()) or 1) for name, seconds in spent.items()}
 
     def tree(self) -> dict[str, Any]:
         """In the form of ML-Agents' timers.json."""
@@ -26,3 +41,23 @@ class Timers:
             for name, seconds in self.seconds.items()
         }
         return {"total": sum(self.seconds.values()), "count": 1, "self": 0.0, "children": children}
+
+
+def explain_time(shares: Mapping[str, float], settings: RunSettings) -> str:
+    """The shares in words, and the one change that would help most."""
+    env, threaded = settings.env_settings, all(each.threaded for each in settings.behaviors.values())
+    if shares["saving"] > 0.2:
+        advice = "Saving is a large part: raise checkpoint_interval."
+    elif shares["waiting"] > 0.5 and env.env_path is None:
+        advice = "The game is the limit: train with a build (--env), and several copies of it (--num-envs 4)."
+    elif shares["waiting"] > 0.5:
+        advice = f"The game is the limit: try --num-envs {max(4, 2 * env.num_envs)}, if there are cores to spare."
+    elif shares["learning"] > 0.5:
+        overlap = "threaded: true, " if not threaded and shares["waiting"] > 0.15 else ""
+        advice = f"Learning is the limit: try {overlap}a larger batch_size, a smaller network or a GPU."
+    else:
+        advice = "Each exchange has a fixed cost: more agents in one scene make better use of it."
+    parts = ", ".join(f"{share:.0%} {name}" for name, share in shares.items()).replace(
+        "waiting", "waiting for the game"
+    )
+    return f"The time went to: {parts}. {advice}"

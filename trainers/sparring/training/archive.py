@@ -28,12 +28,18 @@ class Archive:
         self._engine = choose_engine(engine, behavior.package_version)
         self._rewards: dict[int, float | None] = {}
         self._numbered_at = 0
+        self._borrowed = self._saved = False
         algorithm = behavior.learner.algorithm
         keeps_replay = getattr(behavior.settings.hyperparameters, "save_replay_buffer", False)
         self._replay = algorithm.replay if isinstance(algorithm, SAC) and keeps_replay else None
 
     @property
-    def checkpoint_due(self) -> bool:
+    def due(self) -> bool:
+        """Weights taken from elsewhere are saved at once, or a resume after a kill would start from nothing."""
+        return self._borrowed or self._numbered_due
+
+    @property
+    def _numbered_due(self) -> bool:
         interval = self._behavior.settings.steps_between_checkpoints
         return self._behavior.step // interval > self._numbered_at // interval
 
@@ -57,23 +63,41 @@ class Archive:
         behavior = self._behavior
         fresh = restore_what_fits(checkpoint, behavior.learner.learned, behavior.spec, behavior.settings)
         behavior.publish()
+        self._borrowed = True
         return fresh
 
-    def save(self, shared: dict[str, Any], numbered: bool) -> None:
-        """The checkpoint goes first and pruning last, so that a failure on the way costs nothing."""
+    def save_checkpoint(self, shared: dict[str, Any], last: bool = False) -> None:
+        """Pruning comes last, so that a failure on the way costs nothing."""
         behavior, folder, step = self._behavior, self.folder, self._behavior.step
+        numbered, self._saved = last or self._numbered_due, False
         if numbered:
-            self._numbered_at = step
             self._rewards = {each: self._rewards.get(each) for each in folder.steps()} | {step: behavior.recent_reward}
         checkpoint = self._checkpoint(shared)
         folder.write_newest(checkpoint.to_bytes())
+        self._borrowed, self._saved = False, True
         if numbered:
             write_atomically(folder.numbered(step, ".pt"), _without_experience(checkpoint).to_bytes())
-        self._export([folder.numbered(step, ".onnx")] * numbered + [folder.model])
-        if self._replay and self._replay.size:
-            write_atomically(folder.replay, self._replay.save)
-        if numbered:
+            self._numbered_at = step
             folder.prune(behavior.settings.keep_checkpoints, step)
+
+    def save_models(self) -> None:
+        """Of the checkpoint that was just saved."""
+        if not self._saved:
+            return
+        try:
+            model = export_model(self._behavior.learner.actor, self._engine)
+        except Exception as error:
+            message = "The checkpoint of %r is saved, but its export failed: %s"
+            logger.warning(message, self._behavior.name, error, exc_info=logger.isEnabledFor(logging.DEBUG))
+            return
+        numbered = self.folder.numbered(self._behavior.step, ".pt")
+        for path in [numbered.with_suffix(".onnx")] * numbered.exists() + [self.folder.model]:
+            write_atomically(path, model)
+            logger.info("Exported %s", path)
+
+    def save_replay(self) -> None:
+        if self._saved and self._replay and self._replay.size:
+            write_atomically(self.folder.replay, self._replay.save)
 
     def status(self) -> dict[str, Any]:
         return checkpoint_status(self.folder, self._rewards)
@@ -96,17 +120,6 @@ class Archive:
             progress=behavior.state_dict() | {"checkpoint_rewards": self._rewards},
             shared=shared,
         )
-
-    def _export(self, paths: list[Path]) -> None:
-        try:
-            model = export_model(self._behavior.learner.actor, self._engine)
-        except Exception as error:
-            message = "The checkpoint of %r is saved, but its export failed: %s"
-            logger.warning(message, self._behavior.name, error, exc_info=logger.isEnabledFor(logging.DEBUG))
-            return
-        for path in paths:
-            write_atomically(path, model)
-            logger.info("Exported %s", path)
 
     def _load_replay(self, replay: Replay, path: Path) -> None:
         shapes = {f"obs_{index}": sensor.shape for index, sensor in enumerate(self._behavior.spec.observation_specs)}

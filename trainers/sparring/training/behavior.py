@@ -10,7 +10,7 @@ import torch
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import Team
 from sparring.collect.policy import Policy
-from sparring.devices import acting_device
+from sparring.devices import place
 from sparring.experience import Batch, Episodes, Table, step_rows
 from sparring.learner import Learner
 from sparring.settings.behavior import BehaviorSettings, OnPolicySettings
@@ -39,11 +39,19 @@ class Behavior(Stateful):
         self.may_learn = not run.checkpoint_settings.inference
         order = run.env_settings.raw_image_order
         order = Package(team.package_version).raw_image_order if order == "auto" else order
-        self.learner = Learner(self.name, self.spec, settings, self.stats, seed, device, order)
+        placement = place(device, run.torch_settings, self.spec, settings)
+        self.learner = Learner(self.name, self.spec, settings, self.stats, seed, placement, order)
+        if placement.device != device:
+            logger.info(
+                "Behavior %r is small, so it stays on the CPU. --torch-device %s overrides that.", self.name, device
+            )
+        if placement.bfloat16 and self.may_learn:
+            logger.info("Behavior %r learns in bfloat16, for speed. --precision float32 turns that off.", self.name)
         self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
         deterministic, engine = settings.network_settings.deterministic, run.engine_settings
-        policy = Policy(self.learner.actor, acting_device(device, self.spec), self._acting_random, deterministic)
+        policy = Policy(self.learner.actor, placement.acting_device, self._acting_random, deterministic)
         self.collector = Collector(self.name, policy, settings, engine.no_graphics or engine.no_graphics_monitor)
+        self._live_weights = self.learner.actor.state_dict()
         self._recent_rewards: list[float] = []
         self._warned_of_groups = False
         numbers = settings.hyperparameters
@@ -86,7 +94,7 @@ class Behavior(Stateful):
             self.publish()
 
     def publish(self) -> None:
-        self.collector.policy.load(self.learner.actor.state_dict(), self.learner.version)
+        self.collector.policy.load(self._live_weights, self.learner.version)
 
     def close(self) -> None:
         if self._thread:
@@ -98,7 +106,7 @@ class Behavior(Stateful):
         # This bounds the lag: the games wait when they are a whole update ahead.
         if learner.waiting.rows > self._most_waiting:
             self.finish_update()
-        if self._update or not learner.due(self.step):
+        if self._update or not learner.due():
             return
         if self._thread:
             self._update = self._thread.submit(learner.update, learner.waiting.take(), self.step)

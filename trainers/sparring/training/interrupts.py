@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +19,7 @@ class Interrupts:
     def __init__(self) -> None:
         self.count = 0
         self._shielded = False
+        self._quiet_until = 0.0
         self._before: dict[int, Any] = {}
 
     def __enter__(self) -> "Interrupts":
@@ -43,5 +45,7 @@ class Interrupts:
 
     def _handle(self, *signal_and_frame: object) -> None:
         self.count += 1
-        if self.count == 2 and not self._shielded:
+        # Those that follow at once would land in the clean-up, before it has raised its shield.
+        if self.count > 1 and not self._shielded and time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + 1
             raise KeyboardInterrupt

@@ -10,7 +10,7 @@ from sparring.devices import choose_device, torch_threads
 from sparring.runs.run_folder import RunFolder
 from sparring.settings.run import RunSettings
 from sparring.stats.console import ProgressBars
-from sparring.stats.timers import Timers
+from sparring.stats.timers import Timers, explain_time
 from sparring.training.interrupts import Interrupts
 from sparring.training.roster import Roster
 from sparring.training.saver import Saver
@@ -25,7 +25,7 @@ def train(settings: RunSettings) -> None:
     training = not settings.checkpoint_settings.inference
     logger.info("The seed is %d.", seed)
     with Interrupts() as interrupts, RunFolder(settings) as folder, torch_threads(1):
-        roster = Roster(settings, folder, seed, device)
+        roster = Roster(settings, folder, seed, device, timers)
         saver = Saver(roster, folder, settings.checkpoint_settings, timers)
         games = UnityGames(settings, seed, folder.logs if training else None, timers, on_stop=saver.save)
         with closing(games), ProgressBars(training) as bars:
@@ -41,8 +41,10 @@ def train(settings: RunSettings) -> None:
                     bars.show(roster.progress())
             finally:
                 saver.save_last(interrupts)
-    if roster.finished:
-        logger.info("Every behavior has reached max_steps. To train further, raise it and use --resume.")
+        if training and roster.members:
+            logger.info("%s", explain_time(timers.shares(), roster.settings))
+        if roster.finished:
+            logger.info("Every behavior has reached max_steps. To train further, raise it and use --resume.")
 
 
 def _move_on(roster: Roster, games: UnityGames) -> None:

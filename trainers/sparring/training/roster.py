@@ -2,7 +2,6 @@
 
 import logging
 import textwrap
-import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from sparring.settings.run import RunSettings
 from sparring.state import Stateful
 from sparring.stats.console import ELO
 from sparring.stats.gauges import Gauges
+from sparring.stats.timers import Timers
 from sparring.text import printable
 from sparring.training.archive import Archive
 from sparring.training.behavior import Behavior
@@ -45,15 +45,17 @@ class Member(NamedTuple):
 class Roster(Stateful):
     saved = ("serial", "curriculum", "league")
 
-    def __init__(self, settings: RunSettings, folder: RunFolder, seed: int, device: torch.device) -> None:
+    def __init__(
+        self, settings: RunSettings, folder: RunFolder, seed: int, device: torch.device, timers: Timers
+    ) -> None:
         self._settings, self._folder, self._seed, self._device = settings, folder, seed, device
-        self._inference, self._started = settings.checkpoint_settings.inference, time.monotonic()
+        self._inference, self._timers = settings.checkpoint_settings.inference, timers
         self.members: dict[str, Member] = {}
         self.curriculum, self.league, self.gauges = Curriculum(settings, seed), League(seed), Gauges()
         self.serial = 0
         """Counts saves, which tells whose checkpoint has the newest shared state."""
         self._tags: dict[str, str] = {}
-        self.settings_fit = not folder.resumed
+        self.settings_fit, self._admitted_at = not folder.resumed, 0.0
         if folder.resumed:
             self.load_state_dict(
                 max((each.shared for each in folder.resumed.values()), key=lambda each: each["serial"])
@@ -62,11 +64,15 @@ class Roster(Stateful):
 
     @property
     def finished(self) -> bool:
-        return (
-            bool(self.members)
-            and not self._inference
-            and not any(each.behavior.learning for each in self.members.values())
+        if self._inference or not self.members or any(each.behavior.learning for each in self.members.values()):
+            return False
+        # A resumed behavior that has steps to go may ask for its first decision a little later than the others.
+        blocks = (
+            (each.step, self._settings.behaviors.get(name, self._settings.default_settings))
+            for name, each in self._folder.resumed.items()
         )
+        awaited = any(block and step <= block.max_steps for step, block in blocks)
+        return not awaited or self._timers.elapsed - self._admitted_at > self._settings.env_settings.timeout_wait
 
     @property
     def settings(self) -> RunSettings:
@@ -78,7 +84,7 @@ class Roster(Stateful):
         if team.behavior not in self.members:
             self.settings_fit = False
             self.members[team.behavior] = self._admit(team)
-            self.settings_fit = True
+            self.settings_fit, self._admitted_at = True, self._timers.elapsed
         behavior = self.members[team.behavior].behavior
         if not same_shapes(behavior.spec, team.spec):
             raise SparringError(
@@ -118,6 +124,10 @@ class Roster(Stateful):
 
     def _admit(self, team: Team) -> Member:
         name, settings = team.behavior, self._settings.for_behavior(team.behavior)
+        if twin := next((other for other in self.members if other.casefold() == name.casefold()), None):
+            raise SparringError(
+                f"The behaviors {twin!r} and {name!r} would share a folder on Windows and macOS. Rename one."
+            )
         logger.info("Connected new behavior %r, with %s.", name, describe_spec(team.spec))
         if self._inference:
             settings = attrs.evolve(settings, reward_signals={"extrinsic": RewardSettings()}, behavioral_cloning=None)
@@ -132,7 +142,7 @@ class Roster(Stateful):
             raise SparringError(f"Behavior {name!r}: {error}") from error.__cause__
         self._restore(behavior, archive)
         folder = None if self._inference else archive.folder.path
-        return Member(behavior, archive, Reporter(behavior, folder, self.gauges, self._started))
+        return Member(behavior, archive, Reporter(behavior, folder, self.gauges, self._timers))
 
     def _restore(self, behavior: Behavior, archive: Archive) -> None:
         name, saved = behavior.name, list(self._folder.resumed)
@@ -147,7 +157,9 @@ class Roster(Stateful):
                 f"--inference has no weights for behavior {name!r}.{did_you_mean(name, saved)} Train it first."
             )
         elif self._settings.checkpoint_settings.resume:
-            logger.warning("Behavior %r has no checkpoint, so it starts at step 0.%s", name, did_you_mean(name, saved))
+            logger.warning(
+                "Behavior %r has no checkpoint, so it starts from random weights.%s", name, did_you_mean(name, saved)
+            )
 
     def _take_statistics(self, game: int, stats: EnvironmentStats) -> None:
         """They belong to no behavior, so each one shows them."""

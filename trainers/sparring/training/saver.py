@@ -1,7 +1,11 @@
 """When a run is saved, and what happens if the disk refuses."""
 
 import logging
+import math
 import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import partial
 
 from sparring.errors import SparringError
 from sparring.runs import logs
@@ -18,68 +22,83 @@ LAST_SAVE_PATIENCE_SECONDS = 3600
 
 
 class Saver:
+    """Saves every behavior together, so that their checkpoints agree. No file's failure holds up another."""
+
     def __init__(self, roster: Roster, folder: RunFolder, settings: CheckpointSettings, timers: Timers) -> None:
         self._roster, self._folder, self._timers = roster, folder, timers
-        self._enabled, self._interval = (
-            not settings.inference,
-            60 * settings.checkpoint_minutes or float("inf"),
-        )
+        self._enabled = not settings.inference
+        self._interval = 60 * settings.checkpoint_minutes or math.inf
         self._next_at = time.monotonic() + self._interval
-        self._owed: set[str] = set()
-        """Behaviors whose numbered checkpoint is still to be written."""
-        self._failure: str | None = None
+        self._failures: list[str] = []
+        self._checkpoints_failed = False
         self.save()
 
     def save_if_due(self) -> None:
-        due = {name for name, member in self._roster.members.items() if member.archive.checkpoint_due}
-        self._owed |= due
-        if time.monotonic() >= self._next_at or (due and not self._failure):
+        due = any(member.archive.due for member in self._roster.members.values())
+        if time.monotonic() >= self._next_at or (due and not self._checkpoints_failed):
             self.save()
 
-    def save(self) -> None:
-        """Saves every behavior, so that their checkpoints agree. A refusal only warns, and is tried again."""
+    def save(self, last: bool = False) -> None:
+        """A refusal only warns, and is tried again."""
         if not self._enabled:
             return
-        roster = self._roster
+        roster, folder = self._roster, self._folder
+        archives = [member.archive for member in roster.members.values()]
         for member in roster.members.values():
             member.behavior.finish_update()
         roster.serial += 1
-        try:
-            # Settings that a resume may yet refuse must not replace the run's own.
-            if roster.settings_fit:
-                logs.write_configuration(self._folder, roster.settings)
-            for name, member in roster.members.items():
-                member.archive.save(roster.state_dict(), numbered=name in self._owed)
-                self._owed.discard(name)
-            if roster.members:
-                logs.write_status(self._folder, roster.status())
-                logs.write_timers(self._folder, self._timers.tree(), roster.gauges)
-        except OSError as error:
-            failure = f"Cannot save in {self._folder.path}: {error.strerror or error}."
-            if failure != self._failure:
-                logger.warning("%s The older files are kept, and it is tried again until it works.", failure)
-            self._failure, self._next_at = failure, time.monotonic() + min(RETRY_SECONDS, self._interval)
-        else:
-            if self._failure:
-                logger.info("Saving works again.")
-            self._failure, self._next_at = None, time.monotonic() + self._interval
+        shared = roster.state_dict()
+        failures = _try_each(partial(archive.save_checkpoint, shared, last) for archive in archives)
+        self._checkpoints_failed = bool(failures)
+        others = [write for archive in archives for write in (archive.save_models, archive.save_replay)]
+        # Settings that a resume may yet refuse must not replace the run's own.
+        if roster.settings_fit:
+            others.append(lambda: logs.write_configuration(folder, roster.settings))
+        if archives:
+            others.append(lambda: logs.write_status(folder, roster.status()))
+            others.append(lambda: logs.write_timers(folder, self._timers.tree(), roster.gauges))
+        failures += _try_each(others)
+        for failure in dict.fromkeys(failures):
+            if failure not in self._failures:
+                logger.warning("%s The older files are kept, and it is tried again.", failure)
+        if self._failures and not failures:
+            logger.info("Saving works again.")
+        self._failures = failures
+        self._next_at = time.monotonic() + min(RETRY_SECONDS if failures else math.inf, self._interval)
         self._timers.lap("saving")
 
     def save_last(self, interrupts: Interrupts) -> None:
-        """It waits for a full disk to be cleared, since the work is lost otherwise."""
+        """If a checkpoint cannot be written, it waits for the disk to be cleared: the work is lost otherwise."""
         with interrupts.shielded():
             try:
                 for member in self._roster.members.values():
                     member.behavior.close()
                     member.behavior.finish_update()
             finally:
-                self._owed |= set(self._roster.members)
-                self.save()
+                self.save(last=True)
             deadline, count = time.monotonic() + LAST_SAVE_PATIENCE_SECONDS, interrupts.count
-            if self._failure:
+            if self._checkpoints_failed:
                 logger.warning("Waiting to save. Free some space, or press Ctrl-C to give up.")
-            while self._failure and interrupts.count == count and time.monotonic() < deadline:
+            while self._checkpoints_failed and interrupts.count == count and time.monotonic() < deadline:
                 time.sleep(1)
-                self.save()
-        if self._failure:
-            raise SparringError(f"{self._failure} --resume goes on from the last checkpoint that was saved.")
+                self.save(last=True)
+        if self._checkpoints_failed:
+            raise SparringError(f"{self._failures[0]} --resume goes on from the last checkpoint that was saved.")
+        if self._failures:
+            raise SparringError(f"{self._failures[0]} The checkpoint is saved: put that right, and --resume writes it.")
+
+
+def _try_each(writes: Iterable[Callable[[], None]]) -> list[str]:
+    """Returns what the disk refused. Any other error is raised, but only once the rest are written."""
+    failures: list[str] = []
+    with ExitStack() as stack:
+        for write in reversed(list(writes)):
+            stack.callback(_try, write, failures)
+    return failures
+
+
+def _try(write: Callable[[], None], failures: list[str]) -> None:
+    try:
+        write()
+    except OSError as error:
+        failures.append(f"Cannot write {error.filename2 or error.filename}: {error.strerror or error}.")

@@ -1,0 +1,112 @@
+"""Where and how updates are computed. None of it may change what they compute."""
+
+import numpy as np
+import pytest
+import torch
+
+from sparring import devices
+from sparring.devices import CPU, Placement, place
+from sparring.experience import Rows, join_tables, step_rows
+from sparring.learner import Learner
+from sparring.settings.run import TorchSettings
+from sparring.stats.timers import PARTS, explain_time
+from sparring.stats.window import Stats
+from support.odd_player import NoiseScene, make_spec
+from support.offline import Offline, behavior_settings, run_settings
+from support.runs import learn, scalars, tiny
+
+GAME = {"shapes": [[3], [[3, 20, 20], "png"], [4, 2]], "continuous": 1, "branches": [3], "grouped": True}
+CUDA = torch.device("cuda")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+
+
+def updated(block, placement):
+    """A learner after one update on the same experience, and that experience."""
+    run = Offline(NoiseScene({"B?team=0": GAME}, np.random.default_rng(0)), block)
+    run.play(100, learn=False)
+    learner = Learner("B", run.team.spec, behavior_settings(block), Stats(), 0, placement)
+    learner.update([table := join_tables([batch.table for batch in run.batches])], 100)
+    return learner, Rows(table, step_rows(table), CPU)
+
+
+def outputs(learner, rows):
+    actor = learner.actor.cpu().eval()
+    (gaussian, branches), _ = actor(rows.obs, None)
+    return torch.cat((gaussian.mean, *branches.logits), 1)
+
+
+def check_moves_alike(trainer, placement):
+    """The policy moves nearly as it does in float32 on the CPU."""
+    start = outputs(*updated(tiny(trainer, hyperparameters={"learning_rate": 0}), Placement()))
+    plain, other = (outputs(*updated(tiny(trainer), each)) - start for each in (Placement(), placement))
+    assert (other - plain).norm() < 0.15 * plain.norm()
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+def test_bfloat16_moves_the_policy_as_float32_does(trainer):
+    check_moves_alike(trainer, Placement(bfloat16=True))
+
+
+@needs_gpu
+@pytest.mark.parametrize(("trainer", "graphs"), [("ppo", False), ("ppo", True), ("sac", False), ("poca", False)])
+def test_a_gpu_moves_the_policy_as_the_cpu_does(trainer, graphs, caplog):
+    check_moves_alike(trainer, Placement(CUDA, CUDA, cuda_graphs=graphs))
+    assert "cannot be a CUDA graph" not in caplog.text
+
+
+@needs_gpu
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+def test_a_threaded_gpu_run_resumes_on_the_cpu(trainer):
+    config = tiny(trainer, threaded=True, network_settings={"normalize": True, "memory": {"sequence_length": 4}})
+    plan = {"behaviors": {"Odd?team=0": GAME}}
+    learn(config, "--torch-device", "cuda", plan=plan)
+    learn(config | {"max_steps": 600}, "--resume", plan=plan)
+    assert 600 in scalars()["Policy/Entropy"]
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "poca"])
+def test_a_buffer_on_the_device_and_a_graph_that_cannot_be_captured_change_nothing(trainer, monkeypatch, caplog):
+    def refuse():
+        raise RuntimeError("no card")
+
+    plain = updated(tiny(trainer), Placement())[0].learned.state_dict()
+    monkeypatch.setattr("sparring.algorithms.on_policy.fits_on_card", lambda size, device: True)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", refuse)
+    torch.testing.assert_close(updated(tiny(trainer), Placement(cuda_graphs=True))[0].learned.state_dict(), plain)
+    assert caplog.text.count("so it runs as usual: no card") == (trainer == "ppo")
+
+
+def test_small_networks_stay_on_one_core_and_vectors_act_on_the_cpu(monkeypatch):
+    monkeypatch.setattr(devices, "usable_cores", lambda: 4)
+    monkeypatch.setattr(devices, "_has_bfloat16", lambda: True)
+    small, large = (behavior_settings({"hyperparameters": {"batch_size": size}}) for size in (64, 8192))
+    vectors, camera, free = make_spec([(8,)], 2), make_spec([(3, 84, 84)], 2), TorchSettings()
+    assert place(CUDA, free, vectors, small) == Placement()
+    assert (
+        place(CUDA, TorchSettings(device="cuda"), vectors, small)
+        == place(CUDA, free, vectors, large)
+        == Placement(CUDA)
+    )
+    assert place(CUDA, free, camera, small) == Placement(CUDA, CUDA)
+    assert place(CPU, free, vectors, large) == Placement(threads=4, bfloat16=True)
+    assert place(CPU, TorchSettings(precision="float32"), vectors, large) == Placement(threads=4)
+
+
+@pytest.mark.parametrize(
+    ("largest", "build", "advice"),
+    [
+        ("waiting", "Game", "try --num-envs 4"),
+        ("waiting", None, "train with a build"),
+        ("learning", None, "a GPU"),
+        ("acting", None, "more agents"),
+    ],
+)
+def test_the_advice_follows_the_largest_share(largest, build, advice):
+    shares = {part: 0.75 if part == largest else 0.05 for part in PARTS}
+    text = explain_time(shares, run_settings({"default_settings": {}, "env_settings": {"env_path": build}}))
+    assert f"75% {largest}" in text and advice in text
+
+
+def test_a_run_says_where_its_time_went():
+    assert "% waiting for the game, " in learn(tiny(), plan={})
+    assert sum(curve[200] for tag, curve in scalars().items() if tag.startswith("Time/")) == pytest.approx(1)

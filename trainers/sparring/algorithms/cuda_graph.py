@@ -1,0 +1,50 @@
+"""Replays a gradient step as a CUDA graph, which spares a small network the launch of each kernel.
+
+It has never run on a real card, so only `--cuda-graphs` turns it on.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+
+import torch
+from torch import Tensor
+
+from sparring.experience import DeviceTable, Rows
+
+logger = logging.getLogger(__name__)
+
+Shown = dict[str, Tensor]
+_WARM_UP_STEPS = 3
+
+
+class GraphedMap:
+    """Like `map`, over one update's minibatches. A graph holds the rates and the table, so it lasts one update."""
+
+    def __init__(self) -> None:
+        self._usable = True
+
+    def __call__(self, learn: Callable[[Rows], Shown], minibatches: Iterable[Rows]) -> Iterator[Shown]:
+        replay = None
+        for count, rows in enumerate(minibatches):
+            if count == _WARM_UP_STEPS and self._usable and isinstance(rows.table, DeviceTable):
+                try:
+                    replay = _capture(learn, rows)
+                except RuntimeError as error:
+                    self._usable = False
+                    logger.warning("The update cannot be a CUDA graph, so it runs as usual: %s", error)
+            yield (replay or learn)(rows)
+
+
+def _capture(learn: Callable[[Rows], Shown], example: Rows) -> Callable[[Rows], Shown]:
+    """Capturing computes nothing. The graph gathers its own rows, from an index that each replay overwrites."""
+    fixed, graph = Rows(example.table, example.index.copy(), example.device), torch.cuda.CUDAGraph()
+    index = fixed.device_index
+    with torch.cuda.device(example.device), torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        shown = learn(fixed)
+
+    def replay(rows: Rows) -> Shown:
+        index.copy_(torch.from_numpy(rows.index))
+        graph.replay()
+        return shown
+
+    return replay
