@@ -52,8 +52,8 @@ def clipped_objective(log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor,
 
     The paper clips the ratio of whole actions. ML-Agents clips each component's, and `epsilon` is tuned to it.
     """
-    ratio = (log_prob - old_log_prob).exp()
-    return torch.minimum(ratio * advantage, ratio.clamp(1 - epsilon, 1 + epsilon) * advantage)
+    # min(ratio * A, clip(ratio) * A), in fewer operations: the clip binds only where it caps a gain.
+    return ((log_prob - old_log_prob).exp() * advantage).clamp(max=advantage.add(advantage.abs(), alpha=epsilon))
 
 
 def clipped_squared_error(estimate: Tensor, old_estimate: Tensor, target: Tensor, epsilon: float) -> Tensor:

@@ -34,7 +34,8 @@ class Gaussian(NamedTuple):
 
     def log_prob(self, sample: Tensor) -> Tensor:
         """(rows, size). If squashed, it is the density of the action rather than of the sample."""
-        density = -0.5 * ((sample - self.mean) / self.log_std.exp()).square() - (self.log_std + _LOG_SQRT_2PI)
+        noise = (sample - self.mean) / self.log_std.exp()
+        density = torch.addcmul(-_LOG_SQRT_2PI - self.log_std, noise, noise, value=-0.5)
         if self.squashed:
             # log(1 - tanh²), in a form that stays finite.
             return density - 2 * (math.log(2) - sample - functional.softplus(-2 * sample))
