@@ -95,8 +95,7 @@ def test_pngs(sensor, channels, mapping, edits):
 @given(edits)
 def test_side_channels(edits):
     frames = max(
-        (schema.packed.UnityMessage.FromString(each).unity_output.rl_output.side_channel for each in TEAMS),
-        key=len,
+        (schema.packed.UnityMessage.FromString(each).unity_output.rl_output.side_channel for each in TEAMS), key=len
     )
     for channel in (StatsSideChannel(), FloatPropertiesChannel(StatsSideChannel().channel_id)):
         with only_our_errors():
@@ -136,8 +135,7 @@ KEYS = sorted(
 )
 leaves = st.sampled_from([None, True, 0, 3, -1, 0.5, "sac", "ppo", "uniform", "gail", "", [], [1, 2], {}])
 trees = st.recursive(
-    leaves,
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3),
+    leaves, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=3)
 )
 
 

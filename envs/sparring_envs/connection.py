@@ -35,6 +35,8 @@ POLL_SECONDS = 0.1
 """How long to block at a time. On Windows, a wait with no timeout ignores Ctrl-C."""
 MAX_REPLY_BYTES = 4 * 2**20
 """Unity disconnects on a larger reply."""
+MAX_STEP_BYTES = 2**30
+"""Decoding holds several copies, and protobuf itself gives out at twice this."""
 
 
 class GameExited(UnityEnvironmentException):
@@ -92,6 +94,11 @@ class Connection:
     def receive(self, call: Call) -> dict[str, Records] | None:
         """Returns the records of each behavior that sent any, or None for a call that it answered."""
         self._call = call
+        if len(call.request) > MAX_STEP_BYTES:
+            raise UnityEnvironmentException(
+                f"The game on port {self.port} sent a step of {len(call.request):,} bytes, over the limit of "
+                f"{MAX_STEP_BYTES:,}. Use fewer agents in one game, or PNG compression for its images."
+            )
         try:
             message = schema.packed.UnityMessage.FromString(call.request)
         except DecodeError:

@@ -183,10 +183,7 @@ class DemoWriter:
     ) -> None:
         """An observation for each sensor, with the action that led to it: None at the start of an episode."""
         sensors, actions = [np.asarray(sensor)[None] for sensor in obs], self._spec.action_spec
-        shapes, expected = (
-            [each.shape[1:] for each in sensors],
-            [each.shape for each in self._spec.observation_specs],
-        )
+        shapes, expected = ([each.shape[1:] for each in sensors], [each.shape for each in self._spec.observation_specs])
         if shapes != expected:
             raise UnityObservationException(f"Expected observations of shapes {expected}, but got {shapes}.")
         action = action or actions.empty_action(1)

@@ -95,8 +95,7 @@ class ActionSpec(NamedTuple):
 
     def empty_action(self, n_agents: int) -> ActionTuple:
         return ActionTuple(
-            np.zeros((n_agents, self.continuous_size), np.float32),
-            np.zeros((n_agents, self.discrete_size), np.int32),
+            np.zeros((n_agents, self.continuous_size), np.float32), np.zeros((n_agents, self.discrete_size), np.int32)
         )
 
     def random_action(self, n_agents: int) -> ActionTuple:

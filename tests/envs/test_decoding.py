@@ -25,11 +25,7 @@ def compressed(channels, data, mapping=()):
 
 
 def raw(values, shape):
-    return {
-        "shape": shape,
-        "dimension_properties": [1, 2, 2][: len(shape)],
-        "float_data": {"data": values.ravel()},
-    }
+    return {"shape": shape, "dimension_properties": [1, 2, 2][: len(shape)], "float_data": {"data": values.ravel()}}
 
 
 def decode(*observations, package="4.1.0", order="auto"):

@@ -153,9 +153,4 @@ def test_a_build_gets_unitys_arguments():
     log = Path("Player-0.log").resolve()
     expected = ["-nographics", "-batchmode", "--mlagents-port", "5", "-logFile", str(log), "a b"]
     assert Launch(["game"], True, log, ["a b"]).arguments(5) == expected
-    assert Launch(["game"], False, log, ["-logfile", "-"]).arguments(5) == [
-        "--mlagents-port",
-        "5",
-        "-logfile",
-        "-",
-    ]
+    assert Launch(["game"], False, log, ["-logfile", "-"]).arguments(5) == ["--mlagents-port", "5", "-logfile", "-"]

@@ -80,11 +80,7 @@ def write_noise_demo(path, plan, records=20):
     with DemoWriter(path, "Odd?team=0", spec) as demo:
         for index in range(records):
             action = ActionTuple(random.uniform(-1, 1, (1, size)), [[random.integers(each) for each in branches]])
-            demo.add(
-                [random.random(sensor.shape) for sensor in spec.observation_specs],
-                action,
-                done=index % 7 == 6,
-            )
+            demo.add([random.random(sensor.shape) for sensor in spec.observation_specs], action, done=index % 7 == 6)
 
 
 def strikes(plan):

@@ -54,10 +54,7 @@ def steps_of(batches):
     table = join_tables([batch.table for batch in batches])
     obs = table["obs_0"][:, 0].tolist()
     steps = [
-        (
-            obs[row],
-            (table["continuous_action"][row, 0], table["reward"][row], table["done"][row], obs[row + 1]),
-        )
+        (obs[row], (table["continuous_action"][row, 0], table["reward"][row], table["done"][row], obs[row + 1]))
         for row in step_rows(table)
     ]
     assert len(dict(steps)) == len(steps) == sum(batch.steps for batch in batches)
@@ -186,12 +183,7 @@ def test_pixels_stay_8_bit_until_a_float_image_comes():
     assert storage["obs_0"][:, 0].tolist() == pytest.approx([0.2, 0.123])
 
 
-@given(
-    st.lists(st.integers(1, 12), min_size=1, max_size=12),
-    st.integers(4, 30),
-    st.integers(1, 4),
-    st.integers(4, 30),
-)
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=12), st.integers(4, 30), st.integers(1, 4), st.integers(4, 30))
 def test_a_replay_gives_only_recent_sequences_from_one_trajectory(lengths, capacity, length, new_capacity):
     replay, written = Replay(capacity, length), []
     for number, steps in enumerate(lengths):

@@ -104,8 +104,7 @@ def test_the_game_gets_samplers_and_lessons_and_a_resume_starts_at_the_saved_one
 
 
 @pytest.mark.parametrize(
-    ("criteria", "nearest"),
-    [({"behavior": "Od"}, "Odd"), ({"measure": "statistic", "statistic": "wins"}, "Wins")],
+    ("criteria", "nearest"), [({"behavior": "Od"}, "Odd"), ({"measure": "statistic", "statistic": "wins"}, "Wins")]
 )
 def test_an_unknown_name_is_not_awaited_for_ever(criteria, nearest):
     text = learn(config(tiny(max_steps=10**9), **criteria), plan={"statistics": ["Wins", "Frame"]}, code=1)

@@ -85,11 +85,7 @@ def check_against_torch(actor, engine, other_operators=()):
     onnx.checker.check_model(proto := onnx.load_from_string(data), full_check=True)
     assert {node.op_type for node in proto.graph.node} <= KNOWN_SAFE | set(other_operators)
     assert (proto.ir_version, [(each.domain, each.version) for each in proto.opset_import]) == (4, [("", 9)])
-    model, policy, random = (
-        session(data),
-        Policy(actor, CPU, Random(0), deterministic=True),
-        np.random.default_rng(0),
-    )
+    model, policy, random = (session(data), Policy(actor, CPU, Random(0), deterministic=True), np.random.default_rng(0))
     size, branches = actor.spec.action_spec
     for batch in (1, 5):
         ours = np.zeros((batch, actor.memory_size), np.float32) if actor.memory_size else None
@@ -104,10 +100,7 @@ def check_against_torch(actor, engine, other_operators=()):
                 if branches
                 else None
             )
-            expected, found = (
-                policy.act(obs, allowed, ours),
-                run(model, as_unity_feeds(obs, allowed, theirs, engine)),
-            )
+            expected, found = (policy.act(obs, allowed, ours), run(model, as_unity_feeds(obs, allowed, theirs, engine)))
             ours, theirs = expected.get("memory"), found.get("recurrent_out")
             if ours is not None:
                 np.testing.assert_allclose(theirs, ours[:, None], atol=2e-4)
@@ -142,10 +135,7 @@ def check_version_2(found, expected, actor, obs, allowed):
 def test_every_engines_model_gives_torchs_outputs(actions, sensors, memory):
     shapes, network = SENSORS[sensors]
     actor = new_actor(
-        shapes,
-        ACTIONS[actions],
-        **network,
-        memory={"memory_size": 6, "sequence_length": 4} if memory else None,
+        shapes, ACTIONS[actions], **network, memory={"memory_size": 6, "sequence_length": 4} if memory else None
     )
     if actor.head.mean:
         actor.head.log_std.detach().fill_(-30)  # Version 2 has only the sampled action.

@@ -21,8 +21,7 @@ TIMEOUT = ("--timeout-wait", 6)
 
 @one_or_several
 @pytest.mark.parametrize(
-    ("fault", "said"),
-    [("crash", "exited with code 139.*libphysics"), ("hang", "has not answered"), ("quit", "quit")],
+    ("fault", "said"), [("crash", "exited with code 139.*libphysics"), ("hang", "has not answered"), ("quit", "quit")]
 )
 def test_a_failed_game_is_restarted_and_training_goes_on(fault, said, games):
     config = tiny(max_steps=10**9, summary_freq=1000, hyperparameters={"buffer_size": 10_000})
@@ -39,8 +38,7 @@ def test_a_failed_game_is_restarted_and_training_goes_on(fault, said, games):
 
 @one_or_several
 @pytest.mark.parametrize(
-    ("flags", "limit"),
-    [((), "--restarts-rate-limit-n"), (("--max-lifetime-restarts", 0), "--max-lifetime-restarts")],
+    ("flags", "limit"), [((), "--restarts-rate-limit-n"), (("--max-lifetime-restarts", 0), "--max-lifetime-restarts")]
 )
 def test_a_game_that_keeps_crashing_ends_the_run_saved(flags, limit, games):
     text = learn(tiny(max_steps=10**9), "--num-envs", games, *flags, plan={"fault": "crash", "at": 20}, code=1)
@@ -57,11 +55,7 @@ def test_a_game_that_keeps_crashing_ends_the_run_saved(flags, limit, games):
     ],
 )
 def test_a_malformed_message_ends_the_run_saved(fault, said, games):
-    plan = {
-        "fault": fault,
-        "at": 10,
-        "behaviors": {"Odd?team=0": {"shapes": [[[3, 20, 20], "png"]], "continuous": 1}},
-    }
+    plan = {"fault": fault, "at": 10, "behaviors": {"Odd?team=0": {"shapes": [[[3, 20, 20], "png"]], "continuous": 1}}}
     assert re.search(said, learn(tiny(max_steps=10**9), "--num-envs", games, plan=plan, code=1))
     assert checkpoint().step > 10 and runs.players_are_gone()
 
@@ -115,9 +109,7 @@ def play_in_editor(port, exchanges, pause=None):
     player = PracticePlayer(port)
     world = player.connect()
     for exchange, _ in zip(
-        range(exchanges),
-        player.play(NoiseScene({"Odd?team=0": {"continuous": 2}}, world.random), world),
-        strict=False,
+        range(exchanges), player.play(NoiseScene({"Odd?team=0": {"continuous": 2}}, world.random), world), strict=False
     ):
         if pause and exchange == 10:
             pause()
@@ -138,8 +130,7 @@ def test_in_the_editor_stop_saves_and_waits_and_a_pause_is_no_timeout(port):
 
 @one_or_several
 @pytest.mark.parametrize(
-    ("fault", "value", "place"),
-    [("nan", np.nan, r"sensor 1 \('sensor1'\)"), ("nan_reward", np.inf, "its reward")],
+    ("fault", "value", "place"), [("nan", np.nan, r"sensor 1 \('sensor1'\)"), ("nan_reward", np.inf, "its reward")]
 )
 def test_a_nan_drops_one_episode_and_is_counted_once(fault, value, place, games):
     behaviors = {"Odd?team=0": {"shapes": [[2], [3]], "continuous": 2}}
@@ -160,11 +151,7 @@ def test_a_nan_drops_one_episode_and_is_counted_once(fault, value, place, games)
 @one_or_several
 def test_mostly_dropped_episodes_stop_the_run_saved(games):
     text = learn(
-        tiny(max_steps=10**9),
-        "--num-envs",
-        games,
-        plan={"fault": "nan", "victims": [0, 1, 2], "at": 30},
-        code=1,
+        tiny(max_steps=10**9), "--num-envs", games, plan={"fault": "nan", "victims": [0, 1, 2], "at": 30}, code=1
     )
     assert "more than half of its last 100 episodes were dropped" in text and checkpoint().step > 100
 
@@ -179,14 +166,18 @@ def test_a_loss_that_stays_infinite_stops_at_the_last_good_weights(threaded):
 
 @pytest.mark.parametrize("games", [1, 2])
 def test_a_step_of_256_megabytes(games):
-    plan = {
-        "behaviors": {"Odd?team=0": {"shapes": [[2**20]], "continuous": 1, "agents": 64}},
-        "fault": "quit",
-        "at": 1,
-    }
+    plan = {"behaviors": {"Odd?team=0": {"shapes": [[2**20]], "continuous": 1, "agents": 64}}, "fault": "quit", "at": 1}
     config = tiny(time_horizon=1, max_steps=10, network_settings={"hidden_units": 1})
     learn(config, "--num-envs", games, "--max-lifetime-restarts", 0, plan=plan)
     assert checkpoint().step >= 64
+
+
+@one_or_several
+def test_a_step_above_the_limit_gives_its_size(games, monkeypatch):
+    monkeypatch.setattr("sparring_envs.connection.MAX_STEP_BYTES", 100_000)
+    plan = {"behaviors": {"Odd?team=0": {"shapes": [[10_000]], "continuous": 1}}}
+    text = learn(tiny(), "--num-envs", games, plan=plan, code=1)
+    assert re.search(r"a step of 160,\d{3} bytes, over the limit of 100,000", text) and runs.players_are_gone()
 
 
 @one_or_several
@@ -221,9 +212,7 @@ def test_black_cameras_and_a_replay_beyond_the_memory_draw_warnings(monkeypatch)
     monkeypatch.setattr("sparring.algorithms.replay.memory_bytes", lambda: 10**9)
     plan = {"behaviors": {"Odd?team=0": {"shapes": [[[3, 20, 20], "png"], [[3, 20, 20], "black"]], "continuous": 1}}}
     text = learn(
-        tiny("sac", hyperparameters={"buffer_size": 10**6, "buffer_init_steps": 290}),
-        "--no-graphics",
-        plan=plan,
+        tiny("sac", hyperparameters={"buffer_size": 10**6, "buffer_init_steps": 290}), "--no-graphics", plan=plan
     )
     assert re.findall(r"sensor . \('(\w+)'\) sends only blank frames", text) == ["black1"]
     assert "buffer_size 1000000 will grow to 2.4 GB, and this machine has 1.0 GB" in text.partition("Step: 200")[0]

@@ -34,8 +34,7 @@ def clone(path, epochs, trainer="ppo", **network):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "sparring.learner.load_expert",
-            lambda *_, **__: {name: each[:cut] for name, each in table.items()},
+            "sparring.learner.load_expert", lambda *_, **__: {name: each[:cut] for name, each in table.items()}
         )
         learner = Learner("B", spec, behavior_settings(block), Stats(), seed=0)
     assert list(learner.cloning.learn(0))
@@ -66,10 +65,7 @@ def test_gail_rewards_the_experts_actions_on_the_games_scale(options):
     signals = {"gail": {"demo_path": "rover.demo", "use_actions": True, "learning_rate": 0.003, **options}}
     run = Offline(solo(Rover), tiny(reward_signals=signals, max_steps=10**6, hyperparameters={"learning_rate": 0}))
     rewards = run.play(1500).learner.rewards
-    expert, own = (
-        load_expert("rover.demo", Rover.spec, "auto"),
-        join_tables([batch.table for batch in run.batches]),
-    )
+    expert, own = (load_expert("rover.demo", Rover.spec, "auto"), join_tables([batch.table for batch in run.batches]))
     higher = rewards(Rows(expert, step_rows(expert), CPU)) > rewards(Rows(own, step_rows(own), CPU)).T
     assert higher.float().mean() > 0.9
     seen = rewards.learned["gail"].inputs(Rows(own, step_rows(own), CPU))[-1]
@@ -109,11 +105,7 @@ def test_gails_penalty_measures_the_slope_over_every_input():
 @pytest.mark.parametrize("name", ["curiosity", "rnd"])
 def test_the_familiar_earns_less_than_the_new(name):
     signals = {
-        name: {
-            "learning_rate": 0.003,
-            "strength": 0.01,
-            "network_settings": {"hidden_units": 16, "normalize": True},
-        }
+        name: {"learning_rate": 0.003, "strength": 0.01, "network_settings": {"hidden_units": 16, "normalize": True}}
     }
     run = Offline(solo(Rover), tiny(reward_signals=signals, max_steps=10**6))
     learner = run.play(1500).learner
@@ -146,16 +138,8 @@ def test_all_signals_together_with_a_folder_of_demos_shorter_than_a_batch(traine
     Path("demos").mkdir()
     for name in "ab":
         write_noise_demo(f"demos/{name}.demo", {"continuous": 2}, records=3)
-    signals = {
-        "extrinsic": {},
-        "curiosity": {},
-        "rnd": {},
-        "gail": {"demo_path": ".\\demos", "use_vail": True},
-    }
-    learn(
-        tiny(trainer, reward_signals=signals, behavioral_cloning={"demo_path": "demos", "steps": 150}),
-        plan={},
-    )
+    signals = {"extrinsic": {}, "curiosity": {}, "rnd": {}, "gail": {"demo_path": ".\\demos", "use_vail": True}}
+    learn(tiny(trainer, reward_signals=signals, behavioral_cloning={"demo_path": "demos", "steps": 150}), plan={})
     curves = scalars()
     losses = ["Curiosity Forward", "Curiosity Inverse", "RND", "GAIL", "GAIL KL"]
     policy = [

@@ -51,8 +51,7 @@ def test_sacs_entropy_reaches_its_target(size, branches):
 
     numbers = FAST | {"steps_per_update": 4, "init_entcoef": 0.3, "learning_rate_schedule": "linear"}
     behavior = Offline(
-        solo(task(make_spec([(1,)], size, branches), 1, act)),
-        tiny("sac", hyperparameters=numbers, max_steps=4000),
+        solo(task(make_spec([(1,)], size, branches), 1, act)), tiny("sac", hyperparameters=numbers, max_steps=4000)
     ).play(4000)
     acted = behavior.collector.policy.act([np.ones((100_000, 1), np.float32)], None, None)
     if size:

@@ -18,17 +18,7 @@ import yaml
 from sparring import devices
 from sparring.errors import SparringError
 from support import recordings, runs
-from support.runs import (
-    RUN,
-    checkpoint,
-    learn,
-    learning,
-    scalars,
-    snapshot,
-    tiny,
-    wait_for_output,
-    wait_until,
-)
+from support.runs import RUN, checkpoint, learn, learning, scalars, snapshot, tiny, wait_for_output, wait_until
 from support.samples import ROOT
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it needs POSIX signals or terminals")
@@ -59,15 +49,7 @@ def test_the_results_folder_console_and_tags_are_those_of_ml_agents():
     )
     shown, curves = {int(step): float(mean) for step, mean in re.findall(line, text, re.MULTILINE)}, scalars()
     assert list(shown) == [100, 200, 300] and curves["Environment/Cumulative Reward"] == pytest.approx(shown, abs=6e-4)
-    policy = [
-        "Entropy",
-        "Extrinsic Reward",
-        "Extrinsic Value Estimate",
-        "Learning Rate",
-        "Epsilon",
-        "Beta",
-        "Lag",
-    ]
+    policy = ["Entropy", "Extrinsic Reward", "Extrinsic Value Estimate", "Learning Rate", "Epsilon", "Beta", "Lag"]
     assert set(curves) == {
         *(f"Environment/{name}" for name in ("Cumulative Reward", "Episode Length", "Lesson Number/wind")),
         *(f"Policy/{name}" for name in policy),
@@ -91,10 +73,7 @@ def test_several_games_behaviors_and_teams_one_of_them_late():
     late = {"shapes": [[2], [4]], "branches": [3], "appears_at": 10}
     behaviors = {"Odd?team=0": {"continuous": 2}, "Odd?team=1": {"continuous": 2}, "Late?team=0": late}
     learn(
-        {"behaviors": {"Odd": tiny(max_steps=900), "Late": tiny("sac")}},
-        "--num-envs",
-        3,
-        plan={"behaviors": behaviors},
+        {"behaviors": {"Odd": tiny(max_steps=900), "Late": tiny("sac")}}, "--num-envs", 3, plan={"behaviors": behaviors}
     )
     assert checkpoint("Late").step > 300 and len(runs.players()) == 3 and runs.players_are_gone()
     # Two teams without self-play share one policy, and the model is the trained one.

@@ -92,8 +92,6 @@ def test_adam_steps_as_torchs_does_and_skips_what_is_not_finite():
 
 
 def test_elo():
-    assert [
-        elo_change(1200, 1200, 1),
-        elo_change(1200, 1600, 1),
-        elo_change(1600, 1200, 0.5),
-    ] == pytest.approx([0.5, 10 / 11, 0.5 - 10 / 11])
+    assert [elo_change(1200, 1200, 1), elo_change(1200, 1600, 1), elo_change(1600, 1200, 0.5)] == pytest.approx(
+        [0.5, 10 / 11, 0.5 - 10 / 11]
+    )

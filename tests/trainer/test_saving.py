@@ -139,8 +139,7 @@ def test_steps_past_two_to_the_31st():
 
 
 @pytest.mark.parametrize(
-    "damage",
-    [lambda data: data[:-100], lambda data: b"", lambda data: data[:9000] + bytes(300) + data[9300:]],
+    "damage", [lambda data: data[:-100], lambda data: b"", lambda data: data[:9000] + bytes(300) + data[9300:]]
 )
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage):
     learn(tiny(checkpoint_interval=200), plan={})
@@ -198,10 +197,7 @@ def test_a_failed_export_never_costs_the_checkpoint(monkeypatch):
 
 
 def test_nan_weights_are_never_saved_or_exported():
-    run, folder = (
-        Offline(NoiseScene({"B?team=0": GAME}, np.random.default_rng(0)), tiny()),
-        BehaviorFolder(Path("B")),
-    )
+    run, folder = (Offline(NoiseScene({"B?team=0": GAME}, np.random.default_rng(0)), tiny()), BehaviorFolder(Path("B")))
     run.play(10).learner.actor.head.log_std.detach().fill_(np.nan)
     with pytest.raises(SparringError, match="not saved"):
         save(run.behavior, folder)
@@ -244,10 +240,7 @@ def test_kills_at_random_instants():
 def test_a_run_stored_in_each_format_goes_on_whole(version):
     shutil.copytree(ROOT / "tests" / "data" / f"format-{version}", Path(), dirs_exist_ok=True)
     before = {name: checkpoint(name) for name in ("Ppo", "Sac", "Poca")}
-    config, plan = (
-        yaml.safe_load(Path("stored.yaml").read_text()),
-        json.loads(Path("stored.json").read_text()),
-    )
+    config, plan = (yaml.safe_load(Path("stored.yaml").read_text()), json.loads(Path("stored.json").read_text()))
     for block in config["behaviors"].values():
         block["max_steps"] *= 2
     text = learn(config, "--resume", plan=plan)

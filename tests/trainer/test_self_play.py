@@ -79,17 +79,12 @@ def test_beating_ones_latest_self_moves_nothing_and_teams_take_turns():
 @pytest.mark.parametrize("trainer", ["ppo", "sac"])
 def test_an_asymmetric_league_survives_a_resume(trainer):
     config = tiny(
-        trainer,
-        max_steps=700,
-        self_play={"save_steps": 200, "swap_steps": 100, "team_change": 500, "window": 3},
+        trainer, max_steps=700, self_play={"save_steps": 200, "swap_steps": 100, "team_change": 500, "window": 3}
     )
     learn(config, "--env", "practice:Duel")
     before = checkpoint("Hunter").shared["league"]
     status = json.loads((RUN / "run_logs/training_status.json").read_text())
-    assert before["teams"] == [1, 0] and [len(pool["snapshots"]) for pool in before["pools"].values()] == [
-        3,
-        3,
-    ]
+    assert before["teams"] == [1, 0] and [len(pool["snapshots"]) for pool in before["pools"].values()] == [3, 3]
     assert (
         status["Hunter"]["elo"] == before["pools"]["Hunter"]["latest"]["rating"] != 1200
         and scalars("Hunter")["Self-play/ELO"]

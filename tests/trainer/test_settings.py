@@ -159,20 +159,12 @@ for argv in [["--help"], ["config.yaml"], ["--env", "none"], ["check", "config.y
         print("exit", stop.code)
 assert "torch" not in sys.modules"""
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert [line for line in output.splitlines() if line.startswith("exit")] == [
-        "exit 0",
-        "exit 1",
-        "exit 1",
-        "exit 1",
-    ]
+    assert [line for line in output.splitlines() if line.startswith("exit")] == ["exit 0", "exit 1", "exit 1", "exit 1"]
 
 
 def test_check_prints_settings_that_read_back():
     settings = load(CLEAN)
-    assert call(tools.main, ["check", "config.yaml"]) == (
-        0,
-        "config.yaml is fine. It has settings for 'Ball'.\n",
-    )
+    assert call(tools.main, ["check", "config.yaml"]) == (0, "config.yaml is fine. It has settings for 'Ball'.\n")
     assert json.loads(call(tools.main, ["check", "config.yaml", "--json"]).text) == to_plain(settings)
     assert load(call(tools.main, ["check", "config.yaml", "--yaml"]).text) == settings
 
@@ -263,19 +255,12 @@ def test_the_other_users_files_convert_or_say_what_is_wrong():
         )
         for name, own in written.items():
             old, new = written.get("default", {}) | own, settings.for_behavior(name)
-            assert (new.hyperparameters.batch_size, new.max_steps) == (
-                old["batch_size"],
-                float(old["max_steps"]),
-            )
+            assert (new.hyperparameters.batch_size, new.max_steps) == (old["batch_size"], float(old["max_steps"]))
             assert (new.network_settings.hidden_units, bool(new.network_settings.memory)) == (
                 old["hidden_units"],
                 old["use_recurrent"],
             )
     assert load_settings(folder / "50.yaml").behaviors
-    for number, fix in {
-        "17": "Raise batch_size",
-        "29": "one of ppo, sac, poca",
-        "39": "belongs under",
-    }.items():
+    for number, fix in {"17": "Raise batch_size", "29": "one of ppo, sac, poca", "39": "belongs under"}.items():
         with pytest.raises(SparringError, match=rf"{number}\.yaml, line \d+: .*{fix}"):
             load_settings(folder / f"{number}.yaml")

@@ -48,12 +48,7 @@ def shorten(path):
     for name, settings in load_settings(path).behaviors.items():
         block, batch = config["behaviors"][name], settings.hyperparameters.batch_size
         shapes, continuous, branches = SHAPES[name]
-        game = {
-            "shapes": shapes,
-            "continuous": continuous,
-            "branches": branches,
-            "agents": 2 * -(-batch // 40),
-        }
+        game = {"shapes": shapes, "continuous": continuous, "branches": branches, "agents": 2 * -(-batch // 40)}
         plan |= {
             f"{name}?team={team}": game | {"grouped": settings.trainer_type == "poca"} for team in TEAMS.get(name, [0])
         }
@@ -62,11 +57,7 @@ def shorten(path):
         if settings.trainer_type == "sac":
             numbers["buffer_init_steps"] = batch
         if "self_play" in block:
-            block["self_play"] |= {
-                "team_change": block["max_steps"],
-                "save_steps": batch,
-                "swap_steps": batch,
-            }
+            block["self_play"] |= {"team_change": block["max_steps"], "save_steps": batch, "swap_steps": batch}
         for part in (block.get("behavioral_cloning"), block.get("reward_signals", {}).get("gail")):
             if part:
                 part["demo_path"] = str(Path(f"{name}.demo").resolve())

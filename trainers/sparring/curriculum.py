@@ -109,20 +109,10 @@ class Curriculum(Stateful):
         for name, criteria in self._open():
             self._check_names(name, criteria, behavior)
             if criteria.behavior == behavior:
-                lessons, index, measure = (
-                    self._curricula[name],
-                    self.lessons[name],
-                    self._measure(name, criteria),
-                )
+                lessons, index, measure = (self._curricula[name], self.lessons[name], self._measure(name, criteria))
                 logger.info(
                     "Parameter %r is in lesson %r (%d of %d). Its %s is %s against a threshold of %g. Waiting for %s.",
-                    *(
-                        name,
-                        lessons[index].name,
-                        index + 1,
-                        len(lessons),
-                        criteria.statistic or criteria.measure,
-                    ),
+                    *(name, lessons[index].name, index + 1, len(lessons), criteria.statistic or criteria.measure),
                     "unknown" if measure is None else f"{measure:.3f}",
                     criteria.threshold,
                     " and ".join(self._unmet(name, criteria)) or "nothing",

@@ -54,8 +54,7 @@ def choose_device(name: str | None) -> torch.device:
             "This machine has an NVIDIA driver, but torch %s cannot use it. %s", torch.__version__, _GET_CUDA
         )
     logger.info(
-        "Computing on %s.",
-        f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device,
+        "Computing on %s.", f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device
     )
     return device
 

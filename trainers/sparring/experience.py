@@ -128,12 +128,7 @@ class Rows:
     """
 
     def __init__(
-        self,
-        table: Table,
-        index: np.ndarray,
-        device: torch.device,
-        length: int = 1,
-        real: np.ndarray | None = None,
+        self, table: Table, index: np.ndarray, device: torch.device, length: int = 1, real: np.ndarray | None = None
     ) -> None:
         self.table, self.index, self.device, self.length, self._real = table, index, device, length, real
         self._columns: dict[str, Tensor] = {}

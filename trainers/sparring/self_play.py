@@ -62,10 +62,7 @@ class League(Stateful):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         for name, pool in state["pools"].items():
-            rated = {
-                "latest": Rated(**pool["latest"]),
-                "snapshots": [Rated(**each) for each in pool["snapshots"]],
-            }
+            rated = {"latest": Rated(**pool["latest"]), "snapshots": [Rated(**each) for each in pool["snapshots"]]}
             self.pools[name] = Pool(**pool | rated)
 
     def rating(self, behavior: str) -> float | None:

@@ -8,11 +8,7 @@ from collections.abc import Sequence
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
-from sparring_envs.exceptions import (
-    UnityCommunicationException,
-    UnityEnvironmentException,
-    UnitySideChannelException,
-)
+from sparring_envs.exceptions import UnityCommunicationException, UnityEnvironmentException, UnitySideChannelException
 from sparring_envs.side_channels.channel import SideChannel
 from sparring_envs.side_channels.messages import IncomingMessage, OutgoingMessage
 

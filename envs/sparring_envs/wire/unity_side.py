@@ -35,11 +35,7 @@ def encode_hello(package_version: str) -> bytes:
     _, version, capabilities = next(row for row in _PROTOCOLS if parse_version(package_version) >= row[0])
     message = schema.messages.UnityMessage(header={"status": schema.OK})
     hello = message.unity_output.rl_initialization_output
-    hello.name, hello.communication_version, hello.package_version = (
-        "AcademySingleton",
-        version,
-        package_version,
-    )
+    hello.name, hello.communication_version, hello.package_version = ("AcademySingleton", version, package_version)
     for capability in hello.capabilities.DESCRIPTOR.fields[:capabilities]:
         setattr(hello.capabilities, capability.name, True)
     return message.SerializeToString()
@@ -103,11 +99,7 @@ class RecordWriter:
         for tag, values in ((0x3D, records.reward), (0x7D, records.group_reward)):
             if values.any():
                 columns.append([_FLOAT.pack(tag, value) if value else b"" for value in values.tolist()])
-        for prefix, values in (
-            (b"\x40", records.done),
-            (b"\x48", records.interrupted),
-            (b"\x70", records.group_id),
-        ):
+        for prefix, values in ((b"\x40", records.done), (b"\x48", records.interrupted), (b"\x70", records.group_id)):
             if values.any():
                 columns.append([prefix + varint(value) if value else b"" for value in values.tolist()])
         if records.forbidden.any():

@@ -67,7 +67,4 @@ class Replay:
         if count:
             rows = (self._cursor + np.arange(count)) % self.capacity
             write_rows(self.table, self.capacity, rows, {name: column[-count:] for name, column in table.items()})
-            self._cursor, self.size = (
-                (self._cursor + count) % self.capacity,
-                min(self.size + count, self.capacity),
-            )
+            self._cursor, self.size = ((self._cursor + count) % self.capacity, min(self.size + count, self.capacity))

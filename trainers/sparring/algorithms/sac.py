@@ -49,7 +49,9 @@ class SAC(Stateful):
         # One temperature for the continuous actions, if any, then one for each branch.
         entropies = [-size] * bool(size) + [0.2 * math.log(choices) for choices in branches]
         self._target_entropy = torch.tensor(entropies, dtype=torch.float32, device=kit.device)
-        self._weights = torch.tensor([1.0] * bool(size) + [1 / len(branches) for _ in branches], device=kit.device)
+        self._entropy_weights = torch.tensor(
+            [1.0] * bool(size) + [1 / len(branches) for _ in branches], device=kit.device
+        )
         self.log_alpha = nn.ParameterList([torch.full((len(entropies),), math.log(self._numbers.init_entcoef))])
         critics = {"q1": self.q1, "q2": self.q2, "value": self.value}
         self.learned = nn.ModuleDict({**critics, "target": self.target, "log_alpha": self.log_alpha}).to(kit.device)
@@ -99,10 +101,8 @@ class SAC(Stateful):
 
     def losses(self, rows: Rows) -> Losses:
         actor, rewards, length = self._kit.actor, self._kit.rewards, rows.length
-        obs, (value_memory, *q_memories) = (
-            actor.normalizer(rows.obs),
-            self._memories(rows.memory("critic_memory")),
-        )
+        obs = actor.normalizer(rows.obs)
+        value_memory, *q_memories = self._memories(rows.memory("critic_memory"))
         distribution, _ = actor(obs, rows.get("allowed"), rows.memory(), length)
         action, log_prob, probabilities = self._draw(distribution)
 
@@ -122,16 +122,16 @@ class SAC(Stateful):
         q1_loss, q2_loss = (0.5 * rows.mean_squared_error(self._chosen(q, rows), q_target) for q in (past1, past2))
         value_loss = 0.5 * rows.mean_squared_error(self.value(obs, value_memory, length)[0], value_target)
         policy_loss = rows.mean(self.policy_loss(expected1, log_prob))
-        shortfall = (log_prob.detach() + self._target_entropy) * self._weights
+        shortfall = (log_prob.detach() + self._target_entropy) * self._entropy_weights
         return Losses(policy_loss, value_loss, q1_loss, q2_loss, -rows.mean(shortfall @ self.log_alpha[0]))
 
     def value_target(self, q: Tensor, log_prob: Tensor) -> Tensor:
         """Expected Q (rows, streams) plus the entropy's worth, from log-probabilities (rows, temperatures)."""
-        return q - (log_prob @ (self.log_alpha[0].detach().exp() * self._weights))[:, None]
+        return q - (log_prob @ (self.log_alpha[0].detach().exp() * self._entropy_weights))[:, None]
 
     def policy_loss(self, q: Tensor, log_prob: Tensor) -> Tensor:
         """(rows,). The actor raises the very quantity that V estimates."""
-        return log_prob @ (self.log_alpha[0].detach().exp() * self._weights) - q.mean(1)
+        return log_prob @ (self.log_alpha[0].detach().exp() * self._entropy_weights) - q.mean(1)
 
     def _learn(self, rows: Rows, rate: float) -> dict[str, Tensor]:
         losses = self.losses(rows)
@@ -140,7 +140,8 @@ class SAC(Stateful):
         self._critic_optimizer.step(losses.q1 + losses.q2 + losses.value, rate)
         with torch.no_grad():
             torch._foreach_lerp_(self._target_weights, self._value_weights, self._numbers.tau)
-        return {f"Losses/{name} Loss": loss.detach() for name, loss in zip(_SHOWN, losses, strict=False)}
+        shown = {"Policy": losses.policy, "Value": losses.value, "Q1": losses.q1, "Q2": losses.q2}
+        return {f"Losses/{name} Loss": loss.detach() for name, loss in shown.items()}
 
     def _draw(self, distribution: Distribution) -> tuple[Tensor | None, Tensor, Tensor | None]:
         """A continuous action, log-probabilities (rows, temperatures), and each choice's probability."""
@@ -197,6 +198,3 @@ class SAC(Stateful):
         continuous = alpha.pop(0) if self._kit.actor.spec.action_spec.continuous_size else self._numbers.init_entcoef
         discrete = sum(alpha) / len(alpha) if alpha else math.nan
         return {"Policy/Continuous Entropy Coeff": continuous, "Policy/Discrete Entropy Coeff": discrete}
-
-
-_SHOWN = ("Policy", "Value", "Q1", "Q2")

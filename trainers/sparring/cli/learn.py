@@ -101,12 +101,7 @@ def read_settings(arguments: argparse.Namespace) -> RunSettings:
 
 def _saved_configuration(start: Block) -> Path | None:
     """The run's own settings, except those that said how its last launch was to start."""
-    for key, value in (
-        ("force", False),
-        ("initialize_from", None),
-        ("load_model", False),
-        ("train_model", False),
-    ):
+    for key, value in (("force", False), ("initialize_from", None), ("load_model", False), ("train_model", False)):
         start.put(key, start.get(key, value))
     start.put("resume", True)
     start.put("run_id", start.get("run_id", "ppo"))

@@ -96,28 +96,18 @@ class Collector:
 
     def _begin_episodes(self, slots: np.ndarray, teams: np.ndarray) -> None:
         agents = self._agents
-        agents.playing[slots], agents.spoiled[slots], agents.memory[slots], agents.opponent[slots] = (
-            True,
-            False,
-            0,
-            0,
-        )
+        agents.playing[slots], agents.spoiled[slots], agents.memory[slots], agents.opponent[slots] = (True, False, 0, 0)
         for team, number in self._opponent_of_team.items():
             agents.opponent[slots[teams == team]] = number
 
     def _act_by_policy(
-        self,
-        numbers: np.ndarray,
-        obs: list[np.ndarray],
-        allowed: np.ndarray | None,
-        memory: np.ndarray | None,
+        self, numbers: np.ndarray, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None
     ) -> Table:
         decisions: Table = {}
         for number in np.unique(numbers).tolist():
             rows = np.flatnonzero(numbers == number)
             part = (self._opponents[number] if number else self.policy).act(
-                [sensor[rows] for sensor in obs],
-                *(None if each is None else each[rows] for each in (allowed, memory)),
+                [sensor[rows] for sensor in obs], *(None if each is None else each[rows] for each in (allowed, memory))
             )
             write_rows(decisions, len(numbers), rows, part)
         return decisions

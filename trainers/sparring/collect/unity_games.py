@@ -27,12 +27,7 @@ class UnityGames:
     """`on_stop` is called when Stop is pressed in the Editor."""
 
     def __init__(
-        self,
-        settings: RunSettings,
-        seed: int,
-        log_folder: Path | None,
-        timers: Timers,
-        on_stop: Callable[[], None],
+        self, settings: RunSettings, seed: int, log_folder: Path | None, timers: Timers, on_stop: Callable[[], None]
     ) -> None:
         self._env, self._timers, self._on_stop = settings.env_settings, timers, on_stop
         self._inbox: SimpleQueue[Call] = SimpleQueue()
@@ -52,8 +47,7 @@ class UnityGames:
             raise
         if self._env.env_path is None:
             logger.info(
-                "Listening on port %d. Start training by pressing Play in the Unity Editor.",
-                self._env.editor_port,
+                "Listening on port %d. Start training by pressing Play in the Unity Editor.", self._env.editor_port
             )
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:

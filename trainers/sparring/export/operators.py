@@ -146,13 +146,7 @@ def _global_pool(g: Graph, shape: Shape, x: Value, output_size: Any) -> str:
 
 @rule("layer_norm")
 def _layer_norm(
-    g: Graph,
-    shape: Shape,
-    x: Value,
-    normalized_shape: Shape,
-    weight: Any = None,
-    bias: Any = None,
-    eps: float = 1e-5,
+    g: Graph, shape: Shape, x: Value, normalized_shape: Shape, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> str:
     axes = range(-len(normalized_shape), 0)
     centred = Value(g.node("Sub", x, _mean(g, shape, x, axes, True)), shape)
@@ -169,10 +163,7 @@ def _batch_norm(
 ) -> str:  # fmt: skip
     if training:
         raise Unsupported("batch normalisation without running statistics")
-    weight, bias = (
-        np.ones(shape[1]) if weight is None else weight,
-        np.zeros(shape[1]) if bias is None else bias,
-    )
+    weight, bias = (np.ones(shape[1]) if weight is None else weight, np.zeros(shape[1]) if bias is None else bias)
     return g.node("BatchNormalization", x, weight, bias, running_mean, running_var, epsilon=eps)
 
 

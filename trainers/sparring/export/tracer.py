@@ -33,11 +33,7 @@ class Tracer(TorchFunctionMode):
         return self._values[id(tensor)][1].name
 
     def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: Any,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
         kwargs, seen = kwargs or {}, list[Value]()
         symbolic_args = self._symbolic(args, seen)

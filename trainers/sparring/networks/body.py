@@ -90,11 +90,7 @@ class Body(nn.Module):
         self.size = self.memory.width if self.memory else sizes[-1]
 
     def forward(
-        self,
-        obs: Sequence[Tensor],
-        memory: Tensor | None = None,
-        length: int = 1,
-        extra: Tensor | None = None,
+        self, obs: Sequence[Tensor], memory: Tensor | None = None, length: int = 1, extra: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """Normalised observations to (rows, size), and the memory after each sequence of `length`."""
         with self.precision.context():

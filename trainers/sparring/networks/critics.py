@@ -33,11 +33,7 @@ class Critic(nn.Module):
         self.body, self.heads = body, Heads(body.size, streams, outputs)
 
     def forward(
-        self,
-        obs: Sequence[Tensor],
-        memory: Tensor | None = None,
-        length: int = 1,
-        action: Tensor | None = None,
+        self, obs: Sequence[Tensor], memory: Tensor | None = None, length: int = 1, action: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
         encoding, memory = self.body(obs, memory, length, action)
         return self.heads(encoding), memory

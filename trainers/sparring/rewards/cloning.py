@@ -18,12 +18,7 @@ _TAG = "Losses/Pretraining Loss"
 
 class Cloning:
     def __init__(
-        self,
-        actor: Actor,
-        behavior: BehaviorSettings,
-        settings: CloningSettings,
-        expert: Table,
-        random: Random,
+        self, actor: Actor, behavior: BehaviorSettings, settings: CloningSettings, expert: Table, random: Random
     ) -> None:
         self._actor, self._settings, self._expert, self._random = actor, settings, expert, random
         self._device = next(actor.parameters()).device

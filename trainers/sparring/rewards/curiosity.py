@@ -37,11 +37,7 @@ class Curiosity(nn.Module):
 
     def loss(self, rows: Rows) -> tuple[Tensor, dict[str, Tensor]]:
         self.trained.fill_(1)
-        now, then, action = (
-            self.features(rows.obs),
-            self.features(rows.next.obs),
-            action_input(rows, self._actions),
-        )
+        now, then, action = (self.features(rows.obs), self.features(rows.next.obs), action_input(rows, self._actions))
         forward_loss = self._surprise(now, action, then).mean()
         size, branches = self._actions
         continuous, *logits = self.inverse_model(torch.cat((now, then), 1)).split([size, *branches], dim=1)

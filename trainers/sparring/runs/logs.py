@@ -39,11 +39,7 @@ def checkpoint_status(folder: BehaviorFolder, rewards: Mapping[int, float | None
 
 
 def write_status(folder: RunFolder, entries: Mapping[str, Any]) -> None:
-    metadata = {
-        "stats_format_version": "0.3.0",
-        "sparring_version": __version__,
-        "torch_version": torch.__version__,
-    }
+    metadata = {"stats_format_version": "0.3.0", "sparring_version": __version__, "torch_version": torch.__version__}
     _write_json(folder, "training_status.json", {**entries, "metadata": metadata})
 
 

@@ -61,11 +61,7 @@ class SACSettings(Hyperparameters):
     )
 
 
-HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {
-    "ppo": PPOSettings,
-    "sac": SACSettings,
-    "poca": OnPolicySettings,
-}
+HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {"ppo": PPOSettings, "sac": SACSettings, "poca": OnPolicySettings}
 
 
 @attrs.frozen(kw_only=True)
@@ -77,10 +73,7 @@ class MemorySettings(Section):
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.memory_size % 2:
-            yield (
-                "memory_size",
-                f"{self.memory_size} is odd, but it has two halves. Use {self.memory_size + 1}.",
-            )
+            yield ("memory_size", f"{self.memory_size} is odd, but it has two halves. Use {self.memory_size + 1}.")
 
 
 @attrs.frozen(kw_only=True)
@@ -175,8 +168,7 @@ class SelfPlaySettings(Section):
 class BehaviorSettings(Section):
     trainer_type: Literal["ppo", "sac", "poca"] = setting("ppo", "The algorithm.")
     hyperparameters: Hyperparameters = setting(
-        Factory(lambda self: HYPERPARAMETERS[self.trainer_type](), takes_self=True),
-        "The algorithm's numbers.",
+        Factory(lambda self: HYPERPARAMETERS[self.trainer_type](), takes_self=True), "The algorithm's numbers."
     )
     checkpoint_interval: int = setting(500000, "Steps between checkpoints.", least=1)
     network_settings: NetworkSettings = setting(Factory(NetworkSettings), "The actor's and critic's network.")

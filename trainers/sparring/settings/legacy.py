@@ -15,15 +15,7 @@ from sparring.settings.values import BadValue
 _NETWORK = ("normalize", "hidden_units", "num_layers", "vis_encode_type")
 _MEMORY = ("sequence_length", "memory_size")
 _CURIOSITY = {"curiosity_strength": "strength", "curiosity_enc_size": "encoding_size"}
-_CONSUMED = (
-    "trainer",
-    "use_recurrent",
-    "gamma",
-    "use_curiosity",
-    "train_interval",
-    "num_update",
-    *_CURIOSITY,
-)
+_CONSUMED = ("trainer", "use_recurrent", "gamma", "use_curiosity", "train_interval", "num_update", *_CURIOSITY)
 _TO_SEE = "`sparring check --yaml` prints it in today's form."
 
 

@@ -67,10 +67,7 @@ class CompletionCriteria(Section):
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.measure == "progress" and not 0 <= self.threshold <= 1:
-            yield (
-                "threshold",
-                f"progress runs from 0 to 1, so {self.threshold} is no use. Give a share of max_steps.",
-            )
+            yield ("threshold", f"progress runs from 0 to 1, so {self.threshold} is no use. Give a share of max_steps.")
         if (self.measure == "statistic") != (self.statistic is not None):
             yield "measure", "`measure: statistic` and `statistic: NAME` go together. Write both, or neither."
 

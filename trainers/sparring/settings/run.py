@@ -69,10 +69,7 @@ class CheckpointSettings(Section):
                 continue
             path = PureWindowsPath(name)
             if path.anchor or not path.parts or any(not part.strip(". ") for part in path.parts):
-                yield (
-                    key,
-                    f"{name!r} is not a folder inside the results. Use a plain name, and --results-dir.",
-                )
+                yield (key, f"{name!r} is not a folder inside the results. Use a plain name, and --results-dir.")
             elif not name.isprintable() or any(len(part.encode()) > 200 for part in path.parts):
                 yield key, f"{name!r} cannot be a folder's name. Use a short, plain name."
 

@@ -11,12 +11,7 @@ import cattrs
 
 from sparring.errors import did_you_mean
 from sparring.settings import values
-from sparring.settings.behavior import (
-    HYPERPARAMETERS,
-    REWARD_SIGNALS,
-    BehaviorSettings,
-    RewardSettings,
-)
+from sparring.settings.behavior import HYPERPARAMETERS, REWARD_SIGNALS, BehaviorSettings, RewardSettings
 from sparring.settings.block import Block, Findings, Place, as_blocks
 from sparring.settings.fields import Section
 from sparring.settings.parameters import SAMPLERS, Constant, Lesson, ParameterSettings, Sampler
@@ -52,10 +47,7 @@ class Structurer:
             (attrs.has, self._section),
             (lambda kind: get_origin(kind) is dict, self._named),
             (lambda kind: get_origin(kind) is tuple, self._list),
-            (
-                lambda kind: get_origin(kind) is Literal,
-                lambda text, kind: values.to_choice(text, get_args(kind)),
-            ),
+            (lambda kind: get_origin(kind) is Literal, lambda text, kind: values.to_choice(text, get_args(kind))),
             (lambda kind: kind is BehaviorSettings, self._behavior),
             (lambda kind: kind == dict[str, RewardSettings], self._reward_signals),
             (lambda kind: kind is ParameterSettings, self._parameter),

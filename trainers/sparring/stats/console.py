@@ -11,11 +11,7 @@ from rich.text import Text
 from sparring.stats.window import Summary
 from sparring.text import printable
 
-REWARD, GROUP_REWARD, ELO = (
-    "Environment/Cumulative Reward",
-    "Environment/Group Cumulative Reward",
-    "Self-play/ELO",
-)
+REWARD, GROUP_REWARD, ELO = ("Environment/Cumulative Reward", "Environment/Group Cumulative Reward", "Self-play/ELO")
 _REFRESH_SECONDS = 0.5
 
 
