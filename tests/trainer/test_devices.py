@@ -5,10 +5,12 @@ import pytest
 import torch
 
 from sparring import devices
+from sparring.algorithms.replay import Replay
 from sparring.devices import CPU, Placement, place
-from sparring.experience import Rows, join_tables, step_rows
+from sparring.experience import DeviceTable, Rows, join_tables, step_rows
 from sparring.learner import Learner
 from sparring.settings.run import TorchSettings
+from sparring.state import Random
 from sparring.stats.timers import PARTS, explain_time
 from sparring.stats.window import Stats
 from support.odd_player import NoiseScene, make_spec
@@ -74,6 +76,17 @@ def test_a_buffer_on_the_device_and_a_graph_that_cannot_be_captured_change_nothi
     monkeypatch.setattr(torch.cuda, "CUDAGraph", refuse)
     torch.testing.assert_close(updated(tiny(trainer), Placement(cuda_graphs=True))[0].learned.state_dict(), plain)
     assert caplog.text.count("so it runs as usual: no card") == (trainer == "ppo")
+
+
+def test_a_replay_on_the_device_follows_its_ring(monkeypatch):
+    monkeypatch.setattr("sparring.algorithms.replay.fits_on_card", lambda size, device: True)
+    replay = Replay(5, 1)
+    for pixels in (np.array([51, 102], np.uint8), np.array([153, 204], np.uint8), np.array([0.3, 0.7], np.float32)):
+        replay.add({"obs_0": pixels, "position": np.array([0, 1]), "remaining": np.array([1, 0])})
+        rows = replay.sample(50, Random(0), CPU)
+    pairs = torch.stack((rows["obs_0"], rows.next["obs_0"]), 1).unique(dim=0)
+    assert isinstance(rows.table, DeviceTable)
+    torch.testing.assert_close(pairs, torch.tensor([[0.3, 0.7], [0.6, 0.8]]))
 
 
 def test_small_networks_stay_on_one_core_and_vectors_act_on_the_cpu(monkeypatch):

@@ -16,10 +16,13 @@ import pytest
 import compare_learning
 from compare_learning import read_config, steps_to_target, target_of
 from side_by_side import SPARRING
+from sparring.devices import CPU, place
+from sparring.settings.run import TorchSettings
 from sparring_envs import ActionTuple
 from sparring_envs.practice.catalog import GAMES, best_return, random_return, record_expert
 from sparring_envs.practice.game import World
 from sparring_envs.records import as_float
+from support.offline import behavior_settings
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny
 
 pytestmark = pytest.mark.slow
@@ -106,6 +109,29 @@ def test_the_exported_model_plays_as_well_as_the_policy(case, steps):
     assert model > target_of(game) and model == pytest.approx(
         policy, abs=0.03 * (best_return(game) - random_return(game))
     )
+
+
+@pytest.mark.parametrize(
+    ("case", "numbers"),
+    [
+        ("Grid", {}),
+        ("Puppet", {}),
+        ("Gate", {"batch_size": 512, "buffer_size": 2048}),
+        ("sac/Rover", {"batch_size": 512}),
+    ],
+)
+def test_bfloat16_learns_as_well_as_float32(case, numbers):
+    game = compare_learning.game_of(case)
+    config = changed(case, hyperparameters=numbers, network_settings={"hidden_units": 256} if numbers else {})
+    spec = next(iter(GAMES[game](World(np.random.default_rng(0)), None).specs.values()))
+    if not place(CPU, TorchSettings(), spec, behavior_settings(config["behaviors"][game])).bfloat16:
+        pytest.skip("this processor has no bfloat16")
+    reduced, full = (
+        steps_to_target(SPARRING, game, config | {"torch_settings": {"precision": precision}}, target_of(game))
+        for precision in ("auto", "float32")
+    )
+    print(case, "bfloat16", reduced, "float32", full)
+    assert compare_learning.learns_as_well(reduced, full)
 
 
 def test_the_corridor_is_not_solved_without_memory():

@@ -114,11 +114,20 @@ def _as_numbers(tensor: Tensor) -> Tensor:
 
 
 class DeviceTable(dict[str, np.ndarray]):
-    """A finished table with a copy on a device, so that minibatches are gathered there."""
+    """A table with a copy on a device, so that minibatches are gathered there."""
 
     def __init__(self, table: Table, device: torch.device) -> None:
         super().__init__(table)
-        self.tensors = {name: torch.from_numpy(column).to(device) for name, column in table.items()}
+        self.tensors = {name: torch.from_numpy(column).to(device, copy=True) for name, column in table.items()}
+
+    def refresh(self, rows: np.ndarray) -> None:
+        """Copies rows that have changed, or a whole column if its pixels have become floats."""
+        for name, tensor in self.tensors.items():
+            changed = torch.from_numpy(self[name][rows]).to(tensor.device)
+            if changed.dtype == tensor.dtype:
+                tensor[torch.from_numpy(rows)] = changed
+            else:
+                self.tensors[name] = torch.from_numpy(self[name]).to(tensor.device, copy=True)
 
 
 class Rows:

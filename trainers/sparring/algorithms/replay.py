@@ -7,7 +7,8 @@ from typing import BinaryIO
 import numpy as np
 import torch
 
-from sparring.experience import Rows, Table, begins_sequence, write_rows
+from sparring.devices import fits_on_card
+from sparring.experience import DeviceTable, Rows, Table, begins_sequence, write_rows
 from sparring.state import Random
 from sparring_envs.system import memory_bytes
 
@@ -24,6 +25,7 @@ class Replay:
         self.capacity, self._length = max(capacity, length + 2), length
         self.table: Table = {}
         self.size = self._cursor = 0
+        self._placed = False
 
     def add(self, table: Table) -> None:
         kept = {name: column for name, column in table.items() if name not in _UNUSED}
@@ -37,6 +39,10 @@ class Replay:
 
     def sample(self, sequences: int, random: Random, device: torch.device) -> Rows:
         """Uniform over the starts of sequences, with replacement."""
+        if not self._placed:
+            self._placed = True
+            if fits_on_card(sum(column.nbytes for column in self.table.values()), device):
+                self.table = DeviceTable(self.table, device)
         starts = np.zeros(0, int)
         while len(starts) < sequences:
             rows = random.numpy.integers(self.size, size=2 * sequences * self._length)
@@ -67,4 +73,6 @@ class Replay:
         if count:
             rows = (self._cursor + np.arange(count)) % self.capacity
             write_rows(self.table, self.capacity, rows, {name: column[-count:] for name, column in table.items()})
+            if isinstance(self.table, DeviceTable):
+                self.table.refresh(rows)
             self._cursor, self.size = ((self._cursor + count) % self.capacity, min(self.size + count, self.capacity))

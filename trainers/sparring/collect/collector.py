@@ -74,6 +74,8 @@ class Collector:
         batch = self._trajectories.add(ended, asking, decisions, self.rival)
         if ended and len(gone := ended.slots[~agents.playing[ended.slots]]):
             agents.release(gone)
+        if batch:
+            self.policy.add_probabilities(batch.table)
         return batch
 
     def _decide(self, asking: Arrivals) -> Table:

@@ -42,9 +42,8 @@ class Faults:
 
     def check_output(self, asking: Arrivals, output: Table) -> None:
         """Gives spoiled agents neutral actions: zeros, or the first choice that is not masked."""
-        numbers = output.get("log_prob", output.get("continuous_action", output["entropy"]))
-        if not np.isfinite(numbers.sum() + output["entropy"].sum()):
-            bad = ~np.isfinite(numbers.reshape(len(numbers), -1).sum(axis=1) + output["entropy"])
+        if not (finite := np.isfinite(output["distribution"])).all():
+            bad = ~finite.all(axis=1)
             cause = "got NaN from the network, so its observations are huge or learning_rate is too high"
             self._spoil(asking.slots[bad], f"agent {asking.records.agent_id[bad.argmax()]} {cause}")
         spoiled = self._agents.spoiled[asking.slots]

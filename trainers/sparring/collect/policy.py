@@ -6,7 +6,9 @@ import numpy as np
 import torch
 
 from sparring.experience import Table, to_tensor
+from sparring.networks.actions import Branches, Distribution, Gaussian
 from sparring.networks.actor import Actor
+from sparring.networks.layers import join
 from sparring.state import Random, Weights
 
 
@@ -29,25 +31,36 @@ class Policy:
 
     @torch.inference_mode()
     def act(self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None) -> Table:
-        """The columns of `experience` that acting gives, and `memory` as it is after this step."""
-        device, output = self._device, {}
-        distribution, next_memory = self.actor(
+        """The actions, the `distribution` that they came from, and `memory` as it is after this step."""
+        device, output, numbers = self._device, {}, []
+        (gaussian, branches), next_memory = self.actor(
             self.actor.normalizer([to_tensor(sensor, device) for sensor in obs]),
             None if allowed is None else to_tensor(allowed, device),
             None if memory is None else to_tensor(memory, device),
         )
-        sample = choices = None
-        if gaussian := distribution.continuous:
+        if gaussian:
             sample = gaussian.mean if self._deterministic else gaussian.sample(self._random.normal(gaussian.mean))
             output["continuous_action"] = gaussian.to_action(sample)
-        if branches := distribution.discrete:
-            choices = branches.likeliest() if self._deterministic else branches.sample(self._random)
-            output["discrete_action"] = choices
-        if not self.actor.head.squashed:
-            output["log_prob"] = distribution.log_prob(sample, choices)
-            if sample is not None:
-                output["continuous_sample"] = sample
-        output["entropy"] = distribution.entropy()
+            numbers += [sample, gaussian.mean, gaussian.log_std.expand_as(sample)]
+        if branches:
+            output["discrete_action"] = branches.likeliest() if self._deterministic else branches.sample(self._random)
+            numbers += branches.logits
+        output["distribution"] = join(numbers)
         if next_memory is not None:
             output["memory"] = next_memory[:, 0]
-        return {name: tensor.cpu().numpy() for name, tensor in output.items()}
+        return {name: tensor.numpy(force=True) for name, tensor in output.items()}
+
+    @torch.inference_mode()
+    def add_probabilities(self, table: Table) -> None:
+        """Turns `distribution` into the columns that learning needs. The game does not wait for these."""
+        (size, choices), squashed = self.actor.spec.action_spec, self.actor.head.squashed
+        sample, mean, log_std, *logits = torch.from_numpy(table.pop("distribution")).split([*[size] * 3, *choices], 1)
+        distribution = Distribution(
+            Gaussian(mean, log_std, squashed) if size else None, Branches(logits) if logits else None
+        )
+        table["entropy"] = distribution.entropy().numpy()
+        if not squashed:
+            chosen = torch.from_numpy(table["discrete_action"]) if choices else None
+            table["log_prob"] = distribution.log_prob(sample, chosen).numpy()
+            if size:
+                table["continuous_sample"] = sample.contiguous().numpy()
