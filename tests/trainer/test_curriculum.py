@@ -64,6 +64,19 @@ def test_one_report_of_a_rare_statistic_is_not_enough():
     assert passed == [False, False, True]
 
 
+def test_a_resumed_lesson_is_found_by_its_name(caplog):
+    whole = config(measure="progress")
+    before = Curriculum(run_settings(whole), seed=0)
+    before.lessons["wall"] = 1
+    lessons, found = whole["environment_parameters"]["wall"]["curriculum"], []
+    for _ in range(2):
+        lessons.insert(0, lessons[0] | {"name": "New"})
+        (after := Curriculum(run_settings(whole), seed=0)).load_state_dict(before.state_dict())
+        found.append(after.lessons["wall"])
+        lessons[-1]["name"] = "Renamed"
+    assert found == [2, 1] and caplog.text.count("which it now lacks") == 1
+
+
 def test_a_summary_says_what_holds_a_lesson_back(caplog):
     curriculum = Curriculum(run_settings(config(threshold=0.8, min_lesson_length=100)), seed=0)
     curriculum.observe("Odd", Standing(0, None), Episodes(*np.full((3, 37), 0.25), *np.ones((3, 37), bool)))

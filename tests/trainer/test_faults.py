@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from sparring_envs.practice.player import PracticePlayer
@@ -104,9 +105,9 @@ def test_no_game_outlives_a_killed_trainer_or_a_finished_one(games):
     assert runs.players_are_gone()
 
 
-def play_in_editor(port, exchanges, pause=None):
+def play_in_editor(port, exchanges, pause=None, package="4.0.0"):
     wait_for_output("Listening on port")
-    player = PracticePlayer(port)
+    player = PracticePlayer(port, package)
     world = player.connect()
     for exchange, _ in zip(
         range(exchanges), player.play(NoiseScene({"Odd?team=0": {"continuous": 2}}, world.random), world), strict=False
@@ -118,14 +119,15 @@ def play_in_editor(port, exchanges, pause=None):
 
 def test_in_the_editor_stop_saves_and_waits_and_a_pause_is_no_timeout(port):
     with learning(tiny(max_steps=1000), "--editor-port", port, "--timeout-wait", 2) as process:
-        play_in_editor(port, 50, pause=lambda: runs.time.sleep(2.5)).quit()
+        play_in_editor(port, 50, pause=lambda: wait_for_output("paused or has crashed. The run is saved")).quit()
         wait_for_output("The Editor stopped, and the run is saved")
         assert 150 < checkpoint().step < 200 and (RUN / "Odd.onnx").exists()
         runs.time.sleep(2.5)
         play_in_editor(port, 50)  # This one crashes, without a goodbye.
-        play_in_editor(port, 1000)
+        play_in_editor(port, 1000, package="2.0.1")
         assert process.wait(60) == 0
     assert list(scalars()["Policy/Entropy"]) == list(range(100, 1001, 100))
+    assert "version_number" in [each.name for each in onnx.load(RUN / "Odd.onnx").graph.initializer]
 
 
 @one_or_several

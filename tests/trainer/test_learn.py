@@ -86,6 +86,9 @@ def test_force_sets_the_old_run_aside():
     learn(tiny(), plan={})
     before = snapshot()
     assert "--resume" in learn(tiny(), plan={}, code=1) and snapshot() == before
+    assert "old run is back" in learn({"behaviors": {"Other": tiny()}}, "--force", plan={}, code=1)
+    assert "has the behaviors ['Odd'], but" in learn({"behaviors": {"Other": tiny()}}, "--resume", plan={}, code=1)
+    assert snapshot() == before
     learn(tiny(max_steps=100), "--force", plan={})
     assert sorted(snapshot(Path("results/ppo.old-1")).values()) == sorted(before.values())
     assert list(scalars()["Policy/Entropy"]) == [100]

@@ -76,6 +76,16 @@ def test_beating_ones_latest_self_moves_nothing_and_teams_take_turns():
     assert turns == [(True, [0, 2]), (True, [0, 1]), (True, [1, 2])]
 
 
+def test_a_team_that_has_finished_gives_up_its_turn():
+    league, *_ = league_of({"Hunter": [0], "Runner": [1]})
+    assert [league.change_teams(each) for each in ({"Runner"}, {"Hunter"}, {"Hunter"}, {"Hunter", "Runner"})] == [
+        False,
+        True,
+        False,
+        False,
+    ]
+
+
 @pytest.mark.parametrize("trainer", ["ppo", "sac"])
 def test_an_asymmetric_league_survives_a_resume(trainer):
     config = tiny(

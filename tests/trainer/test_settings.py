@@ -84,6 +84,8 @@ def test_all_mistakes_are_reported_at_once_with_their_lines():
     [
         ("behaviors:\n\tBall: {}", "line 2.*tab"),
         ("", "empty"),
+        ("behaviors: {B: {network_settings: {hidden_units: '256, 128'}}}", r"Write \[256, 128\]"),
+        ("behaviors:\n  Ball:\n  max_steps: 5", "Indent this under a Behavior Name"),
         ("a: " + "[" * 5000, "nests over 32"),
         ("#" * 300_000, "over 256 KB"),
         ("a0: &a0 [1, 1]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(28)), "aliases"),
@@ -95,7 +97,7 @@ def test_all_mistakes_are_reported_at_once_with_their_lines():
             "Did you mean 'Ball'",
         ),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_what_is_refused(text, message):
     with pytest.raises(SparringError, match=message):
@@ -108,6 +110,14 @@ def test_keys_that_ml_agents_ignores_only_warn(caplog):
         load("behaviors: {B: {network_settings: {hiden_units: 5}}}").behaviors["B"].network_settings.hidden_units == 128
     )
     assert "Did you mean 'hidden_units'" in caplog.text
+
+
+def test_what_is_seldom_meant_warns(caplog):
+    settings = load(
+        'behaviors: {B: {hyperparameters: {learning_rate: 3e4}, reward_signals: {rnd: {}}, init_path: "C:\\Users\\a"}}'
+    )
+    assert settings.behaviors["B"].init_path == "C:\\Users\\a"
+    assert "30000 is far too high" in caplog.text and "the game's own reward is ignored" in caplog.text
 
 
 def test_flags_beat_the_file_and_can_be_shortened():
@@ -144,6 +154,7 @@ def test_wrong_flags_name_the_fix():
         "[WARNING] No configuration was given, so every behavior uses the default PPO settings.\n[ERROR] "
         "--num-envs: expected a number, but found 'two'.\n",
     )
+    assert "Did you mean '--run-id'?" in call(learn.main, ["--run_id=a"]).text
     code, text = call(learn.main, ["--cpu"])
     assert code == 2 and "Use --torch-device cpu" in text
 

@@ -3,7 +3,7 @@
 import logging
 import statistics
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -30,7 +30,7 @@ class Standing(NamedTuple):
 
 
 class Curriculum(Stateful):
-    saved = ("lessons", "_episodes", "_windows", "_smoothed")
+    saved = ("_episodes", "_windows", "_smoothed")
 
     def __init__(self, settings: RunSettings, seed: int) -> None:
         self._curricula = {name: each.curriculum for name, each in (settings.environment_parameters or {}).items()}
@@ -48,15 +48,20 @@ class Curriculum(Stateful):
         self._statistics: set[str] = set()
         self._summaries_unheard: dict[tuple[str, str], int] = {}
 
-    def load_state_dict(self, state: dict) -> None:
+    def state_dict(self) -> dict[str, Any]:
+        lessons = {name: [index, self._curricula[name][index].name] for name, index in self.lessons.items()}
+        return super().state_dict() | {"lessons": lessons}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """A lesson is found by its name, since others may have been added or removed."""
         super().load_state_dict(state)
-        saved, self.lessons = self.lessons, {}
-        for name, lessons in self._curricula.items():
-            self.lessons[name] = min(saved.get(name, 0), len(lessons) - 1)
-            if self.lessons[name] < saved.get(name, 0):
-                logger.warning(
-                    "Parameter %r was at lesson %d, which it now lacks. Its last is used.", name, saved[name]
-                )
+        for name in self._curricula.keys() & state["lessons"].keys():
+            (index, title), titles = state["lessons"][name], [lesson.name for lesson in self._curricula[name]]
+            namesakes = [at for at, each in enumerate(titles) if each == title]
+            self.lessons[name] = min(namesakes or range(len(titles)), key=lambda at: abs(at - index))
+            if not namesakes:
+                message = "Parameter %r was in lesson %r, which it now lacks. It goes on in %r."
+                logger.warning(message, name, title, titles[self.lessons[name]])
 
     def parameters(self) -> dict[str, Sampler]:
         """What to send to the games. Samplers without a seed count up from the run's, in the file's order."""

@@ -1,6 +1,7 @@
 """Self-play: one team learns, and the others are played by frozen snapshots. It wraps any trainer."""
 
 import logging
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import attrs
@@ -94,12 +95,13 @@ class League(Stateful):
             self._swap(behavior)
         return ratings
 
-    def change_teams(self) -> bool:
-        """Lets the next team learn if it is time. The games must then be reset."""
+    def change_teams(self, finished: Collection[str] = ()) -> bool:
+        """Lets the next team learn if it is time, or this one is `finished`. The games must then be reset."""
         if len(self.teams) < 2 or not self._members:
             return False
         learning = [name for name, member in self._members.items() if self.teams[0] in member.teams]
         due = any(self.pools[name].since_team_change > self._members[name].settings.team_change for name in learning)
+        due |= bool(learning) and set(learning) <= set(finished) and not set(self._members) <= set(finished)
         # After a resume, the team that was learning may be gone from the game.
         if not due and (learning or len(self._draws) < 3 * len(self.teams)):
             return False

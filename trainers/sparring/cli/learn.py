@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import attrs
 
 from sparring import __version__
 from sparring.cli.terminal import reporting, set_debug
-from sparring.errors import SparringError
+from sparring.errors import SparringError, did_you_mean
 from sparring.settings.block import Block, Place
 from sparring.settings.load import COMMAND_LINE, load_settings, to_yaml
 from sparring.settings.run import FLAG_SECTIONS, RunSettings
@@ -55,6 +56,8 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> Any:
         hints = [f"\n{flag} was removed from ML-Agents. {fix}" for flag, fix in _REMOVED.items() if flag in message]
+        if not hints and (unknown := re.match(r"unrecognized arguments: (--[\w-]+)", message)):
+            hints = [did_you_mean(unknown[1], self._option_string_actions).replace(" ", "\n", 1)]
         self.exit(2, f"learn: {printable(message)}{''.join(hints)}\nSee learn --help.\n")
 
 
@@ -94,6 +97,9 @@ def read_settings(arguments: argparse.Namespace) -> RunSettings:
     path = Path(arguments.config).expanduser() if arguments.config else None
     if path is None and typed.keys() & {"resume", "load_model", "inference"} and "initialize_from" not in typed:
         path = _saved_configuration(flags["checkpoint_settings"])
+        if "editor_port" in typed and "env_path" not in typed:
+            flags["env_settings"].put("env_path", None)
+            flags["env_settings"].put("num_envs", 1)
     elif path is None:
         logger.warning("No configuration was given, so every behavior uses the default PPO settings.")
     return load_settings(path, flags, arguments.deterministic)

@@ -24,7 +24,7 @@ _SECONDS_TO_QUIT_BEFORE_RESTART = 2
 
 
 class UnityGames:
-    """`on_stop` is called when Stop is pressed in the Editor."""
+    """`on_stop` is called when Stop is pressed in the Editor, or it falls silent."""
 
     def __init__(
         self, settings: RunSettings, seed: int, log_folder: Path | None, timers: Timers, on_stop: Callable[[], None]
@@ -36,7 +36,7 @@ class UnityGames:
         self._parameters: Mapping[str, Sampler] = {}
         self._games: list[UnityGame] = []
         self._checked_at = time.monotonic()
-        self._warned_of_silence = False
+        self._editor_silent = False
         self.quit = False
         """A game quit of its own accord, and may not be restarted."""
         try:
@@ -72,6 +72,7 @@ class UnityGames:
         owners = {game.connection.server: game for game in self._games}
         reports: dict[int, Report] = {}
         for call in calls:
+            self._editor_silent = False
             if game := owners.get(call.server):
                 reports.pop(game.index, None)  # Only an Editor that began again calls twice.
                 if report := self._receive(game, call):
@@ -133,14 +134,17 @@ class UnityGames:
             game.restart(_SECONDS_TO_QUIT_BEFORE_RESTART)
 
     def _check(self, game: UnityGame) -> None:
-        # A person drives the Editor, so its silence is a pause or a breakpoint.
-        patient = game.is_editor and (game.has_played or self._warned_of_silence)
         try:
-            game.connection.check_alive(None if patient else self._env.timeout_wait)
+            game.connection.check_alive(None if self._editor_silent else self._env.timeout_wait)
         except (GameExited, UnityTimeOutException) as error:
-            if game.is_editor and game.connection.package:
-                self._warned_of_silence = True
-                logger.warning("%s", error)
+            # A person drives the Editor, so its silence may well be a pause or a breakpoint.
+            if game.is_editor and (game.has_played or game.connection.package):
+                self._editor_silent = True
+                if game.connection.specs:
+                    self._on_stop()
+                    logger.info("The Editor is paused or has crashed. The run is saved, and waits for it.")
+                elif game.connection.package:
+                    logger.warning("%s", error)
                 return
             if not game.has_played:
                 game.connection.close(0)

@@ -51,13 +51,14 @@ def _require_actor_fits(
     if not same_shapes(checkpoint.spec, spec):
         raise SparringError(
             f"{start} has {describe_spec(checkpoint.spec)}, but the game has {describe_spec(spec)}. Put the agent "
-            "back as it was, or start a new run."
+            "back as it was, or train from scratch."
         )
     network = settings.network_settings
     same_activation = checkpoint.settings["network_settings"]["activation"] == network.activation
     if not same_activation or "actor" in _parts(_misfits(checkpoint.learned, learned.state_dict())):
         raise SparringError(
-            f"{start} has another network{_changes(checkpoint, settings)}. Put the settings back, or start a new run."
+            f"{start} has another network{_changes(checkpoint, settings)}. Put the settings back, or train "
+            "from scratch."
         )
 
 

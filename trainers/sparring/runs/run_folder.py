@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import shutil
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,6 +26,7 @@ class RunFolder:
         self.logs = self.path / "run_logs"
         self._behaviors: dict[str, BehaviorFolder] = {}
         self._lock: BinaryIO | None = None
+        self._aside: Path | None = None
         self.resumed: dict[str, Checkpoint] = {}
         """By behavior, until it takes its own."""
         self._initial: dict[str, Checkpoint] = {}
@@ -49,6 +51,12 @@ class RunFolder:
     def close(self) -> None:
         if self._lock:
             self._lock.close()
+        # A forced start that came to nothing puts the old run back.
+        if self._aside and not self._is_used():
+            with contextlib.suppress(OSError):
+                shutil.rmtree(self.path)
+                rename(self._aside, self.path)
+                logger.info("Nothing was trained, so the old run is back in %s.", self.path)
 
     def behavior(self, name: str) -> BehaviorFolder:
         return self._behaviors.setdefault(safe_name(name), BehaviorFolder(self.path / safe_name(name)))
@@ -86,12 +94,15 @@ class RunFolder:
             self.resumed = _load_all(list(self._behaviors.values()))
             if start.inference and not self.resumed:
                 raise SparringError(f"--inference needs weights, but {self.path} has no checkpoint. Train first.")
+            if self.resumed and not (settings.default_settings or self.resumed.keys() & settings.behaviors.keys()):
+                raise SparringError(
+                    f"The run {self.path} has the behaviors {list(self.resumed)}, but the configuration has only "
+                    f"{list(settings.behaviors)}. Check --run-id, and that no Behavior Name has changed."
+                )
 
     def _claim(self, resume: bool) -> None:
         self._take_lock()
-        # An attempt that never got as far as a summary or a checkpoint is not worth a flag.
-        used = any(next(self.path.glob(pattern), None) for pattern in ("*/*.pt", "*/events.out.*", "*.onnx", "*.nn"))
-        if used and not resume:
+        if self._is_used() and not resume:
             if not self._start.force:
                 raise SparringError(
                     f"There is already a run at {self.path}. Continue it with --resume, start again with --force, or "
@@ -102,10 +113,15 @@ class RunFolder:
             rename(self.path, aside)
             logger.info("The old run is now in %s.", aside)
             self._take_lock()
+            self._aside = aside
         for pattern in (f"*{PARTIAL}", f"*/*{PARTIAL}"):
             for leftover in self.path.glob(pattern):
                 with contextlib.suppress(OSError):
                     leftover.unlink()
+
+    def _is_used(self) -> bool:
+        """An attempt that never got as far as a summary or a checkpoint is not worth a flag."""
+        return any(next(self.path.glob(pattern), None) for pattern in ("*/*.pt", "*/events.out.*", "*.onnx", "*.nn"))
 
     def _take_lock(self) -> None:
         self.logs.mkdir(parents=True, exist_ok=True)

@@ -25,6 +25,11 @@ class Hyperparameters(Section):
             problem = f"{self.buffer_size} is smaller than batch_size {self.batch_size}, so nothing is learned."
             yield "buffer_size", f"{problem} Make it several times batch_size."
 
+    def doubts(self) -> Iterator[tuple[str, str]]:
+        for key, usual in (("learning_rate", "3e-4"), ("epsilon", "0.2")):
+            if getattr(self, key, 0) > 1:
+                yield key, f"{getattr(self, key):g} is far too high to learn with. A usual value is {usual}."
+
 
 _AS_LEARNING_RATE = Factory(lambda self: self.learning_rate_schedule, takes_self=True)
 
@@ -198,3 +203,8 @@ class BehaviorSettings(Section):
             yield "network_settings", f"{problem} Raise batch_size, or lower memory's sequence_length."
         if not self.reward_signals:
             yield "reward_signals", "there is no reward to learn from. Add `extrinsic: {}`."
+
+    def doubts(self) -> Iterator[tuple[str, str]]:
+        # Imitation alone is a common choice.
+        if not self.reward_signals.keys() & {"extrinsic", "gail"}:
+            yield "reward_signals", "without `extrinsic: {}` here, the game's own reward is ignored."

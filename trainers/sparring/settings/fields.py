@@ -33,3 +33,7 @@ class Section:
     def mistakes(self) -> Iterator[tuple[str, str]]:
         """Values that contradict each other, as (key, message)."""
         return iter(())
+
+    def doubts(self) -> Iterator[tuple[str, str]]:
+        """Values that work, but are seldom what was meant."""
+        return iter(())

@@ -99,6 +99,8 @@ class Structurer:
         if len(self._findings.errors) == errors:
             for key, message in section.mistakes():
                 self._findings.error(block.place_of(key), message)
+            for key, message in section.doubts():
+                self._findings.warn(block.place_of(key), message)
         return section
 
     def _named(self, block: Any, kind: Any, kinds: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -126,7 +128,11 @@ class Structurer:
         return found
 
     def _behavior(self, block: Any, cls: type[BehaviorSettings]) -> BehaviorSettings:
-        if "framework" in _require_block(block):
+        if not isinstance(block, Block):
+            raise BadValue(
+                f"expected a behavior's block, but found {values.show(block)}. Indent this under a Behavior Name."
+            )
+        if "framework" in block:
             self._findings.warn(block.place_of("framework"), "it is obsolete, and ignored.")
         kind = HYPERPARAMETERS.get(trainer_type(block))
         if kind is None:  # The unknown trainer is reported. Nothing can be said about its numbers.
@@ -216,6 +222,9 @@ def _explain_unknown(key: str, cls: type[Section]) -> str:
     start = "unknown key, which is ignored." if cls.lenient else "unknown key."
     if _RENAMED.get(key) in _fields(cls):
         return f"{start} It is now called {_RENAMED[key]!r}."
+    for block in ("hyperparameters", "network_settings") if cls is BehaviorSettings else ():
+        if any(home.split()[0].endswith(f"NAME.{block}") for home in _homes().get(key, ())):
+            return f"{start} It belongs under {block}. Move it there."
     if key in _homes():
         return f"{start} It belongs under {' or '.join(_homes()[key][:3])}. Move or remove it."
     hint = did_you_mean(key, _fields(cls))

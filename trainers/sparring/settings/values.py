@@ -71,6 +71,8 @@ def to_choice(value: Any, choices: tuple[str, ...]) -> str:
 
 
 def to_widths(value: Any) -> int | tuple[int, ...]:
+    if isinstance(value, str) and re.fullmatch(r"\d+(, +\d+)+", value[:100]):
+        raise BadValue(f"a list needs brackets. Write [{value}].")
     if value == []:
         raise BadValue("the list is empty. Give each layer's width, such as [256, 128].")
     return tuple(map(to_int, value)) if isinstance(value, list) else to_int(value)

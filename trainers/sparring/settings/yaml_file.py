@@ -21,7 +21,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000
 
 # Inside double quotes a backslash starts an escape, so "Demos\new.demo" would hold a line break.
-_QUOTED_PATH = re.compile(r'^([ -]*(?:demo_path|init_path|env_path|results_dir): +)"([^"\n]*)"', re.MULTILINE)
+_QUOTED_PATH = re.compile(r'(\b(?:demo_path|init_path|env_path|results_dir): +)"([^"\n]*)"')
 _ESCAPE = re.compile(r"(?<=.)\\\\|\\x[0-9A-F]{2}|\\u[0-9A-F]{4}")
 
 
@@ -47,6 +47,12 @@ def parse_yaml(text: str, source: str, findings: Findings) -> Block:
         mark = error.problem_mark or error.context_mark
         begun = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
         fix = "Check the indentation, the quotes, and that a space follows each colon."
+        if "escape" in str(error.problem):
+            fix = "Put text with backslashes in single quotes."
+        elif "'`'" in str(error.problem):
+            fix = "Remove the ``` lines that came with it."
+        elif "not allowed here" in str(error.problem):
+            fix = "On this line and the one before, check the indentation and that a space follows the colon."
         findings.error(Place(source, mark.line + 1 if mark else 0), f"not YAML: {error.problem}{begun}. {fix}")
         findings.report()
     except (yaml.YAMLError, ValueError, OverflowError):

@@ -25,7 +25,8 @@ logger = logging.getLogger(__name__)
 class Archive:
     def __init__(self, behavior: Behavior, folder: BehaviorFolder, engine: Engine) -> None:
         self._behavior, self.folder = behavior, folder
-        self._engine = choose_engine(engine, behavior.package_version)
+        self._wanted_engine = engine
+        self._tried_engine: Engine | None = None
         self._rewards: dict[int, float | None] = {}
         self._numbered_at = 0
         self._borrowed = self._saved = False
@@ -43,10 +44,16 @@ class Archive:
         interval = self._behavior.settings.steps_between_checkpoints
         return self._behavior.step // interval > self._numbered_at // interval
 
+    @property
+    def _engine(self) -> Engine:
+        return choose_engine(self._wanted_engine, self._behavior.package_version)
+
     def try_export(self) -> None:
-        """At the start, so that it cannot first fail after hours."""
-        export_model(self._behavior.learner.actor, self._engine)
-        logger.info("Models of %r are exported for %s.", self._behavior.name, ENGINE_NAMES[self._engine])
+        """When the game first shows its package, so that exporting cannot first fail after hours."""
+        if self._engine != self._tried_engine:
+            export_model(self._behavior.learner.actor, self._engine)
+            logger.info("Models of %r are exported for %s.", self._behavior.name, ENGINE_NAMES[self._engine])
+            self._tried_engine = self._engine
 
     def resume(self, checkpoint: Checkpoint) -> None:
         behavior = self._behavior

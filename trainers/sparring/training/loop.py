@@ -39,10 +39,10 @@ def train(settings: RunSettings) -> None:
                     timers.lap("learning")
                     saver.save_if_due()
                     bars.show(roster.progress())
+                if training and roster.members:
+                    logger.info("%s", explain_time(timers.shares(), roster.settings))
             finally:
                 saver.save_last(interrupts)
-        if training and roster.members:
-            logger.info("%s", explain_time(timers.shares(), roster.settings))
         if roster.finished:
             logger.info("Every behavior has reached max_steps. To train further, raise it and use --resume.")
 
@@ -51,5 +51,5 @@ def _move_on(roster: Roster, games: UnityGames) -> None:
     """To the next lesson, or the next learning team."""
     if passed := roster.curriculum.advance():
         games.set_parameters(roster.curriculum.parameters())
-    if roster.league.change_teams() or any(criteria.require_reset for criteria in passed):
+    if roster.change_teams() or any(criteria.require_reset for criteria in passed):
         games.reset()

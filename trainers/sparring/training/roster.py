@@ -85,12 +85,16 @@ class Roster(Stateful):
             self.settings_fit = False
             self.members[team.behavior] = self._admit(team)
             self.settings_fit, self._admitted_at = True, self._timers.elapsed
-        behavior = self.members[team.behavior].behavior
+        behavior, archive, _ = self.members[team.behavior]
         if not same_shapes(behavior.spec, team.spec):
             raise SparringError(
                 f"Behavior {team.behavior!r} has {describe_spec(behavior.spec)}, but its team {team.number} now has "
                 f"{describe_spec(team.spec)}. Agents that differ need different Behavior Names."
             )
+        if not self._inference:
+            # The package can be updated between Stop and Play.
+            behavior.package_version = team.package_version
+            archive.try_export()
         if behavior.settings.self_play and not self._inference:
             self.league.welcome(team.behavior, team.number, behavior.settings.self_play, behavior.collector)
         return behavior.collector
@@ -109,6 +113,9 @@ class Roster(Stateful):
                 reporter.summarize(self.curriculum.lessons)
                 if not self._inference:
                     self.curriculum.explain(name)
+
+    def change_teams(self) -> bool:
+        return self.league.change_teams({name for name, each in self.members.items() if not each.behavior.learning})
 
     def progress(self) -> Iterator[tuple[str, int, int]]:
         return ((name, each.behavior.step, each.behavior.settings.max_steps) for name, each in self.members.items())
