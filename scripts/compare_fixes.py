@@ -99,11 +99,14 @@ def compare(name, seeds):
         if change:
             record_expert(game, Path(scratch, "expert.demo"), 200 if game == "Rover" else 20)
             change(config["behaviors"][game], f"{scratch}/expert.demo")
-        for form, trainer in (
-            ("fixed", SPARRING),
-            ("old", [sys.executable, str(Path(__file__).resolve()), "--old", name]),
-        ):
-            runs = steps_to_target(trainer, game, config, target_of(game), range(1, seeds + 1))
+        old = [sys.executable, str(Path(__file__).resolve()), "--old", name]
+        forms = {"fixed": (SPARRING, config), "old": (old, config)}
+        if name == "D6":
+            # Counting Q twice should be much the same as halving the temperature.
+            forms["fixed, with half the init_entcoef"] = SPARRING, (cooler := read_config(case))
+            cooler["behaviors"][game]["hyperparameters"]["init_entcoef"] /= 2
+        for form, (trainer, settings) in forms.items():
+            runs = steps_to_target(trainer, game, settings, target_of(game), range(1, seeds + 1))
             print(
                 f"{name} on {case}, {form}: {[run['steps'] for run in runs]}, median {median_steps(runs)}", flush=True
             )

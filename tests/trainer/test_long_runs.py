@@ -75,8 +75,10 @@ def play(game, paths, episodes=1000):
 def test_it_learns_as_well_as_the_peer(case):
     game = compare_learning.game_of(case)
     target = target_of(game)
-    ours = steps_to_target(SPARRING, game, read_config(case), target)
-    assert compare_learning.learns_as_well(ours, compare_learning.peer_runs(case, target))
+    # Every seed that the peer was run with. A game whose runs vary widely has more than three.
+    seeds = len(compare_learning.read_peer_results()[case]["runs"])
+    ours = steps_to_target(SPARRING, game, read_config(case), target, range(1, seeds + 1))
+    assert compare_learning.learns_as_well(ours, compare_learning.peer_runs(case, target, seeds))
 
 
 @pytest.mark.parametrize(
