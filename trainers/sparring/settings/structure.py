@@ -55,9 +55,8 @@ class Structurer:
         ]
         for applies, hook in hooks:
             converter.register_structure_hook_func(applies, hook)
-        for kind in scalars:
-            if isinstance(kind, type) or kind == int | tuple[int, ...]:
-                converter.register_structure_hook(kind, lambda value, kind: scalars[kind](value))
+        for kind in (int, float, bool, str, int | tuple[int, ...]):
+            converter.register_structure_hook(kind, lambda value, kind: scalars[kind](value))
         converter.register_structure_hook_func(
             lambda kind: kind == tuple[str, ...], lambda value, kind: scalars[kind](value)
         )
