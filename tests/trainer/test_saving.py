@@ -129,7 +129,7 @@ def test_a_resume_waits_for_an_unfinished_behavior_that_comes_late():
 
 def test_steps_past_two_to_the_31st():
     learn(tiny(), plan={})
-    saved = torch.load(RUN / "Odd/checkpoint.pt")
+    saved = torch.load(RUN / "Odd/checkpoint.pt", weights_only=True)
     saved["step"] = saved["progress"]["step"] = 2**32 * 100 - 50
     torch.save(saved, RUN / "Odd/checkpoint.pt")
     learn(tiny(max_steps=2**32 * 100 + 120), "--resume", plan={})

@@ -48,9 +48,9 @@ class Checkpoint:
 
 def read_checkpoint(path: Path) -> Checkpoint:
     try:
-        # torch does not look at its own checksums.
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():
+        # torch does not look at its own checksums. And before 2.6, its reader of other formats could run code.
+        with path.open("rb") as file:
+            if file.read(4) != b"PK\x03\x04" or zipfile.ZipFile(file).testzip():
                 raise ValueError
         fields = dict(torch.load(path, map_location="cpu", weights_only=True))
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
