@@ -15,7 +15,7 @@ from sparring.algorithms.ppo import PPO
 from sparring.algorithms.sac import SAC
 from sparring.devices import ONE_CORE, Placement, torch_threads
 from sparring.errors import SparringError
-from sparring.experience import Table, join_tables, sequence_starts, step_rows
+from sparring.experience import Table, join_tables, observations, sequence_starts, step_rows
 from sparring.networks.actor import Actor
 from sparring.networks.adam import Adam
 from sparring.networks.precision import reduce_precision
@@ -43,13 +43,15 @@ class Waiting(Stateful):
         self._tables: list[Table] = []
         self.rows = 0
         """Steps, and the padding that their sequences need."""
+        self.obs_bytes = 0
 
     def add(self, table: Table) -> None:
         self._tables.append(table)
         self.rows += len(sequence_starts(table, self._length)) * self._length
+        self.obs_bytes += sum(column.nbytes for column in observations(table))
 
     def take(self) -> list[Table]:
-        tables, self._tables, self.rows = self._tables, [], 0
+        tables, self._tables, self.rows, self.obs_bytes = self._tables, [], 0, 0
         return tables
 
     def state_dict(self) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from sparring_envs.wire.package import Package
 logger = logging.getLogger(__name__)
 
 _RECENT_EPISODES = 100
+_MOST_WAITING_BYTES = 32 * 2**20
 
 
 class Behavior(Stateful):
@@ -106,9 +107,13 @@ class Behavior(Stateful):
         # This bounds the lag: the games wait when they are a whole update ahead.
         if learner.waiting.rows > self._most_waiting:
             self.finish_update()
-        if self._update or not learner.due():
+        if self._update:
             return
-        if self._thread:
+        if not learner.due():
+            # Scoring copies what waits, so a long warm-up of images must not pile up.
+            if learner.waiting.obs_bytes > _MOST_WAITING_BYTES:
+                learner.digest(learner.waiting.take())
+        elif self._thread:
             self._update = self._thread.submit(learner.update, learner.waiting.take(), self.step)
         else:
             learner.update(learner.waiting.take(), self.step)
