@@ -1,6 +1,7 @@
 """`learn`: trains a Unity game. It takes the YAML and flags of `mlagents-learn`."""
 
 import argparse
+import gc
 import logging
 import re
 from collections.abc import Sequence
@@ -128,11 +129,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         set_debug(settings.debug)
         logger.debug("The settings are:\n%s", to_yaml(settings))
         check_files(settings)
-        # Last, because torch takes seconds to import.
+        # Last, because torch takes seconds to import, a quarter of them in looking for garbage that is not there.
+        gc.disable()
         import torch
 
         from sparring.training.loop import train
 
+        gc.enable()
         logger.info("Sparring %s, with torch %s.", __version__, torch.__version__)
         keep_freed_memory()
         train(settings)
