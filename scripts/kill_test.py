@@ -2,7 +2,7 @@
 
     python scripts/kill_test.py [--kills 100] [--seed 0]
 
-Checkpoints come so often here that about half of the kills fall inside a save.
+Checkpoints come so often here that kills fall inside saves too. It says how many did.
 """
 
 import argparse
