@@ -128,8 +128,10 @@ def test_bfloat16_learns_as_well_as_float32(case, numbers):
     spec = next(iter(GAMES[game](World(np.random.default_rng(0)), None).specs.values()))
     if not place(CPU, TorchSettings(), spec, behavior_settings(config["behaviors"][game])).bfloat16:
         pytest.skip("this processor has no bfloat16")
+    # Puppet's last tenth takes hundreds of thousands of steps, so it aims for halfway.
+    target = (random_return(game) + best_return(game)) / 2 if game == "Puppet" else target_of(game)
     reduced, full = (
-        steps_to_target(SPARRING, game, config | {"torch_settings": {"precision": precision}}, target_of(game))
+        steps_to_target(SPARRING, game, config | {"torch_settings": {"precision": precision}}, target)
         for precision in ("auto", "float32")
     )
     print(case, "bfloat16", reduced, "float32", full)
