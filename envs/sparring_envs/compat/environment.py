@@ -1,0 +1,77 @@
+"""`UnityEnvironment` with the private names that wrappers read, and the small names around it."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from sparring_envs import environment
+from sparring_envs.exceptions import UnityCommunicationException
+from sparring_envs.side_channels import IncomingMessage, SideChannel, SideChannelManager, StatsAggregationMethod
+from sparring_envs.specs import ActionTuple, BehaviorSpec
+from sparring_envs.steps import DecisionSteps, TerminalSteps
+
+# Scripts test these to choose an API, so they name the release whose API this is.
+VERSION = "1.1.0"
+RELEASE_TAG = "release_22"
+
+StatList = list[tuple[float, StatsAggregationMethod]]
+
+
+class UnityEnvironment(environment.UnityEnvironment):
+    @property
+    def _env_specs(self) -> dict[str, BehaviorSpec]:
+        return self._connection.specs
+
+    @property
+    def _env_state(self) -> dict[str, tuple[DecisionSteps, TerminalSteps]]:
+        return self._steps
+
+    @property
+    def _env_actions(self) -> dict[str, ActionTuple]:
+        return self._actions
+
+    @property
+    def _loaded(self) -> bool:
+        return self._close.alive
+
+    @property
+    def _port(self) -> int:
+        return self._connection.port
+
+    @property
+    def _process(self) -> Any:
+        player = self._connection._player
+        return player.process if player and self._loaded else None
+
+    @property
+    def _side_channel_manager(self) -> SideChannelManager:
+        return self._connection._side_channels
+
+
+class BehaviorMapping(Mapping[str, BehaviorSpec]):
+    def __init__(self, specs: Mapping[str, BehaviorSpec]) -> None:
+        self._specs = specs
+
+    def __getitem__(self, name: str) -> BehaviorSpec:
+        return self._specs[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._specs)
+
+    def __len__(self) -> int:
+        return len(self._specs)
+
+
+class DefaultTrainingAnalyticsSideChannel(SideChannel):
+    CHANNEL_ID = uuid.UUID("b664a4a9-d86f-5a5f-95cb-e8353a7e8356")
+
+    def __init__(self) -> None:
+        super().__init__(self.CHANNEL_ID)
+
+    def on_message_received(self, msg: IncomingMessage) -> None:
+        raise UnityCommunicationException(f"{type(self).__name__} only sends, but the game wrote to it.")
+
+    def environment_initialized(self) -> None:
+        """Queues nothing: Sparring sends no usage analytics."""

@@ -1,0 +1,94 @@
+"""Protobuf messages to specs and steps. A message does not tell its Unity package, so shapes are as declared."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from sparring_envs.exceptions import UnityObservationException
+from sparring_envs.records import Records, as_float, split_records
+from sparring_envs.specs import BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType, describe_sensor
+from sparring_envs.steps import DecisionSteps, TerminalSteps
+from sparring_envs.wire import schema
+from sparring_envs.wire.decode import Proto, decode_action_spec
+from sparring_envs.wire.images import decode_pngs, png_size
+
+PNG_HEADER = b"\x89PNG\r\n\x1a\n"
+
+
+def behavior_spec_from_proto(brain_param_proto: Proto, agent_info: Proto) -> BehaviorSpec:
+    sensors = [
+        ObservationSpec(
+            tuple(obs.shape),
+            tuple(map(DimensionProperty, obs.dimension_properties or [0] * len(obs.shape))),
+            ObservationType(obs.observation_type),
+            obs.name,
+        )
+        for obs in agent_info.observations
+    ]
+    return BehaviorSpec(sensors, decode_action_spec(brain_param_proto))
+
+
+def process_pixels(image_bytes: bytes, expected_channels: int, mappings: Sequence[int] | None = None) -> np.ndarray:
+    shape = (expected_channels, *png_size(image_bytes))
+    return as_float(decode_pngs(image_bytes, shape, list(mappings or ())))
+
+
+def observation_to_array(obs: Proto, expected_shape: Iterable[int] | None = None) -> np.ndarray:
+    shape = tuple(obs.shape)
+    if expected_shape is not None and shape != (expected := tuple(expected_shape)):
+        raise UnityObservationException(f"An observation has the shape {shape}, but {expected} was expected.")
+    if obs.compression_type == schema.PNG and len(shape) == 3:
+        return as_float(decode_pngs(obs.compressed_data, shape, list(obs.compressed_channel_mapping)))
+    if len(obs.float_data.data) != math.prod(shape):
+        raise UnityObservationException(f"An observation has {len(obs.float_data.data)} values for shape {shape}.")
+    return np.array(obs.float_data.data, np.float32).reshape(shape)
+
+
+def stack_observations(
+    obs_index: int, observation_spec: ObservationSpec, agent_info_list: Sequence[Proto]
+) -> np.ndarray:
+    shape = observation_spec.shape
+    rows = [observation_to_array(info.observations[obs_index], shape) for info in agent_info_list]
+    return np.array(rows, np.float32).reshape(len(rows), *shape)
+
+
+def stack_finite_observations(
+    obs_index: int, observation_spec: ObservationSpec, agent_info_list: Sequence[Proto]
+) -> np.ndarray:
+    batch = stack_observations(obs_index, observation_spec, agent_info_list)
+    return _require_finite(batch, describe_sensor(obs_index, observation_spec))
+
+
+def steps_from_proto(
+    agent_info_list: Iterable[Proto], behavior_spec: BehaviorSpec
+) -> tuple[DecisionSteps, TerminalSteps]:
+    infos = list(agent_info_list)
+
+    def column(field: str, dtype: type) -> np.ndarray:
+        return np.array([getattr(info, field) for info in infos], dtype)
+
+    size = sum(behavior_spec.action_spec.discrete_branches)
+    masks = [list(info.action_mask) if len(info.action_mask) == size else [False] * size for info in infos]
+    records = Records(
+        obs=[
+            (stack_observations if len(sensor.shape) == 3 else stack_finite_observations)(index, sensor, infos)
+            for index, sensor in enumerate(behavior_spec.observation_specs)
+        ],
+        agent_id=column("id", np.int32),
+        reward=_require_finite(column("reward", np.float32), "its reward"),
+        done=column("done", bool),
+        interrupted=column("max_step_reached", bool),
+        forbidden=np.array(masks, bool).reshape(len(infos), size),
+        group_id=column("group_id", np.int32),
+        group_reward=_require_finite(column("group_reward", np.float32), "its group reward"),
+    )
+    return split_records(records, behavior_spec)
+
+
+def _require_finite(values: np.ndarray, place: str) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise RuntimeError(f"An agent sent NaN or infinity in {place}. Look for a division by zero in the game.")
+    return values
