@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import subprocess
 import uuid
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from sparring_envs import environment
 from sparring_envs.exceptions import UnityCommunicationException
@@ -41,9 +41,9 @@ class UnityEnvironment(environment.UnityEnvironment):
         return self._connection.port
 
     @property
-    def _process(self) -> Any:
+    def _process(self) -> subprocess.Popen[bytes] | None:
         player = self._connection._player
-        return player.process if player and self._loaded else None
+        return player.process._process if player and self._loaded else None
 
     @property
     def _side_channel_manager(self) -> SideChannelManager:

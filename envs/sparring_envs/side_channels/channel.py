@@ -51,17 +51,18 @@ def read_frames(data: bytes) -> Iterator[tuple[uuid.UUID, bytes]]:
 
 class SideChannelManager:
     def __init__(self, side_channels: Iterable[SideChannel] | None = None) -> None:
-        self._channels: dict[uuid.UUID, SideChannel] = {}
+        # Wrappers written for ML-Agents read it under this name.
+        self._side_channels_dict: dict[uuid.UUID, SideChannel] = {}
         self._unknown: set[uuid.UUID] = set()
         for channel in side_channels or ():
-            if channel.channel_id in self._channels:
+            if channel.channel_id in self._side_channels_dict:
                 raise UnityEnvironmentException(f"Two side channels have the id {channel.channel_id}.")
-            self._channels[channel.channel_id] = channel
+            self._side_channels_dict[channel.channel_id] = channel
 
     def generate_side_channel_messages(self) -> bytearray:
         """Empties every channel's queue into frames."""
         frames = bytearray()
-        for channel_id, channel in self._channels.items():
+        for channel_id, channel in self._side_channels_dict.items():
             for payload in channel.message_queue:
                 frames += _FRAME_HEAD.pack(channel_id.bytes_le, len(payload)) + payload
             channel.message_queue.clear()
@@ -69,8 +70,8 @@ class SideChannelManager:
 
     def process_side_channel_message(self, data: bytes) -> None:
         for channel_id, payload in read_frames(bytes(data)):
-            if channel_id in self._channels:
-                self._channels[channel_id].on_message_received(IncomingMessage(payload))
+            if channel_id in self._side_channels_dict:
+                self._side_channels_dict[channel_id].on_message_received(IncomingMessage(payload))
             elif channel_id not in self._unknown and len(self._unknown) < _MAX_WARNINGS:
                 self._unknown.add(channel_id)
                 logger.warning("Nothing listens to the game's side channel %s, so it is skipped.", channel_id)

@@ -69,20 +69,22 @@ def _add_field(message: descriptor_pb2.DescriptorProto, number: int, name: str, 
         field.type = _Field.Type.Value(f"TYPE_{kind.upper()}")
 
 
-def _build(as_bytes: tuple[str, ...]) -> SimpleNamespace:
+def build(as_bytes: tuple[str, ...] = (), **more: str) -> SimpleNamespace:
+    """Message classes in a new pool. `more` declares further messages."""
+    declared = _MESSAGES | more
     file = descriptor_pb2.FileDescriptorProto(name="unity.proto", package="unity", syntax="proto3")
-    for name, fields in _MESSAGES.items():
+    for name, fields in declared.items():
         message = file.message_type.add(name=name)
-        for number, field, kind in map(str.split, fields.split(",")):
+        for number, field, kind in map(str.split, filter(None, fields.split(","))):
             _add_field(message, int(number), field, "bytes" if kind in as_bytes else kind)
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    found = {name: pool.FindMessageTypeByName(f"unity.{name}") for name in _MESSAGES}
+    found = {name: pool.FindMessageTypeByName(f"unity.{name}") for name in declared}
     return SimpleNamespace(**{name: message_factory.GetMessageClass(kind) for name, kind in found.items()})
 
 
-messages = _build(as_bytes=())
+messages = build()
 """The messages as Unity declares them."""
 
-packed = _build(as_bytes=("float[]", "bool[]"))
+packed = build(as_bytes=("float[]", "bool[]"))
 """The same wire format, with packed floats and bools left as bytes, ready for `np.frombuffer`."""

@@ -1,0 +1,30 @@
+"""A Unity game as a Gymnasium or PettingZoo environment. Each name imports only the package that it needs."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from sparring_envs.extras import import_extra
+
+if TYPE_CHECKING:
+    from sparring_envs.adapters.aec import UnityAECEnv
+    from sparring_envs.adapters.parallel import UnityParallelEnv
+    from sparring_envs.adapters.single import UnityGymEnv
+    from sparring_envs.adapters.vector import UnityVectorEnv
+
+__all__ = ["UnityAECEnv", "UnityGymEnv", "UnityParallelEnv", "UnityVectorEnv"]
+
+# The module here, the package that it needs, and the extra that brings that.
+_HOMES = {
+    "UnityGymEnv": ("single", "gymnasium", "gym"),
+    "UnityVectorEnv": ("vector", "gymnasium", "gym"),
+    "UnityParallelEnv": ("parallel", "pettingzoo", "pettingzoo"),
+    "UnityAECEnv": ("aec", "pettingzoo", "pettingzoo"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"{__name__} has no {name!r}. It has: {', '.join(__all__)}.")
+    module, package, extra = _HOMES[name]
+    import_extra(package, extra)
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)

@@ -1,0 +1,79 @@
+"""A scene as a PettingZoo environment in which agents take turns."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium
+import pettingzoo
+
+from sparring_envs.adapters.game import Source
+from sparring_envs.adapters.roster import Roster
+from sparring_envs.adapters.translate import Report
+from sparring_envs.exceptions import UnityActionException
+
+
+class UnityAECEnv(pettingzoo.AECEnv):
+    """Takes the arguments of `UnityParallelEnv`. The agents that asked take a turn each, and then Unity steps."""
+
+    def __init__(self, game: Source = None, *, uint8_images: bool = False, **options: Any) -> None:
+        super().__init__()
+        self.metadata, self.render_mode = {"name": "unity", "render_modes": []}, None
+        self._roster = roster = Roster(game, uint8_images, options)
+        self.possible_agents = roster.possible_agents
+        self.observation_spaces, self.action_spaces = roster.observation_spaces, roster.action_spaces
+        self.agents: list[str] = []
+        self._turns: list[str] = []
+
+    def observation_space(self, agent: str) -> gymnasium.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> gymnasium.Space:
+        return self.action_spaces[agent]
+
+    def observe(self, agent: str) -> Any:
+        return self._observations[agent]
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> None:
+        self._cumulative_rewards: dict[str, float] = {}
+        # No action earned what comes with a first observation.
+        self._take({agent: each._replace(reward=0.0) for agent, each in self._roster.reset(seed).items()})
+
+    def step(self, action: Any) -> None:
+        if not self._turns:
+            raise gymnasium.error.ResetNeeded("No episode is running. Call reset() first.")
+        agent = self._turns[0]
+        if self.terminations[agent] or self.truncations[agent]:
+            if action is not None:
+                raise UnityActionException(f"{agent!r} has finished, so its action must be None.")
+            self.agents.remove(agent)
+            for table in (self.rewards, self._cumulative_rewards, self.terminations, self.truncations, self.infos):
+                del table[agent]
+        else:
+            self._roster.act(agent, action)
+            self._cumulative_rewards[agent] = 0.0
+        self._clear_rewards()
+        del self._turns[0]
+        if self._turns:
+            self.agent_selection = self._turns[0]
+        elif self.agents:
+            self._take(self._roster.step())
+
+    def render(self) -> None:
+        """Unity draws its own window."""
+
+    def close(self) -> None:
+        self._roster.close()
+
+    def _take(self, reports: dict[str, Report]) -> None:
+        self.agents = list(reports)
+        self._observations = {agent: each.obs for agent, each in reports.items()}
+        self.rewards = {agent: each.reward for agent, each in reports.items()}
+        self.terminations = {agent: each.terminated for agent, each in reports.items()}
+        self.truncations = {agent: each.truncated for agent, each in reports.items()}
+        self.infos = {agent: each.info for agent, each in reports.items()}
+        for agent, reward in self.rewards.items():
+            self._cumulative_rewards[agent] = self._cumulative_rewards.get(agent, 0.0) + reward
+        finished = [agent for agent, each in reports.items() if each.terminated or each.truncated]
+        self._turns = finished + [agent for agent, each in reports.items() if each.info["deciding"]]
+        self.agent_selection = self._turns[0]

@@ -1,0 +1,52 @@
+"""A scene as a PettingZoo parallel environment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import pettingzoo
+
+from sparring_envs.adapters.game import Source
+from sparring_envs.adapters.roster import Roster
+
+
+class UnityParallelEnv(pettingzoo.ParallelEnv):
+    """`game` is a build, None for the Editor, or an open environment. `options` go to `UnityEnvironment`."""
+
+    def __init__(self, game: Source = None, *, uint8_images: bool = False, **options: Any) -> None:
+        self.metadata, self.render_mode = {"name": "unity", "render_modes": []}, None
+        self._roster = roster = Roster(game, uint8_images, options)
+        self.possible_agents = roster.possible_agents
+        self.observation_spaces, self.action_spaces = roster.observation_spaces, roster.action_spaces
+        self.agents: list[str] = []
+
+    def observation_space(self, agent: str) -> gymnasium.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> gymnasium.Space:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        reports = self._roster.reset(seed)
+        self.agents = list(reports)
+        return {a: each.obs for a, each in reports.items()}, {a: each.info for a, each in reports.items()}
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        if not self.agents:
+            raise gymnasium.error.ResetNeeded("No episode is running. Call reset() first.")
+        for agent, action in actions.items():
+            self._roster.act(agent, action)
+        reports = self._roster.step()
+        self.agents = [agent for agent, each in reports.items() if not (each.terminated or each.truncated)]
+        obs, rewards, terminations, truncations, infos = (
+            dict(zip(reports, column, strict=True)) for column in zip(*reports.values(), strict=True)
+        )
+        return obs, rewards, terminations, truncations, infos
+
+    def render(self) -> None:
+        """Unity draws its own window."""
+
+    def close(self) -> None:
+        self._roster.close()

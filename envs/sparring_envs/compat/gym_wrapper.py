@@ -1,0 +1,129 @@
+"""`UnityToGymWrapper`, with the old Gym API: `reset` gives the observation alone, and `step` four values."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparring_envs.compat.old_gym import action_space, gym, unbounded
+from sparring_envs.environment import BaseEnv
+from sparring_envs.specs import ActionTuple
+from sparring_envs.steps import DecisionSteps, TerminalSteps
+
+logger = logging.getLogger(__name__)
+
+
+class UnityGymException(gym.error.Error):
+    """The game does not fit the Gym wrapper, or the wrapper was misused."""
+
+
+class ActionFlattener:
+    """Numbers every combination of the branches' choices. The last branch varies fastest."""
+
+    def __init__(self, branched_action_space: Sequence[int]) -> None:
+        self.action_lookup = dict(enumerate(map(list, itertools.product(*map(range, branched_action_space)))))
+        self.action_space = gym.spaces.Discrete(len(self.action_lookup))
+
+    def lookup_action(self, action: int) -> list[int]:
+        return self.action_lookup[int(action)]
+
+
+class UnityToGymWrapper(gym.Env):
+    metadata = {"render.modes": ["rgb_array"]}  # noqa: RUF012
+    reward_range = (-math.inf, math.inf)
+
+    def __init__(
+        self,
+        unity_env: BaseEnv,
+        uint8_visual: bool = False,
+        flatten_branched: bool = False,
+        allow_multiple_obs: bool = False,
+        action_space_seed: int | None = None,
+    ) -> None:
+        self._env, self.uint8_visual, self._allow_multiple_obs = unity_env, uint8_visual, allow_multiple_obs
+        self.game_over = False
+        self.visual_obs: np.ndarray | None = None
+        unity_env.reset()
+        if len(unity_env.behavior_specs) != 1:
+            raise UnityGymException(
+                f"The Gym wrapper needs exactly one behavior, but the game has {list(unity_env.behavior_specs)}. "
+                "Use UnityParallelEnv."
+            )
+        ((self.name, self.group_spec),) = unity_env.behavior_specs.items()
+        self._report()
+        self.observation_space = self._observation_space()
+        actions = self.group_spec.action_spec
+        if not (actions.is_continuous() or actions.is_discrete()):
+            raise UnityGymException(
+                f"The Gym wrapper needs one kind of action, but {self.name!r} has {actions}. "
+                "Use sparring_envs.adapters.UnityGymEnv."
+            )
+        self.action_size = actions.continuous_size + actions.discrete_size
+        flatten = flatten_branched and actions.discrete_size > 1
+        self._flattener = ActionFlattener(actions.discrete_branches) if flatten else None
+        self.action_space = self._flattener.action_space if self._flattener else action_space(actions)
+        if action_space_seed is not None:
+            self.action_space.seed(action_space_seed)
+
+    def reset(self) -> Any:
+        self._env.reset()
+        self.game_over = False
+        return self._observe(self._report()[0])
+
+    def step(self, action: Any) -> tuple[Any, float, bool, dict[str, Any]]:
+        if self.game_over:
+            raise UnityGymException("The episode is over. Call reset() before the next step().")
+        row = np.reshape(self._flattener.lookup_action(action) if self._flattener else action, (1, -1))
+        continuous = self.group_spec.action_spec.is_continuous()
+        self._env.set_actions(self.name, ActionTuple(continuous=row) if continuous else ActionTuple(discrete=row))
+        self._env.step()
+        decisions, endings = self._report()
+        self.game_over = len(endings) > 0
+        steps = endings if self.game_over else decisions
+        return self._observe(steps), steps.reward[0], self.game_over, {"step": steps}
+
+    def render(self, mode: str = "rgb_array") -> np.ndarray | None:
+        return self.visual_obs
+
+    def seed(self, seed: Any = None) -> None:
+        logger.warning("A running game cannot be seeded. Give the seed to UnityEnvironment.")
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _report(self) -> tuple[DecisionSteps, TerminalSteps]:
+        decisions, endings = self._env.get_steps(self.name)
+        if (agents := max(len(decisions), len(endings))) > 1:
+            raise UnityGymException(
+                f"The Gym wrapper needs one agent, but the game has {agents}. "
+                "Use sparring_envs.adapters.UnityVectorEnv."
+            )
+        return decisions, endings
+
+    def _observation_space(self) -> Any:
+        shapes = [sensor.shape for sensor in self.group_spec.observation_specs]
+        high, dtype = (255, np.uint8) if self.uint8_visual else (1, np.float32)
+        spaces = [gym.spaces.Box(0, high, shape, dtype) for shape in shapes if len(shape) == 3]
+        if size := sum(shape[0] for shape in shapes if len(shape) == 1):
+            spaces.append(unbounded((size,)))
+        if not spaces:
+            raise UnityGymException(
+                f"The Gym wrapper needs an image or a vector, but {self.name!r} observes {shapes}. "
+                "Use sparring_envs.adapters.UnityGymEnv."
+            )
+        return gym.spaces.Tuple(spaces) if self._allow_multiple_obs else spaces[0]
+
+    def _observe(self, steps: DecisionSteps | TerminalSteps) -> Any:
+        sensors = [sensor[0] for sensor in steps.obs]
+        parts = [sensor for sensor in sensors if sensor.ndim == 3]
+        if self.uint8_visual:
+            parts = [(255 * image).astype(np.uint8) for image in parts]
+        self.visual_obs = parts[0] if parts else None
+        if vectors := [sensor for sensor in sensors if sensor.ndim == 1 and sensor.size]:
+            parts.append(np.concatenate(vectors))
+        return parts if self._allow_multiple_obs else parts[0]

@@ -1,0 +1,223 @@
+"""The PettingZoo wrappers with the API of PettingZoo 1.15: one `done`, and agents as of the current exchange."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparring_envs.compat.old_gym import action_space, gym, unbounded
+from sparring_envs.environment import BaseEnv
+from sparring_envs.exceptions import UnityActionException, UnityEnvironmentException
+from sparring_envs.extras import import_extra
+from sparring_envs.side_channels import SideChannel
+from sparring_envs.specs import ActionTuple, BehaviorSpec
+from sparring_envs.steps import DecisionStep, TerminalStep
+
+pettingzoo: Any = import_extra("pettingzoo", "pettingzoo")
+
+_SEPARATOR = "?agent_id="
+
+
+class _Turn(NamedTuple):
+    agent: str
+    obs: Any
+    reward: float
+    done: bool
+    info: dict[str, Any]
+
+
+def _turn(behavior: str, spec: BehaviorSpec, step: DecisionStep | TerminalStep) -> _Turn:
+    info = {"behavior_name": behavior, "group_id": step.group_id, "group_reward": step.group_reward}
+    mask = None
+    if isinstance(step, TerminalStep):
+        info["interrupted"] = step.interrupted
+    else:
+        mask = step.action_mask
+    obs: Any = step.obs[0] if len(step.obs) == 1 else step.obs
+    if branches := spec.action_spec.discrete_branches:
+        obs = {"observation": step.obs, "action_mask": mask or [np.zeros(size, bool) for size in branches]}
+    return _Turn(f"{behavior}{_SEPARATOR}{step.agent_id}", obs, step.reward, isinstance(step, TerminalStep), info)
+
+
+def _observation_space(spec: BehaviorSpec) -> Any:
+    sensors = [unbounded(sensor.shape) for sensor in spec.observation_specs]
+    if masks := [gym.spaces.MultiBinary(size) for size in spec.action_spec.discrete_branches]:
+        return gym.spaces.Dict({"observation": gym.spaces.Tuple(sensors), "action_mask": gym.spaces.Tuple(masks)})
+    return sensors[0] if len(sensors) == 1 else gym.spaces.Tuple(sensors)
+
+
+def _action_row(spec: BehaviorSpec, action: Any) -> ActionTuple:
+    """Raises a ValueError or a TypeError if the action is outside its space."""
+    size, branches = spec.action_spec
+    parts = action if size and branches else ((), action) if branches else (action, ())
+    continuous, discrete = parts
+    continuous, discrete = np.reshape(continuous, (1, size)), np.reshape(discrete, (1, len(branches)))
+    if not ((abs(continuous) <= 1).all() and ((discrete >= 0) & (discrete < branches) & (discrete % 1 == 0)).all()):
+        raise ValueError
+    return ActionTuple(continuous, discrete)
+
+
+class UnityPettingzooBaseEnv:
+    def __init__(self, env: BaseEnv, seed: int | None = None, metadata: dict[str, Any] | None = None) -> None:
+        self._env, self._seed, self.metadata = env, seed, metadata or {}
+        self._spaces: dict[str, tuple[Any, Any]] = {}
+        self._seen: set[str] = set()
+        self._started = False
+        self._show([])
+        # Scripts ask for spaces before their first reset.
+        if not env.behavior_specs:
+            env.reset()
+        self._seen.update(turn.agent for turn in self._turns())
+
+    @property
+    def possible_agents(self) -> list[str]:
+        return sorted(self._seen)
+
+    @property
+    def observation_spaces(self) -> dict[str, Any]:
+        return {agent: self.observation_space(agent) for agent in self.possible_agents}
+
+    @property
+    def action_spaces(self) -> dict[str, Any]:
+        return {agent: self.action_space(agent) for agent in self.possible_agents}
+
+    @property
+    def side_channel(self) -> dict[str, SideChannel]:
+        channels = self._env._side_channel_manager._side_channels_dict  # type: ignore[attr-defined]
+        return {type(channel).__name__: channel for channel in channels.values()}
+
+    def observation_space(self, agent: str) -> Any:
+        return self._spaces_of(agent)[0]
+
+    def action_space(self, agent: str) -> Any:
+        return self._spaces_of(agent)[1]
+
+    def seed(self, seed: int | None = None) -> None:
+        """Seeds the action spaces. The game's own seed is `UnityEnvironment`'s."""
+        self._seed = seed
+        for _, actions in self._spaces.values():
+            actions.seed(seed)
+
+    def render(self, mode: str = "human") -> None:
+        """Unity draws its own window."""
+
+    def state(self) -> None:
+        """Unity sends no state of the whole scene."""
+
+    def close(self) -> None:
+        with contextlib.suppress(UnityEnvironmentException):  # It is closed already.
+            self._env.close()
+
+    def _spaces_of(self, agent: str) -> tuple[Any, Any]:
+        behavior = agent.partition(_SEPARATOR)[0]
+        if behavior not in self._spaces:
+            spec = self._env.behavior_specs[behavior]
+            self._spaces[behavior] = _observation_space(spec), action_space(spec.action_spec)
+            self._spaces[behavior][1].seed(self._seed)
+        return self._spaces[behavior]
+
+    def _turns(self) -> list[_Turn]:
+        """By name. An agent that ended and restarted has two turns, the ending first."""
+        turns = [
+            _turn(behavior, spec, step)
+            for behavior, spec in self._env.behavior_specs.items()
+            for steps in self._env.get_steps(behavior)
+            for step in steps.values()
+        ]
+        return sorted(turns, key=lambda turn: (turn.agent, not turn.done))
+
+    def _exchange(self, reset: bool = False) -> list[_Turn]:
+        if reset:
+            self._env.reset()
+            self._seen, self._started = set(), True
+        else:
+            self._env.step()
+        while not (turns := self._turns()):
+            self._env.step()
+        self._seen.update(turn.agent for turn in turns)
+        self._show(turns)
+        return turns
+
+    def _show(self, turns: list[_Turn]) -> None:
+        """Fills the public tables with each agent's first turn."""
+        first: dict[str, _Turn] = {}
+        for turn in turns:
+            first.setdefault(turn.agent, turn)
+        self.agents = list(first)
+        self._observations = {agent: turn.obs for agent, turn in first.items()}
+        self.rewards = {agent: turn.reward for agent, turn in first.items()}
+        self.dones = {agent: turn.done for agent, turn in first.items()}
+        self.infos = {agent: turn.info for agent, turn in first.items()}
+
+    def _require_started(self) -> None:
+        if not self._started:
+            raise gym.error.Error("Call reset() before the first step().")
+
+    def _act(self, agent: str, action: Any) -> None:
+        behavior, _, number = agent.partition(_SEPARATOR)
+        try:
+            row = _action_row(self._env.behavior_specs[behavior], action)
+        except (ValueError, TypeError, UnityActionException):
+            raise gym.error.Error(f"The action {action!r} of {agent} is outside {self.action_space(agent)}.") from None
+        self._env.set_action_for_agent(behavior, int(number), row)
+
+
+class UnityAECEnv(UnityPettingzooBaseEnv, pettingzoo.AECEnv):
+    def __init__(self, env: BaseEnv, seed: int | None = None) -> None:
+        super().__init__(env, seed)
+        self._waiting: list[_Turn] = []
+
+    @property
+    def agent_selection(self) -> str | None:
+        return self._waiting[0].agent if self._waiting else None
+
+    def reset(self) -> None:
+        self._waiting = self._exchange(reset=True)
+
+    def step(self, action: Any) -> None:
+        self._require_started()
+        turn = self._waiting[0]
+        if not turn.done and action is not None:
+            self._act(turn.agent, action)
+        self._waiting = self._waiting[1:] or self._exchange()
+        # This replaces an ending that has been seen with the start of that agent's next episode.
+        agent, obs, reward, done, info = self._waiting[0]
+        self._observations[agent], self.rewards[agent], self.dones[agent], self.infos[agent] = obs, reward, done, info
+
+    def observe(self, agent_id: str) -> tuple[Any, float, bool, dict[str, Any]]:
+        return self._observations[agent_id], self.rewards[agent_id], self.dones[agent_id], self.infos[agent_id]
+
+    def last(self, observe: bool = True) -> tuple[Any, float, bool, dict[str, Any]]:
+        self._require_started()
+        obs, reward, done, info = self.observe(self._waiting[0].agent)
+        return obs if observe else None, reward, done, info
+
+
+class UnityParallelEnv(UnityPettingzooBaseEnv, pettingzoo.ParallelEnv):
+    def __init__(self, env: BaseEnv, seed: int | None = None) -> None:
+        super().__init__(env, seed)
+        self._asking: set[str] = set()
+
+    def reset(self) -> dict[str, Any]:
+        self._settle(self._exchange(reset=True))
+        return self._observations
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+        self._require_started()
+        for agent, action in actions.items():
+            if agent not in self._seen:
+                raise gym.error.Error(f"There is no agent {agent!r}. Give actions for the names in `agents`.")
+            if agent in self._asking and action is not None:
+                self._act(agent, action)
+        self._settle(self._exchange())
+        return self._observations, self.rewards, self.dones, self.infos
+
+    def _settle(self, turns: list[_Turn]) -> None:
+        self._asking = {turn.agent for turn in turns if not turn.done}
+        self.agents = [agent for agent in self.agents if not self.dones[agent]]
+        for turn in turns:
+            if not turn.done and self.dones[turn.agent]:
+                self.infos[turn.agent]["first_observation"] = turn.obs

@@ -1,0 +1,141 @@
+import importlib
+import json
+import pkgutil
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import grpc
+import pytest
+
+import record_old_script
+from sparring_envs import compat
+from sparring_envs.compat import protos
+from sparring_envs.compat.table import MODULES
+from sparring_envs.wire import schema
+from support.samples import ROOT
+
+LAYER = [sys.executable, "-m", "sparring_envs.compat"]
+
+
+def run(*command):
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+
+
+def differences(ours, theirs, where=""):
+    if isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys():
+        return [found for key in ours for found in differences(ours[key], theirs[key], f"{where}/{key}")]
+    if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
+        return [found for n, each in enumerate(ours) for found in differences(each, theirs[n], f"{where}/{n}")]
+    same = ours == (pytest.approx(theirs, abs=1e-5) if isinstance(theirs, float) else theirs)
+    return [] if same else [(where, ours, theirs)]
+
+
+def test_an_old_script_sees_what_it_saw_under_the_real_package():
+    theirs = json.loads(record_old_script.RECORD.read_text())
+    assert differences(record_old_script.run_old_script(LAYER), theirs) == []
+
+
+def test_every_alias_of_the_environment_layer_leads_somewhere():
+    targets = {target for names in MODULES.values() for target in names.values() if not target.startswith("sparring.")}
+    assert [target for target in targets if pkgutil.resolve_name(target) is None] == []
+
+
+def test_a_script_and_its_spawned_workers_get_the_layer_over_an_installed_package():
+    Path("folder/mlagents_envs").mkdir(parents=True)
+    Path("folder/mlagents_envs/__init__.py").write_text("raise SystemExit('the real one')")
+    Path("folder/beside.py").write_text("")
+    Path("folder/script.py").write_text(
+        "import multiprocessing, sys, beside\n"
+        "from mlagents_envs.base_env import *\n"
+        "def work(size): return str(ActionSpec.create_continuous(size))\n"
+        "if __name__ == '__main__':\n"
+        "    with multiprocessing.get_context('spawn').Pool(1) as pool:\n"
+        "        print(pool.apply_async(work, [2]).get(30), sys.argv[1:])\n"
+        "    print({'torch', 'sparring', 'gymnasium'} & set(sys.modules))\n"
+        "    sys.exit(3)\n"
+    )
+    done = run(*LAYER, "folder/script.py", "-m", "--help")
+    assert (done.returncode, done.stdout) == (3, "Continuous: 2, Discrete: () ['-m', '--help']\nset()\n"), done.stderr
+
+
+def test_a_module_runs_with_its_arguments():
+    Path("mine.py").write_text("import sys, mlagents_envs; print(__name__, sys.argv[1:], mlagents_envs.__version__)")
+    assert run(*LAYER, "-m", "mine", "x").stdout == "__main__ ['x'] 1.1.0\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"), [([], "usage:"), (["no.py"], "no script at"), (["-m", "nothing"], "no module named")]
+)
+def test_a_wrong_command_is_explained(arguments, said):
+    done = run(*LAYER, *arguments)
+    assert done.returncode == 1 and said in done.stderr and "Traceback" not in done.stderr
+
+
+def test_installing_twice_changes_nothing(old_imports):
+    first, finders = importlib.import_module("mlagents_envs.base_env"), len(sys.meta_path)
+    old_imports.install()
+    assert importlib.import_module("mlagents_envs.base_env") is first and len(sys.meta_path) == finders
+
+
+def test_installing_after_the_real_package_says_so(old_imports, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mlagents_envs", json)
+    with pytest.raises(ImportError, match="real mlagents_envs is already imported"):
+        old_imports.install()
+
+
+@pytest.mark.parametrize(
+    ("statement", "advice"),
+    [
+        ("from mlagents_envs.registry import default_registry", "path of a build"),
+        ("from mlagents_envs import registry", "path of a build"),
+        ("from mlagents_envs.envs import StrikersVsGoalie", "downloads no games"),
+        ("import mlagents_envs.rpc_communicator", "Use UnityEnvironment"),
+        ("from mlagents.trainers.demo_loader import load_demonstration", "read_demo"),
+        ("from mlagents.trainers.ppo.trainer import PPOTrainer", "sparring.train"),
+        ("from mlagents_envs.base_env import AgentGroup", "names in sparring_envs"),
+    ],
+)
+def test_what_is_not_covered_says_what_to_use(statement, advice, old_imports):
+    with pytest.raises(ImportError, match=advice):
+        exec(statement, {})
+
+
+def test_a_missing_attribute_can_be_probed(old_imports):
+    with pytest.raises(AttributeError, match="path of a build"):
+        _ = importlib.import_module("mlagents_envs").registry
+
+
+def test_the_stub_and_the_servicer_speak_on_unitys_method(port):
+    class Servicer(protos.UnityToExternalProtoServicer):
+        def Exchange(self, request, context):
+            return protos.names.UnityMessage(header={"status": request.header.status + 1})
+
+    with ThreadPoolExecutor(1) as threads, grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
+        server = grpc.server(threads)
+        protos.add_UnityToExternalProtoServicer_to_server(Servicer(), server)
+        server.add_insecure_port(f"127.0.0.1:{port}")
+        server.start()
+        reply = protos.UnityToExternalProtoStub(channel).Exchange(protos.names.UnityMessage(header={"status": 200}))
+        raw = channel.unary_unary(schema.METHOD)(bytes.fromhex("0a020801"))
+        server.stop(0).wait()
+    assert (reply.header.status, raw.hex()) == (201, "0a020802")
+
+
+def test_the_example_in_the_manual_runs(port):
+    (script,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/old-scripts.md").read_text("utf-8"), re.DOTALL)
+    done = run(sys.executable, "-c", script.replace('"practice:Balance"', f'"practice:Balance", base_port={port}'))
+    assert done.stdout == "['Balance?team=0']\n", done.stderr
+
+
+@pytest.fixture
+def old_imports(monkeypatch):
+    """The layer, for one test."""
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    before = set(sys.modules)
+    compat.install()
+    yield compat
+    for name in MODULES.keys() - before:
+        sys.modules.pop(name, None)
