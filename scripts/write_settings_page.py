@@ -5,7 +5,7 @@ from typing import Literal, get_args, get_origin
 import attrs
 
 from side_by_side import ROOT
-from sparring.cli.learn import flag_of
+from sparring.settings.flags import flag_of
 from sparring.settings.run import FLAG_SECTIONS
 from sparring.settings.structure import sections
 

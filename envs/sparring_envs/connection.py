@@ -86,6 +86,7 @@ class Connection:
         self.package: Package | None = None
         self.capabilities: Proto = None
         self.specs: dict[str, BehaviorSpec] = {}
+        self.misdeclared: dict[str, tuple[int, ...]] = {}
         self._action_specs: dict[str, ActionSpec] = {}
         self._decoders: dict[str, BehaviorDecoder] = {}
         self._call: Call | None = None
@@ -137,6 +138,7 @@ class Connection:
                 raise UnityEnvironmentException(f"The game sent agents of {name!r} but not their actions' sizes.")
             decoder = BehaviorDecoder(name, self._action_specs[name], infos[0], self.package, self._image_order)
             self._decoders[name], self.specs[name] = decoder, decoder.spec
+            self.misdeclared[name] = decoder.misdeclared
         return self._decoders[name].decode(infos, self._map_pngs)
 
     def step(self, actions: Mapping[str, ActionTuple]) -> None:

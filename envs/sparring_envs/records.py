@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparring_envs.specs import BehaviorSpec, describe_sensor
+from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec, describe_sensor
 from sparring_envs.steps import DecisionSteps, TerminalSteps
 
 
@@ -77,3 +77,11 @@ def split_records(records: Records, spec: BehaviorSpec) -> tuple[DecisionSteps, 
         DecisionSteps(asking_obs, asking.reward, asking.agent_id, mask, asking.group_id, asking.group_reward),
         TerminalSteps(ended_obs, ended.reward, ended.interrupted, ended.agent_id, ended.group_id, ended.group_reward),
     )
+
+
+def random_actions(random: np.random.Generator, spec: ActionSpec, forbidden: np.ndarray) -> ActionTuple:
+    """For each row of `forbidden`, uniform over what it allows."""
+    scores = np.split(random.random(forbidden.shape) - forbidden, np.cumsum(spec.discrete_branches), axis=1)
+    choices = [branch.argmax(axis=1) for branch in scores[:-1]]
+    continuous = random.uniform(-1, 1, (len(forbidden), spec.continuous_size))
+    return ActionTuple(continuous, np.column_stack(choices) if choices else None)

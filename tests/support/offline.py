@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sparring.collect.env_manager import EnvManager, Report
+from sparring.collect.env_manager import EnvManager
+from sparring.collect.games import Report
 from sparring.devices import CPU
 from sparring.settings.block import Findings, Place, as_blocks
 from sparring.settings.load import resolve
@@ -55,7 +56,7 @@ class Offline:
     def play(self, steps, learn=True):
         played = 0
         while played < steps:
-            (batch,) = self.manager.step().batches.values()
+            ((batch, *_),) = self.manager.play_turn().harvests.values()
             if batch:
                 played += batch.steps
                 self.batches.append(batch._replace(table={name: each.copy() for name, each in batch.table.items()}))

@@ -13,8 +13,9 @@ import psutil
 import yaml
 
 from side_by_side import free_ports
+from sparring.cli import tools
 from sparring.cli.learn import main
-from support import odd_player
+from support import odd_player, planted_player
 
 RUN = Path("results/ppo")
 
@@ -41,9 +42,9 @@ def tiny(trainer="ppo", **changes):
     }
 
 
-def odd_build():
+def odd_build(player=odd_player):
     path = Path("odd game.bat" if sys.platform == "win32" else "odd game.x86_64").resolve()
-    start = f'"{sys.executable}" "{odd_player.__file__}"'
+    start = f'"{sys.executable}" "{player.__file__}"'
     path.write_text(f"@{start} %*\n" if sys.platform == "win32" else f'#!/bin/sh\nexec {start} "$@"\n')
     path.chmod(0o755)
     return str(path)
@@ -56,10 +57,15 @@ def arguments(config, flags, plan):
         whole = config if config.keys() & {"behaviors", "default_settings"} else {"default_settings": config}
         Path("config.yaml").write_text(yaml.safe_dump(whole, sort_keys=False))
         found.insert(0, "config.yaml")
-    if plan is not None:
-        Path("plan.json").write_text(json.dumps(plan))
-        found += ["--env", odd_build(), "--env-args", "plan.json"]
-    return list(map(str, found))
+    return list(map(str, found + game_flags(plan)))
+
+
+def game_flags(plan):
+    if plan is None:
+        return []
+    Path("plan.json").write_text(json.dumps(plan))
+    player = planted_player if plan.keys() & {"side", "planted"} else odd_player
+    return ["--env", odd_build(player), "--env-args", "plan.json"]
 
 
 def call(command, argv):
@@ -75,6 +81,22 @@ def call(command, argv):
 def learn(config, *flags, plan=None, code=0):
     """In this process, which saves importing torch again. Returns what it printed."""
     result = call(main, arguments(config, flags, plan))
+    assert result.code == code, result.text
+    return result.text
+
+
+def tool(*argv, plan=None, code=0):
+    """Runs `sparring`. Those tools that play get free ports, and with a `plan`, its player."""
+    if argv[0] in ("eval", "doctor"):
+        argv = (
+            *argv[: 1 + (argv[0] == "eval")],
+            "--base-port",
+            free_ports(4),
+            "--seed",
+            7,
+            *argv[1 + (argv[0] == "eval") :],
+        )
+    result = call(tools.main, [*argv, *game_flags(plan)])
     assert result.code == code, result.text
     return result.text
 

@@ -10,7 +10,8 @@ import torch
 from sparring.collect.policy import Policy
 from sparring.devices import CPU
 from sparring.errors import SparringError
-from sparring.export.model import choose_engine, export_model
+from sparring.export.engines import choose_engine
+from sparring.export.model import export_model
 from sparring.networks.actor import Actor
 from sparring.state import Random
 from support.odd_player import make_spec

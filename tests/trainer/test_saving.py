@@ -39,7 +39,7 @@ EVERYTHING = {
 
 def save(behavior, folder):
     archive = Archive(behavior, folder, "auto")
-    archive.save_checkpoint({})
+    archive.save_checkpoint()
     archive.save_replay()
 
 

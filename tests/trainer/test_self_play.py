@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from sparring.collect.collector import Harvest
 from sparring.experience import Batch, Episodes
 from sparring.self_play import League
 from sparring.settings.behavior import SelfPlaySettings
@@ -16,17 +17,14 @@ class StandIn:
     def __init__(self):
         self.policy = self
         self.actor = torch.nn.Linear(1, 1)
-        self.opponents, self.rival, self.steps = {}, 0, 0
+        self.opponents, self.rival = {}, 0
 
     def set_opponents(self, opponents):
         self.opponents = {team: weights["bias"].item() for team, (_, weights) in opponents.items()}
 
-    def take_opponent_steps(self):
-        return self.steps
-
 
 def result(value, rival, steps=1):
-    return Batch({}, steps, Episodes(*np.ones((4, 1)), np.array([value]), np.array([rival])))
+    return Harvest(Batch({}, steps, Episodes(*np.ones((4, 1)), np.array([value]), np.array([rival]))))
 
 
 def league_of(teams, **settings):
@@ -44,23 +42,22 @@ def test_opponents_are_the_latest_or_a_snapshot_from_the_window():
     )
     for step in range(1, 56):
         collector.actor.bias.detach().fill_(step)
-        league.observe("B", Batch({}, 1, None))
-    collector.steps, drawn = 2, []
+        league.observe("B", Harvest(Batch({}, 1, None)))
+    drawn = []
     for _ in range(2000):
-        league.observe("B", None)
+        league.observe("B", Harvest(None, opponent_steps=2))
         drawn.append(collector.opponents[1])
     values, counts = np.unique(drawn, return_counts=True)
     assert values.tolist() == [30, 40, 50, 55] and counts / 2000 == pytest.approx([0.25] * 4, abs=0.03)
 
 
 def test_a_result_is_credited_to_the_opponent_that_played_it():
-    league, hunter, runner = league_of(
+    league, hunter, _ = league_of(
         {"Hunter": [0], "Runner": [1]}, play_against_latest_model_ratio=0, save_steps=5, swap_steps=1
     )
     first = hunter.rival
-    runner.steps = 2
     for _ in range(20):
-        league.observe("Runner", Batch({}, 6, None))
+        league.observe("Runner", Harvest(Batch({}, 6, None), opponent_steps=2))
     league.pools["Runner"].snapshots.insert(0, old := league._draws[first])
     assert league.observe("Hunter", result(1, first)) == [1200.5] and old.rating == 1199.5
     assert league.observe("Hunter", result(np.nan, first)) == [] and league.rating("Runner") == 1200
@@ -68,17 +65,21 @@ def test_a_result_is_credited_to_the_opponent_that_played_it():
 
 def test_beating_ones_latest_self_moves_nothing_and_teams_take_turns():
     league, collector = league_of({"B": [0, 1, 2]}, play_against_latest_model_ratio=1, team_change=10)
-    assert league.observe("B", result(1, collector.rival, steps=10)) == [1200] and not league.change_teams()
+    assert league.observe("B", result(1, collector.rival, steps=10)) == [1200] and not league.change_teams(
+        lambda name: False
+    )
     turns = []
     for _ in range(3):
-        league.observe("B", Batch({}, 11, None))
-        turns.append((league.change_teams(), sorted(collector.opponents)))
+        league.observe("B", Harvest(Batch({}, 11, None)))
+        turns.append((league.change_teams(lambda name: False), sorted(collector.opponents)))
     assert turns == [(True, [0, 2]), (True, [0, 1]), (True, [1, 2])]
 
 
 def test_a_team_that_has_finished_gives_up_its_turn():
     league, *_ = league_of({"Hunter": [0], "Runner": [1]})
-    assert [league.change_teams(each) for each in ({"Runner"}, {"Hunter"}, {"Hunter"}, {"Hunter", "Runner"})] == [
+    assert [
+        league.change_teams(each.__contains__) for each in ({"Runner"}, {"Hunter"}, {"Hunter"}, {"Hunter", "Runner"})
+    ] == [
         False,
         True,
         False,

@@ -1,5 +1,19 @@
-"""Trains Unity ML-Agents games. Its public surface is the `learn` command; see docs/."""
+"""Trains Unity ML-Agents games. docs/python-api.md describes these names."""
 
+from sparring.api import train
+from sparring.errors import SparringError
+from sparring.playing.policy import Decision, TrainedPolicy, load_policy
+from sparring.training.outcome import BehaviorResults, Progress, Results
 from sparring_envs import __version__
 
-__all__ = ["__version__"]
+__all__ = [
+    "BehaviorResults",
+    "Decision",
+    "Progress",
+    "Results",
+    "SparringError",
+    "TrainedPolicy",
+    "__version__",
+    "load_policy",
+    "train",
+]

@@ -63,6 +63,22 @@ class Curriculum(Stateful):
                 message = "Parameter %r was in lesson %r, which it now lacks. It goes on in %r."
                 logger.warning(message, name, title, titles[self.lessons[name]])
 
+    def skip_to(self, lessons: Mapping[str, float]) -> None:
+        """To lessons by their numbers, which is all that ML-Agents saves."""
+        for name in self._curricula.keys() & lessons.keys():
+            self.lessons[name] = min(max(int(lessons[name]), 0), len(self._curricula[name]) - 1)
+
+    def is_over_for(self, behavior: str) -> bool:
+        """Whether no lesson waits for this behavior any more."""
+        return all(criteria.behavior != behavior for _, criteria in self._open())
+
+    def describe(self) -> list[str]:
+        return [
+            f"{name}: lesson {self.lessons[name] + 1} of {len(lessons)}, {lessons[self.lessons[name]].name}"
+            for name, lessons in self._curricula.items()
+            if len(lessons) > 1
+        ]
+
     def parameters(self) -> dict[str, Sampler]:
         """What to send to the games. Samplers without a seed count up from the run's, in the file's order."""
         found, seed = {}, self._seed

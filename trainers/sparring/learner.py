@@ -19,6 +19,7 @@ from sparring.experience import Table, join_tables, observations, sequence_start
 from sparring.networks.actor import Actor
 from sparring.networks.adam import Adam
 from sparring.networks.precision import reduce_precision
+from sparring.own_code import plug_in_trainer
 from sparring.rewards.cloning import Cloning
 from sparring.rewards.expert import load_expert
 from sparring.rewards.streams import RewardStreams
@@ -31,6 +32,7 @@ from sparring_envs.wire.package import ImageOrder
 logger = logging.getLogger(__name__)
 
 ALGORITHMS: dict[str, Callable[[Kit], Algorithm]] = {"ppo": PPO, "sac": SAC, "poca": POCA}
+_ALGORITHM_PARTS = ("learned", "due", "add", "update", "state_dict", "load_state_dict")
 MAX_BROKEN_UPDATES = 5
 MAX_WARNINGS = 10
 
@@ -86,9 +88,12 @@ class Learner(Stateful):
             torch.default_generator.manual_seed(int(random.numpy.integers(2**63)))
             self.actor = Actor(spec, settings).to(device)
             self.rewards = RewardStreams(spec, settings, expert, stats, random, device)
-            self.algorithm = ALGORITHMS[settings.trainer_type](
+            trainer = ALGORITHMS.get(settings.trainer_type) or plug_in_trainer(settings.trainer_type)
+            self.algorithm: Algorithm = trainer(
                 Kit(settings, self.actor, self.rewards, stats, random, device, placement.cuda_graphs)
             )
+        if missing := [name for name in _ALGORITHM_PARTS if not hasattr(self.algorithm, name)]:
+            raise SparringError(f"The trainer {settings.trainer_type!r} lacks {missing}. docs/plug-ins.md lists them.")
         self.learned = nn.ModuleDict({"actor": self.actor, **self.algorithm.learned, **self.rewards.learned})
         self.cloning = None
         if cloning := settings.behavioral_cloning:
@@ -105,6 +110,16 @@ class Learner(Stateful):
 
     def due(self) -> bool:
         return self.algorithm.due(self.waiting.rows)
+
+    def state_without_experience(self) -> dict[str, Any]:
+        """Trajectories are saved under the name `tables`, by whichever part holds them."""
+
+        def strip(state: Any) -> Any:
+            if not isinstance(state, dict):
+                return state
+            return {key: [] if key == "tables" else strip(value) for key, value in state.items()}
+
+        return strip(self.state_dict())
 
     def digest(self, tables: list[Table]) -> None:
         """Scores trajectories that were taken from `waiting`, and gives them to the algorithm."""
@@ -123,11 +138,14 @@ class Learner(Stateful):
                 if self.cloning:
                     self._stats.add_means(self.cloning.learn(step))
         self.version += 1
+        for name, optimizer in self.algorithm.learned.items():
+            if isinstance(optimizer, Adam) and (norm := optimizer.take_gradient_norm()) is not None:
+                self._stats.add(f"Policy/{'Critic ' * name.startswith('critic')}Gradient Norm", norm)
         self._check_health()
 
     def _check_health(self) -> None:
         counts = [optimizer.take_counts() for optimizer in self._optimizers]
-        if not (skipped := max(skipped for _, skipped in counts)):
+        if not (skipped := max((skipped for _, skipped in counts), default=0)):
             self._broken_updates = 0
             return
         self._stats.add("Losses/Skipped Steps", skipped)

@@ -1,14 +1,14 @@
 """Self-play: one team learns, and the others are played by frozen snapshots. It wraps any trainer."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from sparring.collect.collector import Collector
-from sparring.experience import Batch, Episodes
+from sparring.collect.collector import Collector, Harvest
+from sparring.experience import Episodes
 from sparring.settings.behavior import SelfPlaySettings
 from sparring.state import Random, Stateful, Weights, copy_weights
 
@@ -52,6 +52,8 @@ class League(Stateful):
         self.teams: list[int] = []
         """A queue, with the team that learns at its head."""
         self.pools: dict[str, Pool] = {}
+        self.imported_ratings: dict[str, float] = {}
+        """From a run of ML-Agents. They stand in for `initial_elo`."""
         self._random = Random(seed)
         self._members: dict[str, _Member] = {}
         self._draws: dict[int, Rated] = {}
@@ -72,7 +74,7 @@ class League(Stateful):
     def welcome(self, behavior: str, team: int, settings: SelfPlaySettings, collector: Collector) -> None:
         member = self._members.setdefault(behavior, _Member(settings, collector, []))
         if behavior not in self.pools:
-            self.pools[behavior] = Pool(Rated(settings.initial_elo))
+            self.pools[behavior] = Pool(Rated(self.imported_ratings.get(behavior, settings.initial_elo)))
             self._snapshot(behavior)
         if team not in self.teams:
             self.teams.append(team)
@@ -80,28 +82,28 @@ class League(Stateful):
             member.teams.append(team)
             self._swap(behavior)
 
-    def observe(self, behavior: str, batch: Batch | None) -> list[float]:
+    def observe(self, behavior: str, harvest: Harvest) -> list[float]:
         """Counts a behavior's steps and rates its results. Returns its rating after each."""
         if behavior not in self._members:
             return []
-        (settings, collector, _), pool = self._members[behavior], self.pools[behavior]
+        settings, pool, batch = self._members[behavior].settings, self.pools[behavior], harvest.batch
         ratings = self._rate(pool.latest, batch.episodes) if batch and batch.episodes else []
         pool.since_snapshot += batch.steps if batch else 0
         pool.since_team_change += batch.steps if batch else 0
-        pool.since_swap += collector.take_opponent_steps()
+        pool.since_swap += harvest.opponent_steps
         if pool.since_snapshot > settings.save_steps:
             self._snapshot(behavior)
         if pool.since_swap > settings.swap_steps:
             self._swap(behavior)
         return ratings
 
-    def change_teams(self, finished: Collection[str] = ()) -> bool:
-        """Lets the next team learn if it is time, or this one is `finished`. The games must then be reset."""
+    def change_teams(self, is_finished: Callable[[str], bool]) -> bool:
+        """Lets the next team learn if it is time, or this one `is_finished`. The games must then be reset."""
         if len(self.teams) < 2 or not self._members:
             return False
         learning = [name for name, member in self._members.items() if self.teams[0] in member.teams]
         due = any(self.pools[name].since_team_change > self._members[name].settings.team_change for name in learning)
-        due |= bool(learning) and set(learning) <= set(finished) and not set(self._members) <= set(finished)
+        due |= bool(learning) and all(map(is_finished, learning)) and not all(map(is_finished, self._members))
         # After a resume, the team that was learning may be gone from the game.
         if not due and (learning or len(self._draws) < 3 * len(self.teams)):
             return False

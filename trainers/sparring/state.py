@@ -16,11 +16,11 @@ class Stateful:
 
     def state_dict(self) -> dict[str, Any]:
         values = {name.lstrip("_"): getattr(self, name) for name in self.saved}
-        return {name: part.state_dict() if isinstance(part, Stateful) else part for name, part in values.items()}
+        return {name: part.state_dict() if hasattr(part, "state_dict") else part for name, part in values.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name in self.saved:
-            if isinstance(part := getattr(self, name), Stateful):
+            if hasattr(part := getattr(self, name), "state_dict"):
                 part.load_state_dict(state[name.lstrip("_")])
             else:
                 setattr(self, name, state[name.lstrip("_")])
@@ -49,4 +49,15 @@ class Random(Stateful):
 
 
 def copy_weights(module: torch.nn.Module) -> Weights:
-    return {name: tensor.to("cpu", copy=True) for name, tensor in module.state_dict().items()}
+    return copy_state(module.state_dict())
+
+
+def copy_state(state: Any) -> Any:
+    """A copy on the CPU that later learning cannot change. It is far quicker than `copy.deepcopy`."""
+    if isinstance(state, dict):
+        return {key: copy_state(value) for key, value in state.items()}
+    if isinstance(state, list | tuple):
+        return [copy_state(value) for value in state]
+    if isinstance(state, Tensor):
+        return state.detach().to("cpu", copy=True)
+    return state.copy() if isinstance(state, np.ndarray) else state

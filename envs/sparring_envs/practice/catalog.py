@@ -16,7 +16,7 @@ from sparring_envs.practice.sensor_games import Grid, Seek
 from sparring_envs.practice.team_games import Doubles, Duel, Gate, Scrum
 from sparring_envs.practice.team_scene import TeamScene
 from sparring_envs.practice.vector_games import Balance, Corridor, Fetch, Puppet, Rover
-from sparring_envs.records import Records
+from sparring_envs.records import Records, random_actions
 from sparring_envs.specs import ActionSpec, ActionTuple
 
 GAMES: dict[str, Callable[[World, int | None], Scene]] = {
@@ -54,18 +54,11 @@ def random_return(game: str) -> float:
 
     def play(scene: Scene, records: dict[str, Records]) -> dict[str, ActionTuple]:
         return {
-            name: _random_actions(random, scene.specs[name].action_spec, each.forbidden[~each.done])
+            name: random_actions(random, scene.specs[name].action_spec, each.forbidden[~each.done])
             for name, each in records.items()
         }
 
     return mean_return(game, play)
-
-
-def _random_actions(random: np.random.Generator, spec: ActionSpec, forbidden: np.ndarray) -> ActionTuple:
-    scores = np.split(random.random(forbidden.shape) - forbidden, np.cumsum(spec.discrete_branches), axis=1)
-    choices = [branch.argmax(axis=1) for branch in scores[:-1]]
-    continuous = random.uniform(-1, 1, (len(forbidden), spec.continuous_size))
-    return ActionTuple(continuous, np.column_stack(choices) if choices else None)
 
 
 def record_expert(game: str, path: Path, episodes: int, seed: int = 0) -> None:

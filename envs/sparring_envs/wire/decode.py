@@ -62,6 +62,12 @@ class BehaviorDecoder:
             except UnityObservationException as error:
                 raise UnityObservationException(f"Behavior {name!r}, sensor {index}: {error}.") from None
         self.spec = BehaviorSpec(sensors, actions)
+        self.misdeclared = tuple(
+            index
+            for index, obs in enumerate(first.observations)
+            if self._raw_order == "hwc" and _is_raw_in_colour(obs) and _channels_first(obs, package)
+        )
+        """The sensors that declare channels first, but send them last."""
         self._mask_size = sum(actions.discrete_branches)
         self._record_size = self._mask_size + sum(math.prod(sensor.shape) for sensor in sensors)
 
@@ -151,6 +157,10 @@ def _decode_observation_spec(obs: Proto, package: Package) -> ObservationSpec:
         shape, properties = (shape[2], *shape[:2]), (properties[2], *properties[:2])
     kind = ObservationType.GOAL_SIGNAL if obs.observation_type == 1 else ObservationType.DEFAULT
     return ObservationSpec(shape, properties, kind, obs.name)
+
+
+def _is_raw_in_colour(obs: Proto) -> bool:
+    return len(obs.shape) == 3 and obs.shape[0] > 1 and obs.compression_type == schema.RAW
 
 
 def _channels_first(obs: Proto, package: Package) -> bool:

@@ -60,3 +60,19 @@ def clipped_squared_error(estimate: Tensor, old_estimate: Tensor, target: Tensor
     """Gives no credit for moving more than `epsilon` from the old estimate. All have one shape."""
     clipped = old_estimate + (estimate - old_estimate).clamp(-epsilon, epsilon)
     return torch.maximum((target - estimate).square(), (target - clipped).square())
+
+
+def divergence(log_prob: np.ndarray, old_log_prob: np.ndarray, epsilon: float) -> tuple[float, float]:
+    """From (rows, components): an estimate of KL(old, new), and the share of ratios that are beyond the clip.
+
+    The estimate is the mean of ratio - 1 - log(ratio), which is never negative. Like the clip, it goes by component.
+    """
+    log_ratio = (log_prob - old_log_prob).astype(np.float64).clip(max=100)
+    change = np.expm1(log_ratio)
+    return float((change - log_ratio).mean()), float((np.abs(change) > epsilon).mean())
+
+
+def explained_variance(errors: np.ndarray, targets: np.ndarray) -> float:
+    """1 for estimates that are exact, and 0 for ones that are no better than a constant."""
+    spread = targets.var(dtype=np.float64)
+    return float(1 - errors.var(dtype=np.float64) / spread) if spread > 0 else 0.0

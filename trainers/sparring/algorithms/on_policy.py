@@ -1,12 +1,12 @@
-"""The buffer of PPO and POCA."""
+"""What PPO and POCA share: the buffer, the schedules, and the signs of an update's health."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
+from sparring.algorithms import maths
 from sparring.algorithms.interface import Kit
-from sparring.algorithms.maths import standardized
 from sparring.devices import fits_on_card
 from sparring.experience import DeviceTable, Rows, Table, join_tables, sequence_starts, step_rows
 from sparring.settings.behavior import OnPolicySettings
@@ -29,36 +29,52 @@ class OnPolicyBuffer(Stateful):
         return sum(self._sizes) * self._length + waiting_rows > self._numbers.buffer_size
 
     def add(self, table: Table) -> None:
-        """It needs a column `advantage` (rows, 1)."""
+        """It needs the columns `returns` (rows, streams) and `advantage` (rows, 1)."""
         self._tables.append(table)
 
-    def minibatches(self) -> Iterator[Rows]:
+    def schedules(self, step: int) -> tuple[float, float, float]:
+        """The learning rate, beta and epsilon at `step`, which it also reports."""
+        settings = self._kit.settings
+        rate = maths.learning_rate(settings, step)
+        beta, epsilon = maths.beta_and_epsilon(self._numbers, step, settings.max_steps)
+        self._kit.stats.add_means([{"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}])
+        return rate, beta, epsilon
+
+    def minibatches(self, epsilon: float) -> Iterator[Rows]:
         """Every epoch's minibatches, with the advantages standardised over the whole buffer.
 
         The normaliser moves only afterwards, so that probability ratios start at 1.
         """
         kit, length, normalizer = self._kit, self._length, self._kit.actor.normalizer
         table, self._tables, self._sizes = join_tables(self._tables), [], []
-        table["advantage"] = standardized(table["advantage"], step_rows(table))
+        steps = step_rows(table)
+        explained = maths.explained_variance(table["advantage"][steps], table["returns"][steps].mean(axis=1))
+        kit.stats.add("Policy/Explained Variance", explained)
+        table["advantage"] = maths.standardized(table["advantage"], steps)
         starts, size = sequence_starts(table, length), max(self._numbers.batch_size // length, 1)
         if first_update := normalizer.untouched:
             # Otherwise this update would be spent on raw observations.
             normalizer.update(table)
-            self._refresh_log_probs(table, np.array_split(starts, max(len(starts) // size, 1)))
+            for part in np.array_split(starts, max(len(starts) // size, 1)):
+                rows = Rows.sequences(table, part, length, kit.device)
+                table["log_prob"][rows.unpadded.index] = self._log_probs(rows)
         if fits_on_card(sum(column.nbytes for column in table.values()), kit.device):
             table = DeviceTable(table, kit.device)
         for _ in range(self._numbers.num_epoch):
             shuffled = kit.random.numpy.permutation(starts)
             for first in range(0, len(shuffled) - size + 1, size):
                 yield Rows.sequences(table, shuffled[first : first + size], length, kit.device)
+        # One minibatch from all over the buffer is enough to tell how far the update went.
+        rows = Rows.sequences(table, starts[:: max(len(starts) // size, 1)][:size], length, kit.device)
+        kl, clipped = maths.divergence(self._log_probs(rows), table["log_prob"][rows.unpadded.index], epsilon)
+        kit.stats.add_means([{"Policy/Approximate KL": kl, "Policy/Clipped Share": clipped}])
         if not first_update:
             normalizer.update(table)
 
     @torch.no_grad()
-    def _refresh_log_probs(self, table: Table, chunks: list[np.ndarray]) -> None:
+    def _log_probs(self, rows: Rows) -> np.ndarray:
+        """Of the actions that were taken, under the policy as it is now. Padding is left out."""
         actor = self._kit.actor
-        for starts in chunks:
-            rows = Rows.sequences(table, starts, self._length, self._kit.device)
-            distribution, _ = actor(actor.normalizer(rows.obs), rows.get("allowed"), rows.memory(), rows.length)
-            log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
-            table["log_prob"][rows.unpadded.index] = rows.without_padding(log_prob).cpu().numpy()
+        distribution, _ = actor(actor.normalizer(rows.obs), rows.get("allowed"), rows.memory(), rows.length)
+        log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
+        return rows.without_padding(log_prob).cpu().numpy()

@@ -51,11 +51,8 @@ class POCA(Stateful):
         self.buffer.add(table)
 
     def update(self, step: int) -> Iterator[None]:
-        settings = self._kit.settings
-        rate = maths.learning_rate(settings, step)
-        beta, epsilon = maths.beta_and_epsilon(self._numbers, step, settings.max_steps)
-        self._kit.stats.add_means(self._learn(rows, rate, beta, epsilon) for rows in self.buffer.minibatches())
-        self._kit.stats.add_means([{"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}])
+        rate, beta, epsilon = self.buffer.schedules(step)
+        self._kit.stats.add_means(self._learn(rows, rate, beta, epsilon) for rows in self.buffer.minibatches(epsilon))
         yield
 
     def losses(self, rows: Rows, epsilon: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -49,12 +49,9 @@ class PPO(Stateful):
         self.buffer.add(table)
 
     def update(self, step: int) -> Iterator[None]:
-        settings = self._kit.settings
-        rate = maths.learning_rate(settings, step)
-        beta, epsilon = maths.beta_and_epsilon(self._numbers, step, settings.max_steps)
+        rate, beta, epsilon = self.buffer.schedules(step)
         learn = partial(self._learn, rate=rate, beta=beta, epsilon=epsilon)
-        self._kit.stats.add_means(self._each(learn, self.buffer.minibatches()))
-        self._kit.stats.add_means([{"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}])
+        self._kit.stats.add_means(self._each(learn, self.buffer.minibatches(epsilon)))
         yield
 
     def losses(self, rows: Rows, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:

@@ -67,6 +67,7 @@ class SAC(Stateful):
         self.updates = self._steps_seen = self._rows_held = 0
         # Agent steps not yet spent on updates. Kept so, a resume can change the ratio without a pause or a burst.
         self._credit = self._reward_credit = 0.0
+        self._latest_fit: tuple[Rows, Tensor, Tensor]
 
     def due(self, waiting_rows: int) -> bool:
         enough = self.replay.size + waiting_rows >= self._numbers.batch_size
@@ -95,7 +96,7 @@ class SAC(Stateful):
             self.updates += 1
             yield
         kit.stats.add_means(shown)
-        kit.stats.add_means([{"Policy/Learning Rate": rate, **self._temperatures()}] if shown else [])
+        kit.stats.add_means([{"Policy/Learning Rate": rate, **self._temperatures(), **self._fit()}] if shown else [])
         owed, self._reward_credit = divmod(self._reward_credit, numbers.reward_signal_steps_per_update)
         kit.stats.add_means(kit.rewards.learn(self._sample()) for _ in range(int(owed)))
 
@@ -119,7 +120,9 @@ class SAC(Stateful):
             discounts = to_tensor(rewards.discounts(rows.table["done"][rows.index]), rows.device)
             q_target = rewards(rows) + discounts * next_value
 
-        q1_loss, q2_loss = (0.5 * rows.mean_squared_error(self._chosen(q, rows), q_target) for q in (past1, past2))
+        chosen1, chosen2 = self._chosen(past1, rows), self._chosen(past2, rows)
+        q1_loss, q2_loss = (0.5 * rows.mean_squared_error(q, q_target) for q in (chosen1, chosen2))
+        self._latest_fit = rows, chosen1.detach(), q_target
         value_loss = 0.5 * rows.mean_squared_error(self.value(obs, value_memory, length)[0], value_target)
         policy_loss = rows.mean(self.policy_loss(expected1, log_prob))
         shortfall = (log_prob.detach() + self._target_entropy) * self._entropy_weights
@@ -192,6 +195,12 @@ class SAC(Stateful):
     def _refilling(self) -> bool:
         wanted = max(self._numbers.buffer_init_steps, REFILL_BATCHES * self._numbers.batch_size)
         return self.replay.size < min(self._rows_held, self.replay.capacity, wanted)
+
+    def _fit(self) -> dict[str, float]:
+        """How well Q matched its targets in the latest minibatch."""
+        rows, *columns = self._latest_fit
+        estimates, targets = (rows.without_padding(each).mean(1).cpu().numpy() for each in columns)
+        return {"Policy/Explained Variance": maths.explained_variance(targets - estimates, targets)}
 
     def _temperatures(self) -> dict[str, float]:
         alpha = self.log_alpha[0].detach().exp().tolist()

@@ -1,6 +1,7 @@
 """Acts for one behavior's agents in all games, and gathers what happens to them."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,19 @@ from sparring.settings.behavior import BehaviorSettings
 from sparring.state import Weights
 from sparring_envs.records import Records
 
+Opponents = Mapping[int, tuple[int, Weights]]
+"""For each team that does not learn, the number and the weights of a frozen policy."""
+
+
+class Harvest(NamedTuple):
+    """What some play brought."""
+
+    batch: Batch | None
+    """The trajectories that closed."""
+    opponent_steps: int = 0
+    dropped: int = 0
+    """Episodes lost to a NaN or an infinity."""
+
 
 class Collector:
     """`act` does only what the answer needs, because the game is frozen. `record` does the rest after it."""
@@ -21,27 +35,22 @@ class Collector:
         spec = policy.actor.spec
         self.policy = policy
         self._agents = AgentTable(policy.actor.memory_size)
-        self.faults = Faults(behavior, spec, self._agents)
+        self._faults = Faults(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
         self._trajectories = Trajectories(self._agents, settings.time_horizon, settings.trainer_type == "poca")
-        self._opponents: dict[int, Policy] = {}
-        self._opponent_of_team: dict[int, int] = {}
+        self._frozen: dict[int, Policy] = {}
+        self.opponents: Opponents = {}
         self.rival = 0
         """The opponent that episodes beginning now are rated against."""
-        self._opponent_steps = 0
         self._turn: tuple[Arrivals | None, Arrivals, Table]
 
-    def set_opponents(self, opponents: Mapping[int, tuple[int, Weights]]) -> None:
-        """From its next episode on, an agent of each given team is played by that numbered, frozen policy."""
+    def set_opponents(self, opponents: Opponents) -> None:
+        """They take over each agent from its next episode on."""
         in_play = set(self._agents.opponent.tolist())
-        self._opponents = {number: each for number, each in self._opponents.items() if number in in_play}
+        self._frozen = {number: each for number, each in self._frozen.items() if number in in_play}
         for number, weights in opponents.values():
-            self._opponents[number] = self.policy.with_weights(weights)
-        self._opponent_of_team = {team: number for team, (number, _) in opponents.items()}
-
-    def take_opponent_steps(self) -> int:
-        steps, self._opponent_steps = self._opponent_steps, 0
-        return steps
+            self._frozen[number] = self.policy.with_weights(weights)
+        self.opponents = opponents
 
     def forget_game(self, game: int) -> None:
         """Drops its open episodes, after it was reset or restarted."""
@@ -52,18 +61,17 @@ class Collector:
         asking, ended = Arrivals(records, self._agents.slots(games, records.agent_id), teams), None
         if records.done.any():
             asking, ended = asking.select(~records.done), asking.select(records.done)
-            self.faults.check_endings(ended)
+            self._faults.check_endings(ended)
             self._agents.playing[ended.slots] = False
         decisions = self._decide(asking) if len(asking.slots) else {}
         self._turn = ended, asking, decisions
         return decisions
 
-    def record(self) -> Batch | None:
-        """The trajectories that the last `act` closed."""
+    def record(self) -> Harvest:
+        """Of the last `act`."""
         agents, (ended, asking, decisions) = self._agents, self._turn
         self._cameras.check(asking.records)
         spoiled, opposing = agents.spoiled[asking.slots], agents.opponent[asking.slots] > 0
-        self._opponent_steps += int(np.count_nonzero(opposing))
         if (skipped := spoiled | opposing).any():
             # An episode that ended well in this same exchange is still to be closed.
             dropped = np.setdiff1d(asking.slots[spoiled], ended.slots) if ended else asking.slots[spoiled]
@@ -76,20 +84,20 @@ class Collector:
             agents.release(gone)
         if batch:
             self.policy.add_probabilities(batch.table)
-        return batch
+        return Harvest(batch, int(np.count_nonzero(opposing)), self._faults.take_count())
 
     def _decide(self, asking: Arrivals) -> Table:
         agents, records = self._agents, asking.records
         if not (playing := agents.playing[asking.slots]).all():
             self._begin_episodes(asking.slots[~playing], asking.teams[~playing])
-        self.faults.check_records(asking)
+        self._faults.check_records(asking)
         allowed = ~records.forbidden if records.forbidden.shape[1] else None
         memory = agents.memory[asking.slots] if agents.memory.shape[1] else None
-        if self._opponents:
+        if self._frozen:
             decisions = self._act_by_policy(agents.opponent[asking.slots], records.obs, allowed, memory)
         else:
             decisions = self.policy.act(records.obs, allowed, memory)
-        self.faults.check_output(asking, decisions)
+        self._faults.check_output(asking, decisions)
         if memory is not None:
             agents.memory[asking.slots], decisions["memory"] = decisions["memory"], memory
         if allowed is not None:
@@ -99,7 +107,7 @@ class Collector:
     def _begin_episodes(self, slots: np.ndarray, teams: np.ndarray) -> None:
         agents = self._agents
         agents.playing[slots], agents.spoiled[slots], agents.memory[slots], agents.opponent[slots] = (True, False, 0, 0)
-        for team, number in self._opponent_of_team.items():
+        for team, (number, _) in self.opponents.items():
             agents.opponent[slots[teams == team]] = number
 
     def _act_by_policy(
@@ -108,7 +116,7 @@ class Collector:
         decisions: Table = {}
         for number in np.unique(numbers).tolist():
             rows = np.flatnonzero(numbers == number)
-            part = (self._opponents[number] if number else self.policy).act(
+            part = (self._frozen[number] if number else self.policy).act(
                 [sensor[rows] for sensor in obs], *(None if each is None else each[rows] for each in (allowed, memory))
             )
             write_rows(decisions, len(numbers), rows, part)

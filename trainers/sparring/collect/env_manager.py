@@ -1,37 +1,17 @@
 """One turn of play: take every game that is ready, run each policy once, answer, then record."""
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from sparring.collect.collector import Collector
-from sparring.experience import Batch
+from sparring.collect.collector import Collector, Harvest
+from sparring.collect.games import Games, Report, split_name
 from sparring.stats.timers import Timers
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.records import Records, join_records
 from sparring_envs.side_channels.standard import EnvironmentStats
-
-
-class Report(NamedTuple):
-    """What one game sent. Behaviors go by their full names, such as `Ball?team=0`."""
-
-    game: int
-    records: Mapping[str, Records]
-    specs: Mapping[str, BehaviorSpec]
-    package_version: str
-    stats: EnvironmentStats
-    fresh: bool
-    """It has just been started or reset, so its earlier agents are gone."""
-
-
-class Games(Protocol):
-    def poll(self) -> list[Report]:
-        """Waits briefly. Each game that reported is frozen until `step` answers it."""
-
-    def step(self, game: int, actions: Mapping[str, ActionTuple]) -> None: ...
 
 
 class Team(NamedTuple):
@@ -39,11 +19,12 @@ class Team(NamedTuple):
     number: int
     spec: BehaviorSpec
     package_version: str
+    misdeclared: tuple[int, ...] = ()
 
 
 class Turn(NamedTuple):
-    batches: dict[str, Batch | None]
-    """For each behavior that reported, the trajectories that closed."""
+    harvests: dict[str, Harvest]
+    """For each behavior that reported."""
     stats: list[tuple[int, EnvironmentStats]]
     """The games' own statistics, by game."""
 
@@ -55,12 +36,6 @@ class _Part(NamedTuple):
     records: Records
 
 
-def split_name(full_name: str) -> tuple[str, int]:
-    """`Ball?team=1` to its behavior and team."""
-    match = re.fullmatch(r"(.*)\?team=(-?\d{1,10})", full_name, re.DOTALL)
-    return (match[1], int(match[2])) if match else (full_name, 0)
-
-
 class EnvManager:
     """`welcome` is called when a game first shows a team, and gives its behavior's collector."""
 
@@ -69,7 +44,7 @@ class EnvManager:
         self._collectors: dict[str, Collector] = {}
         self._teams: dict[int, dict[str, Team]] = defaultdict(dict)
 
-    def step(self) -> Turn:
+    def play_turn(self) -> Turn:
         reports = self._games.poll()
         parts = self._by_behavior(reports)
         replies: dict[int, dict[str, ActionTuple]] = {report.game: {} for report in reports}
@@ -78,9 +53,9 @@ class EnvManager:
         for game, actions in replies.items():
             self._games.step(game, actions)
         self._timers.lap("acting")
-        batches = {behavior: self._collectors[behavior].record() for behavior in parts}
+        harvests = {behavior: self._collectors[behavior].record() for behavior in parts}
         self._timers.lap("recording")
-        return Turn(batches, [(report.game, report.stats) for report in reports if report.stats])
+        return Turn(harvests, [(report.game, report.stats) for report in reports if report.stats])
 
     def _by_behavior(self, reports: list[Report]) -> dict[str, list[_Part]]:
         parts = defaultdict(list)
@@ -92,7 +67,8 @@ class EnvManager:
                     collector.forget_game(report.game)
             for name, records in report.records.items():
                 if name not in teams:
-                    teams[name] = Team(*split_name(name), report.specs[name], report.package_version)
+                    misdeclared = report.misdeclared.get(name, ())
+                    teams[name] = Team(*split_name(name), report.specs[name], report.package_version, misdeclared)
                     self._collectors[teams[name].behavior] = self._welcome(teams[name])
                     self._timers.lap("starting")
                 parts[teams[name].behavior].append(_Part(report.game, name, teams[name].number, records))

@@ -6,15 +6,18 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any
 
-from sparring.collect.env_manager import Report
+from sparring.collect.games import Report
 from sparring.errors import SparringError
+from sparring.own_code import import_class
 from sparring.settings.parameters import Constant, Gaussian, MultiRangeUniform, Sampler, Uniform
-from sparring.settings.run import RunSettings
+from sparring.settings.run import EnvSettings, RunSettings
 from sparring_envs import (
     EngineConfig,
     EngineConfigurationChannel,
     EnvironmentParametersChannel,
+    SideChannel,
     StatsSideChannel,
     UnityWorkerInUseException,
 )
@@ -25,6 +28,19 @@ from sparring_envs.wire.server import Call
 logger = logging.getLogger(__name__)
 
 _PORTS_TO_TRY = 200
+
+
+def own_side_channels(env: EnvSettings) -> list[SideChannel]:
+    channels = []
+    for path in env.side_channels or ():
+        kind: Any = import_class(path, SideChannel, "side_channels")
+        try:
+            channels.append(kind())
+        except Exception as error:
+            raise SparringError(
+                f"side_channels: {path!r} failed: {type(error).__name__}: {error}. It is built with no arguments."
+            ) from error
+    return channels
 
 
 class UnityGame:
@@ -52,6 +68,7 @@ class UnityGame:
             )
         self._engine, self._stats = EngineConfigurationChannel(), StatsSideChannel()
         self._parameters = EnvironmentParametersChannel()
+        self._own_channels = own_side_channels(env)
         self._restarts: list[float] = []
         self.has_played = False
         self.needs_reset = self._fresh = self._needs_settings = True
@@ -74,7 +91,9 @@ class UnityGame:
             return None
         fresh, self._fresh, self.has_played = self._fresh, False, self.has_played or bool(records)
         stats = self._stats.get_and_reset_stats()
-        return Report(self.index, records, connection.specs, connection.package.version, stats, fresh)
+        return Report(
+            self.index, records, connection.specs, connection.package.version, stats, fresh, connection.misdeclared
+        )
 
     def send_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         channel = self._parameters
@@ -88,6 +107,12 @@ class UnityGame:
                 channel.set_gaussian_sampler_parameters(name, value.mean, value.st_dev, value.seed)
             elif isinstance(value, MultiRangeUniform):
                 channel.set_multirangeuniform_sampler_parameters(name, value.intervals, value.seed)
+
+    @property
+    def state(self) -> str:
+        if self.connection.specs:
+            return f"playing, restarted {len(self._restarts)}x" if self._restarts else "playing"
+        return "waiting for Play" if self.is_editor else "restarting" if self._restarts else "starting"
 
     def spent_limit(self) -> str | None:
         """The restart setting that forbids another restart, if any does."""
@@ -124,7 +149,7 @@ class UnityGame:
                     host=env.bind_address,
                     seed=self._seed,
                     num_areas=env.num_areas,
-                    side_channels=[self._engine, self._parameters, self._stats],
+                    side_channels=[self._engine, self._parameters, self._stats, *self._own_channels],
                     image_order=env.raw_image_order,
                     png_threads=self._png_threads,
                 )

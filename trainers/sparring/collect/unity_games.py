@@ -2,12 +2,12 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from sparring.collect.env_manager import Report
+from sparring.collect.games import Report
 from sparring.collect.unity_game import UnityGame
 from sparring.errors import SparringError
 from sparring.settings.parameters import Sampler
@@ -27,49 +27,59 @@ class UnityGames:
     """`on_stop` is called when Stop is pressed in the Editor, or it falls silent."""
 
     def __init__(
-        self, settings: RunSettings, seed: int, log_folder: Path | None, timers: Timers, on_stop: Callable[[], None]
+        self,
+        settings: RunSettings,
+        seed: int,
+        indices: Sequence[int],
+        log_folder: Path | None,
+        timers: Timers,
+        on_stop: Callable[[], None] | None,
     ) -> None:
         self._env, self._timers, self._on_stop = settings.env_settings, timers, on_stop
         self._inbox: SimpleQueue[Call] = SimpleQueue()
         # With two cores, one is the game's.
         self._png_threads = ThreadPoolExecutor(min(usable_cores() - 1, 8)) if usable_cores() > 2 else None
         self._parameters: Mapping[str, Sampler] = {}
-        self._games: list[UnityGame] = []
+        self._games: dict[int, UnityGame] = {}
         self._checked_at = time.monotonic()
         self._editor_silent = False
         self.quit = False
-        """A game quit of its own accord, and may not be restarted."""
         try:
-            for index in range(self._env.num_envs):
-                self._games.append(UnityGame(index, settings, seed, log_folder, self._inbox, self._png_threads))
+            for index in indices:
+                self._games[index] = UnityGame(index, settings, seed, log_folder, self._inbox, self._png_threads)
         except BaseException:
             self.close()
             raise
         if self._env.env_path is None:
             logger.info(
-                "Listening on port %d. Start training by pressing Play in the Unity Editor.", self._env.editor_port
+                "Listening on port %d. Start %s by pressing Play in the Unity Editor.",
+                self._env.editor_port,
+                "training" if on_stop else "the game",
             )
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
         """They reach each game with its next answer, and again whenever it is restarted."""
         self._parameters = parameters
-        for game in self._games:
+        for game in self._games.values():
             game.send_parameters(parameters)
 
     def reset(self) -> None:
-        for game in self._games:
+        for game in self._games.values():
             game.needs_reset = True
+
+    def states(self) -> dict[int, str]:
+        return {index: "paused" if self._editor_silent else game.state for index, game in self._games.items()}
 
     def poll(self) -> list[Report]:
         try:
             calls = [self._inbox.get(timeout=POLL_SECONDS)]
         except Empty:
             calls = []
-        self._timers.lap("waiting" if any(game.connection.specs for game in self._games) else "starting")
+        self._timers.lap("waiting" if any(game.connection.specs for game in self._games.values()) else "starting")
         while not self._inbox.empty():
             calls.append(self._inbox.get())
         # A restarted game has a new server, so the old one's last call finds no owner.
-        owners = {game.connection.server: game for game in self._games}
+        owners = {game.connection.server: game for game in self._games.values()}
         reports: dict[int, Report] = {}
         for call in calls:
             self._editor_silent = False
@@ -79,7 +89,7 @@ class UnityGames:
                     reports[game.index] = report
         if time.monotonic() - self._checked_at >= POLL_SECONDS and self._inbox.empty():
             self._checked_at = time.monotonic()
-            for game in self._games:
+            for game in self._games.values():
                 if game.index not in reports and not self.quit:
                     self._check(game)
         self._timers.lap("decoding")
@@ -90,15 +100,15 @@ class UnityGames:
 
     def close(self) -> None:
         """All are asked to quit at once, and share one `timeout_wait` to do it."""
-        for game in self._games:
+        for game in self._games.values():
             game.connection.server.say_goodbye()
         deadline = time.monotonic() + self._env.timeout_wait
         try:
             while self._games:
-                self._games[-1].connection.close(deadline - time.monotonic())
-                self._games.pop()
+                self._games[max(self._games)].connection.close(deadline - time.monotonic())
+                del self._games[max(self._games)]
         finally:
-            for game in self._games:
+            for game in self._games.values():
                 game.connection.close(0)
             if self._png_threads:
                 self._png_threads.shutdown()
@@ -117,7 +127,7 @@ class UnityGames:
             return None
 
     def _after_goodbye(self, game: UnityGame) -> None:
-        if game.is_editor and self._env.max_lifetime_restarts != 0:
+        if game.is_editor and self._on_stop and self._env.max_lifetime_restarts != 0:
             game.restart()
             self._on_stop()
             logger.info("The Editor stopped, and the run is saved. Press Play to go on, or Ctrl-C here to finish.")
@@ -126,7 +136,7 @@ class UnityGames:
                 "The game quit before any agent asked for a decision. Give each agent a Decision Requester, and "
                 "set its Behavior Type to Default."
             )
-        elif limit := game.spent_limit():
+        elif limit := "it is the Editor" if game.is_editor else game.spent_limit():
             logger.info("Game %d quit, and is not restarted because %s.", game.index, limit)
             self.quit = True
         else:
@@ -140,7 +150,7 @@ class UnityGames:
             # A person drives the Editor, so its silence may well be a pause or a breakpoint.
             if game.is_editor and (game.has_played or game.connection.package):
                 self._editor_silent = True
-                if game.connection.specs:
+                if game.connection.specs and self._on_stop:
                     self._on_stop()
                     logger.info("The Editor is paused or has crashed. The run is saved, and waits for it.")
                 elif game.connection.package:

@@ -7,28 +7,15 @@ import onnx
 import torch
 from torch import Tensor
 
-from sparring import __version__
 from sparring.errors import SparringError
+from sparring.export.engines import ENGINE_NAMES, input_names, input_shapes
 from sparring.export.graph import Graph, Unsupported
 from sparring.export.tracer import Tracer
 from sparring.networks.actions import Distribution
 from sparring.networks.actor import Actor
 from sparring.networks.layers import join
 from sparring.settings.run import Engine
-from sparring_envs import ActionSpec, BehaviorSpec
-from sparring_envs.wire.package import parse_version
-
-ENGINE_NAMES: dict[Engine, str] = {
-    "barracuda1": "Barracuda (Unity package 1.x)",
-    "barracuda": "Barracuda (Unity package 2.x)",
-    "sentis": "Sentis (Unity package 3.x)",
-    "inference_engine": "Inference Engine (Unity package 4.x)",
-}
-
-
-def choose_engine(setting: Engine, package_version: str) -> Engine:
-    by_major: dict[int, Engine] = {1: "barracuda1", 2: "barracuda", 3: "sentis"}
-    return by_major.get(parse_version(package_version)[0], "inference_engine") if setting == "auto" else setting
+from sparring_envs import ActionSpec, BehaviorSpec, __version__
 
 
 def export_model(actor: Actor, engine: Engine) -> bytes:
@@ -54,7 +41,7 @@ def export_model(actor: Actor, engine: Engine) -> bytes:
 def _trace(actor: Actor, engine: Engine, batch: int) -> onnx.ModelProto:
     graph, spec = Graph(), actor.spec
     tracer, actions = Tracer(graph), spec.action_spec
-    shapes = _sensor_inputs(spec, engine)
+    shapes = input_shapes([sensor.shape for sensor in spec.observation_specs], engine)
     if actions.discrete_size:
         shapes["action_masks"] = (sum(actions.discrete_branches),)
     if actor.memory_size:
@@ -75,31 +62,16 @@ def _trace(actor: Actor, engine: Engine, batch: int) -> onnx.ModelProto:
     return graph.model(__version__)
 
 
-def _input_name(spec: BehaviorSpec, engine: Engine, index: int) -> str:
-    ranks = [len(sensor.shape) for sensor in spec.observation_specs]
-    if engine != "barracuda1" or ranks[index] not in (1, 3):
-        return f"obs_{index}"
-    return "vector_observation" if ranks[index] == 1 else f"visual_observation_{ranks[:index].count(3)}"
-
-
-def _sensor_inputs(spec: BehaviorSpec, engine: Engine) -> dict[str, tuple[int, ...]]:
-    shapes: dict[str, tuple[int, ...]] = {}
-    for index, sensor in enumerate(spec.observation_specs):
-        name = _input_name(spec, engine, index)
-        shapes[name] = (shapes[name][0] + sensor.shape[0],) if name in shapes else sensor.shape
-    return shapes
-
-
 def _observations(spec: BehaviorSpec, engine: Engine, inputs: dict[str, Tensor]) -> list[Tensor]:
     obs, start = [], 0
-    for index, sensor in enumerate(spec.observation_specs):
-        name = _input_name(spec, engine, index)
+    shapes = [sensor.shape for sensor in spec.observation_specs]
+    for name, shape in zip(input_names(shapes, engine), shapes, strict=True):
         obs.append(inputs[name])
         if name == "vector_observation":
-            obs[-1] = obs[-1][:, start : (start := start + sensor.shape[0])]
-        elif len(sensor.shape) == 2 and engine.startswith("barracuda"):
+            obs[-1] = obs[-1][:, start : (start := start + shape[0])]
+        elif len(shape) == 2 and engine.startswith("barracuda"):
             # Unity writes the rows into transposed storage.
-            obs[-1] = obs[-1].transpose(1, 2).reshape(-1, *sensor.shape)
+            obs[-1] = obs[-1].transpose(1, 2).reshape(-1, *shape)
     return obs
 
 

@@ -22,7 +22,7 @@ class Actor(nn.Module):
         network = settings.network_settings
         self.spec = spec
         self.memory_size = network.memory.memory_size if network.memory else 0
-        self.normalizer = Normalizer(spec, network.normalize)
+        self.normalizer = Normalizer(spec, network)
         self.body = Body(spec, network)
         self.head = ActionHead(self.body.size, spec.action_spec, squashed=settings.trainer_type == "sac")
 

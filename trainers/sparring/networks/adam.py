@@ -32,11 +32,13 @@ class Adam(nn.Module):
         self._state: tuple[list[Tensor], ...] = self._means, self._squares, [], [self.steps] * len(named)
         self._counts = self._trained[0].new_zeros(2)
         self._tried, self._skipped = self._counts
+        self._sizes: Tensor | None = None
 
     def step(self, loss: Tensor, rate: float) -> None:
         # The kernel walks raw memory, so a gradient must be laid out as its parameter is.
         gradients = [each.contiguous() for each in torch.autograd.grad(loss, self._trained, materialize_grads=True)]
-        size, broken = torch.stack([loss.detach(), *torch._foreach_norm(gradients)]).sum(), None
+        self._sizes = torch.stack([loss.detach(), *torch._foreach_norm(gradients)])
+        size, broken = self._sizes.sum(), None
         self._tried.add_(1)
         if size.is_cuda:
             # Reading `size` would wait for the card, so the kernel is left to do the skipping.
@@ -50,6 +52,11 @@ class Adam(nn.Module):
             return
         with torch.no_grad():
             torch._fused_adam_(self._trained, gradients, *self._state, lr=rate, found_inf=broken, **_CONSTANTS)  # type: ignore[call-overload]
+
+    def take_gradient_norm(self) -> float | None:
+        """Of the latest step, if there was one since the last call."""
+        sizes, self._sizes = self._sizes, None
+        return None if sizes is None else math.hypot(*sizes.tolist()[1:])
 
     def take_counts(self) -> tuple[int, int]:
         """How many steps were tried and skipped since the last call."""

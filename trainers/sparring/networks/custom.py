@@ -1,34 +1,13 @@
 """Users' own encoders, named in the YAML as `module:Class`."""
 
-import importlib
-import os
-import sys
 from collections.abc import Mapping
 
 import torch
 from torch import nn
 
 from sparring.errors import SparringError, did_you_mean
+from sparring.own_code import import_class
 from sparring_envs import BehaviorSpec
-
-
-def import_encoder(path: str) -> type[nn.Module]:
-    """Looks in the working folder too, which an installed command does not do by itself."""
-    module, _, name = path.partition(":")
-    sys.path.insert(0, os.getcwd())
-    try:
-        importlib.invalidate_caches()
-        found = getattr(importlib.import_module(module), name)
-    except Exception as error:
-        raise SparringError(
-            f"network_settings.encoders: cannot import {path!r}: {type(error).__name__}: {error}. Write it as "
-            f"module:Class, with {module}.py in the working folder or installed."
-        ) from error
-    finally:
-        sys.path.remove(os.getcwd())
-    if not (isinstance(found, type) and issubclass(found, nn.Module)):
-        raise SparringError(f"network_settings.encoders: {path!r} must be a subclass of torch.nn.Module.")
-    return found
 
 
 def encoders_by_index(spec: BehaviorSpec, encoders: Mapping[str, str]) -> dict[int, str]:
@@ -48,7 +27,7 @@ def encoders_by_index(spec: BehaviorSpec, encoders: Mapping[str, str]) -> dict[i
 
 def custom_encoder(path: str, sensor: str, shape: tuple[int, ...], width: int) -> tuple[nn.Module, int]:
     """Builds the encoder and tries it. Returns it with the width that it really gives."""
-    kind, start = import_encoder(path), f"The encoder {path!r} of {sensor}"
+    kind, start = import_class(path, nn.Module, "network_settings.encoders"), f"The encoder {path!r} of {sensor}"
     try:
         encoder = kind(shape, width)
         with torch.no_grad():

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from sparring.experience import Table, observations, step_rows
+from sparring.settings.behavior import NetworkSettings
 from sparring_envs import BehaviorSpec
 
 _CHUNK = 4096
@@ -49,14 +50,19 @@ class RunningMoments(nn.Module):
 
 
 class Normalizer(nn.Module):
-    """Standardises the vector sensors if `enabled`, and passes all others through."""
+    """Prepares observations for the networks: with `normalize`, it standardises the vector sensors."""
 
-    def __init__(self, spec: BehaviorSpec, enabled: bool) -> None:
+    def __init__(self, spec: BehaviorSpec, settings: NetworkSettings) -> None:
         super().__init__()
+        self._scrambled = [
+            i
+            for i, each in enumerate(spec.observation_specs)
+            if i in settings.scrambled_images and len(each.shape) == 3
+        ]
         self._moments = {
             index: RunningMoments(sensor.shape[0])
             for index, sensor in enumerate(spec.observation_specs)
-            if enabled and len(sensor.shape) == 1
+            if settings.normalize and len(sensor.shape) == 1
         }
         for index, moments in self._moments.items():
             self.add_module(str(index), moments)
@@ -67,7 +73,11 @@ class Normalizer(nn.Module):
         return any(moments.count == 1 for moments in self._moments.values())
 
     def forward(self, obs: Sequence[Tensor]) -> list[Tensor]:
-        return [self._moments[index](x) if index in self._moments else x for index, x in enumerate(obs)]
+        prepared = [self._moments[index](x) if index in self._moments else x for index, x in enumerate(obs)]
+        for index in self._scrambled:
+            # As ML-Agents read them: values with their channels last, taken for channels first.
+            prepared[index] = obs[index].permute(0, 2, 3, 1).reshape(-1, *obs[index].shape[1:])
+        return prepared
 
     def update(self, table: Table) -> None:
         rows, columns = step_rows(table), observations(table)

@@ -29,7 +29,7 @@ class Features(nn.Module):
 
     def __init__(self, spec: BehaviorSpec, settings: RewardSettings, extra_size: int = 0) -> None:
         super().__init__()
-        self.normalizer = Normalizer(spec, settings.network_settings.normalize)
+        self.normalizer = Normalizer(spec, settings.network_settings)
         self.body = Body(spec, attrs.evolve(settings.network_settings, memory=None), extra_size)
         self.size = self.body.size
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from sparring.errors import SparringError
-from sparring.runs.checkpoint import Checkpoint, DamagedCheckpoint, read_checkpoint
+from sparring.runs.checkpoint import AnyCheckpoint, DamagedCheckpoint, read_checkpoint
 from sparring.runs.files import rename, unused_name, write_atomically
 
 logger = logging.getLogger(__name__)
@@ -16,8 +16,15 @@ class BehaviorFolder:
         self.path = path
         self.newest, self._previous = path / "checkpoint.pt", path / "checkpoint-previous.pt"
         self.model = path.with_name(f"{path.name}.onnx")
+        self.best = path / f"{path.name}-best.pt"
         self.replay = path / "replay.npz"
         self._damaged: list[Path] = []
+
+    @property
+    def best_model(self) -> Path:
+        beside = self.path.with_name(f"{self.path.name}-best")
+        # Another behavior may have that very name.
+        return self.best.with_suffix(".onnx") if beside.is_dir() else Path(f"{beside}.onnx")
 
     def numbered(self, step: int, suffix: str) -> Path:
         return self.path / f"{self.path.name}-{step}{suffix}"
@@ -32,7 +39,7 @@ class BehaviorFolder:
         numbered = [self.numbered(step, ".pt") for step in reversed(self.steps())]
         return [path for path in (self.newest, self._previous, *numbered) if path.exists()]
 
-    def load(self) -> Checkpoint:
+    def load(self) -> AnyCheckpoint:
         """The newest checkpoint that is whole."""
         for path in self.checkpoints():
             try:
@@ -61,3 +68,9 @@ class BehaviorFolder:
         for old in [each for each in self.steps() if each <= step][:-keep] if keep > 0 else []:
             for suffix in (".onnx", ".pt"):
                 self.numbered(old, suffix).unlink(missing_ok=True)
+
+
+def behavior_folders(run: Path) -> list[BehaviorFolder]:
+    """Those that have a checkpoint."""
+    folders = (BehaviorFolder(each) for each in sorted(run.iterdir()) if each.is_dir())
+    return [folder for folder in folders if folder.checkpoints()]

@@ -16,7 +16,7 @@ from sparring.errors import SparringError
 from sparring.state import Weights
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _ARRAY = "__array__"
 
 
@@ -38,6 +38,8 @@ class Checkpoint:
     """The rest of the behavior's state."""
     shared: dict[str, Any]
     """What the run's behaviors share: lessons and opponents. The highest `serial` is the newest."""
+    score: dict[str, Any] | None = None
+    """Of a best checkpoint: its `measure`, `value`, `episodes` and `lessons`."""
 
     def to_bytes(self) -> bytes:
         fields = attrs.asdict(self, recurse=False) | {"spec": _plain_spec(self.spec)}
@@ -46,7 +48,20 @@ class Checkpoint:
         return file.getvalue()
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+@attrs.frozen
+class MLAgentsCheckpoint:
+    """It holds neither shapes nor settings, so it can be converted only with the game at hand."""
+
+    path: Path
+    behavior: str
+    step: int
+    modules: dict[str, Any]
+
+
+AnyCheckpoint = Checkpoint | MLAgentsCheckpoint
+
+
+def read_checkpoint(path: Path) -> AnyCheckpoint:
     try:
         # torch does not look at its own checksums. And before 2.6, its reader of other formats could run code.
         with path.open("rb") as file:
@@ -58,14 +73,26 @@ def read_checkpoint(path: Path) -> Checkpoint:
     except Exception:
         raise DamagedCheckpoint(f"{path} is damaged, or is no checkpoint.") from None
     version = fields.pop("format_version", None)
-    if version is None and "Policy" in fields:
-        raise SparringError(f"{path} was written by ML-Agents, whose runs Sparring cannot load. Start a new run.")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise SparringError(f"{path} has format {version}, but this Sparring reads up to {FORMAT_VERSION}. Update it.")
     try:
-        return Checkpoint(**_unpack(fields) | {"spec": _read_spec(fields["spec"])})
-    except (KeyError, TypeError, ValueError):
+        if version is None and "Policy" in fields:
+            (step,) = fields["global_step"].values()
+            return MLAgentsCheckpoint(path, path.absolute().parent.name, int(step), fields)
+        fields = _unpack(fields) | {"spec": _read_spec(fields["spec"])}
+        return Checkpoint(**_from_format_1(fields) if version == 1 else fields)
+    except (KeyError, TypeError, ValueError, AttributeError):
         raise DamagedCheckpoint(f"{path} is not a checkpoint of Sparring's.") from None
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """It had no best model, no stop rules and no imported runs."""
+    window = {"total": 0.0, "count": 0, "opened_at": 0, "improved_at": 0, "misses": 0}
+    fields["progress"]["judge"] = window | {"recent": [], "lessons": None}
+    fields["settings"]["stop"] = None
+    for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
+        block["network_settings"]["scrambled_images"] = []
+    return fields
 
 
 def _pack(value: Any) -> Any:

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
+from sparring.errors import SparringError
+
 PARTIAL = ".partial"
 _RENAME_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*%]|^[. ]|[. ]$')
@@ -63,3 +65,13 @@ def safe_name(behavior: str) -> str:
     if len(name.encode()) > 150:
         name = f"{name[:30]}%{hashlib.sha256(behavior.encode()).hexdigest()[:16]}"
     return name
+
+
+def write_for_user(path: Path, content: bytes) -> None:
+    """A file that a command was asked for."""
+    try:
+        write_atomically(path, content)
+    except (OSError, ValueError) as error:
+        raise SparringError(
+            f"Cannot write {path}: {getattr(error, 'strerror', error)}. Choose another place."
+        ) from None

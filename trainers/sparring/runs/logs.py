@@ -1,25 +1,26 @@
 """The files about a run that people and their scripts read, in ML-Agents' formats. A resume needs none."""
 
 import json
+import math
 import sys
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from sparring import __version__
 from sparring.runs.behavior_folder import BehaviorFolder
 from sparring.runs.files import write_atomically
-from sparring.runs.run_folder import RunFolder
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings
+from sparring_envs import __version__
 from sparring_envs.wire.package import API_VERSION
 
 
-def write_configuration(folder: RunFolder, settings: RunSettings) -> None:
-    write_atomically(folder.path / "configuration.yaml", to_yaml(settings).encode())
+def write_configuration(run: Path, settings: RunSettings) -> None:
+    write_atomically(run / "configuration.yaml", to_yaml(settings).encode())
 
 
 def checkpoint_status(folder: BehaviorFolder, rewards: Mapping[int, float | None]) -> dict[str, Any]:
@@ -38,12 +39,22 @@ def checkpoint_status(folder: BehaviorFolder, rewards: Mapping[int, float | None
     return {"checkpoints": records, **final}
 
 
-def write_status(folder: RunFolder, entries: Mapping[str, Any]) -> None:
+def write_status(run: Path, entries: Mapping[str, Any]) -> None:
     metadata = {"stats_format_version": "0.3.0", "sparring_version": __version__, "torch_version": torch.__version__}
-    _write_json(folder, "training_status.json", {**entries, "metadata": metadata})
+    _write_json(run, "training_status.json", {**entries, "metadata": metadata})
 
 
-def write_timers(folder: RunFolder, tree: Mapping[str, Any], gauges: Mapping[str, Any]) -> None:
+def read_status(run: Path, key: str) -> dict[str, float] | None:
+    """The `lesson_num` of each parameter, or the `elo` of each behavior. None if the file cannot be read."""
+    try:
+        status = json.loads((run / "run_logs" / "training_status.json").read_bytes())
+        found = {name: float(entry[key]) for name, entry in status.items() if key in entry}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return None
+    return {name: value for name, value in found.items() if math.isfinite(value)}
+
+
+def write_timers(run: Path, tree: Mapping[str, Any], gauges: Mapping[str, Any]) -> None:
     metadata = {
         "timer_format_version": "0.1.0",
         "start_time_seconds": str(int(time.time() - tree["total"])),
@@ -55,8 +66,8 @@ def write_timers(folder: RunFolder, tree: Mapping[str, Any], gauges: Mapping[str
         "pytorch_version": torch.__version__,
         "numpy_version": np.__version__,
     }
-    _write_json(folder, "timers.json", {"name": "root", "gauges": gauges, "metadata": metadata, **tree})
+    _write_json(run, "timers.json", {"name": "root", "gauges": gauges, "metadata": metadata, **tree})
 
 
-def _write_json(folder: RunFolder, name: str, content: Mapping[str, Any]) -> None:
-    write_atomically(folder.logs / name, json.dumps(content, indent=4).encode())
+def _write_json(run: Path, name: str, content: Mapping[str, Any]) -> None:
+    write_atomically(run / "run_logs" / name, json.dumps(content, indent=4).encode())

@@ -3,15 +3,36 @@
 from collections.abc import Iterable
 from typing import Any
 
+import torch
 from torch import nn
 
 from sparring.errors import SparringError
+from sparring.networks.actor import Actor
 from sparring.runs.checkpoint import Checkpoint
 from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.fields import MAX_INT32
+from sparring.settings.load import load_settings
 from sparring.settings.structure import to_plain
 from sparring.state import Weights
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
+
+
+def load_actor(checkpoint: Checkpoint) -> Actor:
+    """With no game at hand. Only the network's settings are read, so a plug-in's trainer need not be installed."""
+    trainer = "sac" if checkpoint.settings["trainer_type"] == "sac" else "ppo"
+    block = {"trainer_type": trainer, "network_settings": checkpoint.settings["network_settings"]}
+    block["hyperparameters"] = dict.fromkeys(("batch_size", "buffer_size"), MAX_INT32)
+    with torch.random.fork_rng(devices=[]):
+        actor = Actor(checkpoint.spec, load_settings({"default_settings": block}).for_behavior(checkpoint.behavior))
+    weights = {key[6:]: each for key, each in checkpoint.learned.items() if key.startswith("actor.")}
+    if misfits(weights, actor.state_dict()):
+        raise SparringError(
+            f"The checkpoint of behavior {checkpoint.behavior!r} does not fit its own settings. If it has an encoder "
+            "of yours, put that back as it was."
+        )
+    actor.load_state_dict(weights)
+    return actor
 
 
 def restore_everything(
@@ -19,9 +40,9 @@ def restore_everything(
 ) -> None:
     """For a resume. A part that the settings have gained or lost is a misfit too."""
     _require_actor_fits(checkpoint, learned, spec, settings)
-    if misfits := _misfits(checkpoint.learned, learned.state_dict()):
+    if wrong := misfits(checkpoint.learned, learned.state_dict()):
         raise SparringError(
-            f"Behavior {checkpoint.behavior!r} cannot resume, because its {', '.join(_parts(misfits))} would not fit"
+            f"Behavior {checkpoint.behavior!r} cannot resume, because its {', '.join(parts(wrong))} would not fit"
             f"{_changes(checkpoint, settings)}. Put the settings back, or keep what fits in a new run: give another "
             "--run-id, and this run's as --initialize-from."
         )
@@ -34,14 +55,14 @@ def restore_what_fits(
     """The actor must fit. Returns the parts that start fresh, wholly or in part."""
     _require_actor_fits(checkpoint, learned, spec, settings)
     current = learned.state_dict()
-    misfits = _misfits(checkpoint.learned, current) & set(current)
+    wrong = misfits(checkpoint.learned, current) & set(current)
     # An optimizer's moments are right only together with its step count.
-    stale = tuple(part for part in _parts(misfits) if part.endswith("optimizer"))
-    misfits |= {key for key in current if key.partition(".")[0] in stale}
+    stale = tuple(part for part in parts(wrong) if part.endswith("optimizer"))
+    wrong |= {key for key in current if key.partition(".")[0] in stale}
     # The actor goes last, since a shared critic's weights are the actor's too.
-    for key in sorted(set(current) - misfits, key=lambda key: key.startswith("actor.")):
+    for key in sorted(set(current) - wrong, key=lambda key: key.startswith("actor.")):
         current[key].copy_(checkpoint.learned[key])
-    return _parts(misfits)
+    return parts(wrong)
 
 
 def _require_actor_fits(
@@ -55,20 +76,20 @@ def _require_actor_fits(
         )
     network = settings.network_settings
     same_activation = checkpoint.settings["network_settings"]["activation"] == network.activation
-    if not same_activation or "actor" in _parts(_misfits(checkpoint.learned, learned.state_dict())):
+    if not same_activation or "actor" in parts(misfits(checkpoint.learned, learned.state_dict())):
         raise SparringError(
             f"{start} has another network{_changes(checkpoint, settings)}. Put the settings back, or train "
             "from scratch."
         )
 
 
-def _misfits(saved: Weights, current: Weights) -> set[str]:
+def misfits(saved: Weights, current: Weights) -> set[str]:
     return set(saved) ^ set(current) | {
         key for key in saved if key in current and saved[key].shape != current[key].shape
     }
 
 
-def _parts(keys: Iterable[str]) -> list[str]:
+def parts(keys: Iterable[str]) -> list[str]:
     return sorted({key.partition(".")[0] for key in keys})
 
 

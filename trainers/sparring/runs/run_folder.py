@@ -2,18 +2,26 @@
 
 import contextlib
 import logging
+import os
 import shutil
+import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
 from sparring.errors import SparringError, did_you_mean
-from sparring.runs.behavior_folder import BehaviorFolder
-from sparring.runs.checkpoint import Checkpoint, read_checkpoint
+from sparring.runs.behavior_folder import BehaviorFolder, behavior_folders
+from sparring.runs.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint, read_checkpoint
+from sparring.runs.control import LOCK, STOP, find_run
 from sparring.runs.files import PARTIAL, rename, safe_name, unused_name
+from sparring.runs.mlagents.folder import keep_original
 from sparring.settings.run import RunSettings
 from sparring_envs.system import try_lock
 
 logger = logging.getLogger(__name__)
+
+
+_STOP_POLL_SECONDS = 0.2
 
 
 class RunFolder:
@@ -27,9 +35,10 @@ class RunFolder:
         self._behaviors: dict[str, BehaviorFolder] = {}
         self._lock: BinaryIO | None = None
         self._aside: Path | None = None
-        self.resumed: dict[str, Checkpoint] = {}
+        self.resumed: dict[str, AnyCheckpoint] = {}
         """By behavior, until it takes its own."""
-        self._initial: dict[str, Checkpoint] = {}
+        self._initial: dict[str, AnyCheckpoint] = {}
+        self._looked_at = 0.0
         try:
             self._open(settings)
         except OSError as error:
@@ -58,10 +67,17 @@ class RunFolder:
                 rename(self._aside, self.path)
                 logger.info("Nothing was trained, so the old run is back in %s.", self.path)
 
+    def stop_requested(self) -> bool:
+        """By `sparring stop`. It is cheap to ask on every turn."""
+        if not self._lock or time.monotonic() - self._looked_at < _STOP_POLL_SECONDS:
+            return False
+        self._looked_at = time.monotonic()
+        return os.path.exists(self.path / STOP)
+
     def behavior(self, name: str) -> BehaviorFolder:
         return self._behaviors.setdefault(safe_name(name), BehaviorFolder(self.path / safe_name(name)))
 
-    def initial_checkpoint(self, behavior: str, init_path: str | None) -> Checkpoint | None:
+    def initial_checkpoint(self, behavior: str, init_path: str | None) -> AnyCheckpoint | None:
         """What a behavior that is not resumed starts from."""
         if init_path:
             return self._initial.get(behavior) or read_checkpoint(self._find_init_path(behavior, init_path))
@@ -76,13 +92,12 @@ class RunFolder:
         given_weights = start.initialize_from or init_paths or getattr(settings.default_settings, "init_path", None)
         resume = start.resume or (start.inference and not given_weights)
         if resume:
-            self._require_run(start.run_id, "--resume" if start.resume else "--inference")
+            find_run(self._results, start.run_id, "--resume" if start.resume else "--inference")
         else:
             # Read first, since --force may be about to move them.
             if start.initialize_from:
-                self._require_run(start.initialize_from, "--initialize-from")
-                source = self._results / start.initialize_from
-                self._initial = _load_all([BehaviorFolder(each) for each in sorted(source.iterdir())])
+                source = find_run(self._results, start.initialize_from, "--initialize-from")
+                self._initial = _load_all(behavior_folders(source))
                 if not self._initial:
                     raise SparringError(f"--initialize-from names {source}, which has no checkpoint.")
             for name, path in init_paths.items():
@@ -90,8 +105,8 @@ class RunFolder:
         if not start.inference:
             self._claim(resume)
         if resume:
-            self._behaviors = {each.name: BehaviorFolder(each) for each in sorted(self.path.iterdir())}
-            self.resumed = _load_all(list(self._behaviors.values()))
+            self._behaviors = {each.path.name: each for each in behavior_folders(self.path)}
+            self.resumed = _load_all(self._behaviors.values())
             if start.inference and not self.resumed:
                 raise SparringError(f"--inference needs weights, but {self.path} has no checkpoint. Train first.")
             if self.resumed and not (settings.default_settings or self.resumed.keys() & settings.behaviors.keys()):
@@ -99,6 +114,9 @@ class RunFolder:
                     f"The run {self.path} has the behaviors {list(self.resumed)}, but the configuration has only "
                     f"{list(settings.behaviors)}. Check --run-id, and that no Behavior Name has changed."
                 )
+            imported = [each.path for each in self.resumed.values() if isinstance(each, MLAgentsCheckpoint)]
+            if imported and not start.inference:
+                keep_original(self.path, imported)
 
     def _claim(self, resume: bool) -> None:
         self._take_lock()
@@ -125,17 +143,10 @@ class RunFolder:
 
     def _take_lock(self) -> None:
         self.logs.mkdir(parents=True, exist_ok=True)
-        self._lock = (self.logs / "lock").open("ab")
+        self._lock = (self.path / LOCK).open("ab")
         if not try_lock(self._lock):
             raise SparringError(f"Another trainer is writing {self.path}. Stop it, or choose another --run-id.")
-
-    def _require_run(self, run_id: str, flag: str) -> None:
-        if not (self._results / run_id).is_dir():
-            runs = sorted(each.name for each in self._results.glob("*") if each.is_dir())
-            raise SparringError(
-                f"{flag} needs the run {run_id!r}, but {self._results} has {runs[:20] or 'no runs'}."
-                f"{did_you_mean(run_id, runs)} Check the run's name and --results-dir."
-            )
+        (self.path / STOP).unlink(missing_ok=True)
 
     def _find_init_path(self, behavior: str, init_path: str) -> Path:
         path = Path(init_path).expanduser()
@@ -145,6 +156,7 @@ class RunFolder:
         return path
 
 
-def _load_all(folders: list[BehaviorFolder]) -> dict[str, Checkpoint]:
-    checkpoints = [folder.load() for folder in folders if folder.path.is_dir() and folder.checkpoints()]
+def _load_all(folders: Iterable[BehaviorFolder]) -> dict[str, AnyCheckpoint]:
+    # Sparring's own go last, since it gives some behaviors another folder than ML-Agents did.
+    checkpoints = sorted((folder.load() for folder in folders), key=lambda each: isinstance(each, Checkpoint))
     return {checkpoint.behavior: checkpoint for checkpoint in checkpoints}

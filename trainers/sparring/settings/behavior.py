@@ -6,6 +6,8 @@ from typing import Literal
 import attrs
 from attrs import Factory
 
+from sparring.errors import SparringError
+from sparring.own_code import plug_in_trainer
 from sparring.settings.fields import REQUIRED, Section, setting
 
 Schedule = Literal["linear", "constant"]
@@ -19,6 +21,11 @@ class Hyperparameters(Section):
     buffer_size: int = setting(10240, "Steps to gather before each update.", least=1)
     learning_rate: float = setting(3e-4, "Adam's rate.", least=0)
     learning_rate_schedule: Schedule = setting("linear", "`linear` falls to 1e-10 at `max_steps`.")
+
+    @property
+    def steps_ahead(self) -> int:
+        """How far games may play ahead of a learner that is busy: one update's worth."""
+        return self.buffer_size
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.buffer_size < self.batch_size:
@@ -65,8 +72,22 @@ class SACSettings(Hyperparameters):
         above=0,
     )
 
+    @property
+    def steps_ahead(self) -> int:
+        return self.batch_size
+
 
 HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {"ppo": PPOSettings, "sac": SACSettings, "poca": OnPolicySettings}
+
+
+def hyperparameters_of(trainer_type: str) -> type[Hyperparameters] | None:
+    """None for a trainer that is neither built in nor installed."""
+    if trainer_type in HYPERPARAMETERS or not (trainer := plug_in_trainer(trainer_type)):
+        return HYPERPARAMETERS.get(trainer_type)
+    kind = getattr(trainer, "hyperparameters", Hyperparameters)
+    if not (isinstance(kind, type) and issubclass(kind, Hyperparameters)):
+        raise SparringError(f"The plug-in {trainer_type!r} needs `hyperparameters`, a subclass of Hyperparameters.")
+    return kind
 
 
 @attrs.frozen(kw_only=True)
@@ -94,6 +115,11 @@ class NetworkSettings(Section):
     deterministic: bool = setting(False, "Always take the most likely action, in training too.")
     activation: Activation = setting("swish", "The hidden layers' activation.")
     encoders: dict[str, str] = setting(Factory(dict), "Your own encoders: a sensor to `module:Class`.")
+    scrambled_images: tuple[int, ...] = setting(
+        (),
+        "The numbers of the sensors that ML-Agents trained on with scrambled pixels. An imported run sets it.",
+        least=0,
+    )
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -170,10 +196,18 @@ class SelfPlaySettings(Section):
 
 
 @attrs.frozen(kw_only=True)
+class StopSettings(Section):
+    reward: float | None = setting(None, "Stop once the last 100 episodes average this, in the last lesson.")
+    minutes: float | None = setting(None, "Stop after this long. A resume starts the clock again.", above=0)
+    patience: int | None = setting(None, "Stop after this many steps without a new best model.", least=1)
+
+
+@attrs.frozen(kw_only=True)
 class BehaviorSettings(Section):
-    trainer_type: Literal["ppo", "sac", "poca"] = setting("ppo", "The algorithm.")
+    trainer_type: str = setting("ppo", "The algorithm: `ppo`, `sac`, `poca`, or a plug-in's name.")
     hyperparameters: Hyperparameters = setting(
-        Factory(lambda self: HYPERPARAMETERS[self.trainer_type](), takes_self=True), "The algorithm's numbers."
+        Factory(lambda self: (hyperparameters_of(self.trainer_type) or Hyperparameters)(), takes_self=True),
+        "The algorithm's numbers.",
     )
     checkpoint_interval: int = setting(500000, "Steps between checkpoints.", least=1)
     network_settings: NetworkSettings = setting(Factory(NetworkSettings), "The actor's and critic's network.")
@@ -189,6 +223,7 @@ class BehaviorSettings(Section):
     threaded: bool = setting(False, "Learn in the background while the games go on.")
     self_play: SelfPlaySettings | None = setting(None, "Train against past versions of the policy.")
     behavioral_cloning: CloningSettings | None = setting(None, "Copy the actions in recorded play.")
+    stop: StopSettings | None = setting(None, "Rules that end training before `max_steps`. Any one is enough.")
 
     @property
     def steps_between_checkpoints(self) -> int:

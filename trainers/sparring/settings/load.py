@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import attrs
 import yaml
 
 from sparring.errors import did_you_mean
-from sparring.settings.behavior import HYPERPARAMETERS, BehaviorSettings
+from sparring.settings.behavior import BehaviorSettings, hyperparameters_of
 from sparring.settings.block import Block, Findings, Place, as_blocks
 from sparring.settings.legacy import convert_legacy
 from sparring.settings.parameters import ParameterSettings
@@ -20,10 +21,15 @@ from sparring.settings.yaml_file import read_yaml
 COMMAND_LINE = Place("the command line")
 
 
-def load_settings(path: Path | None, flags: Block | None = None, deterministic: bool = False) -> RunSettings:
-    """With no file, every behavior gets the built-in defaults."""
+def load_settings(
+    config: Path | Mapping[str, Any] | None, flags: Block | None = None, deterministic: bool = False
+) -> RunSettings:
+    """With no `config`, every behavior gets the built-in defaults."""
     findings = Findings()
-    written = read_yaml(path, findings) if path else as_blocks({"default_settings": {}}, COMMAND_LINE)
+    if isinstance(config, Path):
+        written = read_yaml(config, findings)
+    else:
+        written = as_blocks({"default_settings": {}} if config is None else config, Place("the configuration"))
     if not written:
         findings.error(written.place, "it is empty. Add `behaviors:`, or give no file to use the defaults.")
     settings = resolve(written, findings, flags)
@@ -59,8 +65,8 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
         own = Block(behaviors.place_of(name)) if own is None else own
         if isinstance(own, Block):
             base, kind = expanded, trainer_type(own, trainer_type(written))
-            if kind != trainer_type(written) and kind in HYPERPARAMETERS:
-                base = _for_other_trainer(expanded, written, HYPERPARAMETERS[kind])
+            if kind != trainer_type(written) and (numbers := hyperparameters_of(kind)):
+                base = _for_other_trainer(expanded, written, numbers)
             own = own.laid_over(base)
         merged.put(name, own, behaviors.place_of(name))
     block = block.without()
@@ -108,7 +114,7 @@ def _name_lessons(settings: RunSettings, block: Block, findings: Findings) -> Ru
         for lesson in lessons[:-1]:
             if not (criteria := lesson.completion_criteria):
                 continue
-            watched = settings.behaviors.get(criteria.behavior, settings.default_settings)
+            watched = settings.find_behavior(criteria.behavior)
             start = f"lesson {lesson.name!r} watches the behavior {criteria.behavior!r}, which"
             if watched is None:
                 hint = did_you_mean(criteria.behavior, settings.behaviors)

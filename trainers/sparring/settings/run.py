@@ -1,4 +1,4 @@
-"""The settings of a whole run. Each key of its four sections is also a command-line flag."""
+"""The settings of a whole run. The keys of `FLAG_SECTIONS` are also command-line flags."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,9 @@ Engine = Literal["auto", "inference_engine", "sentis", "barracuda", "barracuda1"
 
 @attrs.frozen(kw_only=True)
 class EnvSettings(Section):
-    env_path: str | None = setting(None, "The build to launch, or `practice:NAME`. Default: the Editor.", flag="env")
+    env_path: str | None = setting(
+        None, "The build to launch, `practice:NAME`, `gym:ID` or `pettingzoo:MODULE`. Default: the Editor.", flag="env"
+    )
     env_args: tuple[str, ...] | None = setting(None, "Arguments for the build. The flag takes all that follow.")
     base_port: int = setting(5005, "The first build's port. The next ones count up.", least=1, most=65535)
     num_envs: int = setting(1, "Copies of the build to run.", least=1, most=10000)
@@ -32,6 +34,7 @@ class EnvSettings(Section):
     editor_port: int = setting(5004, "The port that the Editor dials.", least=1, most=65535)
     bind_address: str = setting("localhost", "The address to listen on. Whoever reaches it can connect.")
     raw_image_order: ImageOrder = setting("auto", "The order of uncompressed images, if a build misreports it.")
+    side_channels: tuple[str, ...] | None = setting(None, "Your own side channels, each as `module:Class`.")
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.num_envs > 1 and self.env_path is None:
@@ -93,6 +96,14 @@ class TorchSettings(Section):
 
 
 @attrs.frozen(kw_only=True)
+class RaySettings(Section):
+    ray_address: str | None = setting(None, "Run the games on this Ray cluster. `local` starts a private one.")
+    cpus_per_game: float = setting(1.0, "The cores that one game needs, with its share of the acting.", least=0.001)
+    gpus_per_game: float = setting(0.0, "The share of a GPU that one game needs to render.", least=0, most=1)
+    games_per_actor: int = setting(4, "The most games that share one copy of the policy.", least=1)
+
+
+@attrs.frozen(kw_only=True)
 class RunSettings(Section):
     default_settings: BehaviorSettings | None = setting(None, "What all behaviors share, listed or not.")
     behaviors: dict[str, BehaviorSettings] = setting(Factory(dict), "A block for each Behavior Name.")
@@ -101,11 +112,14 @@ class RunSettings(Section):
     environment_parameters: dict[str, ParameterSettings] | None = setting(None, "Numbers that the game reads.")
     checkpoint_settings: CheckpointSettings = setting(Factory(CheckpointSettings), "The run's folder.")
     torch_settings: TorchSettings = setting(Factory(TorchSettings), "Where to compute.")
+    ray_settings: RaySettings = setting(Factory(RaySettings), "Games on other machines.")
     debug: bool = setting(False, "Show tracebacks, the resolved settings and the game's output.")
 
+    def find_behavior(self, name: str) -> BehaviorSettings | None:
+        return self.behaviors.get(name, self.default_settings)
+
     def for_behavior(self, name: str) -> BehaviorSettings:
-        settings = self.behaviors.get(name, self.default_settings)
-        if settings is None:
+        if (settings := self.find_behavior(name)) is None:
             raise SparringError(
                 f"The game has the behavior {name!r}, but the configuration has only {list(self.behaviors)}."
                 f"{did_you_mean(name, self.behaviors)} Use the agent's Behavior Name under `behaviors`, or add "
@@ -119,4 +133,5 @@ FLAG_SECTIONS: dict[str, type[Section]] = {
     "engine_settings": EngineSettings,
     "checkpoint_settings": CheckpointSettings,
     "torch_settings": TorchSettings,
+    "ray_settings": RaySettings,
 }

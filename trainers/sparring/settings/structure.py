@@ -10,8 +10,15 @@ import attrs
 import cattrs
 
 from sparring.errors import did_you_mean
+from sparring.own_code import TRAINER_TYPES, installed
 from sparring.settings import values
-from sparring.settings.behavior import HYPERPARAMETERS, REWARD_SIGNALS, BehaviorSettings, RewardSettings
+from sparring.settings.behavior import (
+    HYPERPARAMETERS,
+    REWARD_SIGNALS,
+    BehaviorSettings,
+    RewardSettings,
+    hyperparameters_of,
+)
 from sparring.settings.block import Block, Findings, Place, as_blocks
 from sparring.settings.fields import Section
 from sparring.settings.parameters import SAMPLERS, Constant, Lesson, ParameterSettings, Sampler
@@ -133,10 +140,17 @@ class Structurer:
             )
         if "framework" in block:
             self._findings.warn(block.place_of("framework"), "it is obsolete, and ignored.")
-        kind = HYPERPARAMETERS.get(trainer_type(block))
-        if kind is None:  # The unknown trainer is reported. Nothing can be said about its numbers.
-            return self._section(block.without("framework", "hyperparameters"), cls)
-        return self._section(block.without("framework"), cls, {"hyperparameters": kind})
+        name = trainer_type(block)
+        if kind := hyperparameters_of(name):
+            block = block.without("framework")
+            block.put("trainer_type", name, block.place_of("trainer_type"))
+            return self._section(block, cls, {"hyperparameters": kind})
+        choices = (*HYPERPARAMETERS, *installed(TRAINER_TYPES))
+        problem = f"expected one of {', '.join(choices)}, but found {values.show(block['trainer_type'])}."
+        hint = did_you_mean(name, choices) or " A trainer plug-in of ML-Agents must be rewritten: see docs/plug-ins.md."
+        self._findings.error(block.place_of("trainer_type"), problem + hint)
+        # Nothing can be said about an unknown trainer's numbers.
+        return self._section(block.without("framework", "trainer_type", "hyperparameters"), cls)
 
     def _reward_signals(self, block: Any, kind: Any) -> dict[str, Any]:
         signals = Block(_require_block(block).place)

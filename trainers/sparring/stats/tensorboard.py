@@ -1,14 +1,16 @@
-"""Writes summaries as TensorBoard events."""
+"""Summaries as TensorBoard events, and back."""
 
 import io
 import logging
 import os
 import textwrap
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import event_pb2, summary_pb2, types_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -32,6 +34,7 @@ class TensorBoardWriter:
         metadata = {"plugin_data": {"plugin_name": "text"}}
         value = {"tag": "Hyperparameters/text_summary", "tensor": text, "metadata": metadata}
         self._add(step=first_step, summary={"value": [value]})
+        self._flush()
 
     def write(self, summaries: Mapping[str, Summary], step: int) -> None:
         values = [{"tag": tag, "simple_value": summary.value} for tag, summary in summaries.items()]
@@ -39,9 +42,9 @@ class TensorBoardWriter:
             {"tag": f"{tag}_hist", "histo": _histogram(each.values)} for tag, each in summaries.items() if each.values
         ]
         self._add(step=step, summary={"value": values})
-        self.flush()
+        self._flush()
 
-    def flush(self) -> None:
+    def _flush(self) -> None:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("ab") as file:
@@ -55,6 +58,30 @@ class TensorBoardWriter:
 
     def _add(self, **fields: object) -> None:
         RecordWriter(self._unwritten).write(event_pb2.Event(wall_time=time.time(), **fields).SerializeToString())
+
+
+def read_curves(folder: Path) -> dict[str, dict[int, float]]:
+    """A behavior's curves by tag, then by step, as TensorBoard shows them. ML-Agents' files read too."""
+    curves: dict[str, dict[int, float]] = {}
+    for path in sorted(folder.glob("events.out.tfevents.*")):
+        for event in _events(path.read_bytes()):
+            if event.session_log.status == event_pb2.SessionLog.START:
+                curves = {tag: {at: y for at, y in each.items() if at < event.step} for tag, each in curves.items()}
+            for value in event.summary.value:
+                if value.HasField("simple_value"):
+                    curves.setdefault(value.tag, {})[event.step] = value.simple_value
+    return {tag: dict(sorted(curve.items())) for tag, curve in curves.items() if curve}
+
+
+def _events(data: bytes) -> Iterator[Any]:
+    """Up to the first that is cut short. TensorBoard's own reader spends its time on checksums, in pure Python."""
+    start = 0
+    while (end := start + 12 + int.from_bytes(data[start : start + 8], "little")) + 4 <= len(data):
+        try:
+            yield event_pb2.Event.FromString(data[start + 12 : end])
+        except DecodeError:
+            return
+        start = end + 4
 
 
 def _histogram(values: list[float]) -> summary_pb2.HistogramProto:

@@ -1,7 +1,7 @@
 """Statistics that pile up between two summaries."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -35,14 +35,15 @@ class Stats(Stateful):
 
     def __init__(self) -> None:
         self._window: dict[str, list] = {}
-
-    def __len__(self) -> int:
-        return len(self._window)
+        self.listener: Callable[[str, list[float], Method], None] | None = None
+        """Hears every value."""
 
     def add(self, tag: str, values: float | np.ndarray, method: Method = Method.AVERAGE) -> None:
         numbers = values.tolist() if isinstance(values, np.ndarray) else [float(values)]
         if not numbers:
             return
+        if self.listener:
+            self.listener(tag, numbers, method)
         _, size, total, _, kept = self._window.get(tag) or (0, 0, 0.0, 0.0, list[float]())
         if method is Method.HISTOGRAM:
             kept.extend(filter(math.isfinite, numbers))

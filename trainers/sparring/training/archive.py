@@ -1,6 +1,7 @@
 """Takes one behavior to its files, and back."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ import attrs
 from sparring.algorithms.replay import Replay
 from sparring.algorithms.sac import SAC
 from sparring.errors import SparringError
-from sparring.export.model import ENGINE_NAMES, choose_engine, export_model
+from sparring.export.engines import ENGINE_NAMES, choose_engine
+from sparring.export.model import export_model
 from sparring.runs.behavior_folder import BehaviorFolder
 from sparring.runs.checkpoint import Checkpoint
 from sparring.runs.files import rename, unused_name, write_atomically
@@ -17,15 +19,21 @@ from sparring.runs.logs import checkpoint_status
 from sparring.runs.restore import restore_everything, restore_what_fits
 from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain
+from sparring.state import copy_state
 from sparring.training.behavior import Behavior
+from sparring.training.best import BestModel
 
 logger = logging.getLogger(__name__)
 
 
 class Archive:
-    def __init__(self, behavior: Behavior, folder: BehaviorFolder, engine: Engine) -> None:
-        self._behavior, self.folder = behavior, folder
-        self._wanted_engine = engine
+    def __init__(
+        self, behavior: Behavior, folder: BehaviorFolder, engine: Engine, shared: Callable[[], dict[str, Any]] = dict
+    ) -> None:
+        """`shared` gives the state that the run's behaviors share."""
+        self._behavior, self.folder, self._shared = behavior, folder, shared
+        self.best = BestModel(behavior, folder, self._capture)
+        self._wanted_engine, self._plain_settings = engine, to_plain(behavior.settings)
         self._tried_engine: Engine | None = None
         self._rewards: dict[int, float | None] = {}
         self._numbered_at = 0
@@ -33,6 +41,7 @@ class Archive:
         algorithm = behavior.learner.algorithm
         keeps_replay = getattr(behavior.settings.hyperparameters, "save_replay_buffer", False)
         self._replay = algorithm.replay if isinstance(algorithm, SAC) and keeps_replay else None
+        self.follow_package(behavior.package_version)
 
     @property
     def due(self) -> bool:
@@ -48,9 +57,10 @@ class Archive:
     def _engine(self) -> Engine:
         return choose_engine(self._wanted_engine, self._behavior.package_version)
 
-    def try_export(self) -> None:
-        """When the game first shows its package, so that exporting cannot first fail after hours."""
-        if self._engine != self._tried_engine:
+    def follow_package(self, version: str) -> None:
+        """It tries an export at once, so that exporting cannot first fail after hours."""
+        self._behavior.package_version = version
+        if self._behavior.may_learn and self._engine != self._tried_engine:
             export_model(self._behavior.learner.actor, self._engine)
             logger.info("Models of %r are exported for %s.", self._behavior.name, ENGINE_NAMES[self._engine])
             self._tried_engine = self._engine
@@ -73,17 +83,18 @@ class Archive:
         self._borrowed = True
         return fresh
 
-    def save_checkpoint(self, shared: dict[str, Any], last: bool = False) -> None:
+    def save_checkpoint(self, last: bool = False) -> None:
         """Pruning comes last, so that a failure on the way costs nothing."""
         behavior, folder, step = self._behavior, self.folder, self._behavior.step
         numbered, self._saved = last or self._numbered_due, False
         if numbered:
             self._rewards = {each: self._rewards.get(each) for each in folder.steps()} | {step: behavior.recent_reward}
-        checkpoint = self._checkpoint(shared)
-        folder.write_newest(checkpoint.to_bytes())
+        folder.write_newest(self._checkpoint(behavior.state_dict()).to_bytes())
         self._borrowed, self._saved = False, True
         if numbered:
-            write_atomically(folder.numbered(step, ".pt"), _without_experience(checkpoint).to_bytes())
+            write_atomically(
+                folder.numbered(step, ".pt"), self._checkpoint(behavior.state_without_experience()).to_bytes()
+            )
             self._numbered_at = step
             folder.prune(behavior.settings.keep_checkpoints, step)
 
@@ -102,6 +113,9 @@ class Archive:
             write_atomically(path, model)
             logger.info("Exported %s", path)
 
+    def save_best(self) -> None:
+        self.best.save(self._engine)
+
     def save_replay(self) -> None:
         if self._saved and self._replay and self._replay.size:
             write_atomically(self.folder.replay, self._replay.save)
@@ -109,7 +123,13 @@ class Archive:
     def status(self) -> dict[str, Any]:
         return checkpoint_status(self.folder, self._rewards)
 
-    def _checkpoint(self, shared: dict[str, Any]) -> Checkpoint:
+    def _capture(self) -> Checkpoint:
+        found = self._checkpoint(self._behavior.state_without_experience())
+        return attrs.evolve(
+            found, **{key: copy_state(getattr(found, key)) for key in ("learned", "progress", "shared")}
+        )
+
+    def _checkpoint(self, progress: dict[str, Any]) -> Checkpoint:
         behavior = self._behavior
         learned = behavior.learner.learned.state_dict()
         if not all(tensor.isfinite().all() for tensor in learned.values()):
@@ -120,12 +140,12 @@ class Archive:
         return Checkpoint(
             behavior=behavior.name,
             spec=behavior.spec,
-            settings=to_plain(behavior.settings),
+            settings=self._plain_settings,
             package_version=behavior.package_version,
             step=behavior.step,
             learned=learned,
-            progress=behavior.state_dict() | {"checkpoint_rewards": self._rewards},
-            shared=shared,
+            progress=progress | {"checkpoint_rewards": self._rewards},
+            shared=self._shared(),
         )
 
     def _load_replay(self, replay: Replay, path: Path) -> None:
@@ -137,14 +157,3 @@ class Archive:
         except Exception as error:
             rename(path, kept := unused_name(path, "unreadable"))
             logger.warning("The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept)
-
-
-def _without_experience(checkpoint: Checkpoint) -> Checkpoint:
-    """Images can make the buffer hundreds of megabytes, so only the newest checkpoints hold it."""
-
-    def strip(state: Any) -> Any:
-        if not isinstance(state, dict):
-            return state
-        return {key: [] if key == "tables" else strip(value) for key, value in state.items()}
-
-    return attrs.evolve(checkpoint, progress=checkpoint.progress | {"learner": strip(checkpoint.progress["learner"])})

@@ -4,6 +4,7 @@ import logging
 import statistics
 import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import torch
 
@@ -13,22 +14,22 @@ from sparring.collect.policy import Policy
 from sparring.devices import place
 from sparring.experience import Batch, Episodes, Table, step_rows
 from sparring.learner import Learner
-from sparring.settings.behavior import BehaviorSettings, OnPolicySettings
+from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import RunSettings
 from sparring.state import Random, Stateful
 from sparring.stats.console import GROUP_REWARD, REWARD
 from sparring.stats.window import Stats, Summary
+from sparring.training.judge import EPISODES, Judge
 from sparring_envs import StatsAggregationMethod as Method
 from sparring_envs.wire.package import Package
 
 logger = logging.getLogger(__name__)
 
-_RECENT_EPISODES = 100
 _MOST_WAITING_BYTES = 32 * 2**20
 
 
 class Behavior(Stateful):
-    saved = ("step", "learner", "stats", "_acting_random", "_recent_rewards")
+    saved = ("step", "learner", "stats", "_acting_random", "_recent_rewards", "judge")
 
     def __init__(
         self, team: Team, settings: BehaviorSettings, run: RunSettings, seed: int, device: torch.device
@@ -54,15 +55,20 @@ class Behavior(Stateful):
         self.collector = Collector(self.name, policy, settings, engine.no_graphics or engine.no_graphics_monitor)
         self._live_weights = self.learner.actor.state_dict()
         self._recent_rewards: list[float] = []
+        self.judge = Judge(settings)
+        self.stopped_by: str | None = None
+        """The stop rule that was met."""
         self._warned_of_groups = False
-        numbers = settings.hyperparameters
-        self._most_waiting = numbers.buffer_size if isinstance(numbers, OnPolicySettings) else numbers.batch_size
         self._thread = ThreadPoolExecutor(1, "learner") if settings.threaded else None
         self._update: Future[None] | None = None
 
     @property
     def learning(self) -> bool:
-        return self.may_learn and self.step <= self.settings.max_steps
+        return self.may_learn and not self.ended_by
+
+    @property
+    def ended_by(self) -> str | None:
+        return self.stopped_by or ("max_steps" if self.step > self.settings.max_steps else None)
 
     @property
     def recent_reward(self) -> float | None:
@@ -71,8 +77,6 @@ class Behavior(Stateful):
     def receive(self, batch: Batch | None) -> None:
         if self._update and self._update.done():
             self.finish_update()
-        if dropped := self.collector.faults.take_count():
-            self.stats.add("Environment/Dropped Episodes", dropped, Method.SUM)
         if batch:
             self.step += batch.steps
             self.stats.add("Policy/Entropy", batch.table["entropy"][step_rows(batch.table)])
@@ -80,6 +84,15 @@ class Behavior(Stateful):
                 self._count(batch.episodes)
             if self.learning:
                 self._learn(batch.table)
+
+    def apply_stop_rules(self, seconds: float, last_lesson: bool) -> None:
+        if ending := self.judge.ending(self.step, seconds, last_lesson):
+            self.stopped_by = ending.rule
+            logger.info("Behavior %r stops at step %d by the rule stop.%s: %s.", self.name, self.step, *ending)
+
+    def state_without_experience(self) -> dict[str, Any]:
+        """Images can make the buffer hundreds of megabytes, so only the newest checkpoints hold it."""
+        return self.state_dict() | {"learner": self.learner.state_without_experience()}
 
     def take_summaries(self) -> dict[str, Summary]:
         self.finish_update()
@@ -100,12 +113,13 @@ class Behavior(Stateful):
     def close(self) -> None:
         if self._thread:
             self._thread.shutdown()
+        self.finish_update()
 
     def _learn(self, table: Table) -> None:
         learner = self.learner
         learner.waiting.add(table)
         # This bounds the lag: the games wait when they are a whole update ahead.
-        if learner.waiting.rows > self._most_waiting:
+        if learner.waiting.rows > self.settings.hyperparameters.steps_ahead:
             self.finish_update()
         if self._update:
             return
@@ -120,10 +134,11 @@ class Behavior(Stateful):
             self.publish()
 
     def _count(self, episodes: Episodes) -> None:
+        self.judge.observe(episodes)
         self.stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
         # One short, as in ML-Agents, so that old curves compare.
         self.stats.add("Environment/Episode Length", episodes.length - 1)
-        self._recent_rewards = (self._recent_rewards + episodes.reward.tolist())[-_RECENT_EPISODES:]
+        self._recent_rewards = (self._recent_rewards + episodes.reward.tolist())[-EPISODES:]
         if self.settings.trainer_type == "poca":
             self.stats.add(GROUP_REWARD, episodes.group_reward[episodes.group_ended], Method.HISTOGRAM)
         elif not self._warned_of_groups and episodes.group_reward.any():

@@ -8,15 +8,23 @@ from sparring.settings.run import RunSettings
 from sparring_envs import DemoException, read_demo
 from sparring_envs.demos import demo_files
 from sparring_envs.launch import find_build
+from sparring_envs.standard.make import is_standard
 
 logger = logging.getLogger(__name__)
 
 
 def check_files(settings: RunSettings) -> None:
-    if settings.env_settings.env_path is not None:
-        find_build(settings.env_settings.env_path)
+    # A cluster's nodes may have a build that this machine lacks.
+    if not settings.ray_settings.ray_address:
+        check_build(settings)
     if not settings.checkpoint_settings.inference:
         check_demos(settings)
+
+
+def check_build(settings: RunSettings) -> None:
+    env_path = settings.env_settings.env_path
+    if env_path is not None and not is_standard(env_path):
+        find_build(env_path)
 
 
 def check_demos(settings: RunSettings) -> None:

@@ -1,32 +1,52 @@
-"""Shows one behavior's summaries: in the console, in TensorBoard and as gauges."""
+"""Shows one behavior's summaries: in the console, in files, and to users' own code."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import attrs
+
 from sparring.settings.load import to_yaml
+from sparring.settings.structure import to_plain
 from sparring.stats.console import summary_line
 from sparring.stats.gauges import Gauges
+from sparring.stats.table import TableWriter
 from sparring.stats.tensorboard import TensorBoardWriter
 from sparring.stats.timers import Timers
+from sparring.stats.writers import StatsWriter, WriterFeed
 from sparring.training.behavior import Behavior
+from sparring.training.outcome import Callback, Progress
 from sparring_envs import StatsAggregationMethod as Method
 
 logger = logging.getLogger(__name__)
 
 
+@attrs.define
+class Audience:
+    """Those who hear of every behavior."""
+
+    callbacks: Sequence[Callback] = ()
+    writers: Sequence[StatsWriter] = ()
+    gauges: Gauges = attrs.Factory(Gauges)
+    wants_stop: bool = False
+
+
 class Reporter:
     """With no `folder`, nothing is written to disk."""
 
-    def __init__(self, behavior: Behavior, folder: Path | None, gauges: Gauges, timers: Timers) -> None:
-        self._behavior, self._gauges, self._timers = behavior, gauges, timers
+    def __init__(self, behavior: Behavior, folder: Path | None, audience: Audience, timers: Timers) -> None:
+        self._behavior, self._audience, self._timers = behavior, audience, timers
         self._seconds_before = dict(timers.seconds)
         self._reported_at = behavior.step
-        self._tensorboard = None
+        self._files: list[TableWriter | TensorBoardWriter] = []
         if folder:
             first_step = behavior.step + 1 if behavior.step else 0
-            self._tensorboard = TensorBoardWriter(folder, first_step, to_yaml(behavior.settings))
-            self._tensorboard.flush()
+            self._files.append(TableWriter(folder, behavior.step))
+            self._files.append(TensorBoardWriter(folder, first_step, to_yaml(behavior.settings)))
+        self._feed = WriterFeed(behavior.name, audience.writers)
+        if audience.writers:
+            self._feed.introduce(to_plain(behavior.settings))
+            behavior.stats.listener = self._feed.add
 
     @property
     def summary_due(self) -> bool:
@@ -35,16 +55,21 @@ class Reporter:
 
     def summarize(self, lessons: Mapping[str, int]) -> None:
         """At the last multiple of `summary_freq` that the behavior has reached."""
-        behavior = self._behavior
+        behavior, audience = self._behavior, self._audience
         self._reported_at = step = behavior.step - behavior.step % behavior.settings.summary_freq
-        training = behavior.may_learn and step <= behavior.settings.max_steps
+        training = behavior.may_learn and step <= behavior.settings.max_steps and not behavior.stopped_by
         for name, lesson in lessons.items():
             behavior.stats.add(f"Environment/Lesson Number/{name}", lesson, Method.MOST_RECENT)
         for part, share in self._timers.shares(self._seconds_before).items():
             behavior.stats.add(f"Time/{part.capitalize()}", share)
         self._seconds_before = dict(self._timers.seconds)
         summaries = behavior.take_summaries()
-        if self._tensorboard:
-            self._tensorboard.write(summaries, step)
-        self._gauges.write(behavior.name, summaries, step, training)
+        for file in self._files:
+            file.write(summaries, step)
+        audience.gauges.write(behavior.name, summaries, step, training)
         logger.info("%s", summary_line(behavior.name, step, self._timers.elapsed, summaries, training))
+        if audience.writers:
+            self._feed.write(summaries, step, training)
+        for callback in audience.callbacks:
+            answer = callback(Progress(behavior.name, step, {tag: each.value for tag, each in summaries.items()}))
+            audience.wants_stop |= answer is not None and not answer

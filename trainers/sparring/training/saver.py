@@ -42,21 +42,22 @@ class Saver:
         """A refusal only warns, and is tried again."""
         if not self._enabled:
             return
-        roster, folder = self._roster, self._folder
+        roster, folder = self._roster, self._folder.path
         archives = [member.archive for member in roster.members.values()]
         for member in roster.members.values():
             member.behavior.finish_update()
         roster.serial += 1
-        shared = roster.state_dict()
-        failures = _try_each(partial(archive.save_checkpoint, shared, last) for archive in archives)
+        failures = _try_each(partial(archive.save_checkpoint, last) for archive in archives)
         self._checkpoints_failed = bool(failures)
-        others = [write for archive in archives for write in (archive.save_models, archive.save_replay)]
+        others = [
+            write for archive in archives for write in (archive.save_models, archive.save_best, archive.save_replay)
+        ]
         # Settings that a resume may yet refuse must not replace the run's own.
         if roster.settings_fit:
             others.append(lambda: logs.write_configuration(folder, roster.settings))
         if archives:
             others.append(lambda: logs.write_status(folder, roster.status()))
-            others.append(lambda: logs.write_timers(folder, self._timers.tree(), roster.gauges))
+            others.append(lambda: logs.write_timers(folder, self._timers.tree(), roster.audience.gauges))
         failures += _try_each(others)
         for failure in dict.fromkeys(failures):
             if failure not in self._failures:
@@ -70,12 +71,11 @@ class Saver:
     def save_last(self, interrupts: Interrupts) -> None:
         """If a checkpoint cannot be written, it waits for the disk to be cleared: the work is lost otherwise."""
         with interrupts.shielded():
-            try:
+            # Whichever updates in the background have failed, the save comes, and last.
+            with ExitStack() as stack:
+                stack.callback(self.save, last=True)
                 for member in self._roster.members.values():
-                    member.behavior.close()
-                    member.behavior.finish_update()
-            finally:
-                self.save(last=True)
+                    stack.callback(member.behavior.close)
             deadline, count = time.monotonic() + LAST_SAVE_PATIENCE_SECONDS, interrupts.count
             if self._checkpoints_failed:
                 logger.warning("Waiting to save. Free some space, or press Ctrl-C to give up.")

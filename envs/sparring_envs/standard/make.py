@@ -1,0 +1,69 @@
+"""From `gym:ID` or `pettingzoo:MODULE` to a scene."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from sparring_envs.exceptions import UnityEnvironmentException, UnityException
+from sparring_envs.extras import import_extra, import_own
+from sparring_envs.records import Records
+from sparring_envs.specs import ActionTuple, BehaviorSpec
+
+_PACKAGES = {"gym": "gymnasium", "pettingzoo": "pettingzoo"}
+
+
+class StandardScene(Protocol):
+    env: Any
+    specs: dict[str, BehaviorSpec]
+
+    def reset(self) -> dict[str, Records]: ...
+
+    def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]: ...
+
+
+def is_standard(env_path: str | None) -> bool:
+    return env_path is not None and env_path.startswith(tuple(f"{kind}:" for kind in _PACKAGES))
+
+
+def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardScene:
+    """`arguments` are `name=value` pairs for the environment's constructor."""
+    kind, _, name = env_path.partition(":")
+    package = import_extra(_PACKAGES[kind], kind)
+    from sparring_envs.standard.scenes import GymScene, ParallelScene, TurnScene
+
+    options = dict(map(_option, arguments))
+    try:
+        if kind == "gym":
+            # In Gymnasium's `module:ID`, importing the module registers the environment.
+            module, _, identifier = name.rpartition(":")
+            if module:
+                import_own(module)
+            return GymScene(identifier.rpartition("/")[2], package.make(identifier, **options), seed)
+        maker = _import_zoo(name)
+        if hasattr(maker, "parallel_env"):
+            return ParallelScene(maker.parallel_env(**options), seed)
+        return TurnScene(maker.env(**options), seed)
+    except UnityException:
+        raise
+    except Exception as error:
+        example = "gym:CartPole-v1" if kind == "gym" else "pettingzoo:pettingzoo.classic.tictactoe_v3"
+        raise UnityEnvironmentException(
+            f"Cannot make {env_path}: {type(error).__name__}: {str(error).rstrip('.')}. Check its name, as in "
+            f"{example}, its --env-args, and that the packages it needs are installed."
+        ) from error
+
+
+def _import_zoo(module: str) -> Any:
+    """PettingZoo's own environments can go without its name, as in `classic.tictactoe_v3`."""
+    family = module.partition(".")[0]
+    return import_own(f"pettingzoo.{module}" if family in ("atari", "butterfly", "classic", "mpe", "sisl") else module)
+
+
+def _option(argument: str) -> tuple[str, Any]:
+    name, equals, text = argument.partition("=")
+    if not equals:
+        raise UnityEnvironmentException(f"--env-args has {argument!r}, but this environment takes name=value pairs.")
+    try:
+        return name.lstrip("-"), json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        return name.lstrip("-"), text

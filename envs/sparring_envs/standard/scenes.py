@@ -1,0 +1,106 @@
+"""The three ways in which a standard environment steps. As in Unity, an episode that ends begins again at once."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from sparring_envs.records import Records, join_records
+from sparring_envs.specs import ActionTuple, BehaviorSpec, same_shapes
+from sparring_envs.standard.spaces import Translator
+
+
+class GymScene:
+    def __init__(self, name: str, env: Any, seed: int | None) -> None:
+        self.env, self._seed, self._name = env, seed, f"{name}?team=0"
+        self._spaces = Translator(env.observation_space, env.action_space)
+        self.specs = {self._name: self._spaces.spec}
+
+    def reset(self) -> dict[str, Records]:
+        seed, self._seed = self._seed, None
+        return {self._name: self._spaces.record(0, *self.env.reset(seed=seed))}
+
+    def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]:
+        action = self._spaces.action(actions[self._name].continuous[0], actions[self._name].discrete[0])
+        observation, reward, ended, cut, info = self.env.step(action)
+        record = self._spaces.record(0, observation, info, reward, ended, cut)
+        return {self._name: join_records([record, self.reset()[self._name]]) if ended or cut else record}
+
+
+class _Cast:
+    """PettingZoo's agents. `red_0` and `red_1` share the behavior `red`, and each is a team, for self-play."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+        self.specs: dict[str, BehaviorSpec] = {}
+        self._parts: dict[Any, tuple[str, int, Translator]] = {}
+        self._behaviors: dict[str, BehaviorSpec] = {}
+
+    def records(self, rows: Iterable[tuple[Any, ...]]) -> dict[str, Records]:
+        """Each row is an agent, then the rest of `Translator.record`'s arguments."""
+        found = defaultdict(list)
+        for agent, *outcome in rows:
+            name, number, spaces = self._part(agent)
+            found[name].append(spaces.record(number, *outcome))
+        return {name: join_records(parts) for name, parts in found.items()}
+
+    def action(self, agent: Any, actions: Mapping[str, ActionTuple]) -> Any:
+        name, _, spaces = self._part(agent)
+        return spaces.action(actions[name].continuous[0], actions[name].discrete[0])
+
+    def _part(self, agent: Any) -> tuple[str, int, Translator]:
+        if agent not in self._parts:
+            spaces = Translator(self._env.observation_space(agent), self._env.action_space(agent))
+            behavior = re.sub(r"_?\d+$", "", str(agent)) or "agent"
+            if not same_shapes(self._behaviors.setdefault(behavior, spaces.spec), spaces.spec):
+                behavior = str(agent)
+            name = f"{behavior}?team={len(self._parts)}"
+            self._parts[agent], self.specs[name] = (name, len(self._parts), spaces), spaces.spec
+        return self._parts[agent]
+
+
+class ParallelScene:
+    def __init__(self, env: Any, seed: int | None) -> None:
+        self.env, self._seed, self._cast = env, seed, _Cast(env)
+        self.specs = self._cast.specs
+
+    def reset(self) -> dict[str, Records]:
+        return self._cast.records(self._begin())
+
+    def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]:
+        seen, rewards, ended, cut, infos = self.env.step({a: self._cast.action(a, actions) for a in self.env.agents})
+        rows = [(a, seen[a], infos.get(a), rewards.get(a, 0), ended.get(a, False), cut.get(a, False)) for a in seen]
+        return self._cast.records(rows if self.env.agents else rows + self._begin())
+
+    def _begin(self) -> list[Any]:
+        seed, self._seed = self._seed, None
+        seen, infos = self.env.reset(seed=seed)
+        return [(agent, seen[agent], infos.get(agent)) for agent in self.env.agents]
+
+
+class TurnScene:
+    """PettingZoo's AEC form, in which one agent decides at a time."""
+
+    def __init__(self, env: Any, seed: int | None) -> None:
+        self.env, self._seed, self._cast = env, seed, _Cast(env)
+        self.specs = self._cast.specs
+
+    def reset(self) -> dict[str, Records]:
+        seed, self._seed = self._seed, None
+        self.env.reset(seed=seed)
+        return self._next_turn()
+
+    def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]:
+        self.env.step(self._cast.action(self.env.agent_selection, actions))
+        return self._next_turn()
+
+    def _next_turn(self) -> dict[str, Records]:
+        rows = []
+        while True:
+            if not self.env.agents:
+                self.env.reset()
+            observation, reward, ended, cut, info = self.env.last()
+            rows.append((self.env.agent_selection, observation, info, reward, ended, cut))
+            if not (ended or cut):
+                return self._cast.records(rows)
+            self.env.step(None)

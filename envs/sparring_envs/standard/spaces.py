@@ -1,0 +1,117 @@
+"""Gymnasium's spaces as sensors and actions."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring_envs.exceptions import UnityEnvironmentException
+from sparring_envs.records import Records
+from sparring_envs.specs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
+
+MASK = "action_mask"
+"""Under this key of an observation or an info, 1 allows a choice."""
+_PLAIN, _SPATIAL = DimensionProperty.NONE, DimensionProperty.TRANSLATIONAL_EQUIVARIANCE
+_SIMPLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+Keys = tuple[str | int, ...]
+
+
+class Translator:
+    """One agent's spaces. Each part of a `Dict` or `Tuple` observation is a sensor of its own."""
+
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        self._sensors = [(keys, leaf) for keys, leaf in _leaves(observation_space) if keys[:1] != (MASK,)]
+        self._action_space = action_space
+        parts = [leaf for _, leaf in _leaves(action_space)]
+        size = sum(math.prod(leaf.shape) for leaf in parts if isinstance(leaf, spaces.Box))
+        actions = ActionSpec(size, tuple(choices for leaf in parts for choices in _branches(leaf)))
+        self.spec = BehaviorSpec([_sensor(keys, leaf) for keys, leaf in self._sensors], actions)
+
+    def record(
+        self, agent: int, observation: Any, info: Any, reward: float = 0, ended: bool = False, cut: bool = False
+    ) -> Records:
+        """One row. An episode that both `ended` and was `cut` short has truly ended."""
+        obs = [_read(leaf, _find(observation, keys))[None] for keys, leaf in self._sensors]
+        forbidden = np.zeros((1, sum(self.spec.action_spec.discrete_branches)), bool)
+        for holder in (info, observation):
+            if isinstance(holder, Mapping) and holder.get(MASK) is not None:
+                allowed = np.hstack(holder[MASK]) if isinstance(holder[MASK], tuple) else np.ravel(holder[MASK])
+                if allowed.size == forbidden.size:
+                    forbidden[0] = allowed == 0
+        flags = np.array([[ended or cut], [cut and not ended]], bool)
+        ids, rewards = np.array([[agent], [0]], np.int32), np.array([[reward], [0]], np.float32)
+        return Records(obs, ids[0], rewards[0], flags[0], flags[1], forbidden, ids[1], rewards[1])
+
+    def action(self, continuous: np.ndarray, discrete: np.ndarray) -> Any:
+        """From one row of each kind. Continuous values from -1 to 1 span their bounds."""
+        return _write(self._action_space, iter(continuous), iter(discrete))
+
+
+def _leaves(space: spaces.Space, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _leaves(part, (*keys, key))
+    elif isinstance(space, _SIMPLE):
+        yield keys, space
+    else:
+        raise UnityEnvironmentException(
+            f"The environment has the space {space}, which has no fixed size. Wrap it, so that it uses only Box, "
+            "Discrete, MultiDiscrete and MultiBinary, alone or in a Dict or Tuple."
+        )
+
+
+def _find(value: Any, keys: Keys) -> Any:
+    for key in keys:
+        value = value[key]
+    return value
+
+
+def _is_image(leaf: Any) -> bool:
+    return isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and len(leaf.shape) == 3
+
+
+def _channels_last(shape: Sequence[int]) -> bool:
+    return shape[2] <= shape[0]
+
+
+def _sensor(keys: Keys, leaf: Any) -> ObservationSpec:
+    name = ".".join(map(str, keys)) or "observation"
+    if not _is_image(leaf):
+        return ObservationSpec((spaces.flatdim(leaf),), (_PLAIN,), ObservationType.DEFAULT, name)
+    shape = (leaf.shape[2], *leaf.shape[:2]) if _channels_last(leaf.shape) else leaf.shape
+    return ObservationSpec(shape, (_PLAIN, _SPATIAL, _SPATIAL), ObservationType.DEFAULT, name)
+
+
+def _read(leaf: Any, value: Any) -> np.ndarray:
+    """A copy, since environments reuse their arrays. Choices become one-hot."""
+    if _is_image(leaf):
+        return np.array(np.moveaxis(value, 2, 0) if _channels_last(leaf.shape) else value, np.uint8)
+    return np.array(value if isinstance(leaf, spaces.Box) else spaces.flatten(leaf, value), np.float32).ravel()
+
+
+def _branches(leaf: Any) -> list[int]:
+    if isinstance(leaf, spaces.Discrete):
+        return [int(leaf.n)]
+    if isinstance(leaf, spaces.MultiDiscrete):
+        return leaf.nvec.ravel().tolist()
+    return [2] * math.prod(leaf.shape) if isinstance(leaf, spaces.MultiBinary) else []
+
+
+def _write(space: Any, continuous: Iterator[float], discrete: Iterator[int]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _write(part, continuous, discrete) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_write(part, continuous, discrete) for part in space)
+    if isinstance(space, spaces.Discrete):
+        return int(next(discrete) + space.start)
+    if not isinstance(space, spaces.Box):
+        choices = np.fromiter(discrete, space.dtype, math.prod(space.shape)).reshape(space.shape)
+        return choices + space.start if isinstance(space, spaces.MultiDiscrete) else choices
+    values = np.fromiter(continuous, float, math.prod(space.shape)).reshape(space.shape)
+    bounded = space.bounded_below & space.bounded_above
+    low, high = np.where(bounded, space.low, -1.0), np.where(bounded, space.high, 1.0)
+    values = (low + (values + 1) / 2 * (high - low)).clip(space.low, space.high)
+    return (values if np.issubdtype(space.dtype, np.floating) else values.round()).astype(space.dtype)

@@ -1,0 +1,29 @@
+"""Find the mistakes in a YAML file, without training."""
+
+import argparse
+import json
+from pathlib import Path
+
+from sparring.settings.load import load_settings, to_yaml
+from sparring.settings.structure import to_plain
+from sparring.terminal import say
+from sparring.training.checks import check_demos
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="The YAML file.")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--yaml", action="store_true", help="Print the resolved settings, with every key, as YAML.")
+    form.add_argument("--json", action="store_true", help="Print them as JSON.")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    settings = load_settings(Path(arguments.config).expanduser())
+    check_demos(settings)
+    if arguments.json:
+        say(json.dumps(to_plain(settings), indent=2))
+    elif arguments.yaml:
+        say(to_yaml(settings).rstrip())
+    else:
+        names = [repr(name) for name in settings.behaviors] + ["any other behavior"] * bool(settings.default_settings)
+        say(f"{arguments.config} is fine. It has settings for {', '.join(names) or 'no behavior'}.")

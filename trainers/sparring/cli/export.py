@@ -1,0 +1,46 @@
+"""Write the model of a run's checkpoint, with no game at hand."""
+
+import argparse
+from pathlib import Path
+from typing import get_args
+
+from sparring.cli.arguments import add_results_dir
+from sparring.errors import SparringError
+from sparring.export.engines import ENGINE_NAMES, choose_engine
+from sparring.runs.control import find_run
+from sparring.runs.files import safe_name, write_for_user
+from sparring.settings.run import Engine
+from sparring.terminal import say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run_id", metavar="RUN_ID", help="The run's name.")
+    add("--checkpoint", default="last", metavar="WHICH", help="`last`, `best`, or the step of a kept checkpoint.")
+    add("--behavior", metavar="NAME", help="Only this behavior.")
+    engines = "`auto` follows the package that the run trained with."
+    add("--engine", "--export-engine", default="auto", type=str.lower, choices=get_args(Engine), help=engines)
+    add("--output", default=".", metavar="PATH", help="An .onnx file, or a folder for `<Behavior>-<step>.onnx`.")
+    add_results_dir(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    folder = find_run(arguments.results_dir, arguments.run_id, "sparring export")
+    from sparring.export.model import export_model
+    from sparring.runs.choose import choose_checkpoints
+    from sparring.runs.restore import load_actor
+
+    checkpoints, output = choose_checkpoints(folder, arguments.behavior, arguments.checkpoint), Path(arguments.output)
+    is_file = output.suffix.lower() == ".onnx"
+    if is_file and len(checkpoints) > 1:
+        names = [each.behavior for each in checkpoints]
+        raise SparringError(
+            f"The run has the behaviors {names}. Choose one with --behavior, or give --output a folder."
+        )
+    engines = [choose_engine(arguments.engine, each.package_version) for each in checkpoints]
+    # All first, so that a refusal leaves nothing half done.
+    models = [export_model(load_actor(each), engine) for each, engine in zip(checkpoints, engines, strict=True)]
+    for checkpoint, engine, model in zip(checkpoints, engines, models, strict=True):
+        path = output if is_file else output / f"{safe_name(checkpoint.behavior)}-{checkpoint.step}.onnx"
+        write_for_user(path.expanduser(), model)
+        say(f"Exported {path}: {checkpoint.behavior!r} at step {checkpoint.step}, for {ENGINE_NAMES[engine]}.")

@@ -1,0 +1,35 @@
+"""Errors as short messages, for both commands."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sparring.errors import SparringError
+from sparring.terminal import showing_logs
+from sparring_envs import UnityException
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def reporting(debug: bool, log_to: str = "stdout") -> Iterator[None]:
+    """Shows log lines. What a user can put right ends the program with a message, and exit status 1."""
+    with showing_logs(log_to, debug):
+        try:
+            yield
+        except (SparringError, UnityException) as error:
+            _fail(str(error))
+        except (MemoryError, RuntimeError) as error:
+            if not isinstance(error, MemoryError) and not any(
+                words in str(error) for words in ("can't allocate memory", "out of memory")
+            ):
+                raise
+            _fail("Out of memory. Lower buffer_size, batch_size or hidden_units, or use smaller images.")
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+def _fail(message: str) -> None:
+    logger.error("%s", message, exc_info=logger.isEnabledFor(logging.DEBUG))
+    sys.exit(1)

@@ -1,0 +1,53 @@
+"""What the env manager needs of a run's games, whatever they are."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+from sparring.settings.parameters import Sampler
+from sparring_envs import ActionTuple, BehaviorSpec
+from sparring_envs.records import Records
+from sparring_envs.side_channels.standard import EnvironmentStats
+
+
+class Report(NamedTuple):
+    """What one game sent. Behaviors go by their full names, such as `Ball?team=0`."""
+
+    game: int
+    records: Mapping[str, Records]
+    specs: Mapping[str, BehaviorSpec]
+    package_version: str
+    stats: EnvironmentStats
+    fresh: bool
+    """It has just been started or reset, so its earlier agents are gone."""
+    misdeclared: Mapping[str, tuple[int, ...]] = {}
+    """The sensors whose images were sent in another order than they declare."""
+
+
+class GameControls(Protocol):
+    """What the training loop may ask of games, near or far."""
+
+    quit: bool
+    """A game quit of its own accord, and may not be restarted."""
+
+    def set_parameters(self, parameters: Mapping[str, Sampler]) -> None: ...
+
+    def reset(self) -> None: ...
+
+    def states(self) -> dict[int, str]:
+        """A word or two on each game, for the live view."""
+
+    def close(self) -> None: ...
+
+
+class Games(GameControls, Protocol):
+    def poll(self) -> list[Report]:
+        """Waits briefly. Each game that reported is frozen until `step` answers it."""
+
+    def step(self, game: int, actions: Mapping[str, ActionTuple]) -> None: ...
+
+
+def split_name(full_name: str) -> tuple[str, int]:
+    """`Ball?team=1` to its behavior and team."""
+    match = re.fullmatch(r"(.*)\?team=(-?\d{1,10})", full_name, re.DOTALL)
+    return (match[1], int(match[2])) if match else (full_name, 0)

@@ -1,0 +1,87 @@
+"""What a survey says of a behavior: its facts, and its problems with their fixes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sparring.doctor.survey import Sensor, Survey
+from sparring_envs.specs import describe_sensor
+
+HUGE_OBSERVATION = 100
+HUGE_REWARD = 50
+DWARFING = 100
+"""Alone this ratio means little: Unity's examples pay thousands of times their penalty for each step."""
+LONG_EPISODE = 1500
+
+
+def facts(survey: Survey, seconds: float) -> Iterator[str]:
+    actions, lengths, rewards = survey.spec.action_spec, survey.lengths, survey.rewards[np.isfinite(survey.rewards)]
+    yield f"Agents: {survey.agents}, in teams {sorted(survey.teams)}" + ", in groups" * survey.grouped
+    for index, (spec, sensor) in enumerate(zip(survey.spec.observation_specs, survey.sensors, strict=True)):
+        span = f", from {sensor.low.min():.3g} to {sensor.high.max():.3g}" if sensor.low.size else ""
+        still = np.flatnonzero(sensor.low == sensor.high) if len(spec.shape) == 1 else ()
+        # Random play does not get everywhere, so a few such values are no problem in themselves.
+        note = f"; values {_listed(still)} did not change" if 0 < len(still) < sensor.low.size else ""
+        yield f"S{describe_sensor(index, spec)[1:]}: shape {spec.shape}{span}{note}"
+    yield f"Actions: {actions.continuous_size} continuous, discrete branches {list(actions.discrete_branches)}"
+    if lengths:
+        yield f"Episodes: {len(lengths)}, of {min(lengths)} to {max(lengths)} steps, {np.mean(lengths):.1f} on average"
+    else:
+        yield f"Episodes: none ended within {max(survey.open.values(), default=0)} steps"
+    if len(rewards):
+        yield f"Rewards: from {rewards.min():.3g} to {rewards.max():.3g}, on {np.mean(rewards != 0):.1%} of the steps"
+    yield f"Speed: {survey.steps / seconds:,.0f} steps/s"
+
+
+def problems(survey: Survey) -> Iterator[str]:
+    if not any(sensor.low.size for sensor in survey.sensors):
+        yield "The agents observe nothing. Give them a sensor, or a Space Size above 0."
+    if not any(survey.spec.action_spec):
+        yield "The agents have no actions. Give them some in their Behavior Parameters."
+    for index, (spec, sensor) in enumerate(zip(survey.spec.observation_specs, survey.sensors, strict=True)):
+        if sensor.low.size:
+            yield from (f"S{describe_sensor(index, spec)[1:]} {problem}" for problem in _of_sensor(sensor))
+    yield from _of_rewards(survey.rewards)
+    if (longest := max(survey.open.values(), default=0)) >= LONG_EPISODE and longest > max(survey.lengths, default=0):
+        yield f"Episodes never end: one has lasted {longest} steps. Call EndEpisode(), or give the agent a Max Step."
+    elif not survey.lengths:
+        yield f"No episode ended in {longest} steps. If they are meant to be longer, look again with more --seconds."
+
+
+def _of_sensor(sensor: Sensor) -> Iterator[str]:
+    low, high, is_image = sensor.low.min(), sensor.high.max(), sensor.low.ndim == 3
+    if sensor.not_finite.any():
+        yield (
+            f"sends NaN or infinity, in values {_listed(np.flatnonzero(sensor.not_finite))}. Look for a division by "
+            "zero, or a zero vector that is normalised."
+        )
+    elif is_image and low >= 0 and high < 0.01:
+        yield "is black. Leave out --no-graphics, and check that the camera is enabled and has light."
+    elif (sensor.low == sensor.high).all():
+        fix = "Point the camera at the game." if is_image else "Check CollectObservations(), or remove the sensor."
+        yield f"is constant, so it tells the agent nothing. {fix}"
+    size = np.fmax(sensor.high, -sensor.low)
+    if (huge := np.flatnonzero(size > HUGE_OBSERVATION)).size:
+        yield (
+            f"has huge values, up to {size.max():.3g}, in values {_listed(huge)}. Scale them to about -1 to 1"
+            + (", or set normalize: true." if sensor.low.ndim == 1 else ".")
+        )
+
+
+def _of_rewards(rewards: np.ndarray) -> Iterator[str]:
+    if not np.isfinite(rewards).all():
+        yield "A reward is NaN or infinite. Look for a division by zero where AddReward() is called."
+    sizes = np.abs(rewards[np.isfinite(rewards) & (rewards != 0)])
+    if not len(sizes):
+        yield (
+            f"No reward came in {len(rewards):,} random steps. Call AddReward(). If success is that rare, reward "
+            "progress too, or add a curriculum, curiosity or demonstrations."
+        )
+    elif sizes.max() >= HUGE_REWARD and sizes.max() > DWARFING * np.median(sizes):
+        yield f"A reward of size {sizes.max():.3g} dwarfs the rest, near {np.median(sizes):.3g}. Scale it to about 1."
+    elif sizes.max() >= HUGE_REWARD:
+        yield f"Rewards are huge, up to {sizes.max():.3g}. Scale them to about 1, or lower the signal's strength."
+
+
+def _listed(indices: "np.ndarray | tuple[()]") -> str:
+    return ", ".join(map(str, indices[:8])) + (f" and {len(indices) - 8} more" if len(indices) > 8 else "")

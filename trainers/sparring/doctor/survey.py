@@ -1,0 +1,90 @@
+"""Plays a game with random actions, and notes what each behavior sends."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from sparring.collect.games import Games, split_name
+from sparring_envs import BehaviorSpec
+from sparring_envs.records import Records, as_float, random_actions
+
+EXCHANGES = 3000
+"""Three times the longest episodes of Unity's examples."""
+
+
+class Sensor:
+    """Each value's range, over all agents and steps."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.low, self.high = np.full(shape, np.inf, np.float32), np.full(shape, -np.inf, np.float32)
+        self.not_finite = np.zeros(shape, bool)
+
+    def add(self, obs: np.ndarray) -> None:
+        if obs.dtype != np.uint8 and not (finite := np.isfinite(obs)).all():
+            self.not_finite |= ~finite.all(axis=0)
+            obs = np.where(finite, obs, np.nan)
+        self.low = np.fmin(self.low, as_float(np.fmin.reduce(obs)))
+        self.high = np.fmax(self.high, as_float(np.fmax.reduce(obs)))
+
+
+class Survey:
+    """Of one behavior."""
+
+    def __init__(self, name: str, spec: BehaviorSpec) -> None:
+        self.name, self.spec = name, spec
+        self.sensors = [Sensor(each.shape) for each in spec.observation_specs]
+        self.teams: set[int] = set()
+        self.agents = self.steps = 0
+        self.grouped = False
+        self.lengths: list[int] = []
+        self.open: dict[tuple[int, int, int], int] = {}
+        """The steps so far of each episode that is under way."""
+        self._rewards: list[np.ndarray] = []
+
+    @property
+    def rewards(self) -> np.ndarray:
+        """Each step's, with the group's."""
+        return np.concatenate([np.zeros(0, np.float32), *self._rewards])
+
+    def add(self, game: int, team: int, records: Records) -> None:
+        self.teams.add(team)
+        self.grouped |= bool(records.group_id.any())
+        for sensor, obs in zip(self.sensors, records.obs, strict=True):
+            sensor.add(obs)
+        self._rewards.append((records.reward + records.group_reward)[list(self._follow(game, team, records))])
+        self.agents = max(self.agents, len(self.open))
+
+    def _follow(self, game: int, team: int, records: Records) -> Iterator[int]:
+        """Yields the rows that follow an action. Endings come first, since the same id can begin again at once."""
+        for row in np.argsort(~records.done, kind="stable").tolist():
+            key = game, team, int(records.agent_id[row])
+            if key in self.open:
+                self.steps += 1
+                self.open[key] += 1
+                yield row
+            if not records.done[row]:
+                self.open.setdefault(key, 0)
+            elif key in self.open:
+                self.lengths.append(self.open.pop(key))
+
+
+def play_at_random(games: Games, seconds: float, seed: int) -> tuple[list[Survey], float]:
+    """For `EXCHANGES` steps of the scene, or `seconds` from the first. Also returns how long it played."""
+    surveys: dict[str, Survey] = {}
+    random, exchanges, started = np.random.default_rng(seed), 0, time.perf_counter()
+    while not games.quit and exchanges < EXCHANGES and (not surveys or time.perf_counter() - started < seconds):
+        for report in games.poll():
+            actions = {
+                name: random_actions(random, report.specs[name].action_spec, records.forbidden[~records.done])
+                for name, records in report.records.items()
+            }
+            games.step(report.game, actions)
+            started = started if surveys else time.perf_counter()
+            exchanges += bool(report.records)
+            for full_name, records in report.records.items():
+                name, team = split_name(full_name)
+                if name not in surveys:
+                    surveys[name] = Survey(name, report.specs[full_name])
+                surveys[name].add(report.game, team, records)
+    return [surveys[name] for name in sorted(surveys)], time.perf_counter() - started

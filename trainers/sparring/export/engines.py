@@ -1,0 +1,38 @@
+"""Unity's inference engines, and the inputs that each gives a model."""
+
+from collections.abc import Sequence
+
+from sparring.settings.run import Engine
+from sparring_envs.wire.package import parse_version
+
+ENGINE_NAMES: dict[Engine, str] = {
+    "barracuda1": "Barracuda (Unity package 1.x)",
+    "barracuda": "Barracuda (Unity package 2.x)",
+    "sentis": "Sentis (Unity package 3.x)",
+    "inference_engine": "Inference Engine (Unity package 4.x)",
+}
+
+Shape = tuple[int, ...]
+
+
+def choose_engine(setting: Engine, package_version: str) -> Engine:
+    """A game that is not Unity's has no package, and gets the newest."""
+    by_major: dict[int, Engine] = {1: "barracuda1", 2: "barracuda", 3: "sentis"}
+    return by_major.get(parse_version(package_version)[0], "inference_engine") if setting == "auto" else setting
+
+
+def input_names(sensors: Sequence[Shape], engine: Engine) -> list[str]:
+    """For each sensor. Package 1.x joins all vectors into one input."""
+    ranks = [len(shape) for shape in sensors]
+    old = [
+        {1: "vector_observation", 3: f"visual_observation_{ranks[:i].count(3)}"}.get(rank)
+        for i, rank in enumerate(ranks)
+    ]
+    return [name if name and engine == "barracuda1" else f"obs_{index}" for index, name in enumerate(old)]
+
+
+def input_shapes(sensors: Sequence[Shape], engine: Engine) -> dict[str, Shape]:
+    shapes: dict[str, Shape] = {}
+    for name, shape in zip(input_names(sensors, engine), sensors, strict=True):
+        shapes[name] = (shapes[name][0] + shape[0],) if name in shapes else shape
+    return shapes

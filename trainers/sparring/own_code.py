@@ -1,0 +1,44 @@
+"""Finds users' own code: classes that the YAML names as `module:Class`, and installed plug-ins."""
+
+from importlib.metadata import entry_points
+from typing import Any, TypeVar
+
+from sparring.errors import SparringError
+from sparring_envs.extras import import_own
+
+T = TypeVar("T")
+
+TRAINER_TYPES = "sparring.trainer_type"
+
+
+def import_class(path: str, base: type[T], key: str) -> type[T]:
+    """`key` is the setting that names it."""
+    module, _, name = path.partition(":")
+    try:
+        found = getattr(import_own(module), name)
+    except Exception as error:
+        raise SparringError(
+            f"{key}: cannot import {path!r}: {type(error).__name__}: {error}. Write it as module:Class, with "
+            f"{module}.py in the working folder or installed."
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise SparringError(f"{key}: {path!r} must be a subclass of {base.__name__}.")
+    return found
+
+
+def installed(group: str) -> list[str]:
+    return sorted(each.name.lower() for each in entry_points(group=group))
+
+
+def plug_in_trainer(name: str) -> Any:
+    """The class that an installed package offers under this `trainer_type`, or None."""
+    for entry in entry_points(group=TRAINER_TYPES):
+        if entry.name.lower() == name:
+            try:
+                return entry.load()
+            except Exception as error:
+                raise SparringError(
+                    f"The plug-in for trainer_type {name!r} ({entry.value}) cannot be loaded: "
+                    f"{type(error).__name__}: {error}. Repair it, or install it again."
+                ) from error
+    return None

@@ -1,0 +1,1 @@
+"""Trained models at play: loading them, and judging them by episodes."""

@@ -1,0 +1,60 @@
+"""Decides which model plays which of a game's teams."""
+
+import logging
+from collections.abc import Mapping
+
+from sparring.collect.games import Report, split_name
+from sparring.errors import SparringError
+from sparring.export.engines import choose_engine
+from sparring.playing.evaluation import Role
+from sparring.playing.models import Found
+from sparring_envs.specs import describe_spec
+
+logger = logging.getLogger(__name__)
+
+
+class Casting:
+    """With `rivals`, the `models` play only `team`, which defaults to the first that the game shows."""
+
+    def __init__(
+        self, models: Mapping[str, Found], rivals: Mapping[str, Found] | None, team: int | None, behavior: str | None
+    ) -> None:
+        self._models, self._rivals, self._team, self._behavior = models, rivals, team, behavior
+
+    def __call__(self, name: str, report: Report) -> Role:
+        (behavior, team), spec = split_name(name), report.specs[name]
+        shown = [split_name(each) for each in report.specs]
+        behaviors = sorted({each for each, _ in shown})
+        if self._team is None:
+            self._team = min([number for each, number in shown if self._pick(self._models, each, behaviors)] or [team])
+        is_rival = self._rivals is not None and team != self._team
+        found = self._pick(self._rivals or {} if is_rival else self._models, behavior, behaviors)
+        if self._rivals is not None and len(report.records) == len(shown) and len({each for _, each in shown}) == 1:
+            logger.warning("So far the game has shown only team %d. --against needs a second Team Id.", team)
+        if not found:
+            if not any(self._pick(self._models, each, behaviors) for each in behaviors) and not self._behavior:
+                raise SparringError(
+                    f"The game has the behaviors {behaviors}, but the models are for {list(self._models)}. Choose "
+                    "one with --behavior."
+                )
+            logger.warning("No model plays %r of team %d, so its actions are zeros.", behavior, team)
+            return Role(None, None)
+        if not found.model.fits(spec):
+            raise SparringError(
+                f"The model {found.source} has {found.model.description}, but the game's behavior {behavior!r} has "
+                f"{describe_spec(spec)}. Use the game that it was trained on."
+            )
+        if hasattr(found.model, "transposed") and report.package_version:
+            # As this game's own engine would feed it, even if it was exported for another.
+            found.model.transposed = choose_engine("auto", report.package_version).startswith("barracuda")
+        label = behavior if self._rivals is None else f"{behavior}, team {team}"
+        return Role(found, label if self._behavior in (None, behavior) or is_rival else None)
+
+    def _pick(self, models: Mapping[str, Found], behavior: str, behaviors: list[str]) -> Found | None:
+        """A lone model also plays a lone behavior of another name. A file's name can end in a step or `-best`."""
+        for name, found in models.items():
+            if name == behavior or (not found.checkpoint and name.rpartition("-")[0] == behavior):
+                return found
+        if self._behavior and self._behavior not in behaviors and len(behaviors) == 1 and models is self._models:
+            raise SparringError(f"The game has no behavior {self._behavior!r}. It has {behaviors}.")
+        return next(iter(models.values())) if len(models) == len(behaviors) == 1 else None

@@ -1,0 +1,126 @@
+"""Plays models in games, and scores their episodes."""
+
+import logging
+import statistics
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from sparring.collect.games import Games, Report, split_name
+from sparring.errors import SparringError
+from sparring.playing.models import Found
+from sparring.playing.tally import Seats, describe_returns
+from sparring_envs import ActionTuple
+from sparring_envs.records import Records, as_float, find_non_finite
+
+logger = logging.getLogger(__name__)
+
+LONG_EPISODE = 20_000
+
+
+class Role(NamedTuple):
+    """Who plays a team. Teams with one `label` are scored together, and those with none are not scored."""
+
+    found: Found | None
+    label: str | None
+
+
+@attrs.define
+class _Episode:
+    memory: np.ndarray
+    label: str | None
+    total: float = 0.0
+    length: int = 0
+
+
+@attrs.define
+class _Score:
+    seats: Seats
+    source: str
+    returns: list[float] = attrs.Factory(list)
+    lengths: list[int] = attrs.Factory(list)
+    signs: list[float] = attrs.Factory(list)
+    """Of each episode's last reward, or 0 if it was cut short."""
+
+
+class Evaluation:
+    """`cast` is asked once for each team, with the report that first shows it. With no model, agents get zeros."""
+
+    def __init__(self, cast: Callable[[str, Report], Role], episodes: int, deterministic: bool) -> None:
+        self._cast, self._episodes, self._deterministic = cast, episodes, deterministic
+        self._roles: dict[str, Role] = {}
+        self._scores: dict[str, _Score] = {}
+        self._open: dict[tuple[int, str, int], _Episode] = {}
+        self._warned = False
+
+    def play(self, games: Games) -> dict[str, dict[str, Any]]:
+        """Returns each label's figures."""
+        exchanges = 0
+        while not (self._scores and all(score.seats.done for score in self._scores.values())):
+            if games.quit:
+                raise SparringError("The game quit before the episodes were played. Ask for fewer with --episodes.")
+            for report in games.poll():
+                for key in [key for key in self._open if key[0] == report.game] if report.fresh else ():
+                    self._end(key, None)
+                games.step(report.game, {name: self._answer(report, name) for name in report.records})
+                exchanges += 1
+            if exchanges > LONG_EPISODE and not self._scores:
+                raise SparringError(f"No model plays any of the game's teams: {list(self._roles)}. Check --behavior.")
+        return {label: _figures(score) for label, score in sorted(self._scores.items())}
+
+    def _answer(self, report: Report, name: str) -> ActionTuple:
+        if name not in self._roles:
+            found, label = self._roles[name] = self._cast(name, report)
+            if found and label:
+                self._scores.setdefault(label, _Score(Seats(self._episodes), found.source))
+        (found, label), records = self._roles[name], report.records[name]
+        if fault := find_non_finite(records, report.specs[name]):
+            raise SparringError(f"Behavior {split_name(name)[0]!r}: {fault[1]}. `sparring doctor` looks for more.")
+        asking = records.select(~records.done)
+        if not found or not len(records.done):
+            return report.specs[name].action_spec.empty_action(len(asking.done))
+        self._credit(report.game, name, records.select(records.done))
+        self._credit(report.game, name, asking)
+        keys = [(report.game, name, agent) for agent in asking.agent_id.tolist()]
+        if not keys:
+            return found.model.actions.empty_action(0)
+        if new := [key for key in keys if key not in self._open]:
+            self._open |= {key: _Episode(np.zeros(found.model.memory_size, np.float32), label) for key in new}
+            if label:
+                self._scores[label].seats.begin(new)
+        memory = np.stack([self._open[key].memory for key in keys]) if found.model.memory_size else None
+        allowed = ~asking.forbidden if asking.forbidden.shape[1] else None
+        actions, memory = found.model.decide(
+            [as_float(each) for each in asking.obs], allowed, memory, self._deterministic
+        )
+        for key, row in zip(keys, () if memory is None else memory, strict=False):
+            self._open[key].memory = row
+        return actions
+
+    def _credit(self, game: int, name: str, records: Records) -> None:
+        """A reward on an episode's first record follows no action, and counts as little as it does in training."""
+        rewards = (records.reward + records.group_reward).tolist()
+        for row, agent in enumerate(records.agent_id.tolist()):
+            if episode := self._open.get((game, name, agent)):
+                episode.total, episode.length = episode.total + rewards[row], episode.length + 1
+                if records.done[row]:
+                    self._end((game, name, agent), 0 if records.interrupted[row] else np.sign(rewards[row]))
+                elif episode.length == LONG_EPISODE and not self._warned:
+                    self._warned = True
+                    message = "An episode has lasted %d steps. If it never ends, press Ctrl-C and give it a Max Step."
+                    logger.warning(message, LONG_EPISODE)
+
+    def _end(self, key: tuple[int, str, int], sign: float | None) -> None:
+        episode = self._open.pop(key)
+        if episode.label and (score := self._scores[episode.label]).seats.end(key, whole=sign is not None):
+            score.returns.append(episode.total)
+            score.lengths.append(episode.length)
+            score.signs.append(sign or 0)
+
+
+def _figures(score: _Score) -> dict[str, Any]:
+    results = {name: score.signs.count(sign) for name, sign in (("wins", 1), ("draws", 0), ("losses", -1))}
+    figures = {"model": score.source, **describe_returns(score.returns), "mean_length": statistics.fmean(score.lengths)}
+    return figures | results | {"returns": score.returns}

@@ -1,0 +1,66 @@
+"""Finds the models in a run's folder, a checkpoint or an `.onnx` file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sparring.collect.policy import Policy
+from sparring.devices import CPU
+from sparring.errors import SparringError
+from sparring.playing.policy import Decision, Model
+from sparring.runs.checkpoint import Checkpoint
+from sparring.runs.choose import choose_checkpoints, own_checkpoint
+from sparring.runs.restore import load_actor
+from sparring.state import Random
+from sparring_envs import ActionTuple, BehaviorSpec
+from sparring_envs.specs import describe_spec, same_shapes
+
+
+class Found(NamedTuple):
+    model: Model
+    source: str
+    checkpoint: Checkpoint | None
+
+
+class CheckpointModel:
+    def __init__(self, checkpoint: Checkpoint, seed: int | None) -> None:
+        actor, self._spec = load_actor(checkpoint), checkpoint.spec
+        random = Random(int(np.random.default_rng(seed).integers(2**31)))
+        self._policies = {flag: Policy(actor, CPU, random, flag) for flag in (False, True)}
+        self.actions, self.memory_size = self._spec.action_spec, actor.memory_size
+        self.description = describe_spec(self._spec)
+
+    def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
+        return list(sensors) == [each.shape for each in self._spec.observation_specs]
+
+    def fits(self, spec: BehaviorSpec) -> bool:
+        return same_shapes(self._spec, spec)
+
+    def decide(
+        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
+    ) -> Decision:
+        found = self._policies[bool(deterministic)].act(obs, allowed, memory)
+        return Decision(ActionTuple(found.get("continuous_action"), found.get("discrete_action")), found.get("memory"))
+
+
+def find_models(path: Path, behavior: str | None, which: str, seed: int | None) -> dict[str, Found]:
+    """By behavior. An `.onnx` file does not name its own, and goes by `behavior` or by its file's name."""
+    if path.is_dir():
+        checkpoints = choose_checkpoints(path, behavior, which)
+    elif not path.is_file():
+        nearby = sorted(each.name for pattern in ("*.onnx", "*.pt") for each in path.parent.glob(pattern))
+        raise SparringError(f"There is no {path}. Its folder has {nearby[:20] or 'no .onnx or .pt file'}.")
+    elif which != "last":
+        raise SparringError(f"{path} is one model, so it has no checkpoint {which!r}. Name its run instead.")
+    elif path.suffix.lower() == ".onnx":
+        from sparring.playing.onnx_model import OnnxModel
+
+        return {behavior or path.stem: Found(OnnxModel(path, seed), str(path), None)}
+    else:
+        checkpoints = [own_checkpoint(path)]
+    return {
+        behavior or each.behavior: Found(CheckpointModel(each, seed), f"{path}, step {each.step}", each)
+        for each in checkpoints
+    }

@@ -1,0 +1,88 @@
+"""Runs an `.onnx` file, fed as Unity feeds it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from sparring.errors import SparringError
+from sparring.export.engines import Shape, input_names, input_shapes
+from sparring.playing.policy import Decision
+from sparring.settings.run import Engine
+from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
+
+_OTHER_INPUTS = ("action_masks", "recurrent_in")
+
+
+class OnnxModel:
+    def __init__(self, path: Path, seed: int | None) -> None:
+        self._path, self._random = path, np.random.default_rng(seed)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        onnxruntime.set_seed(int(self._random.integers(2**31)))
+        try:
+            data = path.read_bytes()
+            self._session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+            self._inputs = {each.name: tuple(each.shape[1:]) for each in self._session.get_inputs()}
+            found = self._run({name: np.ones((1, *shape), np.float32) for name, shape in self._inputs.items()})
+            self.memory_size, self._is_old = int(found["memory_size"].item()), found["version_number"].item() < 3
+            size, branches = (found.get(f"{kind}_action_output_shape", ()) for kind in ("continuous", "discrete"))
+        except Exception as error:
+            raise SparringError(
+                f"{path} cannot be run as a model of Sparring's or ML-Agents' ({str(error)[:200]}). Export it again."
+            ) from error
+        self.actions = ActionSpec(int(np.sum(size)), tuple(int(each) for each in np.ravel(branches) if each))
+        self._sensors = {
+            name: shape for name, shape in self._inputs.items() if name not in _OTHER_INPUTS and all(shape)
+        }
+        self._naming: Engine = "sentis" if all(name.startswith("obs_") for name in self._sensors) else "barracuda1"
+        self.description = (
+            f"observations {list(self._sensors.values())}, {self.actions.continuous_size} continuous actions and "
+            f"discrete branches {list(self.actions.discrete_branches)}"
+        )
+        lists = {name for name, shape in self._sensors.items() if len(shape) == 2}
+        nodes = onnx.load_from_string(data).graph.node
+        self.transposed = any(node.op_type == "Transpose" and node.input[0] in lists for node in nodes)
+        """Barracuda writes an entity list's rows into transposed storage, which a model for it undoes."""
+
+    def takes(self, sensors: Sequence[Shape]) -> bool:
+        shapes = input_shapes(sensors, self._naming)
+        return {name: shape for name, shape in shapes.items() if all(shape)} == self._sensors
+
+    def fits(self, spec: BehaviorSpec) -> bool:
+        """A model for package 1.x knows only the sum of its branches, and takes them from the game."""
+        size, branches = spec.action_spec
+        if self._is_old and (size, sum(branches)) == (self.actions[0], sum(self.actions[1])):
+            self.actions = spec.action_spec
+        return self.actions == spec.action_spec and self.takes([each.shape for each in spec.observation_specs])
+
+    def decide(
+        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
+    ) -> Decision:
+        inputs = {"action_masks": allowed, "recurrent_in": None if memory is None else memory[:, None]}
+        for name, sensor in zip(input_names([each.shape[1:] for each in obs], self._naming), obs, strict=True):
+            if sensor.ndim == 3 and self.transposed:
+                sensor = sensor.reshape(len(sensor), *sensor.shape[:0:-1]).transpose(0, 2, 1)
+            inputs[name] = sensor if (before := inputs.get(name)) is None else np.hstack((before, sensor))
+        found = self._run({name: np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs})
+        continuous, discrete = (self._output(found, kind, deterministic) for kind in ("continuous", "discrete"))
+        return Decision(ActionTuple(continuous, discrete), None if memory is None else found["recurrent_out"][:, 0])
+
+    def _output(self, found: dict[str, np.ndarray], kind: str, deterministic: bool) -> np.ndarray | None:
+        if not (self.actions.continuous_size if kind == "continuous" else self.actions.discrete_size):
+            return None
+        if kind == "discrete" and self._is_old:
+            # Unity draws these itself, from log-probabilities.
+            scores = found["discrete_actions"]
+            scores = scores if deterministic else scores + self._random.gumbel(size=scores.shape)
+            branches = np.split(scores, np.cumsum(self.actions.discrete_branches)[:-1], axis=1)
+            return np.column_stack([each.argmax(axis=1) for each in branches])
+        if (name := f"{'deterministic_' * deterministic}{kind}_actions") not in found:
+            raise SparringError(f"{self._path} has no output {name}. Play it with sampled actions, or play its run.")
+        return found[name]
+
+    def _run(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        names = [each.name for each in self._session.get_outputs()]
+        return dict(zip(names, self._session.run(None, inputs), strict=True))

@@ -1,0 +1,89 @@
+"""A trained policy, to be asked for actions."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sparring.errors import SparringError
+from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
+from sparring_envs.records import as_float
+
+
+class Decision(NamedTuple):
+    actions: ActionTuple
+    memory: np.ndarray | None
+    """(agents, memory size), to pass to the same agents' next decision. None for a policy without memory."""
+
+
+class Model(Protocol):
+    """A checkpoint's actor, or an `.onnx` file."""
+
+    actions: ActionSpec
+    memory_size: int
+    description: str
+
+    def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool: ...
+
+    def fits(self, spec: BehaviorSpec) -> bool: ...
+
+    def decide(
+        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
+    ) -> Decision: ...
+
+
+class TrainedPolicy:
+    """Made by `load_policy`."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def act(
+        self,
+        obs: Sequence[ArrayLike] | np.ndarray,
+        action_mask: Sequence[ArrayLike] | None = None,
+        memory: ArrayLike | None = None,
+        deterministic: bool = False,
+    ) -> Decision:
+        """`obs` and `action_mask` are as `DecisionSteps` has them. A row of zeros in `memory` begins an episode."""
+        model = self._model
+        sensors = [as_float(np.asarray(each)) for each in ([obs] if isinstance(obs, np.ndarray) else obs)]
+        agents = len(sensors[0]) if sensors and sensors[0].ndim else 0
+        if not model.takes([each.shape[1:] for each in sensors]) or any(len(each) != agents for each in sensors):
+            raise SparringError(
+                f"The policy has {model.description}, but got {[each.shape for each in sensors]}. Give a list with "
+                "an array for each sensor, and in it a row for each agent."
+            )
+        choices = sum(model.actions.discrete_branches)
+        forbidden = _rows("action_mask", None if action_mask is None else np.hstack(action_mask), agents, choices)
+        remembered = _rows("memory", memory, agents, model.memory_size)
+        if not agents:
+            return Decision(model.actions.empty_action(0), remembered)
+        allowed = None if forbidden is None else forbidden == 0
+        return model.decide([each.astype(np.float32) for each in sensors], allowed, remembered, deterministic)
+
+
+def _rows(name: str, values: ArrayLike | None, agents: int, width: int) -> np.ndarray | None:
+    found = np.zeros((agents, width), np.float32) if values is None else np.array(values, np.float32)
+    if found.shape != (agents, width):
+        raise SparringError(f"{name} has the shape {found.shape}, but {agents} agents need {(agents, width)}.")
+    return found if width else None
+
+
+def load_policy(
+    path: str | os.PathLike[str], behavior: str | None = None, checkpoint: str | int = "last", seed: int | None = None
+) -> TrainedPolicy:
+    """`path` is a run's folder, a checkpoint or an `.onnx` file.
+
+    In a folder, `behavior` chooses among several, and `checkpoint` is "last", "best" or a step.
+    """
+    # Here, so that importing `sparring` does not import torch.
+    from sparring.playing.models import find_models
+
+    models = find_models(Path(path).expanduser(), behavior, str(checkpoint), seed)
+    if len(models) > 1:
+        raise SparringError(f"{path} has the behaviors {list(models)}. Choose one with behavior=.")
+    return TrainedPolicy(next(iter(models.values())).model)

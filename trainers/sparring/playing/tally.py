@@ -1,0 +1,76 @@
+"""Which episodes count, and what their returns say."""
+
+import math
+import statistics
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+
+class Seats:
+    """Chooses episodes as they begin, and each is then played to its end.
+
+    Taking the first ones that end would favour short episodes, and so would letting a quick agent play more than its
+    share. So each agent has a seat with an equal quota. Unity gives a respawned agent a new id, and that one takes
+    the seat that was left.
+    """
+
+    def __init__(self, wanted: int) -> None:
+        self._wanted = wanted
+        self._counts: list[int] = []
+        self._seated: dict[Hashable, int] = {}
+        self._left: dict[Hashable, int] = {}
+        self._counted: set[Hashable] = set()
+
+    @property
+    def done(self) -> bool:
+        return sum(self._counts) >= self._wanted and not self._counted
+
+    def begin(self, agents: Sequence[Hashable]) -> None:
+        """The agents that begin an episode in one exchange."""
+        for agent in sorted(agents, key=lambda agent: agent not in self._left):
+            if not self._left:
+                self._left[agent] = len(self._counts)
+                self._counts.append(0)
+            self._seated[agent] = self._left.pop(agent if agent in self._left else next(iter(self._left)))
+        quota = math.ceil(self._wanted / max(len(self._counts), 1))
+        for agent in sorted(agents, key=lambda agent: self._counts[self._seated[agent]]):
+            # A seat may stay empty for good, so the others go on once nobody below the quota is playing.
+            short = self._counts[self._seated[agent]] < quota or all(
+                self._counts[seat] >= quota and other not in self._counted for other, seat in self._seated.items()
+            )
+            if short and sum(self._counts) < self._wanted:
+                self._counts[self._seated[agent]] += 1
+                self._counted.add(agent)
+
+    def end(self, agent: Hashable, whole: bool = True) -> bool:
+        """Returns whether its episode counts. One that is not `whole` was lost, and is played again."""
+        seat = self._left[agent] = self._seated.pop(agent)
+        if agent not in self._counted:
+            return False
+        self._counted.remove(agent)
+        self._counts[seat] -= not whole
+        return whole
+
+
+def describe_returns(returns: Sequence[float]) -> dict[str, Any]:
+    """The interval is Student's, at 95%. One episode has none."""
+    count, mean = len(returns), statistics.fmean(returns)
+    deviation = statistics.stdev(returns) if count > 1 else None
+    margin = None if deviation is None else _student_975(count - 1) * deviation / math.sqrt(count)
+    interval = None if margin is None else [mean - margin, mean + margin]
+    return {
+        "episodes": count,
+        "mean": mean,
+        "interval_95": interval,
+        "std": deviation,
+        "min": min(returns),
+        "max": max(returns),
+    }
+
+
+def _student_975(freedom: int) -> float:
+    """From a table, and then by the Cornish-Fisher expansion, which is within 0.1% from there on."""
+    if freedom <= 6:
+        return (12.706, 4.303, 3.182, 2.776, 2.571, 2.447)[freedom - 1]
+    z = statistics.NormalDist().inv_cdf(0.975)
+    return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2) + 2.56 / freedom**3

@@ -1,0 +1,25 @@
+"""What a plug-in builds on. docs/plug-ins.md shows how."""
+
+from sparring.algorithms.interface import Kit
+from sparring.algorithms.maths import lambda_returns
+from sparring.experience import Rows, join_tables, step_rows
+from sparring.networks.adam import Adam
+from sparring.settings.behavior import Hyperparameters
+from sparring.settings.fields import setting
+from sparring.state import Stateful
+from sparring.stats.writers import StatsPropertyType, StatsSummary, StatsWriter
+
+__all__ = [
+    "Adam",
+    "Hyperparameters",
+    "Kit",
+    "Rows",
+    "Stateful",
+    "StatsPropertyType",
+    "StatsSummary",
+    "StatsWriter",
+    "join_tables",
+    "lambda_returns",
+    "setting",
+    "step_rows",
+]

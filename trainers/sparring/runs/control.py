@@ -1,0 +1,36 @@
+"""Finding a run, and asking its trainer to stop. It works through files, and so on every system."""
+
+import time
+from pathlib import Path
+
+from sparring.errors import SparringError, did_you_mean
+from sparring_envs.system import try_lock
+
+LOCK, STOP = Path("run_logs", "lock"), Path("run_logs", "stop")
+
+
+def find_run(results_dir: str | Path, run_id: str, asker: str) -> Path:
+    results = Path(results_dir).expanduser()
+    if run_id.strip() and (results / run_id).is_dir():
+        return results / run_id
+    runs = sorted(each.name for each in results.glob("*") if each.is_dir())
+    raise SparringError(
+        f"{asker} needs the run {run_id!r}, but {results} has {runs[:20] or 'no runs'}."
+        f"{did_you_mean(run_id, runs)} Check the run's name and --results-dir."
+    )
+
+
+def is_running(run: Path) -> bool:
+    if not (run / LOCK).exists():
+        return False
+    with (run / LOCK).open("ab") as lock:
+        return not try_lock(lock)
+
+
+def stop_run(run: Path) -> None:
+    """Returns once the trainer has saved and let go of the folder."""
+    # Asked again and again, since a trainer that is just starting clears old requests.
+    while is_running(run):
+        (run / STOP).touch()
+        time.sleep(0.1)
+    (run / STOP).unlink(missing_ok=True)

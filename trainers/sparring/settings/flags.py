@@ -1,0 +1,78 @@
+"""Flags, whether typed after a command or given to a function, laid over a configuration."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from sparring.errors import SparringError, did_you_mean
+from sparring.settings.block import Block, Place, as_blocks
+from sparring.settings.load import COMMAND_LINE, load_settings
+from sparring.settings.run import FLAG_SECTIONS, RunSettings
+
+logger = logging.getLogger(__name__)
+
+FLAGS = {
+    field.name: (section, field)
+    for section, kind in FLAG_SECTIONS.items()
+    for field in attrs.fields(kind)  # type: ignore[arg-type]
+}
+"""By YAML key."""
+
+
+def flag_of(field: Any) -> str:
+    return f"--{field.metadata['flag'] or field.name.replace('_', '-')}"
+
+
+def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[str, Any]) -> RunSettings:
+    """`given` goes by YAML key or by flag, with underscores, and can have `debug` and `deterministic`."""
+    typed = _by_key(given)
+    deterministic = typed.pop("deterministic", False)
+    resuming = any(typed.get(key) for key in ("resume", "load_model", "inference"))
+    if config is None and resuming and "initialize_from" not in typed:
+        config, typed = _saved_configuration(typed), as_resumed(typed)
+    elif config is None:
+        logger.warning("No configuration was given, so every behavior uses the default PPO settings.")
+    return load_settings(config, flag_block(typed), deterministic)
+
+
+def flag_block(typed: Mapping[str, Any]) -> Block:
+    flags = Block(COMMAND_LINE)
+    for key, value in typed.items():
+        if key in FLAGS:
+            section, field = FLAGS[key]
+            flags.put(section, flags.get(section) or Block(COMMAND_LINE))
+            flags[section].put(key, as_blocks(value, COMMAND_LINE), Place(flag_of(field)))
+        elif value:
+            flags.put(key, value)
+    return flags
+
+
+def _by_key(given: Mapping[str, Any]) -> dict[str, Any]:
+    keys = {name: name for name in (*FLAGS, "debug", "deterministic")}
+    keys |= {flag_of(field)[2:].replace("-", "_"): key for key, (_, field) in FLAGS.items()}
+    for name in given.keys() - keys.keys():
+        hint = did_you_mean(name, keys) or " A behavior's settings belong in the configuration."
+        raise SparringError(f"There is no option {name!r}.{hint}")
+    return {keys[name]: value for name, value in given.items()}
+
+
+def as_resumed(typed: dict[str, Any]) -> dict[str, Any]:
+    """The run's own settings hold, except those that said how and where its last launch was to start."""
+    start = {"force": False, "initialize_from": None, "load_model": False, "train_model": False, "ray_address": None}
+    if "editor_port" in typed and "env_path" not in typed:
+        start |= {"env_path": None}
+        typed = typed | {"num_envs": 1}
+    return start | {"run_id": "ppo", "results_dir": "results"} | typed | {"resume": True}
+
+
+def _saved_configuration(typed: Mapping[str, Any]) -> Path | None:
+    folder = Path(typed.get("results_dir", "results"), typed.get("run_id", "ppo")).expanduser()
+    if not folder.is_dir():
+        return None
+    if not (folder / "configuration.yaml").is_file():
+        raise SparringError(f"{folder} has no configuration.yaml. Give the YAML file that the run was started with.")
+    logger.info("Using the run's own settings, from %s.", folder / "configuration.yaml")
+    return folder / "configuration.yaml"

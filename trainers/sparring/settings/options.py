@@ -1,0 +1,59 @@
+"""Settings as a tree of attributes that can be changed, which ML-Agents' scripts and stats writers expect."""
+
+import os
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import attrs
+
+from sparring.settings.load import load_settings
+from sparring.settings.parameters import Sampler
+from sparring.settings.run import CheckpointSettings, RunSettings
+from sparring.settings.structure import to_plain
+
+
+class Options(SimpleNamespace):
+    def as_dict(self) -> dict[str, Any]:
+        return _plain(vars(self))
+
+
+class CheckpointOptions(Options):
+    @property
+    def write_path(self) -> str:
+        return os.path.join(self.results_dir, self.run_id)
+
+    @property
+    def run_logs_dir(self) -> str:
+        return os.path.join(self.write_path, "run_logs")
+
+
+class RunOptions(Options):
+    def __init__(self, **sections: Any) -> None:
+        """Sections that are not given have their defaults."""
+        super().__init__(**_tree(load_settings(None), dict) | sections)
+
+    @staticmethod
+    def from_settings(settings: RunSettings) -> "RunOptions":
+        return RunOptions(**_tree(settings, dict))
+
+    @staticmethod
+    def from_dict(options_dict: Mapping[str, Any]) -> "RunOptions":
+        return RunOptions.from_settings(load_settings(options_dict))
+
+
+def _tree(value: Any, kind: type = Options) -> Any:
+    if isinstance(value, Sampler):
+        return to_plain(value)
+    if attrs.has(type(value)):
+        kind = CheckpointOptions if isinstance(value, CheckpointSettings) else kind
+        return kind(**{key: _tree(each) for key, each in attrs.asdict(value, recurse=False).items()})
+    if isinstance(value, dict):
+        return {key: _tree(each) for key, each in value.items()}
+    return [_tree(each) for each in value] if isinstance(value, tuple) else value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Options | dict):
+        return {key: _plain(each) for key, each in (value if isinstance(value, dict) else vars(value)).items()}
+    return [_plain(each) for each in value] if isinstance(value, list) else value

@@ -1,0 +1,125 @@
+"""The live view, which stays below the log lines in a terminal."""
+
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from sparring.text import printable
+
+_REFRESH_SECONDS = 0.5
+_SPEED_SAMPLES = 120
+_MOST_POINTS = 512
+_MOST_GAMES_NAMED = 8
+# The levels of the curve, then the bar's full and empty parts.
+_BLOCKS, _ASCII = "▁▂▃▄▅▆▇█━─", "_.-~=+*#=."
+
+
+class Glance(NamedTuple):
+    """How a behavior stands."""
+
+    name: str
+    step: int
+    max_steps: int
+    reward: float | None
+    elo: float | None
+    ended_by: str | None
+
+
+class Scene(NamedTuple):
+    behaviors: Iterable[Glance]
+    lessons: Iterable[str]
+    games: Mapping[int, str]
+
+
+class LiveView:
+    """A context manager. It draws nothing unless the output is a terminal, and no colour under `NO_COLOR`."""
+
+    def __init__(self, wanted: bool) -> None:
+        console = Console()
+        shown = wanted and sys.stdout is not None and sys.stdout.isatty() and not console.is_dumb_terminal
+        self._live = Live(console=console, auto_refresh=False, transient=True) if shown else None
+        self._signs = _BLOCKS if console.encoding.startswith("utf") and not console.legacy_windows else _ASCII
+        self._times: dict[str, deque[tuple[float, int]]] = {}
+        self._curves: dict[str, list[tuple[int, float]]] = {}
+        self._drawn_at = 0.0
+
+    def __enter__(self) -> "LiveView":
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def show(self, look: Callable[[], Scene]) -> None:
+        """`look` is called only when it is time to draw."""
+        if not self._live or time.monotonic() - self._drawn_at < _REFRESH_SECONDS:
+            return
+        self._drawn_at, scene, width = time.monotonic(), look(), self._live.console.width
+        lines = [line for glance in scene.behaviors for line in self._behavior(glance, width)]
+        lines += [Text(printable(lesson)) for lesson in scene.lessons] + [_games(scene.games)]
+        for line in lines:
+            line.truncate(width, overflow="crop")
+        self._live.update(Text("\n").join(lines), refresh=True)
+
+    def _behavior(self, glance: Glance, width: int) -> list[Text]:
+        share, size = min(glance.step / max(glance.max_steps, 1), 1), int(np.clip(width // 5, 6, 30))
+        name = Text(printable(glance.name), "bold")
+        name.truncate(max(width // 4, 8), overflow="crop")
+        done = round(share * size)
+        bar = Text.assemble((self._signs[-2] * done, "green"), (self._signs[-1] * (size - done), "dim"))
+        reward = "no episode yet" if glance.reward is None else f"reward {glance.reward:.3f}"
+        parts = [
+            Text.assemble(name, " ", bar, f" {share:.0%}"),
+            Text(f"{glance.step:,}/{glance.max_steps:,}"),
+            *map(Text, [f"ended by {glance.ended_by}"] if glance.ended_by else self._speed(glance)),
+            Text.assemble(f"{reward} ", (self._curve(glance, size), "cyan")),
+            *([] if glance.elo is None else [Text(f"Elo {glance.elo:.0f}")]),
+        ]
+        # A narrow terminal gets more lines, and loses nothing.
+        lines = parts[:1]
+        for part in parts[1:]:
+            if lines[-1].cell_len + 2 + part.cell_len > width:
+                lines.append(Text())
+            lines[-1] += Text("  ") + part
+        return lines
+
+    def _speed(self, glance: Glance) -> list[str]:
+        times = self._times.setdefault(glance.name, deque(maxlen=_SPEED_SAMPLES))
+        times.append((self._drawn_at, glance.step))
+        if glance.step == times[0][1]:
+            return ["0 steps/s"]
+        speed = (glance.step - times[0][1]) / (self._drawn_at - times[0][0])
+        minutes, seconds = divmod(round(max(glance.max_steps - glance.step, 0) / speed), 60)
+        return [f"{speed:,.0f} steps/s", f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left"]
+
+    def _curve(self, glance: Glance, size: int) -> str:
+        points = self._curves.setdefault(glance.name, [])
+        if glance.reward is not None and (not points or glance.step > points[-1][0]):
+            points.append((glance.step, glance.reward))
+        if len(points) < 2:
+            return ""
+        steps, rewards = np.array(points).T
+        if len(points) > _MOST_POINTS:
+            even = np.linspace(steps[0], steps[-1], _MOST_POINTS // 2)
+            points[:] = zip(even.tolist(), np.interp(even, steps, rewards).tolist(), strict=True)
+        values = np.interp(np.linspace(steps[0], steps[-1], min(size, len(points))), steps, rewards)
+        levels = np.nan_to_num((values - values.min()) / (np.ptp(values) or 1) * 7).round().astype(int)
+        return "".join(self._signs[level] for level in levels)
+
+
+def _games(states: Mapping[int, str]) -> Text:
+    """Those that are alike are named together."""
+    parts = []
+    for state, count in Counter(states.values()).most_common():
+        numbers = ",".join(str(game) for game, each in sorted(states.items()) if each == state)
+        parts.append(f"{count} games {state}" if count > _MOST_GAMES_NAMED else f"game {numbers} {state}")
+    return Text(printable("; ".join(reversed(parts))), "dim" if len(parts) == 1 else "yellow")

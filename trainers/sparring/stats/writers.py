@@ -1,0 +1,128 @@
+"""Users' own stats writers, in the form that ML-Agents gave them."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from importlib.metadata import entry_points
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparring.settings.options import RunOptions
+from sparring.settings.run import RunSettings
+from sparring.stats.window import Summary
+from sparring_envs import StatsAggregationMethod as Method
+from sparring_envs import compat
+
+logger = logging.getLogger(__name__)
+
+GROUP, MLAGENTS_GROUP = "sparring.stats_writer", "mlagents.stats_writer"
+
+
+class StatsPropertyType(Enum):
+    HYPERPARAMETERS = "hyperparameters"
+    SELF_PLAY = "selfplay"
+
+
+class StatsSummary(NamedTuple):
+    """One statistic's values since the last summary."""
+
+    full_dist: list[float]
+    aggregation_method: Method
+
+    @staticmethod
+    def empty() -> "StatsSummary":
+        return StatsSummary([], Method.AVERAGE)
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.full_dist))
+
+    @property
+    def std(self) -> float:
+        return float(np.std(self.full_dist))
+
+    @property
+    def num(self) -> int:
+        return len(self.full_dist)
+
+    @property
+    def sum(self) -> float:
+        return float(np.sum(self.full_dist))
+
+    @property
+    def aggregated_value(self) -> float:
+        return self.sum if self.aggregation_method is Method.SUM else self.mean
+
+
+class StatsWriter(ABC):
+    """`category` is a behavior's name."""
+
+    @abstractmethod
+    def write_stats(self, category: str, values: dict[str, StatsSummary], step: int) -> None:
+        """Called at each summary."""
+
+    def on_add_stat(self, category: str, key: str, value: float, aggregation: Method = Method.AVERAGE) -> None:  # noqa: B027
+        """Called for each single value."""
+
+    def add_property(self, category: str, property_type: StatsPropertyType, value: Any) -> None:  # noqa: B027
+        """Called when a behavior first appears."""
+
+
+def installed_writers(settings: RunSettings) -> list[StatsWriter]:
+    writers: list[StatsWriter] = []
+    for entry in (*entry_points(group=GROUP), *entry_points(group=MLAGENTS_GROUP)):
+        # An installed ML-Agents lists its own TensorBoard and console writers there.
+        if entry.module.partition(".")[0] == "mlagents":
+            continue
+        try:
+            if entry.group == MLAGENTS_GROUP:
+                compat.install()
+            writers += entry.load()(RunOptions.from_settings(settings))
+        except Exception as error:
+            _complain(f"The stats writer plug-in {entry.name!r} cannot be loaded", error)
+    return writers
+
+
+class WriterFeed:
+    """Gives one behavior's statistics to the writers. One that fails is dropped, and the run goes on."""
+
+    def __init__(self, category: str, writers: Iterable[StatsWriter]) -> None:
+        self._category, self._writers = category, list(writers)
+        self._values: dict[str, list[float]] = {}
+
+    def introduce(self, settings: Mapping[str, Any]) -> None:
+        self._call("add_property", [(StatsPropertyType.HYPERPARAMETERS, settings)])
+        if settings["self_play"]:
+            self._call("add_property", [(StatsPropertyType.SELF_PLAY, True)])
+
+    def add(self, tag: str, numbers: list[float], method: Method) -> None:
+        self._values.setdefault(tag, []).extend(numbers)
+        self._call("on_add_stat", [(tag, number, method) for number in numbers])
+
+    def write(self, summaries: Mapping[str, Summary], step: int, training: bool) -> None:
+        seen, self._values = self._values, {}
+        values = {"Step": StatsSummary([step], Method.MOST_RECENT)}
+        values["Is Training"] = StatsSummary([float(training)], Method.AVERAGE)
+        for tag, summary in summaries.items():
+            # Of the values from before a resume, only their mean is left.
+            numbers = [summary.mean] * (summary.size - len(seen.get(tag, ()))) + seen.get(tag, [])
+            values[tag] = StatsSummary(
+                numbers[-1:] if summary.method is Method.MOST_RECENT else numbers, summary.method
+            )
+        self._call("write_stats", [(values, step)])
+
+    def _call(self, method: str, calls: list[tuple[Any, ...]]) -> None:
+        for writer in self._writers:
+            try:
+                for arguments in calls:
+                    getattr(writer, method)(self._category, *arguments)
+            except Exception as error:
+                self._writers = [each for each in self._writers if each is not writer]
+                _complain(f"The stats writer {type(writer).__name__} failed in {method}", error)
+
+
+def _complain(what: str, error: Exception) -> None:
+    message = "%s, and is left out: %s: %s"
+    logger.warning(message, what, type(error).__name__, error, exc_info=logger.isEnabledFor(logging.DEBUG))

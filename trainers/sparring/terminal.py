@@ -1,0 +1,50 @@
+"""Log lines on the screen."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from sparring.text import printable
+
+LOGGERS = ("sparring", "sparring_envs")
+
+
+def say(text: str, stream_name: str = "stdout") -> None:
+    """Prints safely. The stream is looked up each time, since the live view replaces it."""
+    stream = getattr(sys, stream_name)
+    # Redirected output on Windows is not UTF-8.
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    line = printable(text, keep="\n\t").encode(encoding, "backslashreplace").decode(encoding)
+    # A closed terminal or pipe must not end a run.
+    with suppress(OSError, ValueError):
+        print(line, file=stream, flush=True)
+
+
+class _Handler(logging.Handler):
+    def __init__(self, stream_name: str) -> None:
+        super().__init__()
+        self._stream_name = stream_name
+
+    def emit(self, record: logging.LogRecord) -> None:
+        stream_name = "stderr" if record.levelno >= logging.ERROR else self._stream_name
+        say(f"[{record.levelname}] {self.format(record)}", stream_name)
+
+
+@contextmanager
+def showing_logs(stream_name: str = "stdout", debug: bool = False) -> Iterator[None]:
+    handler, levels = _Handler(stream_name), {name: logging.getLogger(name).level for name in LOGGERS}
+    for name in LOGGERS:
+        logging.getLogger(name).addHandler(handler)
+    set_debug(debug)
+    try:
+        yield
+    finally:
+        for name, level in levels.items():
+            logging.getLogger(name).removeHandler(handler)
+            logging.getLogger(name).setLevel(level)
+
+
+def set_debug(debug: bool) -> None:
+    for name in LOGGERS:
+        logging.getLogger(name).setLevel(logging.DEBUG if debug else logging.INFO)

@@ -1,0 +1,86 @@
+"""Which of a behavior's weights played best, and whether a stop rule is met.
+
+Episodes are judged in windows of at least `EPISODES` that span at least one update. A window's score goes to the
+weights that were playing when it was half full: those at its end may have just been spoiled by an update that no
+episode has shown yet.
+"""
+
+import statistics
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sparring.experience import Episodes
+from sparring.settings.behavior import BehaviorSettings, StopSettings
+from sparring.state import Stateful
+
+EPISODES = 100
+
+
+class Ending(NamedTuple):
+    rule: str
+    reason: str
+
+
+class Judge(Stateful):
+    saved = ("recent", "_total", "_count", "_opened_at", "_improved_at", "_misses", "_lessons")
+
+    def __init__(self, settings: BehaviorSettings) -> None:
+        self._rules, self._by_group = settings.stop or StopSettings(), settings.trainer_type == "poca"
+        self.measure = "Elo" if settings.self_play else "group reward" if self._by_group else "reward"
+        self.best: float | None = None
+        self.recent: list[float] = []
+        """The latest episodes' returns in this lesson, with the group's reward."""
+        self._total = 0.0
+        self._count = self._opened_at = self._improved_at = self._misses = 0
+        self._lessons: dict[str, int] | None = None
+
+    @property
+    def half_full(self) -> bool:
+        return 2 * self._count >= EPISODES
+
+    def begin_lessons(self, lessons: Mapping[str, int], step: int, version: int) -> bool:
+        """Scores from other lessons do not compare, so they are forgotten. Returns whether they were."""
+        if lessons == self._lessons:
+            return False
+        self.best, self.recent, self._lessons = None, [], dict(lessons)
+        self._total, self._count, self._misses, self._improved_at, self._opened_at = 0.0, 0, 0, step, version
+        return True
+
+    def recall(self, score: Mapping[str, Any]) -> None:
+        """Takes up the score of the best checkpoint on disk."""
+        if (score["measure"], score["lessons"]) == (self.measure, self._lessons):
+            self.best = score["value"]
+
+    def observe(self, episodes: Episodes) -> None:
+        returns = episodes.reward + episodes.group_reward
+        # An agent that leaves its group early has not seen all that the group earns.
+        values = (returns[episodes.group_ended] if self._by_group else returns).tolist()
+        self.recent = (self.recent + values)[-EPISODES:]
+        self._total, self._count = self._total + sum(values), self._count + len(values)
+
+    def window_is_full(self, version: int) -> bool:
+        return self._count >= EPISODES and version > self._opened_at
+
+    def close_window(self, step: int, version: int, rating: float | None) -> dict[str, Any] | None:
+        """Returns the score, if it is a new best."""
+        value = self._total / self._count if rating is None else rating
+        score = {"measure": self.measure, "value": value, "episodes": self._count, "lessons": self._lessons}
+        self._total, self._count, self._opened_at = 0.0, 0, version
+        if self.best is not None and value <= self.best:
+            self._misses += 1
+            return None
+        self.best, self._improved_at, self._misses = value, step, 0
+        return score
+
+    def ending(self, step: int, seconds: float, last_lesson: bool) -> Ending | None:
+        rules = self._rules
+        if rules.reward is not None and last_lesson and len(self.recent) == EPISODES:
+            mean = statistics.fmean(self.recent)
+            if mean >= rules.reward:
+                return Ending("reward", f"its last {EPISODES} episodes average {mean:.3f}, against {rules.reward:g}")
+        if rules.minutes is not None and seconds >= 60 * rules.minutes:
+            return Ending("minutes", f"{rules.minutes:g} minutes have passed")
+        # With no window judged since the best one, there is no sign yet that learning has stalled.
+        if rules.patience is not None and self._misses and step - self._improved_at >= rules.patience:
+            return Ending("patience", f"it has had no new best model for {step - self._improved_at} steps")
+        return None

@@ -1,0 +1,42 @@
+"""What a run tells the program that started it: at each summary, and at its end."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import attrs
+
+
+@attrs.frozen
+class Progress:
+    """What a callback is given at each summary."""
+
+    behavior: str
+    step: int
+    statistics: dict[str, float]
+    """By their tags in TensorBoard."""
+
+
+Callback = Callable[[Progress], bool | None]
+"""Returning False ends the run."""
+
+
+@attrs.frozen
+class BehaviorResults:
+    step: int
+    mean_reward: float | None
+    """Of the last 100 episodes."""
+    ended_by: str | None
+    """`max_steps`, `reward`, `minutes` or `patience`. None if the run ended first."""
+    model: Path | None
+    best_model: Path | None
+    checkpoint: Path | None
+    curves: dict[str, dict[int, float]] = attrs.field(repr=False)
+    """By tag, then by step."""
+
+
+@attrs.frozen
+class Results:
+    folder: Path
+    ended_by: str
+    """`finished`, `callback`, `stop`, `signal` or `quit`."""
+    behaviors: dict[str, BehaviorResults]

@@ -1,0 +1,50 @@
+"""How a run stands, for the live view and for its end."""
+
+import logging
+import statistics
+
+from sparring.collect.games import GameControls
+from sparring.runs.run_folder import RunFolder
+from sparring.stats.live import Glance, Scene
+from sparring.stats.tensorboard import read_curves
+from sparring.training.judge import EPISODES
+from sparring.training.outcome import BehaviorResults, Results
+from sparring.training.roster import Member, Roster
+
+logger = logging.getLogger(__name__)
+
+
+def look(roster: Roster, games: GameControls) -> Scene:
+    glances = []
+    for name, (behavior, _, _) in roster.members.items():
+        reward = statistics.fmean(behavior.judge.recent) if behavior.judge.recent else None
+        rating = roster.league.rating(name)
+        glances.append(Glance(name, behavior.step, behavior.settings.max_steps, reward, rating, behavior.ended_by))
+    return Scene(glances, roster.curriculum.describe(), games.states())
+
+
+def conclude(roster: Roster, folder: RunFolder, ended_by: str) -> Results:
+    rules = {member.behavior.ended_by for member in roster.members.values()}
+    for name, member in roster.members.items():
+        if roster.training and not member.archive.best.score:
+            logger.info("Behavior %r has no best model yet. That takes %d episodes and an update.", name, EPISODES)
+    if ended_by == "finished" and rules == {"max_steps"}:
+        logger.info("Every behavior has reached max_steps. To train further, raise it and use --resume.")
+    elif ended_by == "finished":
+        names = " and ".join(sorted(rule if rule == "max_steps" else f"stop.{rule}" for rule in map(str, rules)))
+        logger.info("The run was ended by %s. To train further, change that and use --resume.", names)
+    elif ended_by in ("stop", "callback"):
+        logger.info(
+            "The run was ended by %s. --resume goes on.", "`sparring stop`" if ended_by == "stop" else "a callback"
+        )
+    return Results(folder.path, ended_by, {name: _results(member) for name, member in roster.members.items()})
+
+
+def _results(member: Member) -> BehaviorResults:
+    behavior, folder = member.behavior, member.archive.folder
+    model, best, checkpoint = (
+        path if path.exists() else None for path in (folder.model, folder.best_model, folder.newest)
+    )
+    return BehaviorResults(
+        behavior.step, behavior.recent_reward, behavior.ended_by, model, best, checkpoint, read_curves(folder.path)
+    )
