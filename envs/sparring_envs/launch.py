@@ -17,7 +17,7 @@ PRACTICE_PREFIX = "practice:"
 _SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
 
 
-def find_build(file_name: str, platform: str = sys.platform) -> list[str]:
+def find_build(file_name: str, platform: str = sys.platform, must_run: bool = True) -> list[str]:
     """The command that starts a build, given with or without its suffix, or a practice game."""
     if file_name.startswith(PRACTICE_PREFIX):
         from sparring_envs.practice.catalog import require_game
@@ -31,7 +31,7 @@ def find_build(file_name: str, platform: str = sys.platform) -> list[str]:
         candidates.insert(0, path)
     for candidate in candidates:
         if candidate.is_file():
-            if platform != "win32" and not os.access(candidate, os.X_OK):
+            if must_run and platform != "win32" and not os.access(candidate, os.X_OK):
                 raise UnityEnvironmentException(f"The build {candidate} is not executable. Run: chmod +x '{candidate}'")
             return [str(candidate)]
     raise UnityEnvironmentException(

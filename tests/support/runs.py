@@ -12,6 +12,7 @@ from typing import NamedTuple
 import psutil
 import yaml
 
+from kill_test import is_alive
 from side_by_side import free_ports
 from sparring.cli import tools
 from sparring.cli.learn import main
@@ -102,10 +103,10 @@ def tool(*argv, plan=None, code=0):
 
 
 @contextlib.contextmanager
-def learning(config, *flags, plan=None):
+def learning(config, *flags, plan=None, prefix=()):
     """In a process of its own, with its output in the file `output`."""
     with open("output", "w") as output:
-        command = [sys.executable, "-m", "sparring", *arguments(config, flags, plan)]
+        command = [*prefix, sys.executable, "-m", "sparring", *arguments(config, flags, plan)]
         process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
     try:
         yield process
@@ -130,13 +131,7 @@ def players():
 
 
 def players_are_gone():
-    def alive(pid):
-        try:
-            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return not any(map(alive, players()))
+    return not any(map(is_alive, (each for each in psutil.process_iter() if each.pid in players())))
 
 
 def events(behavior="Odd", run=RUN):

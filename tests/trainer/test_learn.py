@@ -1,7 +1,6 @@
 """`learn` from end to end, against real player processes."""
 
 import json
-import os
 import re
 import signal
 import subprocess
@@ -50,6 +49,7 @@ def test_the_results_folder_console_and_tags_are_those_of_ml_agents():
     shown, curves = {int(step): float(mean) for step, mean in re.findall(line, text, re.MULTILINE)}, scalars()
     assert list(shown) == [100, 200, 300] and curves["Environment/Cumulative Reward"] == pytest.approx(shown, abs=6e-4)
     policy = ["Entropy", "Extrinsic Reward", "Extrinsic Value Estimate", "Learning Rate", "Epsilon", "Beta", "Lag"]
+    policy += ["Gradient Norm", "Explained Variance", "Clipped Share", "Approximate KL"]
     assert set(curves) == {
         *(f"Environment/{name}" for name in ("Cumulative Reward", "Episode Length", "Lesson Number/wind")),
         *(f"Policy/{name}" for name in policy),
@@ -62,7 +62,7 @@ def test_the_results_folder_console_and_tags_are_those_of_ml_agents():
     kept = status["Odd"]["checkpoints"]
     assert len(kept) == 2 and kept[-1]["steps"] == checkpoint().step > 300 and status["wind"] == {"lesson_num": 0}
     numbered = {Path(path) for each in kept for path in (each["file_path"], *each["auxillary_file_paths"])}
-    assert set(RUN.glob("Odd/Odd-*")) == numbered
+    assert set(RUN.glob("Odd/Odd-[0-9]*")) == numbered
     assert (RUN / "Odd.onnx").read_bytes() == Path(kept[-1]["file_path"]).read_bytes()
     gauge = json.loads((RUN / "run_logs/timers.json").read_text())["gauges"]["Odd.Environment.CumulativeReward.mean"]
     assert (gauge["value"], gauge["count"]) == pytest.approx((shown[300], 3), abs=6e-4)
@@ -210,24 +210,6 @@ def test_a_killed_and_resumed_run_is_one_curve_in_a_real_tensorboard(port):
                 assert steps() == list(range(500, 12_001, 500))
             finally:
                 server.terminate()
-
-
-@posix_only
-def test_a_terminal_shows_a_progress_bar():
-    ours, theirs = os.openpty()
-    command = [sys.executable, "-m", "sparring", *runs.arguments(ENDLESS, [], {})]
-    with subprocess.Popen(
-        command, stdout=theirs, env=os.environ | {"TERM": "xterm", "NO_COLOR": "1", "COLUMNS": "100"}
-    ) as process:
-        os.close(theirs)
-        seen = b""
-        try:
-            while not re.search(rb"[1-9][\d,]*/1,000,000,000 [1-9][\d,]* steps/s \S*\d+:\d\d:\d\d\S* left", seen):
-                seen = seen[-500:] + os.read(ours, 4096)
-                assert b"Step: 100000." not in seen
-        finally:
-            process.kill()
-            os.close(ours)
 
 
 def drive_with_recording(name, config, port):

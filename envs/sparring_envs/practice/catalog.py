@@ -17,7 +17,7 @@ from sparring_envs.practice.team_games import Doubles, Duel, Gate, Scrum
 from sparring_envs.practice.team_scene import TeamScene
 from sparring_envs.practice.vector_games import Balance, Corridor, Fetch, Puppet, Rover
 from sparring_envs.records import Records, random_actions
-from sparring_envs.specs import ActionSpec, ActionTuple
+from sparring_envs.specs import ActionTuple
 
 GAMES: dict[str, Callable[[World, int | None], Scene]] = {
     **{task.__name__: partial(SoloScene, task) for task in (Balance, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze)},

@@ -33,7 +33,7 @@ class Collector:
 
     def __init__(self, behavior: str, policy: Policy, settings: BehaviorSettings, no_graphics: bool = False) -> None:
         spec = policy.actor.spec
-        self.policy = policy
+        self.policy, self.settings = policy, settings
         self._agents = AgentTable(policy.actor.memory_size)
         self._faults = Faults(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)

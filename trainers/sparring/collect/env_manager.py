@@ -27,6 +27,8 @@ class Turn(NamedTuple):
     """For each behavior that reported."""
     stats: list[tuple[int, EnvironmentStats]]
     """The games' own statistics, by game."""
+    stale: bool = False
+    """It was played far away, before the latest lesson began, and so says nothing about that lesson."""
 
 
 class _Part(NamedTuple):

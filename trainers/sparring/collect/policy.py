@@ -17,10 +17,10 @@ class Policy:
         self.actor = copy.deepcopy(actor).to(device).eval().requires_grad_(False)
         self.version = 0
         self._device, self._random, self._deterministic = device, random, deterministic
-        self._tensors = self.actor.state_dict()
+        self.weights = self.actor.state_dict()
 
     def load(self, weights: Weights, version: int) -> None:
-        for name, tensor in self._tensors.items():
+        for name, tensor in self.weights.items():
             tensor.copy_(weights[name])
         self.version = version
 

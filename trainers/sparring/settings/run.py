@@ -102,6 +102,10 @@ class RaySettings(Section):
     gpus_per_game: float = setting(0.0, "The share of a GPU that one game needs to render.", least=0, most=1)
     games_per_actor: int = setting(4, "The most games that share one copy of the policy.", least=1)
 
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        if self.ray_address is not None and not re.fullmatch(r"local|auto|[\w.:\[\]-]+:\d{1,5}", self.ray_address):
+            yield "ray_address", f"{self.ray_address!r} is no address. Use local, auto, or HOST:PORT of the head node."
+
 
 @attrs.frozen(kw_only=True)
 class RunSettings(Section):
@@ -114,6 +118,10 @@ class RunSettings(Section):
     torch_settings: TorchSettings = setting(Factory(TorchSettings), "Where to compute.")
     ray_settings: RaySettings = setting(Factory(RaySettings), "Games on other machines.")
     debug: bool = setting(False, "Show tracebacks, the resolved settings and the game's output.")
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        if self.ray_settings.ray_address and self.env_settings.env_path is None:
+            yield "ray_settings", "the Editor cannot run on a cluster. Name a build with --env."
 
     def find_behavior(self, name: str) -> BehaviorSettings | None:
         return self.behaviors.get(name, self.default_settings)

@@ -134,7 +134,6 @@ class Behavior(Stateful):
             self.publish()
 
     def _count(self, episodes: Episodes) -> None:
-        self.judge.observe(episodes)
         self.stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
         # One short, as in ML-Agents, so that old curves compare.
         self.stats.add("Environment/Episode Length", episodes.length - 1)

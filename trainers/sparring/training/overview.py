@@ -7,6 +7,7 @@ from sparring.collect.games import GameControls
 from sparring.runs.run_folder import RunFolder
 from sparring.stats.live import Glance, Scene
 from sparring.stats.tensorboard import read_curves
+from sparring.stats.timers import Timers, explain_time
 from sparring.training.judge import EPISODES
 from sparring.training.outcome import BehaviorResults, Results
 from sparring.training.roster import Member, Roster
@@ -23,7 +24,9 @@ def look(roster: Roster, games: GameControls) -> Scene:
     return Scene(glances, roster.curriculum.describe(), games.states())
 
 
-def conclude(roster: Roster, folder: RunFolder, ended_by: str) -> Results:
+def conclude(roster: Roster, folder: RunFolder, timers: Timers, ended_by: str) -> Results:
+    if roster.training and roster.members:
+        logger.info("%s", explain_time(timers.shares(), roster.settings))
     rules = {member.behavior.ended_by for member in roster.members.values()}
     for name, member in roster.members.items():
         if roster.training and not member.archive.best.score:

@@ -91,12 +91,12 @@ class Roster(Stateful):
     def receive(self, turn: Turn) -> None:
         for game, stats in turn.stats:
             for key, tag, values, method in self._game_statistics.read(stats):
-                self.curriculum.observe_statistic(key, values[np.isfinite(values)].tolist())
+                self.curriculum.observe_statistic(key, [] if turn.stale else values[np.isfinite(values)].tolist())
                 # They belong to no behavior, so each one shows them.
                 for member in self.members.values() if game == 0 or method is not Method.MOST_RECENT else ():
                     member.behavior.stats.add(tag, values, method)
         for name, harvest in turn.harvests.items():
-            self._receive(self.members[name], harvest)
+            self._receive(self.members[name], harvest, turn.stale)
 
     def move_on(self, games: GameControls) -> None:
         """To the next lesson, the next learning team, or the end of a behavior's training."""
@@ -122,16 +122,18 @@ class Roster(Stateful):
             entries.setdefault(name, {})["lesson_num"] = lesson
         return entries
 
-    def _receive(self, member: Member, harvest: Harvest) -> None:
+    def _receive(self, member: Member, harvest: Harvest, stale: bool) -> None:
         (behavior, archive, reporter), name, batch = member, member.behavior.name, harvest.batch
         if harvest.dropped:
             behavior.stats.add("Environment/Dropped Episodes", harvest.dropped, Method.SUM)
         if ratings := self.league.observe(name, harvest):
             behavior.stats.add(ELO, np.array(ratings))
         behavior.receive(batch)
-        episodes, rating = batch.episodes if batch else None, self.league.rating(name)
-        if episodes and behavior.learning:
-            archive.best.consider(rating)
+        episodes, rating = batch.episodes if batch and not stale else None, self.league.rating(name)
+        if episodes:
+            behavior.judge.observe(episodes)
+            if behavior.learning:
+                archive.best.consider(rating)
         self.curriculum.observe(name, Standing(behavior.step / max(behavior.settings.max_steps, 1), rating), episodes)
         if reporter.summary_due:
             reporter.summarize(self.curriculum.lessons)

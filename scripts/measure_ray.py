@@ -1,0 +1,95 @@
+"""Measures training on a real Ray cluster of two nodes, both on this machine. Run nothing else meanwhile.
+
+    python scripts/measure_ray.py [learning] [rate]
+
+learning: the steps to Balance's target return with four games, against a local run, over three seeds.
+rate: sixteen games that sleep 50 ms a step, and what each step costs the learner.
+"""
+
+import json
+import math
+import statistics
+import subprocess
+import sys
+import tempfile
+
+from benchmark import GRID, ball
+from compare_learning import ALLOWED_RATIO, read_config, target_of
+from ray_cluster import Cluster
+from side_by_side import SPARRING, free_ports, train
+from sparring.stats.tensorboard import read_curves
+
+# It reports the first summary that reaches the target. The learner counts, so the games need not agree.
+_UNTIL_TARGET = """import json, sys, sparring
+config, flags, target = json.loads(sys.argv[1])
+def watch(progress):
+    return progress.statistics.get("Environment/Cumulative Reward", 0) < target
+results = sparring.train(config, callbacks=[watch], quiet=True, **flags)
+print(json.dumps(results.behaviors["Balance"].step if results.ended_by == "callback" else None))"""
+
+
+def steps_to_target(cluster, case, seed, **flags):
+    config = read_config(case)
+    # About 20 episodes near the target.
+    config["behaviors"]["Balance"]["summary_freq"] = 2000
+    flags |= {"env": "practice:Balance", "num_envs": 4, "seed": seed, "base_port": free_ports(4)}
+    with tempfile.TemporaryDirectory() as scratch:
+        arguments = json.dumps([config, flags | {"results_dir": scratch}, target_of("Balance")])
+        output = subprocess.check_output([*cluster.prefix, sys.executable, "-c", _UNTIL_TARGET, arguments])
+    return json.loads(output.splitlines()[-1]) or math.inf
+
+
+def learning(cluster):
+    holds = True
+    for case in ("Balance", "sac/Balance"):
+        local = [steps_to_target(cluster, case, seed) for seed in (1, 2, 3)]
+        remote = [steps_to_target(cluster, case, seed, ray_address=cluster.address) for seed in (1, 2, 3)]
+        ratio = statistics.median(remote) / statistics.median(local)
+        holds &= ratio <= ALLOWED_RATIO
+        print(f"{case}: on Ray {remote}, local {local}, ratio of medians {ratio:.2f}", flush=True)
+    return holds
+
+
+def learner_costs(run):
+    """For each step. Time that it spends waiting, or on starting, is no cost."""
+    (folder,) = {each.parent for each in run.glob("*/checkpoint.pt")}
+    curves, timers = read_curves(folder), json.loads((run / "run_logs/timers.json").read_text())["children"]
+    steps = json.loads((run / "run_logs/training_status.json").read_text())[folder.name]["final_checkpoint"]["steps"]
+    received = curves["Ray/Bytes Received"]
+    busy = {name: part["total"] / steps for name, part in timers.items() if name not in ("waiting", "starting")}
+    lag = statistics.fmean(curves["Policy/Lag"].values())
+    return {"bytes": sum(received.values()) / max(received), "seconds": sum(busy.values()), "lag": lag}
+
+
+def rate(cluster):
+    """The players time themselves, from their first action to their last."""
+    shares = []
+    for game, agents, games, block in (("Balance", 12, 16, ball()), ("Grid", 9, 2, GRID | {"summary_freq": 1000})):
+        ideal = games * agents / 0.05
+        config = {"behaviors": {game: block | {"max_steps": int(60 * ideal)}}}
+        command = [*cluster.prefix, *SPARRING, "--ray-address", cluster.address]
+        reports, _ = train(command, config, ["--game", game, "--sleep", 50], games=games, inspect=learner_costs)
+        speed, costs = sum(each["steps"] / each["seconds"] for each in reports), reports[0]
+        shares.append(speed / ideal)
+        print(
+            f"{game}, {games} games: {speed:,.0f} steps/s, {speed / ideal:.1%} of the ideal. Each step is "
+            f"{costs['bytes']:,.0f} bytes and {costs['seconds'] * 1e6:,.0f} microseconds of the learner's time, so it "
+            f"is the limit at {games / ideal / costs['seconds']:.1f} such games. The lag is {costs['lag']:.2f} updates.",
+            flush=True,
+        )
+    return shares[0] >= 0.8
+
+
+def main(names):
+    checks = {"learning": learning, "rate": rate}
+    if not set(names) <= set(checks):
+        sys.exit(__doc__)
+    with Cluster() as cluster:
+        cluster.add_node(cpus=8)
+        cluster.add_node(cpus=8)
+        held = [checks[name](cluster) for name in names or checks]
+    sys.exit(not all(held))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

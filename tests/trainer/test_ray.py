@@ -1,0 +1,265 @@
+"""Each cluster is real, and is started here."""
+
+import json
+import os
+import pickle
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+
+from ray_cluster import Cluster
+from sparring.networks.actor import Actor
+from sparring.remote import builds
+from sparring.remote.cluster import Node, spread
+from sparring.remote.messages import Briefing, Orders, to_arrays
+from sparring.remote.worker import Worker
+from support import runs
+from support.offline import run_settings
+from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, tool, wait_for_output, wait_until
+from support.samples import ROOT
+
+needs_cluster = pytest.mark.skipif(sys.platform != "linux", reason="Ray supports clusters only on Linux")
+GROUPS = {"branches": [3], "grouped": True}
+TEAMS = {"behaviors": {"Odd?team=0": GROUPS, "Odd?team=1": GROUPS}, "note_parameters": True}
+
+
+def curriculum(behavior, threshold, **criteria):
+    criteria = {"behavior": behavior, "threshold": threshold, "require_reset": True, **criteria}
+    lessons = [{"name": "First", "value": 1, "completion_criteria": criteria}, {"name": "Second", "value": 2}]
+    return {"environment_parameters": {"wind": {"curriculum": lessons}}}
+
+
+@pytest.fixture
+def cluster():
+    with Cluster() as found:
+        yield found
+
+
+def on(cluster, config, *flags, plan=None, address=None):
+    return learning(config, "--ray-address", address or cluster.address, *flags, plan=plan, prefix=cluster.prefix)
+
+
+def finish(cluster, config, *flags, code=0, **more):
+    with on(cluster, config, *flags, **more) as process:
+        assert process.wait(300) == code, Path("output").read_text()
+    assert "Traceback" not in (text := Path("output").read_text())
+    return text
+
+
+def test_games_are_spread_evenly_within_the_room_that_nodes_have():
+    big, small, full = Node("a", "", 12), Node("b", "", 4), Node("c", "", 2)
+    found = spread(range(12), [big, small, full], {"c": 2}, most=4)
+    assert [(node.id, len(games)) for node, games in found] == [("a", 3), ("a", 3), ("a", 3), ("b", 3)]
+    assert sorted(game for _, games in found for game in games) == list(range(12))
+    assert [games for _, games in spread([5, 6, 7], [small], {"b": 2}, most=1)] == [[5], [6]]
+
+
+def test_a_build_travels_whole_and_alone(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(builds, "_CHUNK_BYTES", 5)
+    files = {"Game.x86_64": b"\x7fELF and so on", "UnityPlayer.so": b"", "Game_Data/Plugins/grpc.so": b"0123456789"}
+    for name, content in (files | {"notes.txt": b"private"}).items():
+        Path("Builds", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("Builds", name).write_bytes(content)
+    build = builds.describe_build("Builds/Game")
+    copy = Path(builds.unpack(build, builds.pack(build, bytes), bytes))
+    assert build.system == "linux" and os.access(copy, os.X_OK)
+    assert {
+        path.relative_to(copy.parent).as_posix(): data for path, data in runs.snapshot(copy.parent).items()
+    } == files
+    Path("Builds/Game.x86_64").chmod(0o755)
+    assert builds.find_copy(build) == build.executable
+    Path("Builds/Game_Data/Plugins/grpc.so").write_bytes(b"another 10")
+    assert builds.find_copy(build) == str(copy)
+
+
+def test_an_actor_plays_on_between_calls_but_only_its_share_of_an_update():
+    config = {"default_settings": tiny(hyperparameters={"buffer_size": 400}, time_horizon=5)}
+    settings = run_settings(config | {"env_settings": {"env_path": "gym:CartPole-v1", "num_envs": 4}})
+    worker, block = Worker(settings, 0, [1, 3]), settings.default_settings
+
+    def call(team=None):
+        weights = team and to_arrays(Actor(team.spec, block).state_dict())
+        briefings = {team.behavior: Briefing(7, weights, None, 0)} if team else {}
+        return pickle.loads(worker.exchange(pickle.dumps(Orders(briefings, {}, 1, 0, team and block))))
+
+    try:
+        welcomed, team = 0, None
+        while welcomed < 2:
+            welcomed += team is not None
+            shipment = call(team)
+            assert not shipment.error
+            team = shipment.team
+        wait_until(lambda: worker._outbox.steps.total() > 200)
+        time.sleep(0.2)
+        batch = call().turn.harvests["CartPole-v1"].batch
+    finally:
+        worker.close()
+    assert 200 < batch.steps <= 210 and set(batch.table["slot"] % 4) == {1}
+    assert set(batch.table["version"][batch.table["remaining"] > 0]) == {7}
+
+
+def test_what_is_wrong_before_any_cluster(port, monkeypatch):
+    assert "Name a build with --env" in learn(tiny(), "--ray-address", "local", code=1)
+    assert "HOST:PORT" in learn(tiny(), "--ray-address", "head node", plan={}, code=1)
+    monkeypatch.setitem(sys.modules, "ray", None)
+    assert 'pip install ".[ray]"' in learn(tiny(), "--ray-address", "local", plan={}, code=1)
+    learn(tiny(), plan={})
+
+
+@needs_cluster
+def test_self_play_and_lessons_outlive_a_node_and_go_on_without_ray(cluster):
+    play = {"save_steps": 200, "swap_steps": 100, "team_change": 600}
+    memory = {"memory": {"sequence_length": 4, "memory_size": 8}}
+    block = tiny("poca", max_steps=10**9, self_play=play, network_settings=memory)
+    config = {"default_settings": block} | curriculum("Odd", -100, min_lesson_length=50)
+    assert "No Ray cluster answers" in finish(cluster, config, plan=TEAMS, code=1)
+    cluster.add_node(cpus=1)
+    doomed = cluster.add_node(cpus=1)
+    assert "room for 2 of 3 games" in finish(cluster, config, "--num-envs", 3, plan=TEAMS, code=1)
+    # The players write their notes where the node runs.
+    with on(cluster, config, "--num-envs", 2, plan=TEAMS) as process:
+        wait_for_output("Connected to Unity", times=2)
+        wait_for_output("Team 0 learns now.")
+        cluster.remove_node(doomed)
+        wait_for_output("Lost the games")
+        summaries = Path("output").read_text().count("Step: ")
+        wait_for_output("Step: ", times=summaries + 3)
+        tool("stop", "ppo")
+        assert process.wait(60) == 0
+    wait_until(runs.players_are_gone)
+    curves, before = scalars(), checkpoint()
+    assert {json.loads(line)["wind"] for line in Path("parameters.jsonl").read_text().splitlines()} == {1, 2}
+    assert curves["Self-play/ELO"] and 0 < max(curves["Policy/Lag"].values()) < 10
+    assert len(before.shared["league"]["pools"]["Odd"]["snapshots"]) > 3
+    block["max_steps"] = before.step + 200
+    text = learn(config, "--resume", "--num-envs", 3, plan=TEAMS)
+    assert f"Resuming 'Odd' from step {before.step}." in text and "'Second'" in text
+
+
+@pytest.mark.slow
+@needs_cluster
+def test_the_speed_recovers_when_a_node_is_added(cluster):
+    def speed():
+        """Over the next summaries, by the trainer's own clock."""
+        wait_for_output("Step: ", times=Path("output").read_text().count("Step: ") + 7)
+        found = re.findall(r"Step: (\d+)\. Time Elapsed: ([\d.]+)", Path("output").read_text())
+        (first, since), (last, until) = (map(float, found[index]) for index in (-6, -1))
+        return (last - first) / (until - since)
+
+    cluster.add_node(cpus=2)
+    doomed = cluster.add_node(cpus=2)
+    config = tiny(max_steps=10**9, summary_freq=1500, hyperparameters={"batch_size": 128, "buffer_size": 2048})
+    with on(cluster, config, "--num-envs", 4, "--env", "practice:Balance", "--env-args", "--sleep", 50):
+        wait_for_output("Connected to Unity", times=4)
+        full = speed()
+        cluster.remove_node(doomed)
+        wait_for_output("Lost the games")
+        half = speed()
+        cluster.add_node(cpus=2)
+        wait_for_output("Connected to Unity", times=6)
+        again = speed()
+    print(f"{full:.0f} steps/s with two nodes, {half:.0f} with one, and {again:.0f} with a new second one")
+    assert half < 0.6 * full < 0.85 * full < again
+
+
+@pytest.mark.slow
+@needs_cluster
+def test_two_against_two_learns_with_self_play_and_a_curriculum(cluster):
+    cluster.add_node(cpus=1)
+    cluster.add_node(cpus=1)
+    config = yaml.safe_load((ROOT / "config/Doubles.yaml").read_text()) | curriculum("Doubles", 0.3, measure="progress")
+    config["behaviors"]["Doubles"] |= {"checkpoint_interval": 2000, "keep_checkpoints": 0}
+    assert "'Second'" in finish(cluster, config, "--num-envs", 2, "--env", "practice:Doubles")
+    early = min(int(each.stem.partition("-")[2]) for each in RUN.glob("Doubles/Doubles-[0-9]*.pt"))
+    text = tool("eval", "ppo", "--against", "ppo", "--against-checkpoint", early, "--episodes", 200, "--json")
+    score = json.loads(text[text.index("{") :])["behaviors"]["Doubles, team 0"]
+    print(f"Against its early self it wins {score['wins']} and loses {score['losses']}")
+    assert score["wins"] > 9 * score["losses"]
+
+
+@pytest.mark.slow
+@needs_cluster
+def test_a_build_reaches_a_node_that_lacks_it_and_its_log_comes_back(cluster):
+    if not cluster.isolated:
+        pytest.skip("hiding a folder from one node needs a namespace")
+    Path("Builds/Game_Data").mkdir(parents=True)
+    Path("Builds/Game_Data/name").write_text("Balance")
+    start = f'{sys.executable} -m sparring_envs.practice --game "$(cat "$(dirname "$0")/Game_Data/name")" "$@"'
+    Path("Builds/Game.x86_64").write_text(f'#!/bin/sh\necho "$0" >> started\n{start}\necho quit >> ended\n')
+    Path("Builds/Game.x86_64").chmod(0o755)
+    cache, hidden = (
+        str(Path("cache").resolve()),
+        ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none Builds; exec "$@"', "-"],
+    )
+    cluster.add_node(cpus=1, XDG_CACHE_HOME=cache)
+    cluster.add_node(cpus=1, before=hidden, XDG_CACHE_HOME=cache)
+    finish(
+        cluster,
+        tiny("sac", max_steps=20_000, hyperparameters={"steps_per_update": 50}),
+        "--num-envs",
+        2,
+        "--env",
+        "Builds/Game",
+    )
+    shared, shipped = sorted(Path("started").read_text().splitlines())
+    assert shared == str(Path("Builds/Game.x86_64").resolve()) and shipped.startswith(cache)
+    assert Path("ended").read_text().split() == ["quit"] * 2
+    Path("Builds/Game.x86_64").write_text('#!/bin/sh\necho "No screen" > "$4"\nexit 3\n')
+    text = finish(cluster, tiny(), "--run-id", "broken", "--env", "Builds/Game", code=1)
+    assert "exited with code 3" in text and Path("results/broken/run_logs/Player-0.log").read_text() == "No screen\n"
+    Path("Builds/Game.x86_64").write_bytes(b"MZ")
+    assert "is for Windows, but the Ray node" in finish(
+        cluster, tiny(), "--run-id", "broken", "--env", "Builds/Game", code=1
+    )
+
+
+@pytest.mark.slow
+@needs_cluster
+def test_a_node_with_another_version_is_named(cluster):
+    Path("old/sparring_envs").mkdir(parents=True)
+    Path("old/sparring_envs/__init__.py").write_text('__version__ = "0.1.0"')
+    cluster.add_node(cpus=0)
+    cluster.add_node(cpus=1, PYTHONPATH=str(Path("old").resolve()))
+    assert "has Sparring 0.1.0, but the trainer has" in finish(cluster, tiny(), "--env", "practice:Balance", code=1)
+
+
+@pytest.mark.slow
+@needs_cluster
+def test_the_run_is_saved_when_the_head_node_goes(cluster):
+    head = cluster.add_node(cpus=1)
+    with on(cluster, tiny(max_steps=10**9), "--timeout-wait", 10, plan={}) as process:
+        wait_for_output("Step: 1000.")
+        cluster.remove_node(head)
+        assert process.wait(200) == 1, Path("output").read_text()
+    assert "--resume" in Path("output").read_text() and checkpoint().step >= 1000
+
+
+@pytest.mark.slow
+@needs_cluster
+def test_a_private_ray_has_room_keeps_to_loopback_and_saves_on_a_signal(cluster):
+    learn(tiny(), plan={})
+    with on(cluster, tiny(max_steps=10**9), "--resume", "--num-envs", 5, plan={}, address="local") as process:
+        wait_for_output("Connected to Unity", times=5)
+        wait_for_output("Step: 2000.")
+        family = psutil.Process(process.pid).children(recursive=True)
+        if cluster.isolated:
+            tables = (Path(f"/proc/{process.pid}/net/{name}").read_text().splitlines()[1:] for name in ("tcp", "tcp6"))
+            listening = {
+                row[1].partition(":")[0] for table in tables for row in map(str.split, table) if row[3] == "0A"
+            }
+            assert listening and all(each.endswith(("0100007F", "01000000")) for each in listening)
+        process.terminate()
+        assert process.wait(120) == 0
+    assert checkpoint().step >= 2000
+    wait_until(lambda: not any(map(runs.is_alive, family)))
+    assert (
+        subprocess.call([sys.executable, "-c", "import sparring.training.loop, sys; sys.exit('ray' in sys.modules)"])
+        == 0
+    )

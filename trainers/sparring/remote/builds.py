@@ -1,0 +1,125 @@
+"""Takes a build to the nodes that lack it."""
+
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sparring_envs import UnityEnvironmentException
+from sparring_envs.launch import find_build
+
+SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
+_MAGIC = {b"\x7fELF": "linux", b"MZ": "win32", b"\xcf\xfa\xed\xfe": "darwin", b"\xca\xfe\xba\xbe": "darwin"}
+# What Unity writes beside the executable. The folder may hold anything else, up to a whole home.
+_BESIDE = ("*.so", "*.so.*", "*.dll", "MonoBleedingEdge", "D3D12", "UnityCrashHandler*")
+_CHUNK_BYTES = 32 * 2**20
+_SECONDS_KEPT = 30 * 24 * 3600
+
+
+class Build(NamedTuple):
+    executable: str
+    """Its path on the trainer's machine."""
+    inside: str
+    """Its path among the build's files."""
+    fingerprint: str
+    system: str | None
+    """None for a script."""
+
+
+class Piece(NamedTuple):
+    name: str
+    mode: int
+    content: Any
+    """Up to `_CHUNK_BYTES`, in Ray's object store."""
+
+
+def describe_build(env_path: str) -> Build | None:
+    """None if this machine has none there. It may be for any system, since only the nodes run it."""
+    for platform in dict.fromkeys((sys.platform, *SYSTEMS)):
+        with suppress(UnityEnvironmentException):
+            executable = Path(find_build(env_path, platform, must_run=False)[0])
+            with executable.open("rb") as file:
+                start = file.read(4)
+            system = next((each for magic, each in _MAGIC.items() if start.startswith(magic)), None)
+            inside = executable.relative_to(_root(executable)).as_posix()
+            return Build(str(executable), inside, _fingerprint(executable), system)
+    return None
+
+
+def find_copy(build: Build) -> str | None:
+    """On a node: the very same build, at the same path or from an earlier shipment."""
+    executable = Path(build.executable)
+    if os.access(executable, os.X_OK) and _fingerprint(executable) == build.fingerprint:
+        return build.executable
+    if (_cache() / build.fingerprint / build.inside).is_file():
+        os.utime(_cache() / build.fingerprint)
+        return str(_cache() / build.fingerprint / build.inside)
+    return None
+
+
+def pack(build: Build, put: Callable[[bytes], Any]) -> list[Piece]:
+    executable = Path(build.executable)
+    # Windows keeps no execute permission, so a Linux build that lies there has none.
+    return [
+        Piece(name, path.stat().st_mode & 0o777 | 0o700 * (path == executable), put(chunk))
+        for name, path in _files(executable)
+        for chunk in _chunks(path)
+    ]
+
+
+def unpack(build: Build, pieces: Iterable[Piece], get: Callable[[Any], bytes]) -> str:
+    """On a node. The folder appears whole or not at all, so several actors may do this at once."""
+    _cache().mkdir(parents=True, exist_ok=True)
+    for old in _cache().iterdir():
+        with suppress(OSError):
+            if time.time() - old.stat().st_mtime > _SECONDS_KEPT:
+                shutil.rmtree(old)
+    with tempfile.TemporaryDirectory(dir=_cache()) as scratch:
+        for name, mode, content in pieces:
+            (path := Path(scratch, "build", name)).parent.mkdir(parents=True, exist_ok=True)
+            with path.open("ab") as file:
+                file.write(get(content))
+            path.chmod(mode | 0o600)
+        with suppress(OSError):
+            Path(scratch, "build").rename(_cache() / build.fingerprint)
+    return str(_cache() / build.fingerprint / build.inside)
+
+
+def _cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sparring", "builds")
+
+
+def _root(executable: Path) -> Path:
+    return executable.parents[3] if executable.match("*.app/Contents/MacOS/*") else executable.parent
+
+
+def _files(executable: Path) -> list[tuple[str, Path]]:
+    root = _root(executable)
+    if root != executable.parent:
+        tops = [executable.parents[2]]
+    else:
+        tops = [executable, root / f"{executable.stem}_Data", *(each for name in _BESIDE for each in root.glob(name))]
+    paths = {path for top in tops for path in (top, *top.rglob("*")) if path.is_file()}
+    # Unity's own ML-Agents package writes its timers there on every run.
+    return sorted((path.relative_to(root).as_posix(), path) for path in paths if path.parent.name != "Timers")
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield file.read(_CHUNK_BYTES)
+        yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
+
+
+def _fingerprint(executable: Path) -> str:
+    digest = hashlib.sha256()
+    for name, path in _files(executable):
+        digest.update(f"{name!a} {path.stat().st_size}\n".encode())
+        for chunk in _chunks(path):
+            digest.update(chunk)
+    return digest.hexdigest()[:24]

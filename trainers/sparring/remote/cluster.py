@@ -1,0 +1,157 @@
+"""Joins a Ray cluster or starts a private one, and says where games have room."""
+
+import logging
+import math
+import os
+import signal
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from sparring.errors import SparringError
+from sparring.settings.run import RaySettings
+from sparring_envs.extras import import_extra
+
+logger = logging.getLogger(__name__)
+
+_SECONDS_TO_ANSWER = 20
+_QUIET = {"logging_level": logging.ERROR, "configure_logging": False, "log_to_driver": False}
+# Ray would end this process, and the run unsaved, after a minute without the head node.
+_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_gcs_rpc_server_reconnect_timeout_s": "86400"}
+# With this, on every system, Ray takes the loopback address for its own.
+_PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+class Node(NamedTuple):
+    id: str
+    name: str
+    room: int
+    """For how many games it has the CPUs and GPUs."""
+
+
+@contextmanager
+def connected(settings: RaySettings, games: int) -> Iterator[None]:
+    """A Ray that the caller's own program has started is used as it is, and left running."""
+    private = settings.ray_address == "local"
+    with _environment(_ENVIRONMENT | (_PRIVATE if private else {})), ExitStack() as stack:
+        ray = import_extra("ray", "ray")
+        if not ray.is_initialized():
+            if private:
+                _start_private(ray, settings, games)
+            else:
+                _join(ray, str(settings.ray_address))
+            stack.callback(ray.shutdown)
+        yield
+
+
+def live_nodes(settings: RaySettings) -> list[Node]:
+    import ray
+
+    try:
+        nodes = [each for each in _within_time(ray.nodes) if each["Alive"]]
+    except Exception as error:
+        raise SparringError(
+            "The Ray cluster no longer answers. Start its head node again, and go on with --resume."
+        ) from error
+    return [Node(each["NodeID"], each["NodeManagerAddress"], _room(each["Resources"], settings)) for each in nodes]
+
+
+def require_room(settings: RaySettings, games: int) -> None:
+    import ray
+
+    needs = f"{games} games of {settings.cpus_per_game:g} CPUs and {settings.gpus_per_game:g} GPUs each"
+    if (room := sum(node.room for node in live_nodes(settings))) < games:
+        total = ray.cluster_resources()
+        raise SparringError(
+            f"The Ray cluster has {total.get('CPU', 0):g} CPUs and {total.get('GPU', 0):g} GPUs, which is room for "
+            f"{room} of {needs}. Add nodes, or lower --num-envs, --cpus-per-game or --gpus-per-game."
+        )
+    # What a run that has just ended had takes a moment to be free again.
+    deadline = time.monotonic() + _SECONDS_TO_ANSWER / 2
+    while (room := _room(ray.available_resources(), settings)) < games:
+        if time.monotonic() > deadline:
+            raise SparringError(
+                f"Other jobs leave the Ray cluster room for {room} of {needs}. Wait for them, or lower --num-envs."
+            )
+        time.sleep(0.2)
+
+
+def spread(
+    games: Sequence[int], nodes: Sequence[Node], used: Mapping[str, int], most: int
+) -> list[tuple[Node, list[int]]]:
+    """Groups of at most `most` games, that fill the nodes evenly. Games that have no room are left out."""
+    load, shares = Counter(used), {node: list[int]() for node in nodes}
+    for game in games:
+        if free := [node for node in nodes if load[node.id] < node.room]:
+            node = min(free, key=lambda node: (load[node.id] / node.room, node.id))
+            shares[node].append(game)
+            load[node.id] += 1
+    counts = {node: math.ceil(len(share) / most) for node, share in shares.items()}
+    return [(node, shares[node][first::count]) for node, count in counts.items() for first in range(count)]
+
+
+def _room(resources: Mapping[str, float], settings: RaySettings) -> int:
+    needs = {"CPU": settings.cpus_per_game, "GPU": settings.gpus_per_game}
+    return min(int(resources.get(name, 0) / need + 1e-6) for name, need in needs.items() if need)
+
+
+def _start_private(ray: Any, settings: RaySettings, games: int) -> None:
+    """Its CPUs and GPUs are only counted, so it claims as many as the games ask for."""
+    counts = {
+        "num_cpus": math.ceil(games * settings.cpus_per_game),
+        "num_gpus": math.ceil(games * settings.gpus_per_game),
+    }
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init("local", include_dashboard=False, **counts, **_QUIET)
+    except Exception as error:
+        raise SparringError(f"Ray could not start: {error} Train without --ray-address.") from error
+    finally:
+        # Ray's own would exit without saving.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _join(ray: Any, address: str) -> None:
+    """Left alone, Ray would keep trying for many minutes."""
+    host, _, port = address.rpartition(":")
+    try:
+        if address != "auto":
+            socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_ANSWER / 2).close()
+        _within_time(lambda: ray.init(address, **_QUIET))
+    except Exception as error:
+        cause = f" ({str(error).strip().rstrip('.')[:300]})" if str(error) else ""
+        raise SparringError(
+            f"No Ray cluster answers at {address}{cause}. Give the HOST:PORT that `ray start --head` printed, and run "
+            "learn on one of its nodes. `--ray-address local` needs no cluster."
+        ) from error
+
+
+def _within_time(call: Any) -> Any:
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    # An executor's thread would be waited for at exit.
+    threading.Thread(target=run, daemon=True).start()
+    return future.result(_SECONDS_TO_ANSWER)
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})

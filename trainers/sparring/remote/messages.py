@@ -1,0 +1,55 @@
+"""What passes between the learner and an actor. Each call takes orders there, and brings a shipment back."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from sparring.collect.env_manager import Team, Turn
+from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.parameters import Sampler
+from sparring.state import Weights
+
+Arrays = dict[str, np.ndarray]
+"""Weights on their way. Arrays pickle many times as fast as tensors."""
+
+
+class Briefing(NamedTuple):
+    """How to play one behavior. What has not changed is None."""
+
+    version: int
+    weights: Arrays | None
+    opponents: dict[int, tuple[int, Arrays]] | None
+    rival: int
+
+
+class Orders(NamedTuple):
+    briefings: dict[str, Briefing]
+    parameters: Mapping[str, Sampler]
+    lesson: int
+    """Counts changes of the parameters."""
+    resets: int
+    welcome: BehaviorSettings | None
+    """For the team that the last shipment announced."""
+
+
+class Shipment(NamedTuple):
+    turn: Turn
+    lesson: int
+    """The oldest that any of it was played in."""
+    team: Team | None
+    """A new one, whose game waits for a welcome."""
+    states: dict[int, str]
+    quit: bool
+    log_lines: list[tuple[int, str]]
+    player_logs: dict[str, bytes]
+    error: str | None
+
+
+def to_arrays(weights: Weights) -> Arrays:
+    return {name: tensor.numpy(force=True) for name, tensor in weights.items()}
+
+
+def to_weights(arrays: Arrays) -> Weights:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}

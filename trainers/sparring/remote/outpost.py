@@ -1,0 +1,118 @@
+"""The learner's end of one Ray actor: it checks the node, brings it the build, and keeps the actor up to date."""
+
+import pickle
+import time
+from collections.abc import Callable, Generator, Mapping
+from typing import Any
+
+import attrs
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from sparring.collect.collector import Collector, Opponents
+from sparring.errors import SparringError
+from sparring.remote.builds import SYSTEMS, Build, Piece, unpack
+from sparring.remote.cluster import Node
+from sparring.remote.messages import Briefing, Orders, to_arrays
+from sparring.remote.worker import Worker
+from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.parameters import Sampler
+from sparring.settings.run import RunSettings
+from sparring_envs import __version__
+
+
+class UnfitNode(SparringError):
+    pass
+
+
+class Outpost:
+    """It has at most one call under way, `pending`. Nothing here waits for it."""
+
+    def __init__(
+        self,
+        node: Node,
+        games: list[int],
+        settings: RunSettings,
+        seed: int,
+        build: Build | None,
+        pieces: Callable[[], list[Piece]],
+    ) -> None:
+        self.node, self.games = node, games
+        self.states = dict.fromkeys(games, "starting")
+        self.actor: Any = None
+        self.has_answered = False
+        self.welcome: BehaviorSettings | None = None
+        self.collectors: dict[str, Collector] = {}
+        """The learner's, for the behaviors that this actor has shown. It follows them."""
+        self._versions: dict[str, int] = {}
+        self._opponents: dict[str, Opponents] = {}
+        self._here = NodeAffinitySchedulingStrategy(node.id, soft=False)
+        self._setup = self._set_up(settings, seed, build, pieces)
+        self.pending, self.asked_at = next(self._setup), time.monotonic()
+
+    def go_on_setting_up(self, answer: Any) -> None:
+        self.pending, self.asked_at = self._setup.send(answer), time.monotonic()
+
+    def send_orders(self, parameters: Mapping[str, Sampler], lesson: int, resets: int) -> None:
+        briefings = {name: self._brief(name, collector) for name, collector in self.collectors.items()}
+        orders, self.welcome = Orders(briefings, parameters, lesson, resets, self.welcome), None
+        self.pending = self.actor.exchange.remote(pickle.dumps(orders, pickle.HIGHEST_PROTOCOL))
+        self.asked_at = time.monotonic()
+
+    def _brief(self, name: str, collector: Collector) -> Briefing:
+        policy, weights, opponents = collector.policy, None, None
+        if self._versions.get(name) != policy.version:
+            weights = to_arrays(policy.weights)
+        if self._opponents.get(name) is not collector.opponents:
+            opponents = {team: (number, to_arrays(each)) for team, (number, each) in collector.opponents.items()}
+        self._versions[name], self._opponents[name] = policy.version, collector.opponents
+        return Briefing(policy.version, weights, opponents, collector.rival)
+
+    def _set_up(
+        self, settings: RunSettings, seed: int, build: Build | None, pieces: Callable[[], list[Piece]]
+    ) -> Generator[Any, Any, None]:
+        """Yields each call, and is sent its answer. It ends by yielding None, with the actor made."""
+        version, system, copy = yield self._call(_inspector(), __version__, build and tuple(build))
+        if version != __version__:
+            found = f"Sparring {version}" if version else "no Sparring"
+            raise UnfitNode(
+                f"The Ray node {self.node.name} has {found}, but the trainer has {__version__}. Install the same "
+                "version there, in the environment that Ray runs in."
+            )
+        if build and build.system not in (None, system):
+            raise UnfitNode(
+                f"The build {build.executable} is for {SYSTEMS[str(build.system)]}, but the Ray node {self.node.name} "
+                f"runs {SYSTEMS.get(system, system)}. Build the game for that system."
+            )
+        if build:
+            copy = copy or (yield self._call(unpack, build, pieces(), ray.get))
+            settings = attrs.evolve(settings, env_settings=attrs.evolve(settings.env_settings, env_path=copy))
+        cpus, gpus = (
+            len(self.games) * each
+            for each in (settings.ray_settings.cpus_per_game, settings.ray_settings.gpus_per_game)
+        )
+        kind = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=self._here)(Worker)
+        self.actor = kind.remote(settings, seed, self.games)
+        yield None
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=self._here)(function).remote(*arguments)
+
+
+def _inspector() -> Callable[..., Any]:
+    """A nested function travels as code, so it runs whichever Sparring the node has, or none."""
+
+    def inspect(wanted: str, build: Any) -> tuple[str | None, str, str | None]:
+        import sys
+
+        try:
+            from sparring_envs import __version__ as version
+        except ImportError:
+            return None, sys.platform, None
+        if version != wanted or not build:
+            return version, sys.platform, None
+        from sparring.remote.builds import Build, find_copy
+
+        return version, sys.platform, find_copy(Build(*build))
+
+    return inspect

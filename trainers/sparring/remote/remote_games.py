@@ -1,0 +1,188 @@
+"""A run's games, played by Ray actors. One that is lost is replaced while the rest go on."""
+
+import logging
+import pickle
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from sparring.collect.collector import Collector
+from sparring.collect.env_manager import Team, Turn
+from sparring.errors import SparringError
+from sparring.remote.builds import describe_build, pack
+from sparring.remote.cluster import live_nodes, require_room, spread
+from sparring.remote.messages import Shipment
+from sparring.remote.outpost import Outpost, UnfitNode
+from sparring.runs.files import write_atomically
+from sparring.settings.parameters import Sampler
+from sparring.settings.run import RunSettings
+from sparring.stats.timers import Timers
+from sparring_envs import StatsAggregationMethod as Method
+from sparring_envs.connection import POLL_SECONDS
+from sparring_envs.launch import PRACTICE_PREFIX
+from sparring_envs.standard.make import is_standard
+
+logger = logging.getLogger(__name__)
+
+RECEIVED = "Ray/Bytes Received"
+_SECONDS_BETWEEN_CHECKS = 1
+_SECONDS_TO_START = 30
+"""Beyond `timeout_wait`, for an actor to import torch, or to end."""
+_SECONDS_TO_SHIP = 3600
+_MOST_FAILED_STARTS = 3
+
+
+class RemoteGames:
+    """`welcome` gives the learner's collector, whose weights and opponents the actors then follow.
+
+    `on_loss` is called when an actor is lost, since the whole cluster may be about to go.
+    """
+
+    def __init__(
+        self,
+        settings: RunSettings,
+        seed: int,
+        timers: Timers,
+        log_folder: Path | None,
+        on_loss: Callable[[], None],
+        welcome: Callable[[Team], Collector],
+    ) -> None:
+        self._settings, self._seed, self._timers, self._log_folder = settings, seed, timers, log_folder
+        self._on_loss, self._welcome, self._env = on_loss, welcome, settings.env_settings
+        require_room(settings.ray_settings, self._env.num_envs)
+        path = str(self._env.env_path)
+        self._build = None if path.startswith(PRACTICE_PREFIX) or is_standard(path) else describe_build(path)
+        self._pieces = cache(lambda: pack(self._build, ray.put) if self._build else [])
+        self._outposts: list[Outpost] = []
+        self._failed_starts: Counter[str] = Counter()
+        self._parameters: Mapping[str, Sampler] = {}
+        self._lesson = self._resets = 0
+        self._checked_at = self._last_seen = time.monotonic()
+        self._has_played = self.quit = False
+        self._place()
+
+    def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
+        self._parameters, self._lesson = parameters, self._lesson + 1
+
+    def reset(self) -> None:
+        self._resets += 1
+
+    def states(self) -> dict[int, str]:
+        placed = {
+            game: f"{state} on {each.node.name}" for each in self._outposts for game, state in each.states.items()
+        }
+        return dict.fromkeys(range(self._env.num_envs), "waiting for a node") | placed
+
+    def play_turn(self) -> Turn:
+        """One actor's shipment, or nothing after a short wait."""
+        for outpost in self._outposts:
+            if outpost.pending is None:
+                outpost.send_orders(self._parameters, self._lesson, self._resets)
+        if time.monotonic() - self._checked_at > _SECONDS_BETWEEN_CHECKS:
+            self._check()
+        self._timers.lap("acting")
+        # The longest-waiting first, so that none is starved.
+        calls = {each.pending: each for each in sorted(self._outposts, key=lambda each: each.asked_at)}
+        ready = ray.wait(list(calls), timeout=POLL_SECONDS)[0] if calls else time.sleep(POLL_SECONDS)  # type: ignore[func-returns-value]
+        self._timers.lap("waiting" if self._has_played else "starting")
+        turn = self._hear(calls[ready[0]]) if ready else None
+        self._timers.lap("decoding")
+        return turn or Turn({}, [])
+
+    def close(self) -> None:
+        """All are asked to quit at once, as on one machine."""
+        actors = [each.actor for each in self._outposts if each.actor]
+        try:
+            calls, deadline = [actor.close.remote() for actor in actors], time.monotonic() + self._patience
+            for call in calls:
+                with suppress(RayError):
+                    self._keep_logs(ray.get(call, timeout=max(deadline - time.monotonic(), 0)))
+        finally:
+            # An actor ends with its last handle, and its games with it.
+            self._outposts.clear()
+
+    @property
+    def _patience(self) -> float:
+        return self._env.timeout_wait + _SECONDS_TO_START
+
+    def _hear(self, outpost: Outpost) -> Turn | None:
+        try:
+            answer: Any = ray.get(outpost.pending)
+            if outpost.actor is None:
+                outpost.go_on_setting_up(answer)
+                return None
+        except UnfitNode as error:
+            if not self._has_played:
+                raise
+            self._failed_starts[outpost.node.id] = _MOST_FAILED_STARTS
+            self._lose(outpost, str(error))
+            return None
+        except RayError as error:
+            self._lose(outpost, str(error).strip().splitlines()[-1])
+            return None
+        outpost.pending, outpost.has_answered = None, True
+        turn = self._receive(outpost, pickle.loads(answer))
+        return turn._replace(stats=[*turn.stats, (0, {RECEIVED: [(len(answer), Method.SUM)]})])
+
+    def _receive(self, outpost: Outpost, shipment: Shipment) -> Turn:
+        self._keep_logs(shipment.player_logs)
+        for level, line in shipment.log_lines:
+            logger.log(level, "Node %s: %s", outpost.node.name, line)
+        if shipment.error:
+            raise SparringError(f"On the Ray node {outpost.node.name}: {shipment.error}")
+        if team := shipment.team:
+            collector = outpost.collectors[team.behavior] = self._welcome(team)
+            outpost.welcome, self._has_played = collector.settings, True
+            self._timers.lap("starting")
+        outpost.states, self.quit = shipment.states, self.quit or shipment.quit
+        return shipment.turn._replace(stale=shipment.lesson != self._lesson)
+
+    def _lose(self, outpost: Outpost, cause: str) -> None:
+        self._outposts.remove(outpost)
+        self._failed_starts[outpost.node.id] += not outpost.has_answered
+        if not self._has_played and self._failed_starts[outpost.node.id] >= _MOST_FAILED_STARTS:
+            raise SparringError(f"No actor can start on the Ray node {outpost.node.name}: {cause}")
+        message = "Lost the games %s on node %s. They start again where there is room. (%s)"
+        logger.warning(message, outpost.games, outpost.node.name, cause[:300])
+        self._on_loss()
+
+    def _check(self) -> None:
+        for outpost in list(self._outposts):
+            limit = self._patience if outpost.actor or not self._build else _SECONDS_TO_SHIP
+            if time.monotonic() - outpost.asked_at > limit and not ray.wait([outpost.pending], timeout=0)[0]:
+                self._lose(outpost, f"It has not answered for {limit:g} s. Other jobs may have taken its CPUs.")
+        self._place()
+        self._checked_at = time.monotonic()
+        if self._outposts:
+            self._last_seen = self._checked_at
+        elif self._checked_at - self._last_seen > self._env.timeout_wait:
+            raise SparringError(
+                f"No Ray node has had room for a game for {self._env.timeout_wait} s (--timeout-wait). Add nodes, "
+                "and go on with --resume."
+            )
+
+    def _place(self) -> None:
+        placed = {game: each.node.id for each in self._outposts for game in each.games}
+        if not (missing := [game for game in range(self._env.num_envs) if game not in placed]):
+            return
+        wanted = self._settings.ray_settings
+        nodes = [each for each in live_nodes(wanted) if self._failed_starts[each.id] < _MOST_FAILED_STARTS]
+        # Ray gives an actor part of one GPU or whole ones.
+        most = min(
+            wanted.games_per_actor, int(1 / wanted.gpus_per_game + 1e-6) if wanted.gpus_per_game else len(missing)
+        )
+        for node, games in spread(missing, nodes, Counter(placed.values()), most):
+            logger.info("Starting the games %s on node %s.", games, node.name)
+            self._outposts.append(Outpost(node, games, self._settings, self._seed, self._build, self._pieces))
+
+    def _keep_logs(self, logs: Mapping[str, bytes]) -> None:
+        for name, content in logs.items() if self._log_folder else ():
+            with suppress(OSError):
+                write_atomically(Path(str(self._log_folder), Path(name).name), content)

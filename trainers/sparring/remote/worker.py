@@ -1,0 +1,176 @@
+"""What a Ray actor runs: some of the games, and copies of the policies to answer them beside them."""
+
+import logging
+import pickle
+import shutil
+import tempfile
+import threading
+import time
+import traceback
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import torch
+
+from sparring.collect.collector import Collector
+from sparring.collect.env_manager import EnvManager, Team
+from sparring.collect.games import Games
+from sparring.collect.open_games import open_games
+from sparring.collect.policy import Policy
+from sparring.devices import CPU
+from sparring.errors import SparringError
+from sparring.networks.actor import Actor
+from sparring.remote.messages import Orders, Shipment, to_weights
+from sparring.remote.outbox import Outbox
+from sparring.settings.run import RunSettings
+from sparring.state import Random
+from sparring.stats.timers import Timers
+from sparring.terminal import LOGGERS
+from sparring_envs import UnityException
+
+_LONGEST_WAIT, _SHORTEST_WAIT = 0.2, 0.05
+"""Seconds that a call waits for something to bring. The first bounds how late orders come, the second the traffic."""
+_LOG_BYTES = 2**20
+
+
+class _Closing(Exception):
+    pass
+
+
+class Worker:
+    """A thread plays on while calls come and go, so that no step waits on the network.
+
+    It pauses only when it holds its share of a whole update's steps, which bounds the policy lag.
+    """
+
+    def __init__(self, settings: RunSettings, seed: int, indices: Sequence[int]) -> None:
+        self._settings, self._seed, self._indices = settings, seed, indices
+        self._logs = Path(tempfile.mkdtemp(prefix="sparring-"))
+        self._changed = threading.Condition()
+        self._outbox = Outbox(indices[0], settings.env_settings.num_envs)
+        self._orders: list[Orders] = []
+        self._collectors: dict[str, Collector] = {}
+        self._allowances: dict[str, float] = {}
+        self._states = dict.fromkeys(indices, "starting")
+        self._team: Team | None = None
+        self._error: str | None = None
+        self._lesson = self._oldest_lesson = self._resets = 0
+        self._quit = self._closing = False
+        for name in LOGGERS:
+            logging.getLogger(name).addHandler(self._outbox)
+            logging.getLogger(name).setLevel(logging.INFO)
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def exchange(self, orders: bytes) -> bytes:
+        """Both are pickled here, since Ray would hand over arrays that cannot be written."""
+        with self._changed:
+            self._orders.append(pickle.loads(orders))
+            self._changed.notify_all()
+            if not self._changed.wait_for(self._is_held_up, _SHORTEST_WAIT):
+                self._changed.wait_for(lambda: self._is_held_up() or self._outbox.steps.total(), _LONGEST_WAIT)
+            shipment = self._ship()
+            self._changed.notify_all()
+        return pickle.dumps(shipment, pickle.HIGHEST_PROTOCOL)
+
+    def close(self) -> dict[str, bytes]:
+        """The games are asked to quit, and get their time to do so. Returns their logs."""
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        self._thread.join()
+        logs = self._read_logs()
+        shutil.rmtree(self._logs, ignore_errors=True)
+        return logs
+
+    def _is_held_up(self) -> bool:
+        return bool(self._team or self._error) or self._is_full()
+
+    def _is_full(self) -> bool:
+        return any(steps > self._allowances[name] for name, steps in self._outbox.steps.items())
+
+    def _ship(self) -> Shipment:
+        lines, team, lesson = self._outbox.take_lines(), self._team, self._oldest_lesson
+        self._team, self._oldest_lesson = None, self._lesson
+        logs = self._read_logs() if self._error or any(level >= logging.WARNING for level, _ in lines) else {}
+        return Shipment(self._outbox.take_turn(), lesson, team, self._states, self._quit, lines, logs, self._error)
+
+    def _read_logs(self) -> dict[str, bytes]:
+        found = {}
+        for path in self._logs.iterdir():
+            with path.open("rb") as log:
+                log.seek(max(path.stat().st_size - _LOG_BYTES, 0))
+                found[path.name] = log.read()
+        return found
+
+    def _run(self) -> None:
+        torch.set_num_threads(1)
+        try:
+            with closing(open_games(self._settings, self._seed, Timers(), self._logs, indices=self._indices)) as games:
+                self._play(games)
+        except _Closing:
+            pass
+        except (SparringError, UnityException) as error:
+            self._error = str(error)
+        except Exception:
+            self._error = traceback.format_exc()
+
+    def _play(self, games: Games) -> None:
+        manager, looked_at = EnvManager(games, lambda team: self._welcome(team, games), Timers()), 0.0
+        while True:
+            with self._changed:
+                self._wait_until(lambda: (self._lesson or self._orders) and not self._is_full() and not self._quit)
+                self._follow(games)
+            turn = manager.play_turn()
+            with self._changed:
+                self._outbox.add(turn)
+                if time.monotonic() - looked_at > _LONGEST_WAIT:
+                    self._states, looked_at = games.states(), time.monotonic()
+                self._quit = games.quit
+                if self._outbox.steps.total():
+                    self._changed.notify_all()
+
+    def _wait_until(self, condition: Callable[[], object]) -> None:
+        self._changed.wait_for(lambda: self._closing or condition())
+        if self._closing:
+            raise _Closing
+
+    def _welcome(self, team: Team, games: Games) -> Collector:
+        """The learner decides the settings, the first weights and who plays this team, so the game waits for it."""
+        with self._changed:
+            self._team = team
+            self._changed.notify_all()
+            self._wait_until(lambda: any(each.welcome for each in self._orders))
+            settings, briefings = next((each.welcome, each.briefings) for each in self._orders if each.welcome)
+            if (name := team.behavior) not in self._collectors:
+                engine, share = (
+                    self._settings.engine_settings,
+                    len(self._indices) / self._settings.env_settings.num_envs,
+                )
+                random = Random(self._seed, zlib.crc32(name.encode()), self._indices[0], briefings[name].version, 2)
+                policy = Policy(Actor(team.spec, settings), CPU, random, settings.network_settings.deterministic)
+                self._collectors[name] = Collector(
+                    name, policy, settings, engine.no_graphics or engine.no_graphics_monitor
+                )
+                self._allowances[name] = share * settings.hyperparameters.steps_ahead
+            self._follow(games)
+            return self._collectors[name]
+
+    def _follow(self, games: Games) -> None:
+        waiting, self._orders = self._orders, []
+        for orders in waiting:
+            for name, (version, weights, opponents, rival) in orders.briefings.items():
+                collector = self._collectors[name]
+                if weights is not None:
+                    collector.policy.load(to_weights(weights), version)
+                if opponents is not None:
+                    collector.set_opponents({team: (n, to_weights(each)) for team, (n, each) in opponents.items()})
+                collector.rival = rival
+            if orders.lesson != self._lesson:
+                games.set_parameters(orders.parameters)
+            if orders.resets != self._resets:
+                games.reset()
+            self._lesson, self._resets = orders.lesson, orders.resets
+            self._oldest_lesson = self._oldest_lesson or self._lesson

@@ -1,0 +1,35 @@
+"""Where a run's turns come from: games on this machine, or on a Ray cluster."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sparring.collect.collector import Collector
+from sparring.collect.env_manager import EnvManager, Team, Turn
+from sparring.collect.games import GameControls
+from sparring.collect.open_games import open_games
+from sparring.settings.run import RunSettings
+from sparring.stats.timers import Timers
+
+
+@contextmanager
+def playing(
+    settings: RunSettings,
+    seed: int,
+    timers: Timers,
+    log_folder: Path | None,
+    save: Callable[[], None],
+    welcome: Callable[[Team], Collector],
+) -> Iterator[tuple[GameControls, Callable[[], Turn]]]:
+    """Gives the games, and the function that plays a turn. `save` is called when they may be about to go."""
+    if not settings.ray_settings.ray_address:
+        with closing(open_games(settings, seed, timers, log_folder, save)) as games:
+            yield games, EnvManager(games, welcome, timers).play_turn
+        return
+    from sparring.remote.cluster import connected
+
+    with connected(settings.ray_settings, settings.env_settings.num_envs):
+        from sparring.remote.remote_games import RemoteGames
+
+        with closing(RemoteGames(settings, seed, timers, log_folder, save, welcome)) as remote:
+            yield remote, remote.play_turn
