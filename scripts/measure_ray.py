@@ -74,7 +74,7 @@ def rate(cluster):
         print(
             f"{game}, {games} games: {speed:,.0f} steps/s, {speed / ideal:.1%} of the ideal. Each step is "
             f"{costs['bytes']:,.0f} bytes and {costs['seconds'] * 1e6:,.0f} microseconds of the learner's time, so it "
-            f"is the limit at {games / ideal / costs['seconds']:.1f} such games. The lag is {costs['lag']:.2f} updates.",
+            f"is the limit at {games / ideal / costs['seconds']:.1f} such games. Lag: {costs['lag']:.2f} updates.",
             flush=True,
         )
     return shares[0] >= 0.8

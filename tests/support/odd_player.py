@@ -1,13 +1,14 @@
 """A player with any shapes, which can be told to misbehave. Its one argument is a plan in JSON.
 
-`behaviors` maps full names to `shapes` (each a shape, or [shape, kind]), `continuous`, `branches`, `agents` and
-`grouped`. `fault` strikes at exchange `at`; with `once`, only in the first process to get there.
+`behaviors` maps full names to `shapes` (each a shape, or [shape, kind]), `continuous`, `branches`, `agents`,
+`grouped` and `pays_actions`. `fault` strikes at exchange `at`; with `once`, only in the first process to get there.
 """
 
 import json
 import os
 import sys
 import time
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,8 @@ class NoiseScene:
             if sensor.name.startswith(("png", "black")):
                 obs[index] = (obs[index] * 255 * sensor.name.startswith("png")).astype(np.uint8)
         reward, flags = self.random.normal(size=count).astype(np.float32), np.full(count, done)
+        if self.plans[name].get("pays_actions") and name in self.actions:
+            reward = np.hstack((self.actions[name].continuous, self.actions[name].discrete)).sum(1, "f")[agents]
         forbidden = np.zeros((count, sum(spec.action_spec.discrete_branches)), bool)
         group = ((agents // 2 + 1) * grouped).astype(np.int32)
         return Records(obs, ids.astype(np.int32), reward, flags, flags & False, forbidden, group, reward * grouped)
@@ -103,6 +106,10 @@ def misbehave(fault, player, scene, world):
         player.send(b"\xff\xfe not protobuf")
     elif fault == "side_channel":
         player.send(OK + field(2, field(1, field(3, bytes(16) + b"\xff\xff\xff\x7f"))))
+    elif fault == "greeting":
+        message = (5).to_bytes(4, "little") + b"hello"
+        frame = uuid.UUID("621f0a70-4f87-11ea-a6bf-784f4387d1f7").bytes_le + (9).to_bytes(4, "little") + message
+        player.send(OK + field(2, field(1, field(3, frame))))
     elif fault == "png":
         player.send(player.encode_step(scene, world, scene.step({})).replace(b"IEND", b"\0END"))
     elif fault == "statistic":

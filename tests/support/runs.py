@@ -89,17 +89,16 @@ def learn(config, *flags, plan=None, code=0):
 def tool(*argv, plan=None, code=0):
     """Runs `sparring`. Those tools that play get free ports, and with a `plan`, its player."""
     if argv[0] in ("eval", "doctor"):
-        argv = (
-            *argv[: 1 + (argv[0] == "eval")],
-            "--base-port",
-            free_ports(4),
-            "--seed",
-            7,
-            *argv[1 + (argv[0] == "eval") :],
-        )
+        argv = (argv[0], "--base-port", free_ports(4), "--seed", 7, *argv[1:])
     result = call(tools.main, [*argv, *game_flags(plan)])
     assert result.code == code, result.text
     return result.text
+
+
+def evaluate(*argv):
+    """Each behavior's figures."""
+    text = tool("eval", "--json", *argv)
+    return json.loads(text[text.index("{\n") :])["behaviors"]
 
 
 @contextlib.contextmanager

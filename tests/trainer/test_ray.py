@@ -48,8 +48,8 @@ def on(cluster, config, *flags, plan=None, address=None):
 def finish(cluster, config, *flags, code=0, **more):
     with on(cluster, config, *flags, **more) as process:
         assert process.wait(300) == code, Path("output").read_text()
-    assert "Traceback" not in (text := Path("output").read_text())
-    return text
+    assert "Traceback" not in Path("output").read_text()
+    return Path("output").read_text()
 
 
 def test_games_are_spread_evenly_within_the_room_that_nodes_have():
@@ -178,8 +178,9 @@ def test_two_against_two_learns_with_self_play_and_a_curriculum(cluster):
     config["behaviors"]["Doubles"] |= {"checkpoint_interval": 2000, "keep_checkpoints": 0}
     assert "'Second'" in finish(cluster, config, "--num-envs", 2, "--env", "practice:Doubles")
     early = min(int(each.stem.partition("-")[2]) for each in RUN.glob("Doubles/Doubles-[0-9]*.pt"))
-    text = tool("eval", "ppo", "--against", "ppo", "--against-checkpoint", early, "--episodes", 200, "--json")
-    score = json.loads(text[text.index("{") :])["behaviors"]["Doubles, team 0"]
+    score = runs.evaluate("ppo", "--against", "ppo", "--against-checkpoint", early, "--episodes", 200)[
+        "Doubles, team 0"
+    ]
     print(f"Against its early self it wins {score['wins']} and loses {score['losses']}")
     assert score["wins"] > 9 * score["losses"]
 

@@ -1,0 +1,110 @@
+"""`sparring.train` and `load_policy`, and standard environments, which need no second process."""
+
+import sys
+import threading
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sparring
+from sparring_envs.standard.spaces import Translator
+from support.runs import checkpoint, evaluate, learn, scalars, tiny
+
+REWARD = "Environment/Cumulative Reward"
+QUICK = {"hyperparameters": {"batch_size": 64, "buffer_size": 256, "learning_rate": 0.01}, "summary_freq": 1000}
+
+
+def train(block, env, **more):
+    return sparring.train({"default_settings": block}, env=env, seed=1, quiet=True, torch_device="cpu", **more)
+
+
+def test_it_trains_twice_in_one_process_and_off_the_main_thread(capsys):
+    heard, results = [], [train(tiny(), "gym:CartPole-v1", run_id="first")]
+    thread = threading.Thread(target=lambda: results.append(train(tiny(), "gym:CartPole-v1", callbacks=heard.append)))
+    thread.start()
+    thread.join()
+    first, second = (each.behaviors["CartPole-v1"] for each in results)
+    assert first.curves[REWARD] == second.curves[REWARD] == scalars("CartPole-v1")[REWARD]
+    assert {each.step: each.statistics[REWARD] for each in heard} == pytest.approx(first.curves[REWARD])
+    assert (results[0].folder, results[0].ended_by, first.ended_by) == (Path("results/first"), "finished", "max_steps")
+    assert first.model.read_bytes() == second.model.read_bytes() and capsys.readouterr().out == ""
+
+
+def test_a_callback_ends_the_run_and_one_that_fails_costs_nothing():
+    results = train(tiny(max_steps=10**9), "gym:CartPole-v1", callbacks=[lambda progress: progress.step < 200])
+    assert results.ended_by == "callback" and 200 <= checkpoint("CartPole-v1").step < 300
+    with pytest.raises(ZeroDivisionError):
+        sparring.train(resume=True, quiet=True, callbacks=[lambda progress: 1 / (progress.step - 500)])
+    assert 500 <= checkpoint("CartPole-v1").step < 600
+
+
+@pytest.mark.parametrize(
+    ("config", "flags", "message"),
+    [
+        ({}, {"runid": "a"}, "Did you mean 'run_id'"),
+        ({}, {"num_envs": "many"}, "--num-envs"),
+        ({"default_settings": {"max_step": 1}}, {}, "max_steps"),
+        ([], {}, "Give a YAML file's path, or a dict"),
+        ({}, {"callbacks": [3]}, "must be a function"),
+    ],
+)
+def test_bad_arguments_raise_and_leave_nothing(config, flags, message):
+    with pytest.raises(sparring.SparringError, match=message):
+        sparring.train(config, **flags)
+    assert not list(Path().iterdir())
+
+
+def test_actions_span_their_bounds_and_a_loaded_policy_acts_as_the_model_does():
+    """The reward is highest for an action of 17, between bounds of 10 and 20."""
+    results = train(tiny(max_steps=4000, **QUICK), "gym:support.standard:Aim-v0")
+    obs = np.ones((3, 1))
+    for path in (results.folder, results.behaviors["Aim-v0"].model, results.behaviors["Aim-v0"].checkpoint):
+        policy = sparring.load_policy(path, seed=0)
+        np.testing.assert_allclose(policy.act(obs, deterministic=True).actions.continuous, [[0.4]] * 3, atol=0.05)
+        assert len(np.unique(policy.act([obs]).actions.continuous)) == 3
+    with pytest.raises(sparring.SparringError, match=r"observations \[\(1,\)\].*got \[\(3, 2\)\]"):
+        policy.act(np.ones((3, 2)))
+
+
+@pytest.mark.parametrize(("ending", "value"), [("truncated", 5), ("terminated", 1)])
+def test_a_time_limit_is_not_an_ending(ending, value):
+    """Each step pays 1, so with gamma 0.8 an endless task is worth 5, however it is cut."""
+    block = tiny(max_steps=6000, reward_signals={"extrinsic": {"gamma": 0.8}}, **QUICK)
+    results = train(block, "gym:support.standard:Steady-v0", env_args=[f"ending={ending}"])
+    assert results.behaviors["Steady-v0"].curves["Policy/Extrinsic Value Estimate"][6000] == pytest.approx(value, 0.05)
+
+
+@pytest.mark.parametrize("module", ["support.standard", "support.standard_turns"], ids=["parallel", "aec"])
+def test_pettingzoo_agents_learn_their_own_parts_within_their_masks(module):
+    learn(tiny(max_steps=2000, **QUICK), "--env", f"pettingzoo:{module}")
+    scores = evaluate("ppo", "--deterministic", "--episodes", 20)
+    assert {name: score["mean"] for name, score in scores.items()} == {"copier": 3, "contrary": 3}
+
+
+@given(st.lists(st.floats(-1, 1), min_size=3, max_size=3), st.integers(0, 2), st.integers(0, 1), st.integers(0, 99))
+def test_every_space_is_translated_into_itself(continuous, choice, bit, seed):
+    box = spaces.Box(np.float32([0, -np.inf, -4]), np.float32([10, np.inf, 2]))
+    actions = spaces.Dict(a=box, b=spaces.Tuple([spaces.Discrete(3, start=5), spaces.MultiBinary(1)]))
+    seen = spaces.Dict({"eye": spaces.Box(0, 255, (5, 4, 3), np.uint8), "hand": spaces.Discrete(4)}, seed=seed)
+    translator, observation = Translator(seen, actions), seen.sample()
+    action = translator.action(np.array(continuous), np.array([choice, bit]))
+    assert action in actions and action["b"] == (5 + choice, bit)
+    np.testing.assert_allclose(action["a"], np.array(continuous) * (5, 1, 3) + (5, 0, -1), atol=1e-5)
+    eye, hand = translator.record(0, observation, {}).obs
+    assert (eye[0] == observation["eye"].transpose(2, 0, 1)).all() and (hand == np.eye(4)[observation["hand"]]).all()
+
+
+def test_what_cannot_be_made_says_what_to_do(monkeypatch):
+    assert "Cannot make gym:CartPole-v9" in learn(tiny(), "--env", "gym:CartPole-v9", code=1)
+    assert "name=value" in learn(tiny(), "--env", "gym:CartPole-v1", "--env-args", "fast", code=1)
+    with pytest.raises(Exception, match="no fixed size"):
+        Translator(gymnasium.spaces.Text(5), spaces.Discrete(2))
+    for package, extra in (("gymnasium", "gym"), ("pettingzoo", "pettingzoo")):
+        monkeypatch.setitem(sys.modules, package, None)
+        assert f'pip install ".[{extra}]"' in learn(tiny(), "--env", f"{extra}:Anything", code=1)
+    assert not Path("results/ppo").exists()

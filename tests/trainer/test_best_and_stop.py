@@ -1,0 +1,112 @@
+"""The best model, the stop rules, and `sparring stop`."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from sparring.experience import Episodes
+from sparring.runs.checkpoint import read_checkpoint
+from sparring.training.judge import Judge
+from support import runs
+from support.offline import run_settings
+from support.runs import RUN, checkpoint, evaluate, learn, learning, scalars, tiny, tool, wait_for_output
+from support.samples import ROOT
+
+
+def judge_of(**block):
+    judge = Judge(run_settings({"default_settings": block}).default_settings)
+    judge.begin_lessons({"wind": 0}, 0, 0)
+    return judge
+
+
+def episodes(reward, count=100, group_reward=0.0, group_ended=True):
+    return Episodes(*(np.full(count, each) for each in (reward, group_reward, 1, group_ended, np.nan, 0)))
+
+
+def assert_saved(name="Odd"):
+    status = json.loads((RUN / "run_logs/training_status.json").read_text())[name]["final_checkpoint"]
+    assert status["steps"] == checkpoint(name).step
+    assert (RUN / f"{name}.onnx").read_bytes() == (RUN / name / f"{name}-{status['steps']}.onnx").read_bytes()
+
+
+def test_luck_does_not_win_and_neither_does_an_easier_lesson():
+    judge = judge_of(stop={"reward": 5})
+    judge.observe(episodes(9.0, count=99))
+    assert not judge.window_is_full(1) and not judge.ending(0, 0, last_lesson=True)
+    judge.observe(episodes(-91.0, count=1))
+    assert not judge.window_is_full(0) and judge.close_window(10, 1, None)["value"] == 8
+    assert judge.ending(10, 0, last_lesson=True).rule == "reward" and not judge.ending(10, 0, last_lesson=False)
+    judge.observe(episodes(7.0))
+    assert judge.close_window(20, 2, None) is None
+    assert judge.begin_lessons({"wind": 1}, 20, 2) and not judge.ending(20, 0, last_lesson=True)
+    judge.observe(episodes(1.0))
+    assert judge.close_window(30, 3, None)["value"] == 1
+
+
+def test_groups_are_judged_by_their_reward_and_self_play_by_its_rating():
+    judge = judge_of(trainer_type="poca")
+    judge.observe(episodes(0.0, group_ended=False))
+    judge.observe(episodes(0.5, group_reward=2.0))
+    assert judge.close_window(1, 1, None).items() >= {"measure": "group reward", "value": 2.5}.items()
+    judge = judge_of(self_play={})
+    judge.observe(episodes(1.0))
+    assert judge.close_window(1, 1, 1250.0).items() >= {"measure": "Elo", "value": 1250}.items()
+
+
+def test_after_a_collapse_the_best_model_plays_well_and_outlives_a_resume():
+    config = yaml.safe_load((ROOT / "config/Balance.yaml").read_text())
+    block = config["behaviors"]["Balance"]
+    block |= {"max_steps": 42_000, "checkpoint_interval": 10_000, "keep_checkpoints": 1}
+    block["hyperparameters"]["learning_rate_schedule"] = "constant"
+    learn(config, plan={"planted": "collapse", "after": 36_000})
+    best = {path: path.read_bytes() for path in RUN.rglob("*-best.*")}
+    block["max_steps"] = 70_000
+    learn(config, "--resume", plan={"planted": "collapse", "after": 0})
+    assert len(best) == 2 and best == {path: path.read_bytes() for path in best}
+    assert read_checkpoint(RUN / "Balance/Balance-best.pt").step <= 36_000
+    sound = ("--episodes", 24, "--env", "practice:Balance")
+    assert evaluate(RUN / "Balance-best.onnx", *sound)["Balance"]["mean"] > 9
+    assert evaluate("ppo", "--checkpoint", "best", *sound)["Balance"]["mean"] > 9
+    assert evaluate("ppo", *sound)["Balance"]["mean"] < 3
+
+
+def test_the_reward_rule_ends_a_run_at_its_mark():
+    config = yaml.safe_load((ROOT / "config/Fetch.yaml").read_text())
+    config["behaviors"]["Fetch"] |= {"stop": {"reward": 0.5}, "max_steps": 10**9}
+    assert "The run was ended by stop.reward." in learn(config, "--env", "practice:Fetch")
+    recent = checkpoint("Fetch").progress["recent_rewards"]
+    assert len(recent) == 100 and 0.5 <= np.mean(recent) < 0.6
+    assert_saved("Fetch")
+
+
+@pytest.mark.parametrize("rule", [{"minutes": 0.02}, {"patience": 3000}], ids=str)
+def test_time_and_patience_end_a_run(rule):
+    text = learn(tiny(max_steps=10**9, stop=rule), plan={})
+    assert f"The run was ended by stop.{next(iter(rule))}." in text
+    assert_saved()
+    if "patience" in rule:
+        # The best weights are from the middle of their window of about 700 steps.
+        assert 3000 < checkpoint().step - read_checkpoint(RUN / "Odd/Odd-best.pt").step < 3500
+
+
+def test_a_behavior_that_has_stopped_plays_on_for_the_others():
+    config = {"behaviors": {"A": tiny(stop={"reward": -100}, max_steps=10**9), "B": tiny(max_steps=2000)}}
+    text = learn(config, plan={"behaviors": {f"{name}?team=0": {"continuous": 1} for name in "AB"}})
+    assert "ended by max_steps and stop.reward" in text
+    assert max(scalars("A")["Losses/Value Loss"]) < 1000 < 1900 <= max(scalars("B")["Losses/Value Loss"])
+
+
+def test_stop_returns_once_the_run_is_saved_and_does_not_end_the_next_one():
+    with learning(tiny(max_steps=10**9), plan={}) as process:
+        wait_for_output("Step: 200.")
+        assert "has stopped" in tool("stop", "ppo")
+        assert_saved()
+        assert process.wait(60) == 0 and runs.players_are_gone()
+    assert "ended by `sparring stop`" in Path("output").read_text()
+    (RUN / "run_logs/stop").touch()
+    steps = checkpoint().step + 300
+    learn(tiny(max_steps=steps), "--resume", plan={})
+    assert checkpoint().step > steps

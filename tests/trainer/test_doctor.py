@@ -1,0 +1,73 @@
+import re
+import socket
+from pathlib import Path
+
+import pytest
+import yaml
+
+from compare_learning import target_of
+from sparring.doctor import survey
+from sparring_envs.practice.catalog import GAMES
+from support.runs import evaluate, learn, tool
+
+FLAWS = {
+    "constant": "is constant",
+    "huge": r"has huge values, up to \S+, in values 2\.",
+    "nan": r"sends NaN or infinity, in values 5\.",
+    "black": "is black",
+    "nan_reward": "A reward is NaN",
+    "no_reward": "No reward came",
+    "dwarfing": "A reward of size 500 dwarfs the rest, near 0.1",
+    "endless": "Episodes never end",
+}
+
+
+def problems(text):
+    return re.findall("PROBLEM: (.*)", text)
+
+
+@pytest.mark.parametrize("flaw", FLAWS)
+def test_each_planted_flaw_is_found_and_nothing_else(flaw, monkeypatch):
+    monkeypatch.setattr(survey, "EXCHANGES", 1600 if flaw == "endless" else 150)
+    (found,) = problems(tool("doctor", "--seconds", 100, plan={"planted": flaw}, code=1))
+    assert re.search(FLAWS[flaw], found)
+
+
+@pytest.mark.parametrize(
+    "game", [game if game == "Duel" else pytest.param(game, marks=pytest.mark.slow) for game in GAMES]
+)
+def test_it_is_quiet_on_sound_games_and_its_config_fits_them(game):
+    text = tool("doctor", "--write-config", "start.yaml", "--env", f"practice:{game}", code=game == "Maze")
+    # Maze is made so that random play earns nothing.
+    assert [each[:14] for each in problems(text)] == ["No reward came"] * (game == "Maze")
+    config = yaml.safe_load(Path("start.yaml").read_text())
+    for block in config["behaviors"].values():
+        assert (block["trainer_type"] == "poca") == (game in ("Doubles", "Duel", "Gate", "Scrum")) or game == "Duel"
+        assert ("self_play" in block) == (game in ("Doubles", "Duel", "Scrum"))
+    assert "is fine" in tool("check", "start.yaml")
+    assert "is left as it is" in tool("doctor", "--write-config", "start.yaml", code=1)
+
+
+def test_the_facts_are_those_of_the_game(monkeypatch):
+    monkeypatch.setattr(survey, "EXCHANGES", 100)
+    text = tool("doctor", plan={"behaviors": {"Odd?team=2": {"shapes": [[3]], "branches": [2, 3], "agents": 5}}})
+    assert "Agents: 5, in teams [2]" in text and "shape (3,)" in text and "discrete branches [2, 3]" in text
+    assert re.search(r"Episodes: \d+, of \d to 7 steps", text)
+
+
+def test_the_installation_is_examined_alone(port):
+    assert "Found no problem" in tool("doctor", "--torch-device", "cpu", "--env", "gym:CartPole-v1", "--seconds", 1)
+    with socket.create_server(("127.0.0.1", port)):
+        text = tool("doctor", "--editor-port", port, "--torch-device", "cuda:9", code=1)
+    assert "cuda:9" in problems(text)[0] and f"port {port}" in problems(text)[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("game", ["Balance", "Grid"])
+def test_its_starting_config_learns(game):
+    tool("doctor", "--write-config", "start.yaml", "--env", f"practice:{game}")
+    config = yaml.safe_load(Path("start.yaml").read_text())
+    config["behaviors"][game]["stop"] = {"reward": target_of(game)}
+    text = learn(config, "--env", f"practice:{game}")
+    print(re.search("Behavior .* stops at.*", text)[0], evaluate("ppo")[game]["mean"])
+    assert "ended by stop.reward" in text

@@ -1,0 +1,108 @@
+"""`sparring eval` and `sparring export`."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparring.playing.tally import Seats, describe_returns
+from support.runs import RUN, checkpoint, evaluate, learn, snapshot, tiny, tool
+
+WIND = {"environment_parameters": {"wind": 3, "rain": 4}}
+EVERYTHING = {"shapes": [[3], [4, 5], [3, 20, 20]], "continuous": 2, "branches": [2, 3]}
+
+
+def play_seats(wanted, lengths, new_ids):
+    """Agent i's episodes all last `lengths[i]` steps. Returns the lengths of those that counted."""
+    seats, counted, time = Seats(wanted), [], 0
+    names = [(agent, 0) for agent in range(len(lengths))]
+    seats.begin(names)
+    while not seats.done:
+        time += 1
+        ended = [agent for agent, length in enumerate(lengths) if time % length == 0]
+        counted += [lengths[agent] for agent in ended if seats.end(names[agent])]
+        for agent in ended:
+            names[agent] = (agent, time * new_ids)
+        seats.begin([names[agent] for agent in ended])
+    return counted
+
+
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(1, 5))
+def test_a_quick_agent_counts_no_more_than_a_slow_one(lengths, each):
+    assert sorted(play_seats(each * len(lengths), lengths, new_ids=False)) == sorted(lengths * each)
+
+
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(1, 20), st.booleans())
+def test_exactly_the_wanted_episodes_count(lengths, wanted, new_ids):
+    assert len(play_seats(wanted, lengths, new_ids)) == wanted
+
+
+@pytest.mark.parametrize(("count", "quantile"), [(2, 12.706), (8, 2.365), (10, 2.262), (30, 2.045), (100, 1.984)])
+def test_the_interval_is_that_of_students_table(count, quantile):
+    returns = np.random.default_rng(0).normal(size=count)
+    low, high = describe_returns(returns.tolist())["interval_95"]
+    assert (high - low) / 2 == pytest.approx(quantile * returns.std(ddof=1) / math.sqrt(count), rel=1e-3)
+    assert (high + low) / 2 == pytest.approx(returns.mean())
+
+
+@pytest.mark.parametrize("package", ["1.0.8", "2.0.1", "4.0.0"])
+def test_a_model_for_each_engine_plays_as_its_checkpoint_does(package):
+    memory = {} if package < "2" else {"memory": {"sequence_length": 4, "memory_size": 8}}
+    shapes = EVERYTHING if package > "2" else {"shapes": [[3], [2]], "branches": [2, 3]}
+    plan = {"package": package, "behaviors": {"Odd?team=0": shapes | {"pays_actions": True}}}
+    learn(tiny(network_settings=memory, max_steps=100), plan=plan)
+    before = snapshot()
+    run, model = (evaluate(each, "--deterministic", "--episodes", 8)["Odd"] for each in ("ppo", RUN / "Odd.onnx"))
+    assert run["returns"] == pytest.approx(model["returns"], abs=1e-3) and snapshot() == before
+    assert evaluate("ppo", "--episodes", 8)["Odd"]["returns"] != pytest.approx(run["returns"], abs=1e-3)
+
+
+def test_parameters_are_the_runs_unless_they_are_given():
+    learn({"default_settings": tiny()} | WIND, plan={"note_parameters": True})
+    text = tool("eval", "ppo", "--parameter", "wind=1.5", "--episodes", 3)
+    assert json.loads(Path("parameters.jsonl").read_text().splitlines()[-1]) == {"wind": 1.5, "rain": 4}
+    assert "95% interval" in text and "over 3 episodes" in text
+
+
+def test_two_models_play_each_other():
+    for run_id, seed in (("a", 1), ("b", 2)):
+        learn(tiny("poca", self_play={}), "--env", "practice:Doubles", "--run-id", run_id, "--seed", seed)
+    scores = evaluate("a", "--against", "results/b/Doubles.onnx", "--episodes", 32, "--team", 1)
+    ours, theirs = scores["Doubles, team 1"], scores["Doubles, team 0"]
+    assert str(Path("results/a")) in ours["model"] and theirs["model"].endswith("Doubles.onnx")
+    assert (ours["wins"], ours["losses"]) == (theirs["losses"], theirs["wins"]) and ours["wins"] + ours["losses"]
+
+
+def test_export_gives_the_runs_own_models_with_no_game():
+    learn(tiny(checkpoint_interval=100, max_steps=2000, keep_checkpoints=30), plan={})
+    before, early = snapshot(), sorted(RUN.glob("Odd/Odd-1??.onnx"))[0]
+    for which, made in (("last", RUN / "Odd.onnx"), ("best", RUN / "Odd-best.onnx"), (early.stem[4:], early)):
+        tool("export", "ppo", "--checkpoint", which, "--output", "out/model.onnx")
+        assert Path("out/model.onnx").read_bytes() == made.read_bytes()
+    assert "Barracuda" in tool("export", "ppo", "--engine", "barracuda1")
+    assert b"vector_observation" in Path(f"Odd-{checkpoint().step}.onnx").read_bytes() and snapshot() == before
+
+
+def test_bad_input_lists_what_exists_and_changes_nothing():
+    learn(tiny(), plan={})
+    shutil.copy(RUN / "configuration.yaml", "broken.onnx")
+    before = snapshot(Path())
+    for command in ("eval", "export", "plot", "stop"):
+        assert "has ['ppo']" in tool(command, "ppo2", code=1)
+    for command in ("eval", "export", "plot"):
+        assert "['Odd']" in tool(command, "ppo", "--behavior", "Even", code=1)
+    for command in ("eval", "export"):
+        assert f"It has: last, {checkpoint().step}." in tool(command, "ppo", "--checkpoint", 5, code=1)
+    for model in ("ppo", RUN / "Odd.onnx"):
+        text = tool("eval", model, "--env", "practice:Balance", code=1)
+        assert "observations [(3,)]" in text and "observations [(8,)]" in text
+    assert "['Odd.onnx']" in tool("eval", RUN / "Even.onnx", code=1)
+    assert "cannot be run as a model" in tool("eval", "broken.onnx", code=1)
+    assert "NAME=VALUE" in tool("eval", "ppo", "--parameter", "wind", code=2)
+    assert "is not running" in tool("stop", "ppo", code=1)
+    assert snapshot(Path()) == before

@@ -1,0 +1,114 @@
+"""The plug-ins are those that the manual shows, laid out as pip leaves them."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import sparring
+from sparring.plugins import StatsWriter
+from support import runs
+from support.manual import blocks
+from support.runs import RUN, checkpoint, learn, scalars, tiny, tool
+
+OLD_WRITER = """from mlagents.trainers.settings import RunOptions
+from mlagents.trainers.stats import StatsPropertyType, StatsWriter
+
+class Old(StatsWriter):
+    def add_property(self, category, property_type, value):
+        if property_type == StatsPropertyType.HYPERPARAMETERS:
+            print("old:", category, value["hyperparameters"]["batch_size"])
+
+    def write_stats(self, category, values, step):
+        print("old:", step, round(values["Environment/Cumulative Reward"].aggregated_value, 3))
+
+def get(run_options: RunOptions):
+    print("old:", run_options.checkpoint_settings.write_path)
+    return [Old()]
+"""
+OLD_SCRIPT = """import sys
+from mlagents.trainers.learn import parse_command_line, run_cli
+from mlagents.trainers.stats import StatsReporter
+from old_writer import Old
+
+options = parse_command_line(sys.argv[1:])
+options.checkpoint_settings.run_id = "changed"
+options.default_settings.hyperparameters.batch_size = 8
+StatsReporter.add_writer(Old())
+run_cli(options)
+"""
+
+
+def install(entry_points):
+    Path("my_plugins-1.dist-info").mkdir()
+    Path("my_plugins-1.dist-info/METADATA").write_text("Metadata-Version: 2.1\nName: my-plugins\nVersion: 1\n")
+    Path("my_plugins-1.dist-info/entry_points.txt").write_text(entry_points)
+
+
+@pytest.fixture
+def examples(monkeypatch, tmp_path):
+    Path("my_plugins").mkdir()
+    for text in blocks("plug-ins", "python"):
+        Path(re.match(r"# ([\w/.]+)", text)[1]).write_text(text)
+    declared = blocks("plug-ins", "toml")[0].split("\n\n", 1)[1]
+    install(declared.replace("project.entry-points.", "").replace('"', ""))
+    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    for name in [name for name in sys.modules if name.startswith(("my_plugins", "my_channels"))]:
+        del sys.modules[name]
+
+
+def test_the_example_trainer_learns_resumes_and_exports_and_the_writer_hears_of_it(examples):
+    config = yaml.safe_load(blocks("plug-ins", "yaml")[0])
+    learn(config, "--env", "practice:Fetch")
+    curve, before = scalars("Fetch")["Environment/Cumulative Reward"], checkpoint("Fetch")
+    assert curve[30000] > 0.9 > curve[5000]
+    lines = [line.split() for line in Path("ppo.txt").read_text().splitlines()]
+    assert {int(step): float(mean) for _, step, mean, _ in lines} == pytest.approx(curve)
+    config["behaviors"]["Fetch"]["max_steps"] += 1000
+    assert "Resuming" in learn(config, "--env", "practice:Fetch", "--resume")
+    assert checkpoint("Fetch").learned["optimizer.steps"] > before.learned["optimizer.steps"]
+    assert runs.evaluate(RUN / "Fetch.onnx")["Fetch"]["mean"] > 0.9
+    config["behaviors"]["Fetch"]["hyperparameters"]["entropy_bonus"] = -1
+    assert "entropy_bonus" in learn(config, code=1)
+    assert "reinforce" in learn(tiny("reinforced"), code=1)
+
+
+def test_a_side_channel_in_the_yaml_hears_the_game(examples):
+    config = yaml.safe_load(blocks("plug-ins", "yaml")[1]) | {"default_settings": tiny()}
+    assert learn(config, plan={"fault": "greeting", "at": 3}).count("The game says: hello") == 1
+    config["env_settings"]["side_channels"] = ["my_channels:Gamelog"]
+    assert "cannot import 'my_channels:Gamelog'" in learn(config, "--run-id", "other", plan={}, code=1)
+    assert not Path("results/other").exists()
+
+
+def test_plug_ins_that_are_broken_say_so(monkeypatch, tmp_path, port):
+    class Failing(StatsWriter):
+        def write_stats(self, category, values, step):
+            raise KeyError("no such tag")
+
+    install("[sparring.trainer_type]\ngone = nowhere:Trainer\n[sparring.stats_writer]\nlost = nowhere:get\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("gone.yaml").write_text("behaviors: {A: {trainer_type: gone}}")
+    assert "'gone' (nowhere:Trainer) cannot be loaded" in tool("check", "gone.yaml", code=1)
+    config = {"default_settings": tiny()}
+    text = runs.call(lambda _: sparring.train(config, env="gym:CartPole-v1", stats_writers=[Failing()]), []).text
+    assert "plug-in 'lost' cannot be loaded" in text and text.count("Failing failed in write_stats") == 1
+    assert checkpoint("CartPole-v1").step > 300
+
+
+def test_old_scripts_and_writers_run_unchanged(monkeypatch, tmp_path):
+    Path("old_writer.py").write_text(OLD_WRITER)
+    Path("script.py").write_text(OLD_SCRIPT)
+    install("[mlagents.stats_writer]\nold = old_writer:get\n")
+    command = [sys.executable, "-m", "sparring_envs.compat", "script.py", *runs.arguments(tiny(), [], {})]
+    text = subprocess.check_output(command, text=True, timeout=120)
+    curve = scalars(run=Path("results/changed"))["Environment/Cumulative Reward"]
+    heard = [str(Path("results/changed")), *["Odd 8"] * 2]
+    heard += [f"{step} {round(value, 3)}" for step, value in curve.items() for _ in range(2)]
+    assert re.findall(r"old: (.*)", text) == heard
+    command = [sys.executable, "-m", "sparring_envs.compat", "-m", "mlagents.trainers.learn", "--version"]
+    assert sparring.__version__ in subprocess.check_output(command, text=True, timeout=120)
