@@ -1,15 +1,17 @@
-"""Writes docs/settings.md from the settings classes. A test fails if the two differ."""
+"""Writes docs/settings.md and config/schema.json from the code. A test fails if they differ from it."""
 
+import argparse
 from typing import Literal, get_args, get_origin
 
 import attrs
 
 from side_by_side import ROOT
-from sparring.settings.flags import flag_of
+from sparring.cli.tools import TOOLS, main
+from sparring.settings.flags import FLAGS, flag_of
 from sparring.settings.run import FLAG_SECTIONS
 from sparring.settings.structure import sections
 
-PAGE = ROOT / "docs" / "settings.md"
+PAGE, SCHEMA = ROOT / "docs" / "settings.md", ROOT / "config" / "schema.json"
 INTRODUCTION = """# Settings
 
 <!-- Written by scripts/write_settings_page.py. Edit the settings classes instead. -->
@@ -45,8 +47,24 @@ def page():
             meaning = field.metadata["help"] + (f" One of `{'`, `'.join(choices)}`." if choices else "")
             lines.append(f"| {key} | {default_of(field)} | {meaning} |")
         lines.append("")
-    return "\n".join(lines)
+    return "\n".join(lines + [line for name, tool in TOOLS.items() for line in tool_lines(name, tool)])
+
+
+def tool_lines(name, tool):
+    parser = argparse.ArgumentParser(add_help=False)
+    tool.add_arguments(parser)
+    shared = {FLAGS[each.dest][0] for each in parser._actions if each.default is argparse.SUPPRESS}
+    also = f" It also takes the flags of `{'` and `'.join(sorted(shared - {'torch_settings'}))}`." if shared else ""
+    also += " `--torch-device` names the device to try." * ("torch_settings" in shared)
+    yield from (f"## sparring {name}\n", f"{tool.__doc__}{also}\n", "| Argument | Default | Meaning |", "|---|---|---|")
+    for each in parser._actions:
+        if each.default is not argparse.SUPPRESS:
+            form = " ".join(filter(None, [*each.option_strings[:1], each.metavar])) or each.dest.upper()
+            choices = f" One of `{'`, `'.join(each.choices)}`." if each.choices else ""
+            yield f"| `{form}` | {f'`{each.default}`' if each.default else ''} | {each.help}{choices} |"
+    yield ""
 
 
 if __name__ == "__main__":
     PAGE.write_text(page(), "utf-8", newline="\n")
+    main(["schema", "--output", str(SCHEMA)])

@@ -1,48 +1,87 @@
+"""The manual against the product: its tables, links, YAML, Python and commands."""
+
+import contextlib
+import json
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import jsonschema
 import pytest
 import yaml
 
+import sparring
 import sparring_envs
 import write_settings_page
+from side_by_side import free_ports
+from sparring import plugins
+from sparring.cli import learn as learn_command
+from sparring.cli import tools
 from sparring.settings.load import load_settings
+from sparring.settings.schema import config_schema
 from sparring_envs.practice.catalog import GAMES
+from support import peer_runs, runs
+from support.manual import PAGES, blocks
 from support.runs import RUN, learn, tiny
-from support.samples import ROOT
+from support.samples import ROOT, SAMPLES
 
-PAGES = {path.stem: path.read_text("utf-8") for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))}
+# The plug-ins' own tests run theirs.
+EXAMPLES = [block for page in PAGES.keys() - {"plug-ins"} for block in blocks(page, "yaml")]
+EXAMPLES += [path.read_text() for path in ROOT.glob("config/**/*.yaml")]
+SCRIPT = "from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel\n"
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
-
-
-def test_the_settings_page_is_current():
+def test_what_is_generated_is_current():
     assert PAGES["settings"] == write_settings_page.page()
+    assert json.loads(write_settings_page.SCHEMA.read_text()) == config_schema()
 
 
 def test_the_manual_names_the_public_surface_and_every_game():
-    assert [name for name in sparring_envs.__all__ if f"`{name}`" not in PAGES["python-api"]] == []
-    assert [
-        game for game in GAMES if f"`{game}`" not in PAGES["guide"] or not (ROOT / f"config/{game}.yaml").exists()
-    ] == []
+    for page, names in (("python-api", [*sparring.__all__, *sparring_envs.__all__]), ("plug-ins", plugins.__all__)):
+        assert [name for name in names if f"`{name}`" not in PAGES[page]] == []
+    assert all(f"`{game}`" in PAGES["guide"] and (ROOT / f"config/{game}.yaml").exists() for game in GAMES)
+
+
+def test_every_link_leads_somewhere():
+    for page, text in PAGES.items():
+        assert page == "README" or f"(docs/{page}.md)" in PAGES["README"]
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            assert (ROOT / ("docs" * (page != "README")) / path).exists()
+            headings = re.findall(r"^#+ (.*)", PAGES.get(Path(path or page).stem, ""), re.MULTILINE)
+            assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings], (page, anchor)
 
 
 def test_every_example_and_config_loads_without_a_warning(caplog):
-    examples = [block for page in PAGES for block in blocks(page, "yaml")]
-    for text in examples + [path.read_text() for path in ROOT.glob("config/**/*.yaml")]:
+    for text in EXAMPLES:
         Path("example.yaml").write_text(text)
-        assert load_settings(Path("example.yaml")).behaviors
-    assert len(examples) >= 3 and not caplog.text.count("WARNING")
+        settings = load_settings(Path("example.yaml"))
+        assert settings.behaviors or settings.default_settings
+    assert len(EXAMPLES) > 25 and not caplog.text.count("WARNING")
 
 
-@pytest.mark.parametrize("script", blocks("python-api", "python"), ids=["stepping", "recording"])
+def test_the_schema_takes_sound_files_and_marks_mistakes():
+    jsonschema.Draft7Validator.check_schema(config_schema())
+    validator = jsonschema.Draft7Validator(config_schema())
+    for text in EXAMPLES + [path.read_text() for path in SAMPLES.glob("configs/unity/*/*.yaml")]:
+        validator.validate(yaml.safe_load(text))
+    for mistake in (
+        "max_step: 5",
+        "max_steps: many",
+        "trainer_type: sac, hyperparameters: {epsilon: 0.2}",
+        "hyperparameters: {batch_size: 0}",
+        "network_settings: {vis_encode_type: fancy}",
+        "reward_signals: {gail: {}}",
+    ):
+        assert not validator.is_valid(yaml.safe_load(f"behaviors: {{A: {{{mistake}}}}}")), mistake
+
+
+@pytest.mark.parametrize("script", blocks("python-api", "python"), ids=["training", "stepping", "recording"])
 def test_the_api_examples_run(script, port):
     script = re.sub(r'("practice:\w+")', rf"\1, base_port={port}", script)
-    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
 
 
 def test_the_example_encoder_trains_and_exports():
@@ -50,3 +89,65 @@ def test_the_example_encoder_trains_and_exports():
     network = yaml.safe_load(blocks("networks", "yaml")[0])["behaviors"]["Grid"]["network_settings"]
     learn(tiny(network_settings=network), "--env", "practice:Grid")
     assert b"AveragePool" in (RUN / "Grid.onnx").read_bytes()
+
+
+def lay_out_a_project(page):
+    """What the pages take for granted."""
+    shutil.copytree(ROOT / "config", "config")
+    shutil.copytree(peer_runs.FOLDER, ".", dirs_exist_ok=True)
+    RUN.rename("results/OLD")
+    Path("Builds").mkdir()
+    Path("script.py").write_text(SCRIPT)
+    Path("old.yaml").write_text(yaml.safe_dump(peer_runs.CONFIG, sort_keys=False))
+    if page != "README":
+        Path("config.yaml").write_text(blocks("guide", "yaml")[0])
+    for name, plan in (("MyGame", {"behaviors": {"MyAgent?team=0": {"continuous": 2}}}), ("OldGame", peer_runs.PLAN)):
+        Path(f"{name}.json").write_text(json.dumps(plan))
+        runs.odd_build(name=f"Builds/{name}", last=f"{name}.json")
+
+
+def shorten(path, steps):
+    config = yaml.safe_load(path.read_text())
+    for block in config["behaviors"].values() if "behaviors" in config else [config["default_settings"]]:
+        block |= {"max_steps": min(block["max_steps"], steps), "summary_freq": 100}
+    path.write_text(yaml.safe_dump(config, sort_keys=False))
+
+
+def run_command(program, *words):
+    """In this process. A player that dials in stands for the Editor."""
+    with contextlib.ExitStack() as stack:
+        if program == "learn" or words[0] in ("eval", "doctor"):
+            port = free_ports(8)
+            words = (*words, "--base-port", port + 1, "--editor-port", port)[: None if words[0] != "eval" else -2]
+            if "--editor" in words or (words[0] == "config.yaml" and "--env" not in words):
+                (build,) = Path("Builds").resolve().glob("MyGame.*")
+                editor = stack.enter_context(subprocess.Popen([build, "--mlagents-port", str(port)]))
+                stack.callback(editor.kill)
+        if words[0] == "stop":
+            stack.enter_context(runs.learning(tiny(max_steps=10**9), "--run-id", "NAME-2", plan={}))
+            runs.wait_for_output("Step: ")
+            words = ("stop", "NAME-2")
+        result = runs.call(learn_command.main if program == "learn" else tools.main, words)
+    assert result.code == 0, result.text
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for a build is found only by its full name there")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
+def test_the_commands_run(page):
+    """Installing, Ray and the measurements have slow tests and scripts of their own."""
+    lay_out_a_project(page)
+    for line in "".join(blocks(page, "sh")).replace("python scripts/run.py ", "").splitlines():
+        program, *words = shlex.split(line, comments=True)
+        if "--ray-address" in words:
+            assert learn_command.read_settings(learn_command.build_parser().parse_args(words)).ray_settings.ray_address
+        elif program in ("learn", "sparring"):
+            if program == "learn":
+                # The page on the tools needs a best model.
+                shorten(Path(words[0]), 3000 if page == "tools" else 300)
+            run_command(program, *words)
+        elif words[:3] == ["-m", "sparring_envs.compat", "script.py"]:
+            subprocess.run([sys.executable, *words], check=True, timeout=60)
+        elif program == "python":
+            assert words[0] == "-m" or (ROOT / words[0]).exists()
+        else:
+            assert program in ("pip", "pytest", "tensorboard", "ray")

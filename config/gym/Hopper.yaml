@@ -6,10 +6,12 @@ env_settings:
 default_settings:
   trainer_type: ppo
   hyperparameters:
-    batch_size: 256
-    buffer_size: 4096
-    learning_rate: 0.0006
-    beta: 0.001
+    batch_size: 128
+    buffer_size: 2048
+    learning_rate: 0.0004
+    beta: 0.0
+    epsilon_schedule: constant
+    init_std: 2.5  # With less, it learns to stand still.
     num_epoch: 10
   network_settings:
     normalize: true
@@ -17,7 +19,7 @@ default_settings:
     activation: tanh
   reward_signals:
     extrinsic:
-      gamma: 0.995
+      gamma: 0.99
       strength: 0.02
   max_steps: 1000000
   time_horizon: 256

@@ -29,7 +29,6 @@ from sparring_envs.wire.server import LOOPBACK, Call, Server
 
 logger = logging.getLogger(__name__)
 
-EDITOR_PORT = 5004
 BASE_PORT = 5005
 POLL_SECONDS = 0.1
 """How long to block at a time. On Windows, a wait with no timeout ignores Ctrl-C."""

@@ -16,7 +16,7 @@ from typing import get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparring_envs.connection import BASE_PORT, EDITOR_PORT, POLL_SECONDS, Connection
+from sparring_envs.connection import BASE_PORT, POLL_SECONDS, Connection
 from sparring_envs.exceptions import UnityActionException, UnityEnvironmentException
 from sparring_envs.launch import Launch, find_build
 from sparring_envs.records import Records, find_non_finite, split_records
@@ -24,7 +24,7 @@ from sparring_envs.side_channels import SideChannel
 from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec
 from sparring_envs.steps import DecisionSteps, TerminalSteps
 from sparring_envs.wire.decode import Proto
-from sparring_envs.wire.package import API_VERSION, ImageOrder
+from sparring_envs.wire.package import API_VERSION, EDITOR_PORT, ImageOrder
 from sparring_envs.wire.server import LOOPBACK, Call
 
 logger = logging.getLogger(__name__)

@@ -1,7 +1,6 @@
 import importlib
 import json
 import pkgutil
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +14,7 @@ from sparring_envs import compat
 from sparring_envs.compat import protos
 from sparring_envs.compat.table import MODULES
 from sparring_envs.wire import schema
-from support.samples import ROOT
+from support.manual import blocks
 
 LAYER = [sys.executable, "-m", "sparring_envs.compat"]
 
@@ -125,7 +124,7 @@ def test_the_stub_and_the_servicer_speak_on_unitys_method(port):
 
 
 def test_the_example_in_the_manual_runs(port):
-    (script,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/old-scripts.md").read_text("utf-8"), re.DOTALL)
+    (script,) = blocks("old-scripts", "python")
     done = run(sys.executable, "-c", script.replace('"practice:Balance"', f'"practice:Balance", base_port={port}'))
     assert done.stdout == "['Balance?team=0']\n", done.stderr
 

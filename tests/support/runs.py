@@ -43,10 +43,11 @@ def tiny(trainer="ppo", **changes):
     }
 
 
-def odd_build(player=odd_player):
-    path = Path("odd game.bat" if sys.platform == "win32" else "odd game.x86_64").resolve()
+def odd_build(player=odd_player, name="odd game", last=""):
+    """`last` is an argument that it always gets."""
+    path = Path(name + (".bat" if sys.platform == "win32" else ".x86_64")).resolve()
     start = f'"{sys.executable}" "{player.__file__}"'
-    path.write_text(f"@{start} %*\n" if sys.platform == "win32" else f'#!/bin/sh\nexec {start} "$@"\n')
+    path.write_text(f"@{start} %* {last}\n" if sys.platform == "win32" else f'#!/bin/sh\nexec {start} "$@" {last}\n')
     path.chmod(0o755)
     return str(path)
 

@@ -102,9 +102,10 @@ def test_every_space_is_translated_into_itself(continuous, choice, bit, seed):
 def test_what_cannot_be_made_says_what_to_do(monkeypatch):
     assert "Cannot make gym:CartPole-v9" in learn(tiny(), "--env", "gym:CartPole-v9", code=1)
     assert "name=value" in learn(tiny(), "--env", "gym:CartPole-v1", "--env-args", "fast", code=1)
+    learn(tiny(), "--env", "gym:CartPole-v1")
     with pytest.raises(Exception, match="no fixed size"):
         Translator(gymnasium.spaces.Text(5), spaces.Discrete(2))
     for package, extra in (("gymnasium", "gym"), ("pettingzoo", "pettingzoo")):
         monkeypatch.setitem(sys.modules, package, None)
-        assert f'pip install ".[{extra}]"' in learn(tiny(), "--env", f"{extra}:Anything", code=1)
-    assert not Path("results/ppo").exists()
+        assert f'pip install ".[{extra}]"' in learn(tiny(), "--env", f"{extra}:Anything", "--run-id", "b", code=1)
+    assert not Path("results/b").exists()

@@ -67,7 +67,7 @@ def test_after_a_collapse_the_best_model_plays_well_and_outlives_a_resume():
     learn(config, "--resume", plan={"planted": "collapse", "after": 0})
     assert len(best) == 2 and best == {path: path.read_bytes() for path in best}
     assert read_checkpoint(RUN / "Balance/Balance-best.pt").step <= 36_000
-    sound = ("--episodes", 24, "--env", "practice:Balance")
+    sound = ("--episodes", 24, "--env", "practice:Balance", "--env-args")
     assert evaluate(RUN / "Balance-best.onnx", *sound)["Balance"]["mean"] > 9
     assert evaluate("ppo", "--checkpoint", "best", *sound)["Balance"]["mean"] > 9
     assert evaluate("ppo", *sound)["Balance"]["mean"] < 3

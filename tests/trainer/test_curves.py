@@ -120,7 +120,8 @@ def test_a_band_spans_the_seeds_where_all_have_points():
 
 
 def test_plot_joins_seeds_and_keeps_other_runs_apart():
-    for run_id, seed, rate in (("slow-1", 1, 1e-4), ("slow-2", 2, 1e-4), ("$fast$", 1, 1e-2)):
+    """As a formula, the last name could not be drawn."""
+    for run_id, seed, rate in (("slow-1", 1, 1e-4), ("slow-2", 2, 1e-4), ("$fast^$", 1, 1e-2)):
         learn(
             tiny(hyperparameters={"learning_rate": rate}),
             "--run-id",
@@ -130,9 +131,9 @@ def test_plot_joins_seeds_and_keeps_other_runs_apart():
             "--env",
             "gym:CartPole-v1",
         )
-    tool("plot", "slow-*", "$fast$", "--tag", "cumulative", "--tag", "entropy", "--output", "plot.svg")
+    tool("plot", "slow-*", "$fast^$", "--tag", "cumulative", "--tag", "entropy", "--output", "plot.svg")
     image = Path("plot.svg").read_text()
-    assert image.count("<!-- slow (2 seeds) -->") == image.count(r"<!-- \$fast\$ -->") == 2
+    assert image.count("<!-- slow (2 seeds) -->") == image.count("<!-- $fast^$ -->") == 2
     assert "<!-- Policy/Entropy -->" in image and image.count("PolyCollection_") == 2
     tool("plot", "slow-1")
     assert Image.open("plot.png").format == "PNG"

@@ -4,12 +4,14 @@ import json
 import re
 import socket
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
+from sparring import SparringError
 from sparring_envs.practice.player import PracticePlayer
 from support import recordings, runs
 from support.odd_player import NoiseScene
@@ -164,6 +166,19 @@ def test_a_loss_that_stays_infinite_stops_at_the_last_good_weights(threaded):
     text = learn(tiny(max_steps=10**9, threaded=threaded), plan=plan, code=1)
     assert "gradient steps were skipped" in text and "stops at its last good weights" in text
     assert all(tensor.isfinite().all() for tensor in checkpoint().learned.values())
+
+
+def test_two_updates_that_fail_in_the_background_do_not_cost_the_save(monkeypatch):
+    both_are_updating = threading.Barrier(2, timeout=60)
+
+    def fail(learner, tables, step):
+        both_are_updating.wait()
+        raise SparringError("It broke.")
+
+    monkeypatch.setattr("sparring.learner.Learner.update", fail)
+    plan = {"behaviors": {f"{name}?team=0": {"continuous": 1} for name in "AB"}}
+    assert "It broke." in learn(tiny(threaded=True), plan=plan, code=1)
+    assert min(checkpoint(name).step for name in "AB") > 64
 
 
 @pytest.mark.parametrize("games", [1, 2])

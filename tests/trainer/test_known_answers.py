@@ -42,6 +42,15 @@ def test_the_value_of_an_endless_task_cut_by_a_time_limit(trainer, limits_are_en
     assert value < 3 if limits_are_endings else value == pytest.approx(1 / (1 - 0.8), rel=0.03)
 
 
+@pytest.mark.parametrize("trainer", ["ppo", "poca"])
+def test_the_first_samples_spread_as_init_std_says(trainer):
+    scene = NoiseScene({"B?team=0": {"continuous": 8}}, np.random.default_rng(0))
+    run = Offline(scene, tiny(trainer, hyperparameters={"init_std": 2.5}))
+    run.play(1000, learn=False)
+    table = join_tables([batch.table for batch in run.batches])
+    assert table["continuous_sample"][step_rows(table)].std() == pytest.approx(2.5, rel=0.03)
+
+
 @pytest.mark.parametrize(("size", "branches"), [(2, ()), (0, (4, 3)), (1, (4,))])
 def test_sacs_entropy_reaches_its_target(size, branches):
     def act(self, actions):

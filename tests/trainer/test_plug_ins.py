@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import sparring
+from compare_learning import target_of
 from sparring.plugins import StatsWriter
 from support import runs
 from support.manual import blocks
@@ -65,13 +66,13 @@ def test_the_example_trainer_learns_resumes_and_exports_and_the_writer_hears_of_
     config = yaml.safe_load(blocks("plug-ins", "yaml")[0])
     learn(config, "--env", "practice:Fetch")
     curve, before = scalars("Fetch")["Environment/Cumulative Reward"], checkpoint("Fetch")
-    assert curve[30000] > 0.9 > curve[5000]
+    assert curve[30000] > target_of("Fetch") > curve[5000]
     lines = [line.split() for line in Path("ppo.txt").read_text().splitlines()]
     assert {int(step): float(mean) for _, step, mean, _ in lines} == pytest.approx(curve)
     config["behaviors"]["Fetch"]["max_steps"] += 1000
     assert "Resuming" in learn(config, "--env", "practice:Fetch", "--resume")
     assert checkpoint("Fetch").learned["optimizer.steps"] > before.learned["optimizer.steps"]
-    assert runs.evaluate(RUN / "Fetch.onnx")["Fetch"]["mean"] > 0.9
+    assert runs.evaluate(RUN / "Fetch.onnx")["Fetch"]["mean"] > target_of("Fetch")
     config["behaviors"]["Fetch"]["hyperparameters"]["entropy_bonus"] = -1
     assert "entropy_bonus" in learn(config, code=1)
     assert "reinforce" in learn(tiny("reinforced"), code=1)

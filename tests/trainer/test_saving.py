@@ -16,7 +16,7 @@ import kill_test
 from sparring.errors import SparringError
 from sparring.runs import files
 from sparring.runs.behavior_folder import BehaviorFolder
-from sparring.runs.checkpoint import read_checkpoint
+from sparring.runs.checkpoint import FORMAT_VERSION, read_checkpoint
 from sparring.training.archive import Archive
 from support.odd_player import NoiseScene, write_noise_demo
 from support.offline import Offline
@@ -236,7 +236,7 @@ def test_kills_at_random_instants():
     assert kill_test.run(kills=6, seed=0) == []
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_run_stored_in_each_format_goes_on_whole(version):
     shutil.copytree(ROOT / "tests" / "data" / f"format-{version}", Path(), dirs_exist_ok=True)
     before = {name: checkpoint(name) for name in ("Ppo", "Sac", "Poca")}

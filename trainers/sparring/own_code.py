@@ -1,17 +1,15 @@
 """Finds users' own code: classes that the YAML names as `module:Class`, and installed plug-ins."""
 
 from importlib.metadata import entry_points
-from typing import Any, TypeVar
+from typing import Any
 
 from sparring.errors import SparringError
 from sparring_envs.extras import import_own
 
-T = TypeVar("T")
-
 TRAINER_TYPES = "sparring.trainer_type"
 
 
-def import_class(path: str, base: type[T], key: str) -> type[T]:
+def import_class(path: str, base: type, key: str) -> Any:
     """`key` is the setting that names it."""
     module, _, name = path.partition(":")
     try:

@@ -10,11 +10,11 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sparring_envs.connection import EDITOR_PORT
 from sparring_envs.exceptions import UnityException
 from sparring_envs.practice.catalog import GAMES, record_expert, require_game
 from sparring_envs.practice.game import World
 from sparring_envs.practice.player import PracticePlayer
+from sparring_envs.wire.package import EDITOR_PORT
 
 SCORE_WINDOW = 50
 

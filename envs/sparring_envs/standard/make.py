@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from types import ModuleType
 from typing import Any, Protocol
 
 from sparring_envs.exceptions import UnityEnvironmentException, UnityException
@@ -25,10 +26,15 @@ def is_standard(env_path: str | None) -> bool:
     return env_path is not None and env_path.startswith(tuple(f"{kind}:" for kind in _PACKAGES))
 
 
+def import_package(env_path: str) -> ModuleType:
+    kind = env_path.partition(":")[0]
+    return import_extra(_PACKAGES[kind], kind)
+
+
 def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardScene:
     """`arguments` are `name=value` pairs for the environment's constructor."""
     kind, _, name = env_path.partition(":")
-    package = import_extra(_PACKAGES[kind], kind)
+    package = import_package(env_path)
     from sparring_envs.standard.scenes import GymScene, ParallelScene, TurnScene
 
     options = dict(map(_option, arguments))

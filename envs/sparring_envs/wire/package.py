@@ -9,6 +9,7 @@ from sparring_envs.exceptions import UnityEnvironmentException
 
 API_VERSION = "1.5.0"
 """The communication version that Sparring announces."""
+EDITOR_PORT = 5004
 
 ImageOrder = Literal["auto", "hwc", "chw"]
 

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import random
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from sparring.settings.parameters import Constant, Sampler
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
 from sparring.terminal import say
-from sparring.training.checks import check_build
+from sparring.training.checks import check_game
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
         (each for each in (path, *path.absolute().parents[:2]) if (each / "configuration.yaml").is_file()), None
     )
     settings = _settings(folder, typed_settings(arguments))
-    seed = settings.env_settings.seed if settings.env_settings.seed >= 0 else random.SystemRandom().randrange(10_000)
+    seed = settings.env_settings.draw_seed()
     from sparring.devices import torch_threads
     from sparring.playing.casting import Casting
     from sparring.playing.evaluation import Evaluation
@@ -56,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
         models = find_models(path, None, "last", seed) | models
     rivals = find_models(other, None, arguments.against_checkpoint, seed + 1) if other else None
     parameters = parameters_for(settings, seed, folder, [each.checkpoint for each in models.values()])
-    check_build(settings)
+    check_game(settings)
     casting = Casting(models, rivals, arguments.team, arguments.behavior)
     with torch_threads(1), closing(open_games(settings, seed, Timers())) as games:
         games.set_parameters(parameters | dict(arguments.parameter))

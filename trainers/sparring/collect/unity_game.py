@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
 
 from sparring.collect.games import Report
 from sparring.errors import SparringError
@@ -33,7 +32,7 @@ _PORTS_TO_TRY = 200
 def own_side_channels(env: EnvSettings) -> list[SideChannel]:
     channels = []
     for path in env.side_channels or ():
-        kind: Any = import_class(path, SideChannel, "side_channels")
+        kind = import_class(path, SideChannel, "side_channels")
         try:
             channels.append(kind())
         except Exception as error:

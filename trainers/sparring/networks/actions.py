@@ -91,13 +91,13 @@ class Distribution(NamedTuple):
 
 
 class ActionHead(nn.Module):
-    def __init__(self, inputs: int, spec: ActionSpec, squashed: bool) -> None:
+    def __init__(self, inputs: int, spec: ActionSpec, squashed: bool, init_std: float) -> None:
         super().__init__()
         size, self.squashed = spec.continuous_size, squashed
         self.mean = kaiming_linear(inputs, size, 0.2) if size else None
         self.log_std_layer = kaiming_linear(inputs, size, 0.2) if size and squashed else None
         if size and not squashed:
-            self.log_std = nn.Parameter(torch.zeros(1, size))
+            self.log_std = nn.Parameter(torch.full((1, size), math.log(init_std)))
         self.branches = nn.ModuleList(kaiming_linear(inputs, choices, 0.1) for choices in spec.discrete_branches)
 
     def forward(self, encoding: Tensor, allowed: Tensor | None) -> Distribution:

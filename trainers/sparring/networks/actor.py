@@ -24,7 +24,8 @@ class Actor(nn.Module):
         self.memory_size = network.memory.memory_size if network.memory else 0
         self.normalizer = Normalizer(spec, network)
         self.body = Body(spec, network)
-        self.head = ActionHead(self.body.size, spec.action_spec, squashed=settings.trainer_type == "sac")
+        init_std = getattr(settings.hyperparameters, "init_std", 1)
+        self.head = ActionHead(self.body.size, spec.action_spec, settings.trainer_type == "sac", init_std)
 
     def forward(
         self, obs: Sequence[Tensor], allowed: Tensor | None, memory: Tensor | None = None, length: int = 1

@@ -49,6 +49,7 @@ class OnPolicySettings(Hyperparameters):
     num_epoch: int = setting(3, "Passes over the buffer in one update.", least=1)
     beta_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` ends at 1e-5. Default: as the rate's.")
     epsilon_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` ends at 0.1. Default: as the rate's.")
+    init_std: float = setting(1.0, "How widely continuous actions explore at first. Their limits are at 3.", above=0)
 
 
 @attrs.frozen(kw_only=True)

@@ -1,5 +1,6 @@
 """The settings of a whole run. The keys of `FLAG_SECTIONS` are also command-line flags."""
 
+import random
 import re
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
@@ -35,6 +36,9 @@ class EnvSettings(Section):
     bind_address: str = setting("localhost", "The address to listen on. Whoever reaches it can connect.")
     raw_image_order: ImageOrder = setting("auto", "The order of uncompressed images, if a build misreports it.")
     side_channels: tuple[str, ...] | None = setting(None, "Your own side channels, each as `module:Class`.")
+
+    def draw_seed(self) -> int:
+        return self.seed if self.seed >= 0 else random.SystemRandom().randrange(10_000)
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.num_envs > 1 and self.env_path is None:

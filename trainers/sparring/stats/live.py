@@ -32,7 +32,7 @@ class Glance(NamedTuple):
     ended_by: str | None
 
 
-class Scene(NamedTuple):
+class Overview(NamedTuple):
     behaviors: Iterable[Glance]
     lessons: Iterable[str]
     games: Mapping[int, str]
@@ -59,13 +59,13 @@ class LiveView:
         if self._live:
             self._live.stop()
 
-    def show(self, look: Callable[[], Scene]) -> None:
+    def show(self, look: Callable[[], Overview]) -> None:
         """`look` is called only when it is time to draw."""
         if not self._live or time.monotonic() - self._drawn_at < _REFRESH_SECONDS:
             return
-        self._drawn_at, scene, width = time.monotonic(), look(), self._live.console.width
-        lines = [line for glance in scene.behaviors for line in self._behavior(glance, width)]
-        lines += [Text(printable(lesson)) for lesson in scene.lessons] + [_games(scene.games)]
+        self._drawn_at, overview, width = time.monotonic(), look(), self._live.console.width
+        lines = [line for glance in overview.behaviors for line in self._behavior(glance, width)]
+        lines += [Text(printable(lesson)) for lesson in overview.lessons] + [_games(overview.games)]
         for line in lines:
             line.truncate(width, overflow="crop")
         self._live.update(Text("\n").join(lines), refresh=True)

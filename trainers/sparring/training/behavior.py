@@ -55,6 +55,7 @@ class Behavior(Stateful):
         self.collector = Collector(self.name, policy, settings, engine.no_graphics or engine.no_graphics_monitor)
         self._live_weights = self.learner.actor.state_dict()
         self._recent_rewards: list[float] = []
+        """For training_status.json. Unlike the judge's, they span lessons, and leave the group's reward out."""
         self.judge = Judge(settings)
         self.stopped_by: str | None = None
         """The stop rule that was met."""

@@ -3,12 +3,13 @@
 import logging
 
 from sparring.errors import SparringError
+from sparring.own_code import import_class
 from sparring.settings.behavior import BehaviorSettings, GAILSettings
 from sparring.settings.run import RunSettings
-from sparring_envs import DemoException, read_demo
+from sparring_envs import DemoException, SideChannel, read_demo
 from sparring_envs.demos import demo_files
 from sparring_envs.launch import find_build
-from sparring_envs.standard.make import is_standard
+from sparring_envs.standard.make import import_package, is_standard
 
 logger = logging.getLogger(__name__)
 
@@ -16,15 +17,17 @@ logger = logging.getLogger(__name__)
 def check_files(settings: RunSettings) -> None:
     # A cluster's nodes may have a build that this machine lacks.
     if not settings.ray_settings.ray_address:
-        check_build(settings)
+        check_game(settings)
     if not settings.checkpoint_settings.inference:
         check_demos(settings)
 
 
-def check_build(settings: RunSettings) -> None:
+def check_game(settings: RunSettings) -> None:
     env_path = settings.env_settings.env_path
-    if env_path is not None and not is_standard(env_path):
-        find_build(env_path)
+    if env_path is not None:
+        (import_package if is_standard(env_path) else find_build)(env_path)
+    for path in settings.env_settings.side_channels or ():
+        import_class(path, SideChannel, "side_channels")
 
 
 def check_demos(settings: RunSettings) -> None:

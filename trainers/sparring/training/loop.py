@@ -1,7 +1,6 @@
 """The training loop."""
 
 import logging
-import random
 
 from sparring.collect.games import GameControls
 from sparring.devices import choose_device, torch_threads
@@ -12,7 +11,7 @@ from sparring.stats.timers import Timers
 from sparring.training.interrupts import Interrupts
 from sparring.training.outcome import Results
 from sparring.training.overview import conclude, look
-from sparring.training.play import playing
+from sparring.training.play import open_play
 from sparring.training.reporter import Audience
 from sparring.training.roster import Roster
 from sparring.training.saver import Saver
@@ -22,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 def train(settings: RunSettings, audience: Audience) -> Results:
     """Runs until every behavior has finished, or something ends the run. It always saves."""
-    seed = settings.env_settings.seed if settings.env_settings.seed >= 0 else random.SystemRandom().randrange(10_000)
+    seed = settings.env_settings.draw_seed()
     device, timers = choose_device(settings.torch_settings.device), Timers()
     logger.info("The seed is %d.", seed)
     with RunFolder(settings) as folder, torch_threads(1):
@@ -31,7 +30,7 @@ def train(settings: RunSettings, audience: Audience) -> Results:
         logs = folder.logs if roster.training else None
         with (
             Interrupts() as interrupts,
-            playing(settings, seed, timers, logs, saver.save, roster.welcome) as (games, play_turn),
+            open_play(settings, seed, timers, logs, saver.save, roster.welcome) as (games, play_turn),
             LiveView(roster.training) as view,
         ):
             games.set_parameters(roster.curriculum.parameters())

@@ -5,7 +5,7 @@ import statistics
 
 from sparring.collect.games import GameControls
 from sparring.runs.run_folder import RunFolder
-from sparring.stats.live import Glance, Scene
+from sparring.stats.live import Glance, Overview
 from sparring.stats.tensorboard import read_curves
 from sparring.stats.timers import Timers, explain_time
 from sparring.training.judge import EPISODES
@@ -15,13 +15,13 @@ from sparring.training.roster import Member, Roster
 logger = logging.getLogger(__name__)
 
 
-def look(roster: Roster, games: GameControls) -> Scene:
+def look(roster: Roster, games: GameControls) -> Overview:
     glances = []
     for name, (behavior, _, _) in roster.members.items():
         reward = statistics.fmean(behavior.judge.recent) if behavior.judge.recent else None
         rating = roster.league.rating(name)
         glances.append(Glance(name, behavior.step, behavior.settings.max_steps, reward, rating, behavior.ended_by))
-    return Scene(glances, roster.curriculum.describe(), games.states())
+    return Overview(glances, roster.curriculum.describe(), games.states())
 
 
 def conclude(roster: Roster, folder: RunFolder, timers: Timers, ended_by: str) -> Results:

@@ -13,7 +13,7 @@ from sparring.stats.timers import Timers
 
 
 @contextmanager
-def playing(
+def open_play(
     settings: RunSettings,
     seed: int,
     timers: Timers,

@@ -35,7 +35,8 @@ class Saver:
 
     def save_if_due(self) -> None:
         due = any(member.archive.due for member in self._roster.members.values())
-        if time.monotonic() >= self._next_at or (due and not self._checkpoints_failed):
+        # A run that has finished is about to be saved anyway.
+        if time.monotonic() >= self._next_at or (due and not self._checkpoints_failed and not self._roster.finished):
             self.save()
 
     def save(self, last: bool = False) -> None:
