@@ -118,8 +118,9 @@ def run_command(program, *words):
     with contextlib.ExitStack() as stack:
         if program == "learn" or words[0] in ("eval", "doctor"):
             port = free_ports(8)
-            words = (*words, "--base-port", port + 1, "--editor-port", port)[: None if words[0] != "eval" else -2]
+            words = (*words, "--base-port", port + 1)
             if "--editor" in words or (words[0] == "config.yaml" and "--env" not in words):
+                words = (*words, "--editor-port", port)
                 (build,) = Path("Builds").resolve().glob("MyGame.*")
                 editor = stack.enter_context(subprocess.Popen([build, "--mlagents-port", str(port)]))
                 stack.callback(editor.kill)
