@@ -126,9 +126,8 @@ def practice(case, steps):
 
 def camera(encoder, side, **more):
     numbers = {"batch_size": 64, "buffer_size": 256, "learning_rate": 1e-3, "learning_rate_schedule": "constant"}
-    block = tiny(
-        hyperparameters=numbers, network_settings={"vis_encode_type": encoder}, max_steps=4000, summary_freq=500
-    )
+    network = {"vis_encode_type": encoder, "hidden_units": 64}
+    block = tiny(hyperparameters=numbers, network_settings=network, max_steps=4000, summary_freq=500)
     return {"behaviors": {"Glimpse": block}}, [], {"side": side, **more}
 
 
