@@ -248,3 +248,13 @@ def test_a_run_stored_in_each_format_goes_on_whole(version):
     for name, old in before.items():
         assert f"Resuming {name!r} from step {old.step}." in text
         assert checkpoint(name).progress["learner"]["version"] > old.progress["learner"]["version"] > 0
+
+
+def test_a_stored_best_model_and_csv_are_kept():
+    shutil.copytree(ROOT / "tests/data/format-2", Path(), dirs_exist_ok=True)
+    rows, best = (RUN / "Sac/statistics.csv").read_text(), read_checkpoint(RUN / "Sac/Sac-best.pt")
+    config, plan = (yaml.safe_load(Path("stored.yaml").read_text()), json.loads(Path("stored.json").read_text()))
+    config["behaviors"]["Sac"]["max_steps"] = 1500
+    assert "Sac-best.onnx, from step" in learn(config, "--resume", plan=plan)
+    assert read_checkpoint(RUN / "Sac/Sac-best.pt").score["value"] >= best.score["value"]
+    assert (RUN / "Sac/statistics.csv").read_text().startswith(rows + "1500,")
