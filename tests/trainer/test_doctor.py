@@ -28,8 +28,8 @@ def problems(text):
 
 @pytest.mark.parametrize("flaw", FLAWS)
 def test_each_planted_flaw_is_found_and_nothing_else(flaw, monkeypatch):
-    monkeypatch.setattr(survey, "EXCHANGES", 1600 if flaw == "endless" else 150)
-    (found,) = problems(tool("doctor", "--seconds", 100, plan={"planted": flaw}, code=1))
+    monkeypatch.setattr(survey, "EXCHANGES", 150)
+    (found,) = problems(tool("doctor", "--seconds", 12 if flaw == "endless" else 100, plan={"planted": flaw}, code=1))
     assert re.search(FLAWS[flaw], found)
 
 

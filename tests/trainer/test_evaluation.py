@@ -32,9 +32,9 @@ def play_seats(wanted, lengths, new_ids):
     return counted
 
 
-@given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(1, 5))
-def test_a_quick_agent_counts_no_more_than_a_slow_one(lengths, each):
-    assert sorted(play_seats(each * len(lengths), lengths, new_ids=False)) == sorted(lengths * each)
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(1, 30))
+def test_a_quick_agent_counts_no_more_than_a_slow_one(lengths, wanted):
+    assert sorted(play_seats(wanted, lengths, new_ids=False)) == sorted((lengths * wanted)[:wanted])
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(1, 20), st.booleans())
@@ -45,9 +45,10 @@ def test_exactly_the_wanted_episodes_count(lengths, wanted, new_ids):
 @pytest.mark.parametrize(("count", "quantile"), [(2, 12.706), (8, 2.365), (10, 2.262), (30, 2.045), (100, 1.984)])
 def test_the_interval_is_that_of_students_table(count, quantile):
     returns = np.random.default_rng(0).normal(size=count)
-    low, high = describe_returns(returns.tolist())["interval_95"]
+    low, high = describe_returns(returns[:, None].tolist())["interval_95"]
     assert (high - low) / 2 == pytest.approx(quantile * returns.std(ddof=1) / math.sqrt(count), rel=1e-3)
     assert (high + low) / 2 == pytest.approx(returns.mean())
+    assert describe_returns([[each] * 3 for each in returns.tolist()])["interval_95"] == pytest.approx([low, high])
 
 
 @pytest.mark.parametrize("package", ["1.0.8", "2.0.1", "4.0.0"])
@@ -76,6 +77,8 @@ def test_two_models_play_each_other():
     ours, theirs = scores["Doubles, team 1"], scores["Doubles, team 0"]
     assert str(Path("results/a")) in ours["model"] and theirs["model"].endswith("Doubles.onnx")
     assert (ours["wins"], ours["losses"]) == (theirs["losses"], theirs["wins"]) and ours["wins"] + ours["losses"]
+    assert ours["wins"] + ours["draws"] + ours["losses"] == 32 / 2
+    assert "one of [0, 1]" in tool("eval", "a", "--against", "b", "--team", 7, "--episodes", 2, code=1)
 
 
 def test_export_gives_the_runs_own_models_with_no_game():

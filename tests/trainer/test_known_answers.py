@@ -139,7 +139,7 @@ def test_ratios_start_at_one_and_the_normaliser_counts_each_step_once(shared_cri
     run = Offline(NoiseScene(HYBRID, np.random.default_rng(0)), block)
     run.play(100, learn=False)
     learner, table = digested(run, block)
-    for rows in learner.algorithm.buffer.minibatches():
+    for rows in learner.algorithm.buffer.minibatches(10.0):
         torch.testing.assert_close(learner.algorithm.losses(rows, 10.0)[0], -rows.mean(rows["advantage"]))
     real = table["advantage"][step_rows(table)]
     assert (real.mean(), real.std()) == pytest.approx((0, 1), abs=1e-5)

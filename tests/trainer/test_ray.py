@@ -16,9 +16,10 @@ import yaml
 from ray_cluster import Cluster
 from sparring.networks.actor import Actor
 from sparring.remote import builds
-from sparring.remote.cluster import Node, spread
+from sparring.remote.cluster import Node, group_size, spread
 from sparring.remote.messages import Briefing, Orders, to_arrays
 from sparring.remote.worker import Worker
+from sparring.settings.run import RaySettings
 from support import runs
 from support.offline import run_settings
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, tool, wait_for_output, wait_until
@@ -58,6 +59,11 @@ def test_games_are_spread_evenly_within_the_room_that_nodes_have():
     assert [(node.id, len(games)) for node, games in found] == [("a", 3), ("a", 3), ("a", 3), ("b", 3)]
     assert sorted(game for _, games in found for game in games) == list(range(12))
     assert [games for _, games in spread([5, 6, 7], [small], {"b": 2}, most=1)] == [[5], [6]]
+
+
+@pytest.mark.parametrize(("share", "size"), [(0, 4), (1, 1), (0.6, 1), (0.5, 2), (0.2, 1), (0.16, 3), (0.125, 4)])
+def test_groups_fill_a_gpu(share, size):
+    assert group_size(RaySettings(gpus_per_game=share)) == size
 
 
 def test_a_build_travels_whole_and_alone(monkeypatch, tmp_path):
@@ -229,6 +235,14 @@ def test_a_node_with_another_version_is_named(cluster):
     cluster.add_node(cpus=0)
     cluster.add_node(cpus=1, PYTHONPATH=str(Path("old").resolve()))
     assert "has Sparring 0.1.0, but the trainer has" in finish(cluster, tiny(), "--env", "practice:Balance", code=1)
+
+
+@pytest.mark.slow
+@needs_cluster
+def test_an_actor_that_keeps_crashing_ends_the_run(cluster):
+    Path("crash.py").write_text("import os, time\n\nif 'ON_NODE' in os.environ:\n    time.sleep(2)\n    os._exit(1)\n")
+    cluster.add_node(cpus=1, PYTHONPATH=str(Path.cwd()), ON_NODE="1")
+    assert "No actor can start" in finish(cluster, tiny(), "--env", "gym:crash:CartPole-v1", code=1)
 
 
 @pytest.mark.slow

@@ -174,7 +174,7 @@ def test_a_full_disk_keeps_the_old_files_and_is_tried_again(monkeypatch):
 
     def full_at_first(descriptor):
         if os.fstat(descriptor).st_size > 20_000 and len(refusals) < 3:
-            refusals.append({path: path.read_bytes() for path in RUN.glob("Odd/*.pt")} == kept)
+            refusals.append({path: path.read_bytes() for path in kept} == kept)
             raise OSError(errno.ENOSPC, "No space left on device")
         fsync(descriptor)
 

@@ -30,7 +30,7 @@ def train(
     `run_id="first"`, `env="Builds/Game"` or `resume=True`. Each callback gets a `Progress` at every summary, and
     ends the run by returning False. With `quiet`, log lines go only to Python's `logging`.
     """
-    callbacks = [callbacks] if callable(callbacks) else list(callbacks)
+    callbacks = _listed(callbacks)
     if not all(map(callable, callbacks)):
         raise SparringError("Each of `callbacks` must be a function of one argument, the run's Progress.")
     if not isinstance(config, str | os.PathLike | Mapping | None):
@@ -40,4 +40,8 @@ def train(
         settings = settings_with_flags(source, flags)
         if not quiet:
             set_debug(settings.debug)
-        return start(settings, callbacks, list(stats_writers))
+        return start(settings, callbacks, _listed(stats_writers))
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) else [] if given is None else [given]

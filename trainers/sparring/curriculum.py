@@ -68,9 +68,10 @@ class Curriculum(Stateful):
         for name in self._curricula.keys() & lessons.keys():
             self.lessons[name] = min(max(int(lessons[name]), 0), len(self._curricula[name]) - 1)
 
-    def is_over_for(self, behavior: str) -> bool:
-        """Whether no lesson waits for this behavior any more."""
-        return all(criteria.behavior != behavior for _, criteria in self._open())
+    @property
+    def is_over(self) -> bool:
+        """Whether each parameter is in its last lesson."""
+        return not any(self._open())
 
     def describe(self) -> list[str]:
         return [

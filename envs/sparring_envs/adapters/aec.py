@@ -8,8 +8,8 @@ import gymnasium
 import pettingzoo
 
 from sparring_envs.adapters.game import Source
-from sparring_envs.adapters.roster import Roster
-from sparring_envs.adapters.translate import Report
+from sparring_envs.adapters.lineup import Lineup
+from sparring_envs.adapters.translate import AgentStep
 from sparring_envs.exceptions import UnityActionException
 
 
@@ -19,9 +19,9 @@ class UnityAECEnv(pettingzoo.AECEnv):
     def __init__(self, game: Source = None, *, uint8_images: bool = False, **options: Any) -> None:
         super().__init__()
         self.metadata, self.render_mode = {"name": "unity", "render_modes": []}, None
-        self._roster = roster = Roster(game, uint8_images, options)
-        self.possible_agents = roster.possible_agents
-        self.observation_spaces, self.action_spaces = roster.observation_spaces, roster.action_spaces
+        self._lineup = lineup = Lineup(game, uint8_images, options)
+        self.possible_agents = lineup.possible_agents
+        self.observation_spaces, self.action_spaces = lineup.observation_spaces, lineup.action_spaces
         self.agents: list[str] = []
         self._turns: list[str] = []
 
@@ -37,7 +37,7 @@ class UnityAECEnv(pettingzoo.AECEnv):
     def reset(self, seed: int | None = None, options: dict | None = None) -> None:
         self._cumulative_rewards: dict[str, float] = {}
         # No action earned what comes with a first observation.
-        self._take({agent: each._replace(reward=0.0) for agent, each in self._roster.reset(seed).items()})
+        self._take({agent: each._replace(reward=0.0) for agent, each in self._lineup.reset(seed).items()})
 
     def step(self, action: Any) -> None:
         if not self._turns:
@@ -50,22 +50,22 @@ class UnityAECEnv(pettingzoo.AECEnv):
             for table in (self.rewards, self._cumulative_rewards, self.terminations, self.truncations, self.infos):
                 del table[agent]
         else:
-            self._roster.act(agent, action)
+            self._lineup.act(agent, action)
             self._cumulative_rewards[agent] = 0.0
         self._clear_rewards()
         del self._turns[0]
         if self._turns:
             self.agent_selection = self._turns[0]
         elif self.agents:
-            self._take(self._roster.step())
+            self._take(self._lineup.step())
 
     def render(self) -> None:
         """Unity draws its own window."""
 
     def close(self) -> None:
-        self._roster.close()
+        self._lineup.close()
 
-    def _take(self, reports: dict[str, Report]) -> None:
+    def _take(self, reports: dict[str, AgentStep]) -> None:
         self.agents = list(reports)
         self._observations = {agent: each.obs for agent, each in reports.items()}
         self.rewards = {agent: each.reward for agent, each in reports.items()}

@@ -12,7 +12,7 @@ from sparring_envs.specs import ActionTuple, BehaviorSpec
 from sparring_envs.steps import DecisionStep, TerminalStep
 
 
-class Report(NamedTuple):
+class AgentStep(NamedTuple):
     """What `gymnasium.Env.step` returns."""
 
     obs: Any
@@ -48,7 +48,7 @@ class Translator:
         choices = spaces.Discrete(branches[0]) if len(branches) == 1 else spaces.MultiDiscrete(list(branches))
         return spaces.Tuple((box, choices)) if size else choices
 
-    def report(self, step: DecisionStep | TerminalStep) -> Report:
+    def report(self, step: DecisionStep | TerminalStep) -> AgentStep:
         sensors = [
             (255 * sensor.clip(0, 1)).round().astype(np.uint8) if as_bytes else sensor.copy()
             for sensor, as_bytes in zip(step.obs, self._as_bytes, strict=True)
@@ -62,7 +62,7 @@ class Translator:
         truncated = isinstance(step, TerminalStep) and bool(step.interrupted)
         terminated = isinstance(step, TerminalStep) and not truncated
         # A standard learner reads one reward, and a cooperative game often pays only the group.
-        return Report(obs, float(step.reward) + float(step.group_reward), terminated, truncated, info)
+        return AgentStep(obs, float(step.reward) + float(step.group_reward), terminated, truncated, info)
 
     def flat_mask(self, step: DecisionStep) -> np.ndarray:
         return np.concatenate([np.zeros(0, bool), *self._allowed(step)])

@@ -10,7 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
 from sparring_envs.adapters.game import Game, Source
-from sparring_envs.adapters.translate import Report, Translator
+from sparring_envs.adapters.translate import AgentStep, Translator
 from sparring_envs.exceptions import UnityEnvironmentException
 from sparring_envs.specs import ActionTuple
 from sparring_envs.steps import DecisionSteps
@@ -53,7 +53,7 @@ class UnityVectorEnv(VectorEnv):
         self._game.env.set_actions(self._name, ActionTuple(batch.continuous[rows], batch.discrete[rows]))
         self._game.step()
         # With a decision period, an ending comes when it happens, and the agent asks again with the others.
-        ended: dict[int, Report] = {}
+        ended: dict[int, AgentStep] = {}
         for _ in self._game.exchanges(repr(self._name)):
             decisions, endings = self._game.env.get_steps(self._name)
             for agent in self._slots.keys() & endings.keys():
@@ -94,7 +94,7 @@ class UnityVectorEnv(VectorEnv):
         for slot, agent in enumerate(kept or [None] * self.num_envs):
             self._slots[next(new) if agent is None else agent] = slot
 
-    def _batch(self, ended: dict[int, Report]) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+    def _batch(self, ended: dict[int, AgentStep]) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         decisions = self._decisions()
         asking = [self._translator.report(decisions[agent]) for agent in self._slots]
         infos: dict[str, Any] = {}

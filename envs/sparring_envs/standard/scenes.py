@@ -7,13 +7,13 @@ from typing import Any
 
 from sparring_envs.records import Records, join_records
 from sparring_envs.specs import ActionTuple, BehaviorSpec, same_shapes
-from sparring_envs.standard.spaces import Translator
+from sparring_envs.standard.spaces import AgentSpaces
 
 
 class GymScene:
     def __init__(self, name: str, env: Any, seed: int | None) -> None:
         self.env, self._seed, self._name = env, seed, f"{name}?team=0"
-        self._spaces = Translator(env.observation_space, env.action_space)
+        self._spaces = AgentSpaces(env.observation_space, env.action_space)
         self.specs = {self._name: self._spaces.spec}
 
     def reset(self) -> dict[str, Records]:
@@ -33,11 +33,11 @@ class _Cast:
     def __init__(self, env: Any) -> None:
         self._env = env
         self.specs: dict[str, BehaviorSpec] = {}
-        self._parts: dict[Any, tuple[str, int, Translator]] = {}
+        self._parts: dict[Any, tuple[str, int, AgentSpaces]] = {}
         self._behaviors: dict[str, BehaviorSpec] = {}
 
     def records(self, rows: Iterable[tuple[Any, ...]]) -> dict[str, Records]:
-        """Each row is an agent, then the rest of `Translator.record`'s arguments."""
+        """Each row is an agent, then the rest of `AgentSpaces.record`'s arguments."""
         found = defaultdict(list)
         for agent, *outcome in rows:
             name, number, spaces = self._part(agent)
@@ -48,9 +48,9 @@ class _Cast:
         name, _, spaces = self._part(agent)
         return spaces.action(actions[name].continuous[0], actions[name].discrete[0])
 
-    def _part(self, agent: Any) -> tuple[str, int, Translator]:
+    def _part(self, agent: Any) -> tuple[str, int, AgentSpaces]:
         if agent not in self._parts:
-            spaces = Translator(self._env.observation_space(agent), self._env.action_space(agent))
+            spaces = AgentSpaces(self._env.observation_space(agent), self._env.action_space(agent))
             behavior = re.sub(r"_?\d+$", "", str(agent)) or "agent"
             if not same_shapes(self._behaviors.setdefault(behavior, spaces.spec), spaces.spec):
                 behavior = str(agent)

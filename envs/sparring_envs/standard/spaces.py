@@ -19,7 +19,7 @@ _SIMPLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 Keys = tuple[str | int, ...]
 
 
-class Translator:
+class AgentSpaces:
     """One agent's spaces. Each part of a `Dict` or `Tuple` observation is a sensor of its own."""
 
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:

@@ -49,17 +49,19 @@ def run(arguments: argparse.Namespace) -> None:
     from sparring.playing.lessons import parameters_for
     from sparring.playing.models import find_models
 
-    # The run's other behaviors play too, or the scored one would be alone in the game.
     models = find_models(path, arguments.behavior, arguments.checkpoint, seed)
+    checkpoints = [each.checkpoint for each in models.values()]
     if arguments.behavior and path.is_dir():
+        # The run's other behaviors play too, or the scored one would be alone in the game.
         models = find_models(path, None, "last", seed) | models
     rivals = find_models(other, None, arguments.against_checkpoint, seed + 1) if other else None
-    parameters = parameters_for(settings, seed, folder, [each.checkpoint for each in models.values()])
+    parameters = parameters_for(settings, seed, folder, checkpoints)
     check_game(settings)
     casting = Casting(models, rivals, arguments.team, arguments.behavior)
     with torch_threads(1), closing(open_games(settings, seed, Timers())) as games:
         games.set_parameters(parameters | dict(arguments.parameter))
         scores = Evaluation(casting, arguments.episodes, arguments.deterministic).play(games)
+    casting.check_team()
     if arguments.json:
         say(json.dumps({"deterministic": arguments.deterministic, "seed": seed, "behaviors": scores}, indent=2))
     else:
@@ -98,5 +100,5 @@ def _describe(label: str, score: dict[str, Any], arguments: argparse.Namespace) 
         f"  Lowest {score['min']:.3f}, highest {score['max']:.3f}, mean length {score['mean_length']:.1f} steps",
     ]
     if arguments.against:
-        lines.append(f"  Won {score['wins']}, drew {score['draws']}, lost {score['losses']}")
+        lines.append(f"  Matches: won {score['wins']}, drew {score['draws']}, lost {score['losses']}")
     return "\n".join(lines)

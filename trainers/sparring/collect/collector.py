@@ -26,6 +26,8 @@ class Harvest(NamedTuple):
     opponent_steps: int = 0
     dropped: int = 0
     """Episodes lost to a NaN or an infinity."""
+    decisions: int = 0
+    """Those of the policy that learns, whether or not their trajectories have closed."""
 
 
 class Collector:
@@ -84,7 +86,7 @@ class Collector:
             agents.release(gone)
         if batch:
             self.policy.add_probabilities(batch.table)
-        return Harvest(batch, int(np.count_nonzero(opposing)), self._faults.take_count())
+        return Harvest(batch, int(np.count_nonzero(opposing)), self._faults.take_count(), len(asking.slots))
 
     def _decide(self, asking: Arrivals) -> Table:
         agents, records = self._agents, asking.records

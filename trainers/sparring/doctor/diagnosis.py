@@ -43,7 +43,10 @@ def problems(survey: Survey) -> Iterator[str]:
             yield from (f"S{describe_sensor(index, spec)[1:]} {problem}" for problem in _of_sensor(sensor))
     yield from _of_rewards(survey.rewards)
     if (longest := max(survey.open.values(), default=0)) >= LONG_EPISODE and longest > max(survey.lengths, default=0):
-        yield f"Episodes never end: one has lasted {longest} steps. Call EndEpisode(), or give the agent a Max Step."
+        yield (
+            f"Episodes never end: one has lasted {longest} steps. Call EndEpisode(), or give the agent a Max Step. If "
+            "they are meant to be longer, look again with more --seconds."
+        )
     elif not survey.lengths:
         yield f"No episode ended in {longest} steps. If they are meant to be longer, look again with more --seconds."
 

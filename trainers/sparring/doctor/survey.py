@@ -70,10 +70,12 @@ class Survey:
 
 
 def play_at_random(games: Games, seconds: float, seed: int) -> tuple[list[Survey], float]:
-    """For `EXCHANGES` steps of the scene, or `seconds` from the first. Also returns how long it played."""
+    """For `seconds` from the first step, or `EXCHANGES` if episodes have ended. Also returns how long it played."""
     surveys: dict[str, Survey] = {}
     random, exchanges, started = np.random.default_rng(seed), 0, time.perf_counter()
-    while not games.quit and exchanges < EXCHANGES and (not surveys or time.perf_counter() - started < seconds):
+    while not games.quit and (not surveys or time.perf_counter() - started < seconds):
+        if exchanges >= EXCHANGES and all(each.lengths for each in surveys.values()):
+            break
         for report in games.poll():
             actions = {
                 name: random_actions(random, report.specs[name].action_spec, records.forbidden[~records.done])

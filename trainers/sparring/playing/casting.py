@@ -20,9 +20,11 @@ class Casting:
         self, models: Mapping[str, Found], rivals: Mapping[str, Found] | None, team: int | None, behavior: str | None
     ) -> None:
         self._models, self._rivals, self._team, self._behavior = models, rivals, team, behavior
+        self._teams_seen: set[int] = set()
 
     def __call__(self, name: str, report: Report) -> Role:
         (behavior, team), spec = split_name(name), report.specs[name]
+        self._teams_seen.add(team)
         shown = [split_name(each) for each in report.specs]
         behaviors = sorted({each for each, _ in shown})
         if self._team is None:
@@ -49,6 +51,11 @@ class Casting:
             found.model.transposed = choose_engine("auto", report.package_version).startswith("barracuda")
         label = behavior if self._rivals is None else f"{behavior}, team {team}"
         return Role(found, label if self._behavior in (None, behavior) or is_rival else None)
+
+    def check_team(self) -> None:
+        """After play, since a team can appear late."""
+        if self._rivals is not None and self._team not in self._teams_seen:
+            raise SparringError(f"The game has no team {self._team}. Give --team one of {sorted(self._teams_seen)}.")
 
     def _pick(self, models: Mapping[str, Found], behavior: str, behaviors: list[str]) -> Found | None:
         """A lone model also plays a lone behavior of another name. A file's name can end in a step or `-best`."""

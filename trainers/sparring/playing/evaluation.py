@@ -2,7 +2,7 @@
 
 import logging
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import attrs
@@ -31,6 +31,8 @@ class Role(NamedTuple):
 class _Episode:
     memory: np.ndarray
     label: str | None
+    match: Hashable
+    """The same for groupmates that began together."""
     total: float = 0.0
     length: int = 0
 
@@ -39,10 +41,11 @@ class _Episode:
 class _Score:
     seats: Seats
     source: str
-    returns: list[float] = attrs.Factory(list)
+    returns: dict[Hashable, list[float]] = attrs.Factory(dict)
+    """By match."""
     lengths: list[int] = attrs.Factory(list)
-    signs: list[float] = attrs.Factory(list)
-    """Of each episode's last reward, or 0 if it was cut short."""
+    signs: dict[Hashable, float] = attrs.Factory(dict)
+    """Of each match's last reward, or 0 if it was cut short."""
 
 
 class Evaluation:
@@ -53,11 +56,10 @@ class Evaluation:
         self._roles: dict[str, Role] = {}
         self._scores: dict[str, _Score] = {}
         self._open: dict[tuple[int, str, int], _Episode] = {}
-        self._warned = False
+        self._exchanges, self._warned = 0, False
 
     def play(self, games: Games) -> dict[str, dict[str, Any]]:
         """Returns each label's figures."""
-        exchanges = 0
         while not (self._scores and all(score.seats.done for score in self._scores.values())):
             if games.quit:
                 raise SparringError("The game quit before the episodes were played. Ask for fewer with --episodes.")
@@ -65,8 +67,8 @@ class Evaluation:
                 for key in [key for key in self._open if key[0] == report.game] if report.fresh else ():
                     self._end(key, None)
                 games.step(report.game, {name: self._answer(report, name) for name in report.records})
-                exchanges += 1
-            if exchanges > LONG_EPISODE and not self._scores:
+                self._exchanges += 1
+            if self._exchanges > LONG_EPISODE and not self._scores:
                 raise SparringError(f"No model plays any of the game's teams: {list(self._roles)}. Check --behavior.")
         return {label: _figures(score) for label, score in sorted(self._scores.items())}
 
@@ -87,7 +89,10 @@ class Evaluation:
         if not keys:
             return found.model.actions.empty_action(0)
         if new := [key for key in keys if key not in self._open]:
-            self._open |= {key: _Episode(np.zeros(found.model.memory_size, np.float32), label) for key in new}
+            groups = dict(zip(keys, asking.group_id.tolist(), strict=True))
+            for key in new:
+                match = self._exchanges, name, groups[key] or key
+                self._open[key] = _Episode(np.zeros(found.model.memory_size, np.float32), label, match)
             if label:
                 self._scores[label].seats.begin(new)
         memory = np.stack([self._open[key].memory for key in keys]) if found.model.memory_size else None
@@ -115,12 +120,13 @@ class Evaluation:
     def _end(self, key: tuple[int, str, int], sign: float | None) -> None:
         episode = self._open.pop(key)
         if episode.label and (score := self._scores[episode.label]).seats.end(key, whole=sign is not None):
-            score.returns.append(episode.total)
+            score.returns.setdefault(episode.match, []).append(episode.total)
             score.lengths.append(episode.length)
-            score.signs.append(sign or 0)
+            score.signs[episode.match] = sign or 0
 
 
 def _figures(score: _Score) -> dict[str, Any]:
-    results = {name: score.signs.count(sign) for name, sign in (("wins", 1), ("draws", 0), ("losses", -1))}
-    figures = {"model": score.source, **describe_returns(score.returns), "mean_length": statistics.fmean(score.lengths)}
-    return figures | results | {"returns": score.returns}
+    matches, signs = list(score.returns.values()), list(score.signs.values())
+    results = {name: signs.count(sign) for name, sign in (("wins", 1), ("draws", 0), ("losses", -1))}
+    figures = {"model": score.source, **describe_returns(matches), "mean_length": statistics.fmean(score.lengths)}
+    return figures | results | {"returns": [each for match in matches for each in match]}

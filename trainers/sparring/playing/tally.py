@@ -32,11 +32,10 @@ class Seats:
                 self._left[agent] = len(self._counts)
                 self._counts.append(0)
             self._seated[agent] = self._left.pop(agent if agent in self._left else next(iter(self._left)))
-        quota = math.ceil(self._wanted / max(len(self._counts), 1))
         for agent in sorted(agents, key=lambda agent: self._counts[self._seated[agent]]):
             # A seat may stay empty for good, so the others go on once nobody below the quota is playing.
-            short = self._counts[self._seated[agent]] < quota or all(
-                self._counts[seat] >= quota and other not in self._counted for other, seat in self._seated.items()
+            short = self._is_short(self._seated[agent]) or not (
+                self._counted or any(map(self._is_short, self._seated.values()))
             )
             if short and sum(self._counts) < self._wanted:
                 self._counts[self._seated[agent]] += 1
@@ -51,12 +50,18 @@ class Seats:
         self._counts[seat] -= not whole
         return whole
 
+    def _is_short(self, seat: int) -> bool:
+        """The episodes that do not divide go to the first seats, and not to the quickest."""
+        each, spare = divmod(self._wanted, len(self._counts))
+        return self._counts[seat] < each + (seat < spare)
 
-def describe_returns(returns: Sequence[float]) -> dict[str, Any]:
-    """The interval is Student's, at 95%. One episode has none."""
+
+def describe_returns(matches: Sequence[Sequence[float]]) -> dict[str, Any]:
+    """The interval is Student's, at 95%. Groupmates share their luck, so each match is one sample, and one has none."""
+    returns, means = [each for match in matches for each in match], list(map(statistics.fmean, matches))
     count, mean = len(returns), statistics.fmean(returns)
     deviation = statistics.stdev(returns) if count > 1 else None
-    margin = None if deviation is None else _student_975(count - 1) * deviation / math.sqrt(count)
+    margin = _student_975(len(means) - 1) * statistics.stdev(means) / math.sqrt(len(means)) if means[1:] else None
     interval = None if margin is None else [mean - margin, mean + margin]
     return {
         "episodes": count,

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from sparring.errors import SparringError
@@ -95,8 +95,27 @@ def spread(
     return [(node, shares[node][first::count]) for node, count in counts.items() for first in range(count)]
 
 
+def group_size(settings: RaySettings) -> int:
+    """An actor cannot span two GPUs, so groups must fill a GPU with no room left over."""
+    if not settings.gpus_per_game:
+        return settings.games_per_actor
+    return max(size for size in range(1, settings.games_per_actor + 1) if _games_per_gpu(settings) % size == 0)
+
+
+def kill(actor: Any) -> None:
+    """One that is stuck in a call would keep its CPUs."""
+    import ray
+
+    with suppress(Exception):
+        _within_time(lambda: ray.kill(actor))
+
+
+def _games_per_gpu(settings: RaySettings) -> int:
+    return int(1 / settings.gpus_per_game + 1e-6)
+
+
 def _room(resources: Mapping[str, float], settings: RaySettings) -> int:
-    needs = {"CPU": settings.cpus_per_game, "GPU": settings.gpus_per_game}
+    needs = {"CPU": settings.cpus_per_game, "GPU": settings.gpus_per_game and 1 / _games_per_gpu(settings)}
     return min(int(resources.get(name, 0) / need + 1e-6) for name, need in needs.items() if need)
 
 
@@ -104,7 +123,7 @@ def _start_private(ray: Any, settings: RaySettings, games: int) -> None:
     """Its CPUs and GPUs are only counted, so it claims as many as the games ask for."""
     counts = {
         "num_cpus": math.ceil(games * settings.cpus_per_game),
-        "num_gpus": math.ceil(games * settings.gpus_per_game),
+        "num_gpus": math.ceil(games / _games_per_gpu(settings)) if settings.gpus_per_game else 0,
     }
     handler = signal.getsignal(signal.SIGTERM)
     try:

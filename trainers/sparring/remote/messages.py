@@ -27,8 +27,8 @@ class Briefing(NamedTuple):
 class Orders(NamedTuple):
     briefings: dict[str, Briefing]
     parameters: Mapping[str, Sampler]
-    lesson: int
-    """Counts changes of the parameters."""
+    changes: int
+    """How often the parameters have changed."""
     resets: int
     welcome: BehaviorSettings | None
     """For the team that the last shipment announced."""
@@ -36,8 +36,8 @@ class Orders(NamedTuple):
 
 class Shipment(NamedTuple):
     turn: Turn
-    lesson: int
-    """The oldest that any of it was played in."""
+    changes: int
+    """Of the parameters, when the oldest of it was played."""
     team: Team | None
     """A new one, whose game waits for a welcome."""
     states: dict[int, str]

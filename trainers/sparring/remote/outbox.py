@@ -43,7 +43,7 @@ class Outbox(logging.Handler):
         return turn
 
     def _join(self, harvests: Sequence[Harvest]) -> Harvest:
-        counts = sum(each.opponent_steps for each in harvests), sum(each.dropped for each in harvests)
+        counts = [sum(column) for column in zip(*(each[1:] for each in harvests), strict=True)]
         if not (batches := [each.batch for each in harvests if each.batch]):
             return Harvest(None, *counts)
         table = join_tables([each.table for each in batches])

@@ -40,7 +40,7 @@ class Outpost:
         self.node, self.games = node, games
         self.states = dict.fromkeys(games, "starting")
         self.actor: Any = None
-        self.has_answered = False
+        self.has_delivered = False
         self.welcome: BehaviorSettings | None = None
         self.collectors: dict[str, Collector] = {}
         """The learner's, for the behaviors that this actor has shown. It follows them."""
@@ -53,9 +53,14 @@ class Outpost:
     def go_on_setting_up(self, answer: Any) -> None:
         self.pending, self.asked_at = self._setup.send(answer), time.monotonic()
 
-    def send_orders(self, parameters: Mapping[str, Sampler], lesson: int, resets: int) -> None:
+    def dismiss(self) -> None:
+        """An idle actor ends with its last handle, and its games with it."""
+        self._setup.close()
+        self.actor = self.pending = None
+
+    def send_orders(self, parameters: Mapping[str, Sampler], changes: int, resets: int) -> None:
         briefings = {name: self._brief(name, collector) for name, collector in self.collectors.items()}
-        orders, self.welcome = Orders(briefings, parameters, lesson, resets, self.welcome), None
+        orders, self.welcome = Orders(briefings, parameters, changes, resets, self.welcome), None
         self.pending = self.actor.exchange.remote(pickle.dumps(orders, pickle.HIGHEST_PROTOCOL))
         self.asked_at = time.monotonic()
 

@@ -17,7 +17,7 @@ from sparring.collect.collector import Collector
 from sparring.collect.env_manager import Team, Turn
 from sparring.errors import SparringError
 from sparring.remote.builds import describe_build, pack
-from sparring.remote.cluster import live_nodes, require_room, spread
+from sparring.remote.cluster import group_size, kill, live_nodes, require_room, spread
 from sparring.remote.messages import Shipment
 from sparring.remote.outpost import Outpost, UnfitNode
 from sparring.runs.files import write_atomically
@@ -63,13 +63,13 @@ class RemoteGames:
         self._outposts: list[Outpost] = []
         self._failed_starts: Counter[str] = Counter()
         self._parameters: Mapping[str, Sampler] = {}
-        self._lesson = self._resets = 0
+        self._changes = self._resets = 0
         self._checked_at = self._last_seen = time.monotonic()
         self._has_played = self.quit = False
         self._place()
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
-        self._parameters, self._lesson = parameters, self._lesson + 1
+        self._parameters, self._changes = parameters, self._changes + 1
 
     def reset(self) -> None:
         self._resets += 1
@@ -84,7 +84,7 @@ class RemoteGames:
         """One actor's shipment, or nothing after a short wait."""
         for outpost in self._outposts:
             if outpost.pending is None:
-                outpost.send_orders(self._parameters, self._lesson, self._resets)
+                outpost.send_orders(self._parameters, self._changes, self._resets)
         if time.monotonic() - self._checked_at > _SECONDS_BETWEEN_CHECKS:
             self._check()
         self._timers.lap("acting")
@@ -105,8 +105,8 @@ class RemoteGames:
                 with suppress(RayError):
                     self._keep_logs(ray.get(call, timeout=max(deadline - time.monotonic(), 0)))
         finally:
-            # An actor ends with its last handle, and its games with it.
-            self._outposts.clear()
+            while self._outposts:
+                self._outposts.pop().dismiss()
 
     @property
     def _patience(self) -> float:
@@ -127,8 +127,10 @@ class RemoteGames:
         except RayError as error:
             self._lose(outpost, str(error).strip().splitlines()[-1])
             return None
-        outpost.pending, outpost.has_answered = None, True
+        outpost.pending = None
         turn = self._receive(outpost, pickle.loads(answer))
+        if any(each.batch for each in turn.harvests.values()):
+            outpost.has_delivered, self._failed_starts[outpost.node.id] = True, 0
         return turn._replace(stats=[*turn.stats, (0, {RECEIVED: [(len(answer), Method.SUM)]})])
 
     def _receive(self, outpost: Outpost, shipment: Shipment) -> Turn:
@@ -142,22 +144,27 @@ class RemoteGames:
             outpost.welcome, self._has_played = collector.settings, True
             self._timers.lap("starting")
         outpost.states, self.quit = shipment.states, self.quit or shipment.quit
-        return shipment.turn._replace(stale=shipment.lesson != self._lesson)
+        return shipment.turn._replace(stale=shipment.changes != self._changes)
 
     def _lose(self, outpost: Outpost, cause: str) -> None:
         self._outposts.remove(outpost)
-        self._failed_starts[outpost.node.id] += not outpost.has_answered
-        if not self._has_played and self._failed_starts[outpost.node.id] >= _MOST_FAILED_STARTS:
+        outpost.dismiss()
+        self._failed_starts[outpost.node.id] += not outpost.has_delivered
+        given_up = self._failed_starts[outpost.node.id] >= _MOST_FAILED_STARTS
+        if given_up and not self._has_played:
             raise SparringError(f"No actor can start on the Ray node {outpost.node.name}: {cause}")
-        message = "Lost the games %s on node %s. They start again where there is room. (%s)"
-        logger.warning(message, outpost.games, outpost.node.name, cause[:300])
+        message = "Lost the games %s on node %s. They start again where there is room%s. (%s)"
+        logger.warning(message, outpost.games, outpost.node.name, ", but not on this node" * given_up, cause[:300])
         self._on_loss()
 
     def _check(self) -> None:
         for outpost in list(self._outposts):
             limit = self._patience if outpost.actor or not self._build else _SECONDS_TO_SHIP
             if time.monotonic() - outpost.asked_at > limit and not ray.wait([outpost.pending], timeout=0)[0]:
+                actor = outpost.actor
                 self._lose(outpost, f"It has not answered for {limit:g} s. Other jobs may have taken its CPUs.")
+                if actor:
+                    kill(actor)
         self._place()
         self._checked_at = time.monotonic()
         if self._outposts:
@@ -174,11 +181,7 @@ class RemoteGames:
             return
         wanted = self._settings.ray_settings
         nodes = [each for each in live_nodes(wanted) if self._failed_starts[each.id] < _MOST_FAILED_STARTS]
-        # Ray gives an actor part of one GPU or whole ones.
-        most = min(
-            wanted.games_per_actor, int(1 / wanted.gpus_per_game + 1e-6) if wanted.gpus_per_game else len(missing)
-        )
-        for node, games in spread(missing, nodes, Counter(placed.values()), most):
+        for node, games in spread(missing, nodes, Counter(placed.values()), group_size(wanted)):
             logger.info("Starting the games %s on node %s.", games, node.name)
             self._outposts.append(Outpost(node, games, self._settings, self._seed, self._build, self._pieces))
 

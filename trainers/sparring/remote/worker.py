@@ -48,7 +48,7 @@ class Worker:
     def __init__(self, settings: RunSettings, seed: int, indices: Sequence[int]) -> None:
         self._settings, self._seed, self._indices = settings, seed, indices
         self._logs = Path(tempfile.mkdtemp(prefix="sparring-"))
-        self._changed = threading.Condition()
+        self._condition = threading.Condition()
         self._outbox = Outbox(indices[0], settings.env_settings.num_envs)
         self._orders: list[Orders] = []
         self._collectors: dict[str, Collector] = {}
@@ -56,7 +56,7 @@ class Worker:
         self._states = dict.fromkeys(indices, "starting")
         self._team: Team | None = None
         self._error: str | None = None
-        self._lesson = self._oldest_lesson = self._resets = 0
+        self._changes = self._oldest_changes = self._resets = 0
         self._quit = self._closing = False
         for name in LOGGERS:
             logging.getLogger(name).addHandler(self._outbox)
@@ -66,20 +66,20 @@ class Worker:
 
     def exchange(self, orders: bytes) -> bytes:
         """Both are pickled here, since Ray would hand over arrays that cannot be written."""
-        with self._changed:
+        with self._condition:
             self._orders.append(pickle.loads(orders))
-            self._changed.notify_all()
-            if not self._changed.wait_for(self._is_held_up, _SHORTEST_WAIT):
-                self._changed.wait_for(lambda: self._is_held_up() or self._outbox.steps.total(), _LONGEST_WAIT)
+            self._condition.notify_all()
+            if not self._condition.wait_for(self._is_held_up, _SHORTEST_WAIT):
+                self._condition.wait_for(lambda: self._is_held_up() or self._outbox.steps.total(), _LONGEST_WAIT)
             shipment = self._ship()
-            self._changed.notify_all()
+            self._condition.notify_all()
         return pickle.dumps(shipment, pickle.HIGHEST_PROTOCOL)
 
     def close(self) -> dict[str, bytes]:
         """The games are asked to quit, and get their time to do so. Returns their logs."""
-        with self._changed:
+        with self._condition:
             self._closing = True
-            self._changed.notify_all()
+            self._condition.notify_all()
         self._thread.join()
         logs = self._read_logs()
         shutil.rmtree(self._logs, ignore_errors=True)
@@ -92,10 +92,10 @@ class Worker:
         return any(steps > self._allowances[name] for name, steps in self._outbox.steps.items())
 
     def _ship(self) -> Shipment:
-        lines, team, lesson = self._outbox.take_lines(), self._team, self._oldest_lesson
-        self._team, self._oldest_lesson = None, self._lesson
+        lines, team, changes = self._outbox.take_lines(), self._team, self._oldest_changes
+        self._team, self._oldest_changes = None, self._changes
         logs = self._read_logs() if self._error or any(level >= logging.WARNING for level, _ in lines) else {}
-        return Shipment(self._outbox.take_turn(), lesson, team, self._states, self._quit, lines, logs, self._error)
+        return Shipment(self._outbox.take_turn(), changes, team, self._states, self._quit, lines, logs, self._error)
 
     def _read_logs(self) -> dict[str, bytes]:
         found = {}
@@ -120,28 +120,28 @@ class Worker:
     def _play(self, games: Games) -> None:
         manager, looked_at = EnvManager(games, lambda team: self._welcome(team, games), Timers()), 0.0
         while True:
-            with self._changed:
-                self._wait_until(lambda: (self._lesson or self._orders) and not self._is_full() and not self._quit)
+            with self._condition:
+                self._wait_until(lambda: (self._changes or self._orders) and not self._is_full() and not self._quit)
                 self._follow(games)
             turn = manager.play_turn()
-            with self._changed:
+            with self._condition:
                 self._outbox.add(turn)
                 if time.monotonic() - looked_at > _LONGEST_WAIT:
                     self._states, looked_at = games.states(), time.monotonic()
                 self._quit = games.quit
                 if self._outbox.steps.total():
-                    self._changed.notify_all()
+                    self._condition.notify_all()
 
     def _wait_until(self, condition: Callable[[], object]) -> None:
-        self._changed.wait_for(lambda: self._closing or condition())
+        self._condition.wait_for(lambda: self._closing or condition())
         if self._closing:
             raise _Closing
 
     def _welcome(self, team: Team, games: Games) -> Collector:
         """The learner decides the settings, the first weights and who plays this team, so the game waits for it."""
-        with self._changed:
+        with self._condition:
             self._team = team
-            self._changed.notify_all()
+            self._condition.notify_all()
             self._wait_until(lambda: any(each.welcome for each in self._orders))
             settings, briefings = next((each.welcome, each.briefings) for each in self._orders if each.welcome)
             if (name := team.behavior) not in self._collectors:
@@ -168,9 +168,9 @@ class Worker:
                 if opponents is not None:
                     collector.set_opponents({team: (n, to_weights(each)) for team, (n, each) in opponents.items()})
                 collector.rival = rival
-            if orders.lesson != self._lesson:
+            if orders.changes != self._changes:
                 games.set_parameters(orders.parameters)
             if orders.resets != self._resets:
                 games.reset()
-            self._lesson, self._resets = orders.lesson, orders.resets
-            self._oldest_lesson = self._oldest_lesson or self._lesson
+            self._changes, self._resets = orders.changes, orders.resets
+            self._oldest_changes = self._oldest_changes or self._changes

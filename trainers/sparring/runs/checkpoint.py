@@ -87,7 +87,7 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     """It had no best model, no stop rules and no imported runs."""
-    window = {"total": 0.0, "count": 0, "opened_at": 0, "improved_at": 0, "misses": 0}
+    window = {"total": 0.0, "surplus": 0.0, "count": 0, "opened_at": 0, "improved_at": 0, "misses": 0}
     fields["progress"]["judge"] = window | {"recent": [], "lessons": None}
     fields["settings"]["stop"] = None
     for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):

@@ -69,7 +69,7 @@ def as_resumed(typed: dict[str, Any]) -> dict[str, Any]:
 
 
 def _saved_configuration(typed: Mapping[str, Any]) -> Path | None:
-    folder = Path(typed.get("results_dir", "results"), typed.get("run_id", "ppo")).expanduser()
+    folder = Path(str(typed.get("results_dir", "results")), str(typed.get("run_id", "ppo"))).expanduser()
     if not folder.is_dir():
         return None
     if not (folder / "configuration.yaml").is_file():

@@ -3,6 +3,9 @@
 Episodes are judged in windows of at least `EPISODES` that span at least one update. A window's score goes to the
 weights that were playing when it was half full: those at its end may have just been spoiled by an update that no
 episode has shown yet.
+
+When many agents begin together, the first episodes to end are the short ones, which may all be the lucky ones. So
+episodes are a fair sample only if their lengths account for most of the steps that were played meanwhile.
 """
 
 import statistics
@@ -14,6 +17,7 @@ from sparring.settings.behavior import BehaviorSettings, StopSettings
 from sparring.state import Stateful
 
 EPISODES = 100
+_ACCOUNTED = 0.9
 
 
 class Ending(NamedTuple):
@@ -22,17 +26,22 @@ class Ending(NamedTuple):
 
 
 class Judge(Stateful):
-    saved = ("recent", "_total", "_count", "_opened_at", "_improved_at", "_misses", "_lessons")
+    saved = ("_recent", "_total", "_count", "_surplus", "_opened_at", "_improved_at", "_misses", "_lessons")
 
     def __init__(self, settings: BehaviorSettings) -> None:
         self._rules, self._by_group = settings.stop or StopSettings(), settings.trainer_type == "poca"
         self.measure = "Elo" if settings.self_play else "group reward" if self._by_group else "reward"
         self.best: float | None = None
-        self.recent: list[float] = []
-        """The latest episodes' returns in this lesson, with the group's reward."""
-        self._total = 0.0
+        self._recent: list[list[float]] = []
+        """The latest episodes in this lesson: each one's return, with the group's, and its part of the surplus."""
+        self._total = self._surplus = self._owed = 0.0
+        """The surplus is the window's episode lengths, less the steps that they must account for."""
         self._count = self._opened_at = self._improved_at = self._misses = 0
         self._lessons: dict[str, int] | None = None
+
+    @property
+    def recent(self) -> list[float]:
+        return [value for value, _ in self._recent]
 
     @property
     def half_full(self) -> bool:
@@ -42,8 +51,8 @@ class Judge(Stateful):
         """Scores from other lessons do not compare, so they are forgotten. Returns whether they were."""
         if lessons == self._lessons:
             return False
-        self.best, self.recent, self._lessons = None, [], dict(lessons)
-        self._total, self._count, self._misses, self._improved_at, self._opened_at = 0.0, 0, 0, step, version
+        self.best, self._recent, self._lessons, self._misses, self._improved_at = None, [], dict(lessons), 0, step
+        self._open_window(version)
         return True
 
     def recall(self, score: Mapping[str, Any]) -> None:
@@ -51,21 +60,28 @@ class Judge(Stateful):
         if (score["measure"], score["lessons"]) == (self.measure, self._lessons):
             self.best = score["value"]
 
-    def observe(self, episodes: Episodes) -> None:
+    def observe(self, episodes: Episodes | None, decisions: int) -> None:
+        self._owed += _ACCOUNTED * decisions
+        if episodes is None:
+            return
+        self._owed -= int(episodes.length.sum())
         returns = episodes.reward + episodes.group_reward
         # An agent that leaves its group early has not seen all that the group earns.
         values = (returns[episodes.group_ended] if self._by_group else returns).tolist()
-        self.recent = (self.recent + values)[-EPISODES:]
-        self._total, self._count = self._total + sum(values), self._count + len(values)
+        if values:
+            share = -self._owed / len(values)
+            self._recent = (self._recent + [[value, share] for value in values[-EPISODES:]])[-EPISODES:]
+            self._total, self._count = self._total + sum(values), self._count + len(values)
+            self._surplus, self._owed = self._surplus - self._owed, 0.0
 
     def window_is_full(self, version: int) -> bool:
-        return self._count >= EPISODES and version > self._opened_at
+        return self._count >= EPISODES and self._surplus >= 0 and version > self._opened_at
 
     def close_window(self, step: int, version: int, rating: float | None) -> dict[str, Any] | None:
         """Returns the score, if it is a new best."""
         value = self._total / self._count if rating is None else rating
         score = {"measure": self.measure, "value": value, "episodes": self._count, "lessons": self._lessons}
-        self._total, self._count, self._opened_at = 0.0, 0, version
+        self._open_window(version)
         if self.best is not None and value <= self.best:
             self._misses += 1
             return None
@@ -74,9 +90,9 @@ class Judge(Stateful):
 
     def ending(self, step: int, seconds: float, last_lesson: bool) -> Ending | None:
         rules = self._rules
-        if rules.reward is not None and last_lesson and len(self.recent) == EPISODES:
-            mean = statistics.fmean(self.recent)
-            if mean >= rules.reward:
+        if rules.reward is not None and last_lesson and len(self._recent) == EPISODES:
+            mean, surplus = map(statistics.fmean, zip(*self._recent, strict=True))
+            if mean >= rules.reward and surplus >= 0:
                 return Ending("reward", f"its last {EPISODES} episodes average {mean:.3f}, against {rules.reward:g}")
         if rules.minutes is not None and seconds >= 60 * rules.minutes:
             return Ending("minutes", f"{rules.minutes:g} minutes have passed")
@@ -84,3 +100,6 @@ class Judge(Stateful):
         if rules.patience is not None and self._misses and step - self._improved_at >= rules.patience:
             return Ending("patience", f"it has had no new best model for {step - self._improved_at} steps")
         return None
+
+    def _open_window(self, version: int) -> None:
+        self._total, self._count, self._surplus, self._opened_at = 0.0, 0, 0.0, version

@@ -108,7 +108,7 @@ class Roster(Stateful):
                 self._begin_lessons(member)
         for behavior, _, _ in self.members.values():
             if behavior.settings.stop and behavior.learning:
-                behavior.apply_stop_rules(self._timers.elapsed, self.curriculum.is_over_for(behavior.name))
+                behavior.apply_stop_rules(self._timers.elapsed, self.curriculum.is_over)
         changed = self.league.change_teams(lambda name: not self.members[name].behavior.learning)
         if changed or any(criteria.require_reset for criteria in passed):
             games.reset()
@@ -128,12 +128,12 @@ class Roster(Stateful):
             behavior.stats.add("Environment/Dropped Episodes", harvest.dropped, Method.SUM)
         if ratings := self.league.observe(name, harvest):
             behavior.stats.add(ELO, np.array(ratings))
-        behavior.receive(batch)
         episodes, rating = batch.episodes if batch and not stale else None, self.league.rating(name)
-        if episodes:
-            behavior.judge.observe(episodes)
-            if behavior.learning:
-                archive.best.consider(rating)
+        behavior.judge.observe(episodes, 0 if stale else harvest.decisions)
+        # Before the update that this batch may bring, whose weights have not played yet.
+        if episodes and behavior.learning:
+            archive.best.consider(rating)
+        behavior.receive(batch)
         self.curriculum.observe(name, Standing(behavior.step / max(behavior.settings.max_steps, 1), rating), episodes)
         if reporter.summary_due:
             reporter.summarize(self.curriculum.lessons)

@@ -13,15 +13,15 @@ from typing import Any
 from gymnasium.spaces import Space
 
 from sparring_envs.adapters.game import Game, Source
-from sparring_envs.adapters.translate import Report, Translator
+from sparring_envs.adapters.translate import AgentStep, Translator
 from sparring_envs.exceptions import UnityActionException
 
 
-class Roster:
+class Lineup:
     def __init__(self, source: Source, uint8_images: bool, options: Mapping[str, Any]) -> None:
         self._game, self._uint8_images = Game(source, options), uint8_images
         self._translators: dict[str, Translator] = {}
-        self._latest: dict[str, Report] = {}
+        self._latest: dict[str, AgentStep] = {}
         # These grow in place, since the adapters show them as their own.
         self.possible_agents: list[str] = []
         self.observation_spaces: dict[str, Space] = {}
@@ -29,7 +29,7 @@ class Roster:
         with self._game.closing_on_error():
             self._begin()
 
-    def reset(self, seed: int | None) -> dict[str, Report]:
+    def reset(self, seed: int | None) -> dict[str, AgentStep]:
         self._game.reset(seed)
         return self._begin()
 
@@ -41,10 +41,10 @@ class Roster:
         if self._latest[agent].info["deciding"]:
             self._game.env.set_action_for_agent(behavior, number, self._translators[behavior].actions(action))
 
-    def step(self) -> dict[str, Report]:
+    def step(self) -> dict[str, AgentStep]:
         """A report for each agent that was playing or has joined, once one must decide or all have ended."""
         waiting = {
-            agent: Report(last.obs, 0.0, False, False, last.info | {"deciding": False, "group_reward": 0.0})
+            agent: AgentStep(last.obs, 0.0, False, False, last.info | {"deciding": False, "group_reward": 0.0})
             for agent, last in self._latest.items()
             if agent in self._live
         }
@@ -55,15 +55,15 @@ class Roster:
     def close(self) -> None:
         self._game.close()
 
-    def _begin(self) -> dict[str, Report]:
+    def _begin(self) -> dict[str, AgentStep]:
         self._live: dict[str, tuple[str, int]] = {}
         self._joined: Counter[str] = Counter()
         self._anyone_ended = False
         self._latest = self._listen()
         return self._latest
 
-    def _listen(self) -> dict[str, Report]:
-        reports: dict[str, Report] = {}
+    def _listen(self) -> dict[str, AgentStep]:
+        reports: dict[str, AgentStep] = {}
         for _ in self._game.exchanges("this episode"):
             steps = {name: self._game.env.get_steps(name) for name in self._game.env.behavior_specs}
             for agent, (behavior, number) in list(self._live.items()):
@@ -98,6 +98,6 @@ class Roster:
             self.observation_spaces[agent] = self._translators[behavior].observation_space()
             self.action_spaces[agent] = self._translators[behavior].action_space()
 
-    def _report(self, behavior: str, step: Any, deciding: bool) -> Report:
+    def _report(self, behavior: str, step: Any, deciding: bool) -> AgentStep:
         report = self._translators[behavior].report(step)
         return report._replace(info=report.info | {"behavior_name": behavior, "deciding": deciding})
