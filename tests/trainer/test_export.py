@@ -172,6 +172,7 @@ def test_samples_follow_the_policys_distribution(trainer):
     np.testing.assert_allclose(*shares, atol=0.012)
 
 
+@pytest.mark.slow
 def test_a_million_samples_never_pick_a_masked_action():
     actor, obs = new_actor([(1,)], (0, (210,)), hidden_units=2), [np.ones((50_000, 1), np.float32)]
     allowed = np.tile(np.isin(np.arange(210), [3, 100, 208]), (50_000, 1))

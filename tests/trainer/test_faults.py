@@ -181,7 +181,7 @@ def test_two_updates_that_fail_in_the_background_do_not_cost_the_save(monkeypatc
     assert min(checkpoint(name).step for name in "AB") > 64
 
 
-@pytest.mark.parametrize("games", [1, 2])
+@pytest.mark.parametrize("games", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_step_of_256_megabytes(games):
     plan = {"behaviors": {"Odd?team=0": {"shapes": [[2**20]], "continuous": 1, "agents": 64}}, "fault": "quit", "at": 1}
     config = tiny(time_horizon=1, max_steps=10, network_settings={"hidden_units": 1})

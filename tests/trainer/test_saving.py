@@ -232,8 +232,9 @@ def test_an_unreadable_replay_warns_and_is_kept():
     assert (RUN / "Odd/replay.npz.unreadable-1").read_bytes() == b"half a file" and 900 in scalars()["Losses/Q1 Loss"]
 
 
-def test_kills_at_random_instants():
-    assert kill_test.run(kills=6, seed=0) == []
+@pytest.mark.parametrize("kills", [2, pytest.param(6, marks=pytest.mark.slow)])
+def test_kills_at_random_instants(kills):
+    assert kill_test.run(kills=kills, seed=0) == []
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -40,6 +40,13 @@ SHAPES = {
     "Goalie": ([[738]], 0, [3, 3, 3]),
 }
 TEAMS = {"SoccerTwos": [0, 1], "Goalie": [0], "Striker": [1]}
+# These span the trainers, sensors and reward signals. The rest are slow tests.
+QUICK = {"imitation/Hallway", "poca/StrikersVsGoalie", "sac/Hallway", "sac/Pyramids"}
+QUICK |= {f"ppo/{name}" for name in ("3DBall_randomize", "GridWorld", "Match3", "PyramidsRND", "Sorter_curriculum")}
+CONFIGS = [
+    each if each.id in QUICK else pytest.param(*each.values, id=each.id, marks=pytest.mark.slow)
+    for each in samples("configs/unity/*/*.yaml")
+]
 
 
 def shorten(path):
@@ -71,7 +78,7 @@ def test_there_are_39():
 
 
 @needs_samples
-@pytest.mark.parametrize("path", samples("configs/unity/*/*.yaml"))
+@pytest.mark.parametrize("path", CONFIGS)
 def test_it_trains_exports_and_resumes(path):
     config, plan = shorten(path)
     learn(config, plan=plan)
