@@ -58,6 +58,7 @@ def test_the_first_episodes_to_end_are_not_taken_for_all():
         assert not judge.ending(time, 0, last_lesson=True)
         if judge.window_is_full(time):
             scores.append(judge.close_window(time, time, None))
+        assert time >= 100 or not judge.judge_latest(time, None)
     assert len(scores) > 10 and scores[0]["value"] == pytest.approx(1 - 0.99**100, abs=0.05)
 
 
@@ -86,6 +87,14 @@ def test_after_a_collapse_the_best_model_plays_well_and_outlives_a_resume():
     assert evaluate(RUN / "Balance-best.onnx", *sound)["Balance"]["mean"] > 9
     assert evaluate("ppo", "--checkpoint", "best", *sound)["Balance"]["mean"] > 9
     assert evaluate("ppo", *sound)["Balance"]["mean"] < 3
+
+
+def test_a_run_that_ends_in_mid_climb_keeps_its_newest_weights():
+    config = yaml.safe_load((ROOT / "config/gym/CartPole.yaml").read_text())
+    config["default_settings"]["max_steps"] = 15_000
+    learn(config)
+    best, last = (evaluate("ppo", "--checkpoint", each, "--episodes", 5)["CartPole-v1"] for each in ("best", "last"))
+    assert best["mean"] == last["mean"] > 100
 
 
 def test_the_reward_rule_ends_a_run_at_its_mark():

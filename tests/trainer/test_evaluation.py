@@ -67,7 +67,9 @@ def test_parameters_are_the_runs_unless_they_are_given():
     learn({"default_settings": tiny()} | WIND, plan={"note_parameters": True})
     text = tool("eval", "ppo", "--parameter", "wind=1.5", "--episodes", 3)
     assert json.loads(Path("parameters.jsonl").read_text().splitlines()[-1]) == {"wind": 1.5, "rain": 4}
-    assert "95% interval" in text and "over 3 episodes" in text
+    assert "95% interval" in text and "over 3 episodes" in text and "WARNING" not in text
+    assert "Did you mean 'wind'?" in tool("eval", "ppo", "--parameter", "wnd=1", "--episodes", 1)
+    assert "needs a second Team Id" in tool("eval", "ppo", "--against", "ppo", "--episodes", 1, code=1)
 
 
 def test_two_models_play_each_other():

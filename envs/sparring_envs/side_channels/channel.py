@@ -74,4 +74,5 @@ class SideChannelManager:
                 self._side_channels_dict[channel_id].on_message_received(IncomingMessage(payload))
             elif channel_id not in self._unknown and len(self._unknown) < _MAX_WARNINGS:
                 self._unknown.add(channel_id)
-                logger.warning("Nothing listens to the game's side channel %s, so it is skipped.", channel_id)
+                message = "The game's side channel %s is not among side_channels, so its messages are skipped."
+                logger.warning(message, channel_id)

@@ -52,7 +52,7 @@ def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardSc
     except UnityException:
         raise
     except Exception as error:
-        example = "gym:CartPole-v1" if kind == "gym" else "pettingzoo:pettingzoo.classic.tictactoe_v3"
+        example = "gym:CartPole-v1" if kind == "gym" else "pettingzoo:classic.tictactoe_v3"
         raise UnityEnvironmentException(
             f"Cannot make {env_path}: {type(error).__name__}: {str(error).rstrip('.')}. Check its name, as in "
             f"{example}, its --env-args, and that the packages it needs are installed."

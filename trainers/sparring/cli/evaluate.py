@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import logging
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from sparring.cli.arguments import GAME_KEYS, add_results_dir, add_setting_flags, positive, typed_settings
 from sparring.collect.open_games import open_games
+from sparring.errors import did_you_mean
 from sparring.runs.control import find_run
 from sparring.settings import values
 from sparring.settings.flags import as_resumed, flag_block
@@ -17,6 +19,8 @@ from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
 from sparring.terminal import say
 from sparring.training.checks import check_game
+
+logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,12 +60,17 @@ def run(arguments: argparse.Namespace) -> None:
         models = find_models(path, None, "last", seed) | models
     rivals = find_models(other, None, arguments.against_checkpoint, seed + 1) if other else None
     parameters = parameters_for(settings, seed, folder, checkpoints)
+    for name in sorted(dict(arguments.parameter).keys() - parameters.keys()) if folder else ():
+        message = "The run never set the parameter %r, and a game ignores one that it does not read.%s"
+        logger.warning(message, name, did_you_mean(name, parameters))
     check_game(settings)
     casting = Casting(models, rivals, arguments.team, arguments.behavior)
     with torch_threads(1), closing(open_games(settings, seed, Timers())) as games:
         games.set_parameters(parameters | dict(arguments.parameter))
         scores = Evaluation(casting, arguments.episodes, arguments.deterministic).play(games)
-    casting.check_team()
+    casting.check_teams()
+    for score in () if rivals else scores.values():
+        del score["wins"], score["draws"], score["losses"]
     if arguments.json:
         say(json.dumps({"deterministic": arguments.deterministic, "seed": seed, "behaviors": scores}, indent=2))
     else:

@@ -31,8 +31,6 @@ class Casting:
             self._team = min([number for each, number in shown if self._pick(self._models, each, behaviors)] or [team])
         is_rival = self._rivals is not None and team != self._team
         found = self._pick(self._rivals or {} if is_rival else self._models, behavior, behaviors)
-        if self._rivals is not None and len(report.records) == len(shown) and len({each for _, each in shown}) == 1:
-            logger.warning("So far the game has shown only team %d. --against needs a second Team Id.", team)
         if not found:
             if not any(self._pick(self._models, each, behaviors) for each in behaviors) and not self._behavior:
                 raise SparringError(
@@ -52,10 +50,12 @@ class Casting:
         label = behavior if self._rivals is None else f"{behavior}, team {team}"
         return Role(found, label if self._behavior in (None, behavior) or is_rival else None)
 
-    def check_team(self) -> None:
+    def check_teams(self) -> None:
         """After play, since a team can appear late."""
         if self._rivals is not None and self._team not in self._teams_seen:
             raise SparringError(f"The game has no team {self._team}. Give --team one of {sorted(self._teams_seen)}.")
+        if self._rivals is not None and len(self._teams_seen) == 1:
+            raise SparringError(f"The game has only team {self._team}, but --against needs a second Team Id.")
 
     def _pick(self, models: Mapping[str, Found], behavior: str, behaviors: list[str]) -> Found | None:
         """A lone model also plays a lone behavior of another name. A file's name can end in a step or `-best`."""

@@ -139,6 +139,8 @@ def _start_private(ray: Any, settings: RaySettings, games: int) -> None:
 def _join(ray: Any, address: str) -> None:
     """Left alone, Ray would keep trying for many minutes."""
     host, _, port = address.rpartition(":")
+    # It would complain of being started in a thread.
+    logging.getLogger("ray").setLevel(logging.ERROR)
     try:
         if address != "auto":
             socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_ANSWER / 2).close()

@@ -87,7 +87,7 @@ class RemoteGames:
                 outpost.send_orders(self._parameters, self._changes, self._resets)
         if time.monotonic() - self._checked_at > _SECONDS_BETWEEN_CHECKS:
             self._check()
-        self._timers.lap("acting")
+        self._timers.lap("acting" if self._has_played else "starting")
         # The longest-waiting first, so that none is starved.
         calls = {each.pending: each for each in sorted(self._outposts, key=lambda each: each.asked_at)}
         ready = ray.wait(list(calls), timeout=POLL_SECONDS)[0] if calls else time.sleep(POLL_SECONDS)  # type: ignore[func-returns-value]

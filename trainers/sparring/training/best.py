@@ -52,8 +52,12 @@ class BestModel:
             self._candidate = self._capture()
         if self._candidate and judge.window_is_full(behavior.learner.version):
             if score := judge.close_window(behavior.step, behavior.learner.version, rating):
-                self._best, self._written, self._exported_for = attrs.evolve(self._candidate, score=score), False, None
+                self._keep(self._candidate, score)
             self._candidate = None
+
+    def consider_newest(self, rating: float | None) -> None:
+        if score := self._behavior.judge.judge_latest(self._behavior.step, rating):
+            self._keep(self._capture(), score)
 
     def save(self, engine: Engine) -> None:
         if self._best and not self._written:
@@ -74,6 +78,9 @@ class BestModel:
     @property
     def score(self) -> dict[str, Any] | None:
         return self._best.score if self._best else None
+
+    def _keep(self, checkpoint: Checkpoint, score: dict[str, Any]) -> None:
+        self._best, self._written, self._exported_for = attrs.evolve(checkpoint, score=score), False, None
 
 
 def describe_best(checkpoint: Checkpoint) -> str:

@@ -8,6 +8,7 @@ When many agents begin together, the first episodes to end are the short ones, w
 episodes are a fair sample only if their lengths account for most of the steps that were played meanwhile.
 """
 
+import math
 import statistics
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from sparring.state import Stateful
 
 EPISODES = 100
 _ACCOUNTED = 0.9
+_LATEST = 20
 
 
 class Ending(NamedTuple):
@@ -34,6 +36,8 @@ class Judge(Stateful):
         self.best: float | None = None
         self._recent: list[list[float]] = []
         """The latest episodes in this lesson: each one's return, with the group's, and its part of the surplus."""
+        self._lengths: list[int] = []
+        """Of those among them that were played since the games started."""
         self._total = self._surplus = self._owed = 0.0
         """The surplus is the window's episode lengths, less the steps that they must account for."""
         self._count = self._opened_at = self._improved_at = self._misses = 0
@@ -47,11 +51,19 @@ class Judge(Stateful):
     def half_full(self) -> bool:
         return 2 * self._count >= EPISODES
 
+    @property
+    def lack(self) -> str:
+        """Why no window has been judged."""
+        if self._count < EPISODES:
+            return f"ended {self._count} of the {EPISODES} episodes that this takes"
+        return "too many episodes that have not ended" if self._surplus < 0 else "had no update"
+
     def begin_lessons(self, lessons: Mapping[str, int], step: int, version: int) -> bool:
         """Scores from other lessons do not compare, so they are forgotten. Returns whether they were."""
         if lessons == self._lessons:
             return False
         self.best, self._recent, self._lessons, self._misses, self._improved_at = None, [], dict(lessons), 0, step
+        self._lengths = []
         self._open_window(version)
         return True
 
@@ -65,10 +77,10 @@ class Judge(Stateful):
         if episodes is None:
             return
         self._owed -= int(episodes.length.sum())
-        returns = episodes.reward + episodes.group_reward
         # An agent that leaves its group early has not seen all that the group earns.
-        values = (returns[episodes.group_ended] if self._by_group else returns).tolist()
-        if values:
+        whole = episodes.group_ended if self._by_group else slice(None)
+        if values := (episodes.reward + episodes.group_reward)[whole].tolist():
+            self._lengths = (self._lengths + episodes.length[whole].tolist())[-EPISODES:]
             share = -self._owed / len(values)
             self._recent = (self._recent + [[value, share] for value in values[-EPISODES:]])[-EPISODES:]
             self._total, self._count = self._total + sum(values), self._count + len(values)
@@ -79,20 +91,24 @@ class Judge(Stateful):
 
     def close_window(self, step: int, version: int, rating: float | None) -> dict[str, Any] | None:
         """Returns the score, if it is a new best."""
-        value = self._total / self._count if rating is None else rating
-        score = {"measure": self.measure, "value": value, "episodes": self._count, "lessons": self._lessons}
+        value, count = self._total / self._count if rating is None else rating, self._count
         self._open_window(version)
-        if self.best is not None and value <= self.best:
-            self._misses += 1
+        self._misses += 1
+        return self._compete(value, count, step)
+
+    def judge_latest(self, step: int, rating: float | None) -> dict[str, Any] | None:
+        """A run may end in mid-climb, far above its last window. The latest episodes then count, less their luck."""
+        if not (self._recent_is_fair or self._longer_is_better):
             return None
-        self.best, self._improved_at, self._misses = value, step, 0
-        return score
+        returns = self.recent
+        value = statistics.fmean(returns[-_LATEST:]) - 3 * statistics.stdev(returns) / math.sqrt(_LATEST)
+        return self._compete(value if rating is None else rating, _LATEST, step)
 
     def ending(self, step: int, seconds: float, last_lesson: bool) -> Ending | None:
         rules = self._rules
-        if rules.reward is not None and last_lesson and len(self._recent) == EPISODES:
-            mean, surplus = map(statistics.fmean, zip(*self._recent, strict=True))
-            if mean >= rules.reward and surplus >= 0:
+        if rules.reward is not None and last_lesson and self._recent_is_fair:
+            mean = statistics.fmean(self.recent)
+            if mean >= rules.reward:
                 return Ending("reward", f"its last {EPISODES} episodes average {mean:.3f}, against {rules.reward:g}")
         if rules.minutes is not None and seconds >= 60 * rules.minutes:
             return Ending("minutes", f"{rules.minutes:g} minutes have passed")
@@ -103,3 +119,20 @@ class Judge(Stateful):
 
     def _open_window(self, version: int) -> None:
         self._total, self._count, self._surplus, self._opened_at = 0.0, 0, 0.0, version
+
+    @property
+    def _recent_is_fair(self) -> bool:
+        return len(self._recent) == EPISODES and sum(surplus for _, surplus in self._recent) >= 0
+
+    @property
+    def _longer_is_better(self) -> bool:
+        """Then the long episodes that are still being played could only raise the mean."""
+        returns, lengths = self.recent, self._lengths
+        varied = len(lengths) == EPISODES and len(set(lengths)) > 1 and len(set(returns)) > 1
+        return varied and statistics.correlation(returns, lengths) > 0.5
+
+    def _compete(self, value: float, episodes: int, step: int) -> dict[str, Any] | None:
+        if self.best is not None and value <= self.best:
+            return None
+        self.best, self._improved_at, self._misses = value, step, 0
+        return {"measure": self.measure, "value": value, "episodes": episodes, "lessons": self._lessons}

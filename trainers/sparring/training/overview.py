@@ -8,7 +8,6 @@ from sparring.runs.run_folder import RunFolder
 from sparring.stats.live import Glance, Overview
 from sparring.stats.tensorboard import read_curves
 from sparring.stats.timers import Timers, explain_time
-from sparring.training.judge import EPISODES
 from sparring.training.outcome import BehaviorResults, Results
 from sparring.training.roster import Member, Roster
 
@@ -30,7 +29,7 @@ def conclude(roster: Roster, folder: RunFolder, timers: Timers, ended_by: str) -
     rules = {member.behavior.ended_by for member in roster.members.values()}
     for name, member in roster.members.items():
         if roster.training and not member.archive.best.score:
-            logger.info("Behavior %r has no best model yet. That takes %d episodes and an update.", name, EPISODES)
+            logger.info("Behavior %r has no best model yet: it has %s.", name, member.behavior.judge.lack)
     if ended_by == "finished" and rules == {"max_steps"}:
         logger.info("Every behavior has reached max_steps. To train further, raise it and use --resume.")
     elif ended_by == "finished":

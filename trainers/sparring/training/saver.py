@@ -45,8 +45,10 @@ class Saver:
             return
         roster, folder = self._roster, self._folder.path
         archives = [member.archive for member in roster.members.values()]
-        for member in roster.members.values():
+        for name, member in roster.members.items():
             member.behavior.finish_update()
+            if last:
+                member.archive.best.consider_newest(roster.league.rating(name))
         roster.serial += 1
         failures = _try_each(partial(archive.save_checkpoint, last) for archive in archives)
         self._checkpoints_failed = bool(failures)
