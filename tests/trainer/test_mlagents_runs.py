@@ -125,7 +125,8 @@ def practice(case, steps):
 
 
 def camera(encoder, side, **more):
-    numbers = {"batch_size": 64, "buffer_size": 256, "learning_rate": 1e-3, "learning_rate_schedule": "constant"}
+    # The default learning rate. At 0.001 this game's reward drops now and then, even when ML-Agents resumes it.
+    numbers = {"batch_size": 64, "buffer_size": 256, "learning_rate_schedule": "constant"}
     network = {"vis_encode_type": encoder, "hidden_units": 64}
     block = tiny(hyperparameters=numbers, network_settings=network, max_steps=4000, summary_freq=500)
     return {"behaviors": {"Glimpse": block}}, [], {"side": side, **more}
