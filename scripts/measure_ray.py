@@ -58,7 +58,7 @@ def learner_costs(run):
     received = curves["Ray/Bytes Received"]
     busy = {name: part["total"] / steps for name, part in timers.items() if name not in ("waiting", "starting")}
     lag = statistics.fmean(curves["Policy/Lag"].values())
-    return {"bytes": sum(received.values()) / max(received), "seconds": sum(busy.values()), "lag": lag}
+    return {"bytes": sum(received.values()) / max(received), "busy": sum(busy.values()), "lag": lag}
 
 
 def rate(cluster):
@@ -73,11 +73,11 @@ def rate(cluster):
         shares.append(speed / ideal)
         print(
             f"{game}, {games} games: {speed:,.0f} steps/s, {speed / ideal:.1%} of the ideal. Each step is "
-            f"{costs['bytes']:,.0f} bytes and {costs['seconds'] * 1e6:,.0f} microseconds of the learner's time, so it "
-            f"is the limit at {games / ideal / costs['seconds']:.1f} such games. Lag: {costs['lag']:.2f} updates.",
+            f"{costs['bytes']:,.0f} bytes and {costs['busy'] * 1e6:,.0f} microseconds of the learner's time, so it "
+            f"is the limit at {games / ideal / costs['busy']:.1f} such games. Lag: {costs['lag']:.2f} updates.",
             flush=True,
         )
-    return shares[0] >= 0.8
+    return 0.8 <= shares[0] <= 1
 
 
 def main(names):
