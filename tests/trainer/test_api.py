@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparring
-from sparring_envs.standard.spaces import Translator
+from sparring_envs.standard.spaces import AgentSpaces
 from support.runs import checkpoint, evaluate, learn, scalars, tiny
 
 REWARD = "Environment/Cumulative Reward"
@@ -91,11 +91,11 @@ def test_every_space_is_translated_into_itself(continuous, choice, bit, seed):
     box = spaces.Box(np.float32([0, -np.inf, -4]), np.float32([10, np.inf, 2]))
     actions = spaces.Dict(a=box, b=spaces.Tuple([spaces.Discrete(3, start=5), spaces.MultiBinary(1)]))
     seen = spaces.Dict({"eye": spaces.Box(0, 255, (5, 4, 3), np.uint8), "hand": spaces.Discrete(4)}, seed=seed)
-    translator, observation = Translator(seen, actions), seen.sample()
-    action = translator.action(np.array(continuous), np.array([choice, bit]))
+    agent, observation = AgentSpaces(seen, actions), seen.sample()
+    action = agent.action(np.array(continuous), np.array([choice, bit]))
     assert action in actions and action["b"] == (5 + choice, bit)
     np.testing.assert_allclose(action["a"], np.array(continuous) * (5, 1, 3) + (5, 0, -1), atol=1e-5)
-    eye, hand = translator.record(0, observation, {}).obs
+    eye, hand = agent.record(0, observation, {}).obs
     assert (eye[0] == observation["eye"].transpose(2, 0, 1)).all() and (hand == np.eye(4)[observation["hand"]]).all()
 
 
@@ -104,7 +104,7 @@ def test_what_cannot_be_made_says_what_to_do(monkeypatch):
     assert "name=value" in learn(tiny(), "--env", "gym:CartPole-v1", "--env-args", "fast", code=1)
     learn(tiny(), "--env", "gym:CartPole-v1")
     with pytest.raises(Exception, match="no fixed size"):
-        Translator(gymnasium.spaces.Text(5), spaces.Discrete(2))
+        AgentSpaces(gymnasium.spaces.Text(5), spaces.Discrete(2))
     for package, extra in (("gymnasium", "gym"), ("pettingzoo", "pettingzoo")):
         monkeypatch.setitem(sys.modules, package, None)
         assert f'pip install ".[{extra}]"' in learn(tiny(), "--env", f"{extra}:Anything", "--run-id", "b", code=1)
