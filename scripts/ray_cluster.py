@@ -47,7 +47,9 @@ class Cluster(contextlib.ExitStack):
         if not self.nodes:
             role = ["--head", f"--port={self.address.partition(':')[2]}", "--include-dashboard=false"]
             role += [f"--temp-dir={self.folder}", "--disable-usage-stats"]
-        options = ["--block", f"--num-cpus={cpus}", "--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
+        # Each has an address of its own, or the trainer might attach itself to one that is to be removed.
+        options = ["--block", f"--num-cpus={cpus}", f"--node-ip-address=127.0.0.{len(self.nodes) + 1}"]
+        options.append("--object-store-memory=100000000")
         log = self.folder / f"node-{len(self.nodes)}.log"
         with log.open("w") as output:
             node = psutil.Popen(

@@ -102,7 +102,7 @@ class RemoteGames:
         try:
             calls, deadline = [actor.close.remote() for actor in actors], time.monotonic() + self._patience
             for call in calls:
-                with suppress(RayError):
+                with suppress(RayError, OSError):
                     self._keep_logs(ray.get(call, timeout=max(deadline - time.monotonic(), 0)))
         finally:
             while self._outposts:
@@ -127,6 +127,8 @@ class RemoteGames:
         except RayError as error:
             self._lose(outpost, str(error).strip().splitlines()[-1])
             return None
+        except ConnectionError as error:
+            raise SparringError("Ray has stopped on this machine. Start it again, and go on with --resume.") from error
         outpost.pending = None
         turn = self._receive(outpost, pickle.loads(answer))
         if any(each.batch for each in turn.harvests.values()):

@@ -1,5 +1,6 @@
 """The live view, which stays below the log lines in a terminal."""
 
+import os
 import sys
 import time
 from collections import Counter, deque
@@ -42,7 +43,8 @@ class LiveView:
     """A context manager. It draws nothing unless the output is a terminal, and no colour under `NO_COLOR`."""
 
     def __init__(self, wanted: bool) -> None:
-        console = Console()
+        # An empty NO_COLOR counts as unset, which older versions of rich overlook.
+        console = Console(no_color=bool(os.environ.get("NO_COLOR")))
         shown = wanted and sys.stdout is not None and sys.stdout.isatty() and not console.is_dumb_terminal
         self._live = Live(console=console, auto_refresh=False, transient=True) if shown else None
         self._signs = _BLOCKS if console.encoding.startswith("utf") and not console.legacy_windows else _ASCII
