@@ -51,6 +51,8 @@ class Cluster(contextlib.ExitStack):
         options = ["--block", f"--num-cpus={cpus}", f"--node-ip-address=127.0.0.{len(self.nodes) + 1}"]
         options.append("--object-store-memory=100000000")
         log = self.folder / f"node-{len(self.nodes)}.log"
+        # Older versions of Ray keep the machine's address in a file, which each new node overwrites.
+        head_address = {path: path.read_bytes() for path in self.folder.glob("session_latest/node_ip_address.json")}
         with log.open("w") as output:
             node = psutil.Popen(
                 [*self.prefix, *before, RAY, "start", *role, *options],
@@ -64,6 +66,8 @@ class Cluster(contextlib.ExitStack):
             if node.poll() is not None:
                 raise RuntimeError(log.read_text())
             time.sleep(0.1)
+        for path, content in head_address.items():
+            path.write_bytes(content)
         return node
 
     def remove_node(self, node):

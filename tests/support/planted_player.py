@@ -56,8 +56,8 @@ def planted(flaw, after=0):
             reward, ended = super().act(actions)
             self.steps += self.agents
             if flaw == "collapse" and self.steps > after:
-                # Tipping the ball off now pays best, and far less than keeping it did.
-                reward = 0.1 * (actions.continuous[:, 0] - 1)
+                # Rolling the ball off now pays best, and far less than keeping it did.
+                reward = np.minimum(self.position[:, 0] - 2.5, 0)
             changed = {
                 "no_reward": 0 * reward,
                 "dwarfing": np.where(ended, -500, reward),

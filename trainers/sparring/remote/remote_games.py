@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import ray
 from ray.exceptions import RayError
@@ -17,7 +16,7 @@ from sparring.collect.collector import Collector
 from sparring.collect.env_manager import Team, Turn
 from sparring.errors import SparringError
 from sparring.remote.builds import describe_build, pack
-from sparring.remote.cluster import group_size, kill, live_nodes, require_room, spread
+from sparring.remote.cluster import fetch, group_size, kill, live_nodes, require_room, spread
 from sparring.remote.messages import Shipment
 from sparring.remote.outpost import Outpost, UnfitNode
 from sparring.runs.files import write_atomically
@@ -114,7 +113,7 @@ class RemoteGames:
 
     def _hear(self, outpost: Outpost) -> Turn | None:
         try:
-            answer: Any = ray.get(outpost.pending)
+            answer = fetch(outpost.pending)
             if outpost.actor is None:
                 outpost.go_on_setting_up(answer)
                 return None
@@ -127,8 +126,6 @@ class RemoteGames:
         except RayError as error:
             self._lose(outpost, str(error).strip().splitlines()[-1])
             return None
-        except ConnectionError as error:
-            raise SparringError("Ray has stopped on this machine. Start it again, and go on with --resume.") from error
         outpost.pending = None
         turn = self._receive(outpost, pickle.loads(answer))
         if any(each.batch for each in turn.harvests.values()):
