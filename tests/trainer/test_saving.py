@@ -259,3 +259,25 @@ def test_a_stored_best_model_and_csv_are_kept():
     assert "Sac-best.onnx, from step" in learn(config, "--resume", plan=plan)
     assert read_checkpoint(RUN / "Sac/Sac-best.pt").score["value"] >= best.score["value"]
     assert (RUN / "Sac/statistics.csv").read_text().startswith(rows + "1500,")
+
+
+def key_paths(value, path=()):
+    """The path of every key in a checkpoint. What lies under a window of statistics or a step varies with the run."""
+    if isinstance(value, list):
+        return {each for item in value for each in key_paths(item, path)}
+    if not isinstance(value, dict) or path[-1:] in (("window",), ("checkpoint_rewards",), ("tables",), ("weights",)):
+        return {path}
+    return {path}.union(*(key_paths(item, (*path, key)) for key, item in value.items()))
+
+
+def test_a_checkpoint_has_the_keys_of_its_formats_fixture():
+    """A renamed attribute must not become a new format by accident."""
+    shutil.copytree(ROOT / "tests" / "data" / f"format-{FORMAT_VERSION}", Path(), dirs_exist_ok=True)
+    config, plan = yaml.safe_load(Path("stored.yaml").read_text()), json.loads(Path("stored.json").read_text())
+    learn(config, "--run-id", "new", plan=plan)
+    for name in ("Ppo", "Sac", "Poca"):
+        stored, new = (
+            key_paths(torch.load(f"results/{run}/{name}/checkpoint.pt", weights_only=True) | {"settings": None})
+            for run in ("ppo", "new")
+        )
+        assert new == stored

@@ -1,5 +1,6 @@
 """How the parts of a run give up their state for a checkpoint, and take it back."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,20 +11,28 @@ Weights = dict[str, Tensor]
 
 
 class Stateful:
-    """`saved` names the attributes to keep: plain data, arrays, or parts with a `state_dict` of their own."""
+    """A part of a run whose state goes into checkpoints.
 
-    saved: ClassVar[tuple[str, ...]] = ()
+    `saved` names the attributes to keep: plain data, arrays, or parts with a `state_dict` of their own. As a mapping
+    from checkpoint key to attribute, it lets an attribute be renamed without a change of format. As a tuple of
+    attributes, each key is the attribute's name without leading underscores.
+    """
+
+    saved: ClassVar[tuple[str, ...] | Mapping[str, str]] = ()
 
     def state_dict(self) -> dict[str, Any]:
-        values = {name.lstrip("_"): getattr(self, name) for name in self.saved}
-        return {name: part.state_dict() if hasattr(part, "state_dict") else part for name, part in values.items()}
+        values = {key: getattr(self, name) for key, name in self._attributes_by_key().items()}
+        return {key: part.state_dict() if hasattr(part, "state_dict") else part for key, part in values.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name in self.saved:
+        for key, name in self._attributes_by_key().items():
             if hasattr(part := getattr(self, name), "state_dict"):
-                part.load_state_dict(state[name.lstrip("_")])
+                part.load_state_dict(state[key])
             else:
-                setattr(self, name, state[name.lstrip("_")])
+                setattr(self, name, state[key])
+
+    def _attributes_by_key(self) -> Mapping[str, str]:
+        return self.saved if isinstance(self.saved, Mapping) else {name.lstrip("_"): name for name in self.saved}
 
 
 class Random(Stateful):
