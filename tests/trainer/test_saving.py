@@ -13,8 +13,8 @@ import torch
 import yaml
 
 import kill_test
+from sparring import files
 from sparring.errors import SparringError
-from sparring.runs import files
 from sparring.runs.behavior_folder import BehaviorFolder
 from sparring.runs.checkpoint import FORMAT_VERSION, read_checkpoint
 from sparring.training.archive import Archive

@@ -11,7 +11,7 @@ from sparring.doctor.diagnosis import facts, problems
 from sparring.doctor.installation import examine
 from sparring.doctor.survey import play_at_random
 from sparring.errors import SparringError
-from sparring.runs.files import write_for_user
+from sparring.files import write_for_user
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.run import RunSettings

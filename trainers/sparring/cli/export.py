@@ -7,8 +7,8 @@ from typing import get_args
 from sparring.cli.arguments import add_results_dir
 from sparring.errors import SparringError
 from sparring.export.engines import ENGINE_NAMES, choose_engine
+from sparring.files import safe_name, write_for_user
 from sparring.runs.control import find_run
-from sparring.runs.files import safe_name, write_for_user
 from sparring.settings.run import Engine
 from sparring.terminal import say
 

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from sparring.runs.files import write_for_user
+from sparring.files import write_for_user
 from sparring.settings.schema import config_schema
 from sparring.terminal import say
 

@@ -15,11 +15,11 @@ from ray.exceptions import RayError
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import Team, Turn
 from sparring.errors import SparringError
+from sparring.files import write_atomically
 from sparring.remote.builds import describe_build, pack
 from sparring.remote.cluster import fetch, group_size, kill, live_nodes, require_room, spread
 from sparring.remote.messages import Shipment
 from sparring.remote.outpost import Outpost, UnfitNode
-from sparring.runs.files import write_atomically
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers

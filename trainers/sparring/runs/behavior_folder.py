@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from sparring.errors import SparringError
+from sparring.files import rename, unused_name, write_atomically
 from sparring.runs.checkpoint import AnyCheckpoint, DamagedCheckpoint, read_checkpoint
-from sparring.runs.files import rename, unused_name, write_atomically
 
 logger = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from sparring.errors import SparringError, did_you_mean
+from sparring.files import safe_name
 from sparring.runs.behavior_folder import BehaviorFolder, behavior_folders
 from sparring.runs.checkpoint import AnyCheckpoint, Checkpoint, read_checkpoint
-from sparring.runs.files import safe_name
 
 
 def choose_checkpoints(run: Path, behavior: str | None, which: str) -> list[Checkpoint]:

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from sparring.runs.files import write_atomically
+from sparring.files import write_atomically
 from sparring.stats.tensorboard import read_curves
 from sparring.stats.window import Summary
 

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from sparring.runs.files import PARTIAL, rename, unused_name
+from sparring.files import PARTIAL, rename, unused_name
 from sparring.runs.logs import read_status
 
 logger = logging.getLogger(__name__)
