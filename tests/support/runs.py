@@ -147,7 +147,7 @@ def scalars(behavior="Odd", run=RUN):
 
 
 def checkpoint(behavior="Odd", run=RUN):
-    from sparring.runs.checkpoint import read_checkpoint
+    from sparring.saving.checkpoint import read_checkpoint
 
     return read_checkpoint(run / behavior / "checkpoint.pt")
 

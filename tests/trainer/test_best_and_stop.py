@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from sparring.experience import Episodes
-from sparring.runs.checkpoint import read_checkpoint
+from sparring.saving.checkpoint import read_checkpoint
 from sparring.training.judge import Judge
 from support import runs
 from support.offline import run_settings

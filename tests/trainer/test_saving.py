@@ -15,8 +15,8 @@ import yaml
 import kill_test
 from sparring import files
 from sparring.errors import SparringError
-from sparring.runs.behavior_folder import BehaviorFolder
-from sparring.runs.checkpoint import FORMAT_VERSION, read_checkpoint
+from sparring.saving.behavior_folder import BehaviorFolder
+from sparring.saving.checkpoint import FORMAT_VERSION, read_checkpoint
 from sparring.training.archive import Archive
 from support.odd_player import NoiseScene, write_noise_demo
 from support.offline import Offline

@@ -8,7 +8,7 @@ from sparring.cli.arguments import add_results_dir
 from sparring.errors import SparringError
 from sparring.export.engines import ENGINE_NAMES, choose_engine
 from sparring.files import safe_name, write_for_user
-from sparring.runs.control import find_run
+from sparring.saving.control import find_run
 from sparring.settings.run import Engine
 from sparring.terminal import say
 
@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     folder = find_run(arguments.results_dir, arguments.run_id, "sparring export")
     from sparring.export.model import export_model
-    from sparring.runs.choose import choose_checkpoints
-    from sparring.runs.restore import load_actor
+    from sparring.saving.behavior_folder import choose_checkpoints
+    from sparring.saving.restore import load_actor
 
     checkpoints, output = choose_checkpoints(folder, arguments.behavior, arguments.checkpoint), Path(arguments.output)
     is_file = output.suffix.lower() == ".onnx"

@@ -12,7 +12,7 @@ import yaml
 from sparring.cli.arguments import add_results_dir
 from sparring.errors import SparringError, did_you_mean
 from sparring.files import safe_name, write_for_user
-from sparring.runs.control import find_run
+from sparring.saving.control import find_run
 from sparring.terminal import say
 
 _FORMATS = ("png", "svg", "pdf", "jpg")

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from sparring.curriculum import Curriculum
-from sparring.runs.checkpoint import Checkpoint
-from sparring.runs.logs import read_status
+from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.logs import read_status
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 

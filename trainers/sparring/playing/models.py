@@ -10,9 +10,9 @@ from sparring.collect.policy import Policy
 from sparring.devices import CPU
 from sparring.errors import SparringError
 from sparring.playing.policy import Decision, Model
-from sparring.runs.checkpoint import Checkpoint
-from sparring.runs.choose import choose_checkpoints, own_checkpoint
-from sparring.runs.restore import load_actor
+from sparring.saving.behavior_folder import choose_checkpoints, own_checkpoint
+from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.restore import load_actor
 from sparring.state import Random
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes

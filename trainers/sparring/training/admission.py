@@ -10,8 +10,8 @@ import torch
 
 from sparring.collect.env_manager import Team
 from sparring.errors import SparringError, did_you_mean
-from sparring.runs.checkpoint import MLAgentsCheckpoint
-from sparring.runs.run_folder import RunFolder
+from sparring.saving.checkpoint import MLAgentsCheckpoint
+from sparring.saving.run_folder import RunFolder
 from sparring.settings.behavior import BehaviorSettings, RewardSettings
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings

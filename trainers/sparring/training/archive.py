@@ -13,10 +13,10 @@ from sparring.errors import SparringError
 from sparring.export.engines import ENGINE_NAMES, choose_engine
 from sparring.export.model import export_model
 from sparring.files import rename, unused_name, write_atomically
-from sparring.runs.behavior_folder import BehaviorFolder
-from sparring.runs.checkpoint import Checkpoint
-from sparring.runs.logs import checkpoint_status
-from sparring.runs.restore import restore_everything, restore_what_fits
+from sparring.saving.behavior_folder import BehaviorFolder
+from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.logs import checkpoint_status
+from sparring.saving.restore import restore_everything, restore_what_fits
 from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain
 from sparring.state import copy_state

@@ -9,9 +9,9 @@ import attrs
 from sparring.errors import SparringError
 from sparring.export.model import export_model
 from sparring.files import rename, unused_name, write_atomically
-from sparring.runs.behavior_folder import BehaviorFolder
-from sparring.runs.checkpoint import Checkpoint, read_checkpoint
-from sparring.runs.restore import load_actor
+from sparring.saving.behavior_folder import BehaviorFolder
+from sparring.saving.checkpoint import Checkpoint, read_checkpoint
+from sparring.saving.restore import load_actor
 from sparring.settings.run import Engine
 from sparring.training.behavior import Behavior
 

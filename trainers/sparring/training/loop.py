@@ -4,7 +4,7 @@ import logging
 
 from sparring.collect.games import GameControls
 from sparring.devices import choose_device, torch_threads
-from sparring.runs.run_folder import RunFolder
+from sparring.saving.run_folder import RunFolder
 from sparring.settings.run import RunSettings
 from sparring.stats.live import LiveView
 from sparring.stats.timers import Timers

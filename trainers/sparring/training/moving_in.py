@@ -9,9 +9,9 @@ import torch
 
 from sparring.collect.env_manager import Team
 from sparring.errors import SparringError
-from sparring.runs.checkpoint import Checkpoint, MLAgentsCheckpoint
-from sparring.runs.mlagents.weights import convert_weights
-from sparring.runs.restore import misfits, parts
+from sparring.saving.checkpoint import Checkpoint, MLAgentsCheckpoint
+from sparring.saving.mlagents.weights import convert_weights
+from sparring.saving.restore import misfits, parts
 from sparring.settings.behavior import BehaviorSettings, SACSettings
 from sparring.settings.structure import to_plain
 from sparring.state import Weights

@@ -4,7 +4,7 @@ import logging
 import statistics
 
 from sparring.collect.games import GameControls
-from sparring.runs.run_folder import RunFolder
+from sparring.saving.run_folder import RunFolder
 from sparring.stats.live import Glance, Overview
 from sparring.stats.tensorboard import read_curves
 from sparring.stats.timers import Timers, explain_time

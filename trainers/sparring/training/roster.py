@@ -12,9 +12,9 @@ from sparring.collect.env_manager import Team, Turn
 from sparring.collect.games import GameControls
 from sparring.curriculum import Curriculum, Standing
 from sparring.errors import SparringError
-from sparring.runs.checkpoint import Checkpoint
-from sparring.runs.mlagents.folder import read_original_status
-from sparring.runs.run_folder import RunFolder
+from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.mlagents.folder import read_original_status
+from sparring.saving.run_folder import RunFolder
 from sparring.self_play import League
 from sparring.settings.run import RunSettings
 from sparring.state import Stateful

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from functools import partial
 
 from sparring.errors import SparringError
-from sparring.runs import logs
-from sparring.runs.run_folder import RunFolder
+from sparring.saving import logs
+from sparring.saving.run_folder import RunFolder
 from sparring.settings.run import CheckpointSettings
 from sparring.stats.timers import Timers
 from sparring.training.interrupts import Interrupts

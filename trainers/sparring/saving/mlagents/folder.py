@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from sparring.files import PARTIAL, rename, unused_name
-from sparring.runs.logs import read_status
+from sparring.saving.logs import read_status
 
 logger = logging.getLogger(__name__)
 

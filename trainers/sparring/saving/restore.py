@@ -8,7 +8,7 @@ from torch import nn
 
 from sparring.errors import SparringError
 from sparring.networks.actor import Actor
-from sparring.runs.checkpoint import Checkpoint
+from sparring.saving.checkpoint import Checkpoint
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.fields import MAX_INT32
 from sparring.settings.load import load_settings

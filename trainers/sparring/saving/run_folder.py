@@ -11,10 +11,10 @@ from typing import BinaryIO
 
 from sparring.errors import SparringError, did_you_mean
 from sparring.files import PARTIAL, rename, safe_name, unused_name
-from sparring.runs.behavior_folder import BehaviorFolder, behavior_folders
-from sparring.runs.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint, read_checkpoint
-from sparring.runs.control import LOCK, STOP, find_run
-from sparring.runs.mlagents.folder import keep_original
+from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders
+from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint, read_checkpoint
+from sparring.saving.control import LOCK, STOP, find_run
+from sparring.saving.mlagents.folder import keep_original
 from sparring.settings.run import RunSettings
 from sparring_envs.system import try_lock
 

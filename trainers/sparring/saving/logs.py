@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from sparring.files import write_atomically
-from sparring.runs.behavior_folder import BehaviorFolder
+from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings
 from sparring_envs import __version__

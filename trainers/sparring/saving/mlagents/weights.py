@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from sparring.runs.mlagents.names import PARTS, rename_module
+from sparring.saving.mlagents.names import PARTS, rename_module
 from sparring.state import Weights
 
 
