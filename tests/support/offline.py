@@ -3,8 +3,8 @@
 import numpy as np
 
 from sparring.collect.env_manager import EnvManager
-from sparring.collect.games import Report
 from sparring.devices import CPU
+from sparring.games.interface import Report
 from sparring.settings.block import Findings, Place, as_blocks
 from sparring.settings.load import resolve
 from sparring.stats.timers import Timers

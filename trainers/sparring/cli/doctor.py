@@ -6,12 +6,12 @@ from contextlib import closing
 from pathlib import Path
 
 from sparring.cli.arguments import GAME_KEYS, add_setting_flags, positive, typed_settings
-from sparring.collect.open_games import open_games
 from sparring.doctor.diagnosis import facts, problems
 from sparring.doctor.installation import examine
 from sparring.doctor.survey import play_at_random
 from sparring.errors import SparringError
 from sparring.files import write_for_user
+from sparring.games.open_games import open_games
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.run import RunSettings

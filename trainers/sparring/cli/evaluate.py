@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from sparring.cli.arguments import GAME_KEYS, add_results_dir, add_setting_flags, positive, typed_settings
-from sparring.collect.open_games import open_games
 from sparring.errors import did_you_mean
+from sparring.games.open_games import open_games
 from sparring.saving.control import find_run
 from sparring.settings import values
 from sparring.settings.flags import as_resumed, flag_block

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparring.collect.collector import Collector, Harvest
-from sparring.collect.games import Games, Report, split_name
+from sparring.games.interface import Games, Report, split_name
 from sparring.stats.timers import Timers
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.records import Records, join_records

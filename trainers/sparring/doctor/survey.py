@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sparring.collect.games import Games, split_name
+from sparring.games.interface import Games, split_name
 from sparring_envs import BehaviorSpec
 from sparring_envs.records import Records, as_float, random_actions
 

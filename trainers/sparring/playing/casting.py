@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Mapping
 
-from sparring.collect.games import Report, split_name
 from sparring.errors import SparringError
 from sparring.export.engines import choose_engine
+from sparring.games.interface import Report, split_name
 from sparring.playing.evaluation import Role
 from sparring.playing.models import Found
 from sparring_envs.specs import describe_spec

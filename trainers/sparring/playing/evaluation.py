@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from sparring.collect.games import Games, Report, split_name
 from sparring.errors import SparringError
+from sparring.games.interface import Games, Report, split_name
 from sparring.playing.models import Found
 from sparring.playing.tally import Seats, describe_returns
 from sparring_envs import ActionTuple

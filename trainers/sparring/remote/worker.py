@@ -16,11 +16,11 @@ import torch
 
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import EnvManager, Team
-from sparring.collect.games import Games
-from sparring.collect.open_games import open_games
 from sparring.collect.policy import Policy
 from sparring.devices import CPU
 from sparring.errors import SparringError
+from sparring.games.interface import Games
+from sparring.games.open_games import open_games
 from sparring.networks.actor import Actor
 from sparring.remote.messages import Orders, Shipment, to_weights
 from sparring.remote.outbox import Outbox

@@ -2,8 +2,8 @@
 
 import logging
 
-from sparring.collect.games import GameControls
 from sparring.devices import choose_device, torch_threads
+from sparring.games.interface import GameControls
 from sparring.saving.run_folder import RunFolder
 from sparring.settings.run import RunSettings
 from sparring.stats.live import LiveView

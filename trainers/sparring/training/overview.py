@@ -3,7 +3,7 @@
 import logging
 import statistics
 
-from sparring.collect.games import GameControls
+from sparring.games.interface import GameControls
 from sparring.saving.run_folder import RunFolder
 from sparring.stats.live import Glance, Overview
 from sparring.stats.tensorboard import read_curves

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import EnvManager, Team, Turn
-from sparring.collect.games import GameControls
-from sparring.collect.open_games import open_games
+from sparring.games.interface import GameControls
+from sparring.games.open_games import open_games
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
 

@@ -9,9 +9,9 @@ import torch
 
 from sparring.collect.collector import Collector, Harvest
 from sparring.collect.env_manager import Team, Turn
-from sparring.collect.games import GameControls
 from sparring.curriculum import Curriculum, Standing
 from sparring.errors import SparringError
+from sparring.games.interface import GameControls
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.mlagents.folder import read_original_status
 from sparring.saving.run_folder import RunFolder

@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-from sparring.collect.games import Report
 from sparring.errors import SparringError
+from sparring.games.interface import Report
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import EnvSettings
 from sparring.stats.timers import Timers

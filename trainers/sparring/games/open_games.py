@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from sparring.collect.games import Games
-from sparring.collect.standard_games import StandardGames
-from sparring.collect.unity_games import UnityGames
+from sparring.games.interface import Games
+from sparring.games.standard_games import StandardGames
+from sparring.games.unity_games import UnityGames
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
 from sparring_envs.standard.make import is_standard

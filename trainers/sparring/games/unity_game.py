@@ -7,8 +7,8 @@ from concurrent.futures import Executor
 from pathlib import Path
 from queue import SimpleQueue
 
-from sparring.collect.games import Report
 from sparring.errors import SparringError
+from sparring.games.interface import Report
 from sparring.own_code import import_class
 from sparring.settings.parameters import Constant, Gaussian, MultiRangeUniform, Sampler, Uniform
 from sparring.settings.run import EnvSettings, RunSettings

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from sparring.collect.games import Report
-from sparring.collect.unity_game import UnityGame
 from sparring.errors import SparringError
+from sparring.games.interface import Report
+from sparring.games.unity_game import UnityGame
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
