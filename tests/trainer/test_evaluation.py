@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparring.playing.tally import Seats, describe_returns
+from sparring.evaluation.quota import EpisodeQuota, describe_returns
 from support.runs import RUN, checkpoint, evaluate, learn, snapshot, tiny, tool
 
 WIND = {"environment_parameters": {"wind": 3, "rain": 4}}
@@ -19,7 +19,7 @@ EVERYTHING = {"shapes": [[3], [4, 5], [3, 20, 20]], "continuous": 2, "branches":
 
 def play_seats(wanted, lengths, new_ids):
     """Agent i's episodes all last `lengths[i]` steps. Returns the lengths of those that counted."""
-    seats, counted, time = Seats(wanted), [], 0
+    seats, counted, time = EpisodeQuota(wanted), [], 0
     names = [(agent, 0) for agent in range(len(lengths))]
     seats.begin(names)
     while not seats.done:

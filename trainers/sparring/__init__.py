@@ -2,7 +2,8 @@
 
 from sparring.api import train
 from sparring.errors import SparringError
-from sparring.playing.policy import Decision, TrainedPolicy, load_policy
+from sparring.evaluation.interface import Decision
+from sparring.evaluation.policy import TrainedPolicy, load_policy
 from sparring.training.outcome import BehaviorResults, Progress, Results
 from sparring_envs import __version__
 

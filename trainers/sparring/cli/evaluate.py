@@ -48,28 +48,27 @@ def run(arguments: argparse.Namespace) -> None:
     settings = _settings(folder, typed_settings(arguments))
     seed = settings.env_settings.draw_seed()
     from sparring.devices import torch_threads
-    from sparring.playing.casting import Casting
-    from sparring.playing.evaluation import Evaluation
-    from sparring.playing.lessons import parameters_for
-    from sparring.playing.models import find_models
+    from sparring.evaluation.assignment import ModelAssignment
+    from sparring.evaluation.evaluator import Evaluator
+    from sparring.evaluation.models import find_models, parameters_for
 
     models = find_models(path, arguments.behavior, arguments.checkpoint, seed)
     checkpoints = [each.checkpoint for each in models.values()]
     if arguments.behavior and path.is_dir():
         # The run's other behaviors play too, or the scored one would be alone in the game.
         models = find_models(path, None, "last", seed) | models
-    rivals = find_models(other, None, arguments.against_checkpoint, seed + 1) if other else None
+    opponents = find_models(other, None, arguments.against_checkpoint, seed + 1) if other else None
     parameters = parameters_for(settings, seed, folder, checkpoints)
     for name in sorted(dict(arguments.parameter).keys() - parameters.keys()) if folder else ():
         message = "The run never set the parameter %r, and a game ignores one that it does not read.%s"
         logger.warning(message, name, did_you_mean(name, parameters))
     check_game(settings)
-    casting = Casting(models, rivals, arguments.team, arguments.behavior)
+    assignment = ModelAssignment(models, opponents, arguments.team, arguments.behavior)
     with torch_threads(1), closing(open_games(settings, seed, Timers())) as games:
         games.set_parameters(parameters | dict(arguments.parameter))
-        scores = Evaluation(casting, arguments.episodes, arguments.deterministic).play(games)
-    casting.check_teams()
-    for score in () if rivals else scores.values():
+        scores = Evaluator(assignment, arguments.episodes, arguments.deterministic).play(games)
+    assignment.check_teams()
+    for score in () if opponents else scores.values():
         del score["wins"], score["draws"], score["losses"]
     if arguments.json:
         say(json.dumps({"deterministic": arguments.deterministic, "seed": seed, "behaviors": scores}, indent=2))

@@ -4,33 +4,36 @@ import logging
 from collections.abc import Mapping
 
 from sparring.errors import SparringError
-from sparring.export.engines import choose_engine
+from sparring.evaluation.evaluator import Assignment
+from sparring.evaluation.models import LoadedModel
 from sparring.games.interface import Report, split_name
-from sparring.playing.evaluation import Role
-from sparring.playing.models import Found
 from sparring_envs.specs import describe_spec
 
 logger = logging.getLogger(__name__)
 
 
-class Casting:
-    """With `rivals`, the `models` play only `team`, which defaults to the first that the game shows."""
+class ModelAssignment:
+    """With `opponents`, the `models` play only `team`, which defaults to the first that the game shows."""
 
     def __init__(
-        self, models: Mapping[str, Found], rivals: Mapping[str, Found] | None, team: int | None, behavior: str | None
+        self,
+        models: Mapping[str, LoadedModel],
+        opponents: Mapping[str, LoadedModel] | None,
+        team: int | None,
+        behavior: str | None,
     ) -> None:
-        self._models, self._rivals, self._team, self._behavior = models, rivals, team, behavior
+        self._models, self._opponents, self._team, self._behavior = models, opponents, team, behavior
         self._teams_seen: set[int] = set()
 
-    def __call__(self, name: str, report: Report) -> Role:
+    def __call__(self, name: str, report: Report) -> Assignment:
         (behavior, team), spec = split_name(name), report.specs[name]
         self._teams_seen.add(team)
         shown = [split_name(each) for each in report.specs]
         behaviors = sorted({each for each, _ in shown})
         if self._team is None:
             self._team = min([number for each, number in shown if self._pick(self._models, each, behaviors)] or [team])
-        is_rival = self._rivals is not None and team != self._team
-        found = self._pick(self._rivals or {} if is_rival else self._models, behavior, behaviors)
+        is_opponent = self._opponents is not None and team != self._team
+        found = self._pick(self._opponents or {} if is_opponent else self._models, behavior, behaviors)
         if not found:
             if not any(self._pick(self._models, each, behaviors) for each in behaviors) and not self._behavior:
                 raise SparringError(
@@ -38,26 +41,23 @@ class Casting:
                     "one with --behavior."
                 )
             logger.warning("No model plays %r of team %d, so its actions are zeros.", behavior, team)
-            return Role(None, None)
-        if not found.model.fits(spec):
+            return Assignment(None, None)
+        if not found.model.adapt_to(spec, report.package_version):
             raise SparringError(
                 f"The model {found.source} has {found.model.description}, but the game's behavior {behavior!r} has "
                 f"{describe_spec(spec)}. Use the game that it was trained on."
             )
-        if hasattr(found.model, "transposed") and report.package_version:
-            # As this game's own engine would feed it, even if it was exported for another.
-            found.model.transposed = choose_engine("auto", report.package_version).startswith("barracuda")
-        label = behavior if self._rivals is None else f"{behavior}, team {team}"
-        return Role(found, label if self._behavior in (None, behavior) or is_rival else None)
+        label = behavior if self._opponents is None else f"{behavior}, team {team}"
+        return Assignment(found, label if self._behavior in (None, behavior) or is_opponent else None)
 
     def check_teams(self) -> None:
         """After play, since a team can appear late."""
-        if self._rivals is not None and self._team not in self._teams_seen:
+        if self._opponents is not None and self._team not in self._teams_seen:
             raise SparringError(f"The game has no team {self._team}. Give --team one of {sorted(self._teams_seen)}.")
-        if self._rivals is not None and len(self._teams_seen) == 1:
+        if self._opponents is not None and len(self._teams_seen) == 1:
             raise SparringError(f"The game has only team {self._team}, but --against needs a second Team Id.")
 
-    def _pick(self, models: Mapping[str, Found], behavior: str, behaviors: list[str]) -> Found | None:
+    def _pick(self, models: Mapping[str, LoadedModel], behavior: str, behaviors: list[str]) -> LoadedModel | None:
         """A lone model also plays a lone behavior of another name. A file's name can end in a step or `-best`."""
         for name, found in models.items():
             if name == behavior or (not found.checkpoint and name.rpartition("-")[0] == behavior):

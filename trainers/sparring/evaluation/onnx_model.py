@@ -8,8 +8,8 @@ import onnx
 import onnxruntime
 
 from sparring.errors import SparringError
-from sparring.export.engines import Shape, input_names, input_shapes
-from sparring.playing.policy import Decision
+from sparring.evaluation.interface import Decision
+from sparring.export.engines import Shape, choose_engine, input_names, input_shapes
 from sparring.settings.run import Engine
 from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
 
@@ -44,15 +44,18 @@ class OnnxModel:
         )
         lists = {name for name, shape in self._sensors.items() if len(shape) == 2}
         nodes = onnx.load_from_string(data).graph.node
-        self.transposed = any(node.op_type == "Transpose" and node.input[0] in lists for node in nodes)
+        self._transposed = any(node.op_type == "Transpose" and node.input[0] in lists for node in nodes)
         """Barracuda writes an entity list's rows into transposed storage, which a model for it undoes."""
 
     def takes(self, sensors: Sequence[Shape]) -> bool:
         shapes = input_shapes(sensors, self._naming)
         return {name: shape for name, shape in shapes.items() if all(shape)} == self._sensors
 
-    def fits(self, spec: BehaviorSpec) -> bool:
-        """A model for package 1.x knows only the sum of its branches, and takes them from the game."""
+    def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
+        if package_version:
+            # It is fed as this game's own engine would feed it, even if it was exported for another.
+            self._transposed = choose_engine("auto", package_version).startswith("barracuda")
+        # A model for package 1.x knows only the sum of its branches, and takes them from the game.
         size, branches = spec.action_spec
         if self._is_old and (size, sum(branches)) == (self.actions[0], sum(self.actions[1])):
             self.actions = spec.action_spec
@@ -63,7 +66,7 @@ class OnnxModel:
     ) -> Decision:
         inputs = {"action_masks": allowed, "recurrent_in": None if memory is None else memory[:, None]}
         for name, sensor in zip(input_names([each.shape[1:] for each in obs], self._naming), obs, strict=True):
-            if sensor.ndim == 3 and self.transposed:
+            if sensor.ndim == 3 and self._transposed:
                 sensor = sensor.reshape(len(sensor), *sensor.shape[:0:-1]).transpose(0, 2, 1)
             inputs[name] = sensor if (before := inputs.get(name)) is None else np.hstack((before, sensor))
         found = self._run({name: np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs})

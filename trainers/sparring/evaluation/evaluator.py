@@ -9,9 +9,9 @@ import attrs
 import numpy as np
 
 from sparring.errors import SparringError
+from sparring.evaluation.models import LoadedModel
+from sparring.evaluation.quota import EpisodeQuota, describe_returns
 from sparring.games.interface import Games, Report, split_name
-from sparring.playing.models import Found
-from sparring.playing.tally import Seats, describe_returns
 from sparring_envs import ActionTuple
 from sparring_envs.records import Records, as_float, find_non_finite
 
@@ -20,10 +20,10 @@ logger = logging.getLogger(__name__)
 LONG_EPISODE = 20_000
 
 
-class Role(NamedTuple):
+class Assignment(NamedTuple):
     """Who plays a team. Teams with one `label` are scored together, and those with none are not scored."""
 
-    found: Found | None
+    found: LoadedModel | None
     label: str | None
 
 
@@ -39,7 +39,7 @@ class _Episode:
 
 @attrs.define
 class _Score:
-    seats: Seats
+    quota: EpisodeQuota
     source: str
     returns: dict[Hashable, list[float]] = attrs.Factory(dict)
     """By match."""
@@ -48,19 +48,19 @@ class _Score:
     """Of each match's last reward, or 0 if it was cut short."""
 
 
-class Evaluation:
-    """`cast` is asked once for each team, with the report that first shows it. With no model, agents get zeros."""
+class Evaluator:
+    """`assign` is asked once for each team, with the report that first shows it. With no model, agents get zeros."""
 
-    def __init__(self, cast: Callable[[str, Report], Role], episodes: int, deterministic: bool) -> None:
-        self._cast, self._episodes, self._deterministic = cast, episodes, deterministic
-        self._roles: dict[str, Role] = {}
+    def __init__(self, assign: Callable[[str, Report], Assignment], episodes: int, deterministic: bool) -> None:
+        self._assign, self._episodes, self._deterministic = assign, episodes, deterministic
+        self._assignments: dict[str, Assignment] = {}
         self._scores: dict[str, _Score] = {}
         self._open: dict[tuple[int, str, int], _Episode] = {}
         self._exchanges, self._warned = 0, False
 
     def play(self, games: Games) -> dict[str, dict[str, Any]]:
         """Returns each label's figures."""
-        while not (self._scores and all(score.seats.done for score in self._scores.values())):
+        while not (self._scores and all(score.quota.done for score in self._scores.values())):
             if games.quit:
                 raise SparringError("The game quit before the episodes were played. Ask for fewer with --episodes.")
             for report in games.poll():
@@ -69,15 +69,17 @@ class Evaluation:
                 games.step(report.game, {name: self._answer(report, name) for name in report.records})
                 self._exchanges += 1
             if self._exchanges > LONG_EPISODE and not self._scores:
-                raise SparringError(f"No model plays any of the game's teams: {list(self._roles)}. Check --behavior.")
+                raise SparringError(
+                    f"No model plays any of the game's teams: {list(self._assignments)}. Check --behavior."
+                )
         return {label: _figures(score) for label, score in sorted(self._scores.items())}
 
     def _answer(self, report: Report, name: str) -> ActionTuple:
-        if name not in self._roles:
-            found, label = self._roles[name] = self._cast(name, report)
+        if name not in self._assignments:
+            found, label = self._assignments[name] = self._assign(name, report)
             if found and label:
-                self._scores.setdefault(label, _Score(Seats(self._episodes), found.source))
-        (found, label), records = self._roles[name], report.records[name]
+                self._scores.setdefault(label, _Score(EpisodeQuota(self._episodes), found.source))
+        (found, label), records = self._assignments[name], report.records[name]
         if fault := find_non_finite(records, report.specs[name]):
             raise SparringError(f"Behavior {split_name(name)[0]!r}: {fault[1]}. `sparring doctor` looks for more.")
         asking = records.select(~records.done)
@@ -94,7 +96,7 @@ class Evaluation:
                 match = self._exchanges, name, groups[key] or key
                 self._open[key] = _Episode(np.zeros(found.model.memory_size, np.float32), label, match)
             if label:
-                self._scores[label].seats.begin(new)
+                self._scores[label].quota.begin(new)
         memory = np.stack([self._open[key].memory for key in keys]) if found.model.memory_size else None
         allowed = ~asking.forbidden if asking.forbidden.shape[1] else None
         actions, memory = found.model.decide(
@@ -119,7 +121,7 @@ class Evaluation:
 
     def _end(self, key: tuple[int, str, int], sign: float | None) -> None:
         episode = self._open.pop(key)
-        if episode.label and (score := self._scores[episode.label]).seats.end(key, whole=sign is not None):
+        if episode.label and (score := self._scores[episode.label]).quota.end(key, whole=sign is not None):
             score.returns.setdefault(episode.match, []).append(episode.total)
             score.lengths.append(episode.length)
             score.signs[episode.match] = sign or 0

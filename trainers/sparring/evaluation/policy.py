@@ -3,36 +3,13 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sparring.errors import SparringError
-from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
+from sparring.evaluation.interface import Decision, Model
 from sparring_envs.records import as_float
-
-
-class Decision(NamedTuple):
-    actions: ActionTuple
-    memory: np.ndarray | None
-    """(agents, memory size), to pass to the same agents' next decision. None for a policy without memory."""
-
-
-class Model(Protocol):
-    """A checkpoint's actor, or an `.onnx` file."""
-
-    actions: ActionSpec
-    memory_size: int
-    description: str
-
-    def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool: ...
-
-    def fits(self, spec: BehaviorSpec) -> bool: ...
-
-    def decide(
-        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
-    ) -> Decision: ...
 
 
 class TrainedPolicy:
@@ -81,7 +58,7 @@ def load_policy(
     In a folder, `behavior` chooses among several, and `checkpoint` is "last", "best" or a step.
     """
     # Here, so that importing `sparring` does not import torch.
-    from sparring.playing.models import find_models
+    from sparring.evaluation.models import find_models
 
     models = find_models(Path(path).expanduser(), behavior, str(checkpoint), seed)
     if len(models) > 1:

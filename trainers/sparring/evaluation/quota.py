@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 
-class Seats:
+class EpisodeQuota:
     """Chooses episodes as they begin, and each is then played to its end.
 
     Taking the first ones that end would favour short episodes, and so would letting a quick agent play more than its

@@ -1,24 +1,28 @@
 """Finds the models in a run's folder, a checkpoint or an `.onnx` file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from sparring.collect.policy import Policy
+from sparring.curriculum import Curriculum
 from sparring.devices import CPU
 from sparring.errors import SparringError
-from sparring.playing.policy import Decision, Model
+from sparring.evaluation.interface import Decision, Model
 from sparring.saving.behavior_folder import choose_checkpoints, own_checkpoint
 from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.logs import read_status
 from sparring.saving.restore import load_actor
+from sparring.settings.parameters import Sampler
+from sparring.settings.run import RunSettings
 from sparring.state import Random
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 
 
-class Found(NamedTuple):
+class LoadedModel(NamedTuple):
     model: Model
     source: str
     checkpoint: Checkpoint | None
@@ -35,7 +39,7 @@ class CheckpointModel:
     def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
         return list(sensors) == [each.shape for each in self._spec.observation_specs]
 
-    def fits(self, spec: BehaviorSpec) -> bool:
+    def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
         return same_shapes(self._spec, spec)
 
     def decide(
@@ -45,7 +49,7 @@ class CheckpointModel:
         return Decision(ActionTuple(found.get("continuous_action"), found.get("discrete_action")), found.get("memory"))
 
 
-def find_models(path: Path, behavior: str | None, which: str, seed: int | None) -> dict[str, Found]:
+def find_models(path: Path, behavior: str | None, which: str, seed: int | None) -> dict[str, LoadedModel]:
     """By behavior. An `.onnx` file does not name its own, and goes by `behavior` or by its file's name."""
     if path.is_dir():
         checkpoints = choose_checkpoints(path, behavior, which)
@@ -55,12 +59,25 @@ def find_models(path: Path, behavior: str | None, which: str, seed: int | None) 
     elif which != "last":
         raise SparringError(f"{path} is one model, so it has no checkpoint {which!r}. Name its run instead.")
     elif path.suffix.lower() == ".onnx":
-        from sparring.playing.onnx_model import OnnxModel
+        from sparring.evaluation.onnx_model import OnnxModel
 
-        return {behavior or path.stem: Found(OnnxModel(path, seed), str(path), None)}
+        return {behavior or path.stem: LoadedModel(OnnxModel(path, seed), str(path), None)}
     else:
         checkpoints = [own_checkpoint(path)]
     return {
-        behavior or each.behavior: Found(CheckpointModel(each, seed), f"{path}, step {each.step}", each)
+        behavior or each.behavior: LoadedModel(CheckpointModel(each, seed), f"{path}, step {each.step}", each)
         for each in checkpoints
     }
+
+
+def parameters_for(
+    settings: RunSettings, seed: int, run: Path | None, checkpoints: Iterable[Checkpoint | None]
+) -> dict[str, Sampler]:
+    """Those of the checkpoints' lessons. An `.onnx` file has none, and gets the latest of the run that it lies in."""
+    curriculum, shared = Curriculum(settings, seed), [each.shared for each in checkpoints if each]
+    if shared:
+        curriculum.load_state_dict(shared[0]["curriculum"])
+    elif run:
+        curriculum.skip_to(read_status(run, "lesson_num") or {})
+    curriculum.announce(name for name, each in (settings.environment_parameters or {}).items() if each.curriculum[1:])
+    return curriculum.parameters()

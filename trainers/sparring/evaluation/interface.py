@@ -1,0 +1,31 @@
+"""What evaluation needs of a trained model, whether it is a checkpoint or an `.onnx` file."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
+
+
+class Decision(NamedTuple):
+    actions: ActionTuple
+    memory: np.ndarray | None
+    """(agents, memory size), to pass to the same agents' next decision. None for a policy without memory."""
+
+
+class Model(Protocol):
+    """A checkpoint's actor, or an `.onnx` file."""
+
+    actions: ActionSpec
+    memory_size: int
+    description: str
+
+    def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool: ...
+
+    def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
+        """Prepares the model to play a game's behavior. Returns whether their shapes fit."""
+
+    def decide(
+        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
+    ) -> Decision: ...
