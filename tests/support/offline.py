@@ -5,7 +5,7 @@ import numpy as np
 from sparring.collect.env_manager import EnvManager
 from sparring.devices import CPU
 from sparring.games.interface import Report
-from sparring.settings.block import Findings, Place, as_blocks
+from sparring.settings.block import Diagnostics, Location, as_blocks
 from sparring.settings.load import resolve
 from sparring.stats.timers import Timers
 from sparring.training.behavior import Behavior
@@ -13,7 +13,7 @@ from sparring_envs.practice.game import SoloScene, World
 
 
 def run_settings(plain):
-    return resolve(as_blocks(plain, Place("test")), Findings())
+    return resolve(as_blocks(plain, Location("test")), Diagnostics())
 
 
 def behavior_settings(block):

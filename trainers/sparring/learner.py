@@ -16,10 +16,10 @@ from sparring.algorithms.sac import SAC
 from sparring.devices import ONE_CORE, Placement, torch_threads
 from sparring.errors import SparringError
 from sparring.experience import Table, join_tables, observations, sequence_starts, step_rows
+from sparring.extensions import plug_in_trainer
 from sparring.networks.actor import Actor
 from sparring.networks.adam import Adam
 from sparring.networks.precision import reduce_precision
-from sparring.own_code import plug_in_trainer
 from sparring.rewards.cloning import Cloning
 from sparring.rewards.expert import load_expert
 from sparring.rewards.streams import RewardStreams

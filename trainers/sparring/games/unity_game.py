@@ -8,8 +8,8 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from sparring.errors import SparringError
+from sparring.extensions import import_class
 from sparring.games.interface import Report
-from sparring.own_code import import_class
 from sparring.settings.parameters import Constant, Gaussian, MultiRangeUniform, Sampler, Uniform
 from sparring.settings.run import EnvSettings, RunSettings
 from sparring_envs import (

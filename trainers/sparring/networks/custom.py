@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from sparring.errors import SparringError, did_you_mean
-from sparring.own_code import import_class
+from sparring.extensions import import_class
 from sparring_envs import BehaviorSpec
 
 

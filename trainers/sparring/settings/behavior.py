@@ -7,7 +7,7 @@ import attrs
 from attrs import Factory
 
 from sparring.errors import SparringError
-from sparring.own_code import plug_in_trainer
+from sparring.extensions import plug_in_trainer
 from sparring.settings.fields import REQUIRED, Section, setting
 
 Schedule = Literal["linear", "constant"]

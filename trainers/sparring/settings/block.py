@@ -13,13 +13,13 @@ logger = logging.getLogger(__name__)
 _MAX_SHOWN = 30
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     source: str
     line: int = 0
     key: str = ""
 
-    def inside(self, key: str, line: int = 0) -> Place:
-        return Place(self.source, line or self.line, f"{self.key}.{key}" if self.key else key)
+    def inside(self, key: str, line: int = 0) -> Location:
+        return Location(self.source, line or self.line, f"{self.key}.{key}" if self.key else key)
 
     def __str__(self) -> str:
         where = f"{self.source}, line {self.line}" if self.line else self.source
@@ -32,68 +32,68 @@ class Block(dict[str, Any]):
     complete = False
     """For a block of behaviors: they take nothing from `default_settings`."""
 
-    def __init__(self, place: Place) -> None:
-        self.place = place
-        self._places: dict[str, Place] = {}
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self._locations: dict[str, Location] = {}
 
-    def put(self, key: str, value: Any, place: Place | None = None) -> None:
-        self[key], self._places[key] = value, place or self.place.inside(key)
+    def put(self, key: str, value: Any, location: Location | None = None) -> None:
+        self[key], self._locations[key] = value, location or self.location.inside(key)
 
-    def place_of(self, key: str) -> Place:
-        return self._places.get(key) or self.place.inside(key)
+    def location_of(self, key: str) -> Location:
+        return self._locations.get(key) or self.location.inside(key)
 
     def without(self, *keys: str) -> Block:
-        block = Block(self.place)
+        block = Block(self.location)
         for key, value in self.items():
             if key not in keys:
-                block.put(key, value, self.place_of(key))
+                block.put(key, value, self.location_of(key))
         return block
 
     def only(self, *keys: str) -> Block:
         return self.without(*self.keys() - keys)
 
     def renamed(self, names: Mapping[str, str]) -> Block:
-        block = Block(self.place)
+        block = Block(self.location)
         for key, value in self.items():
-            block.put(names.get(key, key), value, self.place_of(key))
+            block.put(names.get(key, key), value, self.location_of(key))
         return block
 
     def laid_over(self, base: Block) -> Block:
         """Mappings merge by key. Anything else, null included, replaces what was there."""
         merged = base.without()
-        merged.place = self.place
+        merged.location = self.location
         for key, value in self.items():
             if isinstance(value, Block) and isinstance(base.get(key), Block):
                 value = value.laid_over(base[key])
-            merged.put(key, value, self.place_of(key))
+            merged.put(key, value, self.location_of(key))
         return merged
 
 
-def as_blocks(value: Any, place: Place) -> Any:
-    """Plain data, with each mapping made a block at `place`."""
+def as_blocks(value: Any, location: Location) -> Any:
+    """Plain data, with each mapping made a block at `location`."""
     if isinstance(value, Mapping) and not isinstance(value, Block):
-        block = Block(place)
+        block = Block(location)
         for key, item in value.items():
-            block.put(str(key), as_blocks(item, place.inside(str(key))))
+            block.put(str(key), as_blocks(item, location.inside(str(key))))
         return block
-    return [as_blocks(item, place) for item in value] if isinstance(value, list | tuple) else value
+    return [as_blocks(item, location) for item in value] if isinstance(value, list | tuple) else value
 
 
-class Findings:
+class Diagnostics:
     """Gathers what is wrong, so that one run shows all of it."""
 
     def __init__(self) -> None:
-        self.errors: list[tuple[Place, str]] = []
-        self.warnings: list[tuple[Place, str]] = []
+        self.errors: list[tuple[Location, str]] = []
+        self.warnings: list[tuple[Location, str]] = []
 
-    def error(self, place: Place, message: str) -> None:
-        self.errors.append((place, message))
+    def error(self, location: Location, message: str) -> None:
+        self.errors.append((location, message))
 
-    def warn(self, place: Place, message: str) -> None:
-        self.warnings.append((place, message))
+    def warn(self, location: Location, message: str) -> None:
+        self.warnings.append((location, message))
 
-    def note(self, place: Place, message: str) -> None:
-        logger.info("%s: %s", place, message)
+    def note(self, location: Location, message: str) -> None:
+        logger.info("%s: %s", location, message)
 
     def report(self) -> None:
         for line in _lines(self.warnings):
@@ -105,6 +105,6 @@ class Findings:
             raise SparringError(lines[0])
 
 
-def _lines(findings: list[tuple[Place, str]]) -> list[str]:
-    lines = [f"{place}: {message}"[:600] for place, message in sorted(set(findings))]
+def _lines(diagnostics: list[tuple[Location, str]]) -> list[str]:
+    lines = [f"{location}: {message}"[:600] for location, message in sorted(set(diagnostics))]
     return lines if len(lines) <= _MAX_SHOWN else [*lines[:_MAX_SHOWN], f"and {len(lines) - _MAX_SHOWN} more."]

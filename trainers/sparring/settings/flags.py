@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from sparring.errors import SparringError, did_you_mean
-from sparring.settings.block import Block, Place, as_blocks
+from sparring.settings.block import Block, Location, as_blocks
 from sparring.settings.load import COMMAND_LINE, load_settings
 from sparring.settings.run import FLAG_SECTIONS, RunSettings
 
@@ -44,7 +44,7 @@ def flag_block(typed: Mapping[str, Any]) -> Block:
         if key in FLAGS:
             section, field = FLAGS[key]
             flags.put(section, flags.get(section) or Block(COMMAND_LINE))
-            flags[section].put(key, as_blocks(value, COMMAND_LINE), Place(flag_of(field)))
+            flags[section].put(key, as_blocks(value, COMMAND_LINE), Location(flag_of(field)))
         elif value:
             flags.put(key, value)
     return flags

@@ -1,4 +1,4 @@
-"""Converts the formats of ML-Agents before 0.19 to today's, keeping each key's place in the file."""
+"""Converts the formats of ML-Agents before 0.19 to today's, keeping each key's location in the file."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import attrs
 
 from sparring.settings import values
 from sparring.settings.behavior import HYPERPARAMETERS, BehaviorSettings
-from sparring.settings.block import Block, Findings, Place, as_blocks
+from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.run import RunSettings
 from sparring.settings.values import BadValue
 
@@ -19,82 +19,84 @@ _CONSUMED = ("trainer", "use_recurrent", "gamma", "use_curiosity", "train_interv
 _TO_SEE = "`sparring check --yaml` prints it in today's form."
 
 
-def convert_legacy(written: Block, findings: Findings) -> Block:
+def convert_legacy(written: Block, diagnostics: Diagnostics) -> Block:
     """Returns a file of today's format as it is."""
     blocks = written.without("curriculum", "parameter_randomization", *attrs.fields_dict(RunSettings))
     behaviors = written.get("behaviors")
     converted = written.without()
     if "behaviors" not in written and any(map(_is_flat, blocks.values())):
         note = "Up to 0.13, max_steps and summary_freq counted scene steps: multiply those by the number of agents."
-        findings.note(
-            written.place, f"it has the format of ML-Agents 0.16 or older, and is converted. {_TO_SEE} {note}"
+        diagnostics.note(
+            written.location, f"it has the format of ML-Agents 0.16 or older, and is converted. {_TO_SEE} {note}"
         )
-        converted = _flat_file(blocks, findings).laid_over(written.without(*blocks))
+        converted = _flat_file(blocks, diagnostics).laid_over(written.without(*blocks))
     elif isinstance(behaviors, Block) and any(map(_is_flat, behaviors.values())):
-        findings.note(written.place, f"its behaviors have the keys of ML-Agents 0.16, and are converted. {_TO_SEE}")
+        diagnostics.note(
+            written.location, f"its behaviors have the keys of ML-Agents 0.16, and are converted. {_TO_SEE}"
+        )
         converted["behaviors"] = behaviors.without()
         for name, block in behaviors.items():
-            converted["behaviors"][name] = _flat_behavior(block, findings) if _is_flat(block) else block
-    return _old_parameters(converted, findings)
+            converted["behaviors"][name] = _flat_behavior(block, diagnostics) if _is_flat(block) else block
+    return _old_parameters(converted, diagnostics)
 
 
 def _is_flat(block: Any) -> bool:
     return isinstance(block, Block) and "trainer" in block and not {"hyperparameters", "network_settings"} & set(block)
 
 
-def _flat_file(blocks: Block, findings: Findings) -> Block:
-    converted, behaviors = Block(blocks.place), Block(blocks.place)
+def _flat_file(blocks: Block, diagnostics: Diagnostics) -> Block:
+    converted, behaviors = Block(blocks.location), Block(blocks.location)
     default = blocks.get("default") if isinstance(blocks.get("default"), Block) else None
     for name, own in blocks.items():
         if own is not None and not isinstance(own, Block):
-            findings.error(blocks.place_of(name), "expected a behavior's block here. Indent this key under one.")
+            diagnostics.error(blocks.location_of(name), "expected a behavior's block here. Indent this key under one.")
             continue
         # Unlike today's defaults, the old ones were laid under a behavior one level deep.
-        merged = default.without() if default else Block(blocks.place_of(name))
-        merged.place = blocks.place_of(name)
+        merged = default.without() if default else Block(blocks.location_of(name))
+        merged.location = blocks.location_of(name)
         if own:
             for key, value in own.items():
-                merged.put(key, value, own.place_of(key))
+                merged.put(key, value, own.location_of(key))
         (converted if name == "default" else behaviors).put(
-            "default_settings" if name == "default" else name, _flat_behavior(merged, findings), merged.place
+            "default_settings" if name == "default" else name, _flat_behavior(merged, diagnostics), merged.location
         )
     behaviors.complete = True
     converted.put("behaviors", behaviors)
     return converted
 
 
-def _flat_behavior(old: Block, findings: Findings) -> Block:
+def _flat_behavior(old: Block, diagnostics: Diagnostics) -> Block:
     trainer = str(old.get("trainer", "ppo")).lower().strip()
-    numbers = attrs.fields_dict(HYPERPARAMETERS.get(trainer, HYPERPARAMETERS["ppo"]))
+    hyperparameters = attrs.fields_dict(HYPERPARAMETERS.get(trainer, HYPERPARAMETERS["ppo"]))
     any_numbers = {key for kind in HYPERPARAMETERS.values() for key in attrs.fields_dict(kind)}
     new = old.only(*attrs.fields_dict(BehaviorSettings))
     for key in old.without(*new, *any_numbers, *_NETWORK, *_MEMORY, *_CONSUMED):
-        findings.warn(old.place_of(key), "unknown key, which is ignored, as it was by ML-Agents.")
-    new.put("trainer_type", trainer, old.place_of("trainer"))
-    new.put("hyperparameters", old.only(*numbers))
+        diagnostics.warn(old.location_of(key), "unknown key, which is ignored, as it was by ML-Agents.")
+    new.put("trainer_type", trainer, old.location_of("trainer"))
+    new.put("hyperparameters", old.only(*hyperparameters))
     new.put("network_settings", old.only(*_NETWORK))
-    if _is_on(old, "use_recurrent", findings):
+    if _is_on(old, "use_recurrent", diagnostics):
         new["network_settings"].put("memory", old.only(*_MEMORY))
     if trainer == "sac" and {"train_interval", "num_update"} & set(old) and "steps_per_update" not in old:
         fix = "Write steps_per_update: the number of agents, times train_interval, divided by num_update."
-        findings.warn(old.place_of("train_interval"), f"it counted scene steps, and cannot be converted. {fix}")
+        diagnostics.warn(old.location_of("train_interval"), f"it counted scene steps, and cannot be converted. {fix}")
     signals = (
-        new["reward_signals"] if "reward_signals" in new else as_blocks({"extrinsic": old.only("gamma")}, old.place)
+        new["reward_signals"] if "reward_signals" in new else as_blocks({"extrinsic": old.only("gamma")}, old.location)
     )
     if isinstance(signals, Block):
-        new.put("reward_signals", _with_curiosity(signals, old, findings), old.place_of("reward_signals"))
+        new.put("reward_signals", _with_curiosity(signals, old, diagnostics), old.location_of("reward_signals"))
     if isinstance(play := new.get("self_play"), Block):
         new["self_play"] = play.renamed({"play_against_current_self_ratio": "play_against_latest_model_ratio"})
     return new
 
 
-def _with_curiosity(signals: Block, old: Block, findings: Findings) -> Block:
+def _with_curiosity(signals: Block, old: Block, diagnostics: Diagnostics) -> Block:
     signals = signals.without()
-    if _is_on(old, "use_curiosity", findings) and "curiosity" not in signals:
+    if _is_on(old, "use_curiosity", diagnostics) and "curiosity" not in signals:
         extrinsic = signals.get("extrinsic")
-        gamma = extrinsic.only("gamma") if isinstance(extrinsic, Block) else Block(old.place)
+        gamma = extrinsic.only("gamma") if isinstance(extrinsic, Block) else Block(old.location)
         # These were the defaults then, and today's strength is 100 times theirs.
-        defaults = as_blocks({"strength": 0.01, "encoding_size": 128}, old.place)
+        defaults = as_blocks({"strength": 0.01, "encoding_size": 128}, old.location)
         signals.put("curiosity", old.only(*_CURIOSITY).renamed(_CURIOSITY).laid_over(gamma).laid_over(defaults))
     for name, signal in signals.items():
         if isinstance(signal, Block) and "encoding_size" in signal and "network_settings" not in signal:
@@ -105,56 +107,58 @@ def _with_curiosity(signals: Block, old: Block, findings: Findings) -> Block:
     return signals
 
 
-def _is_on(block: Block, key: str, findings: Findings) -> bool:
+def _is_on(block: Block, key: str, diagnostics: Diagnostics) -> bool:
     try:
         return values.to_bool(block.get(key, False))
     except BadValue as error:
-        findings.error(block.place_of(key), str(error))
+        diagnostics.error(block.location_of(key), str(error))
         return False
 
 
-def _old_parameters(written: Block, findings: Findings) -> Block:
+def _old_parameters(written: Block, diagnostics: Diagnostics) -> Block:
     """The `curriculum` and `parameter_randomization` sections, which 0.17 and 0.18 also wrote as null."""
-    converted, parameters = written.without("curriculum", "parameter_randomization"), Block(written.place)
-    for behavior, block in _entries(written, "curriculum", findings):
-        for name, steps in _entries(block, "parameters", findings, list):
-            parameters.put(name, _lessons(behavior, block, name, steps, findings), block.place)
+    converted, parameters = written.without("curriculum", "parameter_randomization"), Block(written.location)
+    for behavior, block in _entries(written, "curriculum", diagnostics):
+        for name, steps in _entries(block, "parameters", diagnostics, list):
+            parameters.put(name, _lessons(behavior, block, name, steps, diagnostics), block.location)
     # A parameter with both keeps the sampler.
-    for name, block in _entries(written, "parameter_randomization", findings):
+    for name, block in _entries(written, "parameter_randomization", diagnostics):
         block = block.renamed({"sampler-type": "sampler_type"})
         sampler = block.only("sampler_type")
         sampler.put("sampler_parameters", block.get("sampler_parameters", block.without("sampler_type")))
-        parameters.put(name, sampler, block.place)
+        parameters.put(name, sampler, block.location)
     if parameters:
-        findings.note(written.place, f"its old curricula and samplers become environment_parameters. {_TO_SEE}")
+        diagnostics.note(written.location, f"its old curricula and samplers become environment_parameters. {_TO_SEE}")
         own = written.get("environment_parameters")
         converted.put("environment_parameters", own.laid_over(parameters) if isinstance(own, Block) else parameters)
     return converted
 
 
-def _entries(parent: Block, key: str, findings: Findings, kind: type = Block) -> list[tuple[str, Any]]:
-    section = parent.get(key) or Block(parent.place)
+def _entries(parent: Block, key: str, diagnostics: Diagnostics, kind: type = Block) -> list[tuple[str, Any]]:
+    section = parent.get(key) or Block(parent.location)
     if isinstance(section, Block):
         section = section.without("resampling-interval")
         if all(isinstance(value, kind) for value in section.values()):
             return list(section.items())
     wanted = "a list of values" if kind is list else "an indented block"
-    findings.error(parent.place_of(key), f"expected names, each with {wanted}. Today's key is environment_parameters.")
+    diagnostics.error(
+        parent.location_of(key), f"expected names, each with {wanted}. Today's key is environment_parameters."
+    )
     return []
 
 
-def _lessons(behavior: str, old: Block, name: str, steps: list[Any], findings: Findings) -> Block:
-    place: Place = old["parameters"].place_of(name)
+def _lessons(behavior: str, old: Block, name: str, steps: list[Any], diagnostics: Diagnostics) -> Block:
+    location: Location = old["parameters"].location_of(name)
     thresholds = old.get("thresholds")
     if not isinstance(thresholds, list) or len(steps) != len(thresholds) + 1:
-        findings.error(place, f"it has {len(steps)} values, so `thresholds` must be a list of one fewer.")
+        diagnostics.error(location, f"it has {len(steps)} values, so `thresholds` must be a list of one fewer.")
         thresholds = [0] * (len(steps) - 1)
     common = old.without("thresholds", "parameters").laid_over(
-        as_blocks({"behavior": behavior, "min_lesson_length": 1, "signal_smoothing": False}, old.place)
+        as_blocks({"behavior": behavior, "min_lesson_length": 1, "signal_smoothing": False}, old.location)
     )
     lessons = [{"name": f"Lesson{index}", "value": value} for index, value in enumerate(steps)]
     for lesson, threshold in zip(lessons, thresholds, strict=False):
-        lesson["completion_criteria"] = as_blocks({"threshold": threshold}, old.place_of("thresholds")).laid_over(
+        lesson["completion_criteria"] = as_blocks({"threshold": threshold}, old.location_of("thresholds")).laid_over(
             common
         )
-    return as_blocks({"curriculum": lessons}, place)
+    return as_blocks({"curriculum": lessons}, location)

@@ -11,41 +11,41 @@ import yaml
 
 from sparring.errors import did_you_mean
 from sparring.settings.behavior import BehaviorSettings, hyperparameters_of
-from sparring.settings.block import Block, Findings, Place, as_blocks
+from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.legacy import convert_legacy
 from sparring.settings.parameters import ParameterSettings
 from sparring.settings.run import RunSettings
 from sparring.settings.structure import Structurer, to_plain, trainer_type
 from sparring.settings.yaml_file import read_yaml
 
-COMMAND_LINE = Place("the command line")
+COMMAND_LINE = Location("the command line")
 
 
 def load_settings(
     config: Path | Mapping[str, Any] | None, flags: Block | None = None, deterministic: bool = False
 ) -> RunSettings:
     """With no `config`, every behavior gets the built-in defaults."""
-    findings = Findings()
+    diagnostics = Diagnostics()
     if isinstance(config, Path):
-        written = read_yaml(config, findings)
+        written = read_yaml(config, diagnostics)
     else:
-        written = as_blocks({"default_settings": {}} if config is None else config, Place("the configuration"))
+        written = as_blocks({"default_settings": {}} if config is None else config, Location("the configuration"))
     if not written:
-        findings.error(written.place, "it is empty. Add `behaviors:`, or give no file to use the defaults.")
-    settings = resolve(written, findings, flags)
+        diagnostics.error(written.location, "it is empty. Add `behaviors:`, or give no file to use the defaults.")
+    settings = resolve(written, diagnostics, flags)
     return _all_deterministic(settings) if deterministic else settings
 
 
-def resolve(written: Block, findings: Findings, flags: Block | None = None) -> RunSettings:
-    """Raises `SparringError` with every mistake, those already in `findings` included."""
+def resolve(written: Block, diagnostics: Diagnostics, flags: Block | None = None) -> RunSettings:
+    """Raises `SparringError` with every mistake, those already in `diagnostics` included."""
     flags = flags or Block(COMMAND_LINE)
-    structurer = Structurer(findings)
-    block = _inherit_defaults(flags.laid_over(convert_legacy(written, findings)), structurer)
-    settings = structurer.structure(block, RunSettings, written.place)
+    structurer = Structurer(diagnostics)
+    block = _inherit_defaults(flags.laid_over(convert_legacy(written, diagnostics)), structurer)
+    settings = structurer.structure(block, RunSettings, written.location)
     if isinstance(settings, RunSettings):
-        settings = _settle_start(settings, block, flags, findings)
-        settings = _name_lessons(settings, block, findings)
-    findings.report()
+        settings = _settle_start(settings, block, flags, diagnostics)
+        settings = _name_lessons(settings, block, diagnostics)
+    diagnostics.report()
     return settings
 
 
@@ -58,17 +58,17 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
     written, behaviors = block.get("default_settings"), block.get("behaviors")
     if not isinstance(written, Block) or not isinstance(behaviors, Block) or behaviors.complete:
         return block
-    defaults = structurer.structure(written, BehaviorSettings, written.place)
-    expanded = as_blocks(to_plain(defaults), written.place) if defaults is not attrs.NOTHING else written
-    merged = Block(behaviors.place)
+    defaults = structurer.structure(written, BehaviorSettings, written.location)
+    expanded = as_blocks(to_plain(defaults), written.location) if defaults is not attrs.NOTHING else written
+    merged = Block(behaviors.location)
     for name, own in behaviors.items():
-        own = Block(behaviors.place_of(name)) if own is None else own
+        own = Block(behaviors.location_of(name)) if own is None else own
         if isinstance(own, Block):
             base, kind = expanded, trainer_type(own, trainer_type(written))
-            if kind != trainer_type(written) and (numbers := hyperparameters_of(kind)):
-                base = _for_other_trainer(expanded, written, numbers)
+            if kind != trainer_type(written) and (hyperparameters := hyperparameters_of(kind)):
+                base = _for_other_trainer(expanded, written, hyperparameters)
             own = own.laid_over(base)
-        merged.put(name, own, behaviors.place_of(name))
+        merged.put(name, own, behaviors.location_of(name))
     block = block.without()
     block["behaviors"] = merged
     return block
@@ -76,41 +76,41 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
 
 def _for_other_trainer(expanded: Block, written: Block, kind: Any) -> Block:
     """Another trainer inherits only the hyperparameters that the user wrote and that it has."""
-    base, numbers = expanded.without("hyperparameters"), written.get("hyperparameters")
-    if isinstance(numbers, Block):
-        base.put("hyperparameters", numbers.without(*set(numbers) - set(attrs.fields_dict(kind))))
+    base, hyperparameters = expanded.without("hyperparameters"), written.get("hyperparameters")
+    if isinstance(hyperparameters, Block):
+        base.put("hyperparameters", hyperparameters.without(*set(hyperparameters) - set(attrs.fields_dict(kind))))
     return base
 
 
-def _settle_start(settings: RunSettings, block: Block, flags: Block, findings: Findings) -> RunSettings:
+def _settle_start(settings: RunSettings, block: Block, flags: Block, diagnostics: Diagnostics) -> RunSettings:
     """Resuming and initializing exclude each other. A flag wins over the file, and otherwise resuming."""
     start, typed = settings.checkpoint_settings, flags.get("checkpoint_settings", {})
     if start.load_model:
-        findings.warn(block["checkpoint_settings"].place_of("load_model"), "this is now called resume.")
+        diagnostics.warn(block["checkpoint_settings"].location_of("load_model"), "this is now called resume.")
         start = attrs.evolve(start, resume=True)
     if start.train_model:
-        findings.warn(block["checkpoint_settings"].place_of("train_model"), "training is the default.")
+        diagnostics.warn(block["checkpoint_settings"].location_of("train_model"), "training is the default.")
     if start.resume and start.initialize_from is not None:
         initialize = "initialize_from" in typed and "resume" not in typed
         loser = "resume" if initialize else "initialize_from"
-        place = block["checkpoint_settings"].place_of(loser)
-        findings.warn(place, "it is ignored: a run either resumes or is initialized from another.")
+        location = block["checkpoint_settings"].location_of(loser)
+        diagnostics.warn(location, "it is ignored: a run either resumes or is initialized from another.")
         start = attrs.evolve(start, resume=False) if initialize else attrs.evolve(start, initialize_from=None)
     return attrs.evolve(settings, checkpoint_settings=start)
 
 
-def _name_lessons(settings: RunSettings, block: Block, findings: Findings) -> RunSettings:
+def _name_lessons(settings: RunSettings, block: Block, diagnostics: Diagnostics) -> RunSettings:
     """Names the lessons of plain parameters, and checks what lessons say about behaviors."""
     if not settings.environment_parameters:
         return settings
     parameters = {}
     for name, parameter in settings.environment_parameters.items():
-        place = block["environment_parameters"].place_of(name)
+        location = block["environment_parameters"].location_of(name)
         if not name.isascii():
-            findings.error(place, "Unity reads only ASCII in a parameter's name. Rename it.")
+            diagnostics.error(location, "Unity reads only ASCII in a parameter's name. Rename it.")
         lessons = [attrs.evolve(lesson, name=lesson.name or name) for lesson in parameter.curriculum]
         if lessons and lessons[-1].completion_criteria:
-            findings.warn(place, "the last lesson never ends, so its completion_criteria are ignored.")
+            diagnostics.warn(location, "the last lesson never ends, so its completion_criteria are ignored.")
         for lesson in lessons[:-1]:
             if not (criteria := lesson.completion_criteria):
                 continue
@@ -118,9 +118,9 @@ def _name_lessons(settings: RunSettings, block: Block, findings: Findings) -> Ru
             start = f"lesson {lesson.name!r} watches the behavior {criteria.behavior!r}, which"
             if watched is None:
                 hint = did_you_mean(criteria.behavior, settings.behaviors)
-                findings.error(place, f"{start} is not among {list(settings.behaviors)}.{hint}")
+                diagnostics.error(location, f"{start} is not among {list(settings.behaviors)}.{hint}")
             elif criteria.measure == "elo" and watched.self_play is None:
-                findings.error(place, f"{start} has no Elo. Give it self_play, or choose another measure.")
+                diagnostics.error(location, f"{start} has no Elo. Give it self_play, or choose another measure.")
         parameters[name] = ParameterSettings(curriculum=tuple(lessons))
     return attrs.evolve(settings, environment_parameters=parameters)
 

@@ -10,7 +10,7 @@ import attrs
 import cattrs
 
 from sparring.errors import did_you_mean
-from sparring.own_code import TRAINER_TYPES, installed
+from sparring.extensions import TRAINER_TYPES, installed
 from sparring.settings import values
 from sparring.settings.behavior import (
     HYPERPARAMETERS,
@@ -19,7 +19,7 @@ from sparring.settings.behavior import (
     RewardSettings,
     hyperparameters_of,
 )
-from sparring.settings.block import Block, Findings, Place, as_blocks
+from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.fields import Section
 from sparring.settings.parameters import SAMPLERS, Constant, Lesson, ParameterSettings, Sampler
 from sparring.settings.run import RunSettings
@@ -35,12 +35,12 @@ _RENAMED = {
 
 
 class _AlreadyNoted(Exception):
-    """A block cannot be built, and the findings say why."""
+    """A block cannot be built, and the diagnostics say why."""
 
 
 class Structurer:
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+    def __init__(self, diagnostics: Diagnostics) -> None:
+        self._diagnostics = diagnostics
         self._converter = converter = cattrs.Converter(detailed_validation=False)
         scalars: dict[Any, Callable[[Any], Any]] = {
             int: values.to_int,
@@ -68,51 +68,51 @@ class Structurer:
             lambda kind: kind == tuple[str, ...], lambda value, kind: scalars[kind](value)
         )
 
-    def structure(self, value: Any, kind: Any, place: Place, limits: Mapping[str, Any] | None = None) -> Any:
+    def structure(self, value: Any, kind: Any, location: Location, limits: Mapping[str, Any] | None = None) -> Any:
         """Returns `attrs.NOTHING` if the value is of no use."""
         if value is None and (attrs.has(kind) or get_origin(kind) is dict):
-            value = Block(place)
+            value = Block(location)
         try:
             result = self._converter.structure(value, kind)
             if limits:
                 values.check_range(result, limits)
             return result
         except BadValue as error:
-            self._findings.error(place, str(error))
+            self._diagnostics.error(location, str(error))
         except _AlreadyNoted:
             pass
         return attrs.NOTHING
 
     def _section(self, block: Any, cls: type[S], kinds: Mapping[str, Any] | None = None) -> S:
         """`kinds` narrows the types of fields that depend on a neighbour."""
-        block, fields, errors = _require_block(block), _fields(cls), len(self._findings.errors)
+        block, fields, errors = _require_block(block), _fields(cls), len(self._diagnostics.errors)
         given = {}
         for key, value in block.items():
             if key in fields:
                 kind = (kinds or {}).get(key, fields[key].type)
-                given[key] = self.structure(value, kind, block.place_of(key), fields[key].metadata)
+                given[key] = self.structure(value, kind, block.location_of(key), fields[key].metadata)
             else:
-                report = self._findings.warn if cls.lenient else self._findings.error
-                report(block.place_of(key), _explain_unknown(key, cls))
+                report = self._diagnostics.warn if cls.lenient else self._diagnostics.error
+                report(block.location_of(key), _explain_unknown(key, cls))
         for key, field in fields.items():
             if field.default is attrs.NOTHING and key not in block:
-                self._findings.error(block.place, f"`{key}` is missing. Add it: {field.metadata['help']}")
+                self._diagnostics.error(block.location, f"`{key}` is missing. Add it: {field.metadata['help']}")
                 given[key] = attrs.NOTHING
         if any(value is attrs.NOTHING for value in given.values()):
             raise _AlreadyNoted
         section = cls(**given)
         # An unknown key may be a misspelling of one of those compared.
-        if len(self._findings.errors) == errors:
+        if len(self._diagnostics.errors) == errors:
             for key, message in section.mistakes():
-                self._findings.error(block.place_of(key), message)
+                self._diagnostics.error(block.location_of(key), message)
             for key, message in section.doubts():
-                self._findings.warn(block.place_of(key), message)
+                self._diagnostics.warn(block.location_of(key), message)
         return section
 
     def _named(self, block: Any, kind: Any, kinds: Mapping[str, Any] | None = None) -> dict[str, Any]:
         block = _require_block(block)
         found = {
-            name: self.structure(value, (kinds or {}).get(name, get_args(kind)[1]), block.place_of(name))
+            name: self.structure(value, (kinds or {}).get(name, get_args(kind)[1]), block.location_of(name))
             for name, value in block.items()
         }
         if any(value is attrs.NOTHING for value in found.values()):
@@ -124,7 +124,7 @@ class Structurer:
             raise BadValue(f"expected a list, but found {values.show(items)}.")
         item_kind = get_args(kind)[0]
         found = tuple(
-            self.structure(item, item_kind, item.place)
+            self.structure(item, item_kind, item.location)
             if isinstance(item, Block)
             else self._converter.structure(item, item_kind)
             for item in items
@@ -139,32 +139,32 @@ class Structurer:
                 f"expected a behavior's block, but found {values.show(block)}. Indent this under a Behavior Name."
             )
         if "framework" in block:
-            self._findings.warn(block.place_of("framework"), "it is obsolete, and ignored.")
+            self._diagnostics.warn(block.location_of("framework"), "it is obsolete, and ignored.")
         name = trainer_type(block)
         if kind := hyperparameters_of(name):
             block = block.without("framework")
-            block.put("trainer_type", name, block.place_of("trainer_type"))
+            block.put("trainer_type", name, block.location_of("trainer_type"))
             return self._section(block, cls, {"hyperparameters": kind})
         choices = (*HYPERPARAMETERS, *installed(TRAINER_TYPES))
         problem = f"expected one of {', '.join(choices)}, but found {values.show(block['trainer_type'])}."
         hint = did_you_mean(name, choices) or " A trainer plug-in of ML-Agents must be rewritten: see docs/plug-ins.md."
-        self._findings.error(block.place_of("trainer_type"), problem + hint)
+        self._diagnostics.error(block.location_of("trainer_type"), problem + hint)
         # Nothing can be said about an unknown trainer's numbers.
         return self._section(block.without("framework", "trainer_type", "hyperparameters"), cls)
 
     def _reward_signals(self, block: Any, kind: Any) -> dict[str, Any]:
-        signals = Block(_require_block(block).place)
+        signals = Block(_require_block(block).location)
         for name, signal in block.items():
             if name.lower() not in REWARD_SIGNALS:
                 hint = did_you_mean(name, REWARD_SIGNALS) or f" Indent it under one of {', '.join(REWARD_SIGNALS)}."
-                self._findings.error(block.place_of(name), f"it is not a reward signal.{hint}")
+                self._diagnostics.error(block.location_of(name), f"it is not a reward signal.{hint}")
                 continue
             if isinstance(signal, Block) and signal.get("encoding_size") and "network_settings" not in signal:
-                place = signal.place_of("encoding_size")
-                self._findings.warn(place, "it is obsolete. Write network_settings: {hidden_units: ...}.")
+                location = signal.location_of("encoding_size")
+                self._diagnostics.warn(location, "it is obsolete. Write network_settings: {hidden_units: ...}.")
                 signal = signal.without()
-                signal.put("network_settings", as_blocks({"hidden_units": signal["encoding_size"]}, place))
-            signals.put(name.lower(), signal, block.place_of(name))
+                signal.put("network_settings", as_blocks({"hidden_units": signal["encoding_size"]}, location))
+            signals.put(name.lower(), signal, block.location_of(name))
         return self._named(signals, kind, REWARD_SIGNALS)
 
     def _parameter(self, value: Any, cls: type[ParameterSettings]) -> ParameterSettings:
@@ -179,9 +179,9 @@ class Structurer:
         if not {"sampler_type", "sampler_parameters"} <= set(value):
             raise BadValue("expected a number, or both `sampler_type` and `sampler_parameters`.")
         for key in value.without("sampler_type", "sampler_parameters"):
-            self._findings.warn(value.place_of(key), "it is ignored. Should it be under sampler_parameters?")
+            self._diagnostics.warn(value.location_of(key), "it is ignored. Should it be under sampler_parameters?")
         kind = SAMPLERS[values.to_choice(value["sampler_type"], tuple(SAMPLERS))]
-        return self._section(value["sampler_parameters"] or Block(value.place), kind)
+        return self._section(value["sampler_parameters"] or Block(value.location), kind)
 
 
 def trainer_type(block: Block, default: str = "ppo") -> str:

@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from sparring.errors import SparringError
-from sparring.settings.block import Block, Findings, Place
+from sparring.settings.block import Block, Diagnostics, Location
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -25,7 +25,7 @@ _QUOTED_PATH = re.compile(r'(\b(?:demo_path|init_path|env_path|results_dir): +)"
 _ESCAPE = re.compile(r"(?<=.)\\\\|\\x[0-9A-F]{2}|\\u[0-9A-F]{4}")
 
 
-def read_yaml(path: Path, findings: Findings) -> Block:
+def read_yaml(path: Path, diagnostics: Diagnostics) -> Block:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -35,11 +35,11 @@ def read_yaml(path: Path, findings: Findings) -> Block:
         raise SparringError(f"Cannot read the configuration {path}: {error.strerror}. {hint}") from None
     if len(data) > MAX_BYTES:
         raise SparringError(f"{path} is over {MAX_BYTES // 1024} KB. Is it really the trainer's configuration?")
-    return parse_yaml(data.decode(json.detect_encoding(data), errors="replace"), str(path), findings)
+    return parse_yaml(data.decode(json.detect_encoding(data), errors="replace"), str(path), diagnostics)
 
 
-def parse_yaml(text: str, source: str, findings: Findings) -> Block:
-    lines = _tidy_lines(text, source, findings)
+def parse_yaml(text: str, source: str, diagnostics: Diagnostics) -> Block:
+    lines = _tidy_lines(text, source, diagnostics)
     text = _QUOTED_PATH.sub(_keep_backslashes, "\n".join(lines))
     try:
         root = yaml.compose(text, _ShallowLoader)
@@ -53,17 +53,17 @@ def parse_yaml(text: str, source: str, findings: Findings) -> Block:
             fix = "Remove the ``` lines that came with it."
         elif "not allowed here" in str(error.problem):
             fix = "On this line and the one before, check the indentation and that a space follows the colon."
-        findings.error(Place(source, mark.line + 1 if mark else 0), f"not YAML: {error.problem}{begun}. {fix}")
-        findings.report()
+        diagnostics.error(Location(source, mark.line + 1 if mark else 0), f"not YAML: {error.problem}{begun}. {fix}")
+        diagnostics.report()
     except (yaml.YAMLError, ValueError, OverflowError):
         raise SparringError(f"{source} is not a text file. Save it as plain text, in UTF-8.") from None
-    data = _Builder(findings).build(root, Place(source), 0) if root else None
+    data = _Builder(diagnostics).build(root, Location(source), 0) if root else None
     if data is not None and not isinstance(data, Block):
         raise SparringError(f"{source} has no settings. It should begin with `behaviors:`.")
-    return data or Block(Place(source))
+    return data or Block(Location(source))
 
 
-def _tidy_lines(text: str, source: str, findings: Findings) -> list[str]:
+def _tidy_lines(text: str, source: str, diagnostics: Diagnostics) -> list[str]:
     """Tabs and pasted no-break spaces are spaces to a reader, but not to YAML."""
     lines = []
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text.replace("\xa0", " ")), start=1):
@@ -71,7 +71,7 @@ def _tidy_lines(text: str, source: str, findings: Findings) -> list[str]:
         if content.startswith("#"):
             line = ""
         elif content and "\t" in line[: -len(content)]:
-            findings.error(Place(source, number), "it is indented with a tab. YAML needs spaces.")
+            diagnostics.error(Location(source, number), "it is indented with a tab. YAML needs spaces.")
         lines.append(line.expandtabs(2).rstrip())
     return lines
 
@@ -96,53 +96,53 @@ class _ShallowLoader(yaml.SafeLoader):
 
 
 class _Builder:
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
+    def __init__(self, diagnostics: Diagnostics) -> None:
+        self._diagnostics = diagnostics
         self._values = 0
 
-    def build(self, node: yaml.Node, place: Place, depth: int) -> Any:
+    def build(self, node: yaml.Node, location: Location, depth: int) -> Any:
         self._values += 1
         if self._values > MAX_VALUES or depth > MAX_DEPTH:
             limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
-            raise SparringError(f"{place.source}: its aliases (*name) expand to over {limits}. Write it out.")
+            raise SparringError(f"{location.source}: its aliases (*name) expand to over {limits}. Write it out.")
         if isinstance(node, yaml.MappingNode):
-            block = self._mapping(node, place, depth)
+            block = self._mapping(node, location, depth)
             # Some ML-Agents releases wrote `behaviors` to configuration.yaml as a pickled dict.
             return block.get("dictitems") if node.tag.endswith("DefaultTrainerDict") else block
         if isinstance(node, yaml.SequenceNode):
             return [
-                self.build(item, Place(place.source, item.start_mark.line + 1, f"{place.key}[{i}]"), depth + 1)
+                self.build(item, Location(location.source, item.start_mark.line + 1, f"{location.key}[{i}]"), depth + 1)
                 for i, item in enumerate(node.value)
             ]
-        return None if node.tag.endswith(":null") else self._text(node, place)
+        return None if node.tag.endswith(":null") else self._text(node, location)
 
-    def _text(self, node: yaml.Node, place: Place) -> str:
+    def _text(self, node: yaml.Node, location: Location) -> str:
         if re.search("[\ufffd\ud800-\udfff\0]", node.value):
-            self._findings.error(place, "it has a letter that cannot be read. Save the file as UTF-8.")
+            self._diagnostics.error(location, "it has a letter that cannot be read. Save the file as UTF-8.")
         return node.value
 
-    def _mapping(self, node: yaml.MappingNode, place: Place, depth: int) -> Block:
-        block, merged = Block(place), []
+    def _mapping(self, node: yaml.MappingNode, location: Location, depth: int) -> Block:
+        block, merged = Block(location), []
         for key_node, value_node in node.value:
             line = key_node.start_mark.line + 1
             if not isinstance(key_node, yaml.ScalarNode):
-                self._findings.error(place._replace(line=line), "a key must be a plain name.")
+                self._diagnostics.error(location._replace(line=line), "a key must be a plain name.")
                 continue
             if key_node.tag.endswith(":merge"):
-                bases = self.build(value_node, place._replace(line=line), depth + 1)
+                bases = self.build(value_node, location._replace(line=line), depth + 1)
                 merged += bases if isinstance(bases, list) else [bases]
                 continue
-            here = place.inside(key_node.value, line)
+            here = location.inside(key_node.value, line)
             key, value = self._text(key_node, here), self.build(value_node, here, depth + 1)
             if key in block:
-                report = self._findings.warn if value == block[key] else self._findings.error
-                report(here, f"it is also on line {block.place_of(key).line}. Keep one of them.")
+                report = self._diagnostics.warn if value == block[key] else self._diagnostics.error
+                report(here, f"it is also on line {block.location_of(key).line}. Keep one of them.")
             block.put(key, value, here)
         for base in merged:
             if not isinstance(base, Block):
-                self._findings.error(place, "`<<` needs the alias of a block, such as `<<: *common`.")
+                self._diagnostics.error(location, "`<<` needs the alias of a block, such as `<<: *common`.")
                 continue
             for key, value in base.items():
                 if key not in block:
-                    block.put(key, value, base.place_of(key))
+                    block.put(key, value, base.location_of(key))
         return block

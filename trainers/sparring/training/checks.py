@@ -3,7 +3,7 @@
 import logging
 
 from sparring.errors import SparringError
-from sparring.own_code import import_class
+from sparring.extensions import import_class
 from sparring.settings.behavior import BehaviorSettings, GAILSettings
 from sparring.settings.run import RunSettings
 from sparring_envs import DemoException, SideChannel, read_demo

@@ -9,8 +9,8 @@ import attrs
 from sparring.settings.load import to_yaml
 from sparring.settings.structure import to_plain
 from sparring.stats.console import summary_line
+from sparring.stats.csv_writer import CsvWriter
 from sparring.stats.gauges import Gauges
-from sparring.stats.table import TableWriter
 from sparring.stats.tensorboard import TensorBoardWriter
 from sparring.stats.timers import Timers
 from sparring.stats.writers import StatsWriter, WriterFeed
@@ -38,10 +38,10 @@ class Reporter:
         self._behavior, self._audience, self._timers = behavior, audience, timers
         self._seconds_before = dict(timers.seconds)
         self._reported_at = behavior.step
-        self._files: list[TableWriter | TensorBoardWriter] = []
+        self._files: list[CsvWriter | TensorBoardWriter] = []
         if folder:
             first_step = behavior.step + 1 if behavior.step else 0
-            self._files.append(TableWriter(folder, behavior.step))
+            self._files.append(CsvWriter(folder, behavior.step))
             self._files.append(TensorBoardWriter(folder, first_step, to_yaml(behavior.settings)))
         self._feed = WriterFeed(behavior.name, audience.writers)
         if audience.writers:

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 _HEADER = ("step", "statistic", "value")
 
 
-class TableWriter:
+class CsvWriter:
     """While a spreadsheet program or a full disk holds the file up, rows wait for the next summary."""
 
     def __init__(self, folder: Path, last_step: int) -> None:
