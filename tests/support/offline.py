@@ -4,7 +4,7 @@ import numpy as np
 
 from sparring.collect.env_manager import EnvManager
 from sparring.devices import CPU
-from sparring.games.interface import Report
+from sparring.games.interface import GameStep
 from sparring.settings.block import Diagnostics, Location, as_blocks
 from sparring.settings.load import resolve
 from sparring.stats.timers import Timers
@@ -29,7 +29,7 @@ class SceneGames:
         self.scene, self.records = scene, scene.reset()
 
     def poll(self):
-        return [Report(0, self.records, self.scene.specs, "4.0.0", {}, fresh=False)]
+        return [GameStep(0, self.records, self.scene.specs, "4.0.0", {}, fresh=False)]
 
     def step(self, game, actions):
         self.records = self.scene.step(actions)
@@ -56,7 +56,7 @@ class Offline:
     def play(self, steps, learn=True):
         played = 0
         while played < steps:
-            ((batch, *_),) = self.manager.play_turn().harvests.values()
+            ((batch, *_),) = self.manager.step().rollouts.values()
             if batch:
                 played += batch.steps
                 self.batches.append(batch._replace(table={name: each.copy() for name, each in batch.table.items()}))

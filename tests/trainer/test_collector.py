@@ -30,9 +30,9 @@ def new_collector(trainer="ppo", **changes):
     return Collector("B", Policy(Actor(SPEC, settings), CPU, Random(0), deterministic=False), settings)
 
 
-def send(collector, rows, game=0, harvests=None):
+def send(collector, rows, game=0, rollouts=None):
     """Each row is (agent, observation, reward, ending or None, group, team). Returns the actions and the batch."""
-    harvests = [] if harvests is None else harvests
+    rollouts = [] if rollouts is None else rollouts
     agent, obs, reward, ending, group, team = map(np.array, zip(*rows, strict=True))
     done, cut = np.array([each is not None for each in ending]), ending == "limit"
     numbers = obs[:, None].astype(np.float32), reward.astype(np.float32), np.zeros((len(rows), 0), bool)
@@ -47,8 +47,8 @@ def send(collector, rows, game=0, harvests=None):
         np.zeros(len(rows), np.float32),
     )
     output = collector.act(records, np.full(len(rows), game), team)
-    harvests.append(collector.record())
-    return output.get("continuous_action", np.zeros((0, 1)))[:, 0].tolist(), harvests[-1].batch
+    rollouts.append(collector.record())
+    return output.get("continuous_action", np.zeros((0, 1)))[:, 0].tolist(), rollouts[-1].batch
 
 
 def steps_of(batches):
@@ -142,28 +142,28 @@ def test_a_group_whose_members_decide_at_different_rates_leave_and_join():
 
 
 def test_opponents_change_between_episodes_and_are_not_learned_from():
-    collector, harvests = new_collector(), []
+    collector, rollouts = new_collector(), []
 
     def always(action):
         weights = copy_weights(collector.policy.actor)
         return weights | {"head.mean.bias": torch.tensor([100.0 * action])}
 
     collector.set_opponents({1: (1, always(1))})
-    collector.rival = 1
-    played = [send(collector, [(0, 1, 0, None, 0, 0), (1, 2, 0, None, 0, 1)], harvests=harvests)[0][1]]
+    collector.rated_opponent = 1
+    played = [send(collector, [(0, 1, 0, None, 0, 0), (1, 2, 0, None, 0, 1)], rollouts=rollouts)[0][1]]
     collector.set_opponents({1: (2, always(-1))})
-    collector.rival = 2
-    played.append(send(collector, [(0, 3, 0, None, 0, 0), (1, 4, 0, None, 0, 1)], harvests=harvests)[0][1])
+    collector.rated_opponent = 2
+    played.append(send(collector, [(0, 3, 0, None, 0, 0), (1, 4, 0, None, 0, 1)], rollouts=rollouts)[0][1])
     actions, batch = send(
-        collector, [(0, 5, 1, "end", 0, 0), (1, 6, -1, "end", 0, 1), (1, 7, 0, None, 0, 1)], harvests=harvests
+        collector, [(0, 5, 1, "end", 0, 0), (1, 6, -1, "end", 0, 1), (1, 7, 0, None, 0, 1)], rollouts=rollouts
     )
     assert [*played, *actions] == [1, 1, -1]
-    assert (list(steps_of([batch])[0]), sum(each.opponent_steps for each in harvests)) == ([1, 3], 3)
-    assert (batch.episodes.result.tolist(), batch.episodes.rival.tolist()) == ([1], [1])
+    assert (list(steps_of([batch])[0]), sum(each.opponent_steps for each in rollouts)) == ([1, 3], 3)
+    assert (batch.episodes.result.tolist(), batch.episodes.rated_opponent.tolist()) == ([1], [1])
 
 
 def test_a_nan_costs_only_its_own_episode():
-    collector, harvests = new_collector(time_horizon=64), []
+    collector, rollouts = new_collector(time_horizon=64), []
     script = [
         [(0, 1, 0, None, 0, 0)],
         [(0, 2, 1, "end", 0, 0), (0, np.nan, 0, None, 0, 0)],
@@ -173,10 +173,10 @@ def test_a_nan_costs_only_its_own_episode():
         [(0, np.inf, 1, "end", 0, 0), (0, 7, 0, None, 0, 0)],
         [(0, 8, 1, "end", 0, 0)],
     ]
-    results = [send(collector, rows, harvests=harvests) for rows in script]
+    results = [send(collector, rows, rollouts=rollouts) for rows in script]
     assert [actions == [0] for actions, _ in results] == [False, True, True, False, False, False, False]
     assert list(steps_of([batch for _, batch in results if batch])[0]) == [1, 7]
-    assert sum(each.dropped for each in harvests) == 2
+    assert sum(each.dropped for each in rollouts) == 2
 
 
 def test_pixels_stay_8_bit_until_a_float_image_comes():

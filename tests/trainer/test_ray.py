@@ -104,7 +104,7 @@ def test_an_actor_plays_on_between_calls_but_only_its_share_of_an_update():
             team = shipment.team
         wait_until(lambda: worker._outbox.steps.total() > 200)
         time.sleep(0.2)
-        batch = call().turn.harvests["CartPole-v1"].batch
+        batch = call().turn.rollouts["CartPole-v1"].batch
     finally:
         worker.close()
     assert 200 < batch.steps <= 210 and set(batch.table["slot"] % 4) == {1}

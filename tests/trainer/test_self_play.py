@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from sparring.collect.collector import Harvest
-from sparring.experience import Batch, Episodes
+from sparring.collect.collector import Rollout
+from sparring.experience import Episodes, TrajectoryBatch
 from sparring.self_play import League
 from sparring.settings.behavior import SelfPlaySettings
 from support.runs import RUN, checkpoint, learn, scalars, tiny
@@ -17,14 +17,16 @@ class StandIn:
     def __init__(self):
         self.policy = self
         self.actor = torch.nn.Linear(1, 1)
-        self.opponents, self.rival = {}, 0
+        self.opponents, self.rated_opponent = {}, 0
 
     def set_opponents(self, opponents):
         self.opponents = {team: weights["bias"].item() for team, (_, weights) in opponents.items()}
 
 
-def result(value, rival, steps=1):
-    return Harvest(Batch({}, steps, Episodes(*np.ones((4, 1)), np.array([value]), np.array([rival]))))
+def result(value, rated_opponent, steps=1):
+    return Rollout(
+        TrajectoryBatch({}, steps, Episodes(*np.ones((4, 1)), np.array([value]), np.array([rated_opponent])))
+    )
 
 
 def league_of(teams, **settings):
@@ -32,7 +34,7 @@ def league_of(teams, **settings):
     for name, numbers in teams.items():
         collectors[name].actor.bias.detach().fill_(0)
         for team in numbers:
-            league.welcome(name, team, SelfPlaySettings(**settings), collectors[name])
+            league.register(name, team, SelfPlaySettings(**settings), collectors[name])
     return league, *collectors.values()
 
 
@@ -42,10 +44,10 @@ def test_opponents_are_the_latest_or_a_snapshot_from_the_window():
     )
     for step in range(1, 56):
         collector.actor.bias.detach().fill_(step)
-        league.observe("B", Harvest(Batch({}, 1, None)))
+        league.observe("B", Rollout(TrajectoryBatch({}, 1, None)))
     drawn = []
     for _ in range(2000):
-        league.observe("B", Harvest(None, opponent_steps=2))
+        league.observe("B", Rollout(None, opponent_steps=2))
         drawn.append(collector.opponents[1])
     values, counts = np.unique(drawn, return_counts=True)
     assert values.tolist() == [30, 40, 50, 55] and counts / 2000 == pytest.approx([0.25] * 4, abs=0.03)
@@ -55,22 +57,22 @@ def test_a_result_is_credited_to_the_opponent_that_played_it():
     league, hunter, _ = league_of(
         {"Hunter": [0], "Runner": [1]}, play_against_latest_model_ratio=0, save_steps=5, swap_steps=1
     )
-    first = hunter.rival
+    first = hunter.rated_opponent
     for _ in range(20):
-        league.observe("Runner", Harvest(Batch({}, 6, None), opponent_steps=2))
-    league.pools["Runner"].snapshots.insert(0, old := league._draws[first])
+        league.observe("Runner", Rollout(TrajectoryBatch({}, 6, None), opponent_steps=2))
+    league.pools["Runner"].snapshots.insert(0, old := league._sampled_opponents[first])
     assert league.observe("Hunter", result(1, first)) == [1200.5] and old.rating == 1199.5
     assert league.observe("Hunter", result(np.nan, first)) == [] and league.rating("Runner") == 1200
 
 
 def test_beating_ones_latest_self_moves_nothing_and_teams_take_turns():
     league, collector = league_of({"B": [0, 1, 2]}, play_against_latest_model_ratio=1, team_change=10)
-    assert league.observe("B", result(1, collector.rival, steps=10)) == [1200] and not league.change_teams(
+    assert league.observe("B", result(1, collector.rated_opponent, steps=10)) == [1200] and not league.change_teams(
         lambda name: False
     )
     turns = []
     for _ in range(3):
-        league.observe("B", Harvest(Batch({}, 11, None)))
+        league.observe("B", Rollout(TrajectoryBatch({}, 11, None)))
         turns.append((league.change_teams(lambda name: False), sorted(collector.opponents)))
     assert turns == [(True, [0, 2]), (True, [0, 1]), (True, [1, 2])]
 

@@ -22,7 +22,7 @@ SUMMARIES_TO_WAIT = 5
 _AVERAGED = ("reward", "group_reward", "statistic")
 
 
-class Standing(NamedTuple):
+class BehaviorProgress(NamedTuple):
     """How far a behavior has come."""
 
     progress: float
@@ -44,7 +44,7 @@ class Curriculum(Stateful):
         for lessons in self._curricula.values():
             for criteria in filter(None, (lesson.completion_criteria for lesson in lessons[:-1])):
                 self._sizes[criteria.behavior] = max(self._sizes.get(criteria.behavior, 1), _needed(criteria))
-        self._standings: dict[str, Standing] = {}
+        self._progress: dict[str, BehaviorProgress] = {}
         self._statistics: set[str] = set()
         self._summaries_unheard: dict[tuple[str, str], int] = {}
 
@@ -103,8 +103,8 @@ class Curriculum(Stateful):
         for criteria in {_window(each): each for _, each in self._open() if each.statistic == key}.values():
             self._remember(_window(criteria), values, criteria.behavior)
 
-    def observe(self, behavior: str, standing: Standing, episodes: Episodes | None) -> None:
-        self._standings[behavior] = standing
+    def observe(self, behavior: str, progress: BehaviorProgress, episodes: Episodes | None) -> None:
+        self._progress[behavior] = progress
         if behavior not in self._sizes or episodes is None:
             return
         count = len(episodes.reward)
@@ -153,8 +153,8 @@ class Curriculum(Stateful):
     def _measure(self, name: str, criteria: CompletionCriteria) -> float | None:
         if criteria.measure in _AVERAGED:
             return self._smoothed.get(name)
-        standing = self._standings.get(criteria.behavior)
-        return standing and (standing.elo if criteria.measure == "elo" else standing.progress)
+        progress = self._progress.get(criteria.behavior)
+        return progress and (progress.elo if criteria.measure == "elo" else progress.progress)
 
     def _unmet(self, name: str, criteria: CompletionCriteria) -> list[str]:
         measure, count = self._measure(name, criteria), self._episodes.get(criteria.behavior, 0)
@@ -168,8 +168,8 @@ class Curriculum(Stateful):
 
     def _check_names(self, name: str, criteria: CompletionCriteria, summarized: str) -> None:
         known: Mapping[str, object] | set[str]
-        if criteria.behavior not in self._standings:
-            kind, wanted, known = "behavior", criteria.behavior, self._standings
+        if criteria.behavior not in self._progress:
+            kind, wanted, known = "behavior", criteria.behavior, self._progress
             fix = "If it only appears late, list it under `behaviors`."
         elif criteria.statistic is not None and criteria.statistic not in self._statistics:
             kind, wanted, known = "statistic", criteria.statistic, self._statistics

@@ -47,11 +47,11 @@ class Episodes(NamedTuple):
     """No groupmate plays on."""
     result: np.ndarray
     """1 for a win, 0.5 for a draw and 0 for a loss, by the last reward. NaN if it decided no match."""
-    rival: np.ndarray
+    rated_opponent: np.ndarray
     """Under self-play, the opponent that was playing when the episode began."""
 
 
-class Batch(NamedTuple):
+class TrajectoryBatch(NamedTuple):
     table: Table
     steps: int
     episodes: Episodes | None

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from sparring.collect.collector import Collector, Harvest
+from sparring.collect.collector import Collector, Rollout
 from sparring.experience import Episodes
 from sparring.settings.behavior import SelfPlaySettings
 from sparring.state import Random, Stateful, Weights, copy_weights
 
 logger = logging.getLogger(__name__)
 
-_DRAWS_REMEMBERED = 1000
+_OPPONENTS_REMEMBERED = 1000
 
 
 def elo_change(rating: float, opponent: float, result: float) -> float:
@@ -23,7 +23,7 @@ def elo_change(rating: float, opponent: float, result: float) -> float:
 
 
 @attrs.define
-class Rated:
+class RatedPolicy:
     rating: float
     weights: Weights = attrs.Factory(dict)
 
@@ -32,14 +32,14 @@ class Rated:
 class Pool:
     """One behavior's rating and past selves. The counters are steps since each thing last happened."""
 
-    latest: Rated
-    snapshots: list[Rated] = attrs.Factory(list)
+    latest: RatedPolicy
+    snapshots: list[RatedPolicy] = attrs.Factory(list)
     since_snapshot: int = 0
     since_team_change: int = 0
     since_swap: int = 0
 
 
-class _Member(NamedTuple):
+class _Registration(NamedTuple):
     settings: SelfPlaySettings
     collector: Collector
     teams: list[int]
@@ -55,8 +55,8 @@ class League(Stateful):
         self.imported_ratings: dict[str, float] = {}
         """From a run of ML-Agents. They stand in for `initial_elo`."""
         self._random = Random(seed)
-        self._members: dict[str, _Member] = {}
-        self._draws: dict[int, Rated] = {}
+        self._members: dict[str, _Registration] = {}
+        self._sampled_opponents: dict[int, RatedPolicy] = {}
         self._opponent_of_team: dict[int, int] = {}
 
     def state_dict(self) -> dict[str, Any]:
@@ -65,16 +65,19 @@ class League(Stateful):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         for name, pool in state["pools"].items():
-            rated = {"latest": Rated(**pool["latest"]), "snapshots": [Rated(**each) for each in pool["snapshots"]]}
+            rated = {
+                "latest": RatedPolicy(**pool["latest"]),
+                "snapshots": [RatedPolicy(**each) for each in pool["snapshots"]],
+            }
             self.pools[name] = Pool(**pool | rated)
 
     def rating(self, behavior: str) -> float | None:
         return self.pools[behavior].latest.rating if behavior in self._members else None
 
-    def welcome(self, behavior: str, team: int, settings: SelfPlaySettings, collector: Collector) -> None:
-        member = self._members.setdefault(behavior, _Member(settings, collector, []))
+    def register(self, behavior: str, team: int, settings: SelfPlaySettings, collector: Collector) -> None:
+        member = self._members.setdefault(behavior, _Registration(settings, collector, []))
         if behavior not in self.pools:
-            self.pools[behavior] = Pool(Rated(self.imported_ratings.get(behavior, settings.initial_elo)))
+            self.pools[behavior] = Pool(RatedPolicy(self.imported_ratings.get(behavior, settings.initial_elo)))
             self._snapshot(behavior)
         if team not in self.teams:
             self.teams.append(team)
@@ -82,15 +85,15 @@ class League(Stateful):
             member.teams.append(team)
             self._swap(behavior)
 
-    def observe(self, behavior: str, harvest: Harvest) -> list[float]:
+    def observe(self, behavior: str, rollout: Rollout) -> list[float]:
         """Counts a behavior's steps and rates its results. Returns its rating after each."""
         if behavior not in self._members:
             return []
-        settings, pool, batch = self._members[behavior].settings, self.pools[behavior], harvest.batch
+        settings, pool, batch = self._members[behavior].settings, self.pools[behavior], rollout.batch
         ratings = self._rate(pool.latest, batch.episodes) if batch and batch.episodes else []
         pool.since_snapshot += batch.steps if batch else 0
         pool.since_team_change += batch.steps if batch else 0
-        pool.since_swap += harvest.opponent_steps
+        pool.since_swap += rollout.opponent_steps
         if pool.since_snapshot > settings.save_steps:
             self._snapshot(behavior)
         if pool.since_swap > settings.swap_steps:
@@ -105,7 +108,7 @@ class League(Stateful):
         due = any(self.pools[name].since_team_change > self._members[name].settings.team_change for name in learning)
         due |= bool(learning) and all(map(is_finished, learning)) and not all(map(is_finished, self._members))
         # After a resume, the team that was learning may be gone from the game.
-        if not due and (learning or len(self._draws) < 3 * len(self.teams)):
+        if not due and (learning or len(self._sampled_opponents) < 3 * len(self.teams)):
             return False
         self.teams.append(self.teams.pop(0))
         logger.info("Team %d learns now.", self.teams[0])
@@ -114,10 +117,12 @@ class League(Stateful):
             self._swap(name)
         return True
 
-    def _rate(self, learner: Rated, episodes: Episodes) -> list[float]:
+    def _rate(self, learner: RatedPolicy, episodes: Episodes) -> list[float]:
         ratings, decided = [], ~np.isnan(episodes.result)
-        for result, rival in zip(episodes.result[decided].tolist(), episodes.rival[decided].tolist(), strict=True):
-            if opponent := self._draws.get(rival):
+        for result, rated_opponent in zip(
+            episodes.result[decided].tolist(), episodes.rated_opponent[decided].tolist(), strict=True
+        ):
+            if opponent := self._sampled_opponents.get(rated_opponent):
                 change = elo_change(learner.rating, opponent.rating, result)
                 learner.rating += change
                 opponent.rating -= change
@@ -126,7 +131,7 @@ class League(Stateful):
 
     def _snapshot(self, behavior: str) -> None:
         (settings, collector, _), pool = self._members[behavior], self.pools[behavior]
-        snapshot = Rated(pool.latest.rating, copy_weights(collector.policy.actor))
+        snapshot = RatedPolicy(pool.latest.rating, copy_weights(collector.policy.actor))
         pool.snapshots.append(snapshot)
         pool.since_snapshot = 0
         while len(pool.snapshots) > settings.window:
@@ -141,11 +146,11 @@ class League(Stateful):
                 continue
             latest = random.random() < settings.play_against_latest_model_ratio
             drawn = pool.latest if latest else pool.snapshots[random.integers(len(pool.snapshots))]
-            number = next(reversed(self._draws), 0) + 1
-            self._draws[number], self._opponent_of_team[team] = drawn, number
-            self._draws.pop(number - _DRAWS_REMEMBERED, None)
+            number = next(reversed(self._sampled_opponents), 0) + 1
+            self._sampled_opponents[number], self._opponent_of_team[team] = drawn, number
+            self._sampled_opponents.pop(number - _OPPONENTS_REMEMBERED, None)
             opponents[team] = number, copy_weights(collector.policy.actor) if latest else drawn.weights
         collector.set_opponents(opponents)
-        rivals = [self._opponent_of_team[team] for team in self.teams[1:] if team in self._opponent_of_team]
+        rated = [self._opponent_of_team[team] for team in self.teams[1:] if team in self._opponent_of_team]
         for member in self._members.values():
-            member.collector.rival = rivals[-1] if rivals else 0
+            member.collector.rated_opponent = rated[-1] if rated else 0

@@ -9,17 +9,17 @@ from sparring_envs.records import Records
 _FREE = -1
 
 
-class Arrivals(NamedTuple):
+class SlottedRecords(NamedTuple):
     """Records, with the slot and team of each one's agent."""
 
     records: Records
     slots: np.ndarray
     teams: np.ndarray
 
-    def select(self, rows: np.ndarray) -> "Arrivals":
+    def select(self, rows: np.ndarray) -> "SlottedRecords":
         if rows.all():
             return self
-        return Arrivals(self.records.select(rows), self.slots[rows], self.teams[rows])
+        return SlottedRecords(self.records.select(rows), self.slots[rows], self.teams[rows])
 
 
 class AgentTable:
@@ -31,7 +31,7 @@ class AgentTable:
         """In the middle of an episode."""
         self.opponent = np.zeros(1, int)
         """The frozen policy that plays this episode, or 0 for the one that learns."""
-        self.spoiled = np.zeros(1, bool)
+        self.dropped = np.zeros(1, bool)
         self.memory = np.zeros((1, memory_size), np.float32)
         self.rows = np.zeros((1, 1), np.int32)
         """The pool's rows of the open trajectory. The first `length` of them count."""
@@ -39,7 +39,7 @@ class AgentTable:
         self.steps = np.zeros(1, int)
         self.reward = np.zeros(1)
         self.group_reward = np.zeros(1)
-        self.rival = np.zeros(1, int)
+        self.rated_opponent = np.zeros(1, int)
         self.group = np.zeros(1, np.int64)
         self.mates_reward = np.zeros(1, np.float32)
         """What groupmates have earned since this agent's last record."""

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparring.collect.agents import AgentTable, Arrivals
-from sparring.collect.faults import BlankCameras, Faults
+from sparring.collect.agents import AgentTable, SlottedRecords
+from sparring.collect.faults import BlankCameras, NonFiniteGuard
 from sparring.collect.policy import Policy
 from sparring.collect.trajectories import Trajectories
-from sparring.experience import Batch, Table, write_rows
+from sparring.experience import Table, TrajectoryBatch, write_rows
 from sparring.settings.behavior import BehaviorSettings
 from sparring.state import Weights
 from sparring_envs.records import Records
@@ -18,10 +18,10 @@ Opponents = Mapping[int, tuple[int, Weights]]
 """For each team that does not learn, the number and the weights of a frozen policy."""
 
 
-class Harvest(NamedTuple):
+class Rollout(NamedTuple):
     """What some play brought."""
 
-    batch: Batch | None
+    batch: TrajectoryBatch | None
     """The trajectories that closed."""
     opponent_steps: int = 0
     dropped: int = 0
@@ -37,14 +37,14 @@ class Collector:
         spec = policy.actor.spec
         self.policy, self.settings = policy, settings
         self._agents = AgentTable(policy.actor.memory_size)
-        self._faults = Faults(behavior, spec, self._agents)
+        self._guard = NonFiniteGuard(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
         self._trajectories = Trajectories(self._agents, settings.time_horizon, settings.trainer_type == "poca")
         self._frozen: dict[int, Policy] = {}
         self.opponents: Opponents = {}
-        self.rival = 0
+        self.rated_opponent = 0
         """The opponent that episodes beginning now are rated against."""
-        self._turn: tuple[Arrivals | None, Arrivals, Table]
+        self._latest: tuple[SlottedRecords | None, SlottedRecords, Table]
 
     def set_opponents(self, opponents: Opponents) -> None:
         """They take over each agent from its next episode on."""
@@ -60,66 +60,66 @@ class Collector:
 
     def act(self, records: Records, games: np.ndarray, teams: np.ndarray) -> Table:
         """Has `continuous_action` and `discrete_action`, or one of them, for the records that are not done."""
-        asking, ended = Arrivals(records, self._agents.slots(games, records.agent_id), teams), None
+        decisions, terminals = SlottedRecords(records, self._agents.slots(games, records.agent_id), teams), None
         if records.done.any():
-            asking, ended = asking.select(~records.done), asking.select(records.done)
-            self._faults.check_endings(ended)
-            self._agents.playing[ended.slots] = False
-        decisions = self._decide(asking) if len(asking.slots) else {}
-        self._turn = ended, asking, decisions
-        return decisions
+            decisions, terminals = decisions.select(~records.done), decisions.select(records.done)
+            self._guard.check_endings(terminals)
+            self._agents.playing[terminals.slots] = False
+        outputs = self._decide(decisions) if len(decisions.slots) else {}
+        self._latest = terminals, decisions, outputs
+        return outputs
 
-    def record(self) -> Harvest:
+    def record(self) -> Rollout:
         """Of the last `act`."""
-        agents, (ended, asking, decisions) = self._agents, self._turn
-        self._cameras.check(asking.records)
-        spoiled, opposing = agents.spoiled[asking.slots], agents.opponent[asking.slots] > 0
-        if (skipped := spoiled | opposing).any():
+        agents, (terminals, decisions, outputs) = self._agents, self._latest
+        self._cameras.check(decisions.records)
+        dropped, opposing = agents.dropped[decisions.slots], agents.opponent[decisions.slots] > 0
+        if (skipped := dropped | opposing).any():
             # An episode that ended well in this same exchange is still to be closed.
-            dropped = np.setdiff1d(asking.slots[spoiled], ended.slots) if ended else asking.slots[spoiled]
-            agents.length[dropped] = agents.group[dropped] = 0
-            asking = asking.select(~skipped)
-            decisions = {name: column[~skipped] for name, column in decisions.items()}
-        decisions["version"] = np.full(len(asking.slots), self.policy.version)
-        batch = self._trajectories.add(ended, asking, decisions, self.rival)
-        if ended and len(gone := ended.slots[~agents.playing[ended.slots]]):
+            lost = np.setdiff1d(decisions.slots[dropped], terminals.slots) if terminals else decisions.slots[dropped]
+            agents.length[lost] = agents.group[lost] = 0
+            decisions = decisions.select(~skipped)
+            outputs = {name: column[~skipped] for name, column in outputs.items()}
+        outputs["version"] = np.full(len(decisions.slots), self.policy.version)
+        batch = self._trajectories.add(terminals, decisions, outputs, self.rated_opponent)
+        if terminals and len(gone := terminals.slots[~agents.playing[terminals.slots]]):
             agents.release(gone)
         if batch:
             self.policy.add_probabilities(batch.table)
-        return Harvest(batch, int(np.count_nonzero(opposing)), self._faults.take_count(), len(asking.slots))
+        return Rollout(batch, int(np.count_nonzero(opposing)), self._guard.take_count(), len(decisions.slots))
 
-    def _decide(self, asking: Arrivals) -> Table:
-        agents, records = self._agents, asking.records
-        if not (playing := agents.playing[asking.slots]).all():
-            self._begin_episodes(asking.slots[~playing], asking.teams[~playing])
-        self._faults.check_records(asking)
+    def _decide(self, decisions: SlottedRecords) -> Table:
+        agents, records = self._agents, decisions.records
+        if not (playing := agents.playing[decisions.slots]).all():
+            self._begin_episodes(decisions.slots[~playing], decisions.teams[~playing])
+        self._guard.check_records(decisions)
         allowed = ~records.forbidden if records.forbidden.shape[1] else None
-        memory = agents.memory[asking.slots] if agents.memory.shape[1] else None
+        memory = agents.memory[decisions.slots] if agents.memory.shape[1] else None
         if self._frozen:
-            decisions = self._act_by_policy(agents.opponent[asking.slots], records.obs, allowed, memory)
+            outputs = self._act_by_policy(agents.opponent[decisions.slots], records.obs, allowed, memory)
         else:
-            decisions = self.policy.act(records.obs, allowed, memory)
-        self._faults.check_output(asking, decisions)
+            outputs = self.policy.act(records.obs, allowed, memory)
+        self._guard.check_output(decisions, outputs)
         if memory is not None:
-            agents.memory[asking.slots], decisions["memory"] = decisions["memory"], memory
+            agents.memory[decisions.slots], outputs["memory"] = outputs["memory"], memory
         if allowed is not None:
-            decisions["allowed"] = allowed
-        return decisions
+            outputs["allowed"] = allowed
+        return outputs
 
     def _begin_episodes(self, slots: np.ndarray, teams: np.ndarray) -> None:
         agents = self._agents
-        agents.playing[slots], agents.spoiled[slots], agents.memory[slots], agents.opponent[slots] = (True, False, 0, 0)
+        agents.playing[slots], agents.dropped[slots], agents.memory[slots], agents.opponent[slots] = (True, False, 0, 0)
         for team, (number, _) in self.opponents.items():
             agents.opponent[slots[teams == team]] = number
 
     def _act_by_policy(
         self, numbers: np.ndarray, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None
     ) -> Table:
-        decisions: Table = {}
+        outputs: Table = {}
         for number in np.unique(numbers).tolist():
             rows = np.flatnonzero(numbers == number)
             part = (self._frozen[number] if number else self.policy).act(
                 [sensor[rows] for sensor in obs], *(None if each is None else each[rows] for each in (allowed, memory))
             )
-            write_rows(decisions, len(numbers), rows, part)
-        return decisions
+            write_rows(outputs, len(numbers), rows, part)
+        return outputs

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparring.collect.collector import Collector, Harvest
-from sparring.games.interface import Games, Report, split_name
+from sparring.collect.collector import Collector, Rollout
+from sparring.games.interface import Games, GameStep, split_name
 from sparring.stats.timers import Timers
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.records import Records, join_records
 from sparring_envs.side_channels.standard import EnvironmentStats
 
 
-class Team(NamedTuple):
+class TeamInfo(NamedTuple):
     behavior: str
     number: int
     spec: BehaviorSpec
@@ -22,8 +22,8 @@ class Team(NamedTuple):
     misdeclared: tuple[int, ...] = ()
 
 
-class Turn(NamedTuple):
-    harvests: dict[str, Harvest]
+class StepResult(NamedTuple):
+    rollouts: dict[str, Rollout]
     """For each behavior that reported."""
     stats: list[tuple[int, EnvironmentStats]]
     """The games' own statistics, by game."""
@@ -41,39 +41,41 @@ class _Part(NamedTuple):
 class EnvManager:
     """`welcome` is called when a game first shows a team, and gives its behavior's collector."""
 
-    def __init__(self, games: Games, welcome: Callable[[Team], Collector], timers: Timers) -> None:
+    def __init__(self, games: Games, welcome: Callable[[TeamInfo], Collector], timers: Timers) -> None:
         self._games, self._welcome, self._timers = games, welcome, timers
         self._collectors: dict[str, Collector] = {}
-        self._teams: dict[int, dict[str, Team]] = defaultdict(dict)
+        self._teams: dict[int, dict[str, TeamInfo]] = defaultdict(dict)
 
-    def play_turn(self) -> Turn:
-        reports = self._games.poll()
-        parts = self._by_behavior(reports)
-        replies: dict[int, dict[str, ActionTuple]] = {report.game: {} for report in reports}
+    def step(self) -> StepResult:
+        game_steps = self._games.poll()
+        parts = self._by_behavior(game_steps)
+        replies: dict[int, dict[str, ActionTuple]] = {game_step.game: {} for game_step in game_steps}
         for behavior, its_parts in parts.items():
             self._act(self._collectors[behavior], its_parts, replies)
         for game, actions in replies.items():
             self._games.step(game, actions)
         self._timers.lap("acting")
-        harvests = {behavior: self._collectors[behavior].record() for behavior in parts}
+        rollouts = {behavior: self._collectors[behavior].record() for behavior in parts}
         self._timers.lap("recording")
-        return Turn(harvests, [(report.game, report.stats) for report in reports if report.stats])
+        return StepResult(rollouts, [(game_step.game, game_step.stats) for game_step in game_steps if game_step.stats])
 
-    def _by_behavior(self, reports: list[Report]) -> dict[str, list[_Part]]:
+    def _by_behavior(self, game_steps: list[GameStep]) -> dict[str, list[_Part]]:
         parts = defaultdict(list)
-        for report in reports:
-            teams = self._teams[report.game]
-            if report.fresh:
+        for game_step in game_steps:
+            teams = self._teams[game_step.game]
+            if game_step.fresh:
                 teams.clear()
                 for collector in self._collectors.values():
-                    collector.forget_game(report.game)
-            for name, records in report.records.items():
+                    collector.forget_game(game_step.game)
+            for name, records in game_step.records.items():
                 if name not in teams:
-                    misdeclared = report.misdeclared.get(name, ())
-                    teams[name] = Team(*split_name(name), report.specs[name], report.package_version, misdeclared)
+                    misdeclared = game_step.misdeclared.get(name, ())
+                    teams[name] = TeamInfo(
+                        *split_name(name), game_step.specs[name], game_step.package_version, misdeclared
+                    )
                     self._collectors[teams[name].behavior] = self._welcome(teams[name])
                     self._timers.lap("starting")
-                parts[teams[name].behavior].append(_Part(report.game, name, teams[name].number, records))
+                parts[teams[name].behavior].append(_Part(game_step.game, name, teams[name].number, records))
         return parts
 
     @staticmethod

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from sparring.collect.agents import AgentTable, Arrivals
+from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.errors import SparringError
 from sparring.experience import Table
 from sparring_envs import BehaviorSpec
@@ -20,48 +20,48 @@ MAX_IDLE_EXCHANGES = 10_000
 CAMERA_EXCHANGES = 20
 
 
-class Faults:
+class NonFiniteGuard:
     """Drops the episode of an agent that sends a NaN or an infinity, and gives up if that is the rule."""
 
     def __init__(self, behavior: str, spec: BehaviorSpec, agents: AgentTable) -> None:
         self._behavior, self._spec, self._agents = behavior, spec, agents
-        self._dropped: deque[bool] = deque(maxlen=WINDOW)
+        self._was_dropped: deque[bool] = deque(maxlen=WINDOW)
         self._latest = ""
         self._warnings = self._idle = self._uncounted = 0
 
-    def check_endings(self, ended: Arrivals) -> None:
+    def check_endings(self, terminals: SlottedRecords) -> None:
         agents = self._agents
-        self.check_records(ended)
-        spoiled = agents.spoiled[ended.slots]
-        agents.length[ended.slots[spoiled]] = agents.group[ended.slots[spoiled]] = 0
-        self._dropped.extend([False] * np.count_nonzero(agents.playing[ended.slots] & ~spoiled))
+        self.check_records(terminals)
+        dropped = agents.dropped[terminals.slots]
+        agents.length[terminals.slots[dropped]] = agents.group[terminals.slots[dropped]] = 0
+        self._was_dropped.extend([False] * np.count_nonzero(agents.playing[terminals.slots] & ~dropped))
 
-    def check_records(self, arrivals: Arrivals) -> None:
-        if fault := find_non_finite(arrivals.records, self._spec):
-            self._spoil(arrivals.slots[fault[0]], fault[1])
+    def check_records(self, slotted: SlottedRecords) -> None:
+        if fault := find_non_finite(slotted.records, self._spec):
+            self._drop(slotted.slots[fault[0]], fault[1])
 
-    def check_output(self, asking: Arrivals, output: Table) -> None:
-        """Gives spoiled agents neutral actions: zeros, or the first choice that is not masked."""
+    def check_output(self, decisions: SlottedRecords, output: Table) -> None:
+        """Gives dropped agents neutral actions: zeros, or the first choice that is not masked."""
         if not (finite := np.isfinite(output["distribution"])).all():
             bad = ~finite.all(axis=1)
             cause = "got NaN from the network, so its observations are huge or learning_rate is too high"
-            self._spoil(asking.slots[bad], f"agent {asking.records.agent_id[bad.argmax()]} {cause}")
-        spoiled = self._agents.spoiled[asking.slots]
-        if not spoiled.any():
+            self._drop(decisions.slots[bad], f"agent {decisions.records.agent_id[bad.argmax()]} {cause}")
+        dropped = self._agents.dropped[decisions.slots]
+        if not dropped.any():
             self._idle = 0
             return
-        self._idle = self._idle + 1 if spoiled.all() else 0
+        self._idle = self._idle + 1 if dropped.all() else 0
         if "continuous_action" in output:
-            output["continuous_action"][spoiled] = 0
+            output["continuous_action"][dropped] = 0
         if "discrete_action" in output:
             ends = np.cumsum(self._spec.action_spec.discrete_branches)
-            branches = np.split(asking.records.forbidden[spoiled], ends[:-1], axis=1)
-            output["discrete_action"][spoiled] = np.column_stack([each.argmin(axis=1) for each in branches])
+            branches = np.split(decisions.records.forbidden[dropped], ends[:-1], axis=1)
+            output["discrete_action"][dropped] = np.column_stack([each.argmin(axis=1) for each in branches])
 
     def take_count(self) -> int:
         """The episodes dropped since the last call. Raises if there is no use in going on."""
         count, self._uncounted = self._uncounted, 0
-        if count and sum(self._dropped) > WINDOW / 2:
+        if count and sum(self._was_dropped) > WINDOW / 2:
             problem = f"more than half of its last {WINDOW} episodes were dropped"
         elif self._idle > MAX_IDLE_EXCHANGES:
             problem = f"all its agents have been in dropped episodes for {MAX_IDLE_EXCHANGES:,} steps"
@@ -72,12 +72,12 @@ class Faults:
             "or exploding physics in the game, then go on with --resume."
         )
 
-    def _spoil(self, slots: np.ndarray, cause: str) -> None:
-        new = int(np.count_nonzero(~self._agents.spoiled[slots]))
+    def _drop(self, slots: np.ndarray, cause: str) -> None:
+        new = int(np.count_nonzero(~self._agents.dropped[slots]))
         if not new:
             return
-        self._agents.spoiled[slots] = True
-        self._dropped.extend([True] * new)
+        self._agents.dropped[slots] = True
+        self._was_dropped.extend([True] * new)
         self._uncounted += new
         self._latest, self._warnings = cause, self._warnings + 1
         if self._warnings <= MAX_WARNINGS:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparring.collect.agents import AgentTable, Arrivals
+from sparring.collect.agents import AgentTable, SlottedRecords
 
 NOBODY = -1
 
@@ -16,10 +16,10 @@ def groupmates(groups: np.ndarray) -> np.ndarray:
     return np.where(places < end, order.take(places, mode="clip"), NOBODY)
 
 
-def group_keys(agents: AgentTable, arrivals: Arrivals) -> np.ndarray:
+def group_keys(agents: AgentTable, slotted: SlottedRecords) -> np.ndarray:
     """One number for each game, team and group id, and 0 for no group."""
-    group_id, game = arrivals.records.group_id, agents.key[arrivals.slots] >> 32
-    return np.where(group_id > 0, game << 47 | (arrivals.teams & 0xFFFF) << 31 | group_id, 0)
+    group_id, game = slotted.records.group_id, agents.key[slotted.slots] >> 32
+    return np.where(group_id > 0, game << 47 | (slotted.teams & 0xFFFF) << 31 | group_id, 0)
 
 
 class Groups:
@@ -41,11 +41,11 @@ class Groups:
         mates = self.mates()[slots]
         return np.where(mates == NOBODY, np.array(padding, values.dtype), values[mates])
 
-    def share_rewards(self, ended: Arrivals, asking: Arrivals) -> None:
+    def share_rewards(self, terminals: SlottedRecords, decisions: SlottedRecords) -> None:
         """Credits each reward to the groupmates once, however seldom they decide."""
         agents = self._agents
         earned = np.zeros(len(agents.key), np.float32)
-        earned[asking.slots] = asking.records.reward
+        earned[decisions.slots] = decisions.records.reward
         # A reward on the first record of an episode follows no action, so the ending's replaces it.
-        earned[ended.slots] = ended.records.reward
+        earned[terminals.slots] = terminals.records.reward
         agents.mates_reward += self.of_mates(slice(None), earned, 0).sum(axis=1)

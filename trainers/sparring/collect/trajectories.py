@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparring.collect.agents import AgentTable, Arrivals
+from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.groups import NOBODY, Groups, group_keys
 from sparring.collect.row_pool import RowPool
-from sparring.experience import Batch, Episodes, Table, widen
+from sparring.experience import Episodes, Table, TrajectoryBatch, widen
 
 _OUTCOMES = ("reward", "group_reward", "done", "mates_reward")
 """These arrive with a step's next record, so in the pool they are one row late."""
@@ -29,39 +29,43 @@ class Trajectories:
         self._agents, self._horizon, self._with_mates = agents, horizon, with_mates
         self._pool, self._groups = RowPool(self._rows_in_use), Groups(agents)
 
-    def add(self, ended: Arrivals | None, asking: Arrivals, decisions: Table, rival: int) -> Batch | None:
+    def add(
+        self, terminals: SlottedRecords | None, decisions: SlottedRecords, outputs: Table, rated_opponent: int
+    ) -> TrajectoryBatch | None:
         """One exchange's records. An agent can be in both parts: it ended, then began again."""
         agents, closed, episodes = self._agents, [], None
-        self._pool.reserve(len(asking.slots) + (len(ended.slots) if ended else 0))
-        rows = self._store(asking, decisions)
-        if ended:
-            ended = ended.select(agents.length[ended.slots] > 0)
+        self._pool.reserve(len(decisions.slots) + (len(terminals.slots) if terminals else 0))
+        rows = self._store(decisions, outputs)
+        if terminals:
+            terminals = terminals.select(agents.length[terminals.slots] > 0)
         if self._with_mates:
-            self._groups.share_rewards(ended or asking, asking)
-        if ended and len(ended.slots):
-            episodes = self._end_episodes(ended, asking.slots, rows)
-            closed.append(self._close(ended.slots))
-        self._continue_episodes(asking, rows, rival)
-        full = agents.length[asking.slots] > self._horizon
+            self._groups.share_rewards(terminals or decisions, decisions)
+        if terminals and len(terminals.slots):
+            episodes = self._end_episodes(terminals, decisions.slots, rows)
+            closed.append(self._close(terminals.slots))
+        self._continue_episodes(decisions, rows, rated_opponent)
+        full = agents.length[decisions.slots] > self._horizon
         if full.any():
-            slots = asking.slots[full]
+            slots = decisions.slots[full]
             closed.append(self._close(slots))
             agents.rows[slots, 0], agents.length[slots] = rows[full], 1
         return self._take(closed, episodes) if closed else None
 
-    def _store(self, arrivals: Arrivals, decisions: Table) -> np.ndarray:
-        records = arrivals.records
+    def _store(self, slotted: SlottedRecords, outputs: Table) -> np.ndarray:
+        records = slotted.records
         columns = {f"obs_{index}": obs for index, obs in enumerate(records.obs)}
-        columns.update(decisions, reward=records.reward, group_reward=records.group_reward)
+        columns.update(outputs, reward=records.reward, group_reward=records.group_reward)
         columns.update(first=np.zeros_like(records.done), last=records.done, done=records.done)
         if self._with_mates:
             columns.update(mates_reward=np.zeros_like(records.reward), removed=np.zeros_like(records.done))
-        return self._pool.add(len(arrivals.slots), columns)
+        return self._pool.add(len(slotted.slots), columns)
 
-    def _end_episodes(self, ended: Arrivals, asking_slots: np.ndarray, asking_rows: np.ndarray) -> Episodes:
-        agents, slots, records = self._agents, ended.slots, ended.records
-        rows = self._store(ended, {})
-        self._append(ended, rows)
+    def _end_episodes(
+        self, terminals: SlottedRecords, decision_slots: np.ndarray, decision_rows: np.ndarray
+    ) -> Episodes:
+        agents, slots, records = self._agents, terminals.slots, terminals.records
+        rows = self._store(terminals, {})
+        self._append(terminals, rows)
         is_ending = np.zeros(len(agents.key), bool)
         is_ending[slots] = True
         group_ended = self._groups.of_mates(slots, is_ending, True).min(axis=1, initial=True)
@@ -70,37 +74,37 @@ class Trajectories:
         if self._with_mates:
             # Those who play on are seen as they are now, and those who end too, as they ended.
             latest = self._latest_rows()
-            latest[asking_slots], latest[slots] = asking_rows, rows
+            latest[decision_slots], latest[slots] = decision_rows, rows
             self._link_mates(slots, rows, latest)
             self._pool.columns["removed"][rows] = ~group_ended & ~records.interrupted
         agents.group[slots] = 0
         result = np.where(final, (np.sign(records.reward + records.group_reward) + 1) / 2, np.nan)
         totals = agents.reward[slots], agents.group_reward[slots], agents.steps[slots]
-        return Episodes(*totals, group_ended, result, agents.rival[slots])
+        return Episodes(*totals, group_ended, result, agents.rated_opponent[slots])
 
-    def _continue_episodes(self, asking: Arrivals, rows: np.ndarray, rival: int) -> None:
-        agents, slots = self._agents, asking.slots
+    def _continue_episodes(self, decisions: SlottedRecords, rows: np.ndarray, rated_opponent: int) -> None:
+        agents, slots = self._agents, decisions.slots
         first = agents.length[slots] == 0
-        self._append(asking, rows)
+        self._append(decisions, rows)
         if first.any():
             new = slots[first]
             self._pool.columns["first"][rows[first]] = True
             agents.reward[new] = agents.group_reward[new] = agents.steps[new] = 0
-            agents.rival[new] = rival
-        agents.group[slots] = group_keys(agents, asking) if asking.records.group_id.any() else 0
+            agents.rated_opponent[new] = rated_opponent
+        agents.group[slots] = group_keys(agents, decisions) if decisions.records.group_id.any() else 0
         if self._with_mates:
             self._link_mates(slots, rows, self._latest_rows())
 
-    def _append(self, arrivals: Arrivals, rows: np.ndarray) -> None:
-        agents, slots = self._agents, arrivals.slots
+    def _append(self, slotted: SlottedRecords, rows: np.ndarray) -> None:
+        agents, slots = self._agents, slotted.slots
         length = agents.length[slots]
         if length.max(initial=0) >= agents.rows.shape[1]:
             agents.rows = widen(agents.rows, 2 * agents.rows.shape[1])
         agents.rows[slots, length] = rows
         agents.length[slots] = length + 1
         agents.steps[slots] += 1
-        agents.reward[slots] += arrivals.records.reward
-        agents.group_reward[slots] += arrivals.records.group_reward
+        agents.reward[slots] += slotted.records.reward
+        agents.group_reward[slots] += slotted.records.group_reward
 
     def _latest_rows(self) -> np.ndarray:
         return self._agents.rows[np.arange(len(self._agents.key)), self._agents.length - 1]
@@ -123,7 +127,7 @@ class Trajectories:
         agents.length[slots] = 0
         return closed
 
-    def _take(self, parts: list[_Closed], episodes: Episodes | None) -> Batch:
+    def _take(self, parts: list[_Closed], episodes: Episodes | None) -> TrajectoryBatch:
         closed, columns = _Closed(*map(np.concatenate, zip(*parts, strict=True))), self._pool.columns
         if self._with_mates:
             closed, offsets = _with_outside_mates(closed, columns["mates"][closed.rows])
@@ -136,7 +140,7 @@ class Trajectories:
         table.update(position=closed.position, remaining=closed.remaining, slot=closed.slot)
         if self._with_mates:
             table["mates"] = offsets
-        return Batch(table, int(np.count_nonzero(is_step)), episodes)
+        return TrajectoryBatch(table, int(np.count_nonzero(is_step)), episodes)
 
     def _rows_in_use(self) -> np.ndarray:
         agents = self._agents

@@ -76,17 +76,17 @@ def play_at_random(games: Games, seconds: float, seed: int) -> tuple[list[Survey
     while not games.quit and (not surveys or time.perf_counter() - started < seconds):
         if exchanges >= EXCHANGES and all(each.lengths for each in surveys.values()):
             break
-        for report in games.poll():
+        for game_step in games.poll():
             actions = {
-                name: random_actions(random, report.specs[name].action_spec, records.forbidden[~records.done])
-                for name, records in report.records.items()
+                name: random_actions(random, game_step.specs[name].action_spec, records.forbidden[~records.done])
+                for name, records in game_step.records.items()
             }
-            games.step(report.game, actions)
+            games.step(game_step.game, actions)
             started = started if surveys else time.perf_counter()
-            exchanges += bool(report.records)
-            for full_name, records in report.records.items():
+            exchanges += bool(game_step.records)
+            for full_name, records in game_step.records.items():
                 name, team = split_name(full_name)
                 if name not in surveys:
-                    surveys[name] = Survey(name, report.specs[full_name])
-                surveys[name].add(report.game, team, records)
+                    surveys[name] = Survey(name, game_step.specs[full_name])
+                surveys[name].add(game_step.game, team, records)
     return [surveys[name] for name in sorted(surveys)], time.perf_counter() - started

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from sparring.errors import SparringError
 from sparring.evaluation.evaluator import Assignment
 from sparring.evaluation.models import LoadedModel
-from sparring.games.interface import Report, split_name
+from sparring.games.interface import GameStep, split_name
 from sparring_envs.specs import describe_spec
 
 logger = logging.getLogger(__name__)
@@ -25,10 +25,10 @@ class ModelAssignment:
         self._models, self._opponents, self._team, self._behavior = models, opponents, team, behavior
         self._teams_seen: set[int] = set()
 
-    def __call__(self, name: str, report: Report) -> Assignment:
-        (behavior, team), spec = split_name(name), report.specs[name]
+    def __call__(self, name: str, game_step: GameStep) -> Assignment:
+        (behavior, team), spec = split_name(name), game_step.specs[name]
         self._teams_seen.add(team)
-        shown = [split_name(each) for each in report.specs]
+        shown = [split_name(each) for each in game_step.specs]
         behaviors = sorted({each for each, _ in shown})
         if self._team is None:
             self._team = min([number for each, number in shown if self._pick(self._models, each, behaviors)] or [team])
@@ -42,7 +42,7 @@ class ModelAssignment:
                 )
             logger.warning("No model plays %r of team %d, so its actions are zeros.", behavior, team)
             return Assignment(None, None)
-        if not found.model.adapt_to(spec, report.package_version):
+        if not found.model.adapt_to(spec, game_step.package_version):
             raise SparringError(
                 f"The model {found.source} has {found.model.description}, but the game's behavior {behavior!r} has "
                 f"{describe_spec(spec)}. Use the game that it was trained on."

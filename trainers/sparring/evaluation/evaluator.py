@@ -11,7 +11,7 @@ import numpy as np
 from sparring.errors import SparringError
 from sparring.evaluation.models import LoadedModel
 from sparring.evaluation.quota import EpisodeQuota, describe_returns
-from sparring.games.interface import Games, Report, split_name
+from sparring.games.interface import Games, GameStep, split_name
 from sparring_envs import ActionTuple
 from sparring_envs.records import Records, as_float, find_non_finite
 
@@ -49,9 +49,9 @@ class _Score:
 
 
 class Evaluator:
-    """`assign` is asked once for each team, with the report that first shows it. With no model, agents get zeros."""
+    """`assign` is asked once for each team, with the game_step that first shows it. With no model, agents get zeros."""
 
-    def __init__(self, assign: Callable[[str, Report], Assignment], episodes: int, deterministic: bool) -> None:
+    def __init__(self, assign: Callable[[str, GameStep], Assignment], episodes: int, deterministic: bool) -> None:
         self._assign, self._episodes, self._deterministic = assign, episodes, deterministic
         self._assignments: dict[str, Assignment] = {}
         self._scores: dict[str, _Score] = {}
@@ -63,10 +63,10 @@ class Evaluator:
         while not (self._scores and all(score.quota.done for score in self._scores.values())):
             if games.quit:
                 raise SparringError("The game quit before the episodes were played. Ask for fewer with --episodes.")
-            for report in games.poll():
-                for key in [key for key in self._open if key[0] == report.game] if report.fresh else ():
+            for game_step in games.poll():
+                for key in [key for key in self._open if key[0] == game_step.game] if game_step.fresh else ():
                     self._end(key, None)
-                games.step(report.game, {name: self._answer(report, name) for name in report.records})
+                games.step(game_step.game, {name: self._answer(game_step, name) for name in game_step.records})
                 self._exchanges += 1
             if self._exchanges > LONG_EPISODE and not self._scores:
                 raise SparringError(
@@ -74,20 +74,20 @@ class Evaluator:
                 )
         return {label: _figures(score) for label, score in sorted(self._scores.items())}
 
-    def _answer(self, report: Report, name: str) -> ActionTuple:
+    def _answer(self, game_step: GameStep, name: str) -> ActionTuple:
         if name not in self._assignments:
-            found, label = self._assignments[name] = self._assign(name, report)
+            found, label = self._assignments[name] = self._assign(name, game_step)
             if found and label:
                 self._scores.setdefault(label, _Score(EpisodeQuota(self._episodes), found.source))
-        (found, label), records = self._assignments[name], report.records[name]
-        if fault := find_non_finite(records, report.specs[name]):
+        (found, label), records = self._assignments[name], game_step.records[name]
+        if fault := find_non_finite(records, game_step.specs[name]):
             raise SparringError(f"Behavior {split_name(name)[0]!r}: {fault[1]}. `sparring doctor` looks for more.")
         asking = records.select(~records.done)
         if not found or not len(records.done):
-            return report.specs[name].action_spec.empty_action(len(asking.done))
-        self._credit(report.game, name, records.select(records.done))
-        self._credit(report.game, name, asking)
-        keys = [(report.game, name, agent) for agent in asking.agent_id.tolist()]
+            return game_step.specs[name].action_spec.empty_action(len(asking.done))
+        self._credit(game_step.game, name, records.select(records.done))
+        self._credit(game_step.game, name, asking)
+        keys = [(game_step.game, name, agent) for agent in asking.agent_id.tolist()]
         if not keys:
             return found.model.actions.empty_action(0)
         if new := [key for key in keys if key not in self._open]:

@@ -10,7 +10,7 @@ from sparring_envs.records import Records
 from sparring_envs.side_channels.standard import EnvironmentStats
 
 
-class Report(NamedTuple):
+class GameStep(NamedTuple):
     """What one game sent. Behaviors go by their full names, such as `Ball?team=0`."""
 
     game: int
@@ -41,7 +41,7 @@ class GameControls(Protocol):
 
 
 class Games(GameControls, Protocol):
-    def poll(self) -> list[Report]:
+    def poll(self) -> list[GameStep]:
         """Waits briefly. Each game that reported is frozen until `step` answers it."""
 
     def step(self, game: int, actions: Mapping[str, ActionTuple]) -> None: ...

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from sparring.errors import SparringError
-from sparring.games.interface import Report
+from sparring.games.interface import GameStep
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import EnvSettings
 from sparring.stats.timers import Timers
@@ -21,8 +21,8 @@ class StandardGames:
         self._actions: dict[int, Mapping[str, ActionTuple]] = {}
         timers.lap("starting")
 
-    def poll(self) -> list[Report]:
-        reports = []
+    def poll(self) -> list[GameStep]:
+        game_steps = []
         for index, scene in self._scenes.items():
             actions = self._actions.pop(index, None)
             try:
@@ -31,9 +31,9 @@ class StandardGames:
                 raise SparringError(
                     f"The environment {self._name} failed: {type(error).__name__}: {error}. --debug shows where."
                 ) from error
-            reports.append(Report(index, records, scene.specs, "", {}, fresh=actions is None))
+            game_steps.append(GameStep(index, records, scene.specs, "", {}, fresh=actions is None))
         self._timers.lap("waiting")
-        return reports
+        return game_steps
 
     def step(self, game: int, actions: Mapping[str, ActionTuple]) -> None:
         self._actions[game] = actions

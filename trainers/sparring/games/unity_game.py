@@ -9,7 +9,7 @@ from queue import SimpleQueue
 
 from sparring.errors import SparringError
 from sparring.extensions import import_class
-from sparring.games.interface import Report
+from sparring.games.interface import GameStep
 from sparring.settings.parameters import Constant, Gaussian, MultiRangeUniform, Sampler, Uniform
 from sparring.settings.run import EnvSettings, RunSettings
 from sparring_envs import (
@@ -73,7 +73,7 @@ class UnityGame:
         self.needs_reset = self._fresh = self._needs_settings = True
         self.connection = self._connect(env.editor_port if self.is_editor else env.base_port + index)
 
-    def receive(self, call: Call, parameters: Mapping[str, Sampler]) -> Report | None:
+    def receive(self, call: Call, parameters: Mapping[str, Sampler]) -> GameStep | None:
         """Returns None for a call that needs no actions, and answers it."""
         connection = self.connection
         records = connection.receive(call)
@@ -90,7 +90,7 @@ class UnityGame:
             return None
         fresh, self._fresh, self.has_played = self._fresh, False, self.has_played or bool(records)
         stats = self._stats.get_and_reset_stats()
-        return Report(
+        return GameStep(
             self.index, records, connection.specs, connection.package.version, stats, fresh, connection.misdeclared
         )
 

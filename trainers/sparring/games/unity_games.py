@@ -8,7 +8,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from sparring.errors import SparringError
-from sparring.games.interface import Report
+from sparring.games.interface import GameStep
 from sparring.games.unity_game import UnityGame
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
@@ -70,7 +70,7 @@ class UnityGames:
     def states(self) -> dict[int, str]:
         return {index: "paused" if self._editor_silent else game.state for index, game in self._games.items()}
 
-    def poll(self) -> list[Report]:
+    def poll(self) -> list[GameStep]:
         try:
             calls = [self._inbox.get(timeout=POLL_SECONDS)]
         except Empty:
@@ -80,20 +80,20 @@ class UnityGames:
             calls.append(self._inbox.get())
         # A restarted game has a new server, so the old one's last call finds no owner.
         owners = {game.connection.server: game for game in self._games.values()}
-        reports: dict[int, Report] = {}
+        game_steps: dict[int, GameStep] = {}
         for call in calls:
             self._editor_silent = False
             if game := owners.get(call.server):
-                reports.pop(game.index, None)  # Only an Editor that began again calls twice.
-                if report := self._receive(game, call):
-                    reports[game.index] = report
+                game_steps.pop(game.index, None)  # Only an Editor that began again calls twice.
+                if game_step := self._receive(game, call):
+                    game_steps[game.index] = game_step
         if time.monotonic() - self._checked_at >= POLL_SECONDS and self._inbox.empty():
             self._checked_at = time.monotonic()
             for game in self._games.values():
-                if game.index not in reports and not self.quit:
+                if game.index not in game_steps and not self.quit:
                     self._check(game)
         self._timers.lap("decoding")
-        return list(reports.values())
+        return list(game_steps.values())
 
     def step(self, game: int, actions: Mapping[str, ActionTuple]) -> None:
         self._games[game].connection.step(actions)
@@ -113,7 +113,7 @@ class UnityGames:
             if self._png_threads:
                 self._png_threads.shutdown()
 
-    def _receive(self, game: UnityGame, call: Call) -> Report | None:
+    def _receive(self, game: UnityGame, call: Call) -> GameStep | None:
         try:
             return game.receive(call, self._parameters)
         except AnotherGameCalled:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from sparring.collect.env_manager import Team, Turn
+from sparring.collect.env_manager import StepResult, TeamInfo
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.parameters import Sampler
 from sparring.state import Weights
@@ -21,7 +21,7 @@ class Briefing(NamedTuple):
     version: int
     weights: Arrays | None
     opponents: dict[int, tuple[int, Arrays]] | None
-    rival: int
+    rated_opponent: int
 
 
 class Orders(NamedTuple):
@@ -35,10 +35,10 @@ class Orders(NamedTuple):
 
 
 class Shipment(NamedTuple):
-    turn: Turn
+    turn: StepResult
     changes: int
     """Of the parameters, when the oldest of it was played."""
-    team: Team | None
+    team: TeamInfo | None
     """A new one, whose game waits for a welcome."""
     states: dict[int, str]
     quit: bool

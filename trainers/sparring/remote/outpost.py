@@ -71,7 +71,7 @@ class Outpost:
         if self._opponents.get(name) is not collector.opponents:
             opponents = {team: (number, to_arrays(each)) for team, (number, each) in collector.opponents.items()}
         self._versions[name], self._opponents[name] = policy.version, collector.opponents
-        return Briefing(policy.version, weights, opponents, collector.rival)
+        return Briefing(policy.version, weights, opponents, collector.rated_opponent)
 
     def _set_up(
         self, settings: RunSettings, seed: int, build: Build | None, pieces: Callable[[], list[Piece]]

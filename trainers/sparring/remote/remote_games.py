@@ -13,7 +13,7 @@ import ray
 from ray.exceptions import RayError
 
 from sparring.collect.collector import Collector
-from sparring.collect.env_manager import Team, Turn
+from sparring.collect.env_manager import StepResult, TeamInfo
 from sparring.errors import SparringError
 from sparring.files import write_atomically
 from sparring.remote.builds import describe_build, pack
@@ -51,7 +51,7 @@ class RemoteGames:
         timers: Timers,
         log_folder: Path | None,
         on_loss: Callable[[], None],
-        welcome: Callable[[Team], Collector],
+        welcome: Callable[[TeamInfo], Collector],
     ) -> None:
         self._settings, self._seed, self._timers, self._log_folder = settings, seed, timers, log_folder
         self._on_loss, self._welcome, self._env = on_loss, welcome, settings.env_settings
@@ -79,7 +79,7 @@ class RemoteGames:
         }
         return dict.fromkeys(range(self._env.num_envs), "waiting for a node") | placed
 
-    def play_turn(self) -> Turn:
+    def step(self) -> StepResult:
         """One actor's shipment, or nothing after a short wait."""
         for outpost in self._outposts:
             if outpost.pending is None:
@@ -93,7 +93,7 @@ class RemoteGames:
         self._timers.lap("waiting" if self._has_played else "starting")
         turn = self._hear(calls[ready[0]]) if ready else None
         self._timers.lap("decoding")
-        return turn or Turn({}, [])
+        return turn or StepResult({}, [])
 
     def close(self) -> None:
         """All are asked to quit at once, as on one machine."""
@@ -111,7 +111,7 @@ class RemoteGames:
     def _patience(self) -> float:
         return self._env.timeout_wait + _SECONDS_TO_START
 
-    def _hear(self, outpost: Outpost) -> Turn | None:
+    def _hear(self, outpost: Outpost) -> StepResult | None:
         try:
             answer = fetch(outpost.pending)
             if outpost.actor is None:
@@ -128,11 +128,11 @@ class RemoteGames:
             return None
         outpost.pending = None
         turn = self._receive(outpost, pickle.loads(answer))
-        if any(each.batch for each in turn.harvests.values()):
+        if any(each.batch for each in turn.rollouts.values()):
             outpost.has_delivered, self._failed_starts[outpost.node.id] = True, 0
         return turn._replace(stats=[*turn.stats, (0, {RECEIVED: [(len(answer), Method.SUM)]})])
 
-    def _receive(self, outpost: Outpost, shipment: Shipment) -> Turn:
+    def _receive(self, outpost: Outpost, shipment: Shipment) -> StepResult:
         self._keep_logs(shipment.player_logs)
         for level, line in shipment.log_lines:
             logger.log(level, "Node %s: %s", outpost.node.name, line)

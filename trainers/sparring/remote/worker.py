@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 
 from sparring.collect.collector import Collector
-from sparring.collect.env_manager import EnvManager, Team
+from sparring.collect.env_manager import EnvManager, TeamInfo
 from sparring.collect.policy import Policy
 from sparring.devices import CPU
 from sparring.errors import SparringError
@@ -54,7 +54,7 @@ class Worker:
         self._collectors: dict[str, Collector] = {}
         self._allowances: dict[str, float] = {}
         self._states = dict.fromkeys(indices, "starting")
-        self._team: Team | None = None
+        self._team: TeamInfo | None = None
         self._error: str | None = None
         self._changes = self._oldest_changes = self._resets = 0
         self._quit = self._closing = False
@@ -123,7 +123,7 @@ class Worker:
             with self._condition:
                 self._wait_until(lambda: (self._changes or self._orders) and not self._is_full() and not self._quit)
                 self._follow(games)
-            turn = manager.play_turn()
+            turn = manager.step()
             with self._condition:
                 self._outbox.add(turn)
                 if time.monotonic() - looked_at > _LONGEST_WAIT:
@@ -137,7 +137,7 @@ class Worker:
         if self._closing:
             raise _Closing
 
-    def _welcome(self, team: Team, games: Games) -> Collector:
+    def _welcome(self, team: TeamInfo, games: Games) -> Collector:
         """The learner decides the settings, the first weights and who plays this team, so the game waits for it."""
         with self._condition:
             self._team = team
@@ -161,13 +161,13 @@ class Worker:
     def _follow(self, games: Games) -> None:
         waiting, self._orders = self._orders, []
         for orders in waiting:
-            for name, (version, weights, opponents, rival) in orders.briefings.items():
+            for name, (version, weights, opponents, rated_opponent) in orders.briefings.items():
                 collector = self._collectors[name]
                 if weights is not None:
                     collector.policy.load(to_weights(weights), version)
                 if opponents is not None:
                     collector.set_opponents({team: (n, to_weights(each)) for team, (n, each) in opponents.items()})
-                collector.rival = rival
+                collector.rated_opponent = rated_opponent
             if orders.changes != self._changes:
                 games.set_parameters(orders.parameters)
             if orders.resets != self._resets:

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 import torch
 
-from sparring.collect.env_manager import Team
+from sparring.collect.env_manager import TeamInfo
 from sparring.errors import SparringError, did_you_mean
 from sparring.saving.checkpoint import MLAgentsCheckpoint
 from sparring.saving.run_folder import RunFolder
@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def admit(
-    team: Team,
+    team: TeamInfo,
     run: RunSettings,
     folder: RunFolder,
     seed: int,
@@ -58,7 +58,7 @@ def admit(
     return behavior, archive
 
 
-def _settings(team: Team, run: RunSettings) -> BehaviorSettings:
+def _settings(team: TeamInfo, run: RunSettings) -> BehaviorSettings:
     settings = run.for_behavior(team.behavior)
     logger.info("Connected new behavior %r, with %s.", team.behavior, describe_spec(team.spec))
     if run.checkpoint_settings.inference:

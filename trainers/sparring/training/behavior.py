@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from sparring.collect.collector import Collector
-from sparring.collect.env_manager import Team
+from sparring.collect.env_manager import TeamInfo
 from sparring.collect.policy import Policy
 from sparring.devices import place
-from sparring.experience import Batch, Episodes, Table, step_rows
+from sparring.experience import Episodes, Table, TrajectoryBatch, step_rows
 from sparring.learner import Learner
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import RunSettings
@@ -32,7 +32,7 @@ class Behavior(Stateful):
     saved = ("step", "learner", "stats", "_acting_random", "_recent_rewards", "judge")
 
     def __init__(
-        self, team: Team, settings: BehaviorSettings, run: RunSettings, seed: int, device: torch.device
+        self, team: TeamInfo, settings: BehaviorSettings, run: RunSettings, seed: int, device: torch.device
     ) -> None:
         self.name, self.spec, self.settings = team.behavior, team.spec, settings
         self.package_version = team.package_version
@@ -75,7 +75,7 @@ class Behavior(Stateful):
     def recent_reward(self) -> float | None:
         return statistics.fmean(self._recent_rewards) if self._recent_rewards else None
 
-    def receive(self, batch: Batch | None) -> None:
+    def receive(self, batch: TrajectoryBatch | None) -> None:
         if self._update and self._update.done():
             self.finish_update()
         if batch:

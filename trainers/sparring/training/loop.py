@@ -11,7 +11,7 @@ from sparring.stats.timers import Timers
 from sparring.training.interrupts import Interrupts
 from sparring.training.outcome import Results
 from sparring.training.overview import conclude, look
-from sparring.training.play import open_play
+from sparring.training.play import open_rollouts
 from sparring.training.reporter import Audience
 from sparring.training.roster import Roster
 from sparring.training.saver import Saver
@@ -30,14 +30,14 @@ def train(settings: RunSettings, audience: Audience) -> Results:
         logs = folder.logs if roster.training else None
         with (
             Interrupts() as interrupts,
-            open_play(settings, seed, timers, logs, saver.save, roster.welcome) as (games, play_turn),
+            open_rollouts(settings, seed, timers, logs, saver.save, roster.welcome) as (games, step),
             LiveView(roster.training) as view,
         ):
             games.set_parameters(roster.curriculum.parameters())
             try:
                 while not (ending := _ending(roster, games, folder, interrupts)):
-                    roster.receive(play_turn())
-                    roster.move_on(games)
+                    roster.receive(step())
+                    roster.advance(games)
                     timers.lap("learning")
                     saver.save_if_due()
                     view.show(lambda: look(roster, games))

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import torch
 
-from sparring.collect.env_manager import Team
+from sparring.collect.env_manager import TeamInfo
 from sparring.errors import SparringError
 from sparring.saving.checkpoint import Checkpoint, MLAgentsCheckpoint
 from sparring.saving.mlagents.weights import convert_weights
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 def keep_image_order(
-    settings: BehaviorSettings, team: Team, start: Checkpoint | MLAgentsCheckpoint
+    settings: BehaviorSettings, team: TeamInfo, start: Checkpoint | MLAgentsCheckpoint
 ) -> BehaviorSettings:
     """Weights that were trained on scrambled images must go on seeing them so."""
     sensors = team.misdeclared

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from sparring.collect.collector import Collector
-from sparring.collect.env_manager import EnvManager, Team, Turn
+from sparring.collect.env_manager import EnvManager, StepResult, TeamInfo
 from sparring.games.interface import GameControls
 from sparring.games.open_games import open_games
 from sparring.settings.run import RunSettings
@@ -13,18 +13,18 @@ from sparring.stats.timers import Timers
 
 
 @contextmanager
-def open_play(
+def open_rollouts(
     settings: RunSettings,
     seed: int,
     timers: Timers,
     log_folder: Path | None,
     save: Callable[[], None],
-    welcome: Callable[[Team], Collector],
-) -> Iterator[tuple[GameControls, Callable[[], Turn]]]:
+    welcome: Callable[[TeamInfo], Collector],
+) -> Iterator[tuple[GameControls, Callable[[], StepResult]]]:
     """Gives the games, and the function that plays a turn. `save` is called when they may be about to go."""
     if not settings.ray_settings.ray_address:
         with closing(open_games(settings, seed, timers, log_folder, save)) as games:
-            yield games, EnvManager(games, welcome, timers).play_turn
+            yield games, EnvManager(games, welcome, timers).step
         return
     from sparring.remote.cluster import connected
 
@@ -32,4 +32,4 @@ def open_play(
         from sparring.remote.remote_games import RemoteGames
 
         with closing(RemoteGames(settings, seed, timers, log_folder, save, welcome)) as remote:
-            yield remote, remote.play_turn
+            yield remote, remote.step

@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 import torch
 
-from sparring.collect.collector import Collector, Harvest
-from sparring.collect.env_manager import Team, Turn
-from sparring.curriculum import Curriculum, Standing
+from sparring.collect.collector import Collector, Rollout
+from sparring.collect.env_manager import StepResult, TeamInfo
+from sparring.curriculum import BehaviorProgress, Curriculum
 from sparring.errors import SparringError
 from sparring.games.interface import GameControls
 from sparring.saving.checkpoint import Checkpoint
@@ -75,7 +75,7 @@ class Roster(Stateful):
         seen = {name: member.behavior.settings for name, member in self.members.items()}
         return attrs.evolve(self._settings, behaviors=self._settings.behaviors | seen)
 
-    def welcome(self, team: Team) -> Collector:
+    def welcome(self, team: TeamInfo) -> Collector:
         behavior, archive, _ = self.members.get(team.behavior) or self._admit(team)
         if not same_shapes(behavior.spec, team.spec):
             raise SparringError(
@@ -85,20 +85,20 @@ class Roster(Stateful):
         # The package can be updated between Stop and Play.
         archive.follow_package(team.package_version)
         if behavior.settings.self_play and self.training:
-            self.league.welcome(team.behavior, team.number, behavior.settings.self_play, behavior.collector)
+            self.league.register(team.behavior, team.number, behavior.settings.self_play, behavior.collector)
         return behavior.collector
 
-    def receive(self, turn: Turn) -> None:
+    def receive(self, turn: StepResult) -> None:
         for game, stats in turn.stats:
             for key, tag, values, method in self._game_statistics.read(stats):
                 self.curriculum.observe_statistic(key, [] if turn.stale else values[np.isfinite(values)].tolist())
                 # They belong to no behavior, so each one shows them.
                 for member in self.members.values() if game == 0 or method is not Method.MOST_RECENT else ():
                     member.behavior.stats.add(tag, values, method)
-        for name, harvest in turn.harvests.items():
-            self._receive(self.members[name], harvest, turn.stale)
+        for name, rollout in turn.rollouts.items():
+            self._receive(self.members[name], rollout, turn.stale)
 
-    def move_on(self, games: GameControls) -> None:
+    def advance(self, games: GameControls) -> None:
         """To the next lesson, the next learning team, or the end of a behavior's training."""
         if not self.training:
             return
@@ -122,19 +122,21 @@ class Roster(Stateful):
             entries.setdefault(name, {})["lesson_num"] = lesson
         return entries
 
-    def _receive(self, member: Member, harvest: Harvest, stale: bool) -> None:
-        (behavior, archive, reporter), name, batch = member, member.behavior.name, harvest.batch
-        if harvest.dropped:
-            behavior.stats.add("Environment/Dropped Episodes", harvest.dropped, Method.SUM)
-        if ratings := self.league.observe(name, harvest):
+    def _receive(self, member: Member, rollout: Rollout, stale: bool) -> None:
+        (behavior, archive, reporter), name, batch = member, member.behavior.name, rollout.batch
+        if rollout.dropped:
+            behavior.stats.add("Environment/Dropped Episodes", rollout.dropped, Method.SUM)
+        if ratings := self.league.observe(name, rollout):
             behavior.stats.add(ELO, np.array(ratings))
         episodes, rating = batch.episodes if batch and not stale else None, self.league.rating(name)
-        behavior.judge.observe(episodes, 0 if stale else harvest.decisions)
+        behavior.judge.observe(episodes, 0 if stale else rollout.decisions)
         # Before the update that this batch may bring, whose weights have not played yet.
         if episodes and behavior.learning:
             archive.best.consider(rating)
         behavior.receive(batch)
-        self.curriculum.observe(name, Standing(behavior.step / max(behavior.settings.max_steps, 1), rating), episodes)
+        self.curriculum.observe(
+            name, BehaviorProgress(behavior.step / max(behavior.settings.max_steps, 1), rating), episodes
+        )
         if reporter.summary_due:
             reporter.summarize(self.curriculum.lessons)
             if self.training:
@@ -149,7 +151,7 @@ class Roster(Stateful):
         if len(shared) < len(self._folder.resumed):
             self.league.imported_ratings = read_original_status(self._folder.path, "elo")
 
-    def _admit(self, team: Team) -> Member:
+    def _admit(self, team: TeamInfo) -> Member:
         name, self.settings_fit = team.behavior, False
         if twin := next((other for other in self.members if other.casefold() == name.casefold()), None):
             raise SparringError(
