@@ -41,9 +41,9 @@ class Offline:
     def __init__(self, scene, block, seed=0, device=CPU):
         self.run, self.seed, self.device = run_settings({"default_settings": block}), seed, device
         self.behavior, self.batches = None, []
-        self.manager = EnvManager(SceneGames(scene), self.welcome, Timers())
+        self.manager = EnvManager(SceneGames(scene), self.collector_for, Timers())
 
-    def welcome(self, team):
+    def collector_for(self, team):
         self.team = team
         self.behavior = self.behavior or self.new_behavior()
         return self.behavior.collector

@@ -17,8 +17,8 @@ from ray_cluster import Cluster
 from sparring.networks.actor import Actor
 from sparring.remote import builds
 from sparring.remote.cluster import Node, group_size, spread
-from sparring.remote.messages import Briefing, Orders, to_arrays
-from sparring.remote.worker import Worker
+from sparring.remote.messages import PolicyUpdate, WorkerRequest, to_arrays
+from sparring.remote.worker import RolloutWorker
 from sparring.settings.run import RaySettings
 from support import runs
 from support.offline import run_settings
@@ -88,12 +88,12 @@ def test_a_build_travels_whole_and_alone(monkeypatch, tmp_path):
 def test_an_actor_plays_on_between_calls_but_only_its_share_of_an_update():
     config = {"default_settings": tiny(hyperparameters={"buffer_size": 400}, time_horizon=5)}
     settings = run_settings(config | {"env_settings": {"env_path": "gym:CartPole-v1", "num_envs": 4}})
-    worker, block = Worker(settings, 0, [1, 3]), settings.default_settings
+    worker, block = RolloutWorker(settings, 0, [1, 3]), settings.default_settings
 
     def call(team=None):
         weights = team and to_arrays(Actor(team.spec, block).state_dict())
-        briefings = {team.behavior: Briefing(7, weights, None, 0)} if team else {}
-        return pickle.loads(worker.exchange(pickle.dumps(Orders(briefings, {}, 1, 0, team and block))))
+        policy_updates = {team.behavior: PolicyUpdate(7, weights, None, 0)} if team else {}
+        return pickle.loads(worker.exchange(pickle.dumps(WorkerRequest(policy_updates, {}, 1, 0, team and block))))
 
     try:
         welcomed, team = 0, None
@@ -104,7 +104,7 @@ def test_an_actor_plays_on_between_calls_but_only_its_share_of_an_update():
             team = shipment.team
         wait_until(lambda: worker._outbox.steps.total() > 200)
         time.sleep(0.2)
-        batch = call().turn.rollouts["CartPole-v1"].batch
+        batch = call().result.rollouts["CartPole-v1"].batch
     finally:
         worker.close()
     assert 200 < batch.steps <= 210 and set(batch.table["slot"] % 4) == {1}

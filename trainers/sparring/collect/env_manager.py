@@ -39,10 +39,10 @@ class _Part(NamedTuple):
 
 
 class EnvManager:
-    """`welcome` is called when a game first shows a team, and gives its behavior's collector."""
+    """`collector_for` is called when a game first shows a team, and gives its behavior's collector."""
 
-    def __init__(self, games: Games, welcome: Callable[[TeamInfo], Collector], timers: Timers) -> None:
-        self._games, self._welcome, self._timers = games, welcome, timers
+    def __init__(self, games: Games, collector_for: Callable[[TeamInfo], Collector], timers: Timers) -> None:
+        self._games, self._collector_for, self._timers = games, collector_for, timers
         self._collectors: dict[str, Collector] = {}
         self._teams: dict[int, dict[str, TeamInfo]] = defaultdict(dict)
 
@@ -73,7 +73,7 @@ class EnvManager:
                     teams[name] = TeamInfo(
                         *split_name(name), game_step.specs[name], game_step.package_version, misdeclared
                     )
-                    self._collectors[teams[name].behavior] = self._welcome(teams[name])
+                    self._collectors[teams[name].behavior] = self._collector_for(teams[name])
                     self._timers.lap("starting")
                 parts[teams[name].behavior].append(_Part(game_step.game, name, teams[name].number, records))
         return parts

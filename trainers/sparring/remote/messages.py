@@ -1,4 +1,4 @@
-"""What passes between the learner and an actor. Each call takes orders there, and brings a shipment back."""
+"""What passes between the learner and an actor. Each call takes request there, and brings a reply back."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -15,7 +15,7 @@ Arrays = dict[str, np.ndarray]
 """Weights on their way. Arrays pickle many times as fast as tensors."""
 
 
-class Briefing(NamedTuple):
+class PolicyUpdate(NamedTuple):
     """How to play one behavior. What has not changed is None."""
 
     version: int
@@ -24,22 +24,22 @@ class Briefing(NamedTuple):
     rated_opponent: int
 
 
-class Orders(NamedTuple):
-    briefings: dict[str, Briefing]
+class WorkerRequest(NamedTuple):
+    policy_updates: dict[str, PolicyUpdate]
     parameters: Mapping[str, Sampler]
     changes: int
     """How often the parameters have changed."""
     resets: int
-    welcome: BehaviorSettings | None
-    """For the team that the last shipment announced."""
+    behavior_settings: BehaviorSettings | None
+    """For the team that the last reply announced."""
 
 
-class Shipment(NamedTuple):
-    turn: StepResult
+class WorkerReply(NamedTuple):
+    result: StepResult
     changes: int
     """Of the parameters, when the oldest of it was played."""
     team: TeamInfo | None
-    """A new one, whose game waits for a welcome."""
+    """A new one, whose game waits for a collector_for."""
     states: dict[int, str]
     quit: bool
     log_lines: list[tuple[int, str]]

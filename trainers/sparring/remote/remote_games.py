@@ -18,8 +18,8 @@ from sparring.errors import SparringError
 from sparring.files import write_atomically
 from sparring.remote.builds import describe_build, pack
 from sparring.remote.cluster import fetch, group_size, kill, live_nodes, require_room, spread
-from sparring.remote.messages import Shipment
-from sparring.remote.outpost import Outpost, UnfitNode
+from sparring.remote.messages import WorkerReply
+from sparring.remote.worker_handle import UnfitNode, WorkerHandle
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
@@ -39,7 +39,7 @@ _MOST_FAILED_STARTS = 3
 
 
 class RemoteGames:
-    """`welcome` gives the learner's collector, whose weights and opponents the actors then follow.
+    """`collector_for` gives the learner's collector, whose weights and opponents the actors then follow.
 
     `on_loss` is called when an actor is lost, since the whole cluster may be about to go.
     """
@@ -51,15 +51,15 @@ class RemoteGames:
         timers: Timers,
         log_folder: Path | None,
         on_loss: Callable[[], None],
-        welcome: Callable[[TeamInfo], Collector],
+        collector_for: Callable[[TeamInfo], Collector],
     ) -> None:
         self._settings, self._seed, self._timers, self._log_folder = settings, seed, timers, log_folder
-        self._on_loss, self._welcome, self._env = on_loss, welcome, settings.env_settings
+        self._on_loss, self._collector_for, self._env = on_loss, collector_for, settings.env_settings
         require_room(settings.ray_settings, self._env.num_envs)
         path = str(self._env.env_path)
         self._build = None if path.startswith(PRACTICE_PREFIX) or is_standard(path) else describe_build(path)
         self._pieces = cache(lambda: pack(self._build, ray.put) if self._build else [])
-        self._outposts: list[Outpost] = []
+        self._workers: list[WorkerHandle] = []
         self._failed_starts: Counter[str] = Counter()
         self._parameters: Mapping[str, Sampler] = {}
         self._changes = self._resets = 0
@@ -74,99 +74,97 @@ class RemoteGames:
         self._resets += 1
 
     def states(self) -> dict[int, str]:
-        placed = {
-            game: f"{state} on {each.node.name}" for each in self._outposts for game, state in each.states.items()
-        }
+        placed = {game: f"{state} on {each.node.name}" for each in self._workers for game, state in each.states.items()}
         return dict.fromkeys(range(self._env.num_envs), "waiting for a node") | placed
 
     def step(self) -> StepResult:
-        """One actor's shipment, or nothing after a short wait."""
-        for outpost in self._outposts:
-            if outpost.pending is None:
-                outpost.send_orders(self._parameters, self._changes, self._resets)
+        """One actor's reply, or nothing after a short wait."""
+        for worker in self._workers:
+            if worker.pending is None:
+                worker.send_request(self._parameters, self._changes, self._resets)
         if time.monotonic() - self._checked_at > _SECONDS_BETWEEN_CHECKS:
             self._check()
         self._timers.lap("acting" if self._has_played else "starting")
         # The longest-waiting first, so that none is starved.
-        calls = {each.pending: each for each in sorted(self._outposts, key=lambda each: each.asked_at)}
+        calls = {each.pending: each for each in sorted(self._workers, key=lambda each: each.asked_at)}
         ready = ray.wait(list(calls), timeout=POLL_SECONDS)[0] if calls else time.sleep(POLL_SECONDS)  # type: ignore[func-returns-value]
         self._timers.lap("waiting" if self._has_played else "starting")
-        turn = self._hear(calls[ready[0]]) if ready else None
+        result = self._handle_reply(calls[ready[0]]) if ready else None
         self._timers.lap("decoding")
-        return turn or StepResult({}, [])
+        return result or StepResult({}, [])
 
     def close(self) -> None:
         """All are asked to quit at once, as on one machine."""
-        actors = [each.actor for each in self._outposts if each.actor]
+        actors = [each.actor for each in self._workers if each.actor]
         try:
             calls, deadline = [actor.close.remote() for actor in actors], time.monotonic() + self._patience
             for call in calls:
                 with suppress(RayError, OSError):
                     self._keep_logs(ray.get(call, timeout=max(deadline - time.monotonic(), 0)))
         finally:
-            while self._outposts:
-                self._outposts.pop().dismiss()
+            while self._workers:
+                self._workers.pop().release()
 
     @property
     def _patience(self) -> float:
         return self._env.timeout_wait + _SECONDS_TO_START
 
-    def _hear(self, outpost: Outpost) -> StepResult | None:
+    def _handle_reply(self, worker: WorkerHandle) -> StepResult | None:
         try:
-            answer = fetch(outpost.pending)
-            if outpost.actor is None:
-                outpost.go_on_setting_up(answer)
+            answer = fetch(worker.pending)
+            if worker.actor is None:
+                worker.go_on_setting_up(answer)
                 return None
         except UnfitNode as error:
             if not self._has_played:
                 raise
-            self._failed_starts[outpost.node.id] = _MOST_FAILED_STARTS
-            self._lose(outpost, str(error))
+            self._failed_starts[worker.node.id] = _MOST_FAILED_STARTS
+            self._lose(worker, str(error))
             return None
         except RayError as error:
-            self._lose(outpost, str(error).strip().splitlines()[-1])
+            self._lose(worker, str(error).strip().splitlines()[-1])
             return None
-        outpost.pending = None
-        turn = self._receive(outpost, pickle.loads(answer))
-        if any(each.batch for each in turn.rollouts.values()):
-            outpost.has_delivered, self._failed_starts[outpost.node.id] = True, 0
-        return turn._replace(stats=[*turn.stats, (0, {RECEIVED: [(len(answer), Method.SUM)]})])
+        worker.pending = None
+        result = self._receive(worker, pickle.loads(answer))
+        if any(each.batch for each in result.rollouts.values()):
+            worker.has_delivered, self._failed_starts[worker.node.id] = True, 0
+        return result._replace(stats=[*result.stats, (0, {RECEIVED: [(len(answer), Method.SUM)]})])
 
-    def _receive(self, outpost: Outpost, shipment: Shipment) -> StepResult:
-        self._keep_logs(shipment.player_logs)
-        for level, line in shipment.log_lines:
-            logger.log(level, "Node %s: %s", outpost.node.name, line)
-        if shipment.error:
-            raise SparringError(f"On the Ray node {outpost.node.name}: {shipment.error}")
-        if team := shipment.team:
-            collector = outpost.collectors[team.behavior] = self._welcome(team)
-            outpost.welcome, self._has_played = collector.settings, True
+    def _receive(self, worker: WorkerHandle, reply: WorkerReply) -> StepResult:
+        self._keep_logs(reply.player_logs)
+        for level, line in reply.log_lines:
+            logger.log(level, "Node %s: %s", worker.node.name, line)
+        if reply.error:
+            raise SparringError(f"On the Ray node {worker.node.name}: {reply.error}")
+        if team := reply.team:
+            collector = worker.collectors[team.behavior] = self._collector_for(team)
+            worker.behavior_settings, self._has_played = collector.settings, True
             self._timers.lap("starting")
-        outpost.states, self.quit = shipment.states, self.quit or shipment.quit
-        return shipment.turn._replace(stale=shipment.changes != self._changes)
+        worker.states, self.quit = reply.states, self.quit or reply.quit
+        return reply.result._replace(stale=reply.changes != self._changes)
 
-    def _lose(self, outpost: Outpost, cause: str) -> None:
-        self._outposts.remove(outpost)
-        outpost.dismiss()
-        self._failed_starts[outpost.node.id] += not outpost.has_delivered
-        given_up = self._failed_starts[outpost.node.id] >= _MOST_FAILED_STARTS
+    def _lose(self, worker: WorkerHandle, cause: str) -> None:
+        self._workers.remove(worker)
+        worker.release()
+        self._failed_starts[worker.node.id] += not worker.has_delivered
+        given_up = self._failed_starts[worker.node.id] >= _MOST_FAILED_STARTS
         if given_up and not self._has_played:
-            raise SparringError(f"No actor can start on the Ray node {outpost.node.name}: {cause}")
+            raise SparringError(f"No actor can start on the Ray node {worker.node.name}: {cause}")
         message = "Lost the games %s on node %s. They start again where there is room%s. (%s)"
-        logger.warning(message, outpost.games, outpost.node.name, ", but not on this node" * given_up, cause[:300])
+        logger.warning(message, worker.games, worker.node.name, ", but not on this node" * given_up, cause[:300])
         self._on_loss()
 
     def _check(self) -> None:
-        for outpost in list(self._outposts):
-            limit = self._patience if outpost.actor or not self._build else _SECONDS_TO_SHIP
-            if time.monotonic() - outpost.asked_at > limit and not ray.wait([outpost.pending], timeout=0)[0]:
-                actor = outpost.actor
-                self._lose(outpost, f"It has not answered for {limit:g} s. Other jobs may have taken its CPUs.")
+        for worker in list(self._workers):
+            limit = self._patience if worker.actor or not self._build else _SECONDS_TO_SHIP
+            if time.monotonic() - worker.asked_at > limit and not ray.wait([worker.pending], timeout=0)[0]:
+                actor = worker.actor
+                self._lose(worker, f"It has not answered for {limit:g} s. Other jobs may have taken its CPUs.")
                 if actor:
                     kill(actor)
         self._place()
         self._checked_at = time.monotonic()
-        if self._outposts:
+        if self._workers:
             self._last_seen = self._checked_at
         elif self._checked_at - self._last_seen > self._env.timeout_wait:
             raise SparringError(
@@ -175,14 +173,14 @@ class RemoteGames:
             )
 
     def _place(self) -> None:
-        placed = {game: each.node.id for each in self._outposts for game in each.games}
+        placed = {game: each.node.id for each in self._workers for game in each.games}
         if not (missing := [game for game in range(self._env.num_envs) if game not in placed]):
             return
         wanted = self._settings.ray_settings
         nodes = [each for each in live_nodes(wanted) if self._failed_starts[each.id] < _MOST_FAILED_STARTS]
         for node, games in spread(missing, nodes, Counter(placed.values()), group_size(wanted)):
             logger.info("Starting the games %s on node %s.", games, node.name)
-            self._outposts.append(Outpost(node, games, self._settings, self._seed, self._build, self._pieces))
+            self._workers.append(WorkerHandle(node, games, self._settings, self._seed, self._build, self._pieces))
 
     def _keep_logs(self, logs: Mapping[str, bytes]) -> None:
         for name, content in logs.items() if self._log_folder else ():

@@ -22,8 +22,8 @@ from sparring.errors import SparringError
 from sparring.games.interface import Games
 from sparring.games.open_games import open_games
 from sparring.networks.actor import Actor
-from sparring.remote.messages import Orders, Shipment, to_weights
-from sparring.remote.outbox import Outbox
+from sparring.remote.messages import WorkerReply, WorkerRequest, to_weights
+from sparring.remote.rollout_queue import RolloutQueue
 from sparring.settings.run import RunSettings
 from sparring.state import Random
 from sparring.stats.timers import Timers
@@ -31,7 +31,7 @@ from sparring.terminal import LOGGERS
 from sparring_envs import UnityException
 
 _LONGEST_WAIT, _SHORTEST_WAIT = 0.2, 0.05
-"""Seconds that a call waits for something to bring. The first bounds how late orders come, the second the traffic."""
+"""Seconds that a call waits for something to bring. The first bounds how late request come, the second the traffic."""
 _LOG_BYTES = 2**20
 
 
@@ -39,7 +39,7 @@ class _Closing(Exception):
     pass
 
 
-class Worker:
+class RolloutWorker:
     """A thread plays on while calls come and go, so that no step waits on the network.
 
     It pauses only when it holds its share of a whole update's steps, which bounds the policy lag.
@@ -49,8 +49,8 @@ class Worker:
         self._settings, self._seed, self._indices = settings, seed, indices
         self._logs = Path(tempfile.mkdtemp(prefix="sparring-"))
         self._condition = threading.Condition()
-        self._outbox = Outbox(indices[0], settings.env_settings.num_envs)
-        self._orders: list[Orders] = []
+        self._queue = RolloutQueue(indices[0], settings.env_settings.num_envs)
+        self._requests: list[WorkerRequest] = []
         self._collectors: dict[str, Collector] = {}
         self._allowances: dict[str, float] = {}
         self._states = dict.fromkeys(indices, "starting")
@@ -59,21 +59,21 @@ class Worker:
         self._changes = self._oldest_changes = self._resets = 0
         self._quit = self._closing = False
         for name in LOGGERS:
-            logging.getLogger(name).addHandler(self._outbox)
+            logging.getLogger(name).addHandler(self._queue)
             logging.getLogger(name).setLevel(logging.INFO)
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
-    def exchange(self, orders: bytes) -> bytes:
+    def exchange(self, request: bytes) -> bytes:
         """Both are pickled here, since Ray would hand over arrays that cannot be written."""
         with self._condition:
-            self._orders.append(pickle.loads(orders))
+            self._requests.append(pickle.loads(request))
             self._condition.notify_all()
             if not self._condition.wait_for(self._is_held_up, _SHORTEST_WAIT):
-                self._condition.wait_for(lambda: self._is_held_up() or self._outbox.steps.total(), _LONGEST_WAIT)
-            shipment = self._ship()
+                self._condition.wait_for(lambda: self._is_held_up() or self._queue.steps.total(), _LONGEST_WAIT)
+            reply = self._reply()
             self._condition.notify_all()
-        return pickle.dumps(shipment, pickle.HIGHEST_PROTOCOL)
+        return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
 
     def close(self) -> dict[str, bytes]:
         """The games are asked to quit, and get their time to do so. Returns their logs."""
@@ -89,13 +89,13 @@ class Worker:
         return bool(self._team or self._error) or self._is_full()
 
     def _is_full(self) -> bool:
-        return any(steps > self._allowances[name] for name, steps in self._outbox.steps.items())
+        return any(steps > self._allowances[name] for name, steps in self._queue.steps.items())
 
-    def _ship(self) -> Shipment:
-        lines, team, changes = self._outbox.take_lines(), self._team, self._oldest_changes
+    def _reply(self) -> WorkerReply:
+        lines, team, changes = self._queue.take_lines(), self._team, self._oldest_changes
         self._team, self._oldest_changes = None, self._changes
         logs = self._read_logs() if self._error or any(level >= logging.WARNING for level, _ in lines) else {}
-        return Shipment(self._outbox.take_turn(), changes, team, self._states, self._quit, lines, logs, self._error)
+        return WorkerReply(self._queue.take(), changes, team, self._states, self._quit, lines, logs, self._error)
 
     def _read_logs(self) -> dict[str, bytes]:
         found = {}
@@ -118,18 +118,18 @@ class Worker:
             self._error = traceback.format_exc()
 
     def _play(self, games: Games) -> None:
-        manager, looked_at = EnvManager(games, lambda team: self._welcome(team, games), Timers()), 0.0
+        manager, looked_at = EnvManager(games, lambda team: self._collector_for(team, games), Timers()), 0.0
         while True:
             with self._condition:
-                self._wait_until(lambda: (self._changes or self._orders) and not self._is_full() and not self._quit)
+                self._wait_until(lambda: (self._changes or self._requests) and not self._is_full() and not self._quit)
                 self._follow(games)
-            turn = manager.step()
+            result = manager.step()
             with self._condition:
-                self._outbox.add(turn)
+                self._queue.add(result)
                 if time.monotonic() - looked_at > _LONGEST_WAIT:
                     self._states, looked_at = games.states(), time.monotonic()
                 self._quit = games.quit
-                if self._outbox.steps.total():
+                if self._queue.steps.total():
                     self._condition.notify_all()
 
     def _wait_until(self, condition: Callable[[], object]) -> None:
@@ -137,19 +137,23 @@ class Worker:
         if self._closing:
             raise _Closing
 
-    def _welcome(self, team: TeamInfo, games: Games) -> Collector:
+    def _collector_for(self, team: TeamInfo, games: Games) -> Collector:
         """The learner decides the settings, the first weights and who plays this team, so the game waits for it."""
         with self._condition:
             self._team = team
             self._condition.notify_all()
-            self._wait_until(lambda: any(each.welcome for each in self._orders))
-            settings, briefings = next((each.welcome, each.briefings) for each in self._orders if each.welcome)
+            self._wait_until(lambda: any(each.behavior_settings for each in self._requests))
+            settings, policy_updates = next(
+                (each.behavior_settings, each.policy_updates) for each in self._requests if each.behavior_settings
+            )
             if (name := team.behavior) not in self._collectors:
                 engine, share = (
                     self._settings.engine_settings,
                     len(self._indices) / self._settings.env_settings.num_envs,
                 )
-                random = Random(self._seed, zlib.crc32(name.encode()), self._indices[0], briefings[name].version, 2)
+                random = Random(
+                    self._seed, zlib.crc32(name.encode()), self._indices[0], policy_updates[name].version, 2
+                )
                 policy = Policy(Actor(team.spec, settings), CPU, random, settings.network_settings.deterministic)
                 self._collectors[name] = Collector(
                     name, policy, settings, engine.no_graphics or engine.no_graphics_monitor
@@ -159,18 +163,18 @@ class Worker:
             return self._collectors[name]
 
     def _follow(self, games: Games) -> None:
-        waiting, self._orders = self._orders, []
-        for orders in waiting:
-            for name, (version, weights, opponents, rated_opponent) in orders.briefings.items():
+        waiting, self._requests = self._requests, []
+        for request in waiting:
+            for name, (version, weights, opponents, rated_opponent) in request.policy_updates.items():
                 collector = self._collectors[name]
                 if weights is not None:
                     collector.policy.load(to_weights(weights), version)
                 if opponents is not None:
                     collector.set_opponents({team: (n, to_weights(each)) for team, (n, each) in opponents.items()})
                 collector.rated_opponent = rated_opponent
-            if orders.changes != self._changes:
-                games.set_parameters(orders.parameters)
-            if orders.resets != self._resets:
+            if request.changes != self._changes:
+                games.set_parameters(request.parameters)
+            if request.resets != self._resets:
                 games.reset()
-            self._changes, self._resets = orders.changes, orders.resets
+            self._changes, self._resets = request.changes, request.resets
             self._oldest_changes = self._oldest_changes or self._changes

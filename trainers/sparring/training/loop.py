@@ -30,7 +30,7 @@ def train(settings: RunSettings, audience: Audience) -> Results:
         logs = folder.logs if roster.training else None
         with (
             Interrupts() as interrupts,
-            open_rollouts(settings, seed, timers, logs, saver.save, roster.welcome) as (games, step),
+            open_rollouts(settings, seed, timers, logs, saver.save, roster.collector_for) as (games, step),
             LiveView(roster.training) as view,
         ):
             games.set_parameters(roster.curriculum.parameters())

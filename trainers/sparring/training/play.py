@@ -19,17 +19,17 @@ def open_rollouts(
     timers: Timers,
     log_folder: Path | None,
     save: Callable[[], None],
-    welcome: Callable[[TeamInfo], Collector],
+    collector_for: Callable[[TeamInfo], Collector],
 ) -> Iterator[tuple[GameControls, Callable[[], StepResult]]]:
     """Gives the games, and the function that plays a turn. `save` is called when they may be about to go."""
     if not settings.ray_settings.ray_address:
         with closing(open_games(settings, seed, timers, log_folder, save)) as games:
-            yield games, EnvManager(games, welcome, timers).step
+            yield games, EnvManager(games, collector_for, timers).step
         return
     from sparring.remote.cluster import connected
 
     with connected(settings.ray_settings, settings.env_settings.num_envs):
         from sparring.remote.remote_games import RemoteGames
 
-        with closing(RemoteGames(settings, seed, timers, log_folder, save, welcome)) as remote:
+        with closing(RemoteGames(settings, seed, timers, log_folder, save, collector_for)) as remote:
             yield remote, remote.step

@@ -75,7 +75,7 @@ class Roster(Stateful):
         seen = {name: member.behavior.settings for name, member in self.members.items()}
         return attrs.evolve(self._settings, behaviors=self._settings.behaviors | seen)
 
-    def welcome(self, team: TeamInfo) -> Collector:
+    def collector_for(self, team: TeamInfo) -> Collector:
         behavior, archive, _ = self.members.get(team.behavior) or self._admit(team)
         if not same_shapes(behavior.spec, team.spec):
             raise SparringError(

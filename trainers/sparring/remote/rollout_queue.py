@@ -12,7 +12,7 @@ from sparring.experience import Episodes, TrajectoryBatch, join_tables
 from sparring_envs.side_channels.standard import EnvironmentStats
 
 
-class Outbox(logging.Handler):
+class RolloutQueue(logging.Handler):
     """It is also where the actor's log lines go."""
 
     def __init__(self, first_game: int, games_in_run: int) -> None:
@@ -27,9 +27,9 @@ class Outbox(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self._lines.append((record.levelno, record.getMessage()))
 
-    def add(self, turn: StepResult) -> None:
-        self._stats += turn.stats
-        for name, rollout in turn.rollouts.items():
+    def add(self, result: StepResult) -> None:
+        self._stats += result.stats
+        for name, rollout in result.rollouts.items():
             self._rollouts[name].append(rollout)
             self.steps[name] += rollout.batch.steps if rollout.batch else 0
 
@@ -37,10 +37,10 @@ class Outbox(logging.Handler):
         lines, self._lines = self._lines, []
         return lines
 
-    def take_turn(self) -> StepResult:
-        turn = StepResult({name: self._join(each) for name, each in self._rollouts.items()}, self._stats)
+    def take(self) -> StepResult:
+        result = StepResult({name: self._join(each) for name, each in self._rollouts.items()}, self._stats)
         self._rollouts, self._stats, self.steps = defaultdict(list), [], Counter()
-        return turn
+        return result
 
     def _join(self, rollouts: Sequence[Rollout]) -> Rollout:
         counts = [sum(column) for column in zip(*(each[1:] for each in rollouts), strict=True)]

@@ -13,8 +13,8 @@ from sparring.collect.collector import Collector, Opponents
 from sparring.errors import SparringError
 from sparring.remote.builds import SYSTEMS, Build, Piece, unpack
 from sparring.remote.cluster import Node
-from sparring.remote.messages import Briefing, Orders, to_arrays
-from sparring.remote.worker import Worker
+from sparring.remote.messages import PolicyUpdate, WorkerRequest, to_arrays
+from sparring.remote.worker import RolloutWorker
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
@@ -25,7 +25,7 @@ class UnfitNode(SparringError):
     pass
 
 
-class Outpost:
+class WorkerHandle:
     """It has at most one call under way, `pending`. Nothing here waits for it."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Outpost:
         self.states = dict.fromkeys(games, "starting")
         self.actor: Any = None
         self.has_delivered = False
-        self.welcome: BehaviorSettings | None = None
+        self.behavior_settings: BehaviorSettings | None = None
         self.collectors: dict[str, Collector] = {}
         """The learner's, for the behaviors that this actor has shown. It follows them."""
         self._versions: dict[str, int] = {}
@@ -53,25 +53,28 @@ class Outpost:
     def go_on_setting_up(self, answer: Any) -> None:
         self.pending, self.asked_at = self._setup.send(answer), time.monotonic()
 
-    def dismiss(self) -> None:
+    def release(self) -> None:
         """An idle actor ends with its last handle, and its games with it."""
         self._setup.close()
         self.actor = self.pending = None
 
-    def send_orders(self, parameters: Mapping[str, Sampler], changes: int, resets: int) -> None:
-        briefings = {name: self._brief(name, collector) for name, collector in self.collectors.items()}
-        orders, self.welcome = Orders(briefings, parameters, changes, resets, self.welcome), None
-        self.pending = self.actor.exchange.remote(pickle.dumps(orders, pickle.HIGHEST_PROTOCOL))
+    def send_request(self, parameters: Mapping[str, Sampler], changes: int, resets: int) -> None:
+        policy_updates = {name: self._policy_update(name, collector) for name, collector in self.collectors.items()}
+        request, self.behavior_settings = (
+            WorkerRequest(policy_updates, parameters, changes, resets, self.behavior_settings),
+            None,
+        )
+        self.pending = self.actor.exchange.remote(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
         self.asked_at = time.monotonic()
 
-    def _brief(self, name: str, collector: Collector) -> Briefing:
+    def _policy_update(self, name: str, collector: Collector) -> PolicyUpdate:
         policy, weights, opponents = collector.policy, None, None
         if self._versions.get(name) != policy.version:
             weights = to_arrays(policy.weights)
         if self._opponents.get(name) is not collector.opponents:
             opponents = {team: (number, to_arrays(each)) for team, (number, each) in collector.opponents.items()}
         self._versions[name], self._opponents[name] = policy.version, collector.opponents
-        return Briefing(policy.version, weights, opponents, collector.rated_opponent)
+        return PolicyUpdate(policy.version, weights, opponents, collector.rated_opponent)
 
     def _set_up(
         self, settings: RunSettings, seed: int, build: Build | None, pieces: Callable[[], list[Piece]]
@@ -96,7 +99,7 @@ class Outpost:
             len(self.games) * each
             for each in (settings.ray_settings.cpus_per_game, settings.ray_settings.gpus_per_game)
         )
-        kind = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=self._here)(Worker)
+        kind = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=self._here)(RolloutWorker)
         self.actor = kind.remote(settings, seed, self.games)
         yield None
 
