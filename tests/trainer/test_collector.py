@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparring.algorithms.replay import Replay
+from sparring.algorithms.replay import ReplayBuffer
 from sparring.collect.collector import Collector
 from sparring.collect.groups import groupmates
 from sparring.collect.policy import Policy
@@ -189,14 +189,14 @@ def test_pixels_stay_8_bit_until_a_float_image_comes():
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=12), st.integers(4, 30), st.integers(1, 4), st.integers(4, 30))
 def test_a_replay_gives_only_recent_sequences_from_one_trajectory(lengths, capacity, length, new_capacity):
-    replay, written = Replay(capacity, length), []
+    replay, written = ReplayBuffer(capacity, length), []
     for number, steps in enumerate(lengths):
         position = np.arange(steps + 1)
         written += (100 * number + position).tolist()
         replay.add({"obs_0": np.array(written[-steps - 1 :]), "position": position, "remaining": steps - position})
     with open("replay.npz", "wb") as file:
         replay.save(file)
-    loaded = Replay(new_capacity, length)
+    loaded = ReplayBuffer(new_capacity, length)
     loaded.load("replay.npz", {"obs_0": ()})
     for each, held in ((replay, replay.capacity), (loaded, min(replay.capacity, loaded.capacity))):
         rows = each.sample(400, Random(0), CPU)

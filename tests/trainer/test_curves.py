@@ -70,7 +70,7 @@ def test_the_live_view_fits_its_terminal_and_leaves_no_trace(columns, no_color):
 def test_the_signs_of_health_match_their_closed_forms():
     # Between unit Gaussians whose means are d apart, KL is d²/2, and the log-ratio is N(-d²/2, d).
     sample = np.random.default_rng(0).normal(size=(400_000, 1))
-    kl, clipped = maths.divergence(-((sample - 0.3) ** 2) / 2, -(sample**2) / 2, 0.2)
+    kl, clipped = maths.approximate_kl(-((sample - 0.3) ** 2) / 2, -(sample**2) / 2, 0.2)
     inside = torch.distributions.Normal(-0.045, 0.3).cdf(torch.tensor([0.8, 1.2]).log()).diff().item()
     assert (kl, clipped) == pytest.approx((0.045, 1 - inside), rel=0.01)
     targets = sample[:, 0]

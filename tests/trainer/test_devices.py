@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sparring import devices
-from sparring.algorithms.replay import Replay
+from sparring.algorithms.replay import ReplayBuffer
 from sparring.devices import CPU, Placement, place
 from sparring.experience import DeviceTable, Rows, join_tables, step_rows
 from sparring.learner import Learner
@@ -72,15 +72,15 @@ def test_a_buffer_on_the_device_and_a_graph_that_cannot_be_captured_change_nothi
         raise RuntimeError("no card")
 
     plain = updated(tiny(trainer), Placement())[0].learned.state_dict()
-    monkeypatch.setattr("sparring.algorithms.on_policy.fits_on_card", lambda size, device: True)
+    monkeypatch.setattr("sparring.algorithms.on_policy.fits_on_gpu", lambda size, device: True)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", refuse)
     torch.testing.assert_close(updated(tiny(trainer), Placement(cuda_graphs=True))[0].learned.state_dict(), plain)
     assert caplog.text.count("so it runs as usual: no card") == (trainer == "ppo")
 
 
 def test_a_replay_on_the_device_follows_its_ring(monkeypatch):
-    monkeypatch.setattr("sparring.algorithms.replay.fits_on_card", lambda size, device: True)
-    replay = Replay(5, 1)
+    monkeypatch.setattr("sparring.algorithms.replay.fits_on_gpu", lambda size, device: True)
+    replay = ReplayBuffer(5, 1)
     for pixels in (np.array([51, 102], np.uint8), np.array([153, 204], np.uint8), np.array([0.3, 0.7], np.float32)):
         replay.add({"obs_0": pixels, "position": np.array([0, 1]), "remaining": np.array([1, 0])})
         rows = replay.sample(50, Random(0), CPU)

@@ -48,7 +48,7 @@ def test_a_clone_acts_at_the_experts_magnitude(trainer):
     (gaussian, branches), rows = clone("rover.demo", 100, trainer)
     sent, expert = gaussian.to_action(gaussian.mean).detach(), rows["continuous_action"]
     assert sent.norm() / expert.norm() == pytest.approx(1, abs=0.05) and (sent - expert).abs().mean() < 0.1
-    assert torch.equal(branches.likeliest(), rows["discrete_action"])
+    assert torch.equal(branches.mode(), rows["discrete_action"])
     assert trainer == "sac" or not gaussian.log_std.any()
 
 
@@ -56,7 +56,7 @@ def test_a_clone_acts_at_the_experts_magnitude(trainer):
 def test_a_clone_of_unitys_expert_beats_the_commonest_action():
     (_, branches), rows = clone(SAMPLES / "demos" / "ExpertHallway.demo", 10)
     expert = rows["discrete_action"][:, 0]
-    assert (branches.likeliest()[:, 0] == expert).float().mean() > expert.bincount().max() / len(expert) + 0.05
+    assert (branches.mode()[:, 0] == expert).float().mean() > expert.bincount().max() / len(expert) + 0.05
 
 
 @pytest.mark.parametrize("options", [{}, {"use_vail": True}])
@@ -94,7 +94,7 @@ def test_gails_penalty_measures_the_slope_over_every_input():
         return [vector, image.reshape(-1, 2, 3, 3), action]
 
     ahead, behind = (gail._estimate(gail._encode(inputs(point + step * torch.eye(22)))) for step in (0.01, -0.01))
-    slope = gail.slope([each.requires_grad_() for each in inputs(point[None])])
+    slope = gail.gradient_norm([each.requires_grad_() for each in inputs(point[None])])
     assert slope.item() == pytest.approx((((ahead - behind) / 0.02).square().sum().item() + 1e-7) ** 0.5, rel=0.02)
 
 
@@ -111,7 +111,7 @@ def test_the_familiar_earns_less_than_the_new(name):
         learner.rewards(Rows(new, step_rows(new), CPU)).mean()
         > 3 * learner.rewards(Rows(familiar, step_rows(familiar), CPU)).mean()
     )
-    learner.digest(learner.waiting.take())
+    learner.ingest(learner.pending.take())
     counts = [int(value) for key, value in learner.learned.state_dict().items() if key.endswith("count")]
     assert set(counts) == {1 + run.behavior.step}
     assert learner.rewards.discounts(np.array([True, False])).tolist() == [[np.float32(0.99)]] * 2

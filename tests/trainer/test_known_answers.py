@@ -79,11 +79,11 @@ def remembering(trainer, length, **changes):
     return tiny(trainer, network_settings=network, hyperparameters={"batch_size": 64}, **changes)
 
 
-def digested(run, block):
+def ingested(run, block):
     """A new learner with the run's first weights, and the run's experience as that learner scores it."""
     learner = Learner("B", run.team.spec, behavior_settings(block), Stats(), run.seed)
     table = join_tables([batch.table for batch in run.batches])
-    learner.digest([table])
+    learner.ingest([table])
     return learner, table
 
 
@@ -95,7 +95,7 @@ def test_padding_changes_no_loss(trainer, monkeypatch):
     monkeypatch.setattr("sparring.state.Random.normal", lambda self, like: torch.full_like(like, 0.5))
     found = []
     for length in (8, 32):
-        learner, table = digested(run, remembering(trainer, length, reward_signals=signals))
+        learner, table = ingested(run, remembering(trainer, length, reward_signals=signals))
         rows = Rows.sequences(table, sequence_starts(table, length), length, CPU)
         losses = learner.algorithm.losses(rows) if trainer == "sac" else learner.algorithm.losses(rows, 0.2)
         found.append(torch.stack([*losses, *learner.rewards.learn(rows).values()]))
@@ -111,7 +111,7 @@ def test_two_agents_memories_never_mix(trainer):
     learner = Learner("B", run.team.spec, behavior_settings(block), Stats(), run.seed)
     tables = [join_tables([batch.table for batch in part]) for part in (run.batches[:9], run.batches[9:])]
     for table in tables:
-        learner.digest([table])
+        learner.ingest([table])
     table, algorithm = join_tables(tables), learner.algorithm
     networks = [learner.actor.body] + [
         each.body
@@ -138,7 +138,7 @@ def test_ratios_start_at_one_and_the_normaliser_counts_each_step_once(shared_cri
     block["hyperparameters"] |= {"learning_rate": 0, "shared_critic": shared_critic, "buffer_size": 64}
     run = Offline(NoiseScene(HYBRID, np.random.default_rng(0)), block)
     run.play(100, learn=False)
-    learner, table = digested(run, block)
+    learner, table = ingested(run, block)
     for rows in learner.algorithm.buffer.minibatches(10.0):
         torch.testing.assert_close(learner.algorithm.losses(rows, 10.0)[0], -rows.mean(rows["advantage"]))
     real = table["advantage"][step_rows(table)]
@@ -150,10 +150,10 @@ def test_pocas_baseline_knows_the_mates_actions_but_not_its_own():
     block = tiny("poca")
     run = Offline(NoiseScene(HYBRID, np.random.default_rng(0)), block)
     run.play(20, learn=False)
-    _, before = digested(run, block)
+    _, before = ingested(run, block)
     changed = run.batches[0].table["continuous_sample"]
     changed[0] += 5
-    _, after = digested(run, block)
+    _, after = ingested(run, block)
     differs = (before["baseline"] != after["baseline"])[:, 0]
     assert np.flatnonzero(differs).tolist() == [before["mates"][0, 0]]
     assert np.array_equal(before["returns"], after["returns"])

@@ -82,7 +82,7 @@ def _has_bfloat16() -> bool:
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 
 
-def fits_on_card(size: int, device: torch.device) -> bool:
+def fits_on_gpu(size: int, device: torch.device) -> bool:
     """With as much again to spare, for the gradients and for the games' own graphics."""
     return device.type == "cuda" and 2 * size < torch.cuda.mem_get_info(device)[0]
 

@@ -37,7 +37,7 @@ MAX_BROKEN_UPDATES = 5
 MAX_WARNINGS = 10
 
 
-class Waiting(Stateful):
+class PendingTrajectories(Stateful):
     """Trajectories that are not scored yet. One pass over many is far quicker than a pass over each."""
 
     def __init__(self, sequence_length: int) -> None:
@@ -68,7 +68,13 @@ class Waiting(Stateful):
 class Learner(Stateful):
     """`learned` holds every network and optimizer, and `state_dict` the rest."""
 
-    saved = ("version", "algorithm", "rewards", "waiting", "_random")
+    saved = {
+        "version": "version",
+        "algorithm": "algorithm",
+        "rewards": "rewards",
+        "waiting": "pending",
+        "random": "_random",
+    }
 
     def __init__(
         self,
@@ -99,7 +105,7 @@ class Learner(Stateful):
         if cloning := settings.behavioral_cloning:
             self.cloning = Cloning(self.actor, settings, cloning, expert(cloning.demo_path), random)
             self.learned["cloning_optimizer"] = self.cloning.optimizer
-        self.waiting = Waiting(settings.network_settings.sequence_length)
+        self.pending = PendingTrajectories(settings.network_settings.sequence_length)
         self.version = 0
         """The number of updates so far."""
         self._optimizers = [part for part in self.learned.values() if isinstance(part, Adam)]
@@ -109,7 +115,7 @@ class Learner(Stateful):
             reduce_precision(nn.ModuleList([self.actor, self.algorithm.learned]))
 
     def due(self) -> bool:
-        return self.algorithm.due(self.waiting.rows)
+        return self.algorithm.due(self.pending.rows)
 
     def state_without_experience(self) -> dict[str, Any]:
         """Trajectories are saved under the name `tables`, by whichever part holds them."""
@@ -121,7 +127,7 @@ class Learner(Stateful):
 
         return strip(self.state_dict())
 
-    def digest(self, tables: list[Table]) -> None:
+    def ingest(self, tables: list[Table]) -> None:
         """Scores trajectories that were taken from `waiting`, and gives them to the algorithm."""
         if tables:
             with torch_threads(self._threads):
@@ -133,7 +139,7 @@ class Learner(Stateful):
 
     def update(self, tables: list[Table], step: int) -> None:
         with torch_threads(self._threads):
-            self.digest(tables)
+            self.ingest(tables)
             for _ in self.algorithm.update(step):
                 if self.cloning:
                     self._stats.add_means(self.cloning.learn(step))

@@ -15,14 +15,16 @@ def scheduled(schedule: Schedule, start: float, end: float, step: int, max_steps
 
 
 def learning_rate(settings: BehaviorSettings, step: int) -> float:
-    numbers = settings.hyperparameters
-    return scheduled(numbers.learning_rate_schedule, numbers.learning_rate, 1e-10, step, settings.max_steps)
+    hyperparameters = settings.hyperparameters
+    return scheduled(
+        hyperparameters.learning_rate_schedule, hyperparameters.learning_rate, 1e-10, step, settings.max_steps
+    )
 
 
-def beta_and_epsilon(numbers: OnPolicySettings, step: int, max_steps: int) -> tuple[float, float]:
+def beta_and_epsilon(hyperparameters: OnPolicySettings, step: int, max_steps: int) -> tuple[float, float]:
     return (
-        scheduled(numbers.beta_schedule, numbers.beta, 1e-5, step, max_steps),
-        scheduled(numbers.epsilon_schedule, numbers.epsilon, 0.1, step, max_steps),
+        scheduled(hyperparameters.beta_schedule, hyperparameters.beta, 1e-5, step, max_steps),
+        scheduled(hyperparameters.epsilon_schedule, hyperparameters.epsilon, 0.1, step, max_steps),
     )
 
 
@@ -62,7 +64,7 @@ def clipped_squared_error(estimate: Tensor, old_estimate: Tensor, target: Tensor
     return torch.maximum((target - estimate).square(), (target - clipped).square())
 
 
-def divergence(log_prob: np.ndarray, old_log_prob: np.ndarray, epsilon: float) -> tuple[float, float]:
+def approximate_kl(log_prob: np.ndarray, old_log_prob: np.ndarray, epsilon: float) -> tuple[float, float]:
     """From (rows, components): an estimate of KL(old, new), and the share of ratios that are beyond the clip.
 
     The estimate is the mean of ratio - 1 - log(ratio), which is never negative. Like the clip, it goes by component.

@@ -7,7 +7,7 @@ import torch
 
 from sparring.algorithms import maths
 from sparring.algorithms.interface import Kit
-from sparring.devices import fits_on_card
+from sparring.devices import fits_on_gpu
 from sparring.experience import DeviceTable, Rows, Table, join_tables, sequence_starts, step_rows
 from sparring.settings.behavior import OnPolicySettings
 from sparring.state import Stateful
@@ -18,27 +18,29 @@ class OnPolicyBuffer(Stateful):
 
     saved = ("_tables",)
 
-    def __init__(self, kit: Kit, numbers: OnPolicySettings) -> None:
-        self._kit, self._numbers = kit, numbers
+    def __init__(self, kit: Kit, hyperparameters: OnPolicySettings) -> None:
+        self._kit, self._hyper = kit, hyperparameters
         self._length = kit.settings.network_settings.sequence_length
         self._tables: list[Table] = []
         self._sizes: list[int] = []
 
     def full(self, waiting_rows: int) -> bool:
         self._sizes += [len(sequence_starts(each, self._length)) for each in self._tables[len(self._sizes) :]]
-        return sum(self._sizes) * self._length + waiting_rows > self._numbers.buffer_size
+        return sum(self._sizes) * self._length + waiting_rows > self._hyper.buffer_size
 
     def add(self, table: Table) -> None:
         """It needs the columns `returns` (rows, streams) and `advantage` (rows, 1)."""
         self._tables.append(table)
 
     def schedules(self, step: int) -> tuple[float, float, float]:
-        """The learning rate, beta and epsilon at `step`, which it also reports."""
+        """The learning learning_rate, beta and epsilon at `step`, which it also reports."""
         settings = self._kit.settings
-        rate = maths.learning_rate(settings, step)
-        beta, epsilon = maths.beta_and_epsilon(self._numbers, step, settings.max_steps)
-        self._kit.stats.add_means([{"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}])
-        return rate, beta, epsilon
+        learning_rate = maths.learning_rate(settings, step)
+        beta, epsilon = maths.beta_and_epsilon(self._hyper, step, settings.max_steps)
+        self._kit.stats.add_means(
+            [{"Policy/Learning Rate": learning_rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}]
+        )
+        return learning_rate, beta, epsilon
 
     def minibatches(self, epsilon: float) -> Iterator[Rows]:
         """Every epoch's minibatches, with the advantages standardised over the whole buffer.
@@ -51,22 +53,22 @@ class OnPolicyBuffer(Stateful):
         explained = maths.explained_variance(table["advantage"][steps], table["returns"][steps].mean(axis=1))
         kit.stats.add("Policy/Explained Variance", explained)
         table["advantage"] = maths.standardized(table["advantage"], steps)
-        starts, size = sequence_starts(table, length), max(self._numbers.batch_size // length, 1)
+        starts, size = sequence_starts(table, length), max(self._hyper.batch_size // length, 1)
         if first_update := normalizer.untouched:
             # Otherwise this update would be spent on raw observations.
             normalizer.update(table)
             for part in np.array_split(starts, max(len(starts) // size, 1)):
                 rows = Rows.sequences(table, part, length, kit.device)
                 table["log_prob"][rows.unpadded.index] = self._log_probs(rows)
-        if fits_on_card(sum(column.nbytes for column in table.values()), kit.device):
+        if fits_on_gpu(sum(column.nbytes for column in table.values()), kit.device):
             table = DeviceTable(table, kit.device)
-        for _ in range(self._numbers.num_epoch):
+        for _ in range(self._hyper.num_epoch):
             shuffled = kit.random.numpy.permutation(starts)
             for first in range(0, len(shuffled) - size + 1, size):
                 yield Rows.sequences(table, shuffled[first : first + size], length, kit.device)
         # One minibatch from all over the buffer is enough to tell how far the update went.
         rows = Rows.sequences(table, starts[:: max(len(starts) // size, 1)][:size], length, kit.device)
-        kl, clipped = maths.divergence(self._log_probs(rows), table["log_prob"][rows.unpadded.index], epsilon)
+        kl, clipped = maths.approximate_kl(self._log_probs(rows), table["log_prob"][rows.unpadded.index], epsilon)
         kit.stats.add_means([{"Policy/Approximate KL": kl, "Policy/Clipped Share": clipped}])
         if not first_update:
             normalizer.update(table)

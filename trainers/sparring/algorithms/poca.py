@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from sparring.algorithms import maths
 from sparring.algorithms.interface import Kit
 from sparring.algorithms.on_policy import OnPolicyBuffer
-from sparring.algorithms.sweep import Sweep, trajectory_means
+from sparring.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.experience import Rows, Table, to_tensor
 from sparring.networks.actions import action_input
 from sparring.networks.adam import Adam
@@ -24,15 +24,15 @@ from sparring.state import Stateful
 
 
 class POCA(Stateful):
-    saved = ("buffer", "_sweep")
+    saved = {"buffer": "buffer", "sweep": "_unroll"}
 
     def __init__(self, kit: Kit) -> None:
-        self._kit, self._numbers = kit, cast(OnPolicySettings, kit.settings.hyperparameters)
+        self._kit, self._hyper = kit, cast(OnPolicySettings, kit.settings.hyperparameters)
         self.critic = GroupCritic(kit.actor.spec, kit.settings.network_settings, kit.rewards.names).to(kit.device)
         self._optimizer = Adam({"actor": kit.actor, "critic": self.critic})
         self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer})
-        self.buffer = OnPolicyBuffer(kit, self._numbers)
-        self._sweep = Sweep(2 * kit.actor.memory_size, kit.device)
+        self.buffer = OnPolicyBuffer(kit, self._hyper)
+        self._unroll = CriticUnroll(2 * kit.actor.memory_size, kit.device)
 
     def due(self, waiting_rows: int) -> bool:
         return self.buffer.full(waiting_rows)
@@ -40,10 +40,10 @@ class POCA(Stateful):
     def add(self, table: Table) -> None:
         rewards = self._kit.rewards
         self.critic.largest_group.clamp_(min=1 + int(np.count_nonzero(table["mates"], axis=1).max()))
-        values, table["baseline"] = np.split(self._sweep(table, self._judge), 2, axis=1)
+        values, table["baseline"] = np.split(self._unroll(table, self._values_and_baselines), 2, axis=1)
         discounts = rewards.discounts(table["done"])
         table["returns"] = maths.lambda_returns(
-            table["rewards"], discounts, values, table["remaining"], self._numbers.lambd
+            table["rewards"], discounts, values, table["remaining"], self._hyper.lambd
         )
         table["advantage"] = (table["returns"] - table["baseline"]).mean(axis=1, keepdims=True)
         rewards.report("Policy/{} Value Estimate", trajectory_means(table, values))
@@ -51,8 +51,10 @@ class POCA(Stateful):
         self.buffer.add(table)
 
     def update(self, step: int) -> Iterator[None]:
-        rate, beta, epsilon = self.buffer.schedules(step)
-        self._kit.stats.add_means(self._learn(rows, rate, beta, epsilon) for rows in self.buffer.minibatches(epsilon))
+        learning_rate, beta, epsilon = self.buffer.schedules(step)
+        self._kit.stats.add_means(
+            self._gradient_step(rows, learning_rate, beta, epsilon) for rows in self.buffer.minibatches(epsilon)
+        )
         yield
 
     def losses(self, rows: Rows, epsilon: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -61,18 +63,18 @@ class POCA(Stateful):
         distribution, _ = actor(actor.normalizer(rows.obs), rows.get("allowed"), rows.memory(), rows.length)
         log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
         policy_loss = -rows.mean(maths.clipped_objective(log_prob, rows["log_prob"], rows["advantage"], epsilon))
-        values, baselines = self._judge(rows, rows.memory("critic_memory"))[0].chunk(2, dim=1)
+        values, baselines = self._values_and_baselines(rows, rows.memory("critic_memory"))[0].chunk(2, dim=1)
         value_loss = rows.mean_squared_error(values, rows["returns"])
         baseline_loss = rows.mean(maths.clipped_squared_error(baselines, rows["baseline"], rows["returns"], epsilon))
         return policy_loss, value_loss, baseline_loss, rows.mean(distribution.entropy())
 
-    def _learn(self, rows: Rows, rate: float, beta: float, epsilon: float) -> dict[str, Tensor]:
+    def _gradient_step(self, rows: Rows, learning_rate: float, beta: float, epsilon: float) -> dict[str, Tensor]:
         policy_loss, value_loss, baseline_loss, entropy = self.losses(rows, epsilon)
-        self._optimizer.step(policy_loss + 0.5 * (value_loss + 0.5 * baseline_loss) - beta * entropy, rate)
-        shown = {"Losses/Policy Loss": policy_loss.detach().abs(), "Losses/Value Loss": value_loss}
-        return shown | {"Losses/Baseline Loss": baseline_loss} | self._kit.rewards.learn(rows)
+        self._optimizer.step(policy_loss + 0.5 * (value_loss + 0.5 * baseline_loss) - beta * entropy, learning_rate)
+        metrics = {"Losses/Policy Loss": policy_loss.detach().abs(), "Losses/Value Loss": value_loss}
+        return metrics | {"Losses/Baseline Loss": baseline_loss} | self._kit.rewards.learn(rows)
 
-    def _judge(self, rows: Rows, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    def _values_and_baselines(self, rows: Rows, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """Values then baselines (rows, 2 * streams). Their two memories lie side by side in the same way."""
         actor = self._kit.actor
         offsets = np.pad(rows.table["mates"][rows.index], ((0, 0), (1, 0)))

@@ -10,7 +10,7 @@ from sparring.algorithms import maths
 from sparring.algorithms.cuda_graph import GraphedMap
 from sparring.algorithms.interface import Kit
 from sparring.algorithms.on_policy import OnPolicyBuffer
-from sparring.algorithms.sweep import Sweep, trajectory_means
+from sparring.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.experience import Rows, Table
 from sparring.networks.adam import Adam
 from sparring.networks.body import Body
@@ -20,17 +20,17 @@ from sparring.state import Stateful
 
 
 class PPO(Stateful):
-    saved = ("buffer", "_sweep")
+    saved = {"buffer": "buffer", "sweep": "_unroll"}
 
     def __init__(self, kit: Kit) -> None:
-        self._kit, self._numbers = kit, cast(PPOSettings, kit.settings.hyperparameters)
+        self._kit, self._hyper = kit, cast(PPOSettings, kit.settings.hyperparameters)
         actor = kit.actor
-        body = actor.body if self._numbers.shared_critic else Body(actor.spec, kit.settings.network_settings)
+        body = actor.body if self._hyper.shared_critic else Body(actor.spec, kit.settings.network_settings)
         self.critic = Critic(body, kit.rewards.names).to(kit.device)
         self._optimizer = Adam({"actor": actor, "critic": self.critic})
         self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer})
-        self.buffer = OnPolicyBuffer(kit, self._numbers)
-        self._sweep = Sweep(actor.memory_size, kit.device)
+        self.buffer = OnPolicyBuffer(kit, self._hyper)
+        self._unroll = CriticUnroll(actor.memory_size, kit.device)
         # Padding and learned rewards need the host at every step, which a graph cannot hold.
         self._each = GraphedMap() if kit.cuda_graphs and not (actor.memory_size or kit.rewards.learned) else map
 
@@ -39,18 +39,18 @@ class PPO(Stateful):
 
     def add(self, table: Table) -> None:
         rewards, normalize = self._kit.rewards, self._kit.actor.normalizer
-        values = self._sweep(table, lambda rows, memory: self.critic(normalize(rows.obs), memory))
+        values = self._unroll(table, lambda rows, memory: self.critic(normalize(rows.obs), memory))
         discounts = rewards.discounts(table["done"])
         table["returns"] = maths.lambda_returns(
-            table["rewards"], discounts, values, table["remaining"], self._numbers.lambd
+            table["rewards"], discounts, values, table["remaining"], self._hyper.lambd
         )
         table["advantage"] = (table["returns"] - values).mean(axis=1, keepdims=True)
         rewards.report("Policy/{} Value Estimate", trajectory_means(table, values))
         self.buffer.add(table)
 
     def update(self, step: int) -> Iterator[None]:
-        rate, beta, epsilon = self.buffer.schedules(step)
-        learn = partial(self._learn, rate=rate, beta=beta, epsilon=epsilon)
+        learning_rate, beta, epsilon = self.buffer.schedules(step)
+        learn = partial(self._gradient_step, learning_rate=learning_rate, beta=beta, epsilon=epsilon)
         self._kit.stats.add_means(self._each(learn, self.buffer.minibatches(epsilon)))
         yield
 
@@ -66,8 +66,8 @@ class PPO(Stateful):
         value_loss = rows.mean_squared_error(values, rows["returns"])
         return policy_loss, value_loss, rows.mean(distribution.entropy())
 
-    def _learn(self, rows: Rows, rate: float, beta: float, epsilon: float) -> dict[str, Tensor]:
+    def _gradient_step(self, rows: Rows, learning_rate: float, beta: float, epsilon: float) -> dict[str, Tensor]:
         policy_loss, value_loss, entropy = self.losses(rows, epsilon)
-        self._optimizer.step(policy_loss + 0.5 * value_loss - beta * entropy, rate)
-        shown = {"Losses/Policy Loss": policy_loss.detach().abs(), "Losses/Value Loss": value_loss}
-        return shown | self._kit.rewards.learn(rows)
+        self._optimizer.step(policy_loss + 0.5 * value_loss - beta * entropy, learning_rate)
+        metrics = {"Losses/Policy Loss": policy_loss.detach().abs(), "Losses/Value Loss": value_loss}
+        return metrics | self._kit.rewards.learn(rows)

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import numpy as np
 import torch
 
-from sparring.devices import fits_on_card
+from sparring.devices import fits_on_gpu
 from sparring.experience import DeviceTable, Rows, Table, begins_sequence, write_rows
 from sparring.state import Random
 from sparring_envs.system import memory_bytes
@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 _UNUSED = ("entropy", "version", "slot", "first", "last", "rewards")
 
 
-class Replay:
+class ReplayBuffer:
     """Its capacity counts observations, so the one that each trajectory ends on takes a row too."""
 
     def __init__(self, capacity: int, length: int) -> None:
@@ -41,7 +41,7 @@ class Replay:
         """Uniform over the starts of sequences, with replacement."""
         if not self._placed:
             self._placed = True
-            if fits_on_card(sum(column.nbytes for column in self.table.values()), device):
+            if fits_on_gpu(sum(column.nbytes for column in self.table.values()), device):
                 self.table = DeviceTable(self.table, device)
         starts = np.zeros(0, int)
         while len(starts) < sequences:

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from sparring.algorithms import maths
 from sparring.algorithms.interface import Kit
-from sparring.algorithms.replay import Replay
-from sparring.algorithms.sweep import Sweep, trajectory_means
+from sparring.algorithms.replay import ReplayBuffer
+from sparring.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.experience import Rows, Table, step_rows, to_tensor
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam
@@ -37,10 +37,17 @@ class Losses(NamedTuple):
 
 
 class SAC(Stateful):
-    saved = ("updates", "_credit", "_reward_credit", "_steps_seen", "_rows_held", "_sweep")
+    saved = {
+        "updates": "updates",
+        "credit": "_unspent_steps",
+        "reward_credit": "_unspent_reward_steps",
+        "steps_seen": "_steps_seen",
+        "rows_held": "_peak_replay_size",
+        "sweep": "_unroll",
+    }
 
     def __init__(self, kit: Kit) -> None:
-        self._kit, self._numbers = kit, cast(SACSettings, kit.settings.hyperparameters)
+        self._kit, self._hyper = kit, cast(SACSettings, kit.settings.hyperparameters)
         spec, network, streams = kit.actor.spec, kit.settings.network_settings, kit.rewards.names
         size, branches = spec.action_spec
         self.q1, self.q2 = (Critic(Body(spec, network, size), streams, max(sum(branches), 1)) for _ in range(2))
@@ -52,7 +59,7 @@ class SAC(Stateful):
         self._entropy_weights = torch.tensor(
             [1.0] * bool(size) + [1 / len(branches) for _ in branches], device=kit.device
         )
-        self.log_alpha = nn.ParameterList([torch.full((len(entropies),), math.log(self._numbers.init_entcoef))])
+        self.log_alpha = nn.ParameterList([torch.full((len(entropies),), math.log(self._hyper.init_entcoef))])
         critics = {"q1": self.q1, "q2": self.q2, "value": self.value}
         self.learned = nn.ModuleDict({**critics, "target": self.target, "log_alpha": self.log_alpha}).to(kit.device)
         self._actor_optimizer = Adam({"actor": kit.actor, "log_alpha": self.log_alpha})
@@ -61,43 +68,49 @@ class SAC(Stateful):
         self._target_weights: list[Tensor] = list(self.target.parameters())
         self._value_weights: list[Tensor] = list(self.value.parameters())
         self._branch_starts = torch.tensor([sum(branches[:i]) for i in range(len(branches))], device=kit.device)
-        self.replay = Replay(self._numbers.buffer_size, network.sequence_length)
-        self._sequences = max(self._numbers.batch_size // network.sequence_length, 1)
-        self._sweep = Sweep(3 * kit.actor.memory_size, kit.device)
-        self.updates = self._steps_seen = self._rows_held = 0
+        self.replay = ReplayBuffer(self._hyper.buffer_size, network.sequence_length)
+        self._sequences = max(self._hyper.batch_size // network.sequence_length, 1)
+        self._unroll = CriticUnroll(3 * kit.actor.memory_size, kit.device)
+        self.updates = self._steps_seen = self._peak_replay_size = 0
         # Agent steps not yet spent on updates. Kept so, a resume can change the ratio without a pause or a burst.
-        self._credit = self._reward_credit = 0.0
+        self._unspent_steps = self._unspent_reward_steps = 0.0
         self._latest_fit: tuple[Rows, Tensor, Tensor]
 
     def due(self, waiting_rows: int) -> bool:
-        enough = self.replay.size + waiting_rows >= self._numbers.batch_size
-        return enough and self._credit + self._past_warm_up(waiting_rows) > self._numbers.steps_per_update
+        enough = self.replay.size + waiting_rows >= self._hyper.batch_size
+        return enough and self._unspent_steps + self._past_warm_up(waiting_rows) > self._hyper.steps_per_update
 
     def add(self, table: Table) -> None:
         steps = len(step_rows(table))
         if not self._refilling():
             self._kit.actor.normalizer.update(table)
-            self._credit += self._past_warm_up(steps)
-            self._reward_credit += self._past_warm_up(steps) * bool(self._kit.rewards.learned)
+            self._unspent_steps += self._past_warm_up(steps)
+            self._unspent_reward_steps += self._past_warm_up(steps) * bool(self._kit.rewards.learned)
         self._steps_seen += steps
-        values = self._sweep(table, self._follow)
+        values = self._unroll(table, self._value_and_memories)
         self._kit.rewards.report("Policy/{} Value", trajectory_means(table, values))
         self.replay.add(table)
-        self._rows_held = max(self._rows_held, self.replay.size)
+        self._peak_replay_size = max(self._peak_replay_size, self.replay.size)
 
     def update(self, step: int) -> Iterator[None]:
-        kit, numbers = self._kit, self._numbers
+        kit, hyperparameters = self._kit, self._hyper
         if self._refilling():
             return
-        rate, shown = maths.learning_rate(kit.settings, step), []
-        while self._credit > numbers.steps_per_update:
-            self._credit -= numbers.steps_per_update
-            shown.append(self._learn(self._sample(), rate))
+        learning_rate, metrics = maths.learning_rate(kit.settings, step), []
+        while self._unspent_steps > hyperparameters.steps_per_update:
+            self._unspent_steps -= hyperparameters.steps_per_update
+            metrics.append(self._gradient_step(self._sample(), learning_rate))
             self.updates += 1
             yield
-        kit.stats.add_means(shown)
-        kit.stats.add_means([{"Policy/Learning Rate": rate, **self._temperatures(), **self._fit()}] if shown else [])
-        owed, self._reward_credit = divmod(self._reward_credit, numbers.reward_signal_steps_per_update)
+        kit.stats.add_means(metrics)
+        kit.stats.add_means(
+            [{"Policy/Learning Rate": learning_rate, **self._temperatures(), **self._explained_variance()}]
+            if metrics
+            else []
+        )
+        owed, self._unspent_reward_steps = divmod(
+            self._unspent_reward_steps, hyperparameters.reward_signal_steps_per_update
+        )
         kit.stats.add_means(kit.rewards.learn(self._sample()) for _ in range(int(owed)))
 
     def losses(self, rows: Rows) -> Losses:
@@ -105,28 +118,30 @@ class SAC(Stateful):
         obs = actor.normalizer(rows.obs)
         value_memory, *q_memories = self._memories(rows.memory("critic_memory"))
         distribution, _ = actor(obs, rows.get("allowed"), rows.memory(), length)
-        action, log_prob, probabilities = self._draw(distribution)
+        action, log_prob, probabilities = self._sample_action(distribution)
 
         # Q of what was done, and of what the policy would do. Without continuous actions they are one pass.
         twins = list(zip((self.q1, self.q2), q_memories, strict=True))
-        past1, past2 = (q(obs, memory, length, rows.get("continuous_action"))[0] for q, memory in twins)
-        now1 = past1 if action is None else self.q1(obs, q_memories[0], length, action)[0]
-        expected1 = self._expectation(now1.detach() if action is None else now1, probabilities)
+        q1_taken, q2_taken = (q(obs, memory, length, rows.get("continuous_action"))[0] for q, memory in twins)
+        q1_policy = q1_taken if action is None else self.q1(obs, q_memories[0], length, action)[0]
+        expected1 = self._expectation(q1_policy.detach() if action is None else q1_policy, probabilities)
         with torch.no_grad():
-            now2 = past2 if action is None else self.q2(obs, q_memories[1], length, action)[0]
-            value_target = self.value_target(torch.minimum(expected1, self._expectation(now2, probabilities)), log_prob)
+            q2_policy = q2_taken if action is None else self.q2(obs, q_memories[1], length, action)[0]
+            value_target = self.value_target(
+                torch.minimum(expected1, self._expectation(q2_policy, probabilities)), log_prob
+            )
             next_memory = self._memories(rows.next.memory("critic_memory"))[0]
             next_value, _ = self.target(actor.normalizer(rows.next.obs), next_memory, length)
             discounts = to_tensor(rewards.discounts(rows.table["done"][rows.index]), rows.device)
             q_target = rewards(rows) + discounts * next_value
 
-        chosen1, chosen2 = self._chosen(past1, rows), self._chosen(past2, rows)
+        chosen1, chosen2 = self._chosen(q1_taken, rows), self._chosen(q2_taken, rows)
         q1_loss, q2_loss = (0.5 * rows.mean_squared_error(q, q_target) for q in (chosen1, chosen2))
         self._latest_fit = rows, chosen1.detach(), q_target
         value_loss = 0.5 * rows.mean_squared_error(self.value(obs, value_memory, length)[0], value_target)
         policy_loss = rows.mean(self.policy_loss(expected1, log_prob))
-        shortfall = (log_prob.detach() + self._target_entropy) * self._entropy_weights
-        return Losses(policy_loss, value_loss, q1_loss, q2_loss, -rows.mean(shortfall @ self.log_alpha[0]))
+        entropy_gap = (log_prob.detach() + self._target_entropy) * self._entropy_weights
+        return Losses(policy_loss, value_loss, q1_loss, q2_loss, -rows.mean(entropy_gap @ self.log_alpha[0]))
 
     def value_target(self, q: Tensor, log_prob: Tensor) -> Tensor:
         """Expected Q (rows, streams) plus the entropy's worth, from log-probabilities (rows, temperatures)."""
@@ -136,17 +151,17 @@ class SAC(Stateful):
         """(rows,). The actor raises the very quantity that V estimates."""
         return log_prob @ (self.log_alpha[0].detach().exp() * self._entropy_weights) - q.mean(1)
 
-    def _learn(self, rows: Rows, rate: float) -> dict[str, Tensor]:
+    def _gradient_step(self, rows: Rows, learning_rate: float) -> dict[str, Tensor]:
         losses = self.losses(rows)
         # The actor goes first, because its gradient runs through Q as it was.
-        self._actor_optimizer.step(losses.policy + losses.temperature, rate)
-        self._critic_optimizer.step(losses.q1 + losses.q2 + losses.value, rate)
+        self._actor_optimizer.step(losses.policy + losses.temperature, learning_rate)
+        self._critic_optimizer.step(losses.q1 + losses.q2 + losses.value, learning_rate)
         with torch.no_grad():
-            torch._foreach_lerp_(self._target_weights, self._value_weights, self._numbers.tau)
-        shown = {"Policy": losses.policy, "Value": losses.value, "Q1": losses.q1, "Q2": losses.q2}
-        return {f"Losses/{name} Loss": loss.detach() for name, loss in shown.items()}
+            torch._foreach_lerp_(self._target_weights, self._value_weights, self._hyper.tau)
+        metrics = {"Policy": losses.policy, "Value": losses.value, "Q1": losses.q1, "Q2": losses.q2}
+        return {f"Losses/{name} Loss": loss.detach() for name, loss in metrics.items()}
 
-    def _draw(self, distribution: Distribution) -> tuple[Tensor | None, Tensor, Tensor | None]:
+    def _sample_action(self, distribution: Distribution) -> tuple[Tensor | None, Tensor, Tensor | None]:
         """A continuous action, log-probabilities (rows, temperatures), and each choice's probability."""
         action, probabilities, log_probs = None, None, []
         if gaussian := distribution.continuous:
@@ -173,7 +188,7 @@ class SAC(Stateful):
         q = q.unflatten(1, (len(self._kit.rewards.names), -1))
         return q.gather(2, (rows["discrete_action"] + self._branch_starts)[:, None].expand(-1, q.shape[1], -1)).mean(2)
 
-    def _follow(self, rows: Rows, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    def _value_and_memories(self, rows: Rows, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """V, and the next memories of V, Q1 and Q2 side by side."""
         obs, (value_memory, *q_memories) = self._kit.actor.normalizer(rows.obs), self._memories(memory)
         value, after = self.value(obs, value_memory)
@@ -190,13 +205,13 @@ class SAC(Stateful):
         return self.replay.sample(self._sequences, self._kit.random, self._kit.device)
 
     def _past_warm_up(self, new_steps: int) -> int:
-        return min(max(self._steps_seen + new_steps - self._numbers.buffer_init_steps, 0), new_steps)
+        return min(max(self._steps_seen + new_steps - self._hyper.buffer_init_steps, 0), new_steps)
 
     def _refilling(self) -> bool:
-        wanted = max(self._numbers.buffer_init_steps, REFILL_BATCHES * self._numbers.batch_size)
-        return self.replay.size < min(self._rows_held, self.replay.capacity, wanted)
+        wanted = max(self._hyper.buffer_init_steps, REFILL_BATCHES * self._hyper.batch_size)
+        return self.replay.size < min(self._peak_replay_size, self.replay.capacity, wanted)
 
-    def _fit(self) -> dict[str, float]:
+    def _explained_variance(self) -> dict[str, float]:
         """How well Q matched its targets in the latest minibatch."""
         rows, *columns = self._latest_fit
         estimates, targets = (rows.without_padding(each).mean(1).cpu().numpy() for each in columns)
@@ -204,6 +219,6 @@ class SAC(Stateful):
 
     def _temperatures(self) -> dict[str, float]:
         alpha = self.log_alpha[0].detach().exp().tolist()
-        continuous = alpha.pop(0) if self._kit.actor.spec.action_spec.continuous_size else self._numbers.init_entcoef
+        continuous = alpha.pop(0) if self._kit.actor.spec.action_spec.continuous_size else self._hyper.init_entcoef
         discrete = sum(alpha) / len(alpha) if alpha else math.nan
         return {"Policy/Continuous Entropy Coeff": continuous, "Policy/Discrete Entropy Coeff": discrete}

@@ -43,7 +43,7 @@ class Policy:
             output["continuous_action"] = gaussian.to_action(sample)
             numbers += [sample, gaussian.mean, gaussian.log_std.expand_as(sample)]
         if branches:
-            output["discrete_action"] = branches.likeliest() if self._deterministic else branches.sample(self._random)
+            output["discrete_action"] = branches.mode() if self._deterministic else branches.sample(self._random)
             numbers += branches.logits
         output["distribution"] = join(numbers)
         if next_memory is not None:

@@ -82,7 +82,7 @@ def _actions(distribution: Distribution) -> dict[str, Tensor]:
         outputs["deterministic_continuous_actions"] = gaussian.to_action(gaussian.mean)
     if branches := distribution.discrete:
         outputs["discrete_actions"] = join([logits.softmax(1).multinomial(1) for logits in branches.logits])
-        outputs["deterministic_discrete_actions"] = branches.likeliest()
+        outputs["deterministic_discrete_actions"] = branches.mode()
     return outputs
 
 

@@ -59,7 +59,7 @@ class Branches(NamedTuple):
         """(rows, branches)"""
         return join([(each + random.gumbel(each)).argmax(1, keepdim=True) for each in self.log_probs()])
 
-    def likeliest(self) -> Tensor:
+    def mode(self) -> Tensor:
         return join([logits.argmax(1, keepdim=True) for logits in self.logits])
 
     def log_prob(self, choices: Tensor) -> Tensor:

@@ -44,8 +44,8 @@ class Curiosity(nn.Module):
         inverse_loss = (continuous - action[:, :size]).square().sum(1).mean()
         for branch, each in enumerate(logits):
             inverse_loss = inverse_loss + functional.cross_entropy(each, rows["discrete_action"][:, branch])
-        shown = {"Losses/Curiosity Forward Loss": forward_loss, "Losses/Curiosity Inverse Loss": inverse_loss}
-        return 10 * (0.2 * forward_loss + 0.8 * inverse_loss), shown
+        metrics = {"Losses/Curiosity Forward Loss": forward_loss, "Losses/Curiosity Inverse Loss": inverse_loss}
+        return 10 * (0.2 * forward_loss + 0.8 * inverse_loss), metrics
 
     def _surprise(self, now: Tensor, action: Tensor, then: Tensor) -> Tensor:
         return 0.5 * (then - self.forward_model(torch.cat((now, action), 1))).square().sum(1)

@@ -44,6 +44,7 @@ class GAIL(nn.Module):
         self.features = Features(spec, settings, settings.use_actions * (action_input_size(spec.action_spec) + 1))
         self.features.normalizer.update(expert)
         self.bottleneck = Bottleneck(self.features.size) if settings.use_vail else None
+        # The discriminator's last layer. A module's name is a key of the checkpoint, so this one keeps its name.
         self.judge = xavier_linear(_CODE_SIZE if settings.use_vail else self.features.size, 1, 0.2)
 
     def observe(self, table: Table) -> None:
@@ -58,13 +59,13 @@ class GAIL(nn.Module):
         codes = [self._encode(each) for each in inputs]
         expert, policy = (self._estimate(code) for code in codes)
         loss = -((expert + _EPSILON).log() + (1 - policy + _EPSILON).log()).mean()
-        penalty = _PENALTY_WEIGHT * (self.slope(self._blend(*inputs)) - 1).square().mean()
-        shown = {"Losses/GAIL Loss": loss, "Policy/GAIL Grad Mag Loss": penalty}
-        shown |= {"Policy/GAIL Expert Estimate": expert.mean(), "Policy/GAIL Policy Estimate": policy.mean()}
+        penalty = _PENALTY_WEIGHT * (self.gradient_norm(self._interpolate(*inputs)) - 1).square().mean()
+        metrics = {"Losses/GAIL Loss": loss, "Policy/GAIL Grad Mag Loss": penalty}
+        metrics |= {"Policy/GAIL Expert Estimate": expert.mean(), "Policy/GAIL Policy Estimate": policy.mean()}
         if self.bottleneck:
             kl_loss, more = self.bottleneck.penalty(*codes)
-            return loss + penalty + kl_loss, shown | more
-        return loss + penalty, shown
+            return loss + penalty + kl_loss, metrics | more
+        return loss + penalty, metrics
 
     def inputs(self, rows: Rows) -> list[Tensor]:
         if not self._use_actions:
@@ -73,13 +74,13 @@ class GAIL(nn.Module):
         action = action_input(rows, self._spec.action_spec, as_sent=True)
         return [*rows.obs, torch.cat((action, rows["done"][:, None]), 1)]
 
-    def slope(self, inputs: Sequence[Tensor]) -> Tensor:
+    def gradient_norm(self, inputs: Sequence[Tensor]) -> Tensor:
         """The length (rows,) of the estimate's gradient, over all of its inputs."""
         estimate = self._estimate(self._encode(inputs)).sum()
         gradients = torch.autograd.grad(estimate, inputs, create_graph=True, materialize_grads=True)
         return (torch.cat([each.flatten(1) for each in gradients], 1).square().sum(1) + _EPSILON).sqrt()
 
-    def _blend(self, expert: Sequence[Tensor], policy: Sequence[Tensor]) -> list[Tensor]:
+    def _interpolate(self, expert: Sequence[Tensor], policy: Sequence[Tensor]) -> list[Tensor]:
         return [a.lerp(b, self._random.uniform(a)).requires_grad_() for a, b in zip(expert, policy, strict=True)]
 
     def _encode(self, inputs: Sequence[Tensor]) -> Tensor:

@@ -78,12 +78,12 @@ class RewardStreams(Stateful):
 
     def learn(self, rows: Rows) -> dict[str, Tensor]:
         """One gradient step for each learned signal. Returns their statistics."""
-        shown: dict[str, Tensor] = {}
+        metrics: dict[str, Tensor] = {}
         for name, (optimizer, rate) in self._optimizers.items():
             loss, more = self._networks[name].loss(rows.unpadded)
             optimizer.step(loss, rate)
-            shown |= more
-        return shown
+            metrics |= more
+        return metrics
 
     def report(self, tag: str, values: np.ndarray) -> None:
         """`values` are (n, streams), and `tag` has a place for the stream's name."""

@@ -75,7 +75,7 @@ class CompletionCriteria(Section):
 @attrs.frozen(kw_only=True)
 class Lesson(Section):
     value: Sampler = setting(REQUIRED, "A number or a sampler.")
-    name: str = setting(REQUIRED, "Shown in the console.")
+    name: str = setting(REQUIRED, "Metrics in the console.")
     completion_criteria: CompletionCriteria | None = setting(None, "When to go on. The last lesson has none.")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from sparring.algorithms.replay import Replay
+from sparring.algorithms.replay import ReplayBuffer
 from sparring.algorithms.sac import SAC
 from sparring.errors import SparringError
 from sparring.export.engines import ENGINE_NAMES, choose_engine
@@ -69,7 +69,7 @@ class Archive:
         behavior = self._behavior
         restore_everything(checkpoint, behavior.learner.learned, behavior.spec, behavior.settings)
         behavior.load_state_dict(checkpoint.progress)
-        behavior.publish()
+        behavior.sync_policy()
         self._rewards, self._numbered_at = checkpoint.progress["checkpoint_rewards"], behavior.step
         if self._replay and self.folder.replay.exists():
             self._load_replay(self._replay, self.folder.replay)
@@ -79,7 +79,7 @@ class Archive:
         """Returns the parts that start fresh."""
         behavior = self._behavior
         fresh = restore_what_fits(checkpoint, behavior.learner.learned, behavior.spec, behavior.settings)
-        behavior.publish()
+        behavior.sync_policy()
         self._borrowed = True
         return fresh
 
@@ -148,7 +148,7 @@ class Archive:
             shared=self._shared(),
         )
 
-    def _load_replay(self, replay: Replay, path: Path) -> None:
+    def _load_replay(self, replay: ReplayBuffer, path: Path) -> None:
         shapes = {f"obs_{index}": sensor.shape for index, sensor in enumerate(self._behavior.spec.observation_specs)}
         try:
             replay.load(path, shapes)

@@ -97,7 +97,7 @@ class Behavior(Stateful):
 
     def take_summaries(self) -> dict[str, Summary]:
         self.finish_update()
-        self.learner.digest(self.learner.waiting.take())
+        self.learner.ingest(self.learner.pending.take())
         return self.stats.take()
 
     def finish_update(self) -> None:
@@ -106,9 +106,9 @@ class Behavior(Stateful):
             self._update.exception()
             update, self._update = self._update, None
             update.result()
-            self.publish()
+            self.sync_policy()
 
-    def publish(self) -> None:
+    def sync_policy(self) -> None:
         self.collector.policy.load(self._live_weights, self.learner.version)
 
     def close(self) -> None:
@@ -118,21 +118,21 @@ class Behavior(Stateful):
 
     def _learn(self, table: Table) -> None:
         learner = self.learner
-        learner.waiting.add(table)
+        learner.pending.add(table)
         # This bounds the lag: the games wait when they are a whole update ahead.
-        if learner.waiting.rows > self.settings.hyperparameters.steps_ahead:
+        if learner.pending.rows > self.settings.hyperparameters.steps_ahead:
             self.finish_update()
         if self._update:
             return
         if not learner.due():
             # Scoring copies what waits, so a long warm-up of images must not pile up.
-            if learner.waiting.obs_bytes > _MOST_WAITING_BYTES:
-                learner.digest(learner.waiting.take())
+            if learner.pending.obs_bytes > _MOST_WAITING_BYTES:
+                learner.ingest(learner.pending.take())
         elif self._thread:
-            self._update = self._thread.submit(learner.update, learner.waiting.take(), self.step)
+            self._update = self._thread.submit(learner.update, learner.pending.take(), self.step)
         else:
-            learner.update(learner.waiting.take(), self.step)
-            self.publish()
+            learner.update(learner.pending.take(), self.step)
+            self.sync_policy()
 
     def _count(self, episodes: Episodes) -> None:
         self.stats.add(REWARD, episodes.reward, Method.HISTOGRAM)

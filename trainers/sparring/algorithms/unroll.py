@@ -13,7 +13,7 @@ Evaluate = Callable[[Rows, Tensor | None], tuple[Tensor, Tensor | None]]
 """Rows and their memories (rows, size) to outputs (rows, n) and the next memories."""
 
 
-class Sweep(Stateful):
+class CriticUnroll(Stateful):
     saved = ("_carried",)
 
     def __init__(self, memory_size: int, device: torch.device) -> None:
@@ -30,11 +30,11 @@ class Sweep(Stateful):
             return found["output"]
         missing = max(table["slot"].max() + 1 - len(self._carried), 0)
         self._carried = np.pad(self._carried, ((0, missing), (0, 0)))
-        for wave in _waves(index, table["slot"][index]):
-            slots, is_step = table["slot"][wave], table["remaining"][wave] > 0
-            before = np.where(table["first"][wave, None], 0, self._carried[slots])
-            output, after = evaluate(Rows(table, wave, self._device), to_tensor(before, self._device))
-            write_rows(found, size, wave, {"output": output.cpu().numpy(), "critic_memory": before})
+        for rows in _by_time_step(index, table["slot"][index]):
+            slots, is_step = table["slot"][rows], table["remaining"][rows] > 0
+            before = np.where(table["first"][rows, None], 0, self._carried[slots])
+            output, after = evaluate(Rows(table, rows, self._device), to_tensor(before, self._device))
+            write_rows(found, size, rows, {"output": output.cpu().numpy(), "critic_memory": before})
             assert after is not None
             # A trajectory's last row comes again, as the first of the next.
             self._carried[slots[is_step]] = after.reshape(before.shape).cpu().numpy()[is_step]
@@ -42,7 +42,7 @@ class Sweep(Stateful):
         return found["output"]
 
 
-def _waves(index: np.ndarray, slots: np.ndarray) -> list[np.ndarray]:
+def _by_time_step(index: np.ndarray, slots: np.ndarray) -> list[np.ndarray]:
     """Every slot's first row, then every slot's second, and so on."""
     order = slots.argsort(kind="stable")
     rank = np.arange(len(order)) - slots[order].searchsorted(slots[order])
