@@ -110,7 +110,7 @@ class Connection:
             raise UnityCommunicatorStoppedException("The game quit, or Stop was pressed in the Editor.")
         output = message.unity_output
         if self.package is None:
-            self._shake_hands(output.rl_initialization_output)
+            self._handshake(output.rl_initialization_output)
             return None
         if output.HasField("rl_initialization_output"):
             if output.rl_initialization_output.communication_version:
@@ -124,7 +124,7 @@ class Connection:
         lists = [(name, step.agentInfos[name].value) for name in sorted(step.agentInfos)]
         return {name: self._decode(name, infos) for name, infos in lists if infos}
 
-    def _shake_hands(self, hello: Proto) -> None:
+    def _handshake(self, hello: Proto) -> None:
         package = Package(hello.package_version, hello.communication_version)
         package.require_supported()
         self.package, self.capabilities = package, hello.capabilities
@@ -170,11 +170,11 @@ class Connection:
         code = self._player.process.poll() if self._player else None
         if self._player and code is not None:
             when = "" if self.package else " before it connected"
-            raise GameExited(f"The game on port {self.port} exited with code {code}{when}.{self._player.last_words()}")
+            raise GameExited(f"The game on port {self.port} exited with code {code}{when}.{self._player.log_tail()}")
         if timeout is not None and self._call is None and time.monotonic() - self._silent_since > timeout:
-            raise UnityTimeOutException(self._explain_silence(timeout))
+            raise UnityTimeOutException(self._explain_timeout(timeout))
 
-    def _explain_silence(self, timeout: float) -> str:
+    def _explain_timeout(self, timeout: float) -> str:
         longer = "If it is only slow, raise the timeout (--timeout-wait)."
         if self.package is None and self._player is None:
             return f"Nothing connected to port {self.port} in {timeout:g} s. Press Play in the Unity Editor."

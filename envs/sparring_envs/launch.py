@@ -89,7 +89,7 @@ class Player:
                 f"Cannot start {launch.command[0]}: {error.strerror}. Is it a build for this system?"
             ) from None
 
-    def last_words(self, lines: int = 10) -> str:
+    def log_tail(self, lines: int = 10) -> str:
         """The end of the player's log and console, to add to an error message."""
         text = b""
         if self._log_file and self._log_file.is_file():

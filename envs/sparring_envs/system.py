@@ -34,7 +34,7 @@ class ChildProcess:
             start_new_session=not windows,
             creationflags=_CREATE_NEW_PROCESS_GROUP if windows else 0,
         )
-        self._end_family = _bind_to_job(self._process) if windows else _bind_to_guard(self._process)
+        self._kill_process_tree = _bind_to_job(self._process) if windows else _bind_to_guard(self._process)
         self._killed = False
 
     def poll(self) -> int | None:
@@ -44,7 +44,7 @@ class ChildProcess:
     def kill(self) -> None:
         if not self._killed:
             self._killed = True
-            self._end_family()
+            self._kill_process_tree()
             self._process.kill()
             self._process.wait()
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 __all__ = ["UnityAECEnv", "UnityGymEnv", "UnityParallelEnv", "UnityVectorEnv"]
 
 # The module here, the package that it needs, and the extra that brings that.
-_HOMES = {
+_SOURCES = {
     "UnityGymEnv": ("single", "gymnasium", "gym"),
     "UnityVectorEnv": ("vector", "gymnasium", "gym"),
     "UnityParallelEnv": ("parallel", "pettingzoo", "pettingzoo"),
@@ -23,8 +23,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _SOURCES:
         raise AttributeError(f"{__name__} has no {name!r}. It has: {', '.join(__all__)}.")
-    module, package, extra = _HOMES[name]
+    module, package, extra = _SOURCES[name]
     import_extra(package, extra)
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)

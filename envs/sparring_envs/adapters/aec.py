@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium
 import pettingzoo
 
+from sparring_envs.adapters.agent_registry import AgentRegistry
 from sparring_envs.adapters.game import Source
-from sparring_envs.adapters.lineup import Lineup
 from sparring_envs.adapters.translate import AgentStep
 from sparring_envs.exceptions import UnityActionException
 
@@ -19,9 +19,9 @@ class UnityAECEnv(pettingzoo.AECEnv):
     def __init__(self, game: Source = None, *, uint8_images: bool = False, **options: Any) -> None:
         super().__init__()
         self.metadata, self.render_mode = {"name": "unity", "render_modes": []}, None
-        self._lineup = lineup = Lineup(game, uint8_images, options)
-        self.possible_agents = lineup.possible_agents
-        self.observation_spaces, self.action_spaces = lineup.observation_spaces, lineup.action_spaces
+        self._registry = registry = AgentRegistry(game, uint8_images, options)
+        self.possible_agents = registry.possible_agents
+        self.observation_spaces, self.action_spaces = registry.observation_spaces, registry.action_spaces
         self.agents: list[str] = []
         self._turns: list[str] = []
 
@@ -37,7 +37,7 @@ class UnityAECEnv(pettingzoo.AECEnv):
     def reset(self, seed: int | None = None, options: dict | None = None) -> None:
         self._cumulative_rewards: dict[str, float] = {}
         # No action earned what comes with a first observation.
-        self._take({agent: each._replace(reward=0.0) for agent, each in self._lineup.reset(seed).items()})
+        self._take({agent: each._replace(reward=0.0) for agent, each in self._registry.reset(seed).items()})
 
     def step(self, action: Any) -> None:
         if not self._turns:
@@ -50,20 +50,20 @@ class UnityAECEnv(pettingzoo.AECEnv):
             for table in (self.rewards, self._cumulative_rewards, self.terminations, self.truncations, self.infos):
                 del table[agent]
         else:
-            self._lineup.act(agent, action)
+            self._registry.act(agent, action)
             self._cumulative_rewards[agent] = 0.0
         self._clear_rewards()
         del self._turns[0]
         if self._turns:
             self.agent_selection = self._turns[0]
         elif self.agents:
-            self._take(self._lineup.step())
+            self._take(self._registry.step())
 
     def render(self) -> None:
         """Unity draws its own window."""
 
     def close(self) -> None:
-        self._lineup.close()
+        self._registry.close()
 
     def _take(self, reports: dict[str, AgentStep]) -> None:
         self.agents = list(reports)

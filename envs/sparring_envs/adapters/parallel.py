@@ -8,8 +8,8 @@ from typing import Any
 import gymnasium
 import pettingzoo
 
+from sparring_envs.adapters.agent_registry import AgentRegistry
 from sparring_envs.adapters.game import Source
-from sparring_envs.adapters.lineup import Lineup
 
 
 class UnityParallelEnv(pettingzoo.ParallelEnv):
@@ -17,9 +17,9 @@ class UnityParallelEnv(pettingzoo.ParallelEnv):
 
     def __init__(self, game: Source = None, *, uint8_images: bool = False, **options: Any) -> None:
         self.metadata, self.render_mode = {"name": "unity", "render_modes": []}, None
-        self._lineup = lineup = Lineup(game, uint8_images, options)
-        self.possible_agents = lineup.possible_agents
-        self.observation_spaces, self.action_spaces = lineup.observation_spaces, lineup.action_spaces
+        self._registry = registry = AgentRegistry(game, uint8_images, options)
+        self.possible_agents = registry.possible_agents
+        self.observation_spaces, self.action_spaces = registry.observation_spaces, registry.action_spaces
         self.agents: list[str] = []
 
     def observation_space(self, agent: str) -> gymnasium.Space:
@@ -29,7 +29,7 @@ class UnityParallelEnv(pettingzoo.ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        reports = self._lineup.reset(seed)
+        reports = self._registry.reset(seed)
         self.agents = list(reports)
         return {a: each.obs for a, each in reports.items()}, {a: each.info for a, each in reports.items()}
 
@@ -37,8 +37,8 @@ class UnityParallelEnv(pettingzoo.ParallelEnv):
         if not self.agents:
             raise gymnasium.error.ResetNeeded("No episode is running. Call reset() first.")
         for agent, action in actions.items():
-            self._lineup.act(agent, action)
-        reports = self._lineup.step()
+            self._registry.act(agent, action)
+        reports = self._registry.step()
         self.agents = [agent for agent, each in reports.items() if not (each.terminated or each.truncated)]
         obs, rewards, terminations, truncations, infos = (
             dict(zip(reports, column, strict=True)) for column in zip(*reports.values(), strict=True)
@@ -49,4 +49,4 @@ class UnityParallelEnv(pettingzoo.ParallelEnv):
         """Unity draws its own window."""
 
     def close(self) -> None:
-        self._lineup.close()
+        self._registry.close()

@@ -42,7 +42,7 @@ class UnityVectorEnv(VectorEnv):
         super().reset(seed=seed)
         self._game.reset(seed)
         self._game.find_behavior(self._name)
-        self._seat([], self._decisions())
+        self._assign_slots([], self._decisions())
         obs, _, _, _, infos = self._batch({})
         return obs, infos
 
@@ -61,7 +61,7 @@ class UnityVectorEnv(VectorEnv):
             if decisions:
                 break
         kept = [None if slot in ended and agent not in decisions else agent for agent, slot in self._slots.items()]
-        self._seat(kept, decisions)
+        self._assign_slots(kept, decisions)
         return self._batch(ended)
 
     def action_masks(self) -> np.ndarray:
@@ -80,7 +80,7 @@ class UnityVectorEnv(VectorEnv):
     def _decisions(self) -> DecisionSteps:
         return self._game.env.get_steps(self._name)[0]
 
-    def _seat(self, kept: list[int | None], decisions: DecisionSteps) -> None:
+    def _assign_slots(self, kept: list[int | None], decisions: DecisionSteps) -> None:
         """Gives new ids the places that are not `kept`: an agent that is disabled and enabled changes its id."""
         asking, staying = set(decisions.agent_id.tolist()), {agent for agent in kept if agent is not None}
         self._slots = {}

@@ -66,7 +66,7 @@ class UnityPettingzooBaseEnv:
         self._spaces: dict[str, tuple[Any, Any]] = {}
         self._seen: set[str] = set()
         self._started = False
-        self._show([])
+        self._fill_tables([])
         # Scripts ask for spaces before their first reset.
         if not env.behavior_specs:
             env.reset()
@@ -138,10 +138,10 @@ class UnityPettingzooBaseEnv:
         while not (turns := self._turns()):
             self._env.step()
         self._seen.update(turn.agent for turn in turns)
-        self._show(turns)
+        self._fill_tables(turns)
         return turns
 
-    def _show(self, turns: list[_Turn]) -> None:
+    def _fill_tables(self, turns: list[_Turn]) -> None:
         """Fills the public tables with each agent's first turn."""
         first: dict[str, _Turn] = {}
         for turn in turns:
@@ -202,7 +202,7 @@ class UnityParallelEnv(UnityPettingzooBaseEnv, pettingzoo.ParallelEnv):
         self._asking: set[str] = set()
 
     def reset(self) -> dict[str, Any]:
-        self._settle(self._exchange(reset=True))
+        self._update_agents(self._exchange(reset=True))
         return self._observations
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
@@ -212,10 +212,10 @@ class UnityParallelEnv(UnityPettingzooBaseEnv, pettingzoo.ParallelEnv):
                 raise gym.error.Error(f"There is no agent {agent!r}. Give actions for the names in `agents`.")
             if agent in self._asking and action is not None:
                 self._act(agent, action)
-        self._settle(self._exchange())
+        self._update_agents(self._exchange())
         return self._observations, self.rewards, self.dones, self.infos
 
-    def _settle(self, turns: list[_Turn]) -> None:
+    def _update_agents(self, turns: list[_Turn]) -> None:
         self._asking = {turn.agent for turn in turns if not turn.done}
         self.agents = [agent for agent in self.agents if not self.dones[agent]]
         for turn in turns:

@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         world = player.connect()
         if world is None:
             raise ValueError(f"No trainer accepted this game on port {options.mlagents_port}. Start it first.")
-        if _keep_score(player.play(GAMES[game](world, options.agents), world), world, options):
+        if _play_and_report(player.play(GAMES[game](world, options.agents), world), world, options):
             player.quit()
     except (UnityException, ValueError, OSError) as error:
         sys.exit(f"sparring-practice: {error}")
@@ -62,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         player.quit()
 
 
-def _keep_score(turns: Iterator[int], world: World, options: argparse.Namespace) -> bool:
+def _play_and_report(turns: Iterator[int], world: World, options: argparse.Namespace) -> bool:
     """Plays, timing from the first action to the last. Returns whether the game chose to quit."""
     steps = exchanges = episodes = 0
     first = last = first_clock = slept = 0.0

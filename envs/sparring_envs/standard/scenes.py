@@ -27,7 +27,7 @@ class GymScene:
         return {self._name: join_records([record, self.reset()[self._name]]) if ended or cut else record}
 
 
-class _Cast:
+class _AgentMap:
     """PettingZoo's agents. `red_0` and `red_1` share the behavior `red`, and each is a team, for self-play."""
 
     def __init__(self, env: Any) -> None:
@@ -61,16 +61,18 @@ class _Cast:
 
 class ParallelScene:
     def __init__(self, env: Any, seed: int | None) -> None:
-        self.env, self._seed, self._cast = env, seed, _Cast(env)
-        self.specs = self._cast.specs
+        self.env, self._seed, self._agent_map = env, seed, _AgentMap(env)
+        self.specs = self._agent_map.specs
 
     def reset(self) -> dict[str, Records]:
-        return self._cast.records(self._begin())
+        return self._agent_map.records(self._begin())
 
     def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]:
-        seen, rewards, ended, cut, infos = self.env.step({a: self._cast.action(a, actions) for a in self.env.agents})
+        seen, rewards, ended, cut, infos = self.env.step(
+            {a: self._agent_map.action(a, actions) for a in self.env.agents}
+        )
         rows = [(a, seen[a], infos.get(a), rewards.get(a, 0), ended.get(a, False), cut.get(a, False)) for a in seen]
-        return self._cast.records(rows if self.env.agents else rows + self._begin())
+        return self._agent_map.records(rows if self.env.agents else rows + self._begin())
 
     def _begin(self) -> list[Any]:
         seed, self._seed = self._seed, None
@@ -82,8 +84,8 @@ class TurnScene:
     """PettingZoo's AEC form, in which one agent decides at a time."""
 
     def __init__(self, env: Any, seed: int | None) -> None:
-        self.env, self._seed, self._cast = env, seed, _Cast(env)
-        self.specs = self._cast.specs
+        self.env, self._seed, self._agent_map = env, seed, _AgentMap(env)
+        self.specs = self._agent_map.specs
 
     def reset(self) -> dict[str, Records]:
         seed, self._seed = self._seed, None
@@ -91,7 +93,7 @@ class TurnScene:
         return self._next_turn()
 
     def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]:
-        self.env.step(self._cast.action(self.env.agent_selection, actions))
+        self.env.step(self._agent_map.action(self.env.agent_selection, actions))
         return self._next_turn()
 
     def _next_turn(self) -> dict[str, Records]:
@@ -102,5 +104,5 @@ class TurnScene:
             observation, reward, ended, cut, info = self.env.last()
             rows.append((self.env.agent_selection, observation, info, reward, ended, cut))
             if not (ended or cut):
-                return self._cast.records(rows)
+                return self._agent_map.records(rows)
             self.env.step(None)

@@ -17,7 +17,7 @@ from sparring_envs.adapters.translate import AgentStep, Translator
 from sparring_envs.exceptions import UnityActionException
 
 
-class Lineup:
+class AgentRegistry:
     def __init__(self, source: Source, uint8_images: bool, options: Mapping[str, Any]) -> None:
         self._game, self._uint8_images = Game(source, options), uint8_images
         self._translators: dict[str, Translator] = {}
@@ -49,7 +49,7 @@ class Lineup:
             if agent in self._live
         }
         self._game.step()
-        self._latest = waiting | self._listen()
+        self._latest = waiting | self._collect_reports()
         return self._latest
 
     def close(self) -> None:
@@ -59,10 +59,10 @@ class Lineup:
         self._live: dict[str, tuple[str, int]] = {}
         self._joined: Counter[str] = Counter()
         self._anyone_ended = False
-        self._latest = self._listen()
+        self._latest = self._collect_reports()
         return self._latest
 
-    def _listen(self) -> dict[str, AgentStep]:
+    def _collect_reports(self) -> dict[str, AgentStep]:
         reports: dict[str, AgentStep] = {}
         for _ in self._game.exchanges("this episode"):
             steps = {name: self._game.env.get_steps(name) for name in self._game.env.behavior_specs}
@@ -75,7 +75,7 @@ class Lineup:
             if not self._anyone_ended:
                 playing = set(self._live.values())
                 for key in sorted({(name, int(n)) for name, both in steps.items() for n in both[0]} - playing):
-                    self._admit(*key)
+                    self._register(*key)
             asking = {
                 agent: self._report(behavior, steps[behavior][0][number], deciding=True)
                 for agent, (behavior, number) in self._live.items()
@@ -85,7 +85,7 @@ class Lineup:
                 break
         return reports | asking
 
-    def _admit(self, behavior: str, number: int) -> None:
+    def _register(self, behavior: str, number: int) -> None:
         """Names go by order of arrival, as Unity's ids need not survive a reset."""
         agent = f"{behavior}_{self._joined[behavior]}"
         self._joined[behavior] += 1
