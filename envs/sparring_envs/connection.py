@@ -39,11 +39,11 @@ MAX_STEP_BYTES = 2**30
 
 
 class GameExited(UnityEnvironmentException):
-    """The game's process ended without a goodbye."""
+    """Raised when the game's process ends without a closing message."""
 
 
 class AnotherGameCalled(UnityEnvironmentException):
-    """A handshake came in the middle of a conversation."""
+    """Raised when a second game sends a handshake on a connection that is in use."""
 
 
 class Connection:
@@ -81,7 +81,7 @@ class Connection:
             raise
 
     def start_over(self) -> None:
-        """Forgets the game, so that the Editor can call again after Stop."""
+        """Clears all that is known of the game, so that the Editor can connect again after Stop."""
         self.package: Package | None = None
         self.capabilities: Proto = None
         self.specs: dict[str, BehaviorSpec] = {}
@@ -92,7 +92,10 @@ class Connection:
         self._silent_since = time.monotonic()
 
     def receive(self, call: Call) -> dict[str, Records] | None:
-        """Returns the records of each behavior that sent any, or None for a call that it answered."""
+        """Decodes one call from the game.
+
+        Returns the records of each behavior that sent any, or None for a call that it answered.
+        """
         self._call = call
         if len(call.request) > MAX_STEP_BYTES:
             raise UnityEnvironmentException(

@@ -27,11 +27,11 @@ _WRITTEN_AS = Package("2.0.1")
 
 
 class DemoException(UnityException):
-    """A demonstration file is missing, empty or not a demonstration."""
+    """Raised when a demonstration file is missing, empty or not a demonstration."""
 
 
 class Demo(NamedTuple):
-    """One agent's recorded play, with a row for each record."""
+    """Holds a demonstration: one agent's recorded play, with a row for each record."""
 
     behavior: str
     spec: BehaviorSpec
@@ -48,18 +48,18 @@ class Demo(NamedTuple):
 
     @property
     def is_step(self) -> np.ndarray:
-        """The rows that have an action and a successor."""
+        """Marks the rows that have an action and a successor."""
         return np.append(~self.done[:-1], False)
 
     @property
     def returns(self) -> np.ndarray:
-        """Of the episodes that finished."""
+        """Gives the return of each episode that finished."""
         earned = np.append(0, self.reward[1:] * self.is_step[:-1]).cumsum(dtype=np.float64)
         return np.diff(earned[self.done], prepend=0)
 
 
 def demo_files(path: str | os.PathLike[str]) -> list[Path]:
-    """The file `path`, or the `.demo` files directly inside that folder."""
+    """Lists the demonstration files at `path`: that file, or the `.demo` files directly inside that folder."""
     found = Path(os.path.expanduser(path))
     if not os.path.exists(found):
         found = Path(str(found).replace("\\", "/"))
@@ -75,7 +75,10 @@ def demo_files(path: str | os.PathLike[str]) -> list[Path]:
 
 
 def read_demo(path: str | os.PathLike[str], raw_image_order: ImageOrder = "auto", limit: int | None = None) -> Demo:
-    """Reads at most `limit` records. `raw_image_order` "chw" is for raw images from packages after 4.0.0."""
+    """Reads a demonstration file, up to `limit` records.
+
+    `raw_image_order` "chw" is for raw images from packages after 4.0.0.
+    """
     try:
         return _parse(Path(path).read_bytes(), raw_image_order, limit)
     except OSError as error:
@@ -113,7 +116,7 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
 
 
 def _messages(data: bytes, at: int) -> Iterator[bytes]:
-    """Messages that each follow their length, up to the first that is cut short."""
+    """Yields length-prefixed messages, up to the first that is cut short."""
     while True:
         length = 0
         for count, byte in enumerate(data[at : at + 5]):
@@ -140,7 +143,7 @@ def _pairs(messages: Iterator[bytes]) -> Iterator[Proto]:
 
 
 def _decode_actions(actions: list[Proto], spec: ActionSpec) -> ActionTuple:
-    """With a last row of zeros. Actuator components can make them wider than `spec`."""
+    """Decodes recorded actions, and adds a last row of zeros. Actuator components can make them wider than `spec`."""
     continuous = [np.frombuffer(each.continuous_actions, np.float32) for each in actions]
     discrete = [list(each.discrete_actions) for each in actions]
     if any(map(len, continuous)) or any(discrete):
@@ -162,7 +165,10 @@ def _stack(rows: Sequence[Sequence[float] | np.ndarray]) -> np.ndarray:
 
 
 class DemoWriter:
-    """Records one agent as Unity does. It is a context manager, and a file that is not closed still reads."""
+    """Writes one agent's demonstration file as Unity does.
+
+    It is a context manager, and a file that is not closed still reads.
+    """
 
     def __init__(self, path: str | os.PathLike[str], behavior_name: str, spec: BehaviorSpec) -> None:
         self._spec, self._writer = spec, RecordWriter(spec, _WRITTEN_AS)
@@ -181,7 +187,10 @@ class DemoWriter:
         done: bool = False,
         interrupted: bool = False,
     ) -> None:
-        """An observation for each sensor, with the action that led to it: None at the start of an episode."""
+        """Writes one record: an observation for each sensor, with the action that led to it.
+
+        The action is None at the start of an episode.
+        """
         sensors, actions = [np.asarray(sensor)[None] for sensor in obs], self._spec.action_spec
         shapes, expected = ([each.shape[1:] for each in sensors], [each.shape for each in self._spec.observation_specs])
         if shapes != expected:

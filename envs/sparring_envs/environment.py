@@ -31,12 +31,12 @@ logger = logging.getLogger(__name__)
 
 
 class BaseEnv(ABC):
-    """What scripts and wrappers need from an environment."""
+    """Defines the interface that scripts and wrappers need from an environment."""
 
     @property
     @abstractmethod
     def behavior_specs(self) -> Mapping[str, BehaviorSpec]:
-        """By full name, such as `Ball?team=0`. It grows as behaviors first report."""
+        """Maps each behavior's full name, such as `Ball?team=0`, to its spec. It grows as behaviors first report."""
 
     @abstractmethod
     def reset(self) -> None:
@@ -48,15 +48,15 @@ class BaseEnv(ABC):
 
     @abstractmethod
     def get_steps(self, behavior_name: str) -> tuple[DecisionSteps, TerminalSteps]:
-        """What this behavior's agents reported in the last step or reset."""
+        """Returns the decision steps and terminal steps of this behavior's agents from the last step or reset."""
 
     @abstractmethod
     def set_actions(self, behavior_name: str, action: ActionTuple) -> None:
-        """One row per agent, in the order of its `DecisionSteps`."""
+        """Sets a behavior's actions for the next step: one row per agent, in the order of its `DecisionSteps`."""
 
     @abstractmethod
     def set_action_for_agent(self, behavior_name: str, agent_id: int, action: ActionTuple) -> None:
-        """One row, for one agent that asked for a decision."""
+        """Sets the action, as one row, of one agent that asked for a decision."""
 
     @abstractmethod
     def close(self) -> None:
@@ -146,6 +146,7 @@ class UnityEnvironment(BaseEnv):
 
     @property
     def academy_capabilities(self) -> Proto:
+        """Returns the protocol capabilities that the game announced in its handshake."""
         return self._connection.capabilities
 
     def reset(self) -> None:

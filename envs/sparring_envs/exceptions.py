@@ -2,43 +2,43 @@
 
 
 class UnityException(Exception):
-    """Base of every error that a game or its use can cause."""
+    """Serves as the base class of every error that a game or its use can cause."""
 
 
 class UnityEnvironmentException(UnityException):
-    """The game is missing, exited, unsupported, already closed, or sent something unreadable."""
+    """Raised when the game is missing, has exited, is unsupported or already closed, or sent something unreadable."""
 
 
 class UnityCommunicationException(UnityException):
-    """A side channel that only sends received a message."""
+    """Raised when a side channel that only sends receives a message."""
 
 
 class UnityCommunicatorStoppedException(UnityException):
-    """The game said goodbye: it quit, or Stop was pressed in the Editor."""
+    """Raised when the game closes the connection: it quit, or Stop was pressed in the Editor."""
 
 
 class UnityObservationException(UnityException):
-    """An observation disagrees with its spec or cannot be decoded."""
+    """Raised when an observation disagrees with its spec or cannot be decoded."""
 
 
 class UnityActionException(UnityException):
-    """An action has the wrong shape, holds a NaN, or names an unknown behavior."""
+    """Raised when an action has the wrong shape, holds a NaN, or names an unknown behavior."""
 
 
 class UnityTimeOutException(UnityException):
-    """The game did not call within the time allowed."""
+    """Raised when the game does not call within the timeout."""
 
 
 class UnitySideChannelException(UnityException):
-    """A side channel was given values that it cannot send."""
+    """Raised when a side channel is given values that it cannot send."""
 
 
 class UnityPolicyException(UnityException):
-    """For policies and trainers to raise. This package never does."""
+    """Reports an error in a policy. It is for policies and trainers to raise: this package never does."""
 
 
 class UnityWorkerInUseException(UnityException):
-    """The port is taken. Scripts catch this to try the next `worker_id`."""
+    """Raised when the port is taken. Scripts catch this to try the next `worker_id`."""
 
     def __init__(self, worker_id: int, port: int | None = None) -> None:
         super().__init__(worker_id, port)

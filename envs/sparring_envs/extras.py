@@ -9,7 +9,10 @@ from sparring_envs.exceptions import UnityEnvironmentException
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
-    """`extra` is the name in pyproject.toml that brings `module`."""
+    """Imports an optional dependency, or raises an error that says how to install it.
+
+    `extra` is the name in pyproject.toml that brings `module`.
+    """
     package = module.partition(".")[0]
     try:
         return importlib.import_module(module)
@@ -23,7 +26,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
 
 def import_own(module: str) -> ModuleType:
-    """Looks in the working folder too, which an installed command does not do by itself."""
+    """Imports a user's module. Looks in the working folder too, which an installed command does not do by itself."""
     folder = os.getcwd()
     sys.path.insert(0, folder)
     try:

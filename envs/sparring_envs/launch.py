@@ -18,7 +18,7 @@ _SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
 
 
 def find_build(file_name: str, platform: str = sys.platform, must_run: bool = True) -> list[str]:
-    """The command that starts a build, given with or without its suffix, or a practice game."""
+    """Returns the command that starts a build, given with or without its suffix, or a practice game."""
     if file_name.startswith(PRACTICE_PREFIX):
         from sparring_envs.practice.catalog import require_game
 
@@ -52,7 +52,7 @@ def _candidates(stem: Path, platform: str) -> list[Path]:
 
 @attrs.frozen
 class Launch:
-    """How to start one copy of a game."""
+    """Describes how to start one copy of a game."""
 
     command: Sequence[str]
     no_graphics: bool = False
@@ -61,6 +61,7 @@ class Launch:
     show_output: bool = False
 
     def arguments(self, port: int) -> list[str]:
+        """Returns the command-line arguments for a game that is to connect to `port`."""
         arguments = ["-nographics", "-batchmode"] if self.no_graphics else []
         arguments += ["--mlagents-port", str(port)]
         if self.log_file and "-logfile" not in map(str.lower, self.additional_args):
@@ -69,7 +70,7 @@ class Launch:
 
 
 class Player:
-    """A running build."""
+    """Starts a build as a child process, and keeps track of its log and console output."""
 
     def __init__(self, launch: Launch, port: int) -> None:
         arguments = launch.arguments(port)
@@ -90,7 +91,7 @@ class Player:
             ) from None
 
     def log_tail(self, lines: int = 10) -> str:
-        """The end of the player's log and console, to add to an error message."""
+        """Returns the last lines of the player's log and console, to add to an error message."""
         text = b""
         if self._log_file and self._log_file.is_file():
             with self._log_file.open("rb") as log:

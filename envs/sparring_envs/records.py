@@ -12,7 +12,10 @@ from sparring_envs.steps import DecisionSteps, TerminalSteps
 
 
 class Records(NamedTuple):
-    """One behavior's records, one per row. Rows that are not `done` wait for an action."""
+    """Holds one behavior's agent records as columns, one record per row.
+
+    Rows that are not `done` wait for an action.
+    """
 
     obs: list[np.ndarray]
     """Per sensor (rows, *shape): float32, or uint8 for pixels that are whole 255ths."""
@@ -38,7 +41,7 @@ def join_records(parts: Sequence[Records]) -> Records:
 
 
 def as_float(obs: np.ndarray) -> np.ndarray:
-    """The observation as the game means it: 8-bit pixels become floats in [0, 1]."""
+    """Returns the observation as the game means it: 8-bit pixels become floats in [0, 1]."""
     return obs.astype(np.float32) / np.float32(255) if obs.dtype == np.uint8 else obs
 
 
@@ -67,6 +70,7 @@ def find_non_finite(records: Records, spec: BehaviorSpec) -> tuple[np.ndarray, s
 
 
 def split_records(records: Records, spec: BehaviorSpec) -> tuple[DecisionSteps, TerminalSteps]:
+    """Splits records into the decision steps and terminal steps of the ML-Agents API."""
     asking, ended = records.select(~records.done), records.select(records.done)
     branches = spec.action_spec.discrete_branches
     mask = None
@@ -80,7 +84,7 @@ def split_records(records: Records, spec: BehaviorSpec) -> tuple[DecisionSteps, 
 
 
 def random_actions(random: np.random.Generator, spec: ActionSpec, forbidden: np.ndarray) -> ActionTuple:
-    """For each row of `forbidden`, uniform over what it allows."""
+    """Samples an action for each row of the mask `forbidden`, uniformly over what it allows."""
     scores = np.split(random.random(forbidden.shape) - forbidden, np.cumsum(spec.discrete_branches), axis=1)
     choices = [branch.argmax(axis=1) for branch in scores[:-1]]
     continuous = random.uniform(-1, 1, (len(forbidden), spec.continuous_size))

@@ -12,7 +12,7 @@ from sparring_envs.exceptions import UnityActionException
 
 
 class ActionTuple:
-    """Actions of several agents: float32 `continuous` and int32 `discrete`, each (agents, size).
+    """Holds the actions of several agents: float32 `continuous` and int32 `discrete`, each (agents, size).
 
     A part that is not given, or is given as an empty array of any shape, is (agents, 0).
     """
@@ -31,9 +31,11 @@ class ActionTuple:
         return self._discrete
 
     def add_continuous(self, continuous: ArrayLike) -> None:
+        """Replaces the continuous actions."""
         self._set(_as_part(continuous, np.float32, "continuous"), self._discrete)
 
     def add_discrete(self, discrete: ArrayLike) -> None:
+        """Replaces the discrete actions."""
         self._set(self._continuous, _as_part(discrete, np.int32, "discrete"))
 
     def _set(self, continuous: np.ndarray, discrete: np.ndarray) -> None:
@@ -74,7 +76,7 @@ def _as_part(values: ArrayLike | None, dtype: DTypeLike, kind: str) -> np.ndarra
 
 
 class ActionSpec(NamedTuple):
-    """The number of continuous actions, and the number of choices in each discrete branch."""
+    """Describes an action space: the number of continuous actions, and of choices in each discrete branch."""
 
     continuous_size: int
     discrete_branches: tuple[int, ...]
@@ -84,22 +86,28 @@ class ActionSpec(NamedTuple):
 
     @property
     def discrete_size(self) -> int:
-        """The number of branches."""
+        """Returns the number of discrete branches."""
         return len(self.discrete_branches)
 
     def is_continuous(self) -> bool:
+        """Returns whether there are continuous actions and no discrete ones."""
         return self.continuous_size > 0 and self.discrete_size == 0
 
     def is_discrete(self) -> bool:
+        """Returns whether there are discrete actions and no continuous ones."""
         return self.discrete_size > 0 and self.continuous_size == 0
 
     def empty_action(self, n_agents: int) -> ActionTuple:
+        """Returns actions of all zeros for `n_agents` agents."""
         return ActionTuple(
             np.zeros((n_agents, self.continuous_size), np.float32), np.zeros((n_agents, self.discrete_size), np.int32)
         )
 
     def random_action(self, n_agents: int) -> ActionTuple:
-        """Uniform in [-1, 1] and over each branch, from NumPy's global generator. Masks are ignored."""
+        """Samples actions uniformly, in [-1, 1] and over each branch.
+
+        It uses NumPy's global generator, and ignores masks.
+        """
         continuous = np.random.uniform(-1.0, 1.0, (n_agents, self.continuous_size))
         branches = [np.random.randint(size, size=n_agents) for size in self.discrete_branches]
         return ActionTuple(continuous, np.column_stack(branches) if branches else None)
@@ -118,7 +126,7 @@ class ActionSpec(NamedTuple):
 
 
 class DimensionProperty(IntFlag):
-    """What one axis of an observation means."""
+    """Says what one axis of an observation means."""
 
     UNSPECIFIED = 0
     NONE = 1
@@ -127,12 +135,14 @@ class DimensionProperty(IntFlag):
 
 
 class ObservationType(Enum):
+    """Says whether an observation is an ordinary one or a goal signal."""
+
     DEFAULT = 0
     GOAL_SIGNAL = 1
 
 
 class ObservationSpec(NamedTuple):
-    """One sensor. An image's shape is (channels, height, width) for every Unity package."""
+    """Describes one sensor's observation. An image's shape is (channels, height, width) for every Unity package."""
 
     shape: tuple[int, ...]
     dimension_property: tuple[DimensionProperty, ...]
@@ -141,6 +151,8 @@ class ObservationSpec(NamedTuple):
 
 
 class BehaviorSpec(NamedTuple):
+    """Describes a behavior's observations and actions."""
+
     observation_specs: list[ObservationSpec]
     action_spec: ActionSpec
 
@@ -160,5 +172,6 @@ def describe_spec(spec: BehaviorSpec) -> str:
 
 
 def same_shapes(one: BehaviorSpec, other: BehaviorSpec) -> bool:
+    """Returns whether two behaviors have the same observation shapes and the same action spec."""
     shapes = [[sensor.shape for sensor in spec.observation_specs] for spec in (one, other)]
     return shapes[0] == shapes[1] and one.action_spec == other.action_spec

@@ -12,6 +12,8 @@ from sparring_envs.specs import BehaviorSpec
 
 
 class DecisionStep(NamedTuple):
+    """Holds the step of one agent that is waiting for an action."""
+
     obs: list[np.ndarray]
     reward: float
     agent_id: int
@@ -21,6 +23,8 @@ class DecisionStep(NamedTuple):
 
 
 class TerminalStep(NamedTuple):
+    """Holds the last step of one agent's episode."""
+
     obs: list[np.ndarray]
     reward: float
     interrupted: bool
@@ -33,6 +37,8 @@ Step = TypeVar("Step")
 
 
 class _ByAgentId(Mapping[int, Step]):
+    """Serves as the base class of a batch of steps that is indexed by agent id."""
+
     agent_id: np.ndarray
 
     @cached_property
@@ -52,7 +58,7 @@ class _ByAgentId(Mapping[int, Step]):
 
 
 class DecisionSteps(_ByAgentId[DecisionStep]):
-    """Agents waiting for an action, one per row. Indexing is by agent id, not by row.
+    """Holds the steps of agents waiting for an action, one per row. Indexing is by agent id, not by row.
 
     `action_mask` has one (agents, branch size) array per branch, in which True means forbidden.
     """
@@ -86,7 +92,10 @@ class DecisionSteps(_ByAgentId[DecisionStep]):
 
 
 class TerminalSteps(_ByAgentId[TerminalStep]):
-    """Agents whose episode ended. `interrupted` tells a time limit from a true ending."""
+    """Holds the last steps of agents whose episode ended.
+
+    `interrupted` tells truncation by a time limit from a true ending.
+    """
 
     def __init__(
         self,

@@ -21,7 +21,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class ChildProcess:
-    """A process that Ctrl-C does not reach, and that ends, with its children, when this one does."""
+    """Runs a child process that Ctrl-C does not reach, and that ends, with its children, when this one does."""
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str], output: Any) -> None:
         windows = sys.platform == "win32"
@@ -38,7 +38,7 @@ class ChildProcess:
         self._killed = False
 
     def poll(self) -> int | None:
-        """The exit code, or None while it runs."""
+        """Returns the exit code, or None while the process runs."""
         return self._process.poll()
 
     def kill(self) -> None:
@@ -50,7 +50,10 @@ class ChildProcess:
 
 
 def _bind_to_guard(process: subprocess.Popen[bytes]) -> Callable[[], None]:
-    """A shell kills the process group when its pipe from us closes, which even SIGKILL brings about."""
+    """Makes a POSIX process group end with this process, and returns a function that ends it sooner.
+
+    A shell kills the group when its pipe from us closes, which even SIGKILL brings about.
+    """
     guard = subprocess.Popen(
         ["/bin/sh", "-c", 'read line; kill -9 "-$0"', str(process.pid)],
         stdin=subprocess.PIPE,
@@ -70,7 +73,7 @@ def _bind_to_guard(process: subprocess.Popen[bytes]) -> Callable[[], None]:
 
 
 class _JobLimits(ctypes.Structure):
-    """JOBOBJECT_EXTENDED_LIMIT_INFORMATION, with the fields that stay zero lumped together."""
+    """Lays out Windows' JOBOBJECT_EXTENDED_LIMIT_INFORMATION, with the fields that stay zero lumped together."""
 
     _fields_ = (
         ("time_limits", ctypes.c_int64 * 2),
@@ -89,7 +92,10 @@ def _kernel32() -> Any:
 
 
 def _bind_to_job(process: subprocess.Popen[bytes]) -> Callable[[], None]:
-    """Windows ends a job's processes when its last handle closes, as it does when we die."""
+    """Puts a process in a Windows job object, and returns a function that ends the job.
+
+    Windows ends a job's processes when its last handle closes, as it does when we die.
+    """
     kernel = _kernel32()
     kernel.CreateJobObjectW.restype = ctypes.c_void_p
     job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
@@ -100,7 +106,7 @@ def _bind_to_job(process: subprocess.Popen[bytes]) -> Callable[[], None]:
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that this process may use, within a container's quota."""
+    """Returns the number of cores that this process may use, within a container's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with contextlib.suppress(OSError, ValueError):
@@ -111,7 +117,7 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def memory_bytes(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """The machine's memory, within a container's limit."""
+    """Returns the size of the machine's memory, within a container's limit."""
     if sys.platform == "win32":
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX begins with its own size; then comes the total.
         _kernel32().GlobalMemoryStatusEx(status)

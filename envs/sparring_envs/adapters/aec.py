@@ -14,7 +14,10 @@ from sparring_envs.exceptions import UnityActionException
 
 
 class UnityAECEnv(pettingzoo.AECEnv):
-    """Takes the arguments of `UnityParallelEnv`. The agents that asked take a turn each, and then Unity steps."""
+    """Wraps a Unity game as a PettingZoo AEC environment.
+
+    Takes the arguments of `UnityParallelEnv`. The agents that asked take a turn each, and then Unity steps.
+    """
 
     def __init__(self, game: Source = None, *, uint8_images: bool = False, **options: Any) -> None:
         super().__init__()
@@ -60,7 +63,7 @@ class UnityAECEnv(pettingzoo.AECEnv):
             self._take(self._registry.step())
 
     def render(self) -> None:
-        """Unity draws its own window."""
+        """Does nothing: Unity draws its own window."""
 
     def close(self) -> None:
         self._registry.close()

@@ -18,6 +18,8 @@ from sparring_envs.exceptions import UnityActionException
 
 
 class AgentRegistry:
+    """Maps Unity's agent ids to PettingZoo's agent names, and tracks which agents are still in the episode."""
+
     def __init__(self, source: Source, uint8_images: bool, options: Mapping[str, Any]) -> None:
         self._game, self._uint8_images = Game(source, options), uint8_images
         self._translators: dict[str, Translator] = {}
@@ -34,7 +36,7 @@ class AgentRegistry:
         return self._begin()
 
     def act(self, agent: str, action: Any) -> None:
-        """Does nothing for an agent that did not ask."""
+        """Sets an agent's action for the next step. Does nothing for an agent that did not ask for a decision."""
         if agent not in self._live:
             raise UnityActionException(f"{agent!r} is not playing. Give actions only for the names in `agents`.")
         behavior, number = self._live[agent]
@@ -42,7 +44,10 @@ class AgentRegistry:
             self._game.env.set_action_for_agent(behavior, number, self._translators[behavior].actions(action))
 
     def step(self) -> dict[str, AgentStep]:
-        """A report for each agent that was playing or has joined, once one must decide or all have ended."""
+        """Steps the game until an agent must decide or all have ended.
+
+        Returns a report for each agent that was playing or has joined.
+        """
         waiting = {
             agent: AgentStep(last.obs, 0.0, False, False, last.info | {"deciding": False, "group_reward": 0.0})
             for agent, last in self._latest.items()
@@ -86,7 +91,10 @@ class AgentRegistry:
         return reports | asking
 
     def _register(self, behavior: str, number: int) -> None:
-        """Names go by order of arrival, as Unity's ids need not survive a reset."""
+        """Adds an agent to the episode, with a name and spaces.
+
+        Names go by order of arrival, as Unity's ids need not survive a reset.
+        """
         agent = f"{behavior}_{self._joined[behavior]}"
         self._joined[behavior] += 1
         self._live[agent] = behavior, number

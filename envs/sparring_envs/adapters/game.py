@@ -29,7 +29,10 @@ MAX_OPENING_EXCHANGES = 500
 
 
 class Game:
-    """Has been reset once, so that its behaviors are known."""
+    """Owns an adapter's Unity environment, and relaunches it for a new seed.
+
+    It is reset once as it is built, so that its behaviors are known.
+    """
 
     def __init__(self, source: Source, options: Mapping[str, Any]) -> None:
         if isinstance(source, BaseEnv) and options:
@@ -47,6 +50,7 @@ class Game:
         self._untouched = True
 
     def reset(self, seed: int | None) -> None:
+        """Resets the game, unless it is still as its first reset left it. A seed relaunches a build if need be."""
         # The handshake carries an int32, and Gymnasium allows any whole number.
         seed = None if seed is None else int(seed) % 2**31
         self._require_open()
@@ -67,7 +71,10 @@ class Game:
         self.env.step()
 
     def exchanges(self, awaited: str, limit: int = MAX_SILENT_EXCHANGES) -> Iterator[None]:
-        """Yields for the current exchange, then steps on for as long as the caller keeps looping."""
+        """Steps the game for as long as the caller keeps looping, and raises after `limit` steps.
+
+        The first yield is for the current exchange.
+        """
         for _ in range(limit):
             yield
             self.step()
@@ -77,7 +84,7 @@ class Game:
         )
 
     def find_behavior(self, wanted: str | None) -> str:
-        """The full name of `wanted`, or of the only behavior, once one of its agents asks for a decision."""
+        """Returns the full name of `wanted`, or of the only behavior, once one of its agents asks for a decision."""
         exchanges = self.exchanges(repr(wanted) if wanted else "any behavior", MAX_OPENING_EXCHANGES)
         while True:
             next(exchanges)
@@ -91,7 +98,10 @@ class Game:
 
     @contextlib.contextmanager
     def closing_on_error(self) -> Iterator[None]:
-        """For constructors: when one fails, its caller has nothing to close."""
+        """Closes the game if the block raises.
+
+        It is for constructors: when one fails, its caller has nothing to close.
+        """
         try:
             yield
         except BaseException:

@@ -13,7 +13,10 @@ from sparring_envs.adapters.game import Source
 
 
 class UnityParallelEnv(pettingzoo.ParallelEnv):
-    """`game` is a build, None for the Editor, or an open environment. `options` go to `UnityEnvironment`."""
+    """Wraps a Unity game as a PettingZoo parallel environment.
+
+    `game` is a build, None for the Editor, or an open environment. `options` go to `UnityEnvironment`.
+    """
 
     def __init__(self, game: Source = None, *, uint8_images: bool = False, **options: Any) -> None:
         self.metadata, self.render_mode = {"name": "unity", "render_modes": []}, None
@@ -46,7 +49,7 @@ class UnityParallelEnv(pettingzoo.ParallelEnv):
         return obs, rewards, terminations, truncations, infos
 
     def render(self) -> None:
-        """Unity draws its own window."""
+        """Does nothing: Unity draws its own window."""
 
     def close(self) -> None:
         self._registry.close()

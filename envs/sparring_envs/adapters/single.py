@@ -14,7 +14,10 @@ from sparring_envs.steps import DecisionStep, TerminalStep
 
 
 class UnityGymEnv(gymnasium.Env):
-    """`game` is a build, None for the Editor, or an open environment. `options` go to `UnityEnvironment`."""
+    """Wraps a Unity game with one agent as a Gymnasium environment.
+
+    `game` is a build, None for the Editor, or an open environment. `options` go to `UnityEnvironment`.
+    """
 
     def __init__(
         self, game: Source = None, *, behavior: str | None = None, uint8_images: bool = False, **options: Any
@@ -48,7 +51,10 @@ class UnityGymEnv(gymnasium.Env):
         return obs, reward, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
-        """True for each allowed choice, branch after branch, as sb3-contrib's MaskablePPO asks for it."""
+        """Returns the action mask as sb3-contrib's MaskablePPO asks for it.
+
+        It is True for each allowed choice, branch after branch.
+        """
         return self._translator.flat_mask(self._require_asking())
 
     def close(self) -> None:
@@ -60,7 +66,7 @@ class UnityGymEnv(gymnasium.Env):
         return self._asking
 
     def _only_step(self) -> DecisionStep | TerminalStep | None:
-        """What the agent said in this exchange: its ending, if it also began anew."""
+        """Returns the agent's step in this exchange, if any: its terminal step, if it also began a new episode."""
         decisions, endings = self._game.env.get_steps(self._translator.name)
         if (agents := max(len(decisions), len(endings))) > 1:
             raise UnityEnvironmentException(

@@ -13,7 +13,7 @@ from sparring_envs.steps import DecisionStep, TerminalStep
 
 
 class AgentStep(NamedTuple):
-    """What `gymnasium.Env.step` returns."""
+    """Holds one agent's step, in the form that `gymnasium.Env.step` returns."""
 
     obs: Any
     reward: float
@@ -23,6 +23,8 @@ class AgentStep(NamedTuple):
 
 
 class Translator:
+    """Converts one behavior's spec, steps and actions between Unity's form and Gymnasium's."""
+
     def __init__(self, name: str, spec: BehaviorSpec, uint8_images: bool) -> None:
         self.name, self._actions = name, spec.action_spec
         self._shapes = [sensor.shape for sensor in spec.observation_specs]
@@ -33,7 +35,10 @@ class Translator:
         self._keys = names if usable else [f"sensor_{index}" for index in range(len(names))]
 
     def observation_space(self) -> spaces.Space:
-        """Floats are unbounded even in an image: only PNG sensors keep to [0, 1], and the spec does not tell them."""
+        """Returns a Box for one sensor, or a Dict of them for several.
+
+        Floats are unbounded even in an image: only PNG sensors keep to [0, 1], and the spec does not tell them.
+        """
         boxes: list[spaces.Space] = [
             spaces.Box(0, 255, shape, np.uint8) if as_bytes else spaces.Box(-np.inf, np.inf, shape, np.float32)
             for shape, as_bytes in zip(self._shapes, self._as_bytes, strict=True)
@@ -49,6 +54,7 @@ class Translator:
         return spaces.Tuple((box, choices)) if size else choices
 
     def report(self, step: DecisionStep | TerminalStep) -> AgentStep:
+        """Converts a Unity step to Gymnasium's form. Its reward includes the group reward."""
         sensors = [
             (255 * sensor.clip(0, 1)).round().astype(np.uint8) if as_bytes else sensor.copy()
             for sensor, as_bytes in zip(step.obs, self._as_bytes, strict=True)
@@ -65,10 +71,11 @@ class Translator:
         return AgentStep(obs, float(step.reward) + float(step.group_reward), terminated, truncated, info)
 
     def flat_mask(self, step: DecisionStep) -> np.ndarray:
+        """Returns the action masks of all branches as one array, in which True means allowed."""
         return np.concatenate([np.zeros(0, bool), *self._allowed(step)])
 
     def actions(self, action: Any, agents: int | None = None) -> ActionTuple:
-        """One action of the space, or with `agents` a batch of them."""
+        """Checks one action of the space, or with `agents` a batch of them, and converts it to an `ActionTuple`."""
         size, branches = self._actions
         try:
             continuous, discrete = action if size and branches else ((), action) if branches else (action, ())

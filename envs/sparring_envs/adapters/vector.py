@@ -17,7 +17,10 @@ from sparring_envs.steps import DecisionSteps
 
 
 class UnityVectorEnv(VectorEnv):
-    """Takes the arguments of `UnityGymEnv`. The agents must all ask for decisions at the same time."""
+    """Wraps the agents of one behavior as a Gymnasium vector environment.
+
+    Takes the arguments of `UnityGymEnv`. The agents must all ask for decisions at the same time.
+    """
 
     def __init__(
         self, game: Source = None, *, behavior: str | None = None, uint8_images: bool = False, **options: Any
@@ -65,7 +68,7 @@ class UnityVectorEnv(VectorEnv):
         return self._batch(ended)
 
     def action_masks(self) -> np.ndarray:
-        """(agents, choices): True for each allowed choice, branch after branch."""
+        """Returns the action masks as (agents, choices): True for each allowed choice, branch after branch."""
         self._require_reset()
         decisions = self._decisions()
         return np.stack([self._translator.flat_mask(decisions[agent]) for agent in self._slots])
@@ -81,7 +84,7 @@ class UnityVectorEnv(VectorEnv):
         return self._game.env.get_steps(self._name)[0]
 
     def _assign_slots(self, kept: list[int | None], decisions: DecisionSteps) -> None:
-        """Gives new ids the places that are not `kept`: an agent that is disabled and enabled changes its id."""
+        """Gives new agent ids the slots that are not `kept`: an agent that is disabled and enabled changes its id."""
         asking, staying = set(decisions.agent_id.tolist()), {agent for agent in kept if agent is not None}
         self._slots = {}
         if len(asking) != self.num_envs or not staying <= asking:

@@ -9,7 +9,10 @@ __all__ = ["install"]
 
 
 def install() -> None:
-    """From now on `mlagents_envs`, `mlagents` and `gym_unity` are Sparring's, even if the real ones are installed."""
+    """Installs the import aliases.
+
+    From now on `mlagents_envs`, `mlagents` and `gym_unity` are Sparring's, even if the real ones are installed.
+    """
     for root in ROOTS:
         module = sys.modules.get(root)
         if module is not None and not isinstance(module, AliasModule):

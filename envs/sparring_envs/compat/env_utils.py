@@ -18,7 +18,7 @@ def get_platform() -> str:
 
 
 def validate_environment_path(env_path: str) -> str | None:
-    """The program that `env_path` stands for, or None if there is none that can be run."""
+    """Returns the executable that `env_path` stands for, or None if there is none that can be run."""
     try:
         command = find_build(env_path)
     except UnityEnvironmentException:

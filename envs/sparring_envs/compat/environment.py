@@ -20,6 +20,8 @@ StatList = list[tuple[float, StatsAggregationMethod]]
 
 
 class UnityEnvironment(environment.UnityEnvironment):
+    """Extends Sparring's `UnityEnvironment` with the private attributes that ML-Agents wrappers read."""
+
     @property
     def _env_specs(self) -> dict[str, BehaviorSpec]:
         return self._connection.specs
@@ -51,6 +53,8 @@ class UnityEnvironment(environment.UnityEnvironment):
 
 
 class BehaviorMapping(Mapping[str, BehaviorSpec]):
+    """Maps behavior names to their specs, read-only."""
+
     def __init__(self, specs: Mapping[str, BehaviorSpec]) -> None:
         self._specs = specs
 
@@ -65,6 +69,8 @@ class BehaviorMapping(Mapping[str, BehaviorSpec]):
 
 
 class DefaultTrainingAnalyticsSideChannel(SideChannel):
+    """Replaces ML-Agents' analytics side channel with one that sends nothing."""
+
     CHANNEL_ID = uuid.UUID("b664a4a9-d86f-5a5f-95cb-e8353a7e8356")
 
     def __init__(self) -> None:

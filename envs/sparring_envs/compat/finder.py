@@ -13,7 +13,10 @@ from sparring_envs.compat.table import MODULES, ROOTS, explain_missing
 
 
 class AliasModule(ModuleType):
-    """Imports each name when it is first used, so that no script pays for torch or Gym unless it asks."""
+    """Provides the names of one ML-Agents module.
+
+    It imports each name when it is first used, so that no script loads torch or Gym unless it asks.
+    """
 
     def __getattr__(self, name: str) -> Any:
         aliases = MODULES[self.__name__]
@@ -30,6 +33,8 @@ class AliasModule(ModuleType):
 
 
 class AliasFinder(MetaPathFinder, Loader):
+    """Finds and loads ML-Agents' import paths as alias modules."""
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name.partition(".")[0] not in ROOTS:
             return None
@@ -43,4 +48,4 @@ class AliasFinder(MetaPathFinder, Loader):
         return AliasModule(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        """There is nothing to run: names are looked up on use."""
+        """Does nothing: names are looked up on use."""

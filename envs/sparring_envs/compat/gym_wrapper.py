@@ -19,21 +19,27 @@ logger = logging.getLogger(__name__)
 
 
 class UnityGymException(gym.error.Error):
-    """The game does not fit the Gym wrapper, or the wrapper was misused."""
+    """Raised when the game does not fit the Gym wrapper, or the wrapper is misused."""
 
 
 class ActionFlattener:
-    """Numbers every combination of the branches' choices. The last branch varies fastest."""
+    """Flattens discrete action branches into one Discrete space.
+
+    Numbers every combination of the branches' choices. The last branch varies fastest.
+    """
 
     def __init__(self, branched_action_space: Sequence[int]) -> None:
         self.action_lookup = dict(enumerate(map(list, itertools.product(*map(range, branched_action_space)))))
         self.action_space = gym.spaces.Discrete(len(self.action_lookup))
 
     def lookup_action(self, action: int) -> list[int]:
+        """Returns the choice in each branch that a flat action stands for."""
         return self.action_lookup[int(action)]
 
 
 class UnityToGymWrapper(gym.Env):
+    """Wraps a Unity environment with one agent as an environment of the old Gym API."""
+
     metadata = {"render.modes": ["rgb_array"]}  # noqa: RUF012
     reward_range = (-math.inf, math.inf)
 
@@ -88,9 +94,11 @@ class UnityToGymWrapper(gym.Env):
         return self._observe(steps), steps.reward[0], self.game_over, {"step": steps}
 
     def render(self, mode: str = "rgb_array") -> np.ndarray | None:
+        """Returns the first image of the latest observation, or None if it has none."""
         return self.visual_obs
 
     def seed(self, seed: Any = None) -> None:
+        """Only logs a warning, since a running game cannot be seeded."""
         logger.warning("A running game cannot be seeded. Give the seed to UnityEnvironment.")
 
     def close(self) -> None:

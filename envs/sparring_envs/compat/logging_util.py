@@ -11,11 +11,14 @@ _level = logging.getLogger(__name__)
 
 
 class _Console(logging.StreamHandler):
+    """Prints log records, with the time and source line when the level is DEBUG."""
+
     def format(self, record: logging.LogRecord) -> str:
         return (_DETAILED if _level.level == logging.DEBUG else _PLAIN).format(record)
 
 
 def get_logger(name: str) -> logging.Logger:
+    """Returns a logger that prints to standard output at the shared log level."""
     logger = logging.getLogger(name)
     if not _prints(logger):
         logger.addHandler(_Console(sys.stdout))
@@ -24,7 +27,7 @@ def get_logger(name: str) -> logging.Logger:
 
 
 def set_log_level(log_level: int) -> None:
-    """Applies to every logger from `get_logger`, and to Sparring's environment layer."""
+    """Sets the log level of every logger from `get_logger`, and of Sparring's environment layer."""
     _level.setLevel(log_level)
     get_logger("sparring_envs")
     for logger in list(logging.root.manager.loggerDict.values()):

@@ -25,4 +25,5 @@ def action_space(spec: ActionSpec) -> Any:
 
 
 def unbounded(shape: tuple[int, ...]) -> Any:
+    """Returns a float32 Box space with no bounds."""
     return gym.spaces.Box(-np.inf, np.inf, shape, np.float32)

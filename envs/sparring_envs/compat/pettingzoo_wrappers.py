@@ -22,6 +22,8 @@ _SEPARATOR = "?agent_id="
 
 
 class _Turn(NamedTuple):
+    """Holds one agent's decision or terminal step, in the form of PettingZoo 1.15."""
+
     agent: str
     obs: Any
     reward: float
@@ -50,7 +52,7 @@ def _observation_space(spec: BehaviorSpec) -> Any:
 
 
 def _action_row(spec: BehaviorSpec, action: Any) -> ActionTuple:
-    """Raises a ValueError or a TypeError if the action is outside its space."""
+    """Converts an action to one row. Raises a ValueError or a TypeError if the action is outside its space."""
     size, branches = spec.action_spec
     parts = action if size and branches else ((), action) if branches else (action, ())
     continuous, discrete = parts
@@ -61,6 +63,8 @@ def _action_row(spec: BehaviorSpec, action: Any) -> ActionTuple:
 
 
 class UnityPettingzooBaseEnv:
+    """Holds what both PettingZoo wrappers share: the spaces, the agents' latest steps, and stepping the game."""
+
     def __init__(self, env: BaseEnv, seed: int | None = None, metadata: dict[str, Any] | None = None) -> None:
         self._env, self._seed, self.metadata = env, seed, metadata or {}
         self._spaces: dict[str, tuple[Any, Any]] = {}
@@ -86,6 +90,7 @@ class UnityPettingzooBaseEnv:
 
     @property
     def side_channel(self) -> dict[str, SideChannel]:
+        """Returns the environment's side channels by class name."""
         channels = self._env._side_channel_manager._side_channels_dict  # type: ignore[attr-defined]
         return {type(channel).__name__: channel for channel in channels.values()}
 
@@ -102,10 +107,10 @@ class UnityPettingzooBaseEnv:
             actions.seed(seed)
 
     def render(self, mode: str = "human") -> None:
-        """Unity draws its own window."""
+        """Does nothing: Unity draws its own window."""
 
     def state(self) -> None:
-        """Unity sends no state of the whole scene."""
+        """Returns None: Unity sends no state of the whole scene."""
 
     def close(self) -> None:
         with contextlib.suppress(UnityEnvironmentException):  # It is closed already.
@@ -120,7 +125,10 @@ class UnityPettingzooBaseEnv:
         return self._spaces[behavior]
 
     def _turns(self) -> list[_Turn]:
-        """By name. An agent that ended and restarted has two turns, the ending first."""
+        """Returns this exchange's turns, by agent name.
+
+        An agent that ended and restarted has two turns, the ending first.
+        """
         turns = [
             _turn(behavior, spec, step)
             for behavior, spec in self._env.behavior_specs.items()
@@ -166,6 +174,8 @@ class UnityPettingzooBaseEnv:
 
 
 class UnityAECEnv(UnityPettingzooBaseEnv, pettingzoo.AECEnv):
+    """Wraps a Unity environment in the AEC API of PettingZoo 1.15, in which agents take turns."""
+
     def __init__(self, env: BaseEnv, seed: int | None = None) -> None:
         super().__init__(env, seed)
         self._waiting: list[_Turn] = []
@@ -188,6 +198,7 @@ class UnityAECEnv(UnityPettingzooBaseEnv, pettingzoo.AECEnv):
         self._observations[agent], self.rewards[agent], self.dones[agent], self.infos[agent] = obs, reward, done, info
 
     def observe(self, agent_id: str) -> tuple[Any, float, bool, dict[str, Any]]:
+        """Returns an agent's observation, reward, done flag and info."""
         return self._observations[agent_id], self.rewards[agent_id], self.dones[agent_id], self.infos[agent_id]
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, dict[str, Any]]:
@@ -197,6 +208,8 @@ class UnityAECEnv(UnityPettingzooBaseEnv, pettingzoo.AECEnv):
 
 
 class UnityParallelEnv(UnityPettingzooBaseEnv, pettingzoo.ParallelEnv):
+    """Wraps a Unity environment in the parallel API of PettingZoo 1.15, in which agents act together."""
+
     def __init__(self, env: BaseEnv, seed: int | None = None) -> None:
         super().__init__(env, seed)
         self._asking: set[str] = set()

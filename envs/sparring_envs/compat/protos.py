@@ -35,7 +35,7 @@ _ENUMS = {
 
 
 def _enums() -> dict[str, Any]:
-    """Each enum, and each of its values."""
+    """Builds the protobuf enums, and returns each enum and each of its values by name."""
     file = descriptor_pb2.FileDescriptorProto(name="enums.proto", package="communicator_objects", syntax="proto3")
     for name, values in _ENUMS.items():
         file.enum_type.add(name=name, value=[{"name": value, "number": n} for n, value in enumerate(values)])
@@ -53,12 +53,16 @@ names.RLInput.ListAgentActionProto = names.AgentActionList
 
 
 class UnityToExternalProtoStub:
+    """Calls the trainer's gRPC service, as a game does."""
+
     def __init__(self, channel: grpc.Channel) -> None:
         message = names.UnityMessage
         self.Exchange = channel.unary_unary(schema.METHOD, message.SerializeToString, message.FromString)
 
 
 class UnityToExternalProtoServicer:
+    """Serves as the base class of a gRPC service that answers a game. Subclasses override `Exchange`."""
+
     def Exchange(self, request: Proto, context: grpc.ServicerContext) -> Proto:
         context.abort(grpc.StatusCode.UNIMPLEMENTED, "Override Exchange in a subclass.")
 

@@ -32,6 +32,7 @@ def behavior_spec_from_proto(brain_param_proto: Proto, agent_info: Proto) -> Beh
 
 
 def process_pixels(image_bytes: bytes, expected_channels: int, mappings: Sequence[int] | None = None) -> np.ndarray:
+    """Decodes PNG data to a (channels, height, width) array of floats in [0, 1]."""
     shape = (expected_channels, *png_size(image_bytes))
     return as_float(decode_pngs(image_bytes, shape, list(mappings or ())))
 
@@ -50,6 +51,7 @@ def observation_to_array(obs: Proto, expected_shape: Iterable[int] | None = None
 def stack_observations(
     obs_index: int, observation_spec: ObservationSpec, agent_info_list: Sequence[Proto]
 ) -> np.ndarray:
+    """Decodes one sensor's observation from each agent into an (agents, *shape) array."""
     shape = observation_spec.shape
     rows = [observation_to_array(info.observations[obs_index], shape) for info in agent_info_list]
     return np.array(rows, np.float32).reshape(len(rows), *shape)
@@ -58,6 +60,7 @@ def stack_observations(
 def stack_finite_observations(
     obs_index: int, observation_spec: ObservationSpec, agent_info_list: Sequence[Proto]
 ) -> np.ndarray:
+    """Stacks observations as `stack_observations` does, and raises a RuntimeError on NaN or infinity."""
     batch = stack_observations(obs_index, observation_spec, agent_info_list)
     return _require_finite(batch, describe_sensor(obs_index, observation_spec))
 

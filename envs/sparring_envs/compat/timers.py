@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 
 class TimerNode:
+    """Holds the total time and call count of one timed block, and the timers nested in it."""
+
     def __init__(self) -> None:
         self.children: dict[str, TimerNode] = {}
         self.total = 0.0
@@ -33,7 +35,7 @@ class TimerNode:
         self.count += 1
 
     def merge(self, other: TimerNode, root_name: str | None = None, is_parallel: bool = True) -> None:
-        """Adds `other` to this node, or to its child `root_name`."""
+        """Adds the times and counts of `other` to this node, or to its child `root_name`."""
         node = self.get_child(root_name) if root_name else self
         node.total += other.total
         node.count += other.count
@@ -43,6 +45,8 @@ class TimerNode:
 
 
 class GaugeNode:
+    """Holds a gauge's latest value, its minimum and maximum, and how often it was set."""
+
     def __init__(self, value: float) -> None:
         self.value = self.min_value = self.max_value = value
         self.count = 1
@@ -64,6 +68,8 @@ class GaugeNode:
 
 
 class TimerStack:
+    """Holds one thread's tree of timers, the stack of those that are running, and its gauges."""
+
     def __init__(self) -> None:
         self.reset()
 
@@ -89,10 +95,12 @@ class TimerStack:
             self.stack.pop()
 
     def get_root(self) -> TimerNode:
+        """Returns the root timer, with its total set to the time since the last reset."""
         self.root.total, self.root.count = time.perf_counter() - self.start_time, 1
         return self.root
 
     def get_timing_tree(self, node: TimerNode | None = None) -> dict[str, Any]:
+        """Returns the timers under `node` as nested dicts. The whole tree also has the gauges and metadata."""
         tree: dict[str, Any] = {}
         if node is None:
             node, tree["name"] = self.get_root(), "root"
@@ -134,6 +142,7 @@ def get_timer_stack_for_thread(t: threading.Thread) -> TimerStack | None:
 
 @contextmanager
 def hierarchical_timer(name: str, timer_stack: TimerStack | None = None) -> Iterator[TimerNode]:
+    """Times a `with` block, as a child of the timer that is running."""
     stack = _or_this_threads(timer_stack)
     node, start = stack.push(name), time.perf_counter()
     try:
@@ -144,6 +153,8 @@ def hierarchical_timer(name: str, timer_stack: TimerStack | None = None) -> Iter
 
 
 def timed(func: Callable[P, T]) -> Callable[P, T]:
+    """Decorates a function, so that each call is timed under its qualified name."""
+
     @functools.wraps(func)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
         with hierarchical_timer(func.__qualname__):

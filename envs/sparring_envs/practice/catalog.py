@@ -28,7 +28,7 @@ Strategy = Callable[[Scene, dict[str, Records]], dict[str, ActionTuple]]
 
 
 def require_game(name: str) -> str:
-    """The game's proper name, whatever the letter case."""
+    """Returns a practice game's proper name, whatever the letter case, or raises if there is no such game."""
     for game in GAMES:
         if game.lower() == name.lower():
             return game
@@ -36,7 +36,10 @@ def require_game(name: str) -> str:
 
 
 def mean_return(game: str, strategy: Strategy, episodes: int = 2000, seed: int = 0) -> float:
-    """Plays in this process, with no server. It plays on well past one episode of each agent."""
+    """Returns a strategy's mean episode return.
+
+    Plays in this process, with no server. It plays on well past one episode of each agent.
+    """
     world = World(np.random.default_rng(seed))
     scene = GAMES[game](world, None)
     records = scene.reset()
@@ -46,10 +49,12 @@ def mean_return(game: str, strategy: Strategy, episodes: int = 2000, seed: int =
 
 
 def best_return(game: str) -> float:
+    """Returns the mean episode return of the game's expert."""
     return mean_return(game, lambda scene, _: scene.expert())
 
 
 def random_return(game: str) -> float:
+    """Returns the mean episode return of uniformly random actions."""
     random = np.random.default_rng(0)
 
     def play(scene: Scene, records: dict[str, Records]) -> dict[str, ActionTuple]:
@@ -62,6 +67,7 @@ def random_return(game: str) -> float:
 
 
 def record_expert(game: str, path: Path, episodes: int, seed: int = 0) -> None:
+    """Writes a demonstration file of the expert's play in a one-agent game."""
     world = World(np.random.default_rng(seed))
     scene = GAMES[game](world, 1)
     if not isinstance(scene, SoloScene):

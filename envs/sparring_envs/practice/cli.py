@@ -63,7 +63,10 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _play_and_report(turns: Iterator[int], world: World, options: argparse.Namespace) -> bool:
-    """Plays, timing from the first action to the last. Returns whether the game chose to quit."""
+    """Plays the game and writes any report, timing from the first action to the last.
+
+    Returns whether the game chose to quit.
+    """
     steps = exchanges = episodes = 0
     first = last = first_clock = slept = 0.0
     score, finished = math.nan, False

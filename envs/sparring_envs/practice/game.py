@@ -16,7 +16,7 @@ from sparring_envs.specs import ActionTuple, BehaviorSpec, DimensionProperty, Ob
 
 @attrs.define
 class World:
-    """What a game shares with its player, as a Unity scene does with the Academy."""
+    """Holds the state that a game shares with its player, as a Unity scene does with the Academy."""
 
     random: np.random.Generator
     parameters: dict[str, Callable[[], float]] = attrs.Factory(dict)
@@ -28,11 +28,15 @@ class World:
     """In a game of two sides, by their full names."""
 
     def parameter(self, name: str, default: float) -> float:
+        """Samples an environment parameter, or returns `default` if the trainer has not set it."""
         return self.parameters[name]() if name in self.parameters else default
 
 
 class Scene(Protocol):
-    """A running game. Behaviors go by their full names, and uint8 observations travel as PNG."""
+    """Defines the interface of a running game.
+
+    Behaviors go by their full names, and uint8 observations travel as PNG.
+    """
 
     specs: dict[str, BehaviorSpec]
 
@@ -41,15 +45,16 @@ class Scene(Protocol):
     def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]: ...
 
     def expert(self) -> dict[str, ActionTuple]:
-        """The best actions for the agents that are waiting. They define the game's best return."""
+        """Returns the best actions for the agents that are waiting. They define the game's best return."""
 
 
 def vector(size: int, name: str = "", kind: ObservationType = ObservationType.DEFAULT) -> ObservationSpec:
+    """Returns the observation spec of a vector sensor."""
     return ObservationSpec((size,), (DimensionProperty.NONE,), kind, name or f"VectorSensor_size{size}")
 
 
 class Task(ABC):
-    """The rules of a game for one agent, applied to all of its copies at once."""
+    """Defines the rules of a game for one agent, applied to all of its copies at once."""
 
     spec: ClassVar[BehaviorSpec]
     time_limit: ClassVar[int]
@@ -59,19 +64,22 @@ class Task(ABC):
         self.world, self.random, self.agents = world, world.random, agents
 
     @abstractmethod
-    def restart(self, rows: np.ndarray) -> None: ...
+    def restart(self, rows: np.ndarray) -> None:
+        """Starts a new episode for the agents in `rows`."""
 
     @abstractmethod
     def observe(self) -> list[np.ndarray]: ...
 
     @abstractmethod
     def act(self, actions: ActionTuple) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each agent's reward, and whether its episode truly ended."""
+        """Applies the actions. Returns each agent's reward, and whether its episode truly ended."""
 
     @abstractmethod
-    def expert(self) -> ActionTuple: ...
+    def expert(self) -> ActionTuple:
+        """Returns the best action for each agent."""
 
     def forbidden(self) -> np.ndarray:
+        """Returns the action masks as (agents, choices), in which True means forbidden."""
         return np.zeros((self.agents, sum(self.spec.action_spec.discrete_branches)), bool)
 
 

@@ -13,7 +13,10 @@ _CELLS = np.vstack(((0, 0), _MOVES[_WAY_OUT[:-1]].cumsum(axis=0))) + (LARGEST - 
 
 
 class Maze(Task):
-    """Walk from the middle of a spiral to its end, for the only reward. The parameter `size` is 2 to 6 cells."""
+    """Tests exploration with a sparse reward.
+
+    Walk from the middle of a spiral to its end, for the only reward. The parameter `size` is 2 to 6 cells.
+    """
 
     spec = BehaviorSpec([vector(2 * LARGEST)], ActionSpec.create_discrete((4,)))
     time_limit = 60

@@ -28,6 +28,8 @@ _PARAMETERS = EnvironmentParametersChannel()
 
 
 class PracticePlayer:
+    """Runs a practice scene as the gRPC client of a trainer, as a Unity player does."""
+
     def __init__(self, port: int, package_version: str = "4.0.0") -> None:
         # Like Unity's, this channel keeps gRPC's 4 MiB limit on replies.
         self._channel = grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)])
@@ -38,7 +40,7 @@ class PracticePlayer:
         self._channels = SideChannelManager([self._stats])
 
     def connect(self) -> World | None:
-        """Shakes hands. Returns the seeded world, or None if the trainer turned this game away."""
+        """Performs the handshake. Returns the seeded world, or None if the trainer turned this game away."""
         hello = self._call(encode_hello(self._package.version))
         first = self._call(OK) if hello else None
         if not hello or not first:
@@ -48,7 +50,10 @@ class PracticePlayer:
         return world
 
     def play(self, scene: Scene, world: World) -> Iterator[int]:
-        """Yields the number of agents that acted after each reply, until the trainer says goodbye."""
+        """Plays the scene until the trainer closes the connection.
+
+        Yields the number of agents that acted after each reply.
+        """
         reported = scene.reset()
         while (reply := self._call(self.encode_step(scene, world, reported))) is not None:
             command = reply.rl_input.command
@@ -74,6 +79,7 @@ class PracticePlayer:
         self._call(GOODBYE)
 
     def encode_step(self, scene: Scene, world: World, reported: dict[str, Records]) -> bytes:
+        """Encodes a step's message: the records, the action specs of new behaviors, and queued statistics."""
         step, brains = [], []
         for name, records in reported.items():
             if name not in self._writers:

@@ -17,7 +17,10 @@ _PLAIN, _SPATIAL = DimensionProperty.NONE, DimensionProperty.TRANSLATIONAL_EQUIV
 
 
 class Grid(Task):
-    """Move the blue square to the green one, seen through a PNG camera. GridWorld's shapes."""
+    """Tests visual observations.
+
+    Move the blue square to the green one, seen through a PNG camera. GridWorld's shapes.
+    """
 
     spec = BehaviorSpec(
         [ObservationSpec((3, 64, 84), (_PLAIN, _SPATIAL, _SPATIAL), ObservationType.DEFAULT, "CameraSensor")],
@@ -61,7 +64,10 @@ class Grid(Task):
 
 
 class Seek(Task):
-    """Among two or three coloured things in an entity list, go to the one that the goal signal names."""
+    """Tests variable-length observations and goal signals.
+
+    Among two or three coloured things in an entity list, go to the one that the goal signal names.
+    """
 
     spec = BehaviorSpec(
         [

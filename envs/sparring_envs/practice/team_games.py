@@ -11,7 +11,10 @@ _STEP_ON_EACH_AXIS = ActionSpec.create_discrete((3, 3))
 
 
 class Doubles(Match):
-    """Two against two on a 5x5 field. The first pair to have touched both flags wins: more, the sooner."""
+    """Tests self-play between teams.
+
+    Two against two on a 5x5 field. The first pair to have touched both flags wins: more, the sooner.
+    """
 
     sides = tuple(Side(f"Doubles?team={team}", BehaviorSpec([vector(12)], _STEP_ON_EACH_AXIS), 2) for team in (0, 1))
     time_limit = 20
@@ -28,7 +31,7 @@ class Doubles(Match):
         self.position[arenas], self.flags[arenas], self.taken[arenas] = places[:, :2], places[:, 2], False
 
     def _offsets(self, side: int) -> np.ndarray:
-        """From each member to each flag that its side lacks: (arenas, members, flags, 2)."""
+        """Returns the offset from each member to each flag that its side lacks: (arenas, members, flags, 2)."""
         return (self.flags[:, None] - self.position[:, side, :, None]) * ~self.taken[:, side, None, :, None]
 
     def observe(self, side: int) -> np.ndarray:
@@ -53,7 +56,7 @@ class Doubles(Match):
 
 
 class Duel(Match):
-    """A runner (discrete) must reach the exit before a hunter (continuous) catches it."""
+    """Tests asymmetric self-play. A runner (discrete) must reach the exit before a hunter (continuous) catches it."""
 
     sides = (
         Side("Hunter?team=0", BehaviorSpec([vector(4)], ActionSpec.create_continuous(2)), 1),
@@ -67,7 +70,7 @@ class Duel(Match):
         self.hunter, self.runner = np.zeros((2, arenas, 1, 2))
 
     def restart(self, arenas: np.ndarray) -> None:
-        """The exit is the origin."""
+        """Places the runner and the hunter on a circle around the exit, which is the origin."""
         angle = self.random.uniform(0, 2 * np.pi, (len(arenas), 1))
         aside = angle + self.random.choice([-1, 1], angle.shape) * self.random.uniform(1.2, 2.0, angle.shape)
         self.runner[arenas] = 0.8 * np.dstack((np.cos(angle), np.sin(angle)))
@@ -92,9 +95,10 @@ class Duel(Match):
 
 
 class Gate(Match):
-    """A gate at one end of a corridor opens only when one of two agents jumps into the pit at the other.
+    """Tests credit assignment in a group that loses a member.
 
-    The one that jumps is removed, so it never sees the reward for the other's escape.
+    A gate at one end of a corridor opens only when one of two agents jumps into the pit at the other. The one that
+    jumps is removed, so it never sees the reward for the other's escape.
     """
 
     sides = (Side("Gate?team=0", BehaviorSpec([vector(4)], ActionSpec.create_discrete((3,))), 2),)
@@ -125,7 +129,10 @@ class Gate(Match):
 
 
 class Scrum(Match):
-    """Two pairs push a ball toward each other's goal. SoccerTwos' shapes, with rays that are only echoes."""
+    """Tests team play with large observations.
+
+    Two pairs push a ball toward each other's goal. SoccerTwos' shapes, with rays that are only echoes.
+    """
 
     _SPEC = BehaviorSpec([vector(264), vector(72)], ActionSpec.create_discrete((3, 3, 3)))
     sides = (Side("Scrum?team=0", _SPEC, 2), Side("Scrum?team=1", _SPEC, 2))
@@ -144,7 +151,10 @@ class Scrum(Match):
         return np.tile(seen, 84)
 
     def act(self, actions: list[np.ndarray]) -> Outcome:
-        """Each choice that matches the grip that the player sees is one push."""
+        """Moves the ball by the difference in the sides' pushes.
+
+        Each choice that matches the grip that the player sees is one push.
+        """
         pushes = (np.stack(actions, axis=1) == self.grip).sum(axis=(2, 3))
         self.ball += 0.05 * (pushes[:, 0] - pushes[:, 1])
         self.grip = self.random.integers(3, size=self.grip.shape)

@@ -14,7 +14,7 @@ from sparring_envs.specs import ActionTuple, BehaviorSpec
 
 
 class Side(NamedTuple):
-    """One team of an arena. With more than one member it is a group, and its reward is a group reward."""
+    """Describes one team of an arena. With more than one member it is a group, and its reward is a group reward."""
 
     name: str
     spec: BehaviorSpec
@@ -22,6 +22,8 @@ class Side(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """Holds the result of one step in every arena: the rewards, the endings and the removed players."""
+
     rewards: np.ndarray
     """(arenas, sides)"""
     ended: np.ndarray
@@ -30,7 +32,7 @@ class Outcome(NamedTuple):
 
 
 class Match(ABC):
-    """The rules of an arena, applied to all arenas at once. Its players are the sides' members, in order."""
+    """Defines the rules of an arena, applied to all arenas at once. Its players are the sides' members, in order."""
 
     sides: ClassVar[tuple[Side, ...]]
     time_limit: ClassVar[int]
@@ -42,24 +44,30 @@ class Match(ABC):
         self.present = np.ones((arenas, sum(side.members for side in self.sides)), bool)
 
     @abstractmethod
-    def restart(self, arenas: np.ndarray) -> None: ...
+    def restart(self, arenas: np.ndarray) -> None:
+        """Starts a new episode in each of `arenas`."""
 
     @abstractmethod
     def observe(self, side: int) -> np.ndarray:
-        """(arenas, members, size): all of its vector sensors, joined."""
+        """Returns a side's observations as (arenas, members, size): all of its vector sensors, joined."""
 
     @abstractmethod
     def act(self, actions: list[np.ndarray]) -> Outcome:
-        """`actions` are (arenas, members, size) for each side, and zeros for those who are not present."""
+        """Applies the actions in every arena.
+
+        `actions` are (arenas, members, size) for each side, and zeros for those who are not present.
+        """
 
     @abstractmethod
-    def expert(self, side: int) -> np.ndarray: ...
+    def expert(self, side: int) -> np.ndarray:
+        """Returns a side's best actions as (arenas, members, size)."""
 
 
 class TeamScene:
-    """As in Unity, a removed agent ends its episode, misses later group rewards, and comes back with a new id.
+    """Runs many arenas of a match as one scene.
 
-    An episode's score is the best of the sides' last rewards.
+    As in Unity, a removed agent ends its episode, misses later group rewards, and comes back with a new id. An
+    episode's score is the best of the sides' last rewards.
     """
 
     def __init__(self, match: type[Match], world: World, agents: int | None = None) -> None:
@@ -118,7 +126,7 @@ class TeamScene:
     def _report(
         self, players: np.ndarray, rewards: np.ndarray | None = None, interrupted: np.ndarray | None = None
     ) -> dict[str, Records]:
-        """The records of the chosen (arenas, players): endings if they have `rewards`, and otherwise requests."""
+        """Returns the records of the chosen (arenas, players): endings if they have `rewards`, or else requests."""
         reported = {}
         for index, (side, columns) in enumerate(zip(self._match.sides, self._columns, strict=True)):
             chosen = players[:, columns]

@@ -7,7 +7,10 @@ from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec
 
 
 class Balance(Task):
-    """Tilt a plate to keep a ball on it: 0.1 for each of 100 steps, and -1 for a fall. 3DBall's shapes."""
+    """Tests continuous actions.
+
+    Tilt a plate to keep a ball on it: 0.1 for each of 100 steps, and -1 for a fall. 3DBall's shapes.
+    """
 
     spec = BehaviorSpec([vector(8)], ActionSpec.create_continuous(2))
     time_limit = 100
@@ -42,7 +45,10 @@ class Balance(Task):
 
 
 class Fetch(Task):
-    """Walk to a goal on a 7x7 grid, with one branch per axis. Steps off the grid are masked."""
+    """Tests discrete actions and action masks.
+
+    Walk to a goal on a 7x7 grid, with one branch per axis. Steps off the grid are masked.
+    """
 
     spec = BehaviorSpec([vector(6)], ActionSpec.create_discrete((3, 3)))
     time_limit = 20
@@ -78,7 +84,10 @@ class Fetch(Task):
 
 
 class Rover(Task):
-    """Steer to a beacon (continuous) in the gear that suits the ground (discrete), or barely move."""
+    """Tests hybrid actions.
+
+    Steer to a beacon (continuous) in the gear that suits the ground (discrete), or barely move.
+    """
 
     spec = BehaviorSpec([vector(5)], ActionSpec.create_hybrid(2, (3,)))
     time_limit = 20
@@ -108,7 +117,10 @@ class Rover(Task):
 
 
 class Corridor(Task):
-    """See a sign at the start, walk four steps without it, then turn the way it said. Hallway's shapes."""
+    """Tests memory.
+
+    See a sign at the start, walk four steps without it, then turn the way it said. Hallway's shapes.
+    """
 
     spec = BehaviorSpec([vector(105, "RayPerceptionSensor"), vector(3)], ActionSpec.create_discrete((5,)))
     time_limit = 30
@@ -143,7 +155,10 @@ class Corridor(Task):
 
 
 class Puppet(Task):
-    """Drive 39 joints to follow a swaying pose. Walker's shapes."""
+    """Tests large observations and many continuous actions.
+
+    Drive 39 joints to follow a swaying pose. Walker's shapes.
+    """
 
     spec = BehaviorSpec([vector(243)], ActionSpec.create_continuous(39))
     time_limit = 100
@@ -174,4 +189,5 @@ class Puppet(Task):
 
 
 def limit_length(vectors: np.ndarray, limit: float) -> np.ndarray:
+    """Scales down each vector that is longer than `limit`."""
     return vectors * limit / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), limit)

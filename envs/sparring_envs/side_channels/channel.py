@@ -16,7 +16,10 @@ _MAX_WARNINGS = 20
 
 
 class SideChannel(ABC):
-    """Subclass this for a custom channel, with the same id as its C# twin."""
+    """Serves as the base class of side channels.
+
+    Subclass it for a custom channel, with the same id as its C# counterpart.
+    """
 
     def __init__(self, channel_id: uuid.UUID) -> None:
         self._channel_id = channel_id
@@ -27,15 +30,16 @@ class SideChannel(ABC):
         return self._channel_id
 
     def queue_message_to_send(self, msg: OutgoingMessage) -> None:
-        """The message leaves with the next step or reset."""
+        """Queues a message, which is sent with the next step or reset."""
         self.message_queue.append(msg.buffer)
 
     @abstractmethod
     def on_message_received(self, msg: IncomingMessage) -> None:
-        """Called once per message from the game, before the step or reset returns."""
+        """Handles a message from the game. It is called once per message, before the step or reset returns."""
 
 
 def read_frames(data: bytes) -> Iterator[tuple[uuid.UUID, bytes]]:
+    """Yields the channel id and payload of each frame in a step's side-channel data."""
     at = 0
     while at < len(data):
         start = at + _FRAME_HEAD.size
@@ -50,6 +54,8 @@ def read_frames(data: bytes) -> Iterator[tuple[uuid.UUID, bytes]]:
 
 
 class SideChannelManager:
+    """Packs the side channels' outgoing messages into frames, and routes incoming ones by channel id."""
+
     def __init__(self, side_channels: Iterable[SideChannel] | None = None) -> None:
         # Wrappers written for ML-Agents read it under this name.
         self._side_channels_dict: dict[uuid.UUID, SideChannel] = {}
@@ -69,6 +75,7 @@ class SideChannelManager:
         return frames
 
     def process_side_channel_message(self, data: bytes) -> None:
+        """Gives each frame in `data` to its channel. Frames for unknown channels are skipped."""
         for channel_id, payload in read_frames(bytes(data)):
             if channel_id in self._side_channels_dict:
                 self._side_channels_dict[channel_id].on_message_received(IncomingMessage(payload))

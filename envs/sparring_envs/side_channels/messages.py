@@ -11,6 +11,8 @@ logger = logging.getLogger(__name__)
 
 
 class OutgoingMessage:
+    """Builds the payload of a side-channel message to the game."""
+
     def __init__(self) -> None:
         self.buffer = bytearray()
 
@@ -44,7 +46,10 @@ class OutgoingMessage:
 
 
 class IncomingMessage:
-    """Each reader returns its `default_value` once the data is used up."""
+    """Reads the payload of a side-channel message from the game.
+
+    Each reader returns its `default_value` once the data is used up.
+    """
 
     def __init__(self, buffer: bytes | bytearray, offset: int = 0) -> None:
         self.buffer = buffer

@@ -14,11 +14,15 @@ from sparring_envs.side_channels.messages import IncomingMessage, OutgoingMessag
 
 
 class _SendOnlyChannel(SideChannel):
+    """Serves as the base class of side channels that raise if the game writes to them."""
+
     def on_message_received(self, msg: IncomingMessage) -> None:
         raise UnityCommunicationException(f"{type(self).__name__} only sends, but the game wrote to it.")
 
 
 class EngineConfig(NamedTuple):
+    """Holds Unity's engine settings. None leaves a setting as it is."""
+
     width: int | None
     height: int | None
     quality_level: int | None
@@ -35,6 +39,8 @@ class EngineConfigurationChannel(_SendOnlyChannel):
     """Sets the window size, quality and speed of the game."""
 
     class ConfigurationType(IntEnum):
+        """Says which engine setting a message sets."""
+
         SCREEN_RESOLUTION = 0
         QUALITY_LEVEL = 1
         TIME_SCALE = 2
@@ -77,10 +83,14 @@ class EnvironmentParametersChannel(_SendOnlyChannel):
     """Sets what `Academy.Instance.EnvironmentParameters` returns. Samplers are drawn in the game."""
 
     class EnvironmentDataTypes(IntEnum):
+        """Says whether an environment parameter is a constant or a sampler."""
+
         FLOAT = 0
         SAMPLER = 1
 
     class SamplerTypes(IntEnum):
+        """Says which distribution a sampler draws from."""
+
         UNIFORM = 0
         GAUSSIAN = 1
         MULTIRANGEUNIFORM = 2
@@ -116,6 +126,8 @@ class EnvironmentParametersChannel(_SendOnlyChannel):
 
 
 class StatsAggregationMethod(Enum):
+    """Says how the values of a statistic are combined in a summary."""
+
     AVERAGE = 0
     MOST_RECENT = 1
     SUM = 2
@@ -146,7 +158,7 @@ class StatsSideChannel(SideChannel):
 
 
 class FloatPropertiesChannel(SideChannel):
-    """Named floats that both sides can set."""
+    """Holds named floats that both the game and Python can set."""
 
     def __init__(self, channel_id: uuid.UUID | None = None) -> None:
         super().__init__(channel_id or uuid.UUID("60ccf7d0-4f7e-11ea-b238-784f4387d1f7"))
@@ -174,7 +186,7 @@ class FloatPropertiesChannel(SideChannel):
 
 
 class RawBytesChannel(SideChannel):
-    """Bytes in both directions, with no format."""
+    """Carries bytes in both directions, with no format."""
 
     def __init__(self, channel_id: uuid.UUID) -> None:
         super().__init__(channel_id)

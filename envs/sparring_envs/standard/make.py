@@ -14,6 +14,8 @@ _PACKAGES = {"gym": "gymnasium", "pettingzoo": "pettingzoo"}
 
 
 class StandardScene(Protocol):
+    """Defines the interface of a Gymnasium or PettingZoo environment that is played like a Unity game."""
+
     env: Any
     specs: dict[str, BehaviorSpec]
 
@@ -23,16 +25,21 @@ class StandardScene(Protocol):
 
 
 def is_standard(env_path: str | None) -> bool:
+    """Returns whether `env_path` names a Gymnasium or PettingZoo environment."""
     return env_path is not None and env_path.startswith(tuple(f"{kind}:" for kind in _PACKAGES))
 
 
 def import_package(env_path: str) -> ModuleType:
+    """Imports Gymnasium or PettingZoo, whichever `env_path` needs."""
     kind = env_path.partition(":")[0]
     return import_extra(_PACKAGES[kind], kind)
 
 
 def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardScene:
-    """`arguments` are `name=value` pairs for the environment's constructor."""
+    """Makes the environment that `env_path` names, as a scene.
+
+    `arguments` are `name=value` pairs for the environment's constructor.
+    """
     kind, _, name = env_path.partition(":")
     package = import_package(env_path)
     from sparring_envs.standard.scenes import GymScene, ParallelScene, TurnScene
@@ -60,7 +67,10 @@ def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardSc
 
 
 def _import_zoo(module: str) -> Any:
-    """PettingZoo's own environments can go without its name, as in `classic.tictactoe_v3`."""
+    """Imports a PettingZoo environment's module.
+
+    PettingZoo's own environments can go without its name, as in `classic.tictactoe_v3`.
+    """
     family = module.partition(".")[0]
     return import_own(f"pettingzoo.{module}" if family in ("atari", "butterfly", "classic", "mpe", "sisl") else module)
 

@@ -11,6 +11,8 @@ from sparring_envs.standard.spaces import AgentSpaces
 
 
 class GymScene:
+    """Runs a Gymnasium environment as a scene with one agent."""
+
     def __init__(self, name: str, env: Any, seed: int | None) -> None:
         self.env, self._seed, self._name = env, seed, f"{name}?team=0"
         self._spaces = AgentSpaces(env.observation_space, env.action_space)
@@ -28,7 +30,10 @@ class GymScene:
 
 
 class _AgentMap:
-    """PettingZoo's agents. `red_0` and `red_1` share the behavior `red`, and each is a team, for self-play."""
+    """Maps PettingZoo's agents to behaviors, agent ids and spaces.
+
+    `red_0` and `red_1` share the behavior `red`, and each is a team, for self-play.
+    """
 
     def __init__(self, env: Any) -> None:
         self._env = env
@@ -37,7 +42,10 @@ class _AgentMap:
         self._behaviors: dict[str, BehaviorSpec] = {}
 
     def records(self, rows: Iterable[tuple[Any, ...]]) -> dict[str, Records]:
-        """Each row is an agent, then the rest of `AgentSpaces.record`'s arguments."""
+        """Converts rows to records, by behavior.
+
+        Each row is an agent, then the rest of `AgentSpaces.record`'s arguments.
+        """
         found = defaultdict(list)
         for agent, *outcome in rows:
             name, number, spaces = self._part(agent)
@@ -45,6 +53,7 @@ class _AgentMap:
         return {name: join_records(parts) for name, parts in found.items()}
 
     def action(self, agent: Any, actions: Mapping[str, ActionTuple]) -> Any:
+        """Returns one agent's action, in its own action space."""
         name, _, spaces = self._part(agent)
         return spaces.action(actions[name].continuous[0], actions[name].discrete[0])
 
@@ -60,6 +69,8 @@ class _AgentMap:
 
 
 class ParallelScene:
+    """Runs a PettingZoo parallel environment, in which all agents decide together, as a scene."""
+
     def __init__(self, env: Any, seed: int | None) -> None:
         self.env, self._seed, self._agent_map = env, seed, _AgentMap(env)
         self.specs = self._agent_map.specs
@@ -81,7 +92,7 @@ class ParallelScene:
 
 
 class TurnScene:
-    """PettingZoo's AEC form, in which one agent decides at a time."""
+    """Runs a PettingZoo AEC environment, in which one agent decides at a time, as a scene."""
 
     def __init__(self, env: Any, seed: int | None) -> None:
         self.env, self._seed, self._agent_map = env, seed, _AgentMap(env)

@@ -20,7 +20,10 @@ Keys = tuple[str | int, ...]
 
 
 class AgentSpaces:
-    """One agent's spaces. Each part of a `Dict` or `Tuple` observation is a sensor of its own."""
+    """Converts between one agent's Gymnasium spaces and a behavior's sensors and actions.
+
+    Each part of a `Dict` or `Tuple` observation is a sensor of its own.
+    """
 
     def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
         self._sensors = [(keys, leaf) for keys, leaf in _leaves(observation_space) if keys[:1] != (MASK,)]
@@ -33,7 +36,7 @@ class AgentSpaces:
     def record(
         self, agent: int, observation: Any, info: Any, reward: float = 0, ended: bool = False, cut: bool = False
     ) -> Records:
-        """One row. An episode that both `ended` and was `cut` short has truly ended."""
+        """Converts one step to a record. An episode that both `ended` and was `cut` short has truly ended."""
         obs = [_read(leaf, _find(observation, keys))[None] for keys, leaf in self._sensors]
         forbidden = np.zeros((1, sum(self.spec.action_spec.discrete_branches)), bool)
         for holder in (info, observation):
@@ -46,7 +49,10 @@ class AgentSpaces:
         return Records(obs, ids[0], rewards[0], flags[0], flags[1], forbidden, ids[1], rewards[1])
 
     def action(self, continuous: np.ndarray, discrete: np.ndarray) -> Any:
-        """From one row of each kind. Continuous values from -1 to 1 span their bounds."""
+        """Converts one row of each kind of action to an action of the space.
+
+        Continuous values from -1 to 1 span their bounds.
+        """
         return _write(self._action_space, iter(continuous), iter(discrete))
 
 
@@ -86,7 +92,10 @@ def _sensor(keys: Keys, leaf: Any) -> ObservationSpec:
 
 
 def _read(leaf: Any, value: Any) -> np.ndarray:
-    """A copy, since environments reuse their arrays. Choices become one-hot."""
+    """Converts one part of an observation to a sensor's array.
+
+    It is a copy, since environments reuse their arrays. Choices become one-hot.
+    """
     if _is_image(leaf):
         return np.array(np.moveaxis(value, 2, 0) if _channels_last(leaf.shape) else value, np.uint8)
     return np.array(value if isinstance(leaf, spaces.Box) else spaces.flatten(leaf, value), np.float32).ravel()

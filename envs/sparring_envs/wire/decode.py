@@ -72,7 +72,10 @@ class BehaviorDecoder:
         self._record_size = self._mask_size + sum(math.prod(sensor.shape) for sensor in sensors)
 
     def decode(self, infos: Sequence[Proto], map_pngs: Callable[..., Iterable[Any]] = map) -> Records:
-        """`map_pngs` can be a thread pool's `map`: Pillow decodes without the interpreter lock."""
+        """Decodes `AgentInfo` messages to records.
+
+        `map_pngs` can be a thread pool's `map`: Pillow decodes without the interpreter lock.
+        """
         infos = list(infos)
         if len(infos) * self._record_size > MAX_BATCH_VALUES:
             raise UnityObservationException(
@@ -164,7 +167,7 @@ def _is_raw_in_colour(obs: Proto) -> bool:
 
 
 def _channels_first(obs: Proto, package: Package) -> bool:
-    """Whether an image's declared shape is (C, H, W). No protocol version marks the change."""
+    """Returns whether an image's declared shape is (C, H, W). No protocol version marks the change."""
     properties = tuple(obs.dimension_properties)
     if properties in ((1, 2, 2), (2, 2, 1), ()):
         return properties == (1, 2, 2)

@@ -15,7 +15,7 @@ OK: bytes = schema.messages.UnityMessage(header={"status": schema.OK}).Serialize
 
 
 def varint(value: int) -> bytes:
-    """Protobuf's encoding of a whole number that is not negative."""
+    """Encodes a whole number that is not negative as a protobuf varint."""
     groups = bytearray()
     while value > 0x7F:
         groups.append(value & 0x7F | 0x80)
@@ -25,11 +25,12 @@ def varint(value: int) -> bytes:
 
 
 def field_head(number: int, length: int) -> bytes:
+    """Encodes the tag and length that begin a length-delimited protobuf field."""
     return varint(number << 3 | 2) + varint(length)
 
 
 def field(number: int, payload: bytes) -> bytes:
-    """A length-delimited protobuf field."""
+    """Encodes a length-delimited protobuf field."""
     return field_head(number, len(payload)) + payload
 
 
@@ -46,6 +47,7 @@ def encode_handshake(package: Package, seed: int, num_areas: int) -> bytes:
 
 
 def encode_reply(command: int, actions: Mapping[str, ActionTuple], side_channel: bytes) -> bytes:
+    """Encodes the answer to a step: a command, each behavior's actions, and side-channel data."""
     parts = [
         field(1, field(1, name.encode()) + field(2, encode_actions(action)))
         for name, action in actions.items()
@@ -61,7 +63,7 @@ def encode_reply(command: int, actions: Mapping[str, ActionTuple], side_channel:
 
 
 def encode_actions(actions: ActionTuple) -> bytes:
-    """An `AgentActionList` in both forms: packages to 1.6 read only field 1, later ones only 6 and 7."""
+    """Encodes an `AgentActionList` in both forms: packages to 1.6 read only field 1, later ones only 6 and 7."""
     continuous, discrete = actions.continuous, actions.discrete
     joined = np.concatenate((continuous, discrete), axis=1, dtype=np.float32)
     floats = np.ascontiguousarray(joined).view(np.uint8)
@@ -92,7 +94,10 @@ def _table(columns: list[bytes | np.ndarray], rows: int) -> np.ndarray:
 
 
 def _ragged_rows(floats: np.ndarray, discrete: np.ndarray) -> bytes:
-    """Rows differ in length when an index needs several bytes: unused cells are -1, and are dropped."""
+    """Encodes action rows of unequal length.
+
+    Rows differ in length when an index needs several bytes: unused cells are -1, and are dropped.
+    """
     rows = floats.astype(np.int16)
     rows = np.hstack((rows, _ragged_field(7, _varint_cells(discrete))))
     rows = _ragged_field(1, rows)
@@ -105,7 +110,7 @@ def _ragged_field(number: int, cells: np.ndarray) -> np.ndarray:
 
 
 def _varint_cells(values: np.ndarray) -> np.ndarray:
-    """(rows, n) integers to (rows, 10 n) cells. A negative number takes all ten."""
+    """Encodes (rows, n) integers as varints in (rows, 10 n) cells. A negative number takes all ten."""
     shifted = values.astype(np.int64).view(np.uint64)[..., None] >> np.arange(0, 70, 7, dtype=np.uint64)
     cells = (shifted & np.uint64(0x7F)).astype(np.int16) | (shifted > 0x7F).astype(np.int16) << 7
     cells[..., 1:][shifted[..., 1:] == 0] = -1

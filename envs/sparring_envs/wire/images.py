@@ -16,7 +16,7 @@ _PLAIN_RGB = bytes([8, 2, 0, 0, 0])  # IHDR's depth, colour type, compression, f
 
 
 def png_size(data: bytes) -> tuple[int, int]:
-    """The (height, width) in the first PNG's header."""
+    """Returns the (height, width) in the first PNG's header."""
     if len(data) < 33 or not data.startswith(_SIGNATURE) or data[12:16] != b"IHDR":
         raise UnityObservationException("its compressed data is not a PNG")
     width, height = struct.unpack_from(">II", data, 16)

@@ -22,27 +22,31 @@ def parse_version(text: str) -> tuple[int, int, int]:
 
 
 class Package(NamedTuple):
-    """A game's `com.unity.ml-agents` package."""
+    """Describes a game's `com.unity.ml-agents` package by its versions."""
 
     version: str
     communication_version: str = API_VERSION
 
     @property
     def number(self) -> tuple[int, int, int]:
+        """Returns the package version as (major, minor, patch)."""
         return parse_version(self.version)
 
     @property
     def raw_image_order(self) -> ImageOrder:
-        """The order of uncompressed floats. From 3.0 to 4.0.0 it contradicts the declared shape."""
+        """Returns the axis order of uncompressed images. From 3.0 to 4.0.0 it contradicts the declared shape."""
         return "chw" if self.number > (4, 0, 0) else "hwc"
 
     @property
     def trainer_version(self) -> str:
-        """What the trainer calls itself. 1.0.x warns about, or refuses, trainers newer than 0.20."""
+        """Returns the version that the trainer announces. 1.0.x warns about, or refuses, trainers newer than 0.20."""
         return "0.20.0" if self.number < (1, 1, 0) else "sparring"
 
     def require_supported(self) -> None:
-        """Unity never refuses a trainer by its version: a mismatched game would just get zeros."""
+        """Raises unless Sparring supports the game's communication version.
+
+        Unity never refuses a trainer by its version: a mismatched game would just get zeros.
+        """
         major = parse_version(self.communication_version)[0]
         if major != 1:
             fix = "Update the ML-Agents package in Unity's Package Manager" if major < 1 else "Update Sparring"

@@ -70,7 +70,7 @@ def _add_field(message: descriptor_pb2.DescriptorProto, number: int, name: str, 
 
 
 def build(as_bytes: tuple[str, ...] = (), **more: str) -> SimpleNamespace:
-    """Message classes in a new pool. `more` declares further messages."""
+    """Builds the protobuf message classes in a new pool. `more` declares further messages."""
     declared = _MESSAGES | more
     file = descriptor_pb2.FileDescriptorProto(name="unity.proto", package="unity", syntax="proto3")
     for name, fields in declared.items():

@@ -19,7 +19,7 @@ LOOPBACK = "localhost"
 
 
 class Call(NamedTuple):
-    """One request. The game is frozen until its reply is put on `replies`."""
+    """Holds one gRPC request from a game. The game is frozen until its reply is put on `replies`."""
 
     server: Server
     request: bytes
@@ -80,7 +80,10 @@ class Server:
 
 
 def _free_addresses(host: str, port: int, worker_id: int) -> list[str]:
-    """Tries the port first, because gRPC does not say why a bind failed and prints its own errors."""
+    """Returns the addresses to listen on, or raises if the port is taken.
+
+    It tries the port first, because gRPC does not say why a bind failed and prints its own errors.
+    """
     # Unity dials "localhost", which can mean either.
     hosts = ["127.0.0.1", "::1"] if host == LOOPBACK else [host.strip("[]")]
     addresses = []

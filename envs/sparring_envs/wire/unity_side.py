@@ -32,6 +32,7 @@ _FLOAT = struct.Struct("<Bf")
 
 
 def encode_hello(package_version: str) -> bytes:
+    """Encodes the handshake that a game with this package version sends."""
     _, version, capabilities = next(row for row in _PROTOCOLS if parse_version(package_version) >= row[0])
     message = schema.messages.UnityMessage(header={"status": schema.OK})
     hello = message.unity_output.rl_initialization_output
@@ -42,6 +43,7 @@ def encode_hello(package_version: str) -> bytes:
 
 
 def encode_brain(name: str, spec: ActionSpec, package: Package) -> bytes:
+    """Encodes a behavior's name and action spec as a `BrainParameters` message."""
     brain = schema.messages.BrainParameters(brain_name=name, is_training=True)
     if package.number >= _HYBRID_SINCE:
         brain.action_spec.num_continuous_actions = spec.continuous_size
@@ -56,7 +58,10 @@ def encode_brain(name: str, spec: ActionSpec, package: Package) -> bytes:
 
 
 def decode_actions(actions: Sequence[Proto], spec: ActionSpec, agents: int, package: Package) -> ActionTuple:
-    """Reads only the fields that this package reads. As in Unity, an empty one silently means zeros."""
+    """Decodes a reply's actions from only the fields that this package reads.
+
+    As in Unity, an empty field silently means zeros.
+    """
 
     def floats(parts: list[bytes], size: int) -> np.ndarray:
         data = b"".join(parts) or bytes(4 * agents * size)
@@ -94,7 +99,7 @@ class RecordWriter:
         ).SerializeToString()
 
     def write(self, records: Records) -> list[bytes]:
-        """Zeros are left out, as protobuf does."""
+        """Encodes each record as an `AgentInfo` message. Zeros are left out, as protobuf does."""
         columns = [[b"\x50" + varint(each % 2**64) if each else b"" for each in records.agent_id.tolist()]]
         for tag, values in ((0x3D, records.reward), (0x7D, records.group_reward)):
             if values.any():
