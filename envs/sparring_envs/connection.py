@@ -68,7 +68,9 @@ class Connection:
         png_threads: Executor | None = None,
     ) -> None:
         self.port = port
-        self._seed, self._num_areas, self._image_order = seed, num_areas, image_order
+        self._seed = seed
+        self._num_areas = num_areas
+        self._image_order = image_order
         self._map_pngs = png_threads.map if png_threads else map
         self._side_channels = SideChannelManager(side_channels)
         self.start_over()
@@ -130,7 +132,8 @@ class Connection:
     def _handshake(self, hello: Proto) -> None:
         package = Package(hello.package_version, hello.communication_version)
         package.require_supported()
-        self.package, self.capabilities = package, hello.capabilities
+        self.package = package
+        self.capabilities = hello.capabilities
         self._answer(encode_handshake(package, self._seed, self._num_areas))
         logger.info("Connected to Unity environment with package version %s and communication version %s", *package)
 
@@ -139,7 +142,8 @@ class Connection:
             if name not in self._action_specs or self.package is None:
                 raise UnityEnvironmentException(f"The game sent agents of {name!r} but not their actions' sizes.")
             decoder = BehaviorDecoder(name, self._action_specs[name], infos[0], self.package, self._image_order)
-            self._decoders[name], self.specs[name] = decoder, decoder.spec
+            self._decoders[name] = decoder
+            self.specs[name] = decoder.spec
             self.misdeclared[name] = decoder.misdeclared
         return self._decoders[name].decode(infos, self._map_pngs)
 
@@ -166,7 +170,8 @@ class Connection:
         # The handler needs Python's interpreter lock to send it. Were we to work on, the game would wait for us.
         with contextlib.suppress(Empty):
             self._call.taken.get(timeout=POLL_SECONDS)
-        self._call, self._silent_since = None, time.monotonic()
+        self._call = None
+        self._silent_since = time.monotonic()
 
     def check_alive(self, timeout: float | None) -> None:
         """Raises if the game exited, or has been silent for `timeout` seconds. Call it with an empty inbox."""

@@ -104,7 +104,8 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
     if all(info.done for info in infos[:-1]) and len(infos) != limit:
         raise ValueError("it has no steps")
     channels_first = any(tuple(obs.dimension_properties) == (1, 2, 2) for obs in infos[0].observations)
-    spec, name = decode_action_spec(brain), brain.brain_name.partition("?team=")[0]
+    spec = decode_action_spec(brain)
+    name = brain.brain_name.partition("?team=")[0]
     decoder = BehaviorDecoder(name, spec, infos[0], Package(""), raw_image_order if channels_first else "hwc")
     records = decoder.decode(infos)
     # Unity stores the action that led to a record. Files converted from before 1.0 store the one that followed,
@@ -171,7 +172,8 @@ class DemoWriter:
     """
 
     def __init__(self, path: str | os.PathLike[str], behavior_name: str, spec: BehaviorSpec) -> None:
-        self._spec, self._writer = spec, RecordWriter(spec, _WRITTEN_AS)
+        self._spec = spec
+        self._writer = RecordWriter(spec, _WRITTEN_AS)
         self._meta = schema.messages.DemonstrationMeta(api_version=1, demonstration_name="Sparring")
         self._steps = self._episodes = 0
         self._reward = 0.0
@@ -191,8 +193,10 @@ class DemoWriter:
 
         The action is None at the start of an episode.
         """
-        sensors, actions = [np.asarray(sensor)[None] for sensor in obs], self._spec.action_spec
-        shapes, expected = ([each.shape[1:] for each in sensors], [each.shape for each in self._spec.observation_specs])
+        sensors = [np.asarray(sensor)[None] for sensor in obs]
+        actions = self._spec.action_spec
+        shapes = [each.shape[1:] for each in sensors]
+        expected = [each.shape for each in self._spec.observation_specs]
         if shapes != expected:
             raise UnityObservationException(f"Expected observations of shapes {expected}, but got {shapes}.")
         action = action or actions.empty_action(1)
@@ -202,20 +206,20 @@ class DemoWriter:
         ):
             raise UnityActionException(f"Expected one row of actions ({actions}), but got {action}.")
         sensors = [each if each.ndim == 4 else each.astype(np.float32) for each in sensors]
-        zero, flags = np.zeros(1, np.int32), np.array([[done], [interrupted]], bool)
+        zero = np.zeros(1, np.int32)
+        flags = np.array([[done], [interrupted]], bool)
         record = Records(sensors, zero, np.array([reward]), flags[0], flags[1], np.zeros((1, 0), bool), zero, zero)
         sent = schema.messages.AgentAction(continuous_actions=action.continuous[0], discrete_actions=action.discrete[0])
         self._file.write(_delimited(field(1, self._writer.write(record)[0]) + field(2, sent.SerializeToString())))
-        self._steps, self._episodes, self._reward = (
-            self._steps + 1,
-            self._episodes + bool(done),
-            self._reward + reward,
-        )
+        self._steps += 1
+        self._episodes += bool(done)
+        self._reward = self._reward + reward
 
     def close(self) -> None:
         if not self._file.closed:
             # Unity counts an unfinished episode at the end, whether there is one or not.
-            self._meta.number_steps, self._meta.number_episodes = self._steps, self._episodes + 1
+            self._meta.number_steps = self._steps
+            self._meta.number_episodes = self._episodes + 1
             self._meta.mean_reward = self._reward / (self._episodes + 1)
             self._file.seek(0)
             self._file.write(_delimited(self._meta.SerializeToString()))

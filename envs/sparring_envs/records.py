@@ -54,7 +54,8 @@ def join_observations(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 def find_non_finite(records: Records, spec: BehaviorSpec) -> tuple[np.ndarray, str] | None:
     """Returns which rows hold a NaN or an infinity, and a description of the first; None if none does."""
-    bad, first = None, ""
+    bad = None
+    first = ""
     for index, column in enumerate((records.reward, records.group_reward, *records.obs), start=-2):
         if column.dtype == np.uint8 or np.isfinite(column).all():
             continue

@@ -21,7 +21,8 @@ class UnityAECEnv(pettingzoo.AECEnv):
 
     def __init__(self, game: Source = None, *, uint8_images: bool = False, **options: Any) -> None:
         super().__init__()
-        self.metadata, self.render_mode = {"name": "unity", "render_modes": []}, None
+        self.metadata = {"name": "unity", "render_modes": []}
+        self.render_mode = None
         self._registry = registry = AgentRegistry(game, uint8_images, options)
         self.possible_agents = registry.possible_agents
         self.observation_spaces, self.action_spaces = registry.observation_spaces, registry.action_spaces

@@ -21,7 +21,8 @@ class AgentRegistry:
     """Maps Unity's agent ids to PettingZoo's agent names, and tracks which agents are still in the episode."""
 
     def __init__(self, source: Source, uint8_images: bool, options: Mapping[str, Any]) -> None:
-        self._game, self._uint8_images = Game(source, options), uint8_images
+        self._game = Game(source, options)
+        self._uint8_images = uint8_images
         self._translators: dict[str, Translator] = {}
         self._latest: dict[str, AgentStep] = {}
         # These grow in place, since the adapters show them as their own.

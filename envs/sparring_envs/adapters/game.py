@@ -126,7 +126,8 @@ class Game:
         for channel in self._channels:
             channel.message_queue[:0] = self._settings[channel].values() or self._opening[channel]
         self._options["seed"] = seed
-        self.env, self._closed = UnityEnvironment(self._build, **self._options), False
+        self.env = UnityEnvironment(self._build, **self._options)
+        self._closed = False
 
     def _note_settings(self) -> None:
         for channel, settings in self._settings.items():

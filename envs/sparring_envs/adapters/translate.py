@@ -26,7 +26,8 @@ class Translator:
     """Converts one behavior's spec, steps and actions between Unity's form and Gymnasium's."""
 
     def __init__(self, name: str, spec: BehaviorSpec, uint8_images: bool) -> None:
-        self.name, self._actions = name, spec.action_spec
+        self.name = name
+        self._actions = spec.action_spec
         self._shapes = [sensor.shape for sensor in spec.observation_specs]
         self._as_bytes = [uint8_images and len(shape) == 3 for shape in self._shapes]
         names = [sensor.name for sensor in spec.observation_specs]

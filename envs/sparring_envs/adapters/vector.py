@@ -85,7 +85,8 @@ class UnityVectorEnv(VectorEnv):
 
     def _assign_slots(self, kept: list[int | None], decisions: DecisionSteps) -> None:
         """Gives new agent ids the slots that are not `kept`: an agent that is disabled and enabled changes its id."""
-        asking, staying = set(decisions.agent_id.tolist()), {agent for agent in kept if agent is not None}
+        asking = set(decisions.agent_id.tolist())
+        staying = {agent for agent in kept if agent is not None}
         self._slots = {}
         if len(asking) != self.num_envs or not staying <= asking:
             raise UnityEnvironmentException(

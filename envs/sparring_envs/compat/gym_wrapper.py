@@ -51,7 +51,9 @@ class UnityToGymWrapper(gym.Env):
         allow_multiple_obs: bool = False,
         action_space_seed: int | None = None,
     ) -> None:
-        self._env, self.uint8_visual, self._allow_multiple_obs = unity_env, uint8_visual, allow_multiple_obs
+        self._env = unity_env
+        self.uint8_visual = uint8_visual
+        self._allow_multiple_obs = allow_multiple_obs
         self.game_over = False
         self.visual_obs: np.ndarray | None = None
         unity_env.reset()

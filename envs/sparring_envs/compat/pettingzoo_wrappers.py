@@ -66,7 +66,9 @@ class UnityPettingzooBaseEnv:
     """Holds what both PettingZoo wrappers share: the spaces, the agents' latest steps, and stepping the game."""
 
     def __init__(self, env: BaseEnv, seed: int | None = None, metadata: dict[str, Any] | None = None) -> None:
-        self._env, self._seed, self.metadata = env, seed, metadata or {}
+        self._env = env
+        self._seed = seed
+        self.metadata = metadata or {}
         self._spaces: dict[str, tuple[Any, Any]] = {}
         self._seen: set[str] = set()
         self._started = False
@@ -140,7 +142,8 @@ class UnityPettingzooBaseEnv:
     def _exchange(self, reset: bool = False) -> list[_Turn]:
         if reset:
             self._env.reset()
-            self._seen, self._started = set(), True
+            self._seen = set()
+            self._started = True
         else:
             self._env.step()
         while not (turns := self._turns()):

@@ -53,13 +53,15 @@ class GaugeNode:
         self._updated = time.time()
 
     def update(self, new_value: float) -> None:
-        self.value, self._updated = new_value, time.time()
+        self.value = new_value
+        self._updated = time.time()
         self.min_value, self.max_value = min(self.min_value, new_value), max(self.max_value, new_value)
         self.count += 1
 
     def merge(self, other: GaugeNode) -> None:
         if other._updated >= self._updated:
-            self.value, self._updated = other.value, other._updated
+            self.value = other.value
+            self._updated = other._updated
         self.min_value, self.max_value = min(self.min_value, other.min_value), max(self.max_value, other.max_value)
         self.count += other.count
 
@@ -96,14 +98,16 @@ class TimerStack:
 
     def get_root(self) -> TimerNode:
         """Returns the root timer, with its total set to the time since the last reset."""
-        self.root.total, self.root.count = time.perf_counter() - self.start_time, 1
+        self.root.total = time.perf_counter() - self.start_time
+        self.root.count = 1
         return self.root
 
     def get_timing_tree(self, node: TimerNode | None = None) -> dict[str, Any]:
         """Returns the timers under `node` as nested dicts. The whole tree also has the gauges and metadata."""
         tree: dict[str, Any] = {}
         if node is None:
-            node, tree["name"] = self.get_root(), "root"
+            node = self.get_root()
+            tree["name"] = "root"
             if self.gauges:
                 tree["gauges"] = {name: gauge.as_dict() for name, gauge in self.gauges.items()}
             tree["metadata"] = self.metadata | {"end_time_seconds": str(int(time.time()))}
@@ -144,7 +148,8 @@ def get_timer_stack_for_thread(t: threading.Thread) -> TimerStack | None:
 def hierarchical_timer(name: str, timer_stack: TimerStack | None = None) -> Iterator[TimerNode]:
     """Times a `with` block, as a child of the timer that is running."""
     stack = _or_this_threads(timer_stack)
-    node, start = stack.push(name), time.perf_counter()
+    node = stack.push(name)
+    start = time.perf_counter()
     try:
         yield node
     finally:

@@ -72,7 +72,8 @@ def record_expert(game: str, path: Path, episodes: int, seed: int = 0) -> None:
     scene = GAMES[game](world, 1)
     if not isinstance(scene, SoloScene):
         raise UnityEnvironmentException(f"{game} needs several agents, and a demo holds one. Choose another game.")
-    ((name, records),), action = scene.reset().items(), None
+    ((name, records),) = scene.reset().items()
+    action = None
     path.parent.mkdir(parents=True, exist_ok=True)
     with DemoWriter(path, name, scene.specs[name]) as demo:
         while True:

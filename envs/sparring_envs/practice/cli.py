@@ -69,12 +69,14 @@ def _play_and_report(turns: Iterator[int], world: World, options: argparse.Names
     """
     steps = exchanges = episodes = 0
     first = last = first_clock = slept = 0.0
-    score, finished = math.nan, False
+    score = math.nan
+    finished = False
     for acted in turns:
         last = time.perf_counter()
         if not exchanges:
             first, first_clock = last, time.time()
-        steps, exchanges = steps + acted, exchanges + 1
+        steps += acted
+        exchanges += 1
         if len(world.returns) > min(episodes, SCORE_WINDOW):
             episodes += len(world.returns) - min(episodes, SCORE_WINDOW)
             del world.returns[:-SCORE_WINDOW]

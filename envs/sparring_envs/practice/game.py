@@ -61,7 +61,9 @@ class Task(ABC):
     default_agents: ClassVar[int] = 12
 
     def __init__(self, world: World, agents: int) -> None:
-        self.world, self.random, self.agents = world, world.random, agents
+        self.world = world
+        self.random = world.random
+        self.agents = agents
 
     @abstractmethod
     def restart(self, rows: np.ndarray) -> None:
@@ -88,11 +90,13 @@ class SoloScene:
 
     def __init__(self, task: type[Task], world: World, agents: int | None = None) -> None:
         agents = agents or task.default_agents
-        self._task, self._world = task(world, agents), world
+        self._task = task(world, agents)
+        self._world = world
         self._name = f"{task.__name__}?team=0"
         self.specs = {self._name: task.spec}
         self._ids = np.arange(agents, dtype=np.int32)
-        self._age, self._score = np.zeros(agents, int), np.zeros(agents)
+        self._age = np.zeros(agents, int)
+        self._score = np.zeros(agents)
 
     def reset(self) -> dict[str, Records]:
         self._restart(self._ids)

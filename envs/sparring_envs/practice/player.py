@@ -80,7 +80,8 @@ class PracticePlayer:
 
     def encode_step(self, scene: Scene, world: World, reported: dict[str, Records]) -> bytes:
         """Encodes a step's message: the records, the action specs of new behaviors, and queued statistics."""
-        step, brains = [], []
+        step = []
+        brains = []
         for name, records in reported.items():
             if name not in self._writers:
                 self._writers[name] = RecordWriter(scene.specs[name], self._package)
@@ -121,7 +122,8 @@ def _read_sampler(message: IncomingMessage) -> Callable[[], float]:
     if message.read_int32() == _PARAMETERS.EnvironmentDataTypes.FLOAT:
         value = message.read_float32()
         return lambda: value
-    random, kind = np.random.default_rng(message.read_int32() % 2**32), message.read_int32()
+    random = np.random.default_rng(message.read_int32() % 2**32)
+    kind = message.read_int32()
     if kind == _PARAMETERS.SamplerTypes.MULTIRANGEUNIFORM:
         intervals = np.reshape(message.read_float32_list(), (-1, 2))
         widths = intervals[:, 1] - intervals[:, 0] + 1e-12

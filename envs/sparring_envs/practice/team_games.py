@@ -22,13 +22,16 @@ class Doubles(Match):
 
     def __init__(self, world: World, arenas: int) -> None:
         super().__init__(world, arenas)
-        self.position, self.flags = np.zeros((arenas, 2, 2, 2), int), np.zeros((arenas, 2, 2), int)
+        self.position = np.zeros((arenas, 2, 2, 2), int)
+        self.flags = np.zeros((arenas, 2, 2), int)
         self.taken = np.zeros((arenas, 2, 2), bool)
 
     def restart(self, arenas: np.ndarray) -> None:
         cells = self.random.random((len(arenas), self.size**2)).argsort(axis=1)[:, :6]
         places = np.stack(np.divmod(cells, self.size), axis=2).reshape(-1, 3, 2, 2)
-        self.position[arenas], self.flags[arenas], self.taken[arenas] = places[:, :2], places[:, 2], False
+        self.position[arenas] = places[:, :2]
+        self.flags[arenas] = places[:, 2]
+        self.taken[arenas] = False
 
     def _offsets(self, side: int) -> np.ndarray:
         """Returns the offset from each member to each flag that its side lacks: (arenas, members, flags, 2)."""
@@ -114,13 +117,15 @@ class Gate(Match):
 
     def observe(self, side: int) -> np.ndarray:
         alone = ~self.present[:, ::-1]
-        place, lead = 2 * self.position / self.length - 1, self.position - self.position[:, ::-1]
+        place = 2 * self.position / self.length - 1
+        lead = self.position - self.position[:, ::-1]
         return np.dstack((place, place[:, ::-1], np.sign(lead), alone))
 
     def act(self, actions: list[np.ndarray]) -> Outcome:
         is_open = ~self.present.all(axis=1, keepdims=True)
         self.position = (self.position + (actions[0][:, :, 0] - 1) * self.present).clip(0, self.length - 1 + is_open)
-        fallen, escaped = self.position == 0, (self.position == self.length).any(axis=1)
+        fallen = self.position == 0
+        escaped = (self.position == self.length).any(axis=1)
         reward = escaped * (1 - self.age / (2 * self.time_limit))
         return Outcome(reward[:, None], escaped | fallen.all(axis=1), fallen)
 
@@ -140,14 +145,17 @@ class Scrum(Match):
 
     def __init__(self, world: World, arenas: int) -> None:
         super().__init__(world, arenas)
-        self.ball, self.grip = np.zeros(arenas), np.zeros((arenas, 2, 2, 3), int)
+        self.ball = np.zeros(arenas)
+        self.grip = np.zeros((arenas, 2, 2, 3), int)
 
     def restart(self, arenas: np.ndarray) -> None:
-        self.ball[arenas], self.grip[arenas] = 0, self.random.integers(3, size=(len(arenas), 2, 2, 3))
+        self.ball[arenas] = 0
+        self.grip[arenas] = self.random.integers(3, size=(len(arenas), 2, 2, 3))
 
     def observe(self, side: int) -> np.ndarray:
         seen = np.empty((self.arenas, 2, 4), np.float32)
-        seen[:, :, 0], seen[:, :, 1:] = self.ball[:, None] * (1 - 2 * side), self.grip[:, side] - 1
+        seen[:, :, 0] = self.ball[:, None] * (1 - 2 * side)
+        seen[:, :, 1:] = self.grip[:, side] - 1
         return np.tile(seen, 84)
 
     def act(self, actions: list[np.ndarray]) -> Outcome:

@@ -39,7 +39,8 @@ class Match(ABC):
     default_arenas: ClassVar[int] = 8
 
     def __init__(self, world: World, arenas: int) -> None:
-        self.random, self.arenas = world.random, arenas
+        self.random = world.random
+        self.arenas = arenas
         self.age = np.zeros(arenas, int)
         self.present = np.ones((arenas, sum(side.members for side in self.sides)), bool)
 
@@ -73,7 +74,8 @@ class TeamScene:
     def __init__(self, match: type[Match], world: World, agents: int | None = None) -> None:
         players = sum(side.members for side in match.sides)
         arenas = -(-agents // players) if agents else match.default_arenas
-        self._match, self._world = match(world, arenas), world
+        self._match = match(world, arenas)
+        self._world = world
         self.specs = {side.name: side.spec for side in match.sides}
         ends = np.cumsum([side.members for side in match.sides])
         self._columns = [slice(end - side.members, end) for side, end in zip(match.sides, ends, strict=True)]
@@ -113,11 +115,13 @@ class TeamScene:
         match = self._match
         returning = ~match.present & np.isin(np.arange(match.arenas), arenas)[:, None]
         self._ids[returning] = self._ids.max() + 1 + np.arange(np.count_nonzero(returning))
-        match.age[arenas], match.present[arenas] = 0, True
+        match.age[arenas] = 0
+        match.present[arenas] = True
         match.restart(arenas)
 
     def _spread(self, index: int, actions: Mapping[str, ActionTuple]) -> np.ndarray:
-        side, present = self._match.sides[index], self._match.present[:, self._columns[index]]
+        side = self._match.sides[index]
+        present = self._match.present[:, self._columns[index]]
         given = actions[side.name].discrete if side.spec.action_spec.discrete_size else actions[side.name].continuous
         spread = np.zeros((*present.shape, given.shape[1]), given.dtype)
         spread[present] = given
@@ -132,7 +136,8 @@ class TeamScene:
             chosen = players[:, columns]
             if not (count := int(np.count_nonzero(chosen))):
                 continue
-            nothing, grouped = np.zeros(count, np.float32), side.members > 1
+            nothing = np.zeros(count, np.float32)
+            grouped = side.members > 1
             reward = nothing if rewards is None else rewards[:, columns][chosen].astype(np.float32)
             ends = np.cumsum([sensor.shape[0] for sensor in side.spec.observation_specs])
             reported[side.name] = Records(

@@ -19,7 +19,9 @@ class Balance(Task):
         super().__init__(world, agents)
         self.state = np.zeros((agents, 8), np.float32)
         # Columns 3 and 6 are the ball's height and its vertical speed.
-        self.tilt, self.position, self.speed = self.state[:, :2], self.state[:, 2:5:2], self.state[:, 5:8:2]
+        self.tilt = self.state[:, :2]
+        self.position = self.state[:, 2:5:2]
+        self.speed = self.state[:, 5:8:2]
         self.gravity = np.zeros((agents, 1), np.float32)
 
     def restart(self, rows: np.ndarray) -> None:
@@ -94,7 +96,8 @@ class Rover(Task):
 
     def __init__(self, world: World, agents: int) -> None:
         super().__init__(world, agents)
-        self.offset, self.ground = np.zeros((agents, 2)), np.zeros(agents, int)
+        self.offset = np.zeros((agents, 2))
+        self.ground = np.zeros(agents, int)
 
     def restart(self, rows: np.ndarray) -> None:
         angle = self.random.uniform(0, 2 * np.pi, len(rows))

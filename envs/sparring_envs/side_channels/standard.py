@@ -145,7 +145,9 @@ class StatsSideChannel(SideChannel):
         self.stats: EnvironmentStats = defaultdict(list)
 
     def on_message_received(self, msg: IncomingMessage) -> None:
-        key, value, code = msg.read_string(), msg.read_float32(), msg.read_int32()
+        key = msg.read_string()
+        value = msg.read_float32()
+        code = msg.read_int32()
         try:
             method = StatsAggregationMethod(code)
         except ValueError:

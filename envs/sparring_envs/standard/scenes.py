@@ -14,7 +14,9 @@ class GymScene:
     """Runs a Gymnasium environment as a scene with one agent."""
 
     def __init__(self, name: str, env: Any, seed: int | None) -> None:
-        self.env, self._seed, self._name = env, seed, f"{name}?team=0"
+        self.env = env
+        self._seed = seed
+        self._name = f"{name}?team=0"
         self._spaces = AgentSpaces(env.observation_space, env.action_space)
         self.specs = {self._name: self._spaces.spec}
 
@@ -64,7 +66,8 @@ class _AgentMap:
             if not same_shapes(self._behaviors.setdefault(behavior, spaces.spec), spaces.spec):
                 behavior = str(agent)
             name = f"{behavior}?team={len(self._parts)}"
-            self._parts[agent], self.specs[name] = (name, len(self._parts), spaces), spaces.spec
+            self._parts[agent] = (name, len(self._parts), spaces)
+            self.specs[name] = spaces.spec
         return self._parts[agent]
 
 
@@ -72,7 +75,9 @@ class ParallelScene:
     """Runs a PettingZoo parallel environment, in which all agents decide together, as a scene."""
 
     def __init__(self, env: Any, seed: int | None) -> None:
-        self.env, self._seed, self._agent_map = env, seed, _AgentMap(env)
+        self.env = env
+        self._seed = seed
+        self._agent_map = _AgentMap(env)
         self.specs = self._agent_map.specs
 
     def reset(self) -> dict[str, Records]:
@@ -95,7 +100,9 @@ class TurnScene:
     """Runs a PettingZoo AEC environment, in which one agent decides at a time, as a scene."""
 
     def __init__(self, env: Any, seed: int | None) -> None:
-        self.env, self._seed, self._agent_map = env, seed, _AgentMap(env)
+        self.env = env
+        self._seed = seed
+        self._agent_map = _AgentMap(env)
         self.specs = self._agent_map.specs
 
     def reset(self) -> dict[str, Records]:

@@ -45,7 +45,8 @@ class AgentSpaces:
                 if allowed.size == forbidden.size:
                     forbidden[0] = allowed == 0
         flags = np.array([[ended or cut], [cut and not ended]], bool)
-        ids, rewards = np.array([[agent], [0]], np.int32), np.array([[reward], [0]], np.float32)
+        ids = np.array([[agent], [0]], np.int32)
+        rewards = np.array([[reward], [0]], np.float32)
         return Records(obs, ids[0], rewards[0], flags[0], flags[1], forbidden, ids[1], rewards[1])
 
     def action(self, continuous: np.ndarray, discrete: np.ndarray) -> Any:

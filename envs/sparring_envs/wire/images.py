@@ -56,7 +56,9 @@ def _split(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Yields each file and its compressed pixels. Walks chunks, as pixels can hold the signature."""
     start = 0
     while start < len(data):
-        at, kind, pixels = start + len(_SIGNATURE), b"", []
+        at = start + len(_SIGNATURE)
+        kind = b""
+        pixels = []
         while kind != b"IEND":
             if at + 12 > len(data):
                 raise UnityObservationException("its PNG is cut short")

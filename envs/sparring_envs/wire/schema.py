@@ -62,7 +62,9 @@ def _add_field(message: descriptor_pb2.DescriptorProto, number: int, name: str, 
         entry.options.map_entry = True
         _add_field(entry, 1, "key", "string")
         _add_field(entry, 2, "value", kind.removesuffix("{}"))
-        field.label, field.type, field.type_name = _Field.LABEL_REPEATED, _Field.TYPE_MESSAGE, entry.name
+        field.label = _Field.LABEL_REPEATED
+        field.type = _Field.TYPE_MESSAGE
+        field.type_name = entry.name
     elif kind in _MESSAGES:
         field.type, field.type_name = _Field.TYPE_MESSAGE, kind
     else:

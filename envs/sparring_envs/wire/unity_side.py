@@ -36,7 +36,9 @@ def encode_hello(package_version: str) -> bytes:
     _, version, capabilities = next(row for row in _PROTOCOLS if parse_version(package_version) >= row[0])
     message = schema.messages.UnityMessage(header={"status": schema.OK})
     hello = message.unity_output.rl_initialization_output
-    hello.name, hello.communication_version, hello.package_version = ("AcademySingleton", version, package_version)
+    hello.name = "AcademySingleton"
+    hello.communication_version = version
+    hello.package_version = package_version
     for capability in hello.capabilities.DESCRIPTOR.fields[:capabilities]:
         setattr(hello.capabilities, capability.name, True)
     return message.SerializeToString()
