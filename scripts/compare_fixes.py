@@ -84,11 +84,11 @@ def with_gail_alone(block, demo):
 
 
 FIXES = {
-    "D5": (hybrid_entropy_sign, "sac/Rover", None),
-    "D6": (hybrid_double_q, "sac/Rover", None),
-    "D10": (cloning_scale, "Rover", with_cloning),
-    "D11": (demo_pairing, "Rover", with_cloning),
-    "D13": (gail_penalty, "Balance", with_gail_alone),
+    "entropy-sign": (hybrid_entropy_sign, "sac/Rover", None),
+    "double-q": (hybrid_double_q, "sac/Rover", None),
+    "action-scale": (cloning_scale, "Rover", with_cloning),
+    "demo-pairing": (demo_pairing, "Rover", with_cloning),
+    "gail-penalty": (gail_penalty, "Balance", with_gail_alone),
 }
 
 
@@ -101,7 +101,7 @@ def compare(name, seeds):
             change(config["behaviors"][game], f"{scratch}/expert.demo")
         old = [sys.executable, str(Path(__file__).resolve()), "--old", name]
         forms = {"fixed": (SPARRING, config), "old": (old, config)}
-        if name == "D6":
+        if name == "double-q":
             # Counting Q twice should be much the same as halving the temperature.
             forms["fixed, with half the init_entcoef"] = SPARRING, (cooler := read_config(case))
             cooler["behaviors"][game]["hyperparameters"]["init_entcoef"] /= 2
