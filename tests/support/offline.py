@@ -8,7 +8,7 @@ from sparring.games.interface import GameStep
 from sparring.settings.block import Diagnostics, Location, as_blocks
 from sparring.settings.load import resolve
 from sparring.stats.timers import Timers
-from sparring.training.behavior import Behavior
+from sparring.training.trainer import Trainer
 from sparring_envs.practice.game import SoloScene, World
 
 
@@ -49,9 +49,7 @@ class Offline:
         return self.behavior.collector
 
     def new_behavior(self, seed=None):
-        return Behavior(
-            self.team, self.run.default_settings, self.run, self.seed if seed is None else seed, self.device
-        )
+        return Trainer(self.team, self.run.default_settings, self.run, self.seed if seed is None else seed, self.device)
 
     def play(self, steps, learn=True):
         played = 0

@@ -9,7 +9,7 @@ import yaml
 
 from sparring.experience import Episodes
 from sparring.saving.checkpoint import read_checkpoint
-from sparring.training.judge import Judge
+from sparring.training.returns import ReturnTracker
 from support import runs
 from support.offline import run_settings
 from support.runs import RUN, checkpoint, evaluate, learn, learning, scalars, tiny, tool, wait_for_output
@@ -17,7 +17,7 @@ from support.samples import ROOT
 
 
 def judge_of(**block):
-    judge = Judge(run_settings({"default_settings": block}).default_settings)
+    judge = ReturnTracker(run_settings({"default_settings": block}).default_settings)
     judge.begin_lessons({"wind": 0}, 0, 0)
     return judge
 
@@ -35,13 +35,15 @@ def assert_saved(name="Odd"):
 def test_luck_does_not_win_and_neither_does_an_easier_lesson():
     judge = judge_of(stop={"reward": 5})
     judge.observe(episodes(9.0, count=99), decisions=1)
-    assert not judge.window_is_full(1) and not judge.ending(0, 0, last_lesson=True)
+    assert not judge.window_is_full(1) and not judge.stop_reason(0, 0, last_lesson=True)
     judge.observe(episodes(-91.0, count=1), decisions=1)
     assert not judge.window_is_full(0) and judge.close_window(10, 1, None)["value"] == 8
-    assert judge.ending(10, 0, last_lesson=True).rule == "reward" and not judge.ending(10, 0, last_lesson=False)
+    assert judge.stop_reason(10, 0, last_lesson=True).rule == "reward" and not judge.stop_reason(
+        10, 0, last_lesson=False
+    )
     judge.observe(episodes(7.0), decisions=1)
     assert judge.close_window(20, 2, None) is None
-    assert judge.begin_lessons({"wind": 1}, 20, 2) and not judge.ending(20, 0, last_lesson=True)
+    assert judge.begin_lessons({"wind": 1}, 20, 2) and not judge.stop_reason(20, 0, last_lesson=True)
     judge.observe(episodes(1.0), decisions=1)
     assert judge.close_window(30, 3, None)["value"] == 1
 
@@ -55,10 +57,10 @@ def test_the_first_episodes_to_end_are_not_taken_for_all():
         ended = won | (age == 100)
         judge.observe(episodes(0, ended.sum())._replace(reward=1.0 * won[ended], length=age[ended]), decisions=256)
         age[ended] = 0
-        assert not judge.ending(time, 0, last_lesson=True)
+        assert not judge.stop_reason(time, 0, last_lesson=True)
         if judge.window_is_full(time):
             scores.append(judge.close_window(time, time, None))
-        assert time >= 100 or not judge.judge_latest(time, None)
+        assert time >= 100 or not judge.score_latest(time, None)
     assert len(scores) > 10 and scores[0]["value"] == pytest.approx(1 - 0.99**100, abs=0.05)
 
 

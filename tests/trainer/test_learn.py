@@ -234,11 +234,11 @@ def test_recordings_of_every_sensor_drive_an_update_and_an_export(name, port):
 
 @pytest.mark.parametrize("name", ["2.0.1-teams", "3.0.0-exp.1-teams"])
 def test_the_teams_recordings_drive_poca_with_their_groups(name, port, monkeypatch):
-    from sparring.training.behavior import Behavior
+    from sparring.training.trainer import Trainer
 
-    batches, receive = [], Behavior.receive
+    batches, receive = [], Trainer.receive
     monkeypatch.setattr(
-        Behavior, "receive", lambda self, batch: batches.append((self.name, batch)) or receive(self, batch)
+        Trainer, "receive", lambda self, batch: batches.append((self.name, batch)) or receive(self, batch)
     )
     drive_with_recording(name, tiny("poca", time_horizon=1, max_steps=10**6), port)
     assert checkpoint("Player").progress["learner"]["version"] >= 1

@@ -4,7 +4,7 @@ from sparring.api import train
 from sparring.errors import SparringError
 from sparring.evaluation.interface import Decision
 from sparring.evaluation.policy import TrainedPolicy, load_policy
-from sparring.training.outcome import BehaviorResults, Progress, Results
+from sparring.training.results import BehaviorResults, Progress, Results
 from sparring_envs import __version__
 
 __all__ = [

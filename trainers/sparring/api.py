@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sparring.errors import SparringError
 from sparring.settings.flags import settings_with_flags
 from sparring.terminal import set_debug, showing_logs
-from sparring.training.outcome import Callback, Results
+from sparring.training.results import Callback, Results
 from sparring.training.start import start
 
 if TYPE_CHECKING:

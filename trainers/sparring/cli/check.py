@@ -7,7 +7,7 @@ from pathlib import Path
 from sparring.settings.load import load_settings, to_yaml
 from sparring.settings.structure import to_plain
 from sparring.terminal import say
-from sparring.training.checks import check_demos
+from sparring.training.start import check_demos
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

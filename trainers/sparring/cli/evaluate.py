@@ -18,7 +18,7 @@ from sparring.settings.parameters import Constant, Sampler
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
 from sparring.terminal import say
-from sparring.training.checks import check_game
+from sparring.training.start import check_game
 
 logger = logging.getLogger(__name__)
 

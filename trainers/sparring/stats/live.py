@@ -22,7 +22,7 @@ _MOST_GAMES_NAMED = 8
 _BLOCKS, _ASCII = "▁▂▃▄▅▆▇█━─", "_.-~=+*#=."
 
 
-class Glance(NamedTuple):
+class BehaviorStatus(NamedTuple):
     """How a behavior stands."""
 
     name: str
@@ -34,7 +34,7 @@ class Glance(NamedTuple):
 
 
 class Overview(NamedTuple):
-    behaviors: Iterable[Glance]
+    behaviors: Iterable[BehaviorStatus]
     lessons: Iterable[str]
     games: Mapping[int, str]
 
@@ -61,30 +61,30 @@ class LiveView:
         if self._live:
             self._live.stop()
 
-    def show(self, look: Callable[[], Overview]) -> None:
-        """`look` is called only when it is time to draw."""
+    def show(self, status: Callable[[], Overview]) -> None:
+        """`status` is called only when it is time to draw."""
         if not self._live or time.monotonic() - self._drawn_at < _REFRESH_SECONDS:
             return
-        self._drawn_at, overview, width = time.monotonic(), look(), self._live.console.width
-        lines = [line for glance in overview.behaviors for line in self._behavior(glance, width)]
+        self._drawn_at, overview, width = time.monotonic(), status(), self._live.console.width
+        lines = [line for status in overview.behaviors for line in self._behavior(status, width)]
         lines += [Text(printable(lesson)) for lesson in overview.lessons] + [_games(overview.games)]
         for line in lines:
             line.truncate(width, overflow="crop")
         self._live.update(Text("\n").join(lines), refresh=True)
 
-    def _behavior(self, glance: Glance, width: int) -> list[Text]:
-        share, size = min(glance.step / max(glance.max_steps, 1), 1), int(np.clip(width // 5, 6, 30))
-        name = Text(printable(glance.name), "bold")
+    def _behavior(self, status: BehaviorStatus, width: int) -> list[Text]:
+        share, size = min(status.step / max(status.max_steps, 1), 1), int(np.clip(width // 5, 6, 30))
+        name = Text(printable(status.name), "bold")
         name.truncate(max(width // 4, 8), overflow="crop")
         done = round(share * size)
         bar = Text.assemble((self._signs[-2] * done, "green"), (self._signs[-1] * (size - done), "dim"))
-        reward = "no episode yet" if glance.reward is None else f"reward {glance.reward:.3f}"
+        reward = "no episode yet" if status.reward is None else f"reward {status.reward:.3f}"
         parts = [
             Text.assemble(name, " ", bar, f" {share:.0%}"),
-            Text(f"{glance.step:,}/{glance.max_steps:,}"),
-            *map(Text, [f"ended by {glance.ended_by}"] if glance.ended_by else self._speed(glance)),
-            Text.assemble(f"{reward} ", (self._curve(glance, size), "cyan")),
-            *([] if glance.elo is None else [Text(f"Elo {glance.elo:.0f}")]),
+            Text(f"{status.step:,}/{status.max_steps:,}"),
+            *map(Text, [f"ended by {status.ended_by}"] if status.ended_by else self._speed(status)),
+            Text.assemble(f"{reward} ", (self._curve(status, size), "cyan")),
+            *([] if status.elo is None else [Text(f"Elo {status.elo:.0f}")]),
         ]
         # A narrow terminal gets more lines, and loses nothing.
         lines = parts[:1]
@@ -94,19 +94,19 @@ class LiveView:
             lines[-1] += Text("  ") + part
         return lines
 
-    def _speed(self, glance: Glance) -> list[str]:
-        times = self._times.setdefault(glance.name, deque(maxlen=_SPEED_SAMPLES))
-        times.append((self._drawn_at, glance.step))
-        if glance.step == times[0][1]:
+    def _speed(self, status: BehaviorStatus) -> list[str]:
+        times = self._times.setdefault(status.name, deque(maxlen=_SPEED_SAMPLES))
+        times.append((self._drawn_at, status.step))
+        if status.step == times[0][1]:
             return ["0 steps/s"]
-        speed = (glance.step - times[0][1]) / (self._drawn_at - times[0][0])
-        minutes, seconds = divmod(round(max(glance.max_steps - glance.step, 0) / speed), 60)
+        speed = (status.step - times[0][1]) / (self._drawn_at - times[0][0])
+        minutes, seconds = divmod(round(max(status.max_steps - status.step, 0) / speed), 60)
         return [f"{speed:,.0f} steps/s", f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left"]
 
-    def _curve(self, glance: Glance, size: int) -> str:
-        points = self._curves.setdefault(glance.name, [])
-        if glance.reward is not None and (not points or glance.step > points[-1][0]):
-            points.append((glance.step, glance.reward))
+    def _curve(self, status: BehaviorStatus, size: int) -> str:
+        points = self._curves.setdefault(status.name, [])
+        if status.reward is not None and (not points or status.step > points[-1][0]):
+            points.append((status.step, status.reward))
         if len(points) < 2:
             return ""
         steps, rewards = np.array(points).T

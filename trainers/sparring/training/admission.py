@@ -17,7 +17,7 @@ from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings
 from sparring.training import moving_in
 from sparring.training.archive import Archive
-from sparring.training.behavior import Behavior
+from sparring.training.trainer import Trainer
 from sparring_envs.specs import describe_spec
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def admit(
     seed: int,
     device: torch.device,
     shared: Callable[[], dict[str, Any]],
-) -> tuple[Behavior, Archive]:
+) -> tuple[Trainer, Archive]:
     """`shared` gives the state that the run's behaviors share."""
     name, settings, start = team.behavior, _settings(team, run), run.checkpoint_settings
     hint = did_you_mean(name, folder.resumed)
@@ -39,7 +39,7 @@ def admit(
     if checkpoint:
         settings = moving_in.keep_image_order(settings, team, checkpoint)
     try:
-        behavior = Behavior(team, settings, run, seed, device)
+        behavior = Trainer(team, settings, run, seed, device)
         archive = Archive(behavior, folder.behavior(name), start.export_engine, shared)
     except SparringError as error:
         raise SparringError(f"Behavior {name!r}: {error}") from error.__cause__

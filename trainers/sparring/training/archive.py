@@ -20,15 +20,15 @@ from sparring.saving.restore import restore_everything, restore_what_fits
 from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain
 from sparring.state import copy_state
-from sparring.training.behavior import Behavior
 from sparring.training.best import BestModel
+from sparring.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
 
 class Archive:
     def __init__(
-        self, behavior: Behavior, folder: BehaviorFolder, engine: Engine, shared: Callable[[], dict[str, Any]] = dict
+        self, behavior: Trainer, folder: BehaviorFolder, engine: Engine, shared: Callable[[], dict[str, Any]] = dict
     ) -> None:
         """`shared` gives the state that the run's behaviors share."""
         self._behavior, self.folder, self._shared = behavior, folder, shared

@@ -13,7 +13,7 @@ from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, read_checkpoint
 from sparring.saving.restore import load_actor
 from sparring.settings.run import Engine
-from sparring.training.behavior import Behavior
+from sparring.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 class BestModel:
     """`capture` gives a copy of the behavior as it is now."""
 
-    def __init__(self, behavior: Behavior, folder: BehaviorFolder, capture: Callable[[], Checkpoint]) -> None:
+    def __init__(self, behavior: Trainer, folder: BehaviorFolder, capture: Callable[[], Checkpoint]) -> None:
         self._behavior, self._folder, self._capture = behavior, folder, capture
         self._candidate: Checkpoint | None = None
         self._best: Checkpoint | None = None
@@ -40,7 +40,7 @@ class BestModel:
             return
         if isinstance(found, Checkpoint) and found.score:
             self._best = found
-            self._behavior.judge.recall(found.score)
+            self._behavior.judge.restore_best(found.score)
 
     def forget_candidate(self) -> None:
         self._candidate = None
@@ -56,7 +56,7 @@ class BestModel:
             self._candidate = None
 
     def consider_newest(self, rating: float | None) -> None:
-        if score := self._behavior.judge.judge_latest(self._behavior.step, rating):
+        if score := self._behavior.judge.score_latest(self._behavior.step, rating):
             self._keep(self._capture(), score)
 
     def save(self, engine: Engine) -> None:

@@ -16,7 +16,7 @@ from sparring.settings.behavior import BehaviorSettings, SACSettings
 from sparring.settings.structure import to_plain
 from sparring.state import Weights
 from sparring.stats.tensorboard import read_curves
-from sparring.training.behavior import Behavior
+from sparring.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def keep_image_order(
     return attrs.evolve(settings, network_settings=network, reward_signals=signals)
 
 
-def convert(source: MLAgentsCheckpoint, behavior: Behavior, resuming: bool) -> Checkpoint:
+def convert(source: MLAgentsCheckpoint, behavior: Trainer, resuming: bool) -> Checkpoint:
     """What ML-Agents never saved is taken from `behavior`, which is fresh."""
     current, numbers = behavior.learner.learned.state_dict(), behavior.settings.hyperparameters
     try:
@@ -84,7 +84,7 @@ def _is_optional(key: str) -> bool:
     return key.partition(".")[0].endswith(("optimizer", "log_alpha"))
 
 
-def _temperatures(source: MLAgentsCheckpoint, behavior: Behavior) -> Weights:
+def _temperatures(source: MLAgentsCheckpoint, behavior: Trainer) -> Weights:
     """ML-Agents does not save them, and a policy would suffer from `init_entcoef` again. Its curves have them."""
     curves, (size, branches) = read_curves(source.path.parent), behavior.spec.action_spec
     values = []
@@ -94,7 +94,7 @@ def _temperatures(source: MLAgentsCheckpoint, behavior: Behavior) -> Weights:
     return {"log_alpha.0": torch.tensor(values).log()} if all(0 < each < math.inf for each in values) else {}
 
 
-def _require_fit(source: MLAgentsCheckpoint, behavior: Behavior, saved: Weights, current: Weights, whole: bool) -> None:
+def _require_fit(source: MLAgentsCheckpoint, behavior: Trainer, saved: Weights, current: Weights, whole: bool) -> None:
     if keys := sorted(key for key in misfits(saved, current) if whole or key.startswith("actor.")):
         was, now = (tuple(each[keys[0]].shape) if keys[0] in each else "absent" for each in (saved, current))
         raise SparringError(

@@ -14,15 +14,15 @@ from sparring.stats.gauges import Gauges
 from sparring.stats.tensorboard import TensorBoardWriter
 from sparring.stats.timers import Timers
 from sparring.stats.writers import StatsWriter, WriterFeed
-from sparring.training.behavior import Behavior
-from sparring.training.outcome import Callback, Progress
+from sparring.training.results import Callback, Progress
+from sparring.training.trainer import Trainer
 from sparring_envs import StatsAggregationMethod as Method
 
 logger = logging.getLogger(__name__)
 
 
 @attrs.define
-class Audience:
+class Listeners:
     """Those who hear of every behavior."""
 
     callbacks: Sequence[Callback] = ()
@@ -34,8 +34,8 @@ class Audience:
 class Reporter:
     """With no `folder`, nothing is written to disk."""
 
-    def __init__(self, behavior: Behavior, folder: Path | None, audience: Audience, timers: Timers) -> None:
-        self._behavior, self._audience, self._timers = behavior, audience, timers
+    def __init__(self, behavior: Trainer, folder: Path | None, listeners: Listeners, timers: Timers) -> None:
+        self._behavior, self._audience, self._timers = behavior, listeners, timers
         self._seconds_before = dict(timers.seconds)
         self._reported_at = behavior.step
         self._files: list[CsvWriter | TensorBoardWriter] = []
@@ -43,8 +43,8 @@ class Reporter:
             first_step = behavior.step + 1 if behavior.step else 0
             self._files.append(CsvWriter(folder, behavior.step))
             self._files.append(TensorBoardWriter(folder, first_step, to_yaml(behavior.settings)))
-        self._feed = WriterFeed(behavior.name, audience.writers)
-        if audience.writers:
+        self._feed = WriterFeed(behavior.name, listeners.writers)
+        if listeners.writers:
             self._feed.introduce(to_plain(behavior.settings))
             behavior.stats.listener = self._feed.add
 
@@ -55,7 +55,7 @@ class Reporter:
 
     def summarize(self, lessons: Mapping[str, int]) -> None:
         """At the last multiple of `summary_freq` that the behavior has reached."""
-        behavior, audience = self._behavior, self._audience
+        behavior, listeners = self._behavior, self._audience
         self._reported_at = step = behavior.step - behavior.step % behavior.settings.summary_freq
         training = behavior.may_learn and step <= behavior.settings.max_steps and not behavior.stopped_by
         for name, lesson in lessons.items():
@@ -66,10 +66,10 @@ class Reporter:
         summaries = behavior.take_summaries()
         for file in self._files:
             file.write(summaries, step)
-        audience.gauges.write(behavior.name, summaries, step, training)
+        listeners.gauges.write(behavior.name, summaries, step, training)
         logger.info("%s", summary_line(behavior.name, step, self._timers.elapsed, summaries, training))
-        if audience.writers:
+        if listeners.writers:
             self._feed.write(summaries, step, training)
-        for callback in audience.callbacks:
+        for callback in listeners.callbacks:
             answer = callback(Progress(behavior.name, step, {tag: each.value for tag, each in summaries.items()}))
-            audience.wants_stop |= answer is not None and not answer
+            listeners.wants_stop |= answer is not None and not answer

@@ -13,7 +13,7 @@ from sparring.saving.run_folder import RunFolder
 from sparring.settings.run import CheckpointSettings
 from sparring.stats.timers import Timers
 from sparring.training.interrupts import Interrupts
-from sparring.training.roster import Roster
+from sparring.training.run import TrainingRun
 
 logger = logging.getLogger(__name__)
 
@@ -24,8 +24,8 @@ LAST_SAVE_PATIENCE_SECONDS = 3600
 class Saver:
     """Saves every behavior together, so that their checkpoints agree. No file's failure holds up another."""
 
-    def __init__(self, roster: Roster, folder: RunFolder, settings: CheckpointSettings, timers: Timers) -> None:
-        self._roster, self._folder, self._timers = roster, folder, timers
+    def __init__(self, run: TrainingRun, folder: RunFolder, settings: CheckpointSettings, timers: Timers) -> None:
+        self._roster, self._folder, self._timers = run, folder, timers
         self._enabled = not settings.inference
         self._interval = 60 * settings.checkpoint_minutes or math.inf
         self._next_at = time.monotonic() + self._interval
@@ -43,24 +43,24 @@ class Saver:
         """A refusal only warns, and is tried again."""
         if not self._enabled:
             return
-        roster, folder = self._roster, self._folder.path
-        archives = [member.archive for member in roster.members.values()]
-        for name, member in roster.members.items():
+        run, folder = self._roster, self._folder.path
+        archives = [member.archive for member in run.members.values()]
+        for name, member in run.members.items():
             member.behavior.finish_update()
             if last:
-                member.archive.best.consider_newest(roster.league.rating(name))
-        roster.serial += 1
+                member.archive.best.consider_newest(run.league.rating(name))
+        run.serial += 1
         failures = _try_each(partial(archive.save_checkpoint, last) for archive in archives)
         self._checkpoints_failed = bool(failures)
         others = [
             write for archive in archives for write in (archive.save_models, archive.save_best, archive.save_replay)
         ]
         # Settings that a resume may yet refuse must not replace the run's own.
-        if roster.settings_fit:
-            others.append(lambda: logs.write_configuration(folder, roster.settings))
+        if run.settings_fit:
+            others.append(lambda: logs.write_configuration(folder, run.settings))
         if archives:
-            others.append(lambda: logs.write_status(folder, roster.status()))
-            others.append(lambda: logs.write_timers(folder, self._timers.tree(), roster.audience.gauges))
+            others.append(lambda: logs.write_status(folder, run.status()))
+            others.append(lambda: logs.write_timers(folder, self._timers.tree(), run.listeners.gauges))
         failures += _try_each(others)
         for failure in dict.fromkeys(failures):
             if failure not in self._failures:

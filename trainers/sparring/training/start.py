@@ -1,15 +1,20 @@
-"""From settings to a finished run, for the command and the function alike."""
+"""Starts a run, for the command and the function alike. It checks what it can before torch is imported."""
 
 import gc
 import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from sparring.errors import SparringError
+from sparring.extensions import import_class
+from sparring.settings.behavior import BehaviorSettings, GAILSettings
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings
-from sparring.training.checks import check_files
-from sparring.training.outcome import Callback, Results
-from sparring_envs import __version__
+from sparring.training.results import Callback, Results
+from sparring_envs import DemoException, SideChannel, __version__, read_demo
+from sparring_envs.demos import demo_files
+from sparring_envs.launch import find_build
+from sparring_envs.standard.make import import_package, is_standard
 from sparring_envs.system import keep_freed_memory
 
 if TYPE_CHECKING:
@@ -29,10 +34,49 @@ def start(settings: RunSettings, callbacks: Sequence[Callback] = (), writers: Se
 
         from sparring.stats.writers import installed_writers
         from sparring.training.loop import train
-        from sparring.training.reporter import Audience
+        from sparring.training.reporter import Listeners
     finally:
         if collecting:
             gc.enable()
     logger.info("Sparring %s, with torch %s.", __version__, torch.__version__)
     keep_freed_memory()
-    return train(settings, Audience(callbacks, [*writers, *installed_writers(settings)]))
+    return train(settings, Listeners(callbacks, [*writers, *installed_writers(settings)]))
+
+
+def check_files(settings: RunSettings) -> None:
+    """Checks the files that the settings name, before any game starts."""
+    # A cluster's nodes may have a build that this machine lacks.
+    if not settings.ray_settings.ray_address:
+        check_game(settings)
+    if not settings.checkpoint_settings.inference:
+        check_demos(settings)
+
+
+def check_game(settings: RunSettings) -> None:
+    env_path = settings.env_settings.env_path
+    if env_path is not None:
+        (import_package if is_standard(env_path) else find_build)(env_path)
+    for path in settings.env_settings.side_channels or ():
+        import_class(path, SideChannel, "side_channels")
+
+
+def check_demos(settings: RunSettings) -> None:
+    """One file may serve several games, so a demo that only some behaviors need is not an error yet."""
+    blocks = settings.behaviors or {"default_settings": settings.default_settings or BehaviorSettings()}
+    problems = [f"{name}: {problem}" for name, block in blocks.items() if (problem := _demo_problem(block))]
+    if len(problems) == len(blocks):
+        raise SparringError("\n".join(problems))
+    for problem in problems:
+        logger.warning("%s", problem)
+
+
+def _demo_problem(settings: BehaviorSettings) -> str | None:
+    paths = [signal.demo_path for signal in settings.reward_signals.values() if isinstance(signal, GAILSettings)]
+    paths += [settings.behavioral_cloning.demo_path] if settings.behavioral_cloning else []
+    try:
+        for path in paths:
+            for file in demo_files(path):
+                read_demo(file, limit=10)
+    except DemoException as error:
+        return f"demo_path: {error}"
+    return None

@@ -23,8 +23,8 @@ from sparring.stats.game_statistics import GameStatistics
 from sparring.stats.timers import Timers
 from sparring.training.admission import admit
 from sparring.training.archive import Archive
-from sparring.training.behavior import Behavior
-from sparring.training.reporter import Audience, Reporter
+from sparring.training.reporter import Listeners, Reporter
+from sparring.training.trainer import Trainer
 from sparring_envs import StatsAggregationMethod as Method
 from sparring_envs.specs import describe_spec, same_shapes
 
@@ -32,12 +32,12 @@ logger = logging.getLogger(__name__)
 
 
 class Member(NamedTuple):
-    behavior: Behavior
+    behavior: Trainer
     archive: Archive
     reporter: Reporter
 
 
-class Roster(Stateful):
+class TrainingRun(Stateful):
     saved = ("serial", "curriculum", "league")
 
     def __init__(
@@ -47,10 +47,10 @@ class Roster(Stateful):
         seed: int,
         device: torch.device,
         timers: Timers,
-        audience: Audience,
+        listeners: Listeners,
     ) -> None:
         self._settings, self._folder, self._seed, self._device = settings, folder, seed, device
-        self.training, self._timers, self.audience = not settings.checkpoint_settings.inference, timers, audience
+        self.training, self._timers, self.listeners = not settings.checkpoint_settings.inference, timers, listeners
         self.members: dict[str, Member] = {}
         self.curriculum, self.league = Curriculum(settings, seed), League(seed)
         self.serial = 0
@@ -158,7 +158,7 @@ class Roster(Stateful):
                 f"The behaviors {twin!r} and {name!r} would share a folder on Windows and macOS. Rename one."
             )
         behavior, archive = admit(team, self._settings, self._folder, self._seed, self._device, self.state_dict)
-        reporter = Reporter(behavior, archive.folder.path if self.training else None, self.audience, self._timers)
+        reporter = Reporter(behavior, archive.folder.path if self.training else None, self.listeners, self._timers)
         member = self.members[name] = Member(behavior, archive, reporter)
         self._begin_lessons(member)
         if self.training:

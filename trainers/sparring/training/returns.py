@@ -22,25 +22,34 @@ _ACCOUNTED = 0.9
 _LATEST = 20
 
 
-class Ending(NamedTuple):
+class StopReason(NamedTuple):
     rule: str
     reason: str
 
 
-class Judge(Stateful):
-    saved = ("_recent", "_total", "_count", "_surplus", "_opened_at", "_improved_at", "_misses", "_lessons")
+class ReturnTracker(Stateful):
+    saved = {
+        "recent": "_recent",
+        "total": "_total",
+        "count": "_count",
+        "surplus": "_coverage",
+        "opened_at": "_opened_at",
+        "improved_at": "_improved_at",
+        "misses": "_windows_since_best",
+        "lessons": "_lessons",
+    }
 
     def __init__(self, settings: BehaviorSettings) -> None:
         self._rules, self._by_group = settings.stop or StopSettings(), settings.trainer_type == "poca"
         self.measure = "Elo" if settings.self_play else "group reward" if self._by_group else "reward"
         self.best: float | None = None
         self._recent: list[list[float]] = []
-        """The latest episodes in this lesson: each one's return, with the group's, and its part of the surplus."""
+        """The latest episodes in this lesson: each one's return, with the group's, and its part of the coverage."""
         self._lengths: list[int] = []
         """Of those among them that were played since the games started."""
-        self._total = self._surplus = self._owed = 0.0
-        """The surplus is the window's episode lengths, less the steps that they must account for."""
-        self._count = self._opened_at = self._improved_at = self._misses = 0
+        self._total = self._coverage = self._uncovered_steps = 0.0
+        """The coverage is the window's episode lengths, less the steps that they must account for."""
+        self._count = self._opened_at = self._improved_at = self._windows_since_best = 0
         self._lessons: dict[str, int] | None = None
 
     @property
@@ -52,51 +61,57 @@ class Judge(Stateful):
         return 2 * self._count >= EPISODES
 
     @property
-    def lack(self) -> str:
+    def why_no_score(self) -> str:
         """Why no window has been judged."""
         if self._count < EPISODES:
             return f"ended {self._count} of the {EPISODES} episodes that this takes"
-        return "too many episodes that have not ended" if self._surplus < 0 else "had no update"
+        return "too many episodes that have not ended" if self._coverage < 0 else "had no update"
 
     def begin_lessons(self, lessons: Mapping[str, int], step: int, version: int) -> bool:
         """Scores from other lessons do not compare, so they are forgotten. Returns whether they were."""
         if lessons == self._lessons:
             return False
-        self.best, self._recent, self._lessons, self._misses, self._improved_at = None, [], dict(lessons), 0, step
+        self.best, self._recent, self._lessons, self._windows_since_best, self._improved_at = (
+            None,
+            [],
+            dict(lessons),
+            0,
+            step,
+        )
         self._lengths = []
         self._open_window(version)
         return True
 
-    def recall(self, score: Mapping[str, Any]) -> None:
+    def restore_best(self, score: Mapping[str, Any]) -> None:
         """Takes up the score of the best checkpoint on disk."""
         if (score["measure"], score["lessons"]) == (self.measure, self._lessons):
             self.best = score["value"]
 
     def observe(self, episodes: Episodes | None, decisions: int) -> None:
-        self._owed += _ACCOUNTED * decisions
+        self._uncovered_steps += _ACCOUNTED * decisions
         if episodes is None:
             return
-        self._owed -= int(episodes.length.sum())
+        self._uncovered_steps -= int(episodes.length.sum())
         # An agent that leaves its group early has not seen all that the group earns.
         whole = episodes.group_ended if self._by_group else slice(None)
         if values := (episodes.reward + episodes.group_reward)[whole].tolist():
             self._lengths = (self._lengths + episodes.length[whole].tolist())[-EPISODES:]
-            share = -self._owed / len(values)
+            share = -self._uncovered_steps / len(values)
             self._recent = (self._recent + [[value, share] for value in values[-EPISODES:]])[-EPISODES:]
             self._total, self._count = self._total + sum(values), self._count + len(values)
-            self._surplus, self._owed = self._surplus - self._owed, 0.0
+            self._coverage, self._uncovered_steps = self._coverage - self._uncovered_steps, 0.0
 
     def window_is_full(self, version: int) -> bool:
-        return self._count >= EPISODES and self._surplus >= 0 and version > self._opened_at
+        return self._count >= EPISODES and self._coverage >= 0 and version > self._opened_at
 
     def close_window(self, step: int, version: int, rating: float | None) -> dict[str, Any] | None:
         """Returns the score, if it is a new best."""
         value, count = self._total / self._count if rating is None else rating, self._count
         self._open_window(version)
-        self._misses += 1
+        self._windows_since_best += 1
         return self._compete(value, count, step)
 
-    def judge_latest(self, step: int, rating: float | None) -> dict[str, Any] | None:
+    def score_latest(self, step: int, rating: float | None) -> dict[str, Any] | None:
         """A run may end in mid-climb, far above its last window. The latest episodes then count, less their luck."""
         if not (self._recent_is_fair or self._longer_is_better):
             return None
@@ -104,25 +119,27 @@ class Judge(Stateful):
         value = statistics.fmean(returns[-_LATEST:]) - 3 * statistics.stdev(returns) / math.sqrt(_LATEST)
         return self._compete(value if rating is None else rating, _LATEST, step)
 
-    def ending(self, step: int, seconds: float, last_lesson: bool) -> Ending | None:
+    def stop_reason(self, step: int, seconds: float, last_lesson: bool) -> StopReason | None:
         rules = self._rules
         if rules.reward is not None and last_lesson and self._recent_is_fair:
             mean = statistics.fmean(self.recent)
             if mean >= rules.reward:
-                return Ending("reward", f"its last {EPISODES} episodes average {mean:.3f}, against {rules.reward:g}")
+                return StopReason(
+                    "reward", f"its last {EPISODES} episodes average {mean:.3f}, against {rules.reward:g}"
+                )
         if rules.minutes is not None and seconds >= 60 * rules.minutes:
-            return Ending("minutes", f"{rules.minutes:g} minutes have passed")
+            return StopReason("minutes", f"{rules.minutes:g} minutes have passed")
         # With no window judged since the best one, there is no sign yet that learning has stalled.
-        if rules.patience is not None and self._misses and step - self._improved_at >= rules.patience:
-            return Ending("patience", f"it has had no new best model for {step - self._improved_at} steps")
+        if rules.patience is not None and self._windows_since_best and step - self._improved_at >= rules.patience:
+            return StopReason("patience", f"it has had no new best model for {step - self._improved_at} steps")
         return None
 
     def _open_window(self, version: int) -> None:
-        self._total, self._count, self._surplus, self._opened_at = 0.0, 0, 0.0, version
+        self._total, self._count, self._coverage, self._opened_at = 0.0, 0, 0.0, version
 
     @property
     def _recent_is_fair(self) -> bool:
-        return len(self._recent) == EPISODES and sum(surplus for _, surplus in self._recent) >= 0
+        return len(self._recent) == EPISODES and sum(coverage for _, coverage in self._recent) >= 0
 
     @property
     def _longer_is_better(self) -> bool:
@@ -134,5 +151,5 @@ class Judge(Stateful):
     def _compete(self, value: float, episodes: int, step: int) -> dict[str, Any] | None:
         if self.best is not None and value <= self.best:
             return None
-        self.best, self._improved_at, self._misses = value, step, 0
+        self.best, self._improved_at, self._windows_since_best = value, step, 0
         return {"measure": self.measure, "value": value, "episodes": episodes, "lessons": self._lessons}

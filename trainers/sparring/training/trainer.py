@@ -19,7 +19,7 @@ from sparring.settings.run import RunSettings
 from sparring.state import Random, Stateful
 from sparring.stats.console import GROUP_REWARD, REWARD
 from sparring.stats.window import Stats, Summary
-from sparring.training.judge import EPISODES, Judge
+from sparring.training.returns import EPISODES, ReturnTracker
 from sparring_envs import StatsAggregationMethod as Method
 from sparring_envs.wire.package import Package
 
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 _MOST_WAITING_BYTES = 32 * 2**20
 
 
-class Behavior(Stateful):
+class Trainer(Stateful):
     saved = ("step", "learner", "stats", "_acting_random", "_recent_rewards", "judge")
 
     def __init__(
@@ -56,7 +56,7 @@ class Behavior(Stateful):
         self._live_weights = self.learner.actor.state_dict()
         self._recent_rewards: list[float] = []
         """For training_status.json. Unlike the judge's, they span lessons, and leave the group's reward out."""
-        self.judge = Judge(settings)
+        self.judge = ReturnTracker(settings)
         self.stopped_by: str | None = None
         """The stop rule that was met."""
         self._warned_of_groups = False
@@ -87,7 +87,7 @@ class Behavior(Stateful):
                 self._learn(batch.table)
 
     def apply_stop_rules(self, seconds: float, last_lesson: bool) -> None:
-        if ending := self.judge.ending(self.step, seconds, last_lesson):
+        if ending := self.judge.stop_reason(self.step, seconds, last_lesson):
             self.stopped_by = ending.rule
             logger.info("Behavior %r stops at step %d by the rule stop.%s: %s.", self.name, self.step, *ending)
 
