@@ -1,13 +1,19 @@
 """Trains on a scene in this process, through the real env manager, with no server and no files."""
 
+from pathlib import Path
+
 import numpy as np
 
+from sparring.collect.collector import Rollout
 from sparring.collect.env_manager import EnvManager
 from sparring.devices import CPU
 from sparring.games.interface import GameStep
+from sparring.saving.behavior_folder import BehaviorFolder
+from sparring.saving.checkpointer import Checkpointer
 from sparring.settings.block import Diagnostics, Location, as_blocks
 from sparring.settings.load import resolve
 from sparring.stats.timers import Timers
+from sparring.training.reporter import Listeners, Reporter
 from sparring.training.trainer import Trainer
 from sparring_envs.practice.game import SoloScene, World
 
@@ -36,29 +42,41 @@ class SceneGames:
 
 
 class Offline:
-    """One behavior. `batches` keeps all that its collector handed over."""
+    """Trains one behavior. `batches` keeps all that its collector handed over."""
 
     def __init__(self, scene, block, seed=0, device=CPU):
         self.run, self.seed, self.device = run_settings({"default_settings": block}), seed, device
-        self.behavior, self.batches = None, []
+        self.trainer, self.batches = None, []
         self.manager = EnvManager(SceneGames(scene), self.collector_for, Timers())
 
     def collector_for(self, team):
         self.team = team
-        self.behavior = self.behavior or self.new_behavior()
-        return self.behavior.collector
+        self.trainer = self.trainer or self.new_trainer()
+        return self.trainer.collector
 
-    def new_behavior(self, seed=None):
-        return Trainer(self.team, self.run.default_settings, self.run, self.seed if seed is None else seed, self.device)
+    def new_trainer(self, seed=None):
+        """Its files go to the folder `B`, if it is ever saved."""
+        settings, seed = self.run.default_settings, self.seed if seed is None else seed
+        reporter = Reporter(self.team.behavior, settings, Listeners(), Timers())
+        files = Checkpointer(BehaviorFolder(Path("B")), settings, "auto")
+        return Trainer(self.team, settings, self.run, seed, self.device, reporter, files)
 
     def play(self, steps, learn=True):
         played = 0
         while played < steps:
-            ((batch, *_),) = self.manager.step().rollouts.values()
-            if batch:
-                played += batch.steps
-                self.batches.append(batch._replace(table={name: each.copy() for name, each in batch.table.items()}))
+            (rollout,) = self.manager.step().rollouts.values()
+            if rollout.batch:
+                played += rollout.batch.steps
+                self.batches.append(copy_batch(rollout.batch))
             if learn:
-                self.behavior.receive(batch)
-        self.behavior.finish_update()
-        return self.behavior
+                self.trainer.receive(rollout, [], None)
+        self.trainer.finish_update()
+        return self.trainer
+
+
+def copy_batch(batch):
+    return batch._replace(table={name: column.copy() for name, column in batch.table.items()})
+
+
+def feed(trainer, batch):
+    trainer.receive(Rollout(copy_batch(batch), decisions=batch.steps), [], None)

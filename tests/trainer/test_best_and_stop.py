@@ -16,10 +16,10 @@ from support.runs import RUN, checkpoint, evaluate, learn, learning, scalars, ti
 from support.samples import ROOT
 
 
-def judge_of(**block):
-    judge = ReturnTracker(run_settings({"default_settings": block}).default_settings)
-    judge.begin_lessons({"wind": 0}, 0, 0)
-    return judge
+def tracker_of(**block):
+    tracker = ReturnTracker(run_settings({"default_settings": block}).default_settings)
+    tracker.begin_lessons({"wind": 0}, 0, 0)
+    return tracker
 
 
 def episodes(reward, count=100, group_reward=0.0, group_ended=True):
@@ -33,45 +33,45 @@ def assert_saved(name="Odd"):
 
 
 def test_luck_does_not_win_and_neither_does_an_easier_lesson():
-    judge = judge_of(stop={"reward": 5})
-    judge.observe(episodes(9.0, count=99), decisions=1)
-    assert not judge.window_is_full(1) and not judge.stop_reason(0, 0, last_lesson=True)
-    judge.observe(episodes(-91.0, count=1), decisions=1)
-    assert not judge.window_is_full(0) and judge.close_window(10, 1, None)["value"] == 8
-    assert judge.stop_reason(10, 0, last_lesson=True).rule == "reward" and not judge.stop_reason(
+    tracker = tracker_of(stop={"reward": 5})
+    tracker.observe(episodes(9.0, count=99), decisions=1)
+    assert not tracker.window_is_full(1) and not tracker.stop_reason(0, 0, last_lesson=True)
+    tracker.observe(episodes(-91.0, count=1), decisions=1)
+    assert not tracker.window_is_full(0) and tracker.close_window(10, 1, None)["value"] == 8
+    assert tracker.stop_reason(10, 0, last_lesson=True).rule == "reward" and not tracker.stop_reason(
         10, 0, last_lesson=False
     )
-    judge.observe(episodes(7.0), decisions=1)
-    assert judge.close_window(20, 2, None) is None
-    assert judge.begin_lessons({"wind": 1}, 20, 2) and not judge.stop_reason(20, 0, last_lesson=True)
-    judge.observe(episodes(1.0), decisions=1)
-    assert judge.close_window(30, 3, None)["value"] == 1
+    tracker.observe(episodes(7.0), decisions=1)
+    assert tracker.close_window(20, 2, None) is None
+    assert tracker.begin_lessons({"wind": 1}, 20, 2) and not tracker.stop_reason(20, 0, last_lesson=True)
+    tracker.observe(episodes(1.0), decisions=1)
+    assert tracker.close_window(30, 3, None)["value"] == 1
 
 
 def test_the_first_episodes_to_end_are_not_taken_for_all():
     """256 agents begin together. Each wins with a chance of 1% a step, and has lost after 100 steps."""
-    judge, random, age, scores = judge_of(stop={"reward": 0.9}), np.random.default_rng(0), np.zeros(256, int), []
+    tracker, random, age, scores = tracker_of(stop={"reward": 0.9}), np.random.default_rng(0), np.zeros(256, int), []
     for time in range(1, 3000):
         age += 1
         won = random.random(256) < 0.01
         ended = won | (age == 100)
-        judge.observe(episodes(0, ended.sum())._replace(reward=1.0 * won[ended], length=age[ended]), decisions=256)
+        tracker.observe(episodes(0, ended.sum())._replace(reward=1.0 * won[ended], length=age[ended]), decisions=256)
         age[ended] = 0
-        assert not judge.stop_reason(time, 0, last_lesson=True)
-        if judge.window_is_full(time):
-            scores.append(judge.close_window(time, time, None))
-        assert time >= 100 or not judge.score_latest(time, None)
+        assert not tracker.stop_reason(time, 0, last_lesson=True)
+        if tracker.window_is_full(time):
+            scores.append(tracker.close_window(time, time, None))
+        assert time >= 100 or not tracker.score_latest(time, None)
     assert len(scores) > 10 and scores[0]["value"] == pytest.approx(1 - 0.99**100, abs=0.05)
 
 
 def test_groups_are_judged_by_their_reward_and_self_play_by_its_rating():
-    judge = judge_of(trainer_type="poca")
-    judge.observe(episodes(0.0, group_ended=False), decisions=1)
-    judge.observe(episodes(0.5, group_reward=2.0), decisions=1)
-    assert judge.close_window(1, 1, None).items() >= {"measure": "group reward", "value": 2.5}.items()
-    judge = judge_of(self_play={})
-    judge.observe(episodes(1.0), decisions=1)
-    assert judge.close_window(1, 1, 1250.0).items() >= {"measure": "Elo", "value": 1250}.items()
+    tracker = tracker_of(trainer_type="poca")
+    tracker.observe(episodes(0.0, group_ended=False), decisions=1)
+    tracker.observe(episodes(0.5, group_reward=2.0), decisions=1)
+    assert tracker.close_window(1, 1, None).items() >= {"measure": "group reward", "value": 2.5}.items()
+    tracker = tracker_of(self_play={})
+    tracker.observe(episodes(1.0), decisions=1)
+    assert tracker.close_window(1, 1, 1250.0).items() >= {"measure": "Elo", "value": 1250}.items()
 
 
 def test_after_a_collapse_the_best_model_plays_well_and_outlives_a_resume():

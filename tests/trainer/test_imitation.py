@@ -113,7 +113,7 @@ def test_the_familiar_earns_less_than_the_new(name):
     )
     learner.ingest(learner.pending.take())
     counts = [int(value) for key, value in learner.learned.state_dict().items() if key.endswith("count")]
-    assert set(counts) == {1 + run.behavior.step}
+    assert set(counts) == {1 + run.trainer.step}
     assert learner.rewards.discounts(np.array([True, False])).tolist() == [[np.float32(0.99)]] * 2
 
 

@@ -37,8 +37,8 @@ def test_the_value_of_an_endless_task_cut_by_a_time_limit(trainer, limits_are_en
     numbers = FAST | ({"tau": 0.2, "init_entcoef": 1e-6, "learning_rate": 0.005} if trainer == "sac" else {})
     block = tiny(trainer, hyperparameters=numbers, max_steps=10**6, reward_signals={"extrinsic": {"gamma": 0.8}})
     run = Offline(scene, block)
-    run.play(4500).take_summaries()
-    value = run.play(200).take_summaries()["Policy/Extrinsic Value" + " Estimate" * (trainer != "sac")].mean
+    run.play(4500).stats.take()
+    value = run.play(200).stats.take()["Policy/Extrinsic Value" + " Estimate" * (trainer != "sac")].mean
     assert value < 3 if limits_are_endings else value == pytest.approx(1 / (1 - 0.8), rel=0.03)
 
 
@@ -174,7 +174,7 @@ def test_episode_totals_of_the_reward_streams():
         NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0)),
         tiny(time_horizon=3, reward_signals=signals),
     )
-    summaries = run.play(250).take_summaries()
+    summaries = run.play(250).stats.take()
     reward, scaled = summaries["Environment/Cumulative Reward"], summaries["Policy/Extrinsic Reward"]
     assert (scaled.size, scaled.total) == pytest.approx((reward.size, 2 * reward.total), abs=1e-4)
     assert summaries["Environment/Episode Length"].latest == 6 and summaries["Policy/Entropy"].mean == pytest.approx(
@@ -186,4 +186,4 @@ def test_learning_in_the_background_keeps_its_lag_bounded():
     run = Offline(NoiseScene(HYBRID, np.random.default_rng(0)), tiny(threaded=True, max_steps=9999))
     behavior = run.play(2000)
     behavior.close()
-    assert behavior.learner.version >= 2000 // (64 + 28) - 1 and 0 < behavior.take_summaries()["Policy/Lag"].mean <= 2
+    assert behavior.learner.version >= 2000 // (64 + 28) - 1 and 0 < behavior.stats.take()["Policy/Lag"].mean <= 2

@@ -238,7 +238,9 @@ def test_the_teams_recordings_drive_poca_with_their_groups(name, port, monkeypat
 
     batches, receive = [], Trainer.receive
     monkeypatch.setattr(
-        Trainer, "receive", lambda self, batch: batches.append((self.name, batch)) or receive(self, batch)
+        Trainer,
+        "receive",
+        lambda self, rollout, *elo: batches.append((self.name, rollout.batch)) or receive(self, rollout, *elo),
     )
     drive_with_recording(name, tiny("poca", time_horizon=1, max_steps=10**6), port)
     assert checkpoint("Player").progress["learner"]["version"] >= 1

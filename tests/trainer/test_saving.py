@@ -15,11 +15,9 @@ import yaml
 import kill_test
 from sparring import files
 from sparring.errors import SparringError
-from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import FORMAT_VERSION, read_checkpoint
-from sparring.training.archive import Archive
 from support.odd_player import NoiseScene, write_noise_demo
-from support.offline import Offline
+from support.offline import Offline, feed
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, wait_for_output
 from support.samples import ROOT
 
@@ -37,14 +35,13 @@ EVERYTHING = {
 }
 
 
-def save(behavior, folder):
-    archive = Archive(behavior, folder, "auto")
-    archive.save_checkpoint()
-    archive.save_replay()
+def save(trainer):
+    trainer.checkpointer.write_checkpoint(trainer.snapshot(), None)
+    trainer.checkpointer.write_replay(trainer.learner.saved_replay)
 
 
-def fresh(batch):
-    return batch._replace(table={name: column.copy() for name, column in batch.table.items()})
+def restore(trainer):
+    trainer.restore(trainer.checkpointer.folder.load())
 
 
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
@@ -55,21 +52,21 @@ def test_a_restored_trainer_ends_with_the_same_bits(trainer, features):
     block["hyperparameters"] |= {"save_replay_buffer": True, "buffer_size": 100} if trainer == "sac" else {}
     run = Offline(NoiseScene({"B?team=0": GAME}, np.random.default_rng(0)), block)
     run.play(280, learn=False)
-    unbroken, restored, folder = run.new_behavior(), run.new_behavior(), BehaviorFolder(Path("B"))
+    unbroken, restored = run.new_trainer(), run.new_trainer()
     for index, batch in enumerate(run.batches):
         for behavior in (unbroken, restored):
-            behavior.receive(fresh(batch))
+            feed(behavior, batch)
             if index % 9 == 4:
-                behavior.take_summaries()
+                behavior.stats.take()
         if index % 13 == 6:
-            save(restored, folder)
-            restored = run.new_behavior(seed=index)
-            Archive(restored, folder, "auto").resume(folder.load())
+            save(restored)
+            restored = run.new_trainer(seed=index)
+            restore(restored)
     assert unbroken.learner.version >= 3
     torch.testing.assert_close(
         restored.learner.learned.state_dict(), unbroken.learner.learned.state_dict(), rtol=0, atol=0
     )
-    assert str(restored.take_summaries()) == str(unbroken.take_summaries())
+    assert str(restored.stats.take()) == str(unbroken.stats.take())
     obs = [np.ones((2, 3), np.float32), np.ones((2, 2, 3), np.float32)]
     memory = np.zeros((2, 8), np.float32) if features else None
     np.testing.assert_equal(*(each.collector.policy.act(obs, None, memory) for each in (restored, unbroken)))
@@ -77,28 +74,25 @@ def test_a_restored_trainer_ends_with_the_same_bits(trainer, features):
 
 def test_sac_without_its_replay_refills_it_and_has_no_burst():
     block = tiny("sac", max_steps=10**6, hyperparameters={"buffer_init_steps": 100})
-    run, folder = (
-        Offline(NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0)), block),
-        BehaviorFolder(Path("B")),
-    )
-    save(run.play(1500), folder)
-    resumed, counts = run.new_behavior(), []
-    Archive(resumed, folder, "auto").resume(folder.load())
+    run = Offline(NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0)), block)
+    save(run.play(1500))
+    resumed, counts = run.new_trainer(), []
+    restore(resumed)
     for batch in run.batches:
-        resumed.receive(fresh(batch))
+        feed(resumed, batch)
         counts.append((resumed.learner.algorithm.replay.size, resumed.learner.algorithm.updates))
     sizes, updates = np.array(counts).T
-    assert set(updates[sizes < 40 * 16]) == {run.behavior.learner.algorithm.updates}
+    assert set(updates[sizes < 40 * 16]) == {run.trainer.learner.algorithm.updates}
     assert np.diff(updates).max() == 1 and updates[-1] > updates[0] + 80
 
 
 @pytest.mark.parametrize("steps_per_update", [2, 50])
 def test_sac_resumed_with_another_ratio_neither_pauses_nor_bursts(steps_per_update):
-    numbers, folder = {"save_replay_buffer": True}, BehaviorFolder(Path("B"))
+    numbers = {"save_replay_buffer": True}
     scene = NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0))
-    save(before := Offline(scene, tiny("sac", max_steps=10**6, hyperparameters=numbers)).play(1000), folder)
+    save(before := Offline(scene, tiny("sac", max_steps=10**6, hyperparameters=numbers)).play(1000))
     run = Offline(scene, tiny("sac", max_steps=10**6, hyperparameters=numbers | {"steps_per_update": steps_per_update}))
-    Archive(run.play(1, learn=False), folder, "auto").resume(folder.load())
+    restore(run.play(1, learn=False))
     after = run.play(300)
     updates = after.learner.algorithm.updates - before.learner.algorithm.updates
     assert updates == pytest.approx((after.step - before.step) / steps_per_update, abs=5)
@@ -192,15 +186,15 @@ def test_a_failed_export_never_costs_the_checkpoint(monkeypatch):
             raise result
         return result
 
-    monkeypatch.setattr("sparring.training.archive.export_model", export)
+    monkeypatch.setattr("sparring.saving.checkpointer.export_model", export)
     assert "is saved, but its export failed: broken exporter" in learn(tiny(), plan={}) and checkpoint().step > 300
 
 
 def test_nan_weights_are_never_saved_or_exported():
-    run, folder = (Offline(NoiseScene({"B?team=0": GAME}, np.random.default_rng(0)), tiny()), BehaviorFolder(Path("B")))
+    run = Offline(NoiseScene({"B?team=0": GAME}, np.random.default_rng(0)), tiny())
     run.play(10).learner.actor.head.log_std.detach().fill_(np.nan)
     with pytest.raises(SparringError, match="not saved"):
-        save(run.behavior, folder)
+        save(run.trainer)
     assert not list(Path().iterdir())
 
 

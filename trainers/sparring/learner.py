@@ -106,6 +106,9 @@ class Learner(Stateful):
             self.cloning = Cloning(self.actor, settings, cloning, expert(cloning.demo_path), random)
             self.learned["cloning_optimizer"] = self.cloning.optimizer
         self.pending = PendingTrajectories(settings.network_settings.sequence_length)
+        keeps_replay = getattr(settings.hyperparameters, "save_replay_buffer", False)
+        self.saved_replay = self.algorithm.replay if isinstance(self.algorithm, SAC) and keeps_replay else None
+        """The replay buffer, if it is to be saved with each checkpoint."""
         self.version = 0
         """The number of updates so far."""
         self._optimizers = [part for part in self.learned.values() if isinstance(part, Adam)]
@@ -116,16 +119,6 @@ class Learner(Stateful):
 
     def due(self) -> bool:
         return self.algorithm.due(self.pending.rows)
-
-    def state_without_experience(self) -> dict[str, Any]:
-        """Trajectories are saved under the name `tables`, by whichever part holds them."""
-
-        def strip(state: Any) -> Any:
-            if not isinstance(state, dict):
-                return state
-            return {key: [] if key == "tables" else strip(value) for key, value in state.items()}
-
-        return strip(self.state_dict())
 
     def ingest(self, tables: list[Table]) -> None:
         """Scores trajectories that were taken from `waiting`, and gives them to the algorithm."""

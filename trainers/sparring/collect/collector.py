@@ -9,7 +9,7 @@ from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.faults import BlankCameras, NonFiniteGuard
 from sparring.collect.policy import Policy
 from sparring.collect.trajectories import Trajectories
-from sparring.experience import Table, TrajectoryBatch, write_rows
+from sparring.experience import Episodes, Table, TrajectoryBatch, write_rows
 from sparring.settings.behavior import BehaviorSettings
 from sparring.state import Weights
 from sparring_envs.records import Records
@@ -28,6 +28,13 @@ class Rollout(NamedTuple):
     """Episodes lost to a NaN or an infinity."""
     decisions: int = 0
     """Those of the policy that learns, whether or not their trajectories have closed."""
+    stale: bool = False
+    """It was played on another machine, before the latest lesson began."""
+
+    @property
+    def episodes(self) -> Episodes | None:
+        """The finished episodes that count for the current lesson."""
+        return self.batch.episodes if self.batch and not self.stale else None
 
 
 class Collector:

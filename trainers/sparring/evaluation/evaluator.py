@@ -49,7 +49,7 @@ class _Score:
 
 
 class Evaluator:
-    """`assign` is asked once for each team, with the game_step that first shows it. With no model, agents get zeros."""
+    """`assign` is asked once for each team, with the step that first shows it. With no model, agents get zeros."""
 
     def __init__(self, assign: Callable[[str, GameStep], Assignment], episodes: int, deterministic: bool) -> None:
         self._assign, self._episodes, self._deterministic = assign, episodes, deterministic

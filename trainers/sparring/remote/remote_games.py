@@ -141,7 +141,9 @@ class RemoteGames:
             worker.behavior_settings, self._has_played = collector.settings, True
             self._timers.lap("starting")
         worker.states, self.quit = reply.states, self.quit or reply.quit
-        return reply.result._replace(stale=reply.changes != self._changes)
+        stale = reply.changes != self._changes
+        rollouts = {name: each._replace(stale=stale) for name, each in reply.result.rollouts.items()}
+        return StepResult(rollouts, reply.result.stats, stale)
 
     def _lose(self, worker: WorkerHandle, cause: str) -> None:
         self._workers.remove(worker)

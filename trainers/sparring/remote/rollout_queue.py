@@ -43,7 +43,7 @@ class RolloutQueue(logging.Handler):
         return result
 
     def _join(self, rollouts: Sequence[Rollout]) -> Rollout:
-        counts = [sum(column) for column in zip(*(each[1:] for each in rollouts), strict=True)]
+        counts = [sum(column) for column in zip(*(each[1:4] for each in rollouts), strict=True)]
         if not (batches := [each.batch for each in rollouts if each.batch]):
             return Rollout(None, *counts)
         table = join_tables([each.table for each in batches])

@@ -147,16 +147,13 @@ class RolloutWorker:
                 (each.behavior_settings, each.policy_updates) for each in self._requests if each.behavior_settings
             )
             if (name := team.behavior) not in self._collectors:
-                engine, share = (
-                    self._settings.engine_settings,
-                    len(self._indices) / self._settings.env_settings.num_envs,
-                )
+                share = len(self._indices) / self._settings.env_settings.num_envs
                 random = Random(
                     self._seed, zlib.crc32(name.encode()), self._indices[0], policy_updates[name].version, 2
                 )
                 policy = Policy(Actor(team.spec, settings), CPU, random, settings.network_settings.deterministic)
                 self._collectors[name] = Collector(
-                    name, policy, settings, engine.no_graphics or engine.no_graphics_monitor
+                    name, policy, settings, self._settings.engine_settings.renders_nothing
                 )
                 self._allowances[name] = share * settings.hyperparameters.steps_ahead
             self._follow(games)

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from sparring.errors import SparringError
-from sparring.state import Weights
+from sparring.state import Weights, copy_state
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 
 FORMAT_VERSION = 2
@@ -26,6 +26,8 @@ class DamagedCheckpoint(SparringError):
 
 @attrs.frozen(kw_only=True)
 class Checkpoint:
+    """All that is needed to resume or export one behavior."""
+
     behavior: str
     spec: BehaviorSpec
     settings: dict[str, Any]
@@ -40,6 +42,18 @@ class Checkpoint:
     """What the run's behaviors share: lessons and opponents. The highest `serial` is the newest."""
     score: dict[str, Any] | None = None
     """Of a best checkpoint: its `measure`, `value`, `episodes` and `lessons`."""
+
+    @property
+    def is_finite(self) -> bool:
+        return all(tensor.isfinite().all() for tensor in self.learned.values())
+
+    def without_experience(self) -> "Checkpoint":
+        """Leaves out the stored trajectories, which images can make hundreds of megabytes."""
+        return attrs.evolve(self, progress=_without_tables(self.progress))
+
+    def copy(self) -> "Checkpoint":
+        """Returns a copy on the CPU that later learning cannot change."""
+        return attrs.evolve(self, **{key: copy_state(getattr(self, key)) for key in ("learned", "progress", "shared")})
 
     def to_bytes(self) -> bytes:
         fields = attrs.asdict(self, recurse=False) | {"spec": _plain_spec(self.spec)}
@@ -93,6 +107,13 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
         block["network_settings"]["scrambled_images"] = []
     return fields
+
+
+def _without_tables(state: Any) -> Any:
+    """Trajectories are saved under the key `tables`, by whichever part holds them."""
+    if not isinstance(state, dict):
+        return state
+    return {key: [] if key == "tables" else _without_tables(value) for key, value in state.items()}
 
 
 def _pack(value: Any) -> Any:

@@ -56,6 +56,11 @@ class EngineSettings(Section):
     no_graphics: bool = setting(False, "Run builds without rendering. Cameras then see nothing.")
     no_graphics_monitor: bool = setting(False, "The same, except for the first copy.")
 
+    @property
+    def renders_nothing(self) -> bool:
+        """Whether some copy of the game runs without graphics."""
+        return self.no_graphics or self.no_graphics_monitor
+
 
 @attrs.frozen(kw_only=True)
 class CheckpointSettings(Section):

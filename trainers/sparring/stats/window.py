@@ -10,6 +10,9 @@ from torch import Tensor
 from sparring.state import Stateful
 from sparring_envs import StatsAggregationMethod as Method
 
+Listener = Callable[[str, list[float], Method], None]
+"""A function that is given every value, with its tag."""
+
 
 class Summary(NamedTuple):
     """One tag's values in one window. Only a histogram keeps the `values` themselves."""
@@ -31,19 +34,20 @@ class Summary(NamedTuple):
 
 
 class Stats(Stateful):
+    """One behavior's statistics since its last summary."""
+
     saved = ("_window",)
 
-    def __init__(self) -> None:
+    def __init__(self, listener: Listener | None = None) -> None:
         self._window: dict[str, list] = {}
-        self.listener: Callable[[str, list[float], Method], None] | None = None
-        """Hears every value."""
+        self._listener = listener
 
     def add(self, tag: str, values: float | np.ndarray, method: Method = Method.AVERAGE) -> None:
         numbers = values.tolist() if isinstance(values, np.ndarray) else [float(values)]
         if not numbers:
             return
-        if self.listener:
-            self.listener(tag, numbers, method)
+        if self._listener:
+            self._listener(tag, numbers, method)
         _, size, total, _, kept = self._window.get(tag) or (0, 0, 0.0, 0.0, list[float]())
         if method is Method.HISTOGRAM:
             kept.extend(filter(math.isfinite, numbers))

@@ -1,55 +1,156 @@
-"""The training loop."""
+"""The training loop: where its rollouts come from, what it does with each, and how it ends."""
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 
+from sparring.collect.collector import Collector
+from sparring.collect.env_manager import EnvManager, StepResult, TeamInfo
 from sparring.devices import choose_device, torch_threads
 from sparring.games.interface import GameControls
+from sparring.games.open_games import open_games
 from sparring.saving.run_folder import RunFolder
+from sparring.saving.saver import Saver
 from sparring.settings.run import RunSettings
-from sparring.stats.live import LiveView
-from sparring.stats.timers import Timers
+from sparring.stats.live import BehaviorStatus, LiveView, Overview
+from sparring.stats.tensorboard import read_curves
+from sparring.stats.timers import Timers, explain_time
 from sparring.training.interrupts import Interrupts
-from sparring.training.overview import conclude, look
-from sparring.training.play import open_rollouts
 from sparring.training.reporter import Listeners
-from sparring.training.results import Results
+from sparring.training.results import BehaviorResults, Results
 from sparring.training.run import TrainingRun
-from sparring.training.saver import Saver
 
 logger = logging.getLogger(__name__)
 
 
 def train(settings: RunSettings, listeners: Listeners) -> Results:
-    """Runs until every behavior has finished, or something ends the run. It always saves."""
+    """Trains until every behavior has finished, or something ends the run. It always saves."""
     seed = settings.env_settings.draw_seed()
-    device, timers = choose_device(settings.torch_settings.device), Timers()
+    device = choose_device(settings.torch_settings.device)
+    timers = Timers()
     logger.info("The seed is %d.", seed)
     with RunFolder(settings) as folder, torch_threads(1):
         run = TrainingRun(settings, folder, seed, device, timers, listeners)
-        saver, ended_by = Saver(run, folder, settings.checkpoint_settings, timers), "signal"
-        logs = folder.logs if run.training else None
+        # Under --inference there is no saver, and nothing is written or moves on.
+        saver = Saver(run.list_writes, settings.checkpoint_settings.checkpoint_minutes) if run.training else None
+        save = saver.save if saver else lambda: None
+        logs = folder.logs if saver else None
+        save()
+        ended_by = "signal"
         with (
             Interrupts() as interrupts,
-            open_rollouts(settings, seed, timers, logs, saver.save, run.collector_for) as (games, step),
+            open_rollouts(settings, seed, timers, logs, save, run.collector_for) as (games, step),
             LiveView(run.training) as view,
         ):
             games.set_parameters(run.curriculum.parameters())
             try:
                 while not (ending := _ending(run, games, folder, interrupts)):
                     run.receive(step())
+                    if not saver:
+                        continue
                     run.advance(games)
                     timers.lap("learning")
-                    saver.save_if_due()
-                    view.show(lambda: look(run, games))
+                    if saver.due(run.checkpoint_due):
+                        saver.save()
+                        timers.lap("saving")
+                    view.show(lambda: live_status(run, games))
                 ended_by = ending
             finally:
-                saver.save_last(interrupts)
-        return conclude(run, folder, timers, ended_by)
+                if saver:
+                    _save_last(run, saver, interrupts)
+                    timers.lap("saving")
+        if saver:
+            _explain_end(run, timers, ended_by)
+        return final_results(run, folder, ended_by)
+
+
+@contextmanager
+def open_rollouts(
+    settings: RunSettings,
+    seed: int,
+    timers: Timers,
+    log_folder: Path | None,
+    save: Callable[[], None],
+    collector_for: Callable[[TeamInfo], Collector],
+) -> Iterator[tuple[GameControls, Callable[[], StepResult]]]:
+    """Starts the games, here or on a Ray cluster, and gives them with the function that collects the next rollouts.
+
+    `save` is called when the games may be about to go.
+    """
+    if not settings.ray_settings.ray_address:
+        with closing(open_games(settings, seed, timers, log_folder, save)) as games:
+            yield games, EnvManager(games, collector_for, timers).step
+        return
+    from sparring.remote.cluster import connected
+
+    with connected(settings.ray_settings, settings.env_settings.num_envs):
+        from sparring.remote.remote_games import RemoteGames
+
+        with closing(RemoteGames(settings, seed, timers, log_folder, save, collector_for)) as remote:
+            yield remote, remote.step
+
+
+def live_status(run: TrainingRun, games: GameControls) -> Overview:
+    statuses = [
+        BehaviorStatus(
+            name, each.step, each.settings.max_steps, each.returns.mean_return, run.league.rating(name), each.ended_by
+        )
+        for name, each in run.trainers.items()
+    ]
+    return Overview(statuses, run.curriculum.describe(), games.states())
+
+
+def final_results(run: TrainingRun, folder: RunFolder, ended_by: str) -> Results:
+    behaviors = {}
+    for name, trainer in run.trainers.items():
+        files = folder.behavior(name)
+        model, best, newest = (
+            path if path.exists() else None for path in (files.model, files.best_model, files.newest)
+        )
+        behaviors[name] = BehaviorResults(
+            trainer.step,
+            trainer.returns.mean_own_reward,
+            trainer.ended_by,
+            model,
+            best,
+            newest,
+            read_curves(files.path),
+        )
+    return Results(folder.path, ended_by, behaviors)
 
 
 def _ending(run: TrainingRun, games: GameControls, folder: RunFolder, interrupts: Interrupts) -> str | None:
+    """Returns what has ended the run, if anything has."""
     if run.finished:
         return "finished"
-    if run.listeners.wants_stop:
+    if run.callback_wants_stop:
         return "callback"
     return "signal" if interrupts.count else "quit" if games.quit else "stop" if folder.stop_requested() else None
+
+
+def _save_last(run: TrainingRun, saver: Saver, interrupts: Interrupts) -> None:
+    """Saves even if an update in the background has failed. Only a further Ctrl-C gives up on a full disk."""
+    with interrupts.shielded():
+        try:
+            run.close()
+        finally:
+            signals = interrupts.count
+            saver.save_last(give_up=lambda: interrupts.count > signals)
+
+
+def _explain_end(run: TrainingRun, timers: Timers, ended_by: str) -> None:
+    if run.trainers:
+        logger.info("%s", explain_time(timers.shares(), run.settings))
+    for name, trainer in run.trainers.items():
+        if trainer.checkpointer and not trainer.checkpointer.best:
+            logger.info("Behavior %r has no best model yet: it has %s.", name, trainer.returns.why_no_score)
+    rules = {trainer.ended_by for trainer in run.trainers.values()}
+    if ended_by == "finished" and rules == {"max_steps"}:
+        logger.info("Every behavior has reached max_steps. To train further, raise it and use --resume.")
+    elif ended_by == "finished":
+        names = " and ".join(sorted(rule if rule == "max_steps" else f"stop.{rule}" for rule in map(str, rules)))
+        logger.info("The run was ended by %s. To train further, change that and use --resume.", names)
+    elif ended_by in ("stop", "callback"):
+        cause = "`sparring stop`" if ended_by == "stop" else "a callback"
+        logger.info("The run was ended by %s. --resume goes on.", cause)

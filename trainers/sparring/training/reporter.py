@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-import attrs
-
+from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.load import to_yaml
 from sparring.settings.structure import to_plain
 from sparring.stats.console import summary_line
@@ -13,63 +13,66 @@ from sparring.stats.csv_writer import CsvWriter
 from sparring.stats.gauges import Gauges
 from sparring.stats.tensorboard import TensorBoardWriter
 from sparring.stats.timers import Timers
+from sparring.stats.window import Stats
 from sparring.stats.writers import StatsWriter, WriterFeed
 from sparring.training.results import Callback, Progress
-from sparring.training.trainer import Trainer
 from sparring_envs import StatsAggregationMethod as Method
 
 logger = logging.getLogger(__name__)
 
 
-@attrs.define
-class Listeners:
-    """Those who hear of every behavior."""
+class Listeners(NamedTuple):
+    """Users' own code that is told of every behavior's summaries."""
 
     callbacks: Sequence[Callback] = ()
     writers: Sequence[StatsWriter] = ()
-    gauges: Gauges = attrs.Factory(Gauges)
-    wants_stop: bool = False
 
 
 class Reporter:
-    """With no `folder`, nothing is written to disk."""
+    """Turns one behavior's statistics into a summary every `summary_freq` steps."""
 
-    def __init__(self, behavior: Trainer, folder: Path | None, listeners: Listeners, timers: Timers) -> None:
-        self._behavior, self._audience, self._timers = behavior, listeners, timers
+    def __init__(self, name: str, settings: BehaviorSettings, listeners: Listeners, timers: Timers) -> None:
+        self._name = name
+        self._settings = settings
+        self._listeners = listeners
+        self._timers = timers
         self._seconds_before = dict(timers.seconds)
-        self._reported_at = behavior.step
+        self._reported_at = 0
         self._files: list[CsvWriter | TensorBoardWriter] = []
+        self._feed = WriterFeed(name, listeners.writers)
+        self.listener = self._feed.add if listeners.writers else None
+        self.gauges = Gauges()
+
+    def begin(self, step: int, folder: Path | None) -> None:
+        """Starts reporting from `step`. With no `folder`, nothing is written to disk."""
+        self._reported_at = step
         if folder:
-            first_step = behavior.step + 1 if behavior.step else 0
-            self._files.append(CsvWriter(folder, behavior.step))
-            self._files.append(TensorBoardWriter(folder, first_step, to_yaml(behavior.settings)))
-        self._feed = WriterFeed(behavior.name, listeners.writers)
-        if listeners.writers:
-            self._feed.introduce(to_plain(behavior.settings))
-            behavior.stats.listener = self._feed.add
+            self._files.append(CsvWriter(folder, step))
+            self._files.append(TensorBoardWriter(folder, step + 1 if step else 0, to_yaml(self._settings)))
+        if self._listeners.writers:
+            self._feed.introduce(to_plain(self._settings))
 
-    @property
-    def summary_due(self) -> bool:
-        every = self._behavior.settings.summary_freq
-        return self._behavior.step // every > self._reported_at // every
+    def due(self, step: int) -> bool:
+        return step // self._settings.summary_freq > self._reported_at // self._settings.summary_freq
 
-    def summarize(self, lessons: Mapping[str, int]) -> None:
-        """At the last multiple of `summary_freq` that the behavior has reached."""
-        behavior, listeners = self._behavior, self._audience
-        self._reported_at = step = behavior.step - behavior.step % behavior.settings.summary_freq
-        training = behavior.may_learn and step <= behavior.settings.max_steps and not behavior.stopped_by
+    def summarize(self, stats: Stats, step: int, lessons: Mapping[str, int], training: bool) -> bool:
+        """Reports `stats` at the last multiple of `summary_freq`. Returns whether a callback asks the run to end."""
+        self._reported_at = step = step - step % self._settings.summary_freq
+        training = training and step <= self._settings.max_steps
         for name, lesson in lessons.items():
-            behavior.stats.add(f"Environment/Lesson Number/{name}", lesson, Method.MOST_RECENT)
+            stats.add(f"Environment/Lesson Number/{name}", lesson, Method.MOST_RECENT)
         for part, share in self._timers.shares(self._seconds_before).items():
-            behavior.stats.add(f"Time/{part.capitalize()}", share)
+            stats.add(f"Time/{part.capitalize()}", share)
         self._seconds_before = dict(self._timers.seconds)
-        summaries = behavior.take_summaries()
+        summaries = stats.take()
         for file in self._files:
             file.write(summaries, step)
-        listeners.gauges.write(behavior.name, summaries, step, training)
-        logger.info("%s", summary_line(behavior.name, step, self._timers.elapsed, summaries, training))
-        if listeners.writers:
+        self.gauges.write(self._name, summaries, step, training)
+        logger.info("%s", summary_line(self._name, step, self._timers.elapsed, summaries, training))
+        if self._listeners.writers:
             self._feed.write(summaries, step, training)
-        for callback in listeners.callbacks:
-            answer = callback(Progress(behavior.name, step, {tag: each.value for tag, each in summaries.items()}))
-            listeners.wants_stop |= answer is not None and not answer
+        answers = [
+            callback(Progress(self._name, step, {tag: each.value for tag, each in summaries.items()}))
+            for callback in self._listeners.callbacks
+        ]
+        return any(answer is not None and not answer for answer in answers)

@@ -1,6 +1,6 @@
-"""Which of a behavior's weights played best, and whether a stop rule is met.
+"""Tracks episode returns, to choose the best model and to apply the stop rules.
 
-Episodes are judged in windows of at least `EPISODES` that span at least one update. A window's score goes to the
+Episodes are scored in windows of at least `EPISODES` that span at least one update. A window's score goes to the
 weights that were playing when it was half full: those at its end may have just been spoiled by an update that no
 episode has shown yet.
 
@@ -23,11 +23,15 @@ _LATEST = 20
 
 
 class StopReason(NamedTuple):
+    """A stop rule that is met: its key in the YAML, and the facts in words."""
+
     rule: str
     reason: str
 
 
 class ReturnTracker(Stateful):
+    """One behavior's recent returns, and the score of its best model. It touches no file."""
+
     saved = {
         "recent": "_recent",
         "total": "_total",
@@ -40,16 +44,25 @@ class ReturnTracker(Stateful):
     }
 
     def __init__(self, settings: BehaviorSettings) -> None:
-        self._rules, self._by_group = settings.stop or StopSettings(), settings.trainer_type == "poca"
+        self._rules = settings.stop or StopSettings()
+        self._by_group = settings.trainer_type == "poca"
         self.measure = "Elo" if settings.self_play else "group reward" if self._by_group else "reward"
         self.best: float | None = None
+        self.own_rewards: list[float] = []
+        """The latest episodes' returns without the group's reward, across lessons, as training_status.json has them."""
         self._recent: list[list[float]] = []
         """The latest episodes in this lesson: each one's return, with the group's, and its part of the coverage."""
         self._lengths: list[int] = []
-        """Of those among them that were played since the games started."""
-        self._total = self._coverage = self._uncovered_steps = 0.0
-        """The coverage is the window's episode lengths, less the steps that they must account for."""
-        self._count = self._opened_at = self._improved_at = self._windows_since_best = 0
+        """The lengths of those among them that were played since the games started."""
+        self._total = 0.0
+        self._count = 0
+        self._coverage = 0.0
+        """The window's episode lengths, less the steps that they must account for."""
+        self._uncovered_steps = 0.0
+        self._opened_at = 0
+        """The policy's version when the window opened."""
+        self._improved_at = 0
+        self._windows_since_best = 0
         self._lessons: dict[str, int] | None = None
 
     @property
@@ -57,27 +70,34 @@ class ReturnTracker(Stateful):
         return [value for value, _ in self._recent]
 
     @property
+    def mean_return(self) -> float | None:
+        """The mean of the latest episodes in this lesson, with the group's reward."""
+        return statistics.fmean(self.recent) if self._recent else None
+
+    @property
+    def mean_own_reward(self) -> float | None:
+        return statistics.fmean(self.own_rewards) if self.own_rewards else None
+
+    @property
     def half_full(self) -> bool:
         return 2 * self._count >= EPISODES
 
     @property
     def why_no_score(self) -> str:
-        """Why no window has been judged."""
+        """The reason why no window has been scored yet."""
         if self._count < EPISODES:
             return f"ended {self._count} of the {EPISODES} episodes that this takes"
         return "too many episodes that have not ended" if self._coverage < 0 else "had no update"
 
     def begin_lessons(self, lessons: Mapping[str, int], step: int, version: int) -> bool:
-        """Scores from other lessons do not compare, so they are forgotten. Returns whether they were."""
+        """Forgets the scores if the lessons have changed, since they do not compare. Returns whether it did."""
         if lessons == self._lessons:
             return False
-        self.best, self._recent, self._lessons, self._windows_since_best, self._improved_at = (
-            None,
-            [],
-            dict(lessons),
-            0,
-            step,
-        )
+        self.best = None
+        self._recent = []
+        self._lessons = dict(lessons)
+        self._windows_since_best = 0
+        self._improved_at = step
         self._lengths = []
         self._open_window(version)
         return True
@@ -88,9 +108,11 @@ class ReturnTracker(Stateful):
             self.best = score["value"]
 
     def observe(self, episodes: Episodes | None, decisions: int) -> None:
+        """Takes the episodes that have ended, and the number of decisions that were made meanwhile."""
         self._uncovered_steps += _ACCOUNTED * decisions
         if episodes is None:
             return
+        self.own_rewards = (self.own_rewards + episodes.reward.tolist())[-EPISODES:]
         self._uncovered_steps -= int(episodes.length.sum())
         # An agent that leaves its group early has not seen all that the group earns.
         whole = episodes.group_ended if self._by_group else slice(None)
@@ -105,14 +127,17 @@ class ReturnTracker(Stateful):
         return self._count >= EPISODES and self._coverage >= 0 and version > self._opened_at
 
     def close_window(self, step: int, version: int, rating: float | None) -> dict[str, Any] | None:
-        """Returns the score, if it is a new best."""
+        """Scores the window and opens the next. Returns the score if it makes a new best model."""
         value, count = self._total / self._count if rating is None else rating, self._count
         self._open_window(version)
         self._windows_since_best += 1
         return self._compete(value, count, step)
 
     def score_latest(self, step: int, rating: float | None) -> dict[str, Any] | None:
-        """A run may end in mid-climb, far above its last window. The latest episodes then count, less their luck."""
+        """Scores the newest weights at a run's end, and returns the score if it makes a new best model.
+
+        A run may end while it is still improving. The latest episodes then count, less three standard errors.
+        """
         if not (self._recent_is_fair or self._longer_is_better):
             return None
         returns = self.recent
@@ -129,7 +154,7 @@ class ReturnTracker(Stateful):
                 )
         if rules.minutes is not None and seconds >= 60 * rules.minutes:
             return StopReason("minutes", f"{rules.minutes:g} minutes have passed")
-        # With no window judged since the best one, there is no sign yet that learning has stalled.
+        # With no window scored since the best one, there is no sign yet that learning has stalled.
         if rules.patience is not None and self._windows_since_best and step - self._improved_at >= rules.patience:
             return StopReason("patience", f"it has had no new best model for {step - self._improved_at} steps")
         return None
@@ -143,7 +168,7 @@ class ReturnTracker(Stateful):
 
     @property
     def _longer_is_better(self) -> bool:
-        """Then the long episodes that are still being played could only raise the mean."""
+        """Whether returns rise with length, so that the long episodes still being played could only raise the mean."""
         returns, lengths = self.recent, self._lengths
         varied = len(lengths) == EPISODES and len(set(lengths)) > 1 and len(set(returns)) > 1
         return varied and statistics.correlation(returns, lengths) > 0.5

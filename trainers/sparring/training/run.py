@@ -1,28 +1,34 @@
-"""A run's behaviors, as the games bring them, and what they share: lessons and opponents."""
+"""A training run: a trainer for each behavior that the games show, and the curriculum and league that they share."""
 
 import logging
-from typing import Any, NamedTuple
+import textwrap
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
 
 import attrs
 import numpy as np
 import torch
 
-from sparring.collect.collector import Collector, Rollout
+from sparring.collect.collector import Collector
 from sparring.collect.env_manager import StepResult, TeamInfo
 from sparring.curriculum import BehaviorProgress, Curriculum
-from sparring.errors import SparringError
+from sparring.errors import SparringError, did_you_mean
 from sparring.games.interface import GameControls
-from sparring.saving.checkpoint import Checkpoint
+from sparring.saving import logs
+from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
+from sparring.saving.checkpointer import Checkpointer
+from sparring.saving.mlagents.convert import convert, keep_image_order
 from sparring.saving.mlagents.folder import read_original_status
 from sparring.saving.run_folder import RunFolder
+from sparring.saving.saver import Write, Writes
 from sparring.self_play import League
+from sparring.settings.behavior import BehaviorSettings, RewardSettings
+from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings
-from sparring.state import Stateful
-from sparring.stats.console import ELO
+from sparring.state import Stateful, copy_state
 from sparring.stats.game_statistics import GameStatistics
 from sparring.stats.timers import Timers
-from sparring.training.admission import admit
-from sparring.training.archive import Archive
 from sparring.training.reporter import Listeners, Reporter
 from sparring.training.trainer import Trainer
 from sparring_envs import StatsAggregationMethod as Method
@@ -31,13 +37,9 @@ from sparring_envs.specs import describe_spec, same_shapes
 logger = logging.getLogger(__name__)
 
 
-class Member(NamedTuple):
-    behavior: Trainer
-    archive: Archive
-    reporter: Reporter
-
-
 class TrainingRun(Stateful):
+    """Creates the trainers, hands each its rollouts, and moves the curriculum and the league on."""
+
     saved = ("serial", "curriculum", "league")
 
     def __init__(
@@ -49,98 +51,135 @@ class TrainingRun(Stateful):
         timers: Timers,
         listeners: Listeners,
     ) -> None:
-        self._settings, self._folder, self._seed, self._device = settings, folder, seed, device
-        self.training, self._timers, self.listeners = not settings.checkpoint_settings.inference, timers, listeners
-        self.members: dict[str, Member] = {}
-        self.curriculum, self.league = Curriculum(settings, seed), League(seed)
+        self._settings = settings
+        self._folder = folder
+        self._seed = seed
+        self._device = device
+        self._timers = timers
+        self._listeners = listeners
+        self.training = not settings.checkpoint_settings.inference
+        self.trainers: dict[str, Trainer] = {}
+        self.curriculum = Curriculum(settings, seed)
+        self.league = League(seed)
         self.serial = 0
-        """Counts saves, which tells whose checkpoint has the newest shared state."""
+        """The number of saves, which tells whose checkpoint has the newest shared state."""
+        self.callback_wants_stop = False
         self._game_statistics = GameStatistics()
-        self.settings_fit, self._admitted_at = not folder.resumed, 0.0
+        self._settings_fit = not folder.resumed
+        """Settings that a resume may yet refuse must not replace the run's own."""
+        self._last_created_at = 0.0
         self._resume()
         self.curriculum.announce(self.curriculum.lessons)
 
     @property
     def finished(self) -> bool:
-        if not self.training or not self.members or any(each.behavior.learning for each in self.members.values()):
+        if not self.trainers or not self.training or any(each.learning for each in self.trainers.values()):
             return False
         # A resumed behavior that has steps to go may ask for its first decision a little later than the others.
         blocks = ((each.step, self._settings.find_behavior(name)) for name, each in self._folder.resumed.items())
         awaited = any(block and step <= block.max_steps for step, block in blocks)
-        return not awaited or self._timers.elapsed - self._admitted_at > self._settings.env_settings.timeout_wait
+        return not awaited or self._timers.elapsed - self._last_created_at > self._settings.env_settings.timeout_wait
+
+    @property
+    def checkpoint_due(self) -> bool:
+        """Whether a behavior has reached its interval. A run that has finished is about to be saved anyway."""
+        due = any(each.checkpointer and each.checkpointer.due(each.step) for each in self.trainers.values())
+        return due and not self.finished
 
     @property
     def settings(self) -> RunSettings:
-        """With the behaviors that took the defaults listed too."""
-        seen = {name: member.behavior.settings for name, member in self.members.items()}
+        """The run's settings, with the behaviors that took the defaults listed too."""
+        seen = {name: trainer.settings for name, trainer in self.trainers.items()}
         return attrs.evolve(self._settings, behaviors=self._settings.behaviors | seen)
 
     def collector_for(self, team: TeamInfo) -> Collector:
-        behavior, archive, _ = self.members.get(team.behavior) or self._admit(team)
-        if not same_shapes(behavior.spec, team.spec):
+        """Returns the collector for a team that a game has just shown, and creates its trainer if it is the first."""
+        trainer = self.trainers.get(team.behavior) or self._create_trainer(team)
+        if not same_shapes(trainer.spec, team.spec):
             raise SparringError(
-                f"Behavior {team.behavior!r} has {describe_spec(behavior.spec)}, but its team {team.number} now has "
+                f"Behavior {team.behavior!r} has {describe_spec(trainer.spec)}, but its team {team.number} now has "
                 f"{describe_spec(team.spec)}. Agents that differ need different Behavior Names."
             )
         # The package can be updated between Stop and Play.
-        archive.follow_package(team.package_version)
-        if behavior.settings.self_play and self.training:
-            self.league.register(team.behavior, team.number, behavior.settings.self_play, behavior.collector)
-        return behavior.collector
+        if team.package_version != trainer.package_version:
+            trainer.set_package_version(team.package_version)
+        if trainer.settings.self_play:
+            self.league.register(team.behavior, team.number, trainer.settings.self_play, trainer.collector)
+        return trainer.collector
 
-    def receive(self, turn: StepResult) -> None:
-        for game, stats in turn.stats:
+    def receive(self, result: StepResult) -> None:
+        """Hands out the games' statistics and each behavior's rollout, and writes the summaries that are due."""
+        for game, stats in result.stats:
             for key, tag, values, method in self._game_statistics.read(stats):
-                self.curriculum.observe_statistic(key, [] if turn.stale else values[np.isfinite(values)].tolist())
+                self.curriculum.observe_statistic(key, [] if result.stale else values[np.isfinite(values)].tolist())
                 # They belong to no behavior, so each one shows them.
-                for member in self.members.values() if game == 0 or method is not Method.MOST_RECENT else ():
-                    member.behavior.stats.add(tag, values, method)
-        for name, rollout in turn.rollouts.items():
-            self._receive(self.members[name], rollout, turn.stale)
+                for trainer in self.trainers.values() if game == 0 or method is not Method.MOST_RECENT else ():
+                    trainer.stats.add(tag, values, method)
+        for name, rollout in result.rollouts.items():
+            trainer = self.trainers[name]
+            ratings = self.league.observe(name, rollout)
+            rating = self.league.rating(name)
+            self._keep_best(trainer, trainer.receive(rollout, ratings, rating))
+            progress = BehaviorProgress(trainer.step / max(trainer.settings.max_steps, 1), rating)
+            self.curriculum.observe(name, progress, rollout.episodes)
+            if trainer.reporter.due(trainer.step):
+                self.callback_wants_stop |= trainer.summarize(self.curriculum.lessons)
+                if self.training:
+                    self.curriculum.explain(name)
 
     def advance(self, games: GameControls) -> None:
-        """To the next lesson, the next learning team, or the end of a behavior's training."""
-        if not self.training:
-            return
+        """Goes on to the next lesson or the next learning team, and applies the stop rules."""
         if passed := self.curriculum.advance():
             games.set_parameters(self.curriculum.parameters())
-            for member in self.members.values():
-                self._begin_lessons(member)
-        for behavior, _, _ in self.members.values():
-            if behavior.settings.stop and behavior.learning:
-                behavior.apply_stop_rules(self._timers.elapsed, self.curriculum.is_over)
-        changed = self.league.change_teams(lambda name: not self.members[name].behavior.learning)
+            for trainer in self.trainers.values():
+                trainer.begin_lessons(self.curriculum.lessons)
+        for trainer in self.trainers.values():
+            if trainer.settings.stop and trainer.learning:
+                trainer.apply_stop_rules(self._timers.elapsed, self.curriculum.is_over)
+        changed = self.league.change_teams(lambda name: not self.trainers[name].learning)
         if changed or any(criteria.require_reset for criteria in passed):
             games.reset()
 
-    def status(self) -> dict[str, Any]:
-        """The entries of training_status.json, where behaviors and parameters share one set of keys."""
-        entries: dict[str, Any] = {name: member.archive.status() for name, member in self.members.items()}
+    def list_writes(self, last: bool) -> Writes:
+        """Lists the files of one save. Every behavior is saved together, so that their checkpoints agree."""
+        self.serial += 1
+        checkpoints: list[Write] = []
+        others: list[Write] = []
+        for name, trainer in self.trainers.items():
+            if last:
+                self._keep_best(trainer, trainer.newest_if_best(self.league.rating(name)))
+            if files := trainer.checkpointer:
+                checkpoint = trainer.snapshot(self.state_dict())
+                checkpoints.append(partial(files.write_checkpoint, checkpoint, trainer.returns.mean_own_reward, last))
+                others += [files.write_models, files.write_best]
+                others.append(partial(files.write_replay, trainer.learner.saved_replay))
+        path = self._folder.path
+        if self._settings_fit:
+            others.append(partial(logs.write_configuration, path, self.settings))
+        if self.trainers:
+            gauges = {key: each for trainer in self.trainers.values() for key, each in trainer.reporter.gauges.items()}
+            others.append(lambda: logs.write_status(path, self._status()))
+            others.append(lambda: logs.write_timers(path, self._timers.tree(), gauges))
+        return Writes(checkpoints, others)
+
+    def close(self) -> None:
+        """Waits for every update in the background, even if one of them has failed."""
+        with ExitStack() as stack:
+            for trainer in self.trainers.values():
+                stack.callback(trainer.close)
+
+    def _keep_best(self, trainer: Trainer, best: Checkpoint | None) -> None:
+        if best and trainer.checkpointer:
+            trainer.checkpointer.set_best(attrs.evolve(best, shared=copy_state(self.state_dict())))
+
+    def _status(self) -> dict[str, Any]:
+        """Returns the entries of training_status.json, where behaviors and parameters share one set of keys."""
+        entries = {name: each.checkpointer.status() for name, each in self.trainers.items() if each.checkpointer}
         for name, pool in self.league.pools.items():
             entries.setdefault(name, {})["elo"] = pool.latest.rating
         for name, lesson in self.curriculum.lessons.items():
             entries.setdefault(name, {})["lesson_num"] = lesson
         return entries
-
-    def _receive(self, member: Member, rollout: Rollout, stale: bool) -> None:
-        (behavior, archive, reporter), name, batch = member, member.behavior.name, rollout.batch
-        if rollout.dropped:
-            behavior.stats.add("Environment/Dropped Episodes", rollout.dropped, Method.SUM)
-        if ratings := self.league.observe(name, rollout):
-            behavior.stats.add(ELO, np.array(ratings))
-        episodes, rating = batch.episodes if batch and not stale else None, self.league.rating(name)
-        behavior.judge.observe(episodes, 0 if stale else rollout.decisions)
-        # Before the update that this batch may bring, whose weights have not played yet.
-        if episodes and behavior.learning:
-            archive.best.consider(rating)
-        behavior.receive(batch)
-        self.curriculum.observe(
-            name, BehaviorProgress(behavior.step / max(behavior.settings.max_steps, 1), rating), episodes
-        )
-        if reporter.summary_due:
-            reporter.summarize(self.curriculum.lessons)
-            if self.training:
-                self.curriculum.explain(name)
 
     def _resume(self) -> None:
         shared = [each.shared for each in self._folder.resumed.values() if isinstance(each, Checkpoint)]
@@ -151,22 +190,60 @@ class TrainingRun(Stateful):
         if len(shared) < len(self._folder.resumed):
             self.league.imported_ratings = read_original_status(self._folder.path, "elo")
 
-    def _admit(self, team: TeamInfo) -> Member:
-        name, self.settings_fit = team.behavior, False
-        if twin := next((other for other in self.members if other.casefold() == name.casefold()), None):
+    def _create_trainer(self, team: TeamInfo) -> Trainer:
+        """Builds the trainer of a new behavior, with the weights that it starts from."""
+        name, start = team.behavior, self._settings.checkpoint_settings
+        self._settings_fit = False
+        if twin := next((other for other in self.trainers if other.casefold() == name.casefold()), None):
             raise SparringError(
                 f"The behaviors {twin!r} and {name!r} would share a folder on Windows and macOS. Rename one."
             )
-        behavior, archive = admit(team, self._settings, self._folder, self._seed, self._device, self.state_dict)
-        reporter = Reporter(behavior, archive.folder.path if self.training else None, self.listeners, self._timers)
-        member = self.members[name] = Member(behavior, archive, reporter)
-        self._begin_lessons(member)
-        if self.training:
-            archive.best.recall()
-        self.settings_fit, self._admitted_at = True, self._timers.elapsed
-        return member
+        settings = self._settings_for(team)
+        hint = did_you_mean(name, self._folder.resumed)
+        own = self._folder.resumed.pop(name, None)
+        checkpoint = own or self._folder.initial_checkpoint(name, settings.init_path)
+        if checkpoint:
+            settings = keep_image_order(settings, checkpoint, team.misdeclared, team.package_version)
+        elif not self.training:
+            raise SparringError(f"--inference has no weights for behavior {name!r}.{hint} Train it first.")
+        elif start.resume:
+            logger.warning("Behavior %r has no checkpoint, so it starts from random weights.%s", name, hint)
+        files = Checkpointer(self._folder.behavior(name), settings, start.export_engine) if self.training else None
+        reporter = Reporter(name, settings, self._listeners, self._timers)
+        try:
+            trainer = Trainer(team, settings, self._settings, self._seed, self._device, reporter, files)
+            trainer.set_package_version(team.package_version)
+        except SparringError as error:
+            raise SparringError(f"Behavior {name!r}: {error}") from error.__cause__
+        if checkpoint:
+            _start_from(checkpoint, trainer, resuming=bool(own) and self.training)
+        trainer.begin(self.curriculum.lessons)
+        self.trainers[name] = trainer
+        self._settings_fit = True
+        self._last_created_at = self._timers.elapsed
+        return trainer
 
-    def _begin_lessons(self, member: Member) -> None:
-        behavior = member.behavior
-        if behavior.judge.begin_lessons(self.curriculum.lessons, behavior.step, behavior.learner.version):
-            member.archive.best.forget_candidate()
+    def _settings_for(self, team: TeamInfo) -> BehaviorSettings:
+        settings = self._settings.for_behavior(team.behavior)
+        logger.info("Connected new behavior %r, with %s.", team.behavior, describe_spec(team.spec))
+        if not self.training:
+            signals = {"extrinsic": RewardSettings()}
+            return attrs.evolve(settings, reward_signals=signals, behavioral_cloning=None, self_play=None)
+        logger.info("Its settings are:\n%s", textwrap.indent(to_yaml(settings).rstrip(), "    "))
+        return settings
+
+
+def _start_from(checkpoint: AnyCheckpoint, trainer: Trainer, resuming: bool) -> None:
+    name = trainer.name
+    if isinstance(checkpoint, MLAgentsCheckpoint):
+        checkpoint, lacking = convert(checkpoint, trainer.snapshot(), resuming)
+        note = f" These start fresh, as its checkpoints lack them: {', '.join(lacking)}." if lacking else ""
+        if trainer.learning:
+            logger.info("Behavior %r is imported from ML-Agents.%s", name, note)
+    if resuming:
+        trainer.restore(checkpoint)
+        logger.info("Resuming %r from step %d.", name, trainer.step)
+    else:
+        fresh = trainer.initialize_from(checkpoint)
+        note = f" These do not fit, and start fresh: {', '.join(fresh)}." if fresh and trainer.learning else ""
+        logger.info("Behavior %r starts from the weights of step %d.%s", name, checkpoint.step, note)

@@ -1,81 +1,129 @@
-"""One behavior in a run: the seam where its collector's batches meet its learner, and weights go back."""
+"""The trainer of one behavior: its rollouts go to the learner, and new weights go back to the policy."""
 
 import logging
-import statistics
 import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import attrs
+import numpy as np
 import torch
 
-from sparring.collect.collector import Collector
+from sparring.collect.collector import Collector, Rollout
 from sparring.collect.env_manager import TeamInfo
 from sparring.collect.policy import Policy
 from sparring.devices import place
-from sparring.experience import Episodes, Table, TrajectoryBatch, step_rows
+from sparring.experience import Episodes, Table, step_rows
 from sparring.learner import Learner
+from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.checkpointer import Checkpointer
+from sparring.saving.restore import restore_everything, restore_what_fits
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import RunSettings
+from sparring.settings.structure import to_plain
 from sparring.state import Random, Stateful
-from sparring.stats.console import GROUP_REWARD, REWARD
-from sparring.stats.window import Stats, Summary
-from sparring.training.returns import EPISODES, ReturnTracker
+from sparring.stats.console import ELO, GROUP_REWARD, REWARD
+from sparring.stats.window import Stats
+from sparring.training.reporter import Reporter
+from sparring.training.returns import ReturnTracker
 from sparring_envs import StatsAggregationMethod as Method
 from sparring_envs.wire.package import Package
 
 logger = logging.getLogger(__name__)
 
-_MOST_WAITING_BYTES = 32 * 2**20
+_MOST_PENDING_BYTES = 32 * 2**20
 
 
 class Trainer(Stateful):
-    saved = ("step", "learner", "stats", "_acting_random", "_recent_rewards", "judge")
+    """Owns one behavior's collector, learner, returns, reporter and checkpointer.
+
+    With no checkpointer, as under `--inference`, it only plays.
+    """
+
+    saved = {
+        "step": "step",
+        "learner": "learner",
+        "stats": "stats",
+        "acting_random": "_acting_random",
+        "judge": "returns",
+    }
 
     def __init__(
-        self, team: TeamInfo, settings: BehaviorSettings, run: RunSettings, seed: int, device: torch.device
+        self,
+        team: TeamInfo,
+        settings: BehaviorSettings,
+        run: RunSettings,
+        seed: int,
+        device: torch.device,
+        reporter: Reporter,
+        checkpointer: Checkpointer | None,
     ) -> None:
-        self.name, self.spec, self.settings = team.behavior, team.spec, settings
+        self.name = team.behavior
+        self.spec = team.spec
+        self.settings = settings
         self.package_version = team.package_version
+        self.reporter = reporter
+        self.checkpointer = checkpointer
         self.step = 0
-        self.stats = Stats()
-        self.may_learn = not run.checkpoint_settings.inference
+        self.stats = Stats(reporter.listener)
+        self.returns = ReturnTracker(settings)
+        self.stopped_by: str | None = None
+        """The stop rule that was met."""
         order = run.env_settings.raw_image_order
         order = Package(team.package_version).raw_image_order if order == "auto" else order
         placement = place(device, run.torch_settings, self.spec, settings)
-        self.learner = Learner(self.name, self.spec, settings, self.stats, seed, placement, order)
         if placement.device != device:
-            logger.info(
-                "Behavior %r is small, so it stays on the CPU. --torch-device %s overrides that.", self.name, device
-            )
-        if placement.bfloat16 and self.may_learn:
+            message = "Behavior %r is small, so it stays on the CPU. --torch-device %s overrides that."
+            logger.info(message, self.name, device)
+        if placement.bfloat16 and checkpointer:
             logger.info("Behavior %r learns in bfloat16, for speed. --precision float32 turns that off.", self.name)
+        self.learner = Learner(self.name, self.spec, settings, self.stats, seed, placement, order)
         self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
-        deterministic, engine = settings.network_settings.deterministic, run.engine_settings
+        deterministic = settings.network_settings.deterministic
         policy = Policy(self.learner.actor, placement.acting_device, self._acting_random, deterministic)
-        self.collector = Collector(self.name, policy, settings, engine.no_graphics or engine.no_graphics_monitor)
+        self.collector = Collector(self.name, policy, settings, run.engine_settings.renders_nothing)
         self._live_weights = self.learner.actor.state_dict()
-        self._recent_rewards: list[float] = []
-        """For training_status.json. Unlike the judge's, they span lessons, and leave the group's reward out."""
-        self.judge = ReturnTracker(settings)
-        self.stopped_by: str | None = None
-        """The stop rule that was met."""
+        self._plain_settings = to_plain(settings)
+        self._candidate: Checkpoint | None = None
+        """The weights that the open window of episodes will score."""
         self._warned_of_groups = False
         self._thread = ThreadPoolExecutor(1, "learner") if settings.threaded else None
         self._update: Future[None] | None = None
 
     @property
     def learning(self) -> bool:
-        return self.may_learn and not self.ended_by
+        return bool(self.checkpointer) and not self.ended_by
 
     @property
     def ended_by(self) -> str | None:
         return self.stopped_by or ("max_steps" if self.step > self.settings.max_steps else None)
 
-    @property
-    def recent_reward(self) -> float | None:
-        return statistics.fmean(self._recent_rewards) if self._recent_rewards else None
+    def begin(self, lessons: dict[str, int]) -> None:
+        """Starts reporting and scoring, once the trainer has the weights that it starts from."""
+        self.reporter.begin(self.step, self.checkpointer.folder.path if self.checkpointer else None)
+        self.begin_lessons(lessons)
+        if self.checkpointer and (score := self.checkpointer.read_best()):
+            self.returns.restore_best(score)
 
-    def receive(self, batch: TrajectoryBatch | None) -> None:
+    def set_package_version(self, version: str) -> None:
+        """Takes the version of the game's ML-Agents package, which decides the engine to export for."""
+        self.package_version = version
+        if self.checkpointer:
+            self.checkpointer.choose_engine(self.snapshot())
+
+    def receive(self, rollout: Rollout, ratings: list[float], rating: float | None) -> Checkpoint | None:
+        """Counts a rollout and learns from it. Returns a new best checkpoint, if its episodes have shown one.
+
+        Under self-play, `ratings` has the Elo after each of its matches, and `rating` is the Elo now.
+        """
+        batch, best = rollout.batch, None
+        if rollout.dropped:
+            self.stats.add("Environment/Dropped Episodes", rollout.dropped, Method.SUM)
+        self.stats.add(ELO, np.array(ratings))
+        self.returns.observe(rollout.episodes, 0 if rollout.stale else rollout.decisions)
+        # Before the update that this rollout may bring, whose weights have not played yet.
+        if rollout.episodes and self.learning:
+            best = self._choose_best_model(rating)
         if self._update and self._update.done():
             self.finish_update()
         if batch:
@@ -85,20 +133,59 @@ class Trainer(Stateful):
                 self._count(batch.episodes)
             if self.learning:
                 self._learn(batch.table)
+        return best
 
-    def apply_stop_rules(self, seconds: float, last_lesson: bool) -> None:
-        if ending := self.judge.stop_reason(self.step, seconds, last_lesson):
-            self.stopped_by = ending.rule
-            logger.info("Behavior %r stops at step %d by the rule stop.%s: %s.", self.name, self.step, *ending)
-
-    def state_without_experience(self) -> dict[str, Any]:
-        """Images can make the buffer hundreds of megabytes, so only the newest checkpoints hold it."""
-        return self.state_dict() | {"learner": self.learner.state_without_experience()}
-
-    def take_summaries(self) -> dict[str, Summary]:
+    def summarize(self, lessons: dict[str, int]) -> bool:
+        """Reports the statistics since the last summary. Returns whether a callback asks the run to end."""
         self.finish_update()
         self.learner.ingest(self.learner.pending.take())
-        return self.stats.take()
+        training = bool(self.checkpointer) and not self.stopped_by
+        return self.reporter.summarize(self.stats, self.step, lessons, training)
+
+    def begin_lessons(self, lessons: dict[str, int]) -> None:
+        if self.returns.begin_lessons(lessons, self.step, self.collector.policy.version):
+            self._candidate = None
+
+    def apply_stop_rules(self, seconds: float, last_lesson: bool) -> None:
+        if reason := self.returns.stop_reason(self.step, seconds, last_lesson):
+            self.stopped_by = reason.rule
+            logger.info("Behavior %r stops at step %d by the rule stop.%s: %s.", self.name, self.step, *reason)
+
+    def newest_if_best(self, rating: float | None) -> Checkpoint | None:
+        """At the run's end, returns the newest weights if their latest episodes beat the best model's."""
+        score = self.returns.score_latest(self.step, rating)
+        return attrs.evolve(self.snapshot().without_experience().copy(), score=score) if score else None
+
+    def snapshot(self, shared: dict[str, Any] | None = None) -> Checkpoint:
+        """Returns the trainer's state as a checkpoint. It shares the live tensors, so write or copy it at once."""
+        self.finish_update()
+        return Checkpoint(
+            behavior=self.name,
+            spec=self.spec,
+            settings=self._plain_settings,
+            package_version=self.package_version,
+            step=self.step,
+            learned=self.learner.learned.state_dict(),
+            progress=self.state_dict() | {"recent_rewards": self.returns.own_rewards},
+            shared=shared or {},
+        )
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Resumes from a checkpoint. All of it must fit."""
+        restore_everything(checkpoint, self.learner.learned, self.spec, self.settings)
+        self.load_state_dict(checkpoint.progress)
+        self.returns.own_rewards = checkpoint.progress["recent_rewards"]
+        self.sync_policy()
+        if self.checkpointer:
+            self.checkpointer.resume(checkpoint, self.learner.saved_replay)
+
+    def initialize_from(self, checkpoint: Checkpoint) -> list[str]:
+        """Takes the networks of another run's checkpoint. Returns the parts that do not fit, and start fresh."""
+        fresh = restore_what_fits(checkpoint, self.learner.learned, self.spec, self.settings)
+        self.sync_policy()
+        if self.checkpointer:
+            self.checkpointer.unsaved_initial_weights = True
+        return fresh
 
     def finish_update(self) -> None:
         """Waits for the update in the background, if there is one, and raises what it raised."""
@@ -109,12 +196,23 @@ class Trainer(Stateful):
             self.sync_policy()
 
     def sync_policy(self) -> None:
+        """Gives the learner's weights to the policy that plays."""
         self.collector.policy.load(self._live_weights, self.learner.version)
 
     def close(self) -> None:
         if self._thread:
             self._thread.shutdown()
         self.finish_update()
+
+    def _choose_best_model(self, rating: float | None) -> Checkpoint | None:
+        returns, version = self.returns, self.collector.policy.version
+        if not self._candidate and returns.half_full:
+            self._candidate = self.snapshot().without_experience().copy()
+        if not self._candidate or not returns.window_is_full(version):
+            return None
+        candidate, self._candidate = self._candidate, None
+        score = returns.close_window(self.step, version, rating)
+        return attrs.evolve(candidate, score=score) if score and candidate.is_finite else None
 
     def _learn(self, table: Table) -> None:
         learner = self.learner
@@ -125,8 +223,8 @@ class Trainer(Stateful):
         if self._update:
             return
         if not learner.due():
-            # Scoring copies what waits, so a long warm-up of images must not pile up.
-            if learner.pending.obs_bytes > _MOST_WAITING_BYTES:
+            # Scoring copies what is pending, so a long warm-up of images must not pile up.
+            if learner.pending.obs_bytes > _MOST_PENDING_BYTES:
                 learner.ingest(learner.pending.take())
         elif self._thread:
             self._update = self._thread.submit(learner.update, learner.pending.take(), self.step)
@@ -138,7 +236,6 @@ class Trainer(Stateful):
         self.stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
         # One short, as in ML-Agents, so that old curves compare.
         self.stats.add("Environment/Episode Length", episodes.length - 1)
-        self._recent_rewards = (self._recent_rewards + episodes.reward.tolist())[-EPISODES:]
         if self.settings.trainer_type == "poca":
             self.stats.add(GROUP_REWARD, episodes.group_reward[episodes.group_ended], Method.HISTOGRAM)
         elif not self._warned_of_groups and episodes.group_reward.any():

@@ -1,0 +1,166 @@
+"""Writes one behavior's checkpoints, models and replay buffer, and reads back what a resume needs of them."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol
+
+import attrs
+
+from sparring.errors import SparringError
+from sparring.export.engines import ENGINE_NAMES, choose_engine
+from sparring.export.model import export_model
+from sparring.files import rename, unused_name, write_atomically
+from sparring.saving.behavior_folder import BehaviorFolder
+from sparring.saving.checkpoint import Checkpoint, read_checkpoint
+from sparring.saving.logs import checkpoint_status
+from sparring.saving.restore import load_actor
+from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.run import Engine
+
+logger = logging.getLogger(__name__)
+
+
+class SavedReplay(Protocol):
+    """A replay buffer. It has a file of its own, since it can be gigabytes."""
+
+    size: int
+
+    def save(self, file: BinaryIO) -> None: ...
+
+    def load(self, path: Path, shapes: dict[str, tuple[int, ...]]) -> None: ...
+
+
+class Checkpointer:
+    """Turns `Checkpoint` values into one behavior's files. Each `write_` method can fail without harming another."""
+
+    def __init__(self, folder: BehaviorFolder, settings: BehaviorSettings, engine: Engine) -> None:
+        self.folder = folder
+        self._settings = settings
+        self._wanted_engine = engine
+        self._engine: Engine | None = None
+        self._rewards: dict[int, float | None] = {}
+        """The mean reward at each numbered checkpoint, for training_status.json."""
+        self._numbered_at = 0
+        self._written: Checkpoint | None = None
+        """The checkpoint of the latest save, unless it could not be written."""
+        self.unsaved_initial_weights = False
+        """Weights taken from another run are saved at once, or a resume after a kill would start from nothing."""
+        self.best: Checkpoint | None = None
+        self._best_is_written = True
+        self._best_exported_for: Engine | None = None
+
+    def due(self, step: int) -> bool:
+        return self.unsaved_initial_weights or self._numbered_due(step)
+
+    def choose_engine(self, checkpoint: Checkpoint) -> None:
+        """Follows the game's package, and tries an export at once, so that exporting cannot first fail after hours."""
+        engine = choose_engine(self._wanted_engine, checkpoint.package_version)
+        if engine != self._engine:
+            export_model(load_actor(checkpoint), engine)
+            logger.info("Models of %r are exported for %s.", checkpoint.behavior, ENGINE_NAMES[engine])
+            self._engine = engine
+
+    def set_best(self, checkpoint: Checkpoint) -> None:
+        """Takes a new best checkpoint, which waits in memory for the run's next save."""
+        self.best = checkpoint
+        self._best_is_written = False
+        self._best_exported_for = None
+
+    def resume(self, checkpoint: Checkpoint, replay: SavedReplay | None) -> None:
+        """Goes on from `checkpoint`, and fills `replay` from its file if there is one."""
+        self._rewards = checkpoint.progress["checkpoint_rewards"]
+        self._numbered_at = checkpoint.step
+        if replay and self.folder.replay.exists():
+            self._read_replay(replay, (sensor.shape for sensor in checkpoint.spec.observation_specs))
+
+    def read_best(self) -> dict[str, Any] | None:
+        """Reads the best checkpoint and returns its score, which holds even if it is newer than the last save."""
+        if not self.folder.best.exists():
+            return None
+        try:
+            found = read_checkpoint(self.folder.best)
+        except SparringError as error:
+            rename(self.folder.best, kept := unused_name(self.folder.best, "damaged"))
+            logger.warning("%s It is kept as %s, and the best model is chosen afresh.", error, kept.name)
+            return None
+        if isinstance(found, Checkpoint) and found.score:
+            self.best = found
+        return self.best.score if self.best else None
+
+    def write_checkpoint(self, checkpoint: Checkpoint, mean_reward: float | None, last: bool = False) -> None:
+        """Writes checkpoint.pt, and a numbered one if that is due. Pruning comes last, so a failure costs nothing."""
+        folder, step = self.folder, checkpoint.step
+        self._written = None
+        if not checkpoint.is_finite:
+            raise SparringError(
+                f"The weights of behavior {checkpoint.behavior!r} have become NaN or infinite, so they are not saved. "
+                "Lower learning_rate, and go on from the last checkpoint with --resume."
+            )
+        if numbered := last or self._numbered_due(step):
+            self._rewards = {each: self._rewards.get(each) for each in folder.steps()} | {step: mean_reward}
+        checkpoint = self._with_rewards(checkpoint)
+        folder.write_newest(checkpoint.to_bytes())
+        self._written = checkpoint.without_experience()
+        self.unsaved_initial_weights = False
+        if numbered:
+            write_atomically(folder.numbered(step, ".pt"), self._written.to_bytes())
+            self._numbered_at = step
+            folder.prune(self._settings.keep_checkpoints, step)
+
+    def write_models(self) -> None:
+        """Exports the checkpoint that was just written, as the newest model and beside its numbered file."""
+        if not self._written or not (model := self._export(self._written, "checkpoint")):
+            return
+        numbered = self.folder.numbered(self._written.step, ".pt")
+        paths = [numbered.with_suffix(".onnx")] if numbered.exists() else []
+        for path in (*paths, self.folder.model):
+            write_atomically(path, model)
+            logger.info("Exported %s", path)
+
+    def write_best(self) -> None:
+        """Writes the best checkpoint and its model, unless they are on disk already."""
+        if not (best := self.best) or not best.score:
+            return
+        if not self._best_is_written:
+            write_atomically(self.folder.best, self._with_rewards(best).to_bytes())
+            self._best_is_written = True
+        if self._best_exported_for != self._engine and (model := self._export(best, "best checkpoint")):
+            write_atomically(self.folder.best_model, model)
+            self._best_exported_for = self._engine
+            score = "{measure} {value:.3f} over {episodes} episodes".format_map(best.score)
+            logger.info("Exported %s, from step %d (%s).", self.folder.best_model, best.step, score)
+
+    def write_replay(self, replay: SavedReplay | None) -> None:
+        if self._written and replay and replay.size:
+            write_atomically(self.folder.replay, replay.save)
+
+    def status(self) -> dict[str, Any]:
+        """Returns this behavior's entry in training_status.json."""
+        return checkpoint_status(self.folder, self._rewards)
+
+    def _numbered_due(self, step: int) -> bool:
+        interval = self._settings.steps_between_checkpoints
+        return step // interval > self._numbered_at // interval
+
+    def _with_rewards(self, checkpoint: Checkpoint) -> Checkpoint:
+        return attrs.evolve(checkpoint, progress=checkpoint.progress | {"checkpoint_rewards": self._rewards})
+
+    def _export(self, checkpoint: Checkpoint, kind: str) -> bytes | None:
+        engine = self._engine or choose_engine(self._wanted_engine, checkpoint.package_version)
+        try:
+            return export_model(load_actor(checkpoint), engine)
+        except Exception as error:
+            message = "The %s of %r is saved, but its export failed: %s"
+            logger.warning(message, kind, checkpoint.behavior, error, exc_info=logger.isEnabledFor(logging.DEBUG))
+            return None
+
+    def _read_replay(self, replay: SavedReplay, sensors: Iterable[tuple[int, ...]]) -> None:
+        path = self.folder.replay
+        try:
+            replay.load(path, {f"obs_{index}": shape for index, shape in enumerate(sensors)})
+        except MemoryError:
+            raise
+        except Exception as error:
+            rename(path, kept := unused_name(path, "unreadable"))
+            logger.warning("The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept)

@@ -1,0 +1,87 @@
+"""When a run is saved, and what happens if the disk refuses."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from sparring.errors import SparringError
+
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 30
+LAST_SAVE_PATIENCE_SECONDS = 3600
+
+Write = Callable[[], None]
+
+
+class Writes(NamedTuple):
+    """The files of one save, each as a function that writes it."""
+
+    checkpoints: Sequence[Write]
+    others: Sequence[Write]
+    """Models, replay buffers and logs. A resume can do without them."""
+
+
+class Saver:
+    """Saves a run on a timer and on request, and retries what the disk refuses. No file's failure holds up another.
+
+    `list_writes` gives the writes of one save, and is told whether that is the run's last.
+    """
+
+    def __init__(self, list_writes: Callable[[bool], Writes], minutes: float) -> None:
+        self._list_writes = list_writes
+        self._interval = 60 * minutes or math.inf
+        self._next_at = time.monotonic() + self._interval
+        self._failures: list[str] = []
+        self._checkpoints_failed = False
+
+    def due(self, requested: bool) -> bool:
+        """Says whether it is time to save. After a failure, a request waits for the next retry."""
+        return time.monotonic() >= self._next_at or (requested and not self._checkpoints_failed)
+
+    def save(self, last: bool = False) -> None:
+        """Writes every file. One that the disk refuses only draws a warning, and is tried again."""
+        writes = self._list_writes(last)
+        failures = _try_each(writes.checkpoints)
+        self._checkpoints_failed = bool(failures)
+        failures += _try_each(writes.others)
+        for failure in dict.fromkeys(failures):
+            if failure not in self._failures:
+                logger.warning("%s The older files are kept, and it is tried again.", failure)
+        if self._failures and not failures:
+            logger.info("Saving works again.")
+        self._failures = failures
+        self._next_at = time.monotonic() + min(RETRY_SECONDS if failures else math.inf, self._interval)
+
+    def save_last(self, give_up: Callable[[], bool]) -> None:
+        """Saves at the run's end. If a checkpoint is refused, it waits for the disk, or the work would be lost."""
+        self.save(last=True)
+        deadline = time.monotonic() + LAST_SAVE_PATIENCE_SECONDS
+        if self._checkpoints_failed:
+            logger.warning("Waiting to save. Free some space, or press Ctrl-C to give up.")
+        while self._checkpoints_failed and not give_up() and time.monotonic() < deadline:
+            time.sleep(1)
+            self.save(last=True)
+        if self._checkpoints_failed:
+            raise SparringError(f"{self._failures[0]} --resume goes on from the last checkpoint that was saved.")
+        if self._failures:
+            raise SparringError(f"{self._failures[0]} The checkpoint is saved: put that right, and --resume writes it.")
+
+
+def _try_each(writes: Iterable[Write]) -> list[str]:
+    """Runs the writes, and returns what the disk refused. Any other error is raised once the rest are written."""
+    failures: list[str] = []
+    with ExitStack() as stack:
+        for write in reversed(list(writes)):
+            stack.callback(_try, write, failures)
+    return failures
+
+
+def _try(write: Write, failures: list[str]) -> None:
+    try:
+        write()
+    except OSError as error:
+        failures.append(f"Cannot write {error.filename2 or error.filename}: {error.strerror or error}.")
