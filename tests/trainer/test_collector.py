@@ -14,7 +14,7 @@ from sparring.collect.groups import groupmates
 from sparring.collect.policy import Policy
 from sparring.devices import CPU
 from sparring.experience import join_tables, step_rows, write_rows
-from sparring.networks.actor import Actor
+from sparring.networks.actor import build_actor
 from sparring.state import Random, copy_weights
 from sparring_envs.records import Records
 from support.odd_player import make_spec
@@ -27,7 +27,7 @@ SPEC = make_spec([(1,)], continuous=1)
 def new_collector(trainer="ppo", **changes):
     settings = behavior_settings(tiny(trainer, **changes))
     torch.manual_seed(0)
-    return Collector("B", Policy(Actor(SPEC, settings), CPU, Random(0), deterministic=False), settings)
+    return Collector("B", Policy(build_actor(SPEC, settings), CPU, Random(0), deterministic=False), settings)
 
 
 def send(collector, rows, game=0, rollouts=None):

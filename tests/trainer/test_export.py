@@ -12,7 +12,7 @@ from sparring.devices import CPU
 from sparring.errors import SparringError
 from sparring.export.engines import choose_engine
 from sparring.export.model import export_model
-from sparring.networks.actor import Actor
+from sparring.networks.actor import build_actor
 from sparring.state import Random
 from support.odd_player import make_spec
 from support.offline import behavior_settings
@@ -43,7 +43,7 @@ def new_actor(shapes, actions, trainer="ppo", **network):
     """Its weights and normaliser are moved well away from their first values."""
     torch.manual_seed(0)
     settings = behavior_settings(tiny(trainer, network_settings={"normalize": True, "num_layers": 2} | network))
-    actor = Actor(make_spec(shapes, *actions), settings)
+    actor = build_actor(make_spec(shapes, *actions), settings)
     for name, tensor in actor.state_dict().items():
         if tensor.dtype == torch.float32:
             tensor += (

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
@@ -113,3 +114,52 @@ def test_old_scripts_and_writers_run_unchanged(monkeypatch, tmp_path):
     assert re.findall(r"old: (.*)", text) == heard
     command = [sys.executable, "-m", "sparring_envs.compat", "-m", "mlagents.trainers.learn", "--version"]
     assert sparring.__version__ in subprocess.check_output(command, text=True, timeout=120)
+
+
+OFF_POLICY = """import attrs
+from torch import nn
+
+from sparring.plugins import Adam, Hyperparameters, ReplayBuffer, Stateful
+
+
+@attrs.frozen(kw_only=True)
+class Numbers(Hyperparameters):
+    squashed = True
+    off_policy = True
+
+
+class Saturate(Stateful):
+    hyperparameters = Numbers
+
+    def __init__(self, kit):
+        self.kit, self.replay = kit, ReplayBuffer(10_000)
+        self.learned = nn.ModuleDict({"optimizer": Adam({"actor": kit.actor})})
+
+    def due(self, waiting_rows):
+        return True
+
+    def add(self, table):
+        self.replay.add(table)
+
+    def update(self, step):
+        rows = self.replay.sample(16, self.kit.random, self.kit.device)
+        mean = self.kit.actor(rows.obs, None)[0].continuous.mean
+        self.learned["optimizer"].step((mean - 1).square().mean(), 0.02)
+        self.kit.stats.add("Replay Size", self.replay.size)
+        yield
+"""
+
+
+def test_a_plug_in_can_have_a_tanh_head_and_a_saved_replay(monkeypatch, tmp_path):
+    Path("saturate.py").write_text(OFF_POLICY)
+    install("[sparring.trainer_type]\nsaturate = saturate:Saturate\n")
+    with monkeypatch.context() as installed:
+        installed.syspath_prepend(tmp_path)
+        learn(tiny("saturate", max_steps=2000), plan={})
+        learn(tiny("saturate", max_steps=2200), "--resume", plan={})
+    assert scalars()["Replay Size"][2100] > 2000
+    # It has learned a mean of 1, which PPO's head would send as 1/3. The plug-in is not installed any more.
+    for path in (RUN, RUN / "Odd.onnx"):
+        obs = [np.zeros((1, *each.shape)) for each in checkpoint().spec.observation_specs]
+        actions = sparring.load_policy(path).act(obs, deterministic=True).actions
+        assert actions.continuous == pytest.approx(np.tanh(1), abs=0.05)

@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 from ray_cluster import Cluster
-from sparring.networks.actor import Actor
+from sparring.networks.actor import build_actor
 from sparring.remote import builds
 from sparring.remote.cluster import Node, group_size, spread
 from sparring.remote.messages import PolicyUpdate, WorkerRequest, to_arrays
@@ -91,7 +91,7 @@ def test_an_actor_plays_on_between_calls_but_only_its_share_of_an_update():
     worker, block = RolloutWorker(settings, 0, [1, 3]), settings.default_settings
 
     def call(team=None):
-        weights = team and to_arrays(Actor(team.spec, block).state_dict())
+        weights = team and to_arrays(build_actor(team.spec, block).state_dict())
         policy_updates = {team.behavior: PolicyUpdate(7, weights, None, 0)} if team else {}
         return pickle.loads(worker.exchange(pickle.dumps(WorkerRequest(policy_updates, {}, 1, 0, team and block))))
 

@@ -12,12 +12,13 @@ from torch import nn
 from sparring.algorithms.interface import Algorithm, Kit
 from sparring.algorithms.poca import POCA
 from sparring.algorithms.ppo import PPO
+from sparring.algorithms.replay import ReplayBuffer
 from sparring.algorithms.sac import SAC
 from sparring.devices import ONE_CORE, Placement, torch_threads
 from sparring.errors import SparringError
 from sparring.experience import Table, join_tables, observations, sequence_starts, step_rows
 from sparring.extensions import plug_in_trainer
-from sparring.networks.actor import Actor
+from sparring.networks.actor import build_actor
 from sparring.networks.adam import Adam
 from sparring.networks.precision import reduce_precision
 from sparring.rewards.cloning import Cloning
@@ -92,7 +93,7 @@ class Learner(Stateful):
         # Layers draw their first weights from torch's global generator.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(random.numpy.integers(2**63)))
-            self.actor = Actor(spec, settings).to(device)
+            self.actor = build_actor(spec, settings).to(device)
             self.rewards = RewardStreams(spec, settings, expert, stats, random, device)
             trainer = ALGORITHMS.get(settings.trainer_type) or plug_in_trainer(settings.trainer_type)
             self.algorithm: Algorithm = trainer(
@@ -106,8 +107,9 @@ class Learner(Stateful):
             self.cloning = Cloning(self.actor, settings, cloning, expert(cloning.demo_path), random)
             self.learned["cloning_optimizer"] = self.cloning.optimizer
         self.pending = PendingTrajectories(settings.network_settings.sequence_length)
-        keeps_replay = getattr(settings.hyperparameters, "save_replay_buffer", False)
-        self.saved_replay = self.algorithm.replay if isinstance(self.algorithm, SAC) and keeps_replay else None
+        replay = getattr(self.algorithm, "replay", None)
+        keeps_replay = getattr(settings.hyperparameters, "save_replay_buffer", True)
+        self.saved_replay = replay if isinstance(replay, ReplayBuffer) and keeps_replay else None
         """The replay buffer, if it is to be saved with each checkpoint."""
         self.version = 0
         """The number of updates so far."""

@@ -2,6 +2,7 @@
 
 from sparring.algorithms.interface import Kit
 from sparring.algorithms.maths import lambda_returns
+from sparring.algorithms.replay import ReplayBuffer
 from sparring.experience import Rows, join_tables, step_rows
 from sparring.networks.adam import Adam
 from sparring.settings.behavior import Hyperparameters
@@ -13,6 +14,7 @@ __all__ = [
     "Adam",
     "Hyperparameters",
     "Kit",
+    "ReplayBuffer",
     "Rows",
     "Stateful",
     "StatsPropertyType",

@@ -27,6 +27,8 @@ class Kit(NamedTuple):
 
 
 class Algorithm(Protocol):
+    """A way of learning. If it has a `ReplayBuffer` under the name `replay`, that is saved with the checkpoints."""
+
     learned: nn.ModuleDict
     """Its own networks and optimizers."""
 

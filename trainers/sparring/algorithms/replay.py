@@ -1,4 +1,4 @@
-"""SAC's replay: a ring of the latest rows."""
+"""The replay buffer of off-policy algorithms: a ring of the latest rows."""
 
 import logging
 from pathlib import Path
@@ -20,9 +20,10 @@ _UNUSED = ("entropy", "version", "slot", "first", "last", "rewards")
 class ReplayBuffer:
     """Its capacity counts observations, so the one that each trajectory ends on takes a row too."""
 
-    def __init__(self, capacity: int, length: int) -> None:
+    def __init__(self, capacity: int, sequence_length: int = 1) -> None:
         # However small, it must hold the start of one sequence.
-        self.capacity, self._length = max(capacity, length + 2), length
+        self.capacity = max(capacity, sequence_length + 2)
+        self._length = sequence_length
         self.table: Table = {}
         self.size = self._cursor = 0
         self._placed = False

@@ -46,7 +46,7 @@ class Collector:
         self._agents = AgentTable(policy.actor.memory_size)
         self._guard = NonFiniteGuard(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
-        self._trajectories = Trajectories(self._agents, settings.time_horizon, settings.trainer_type == "poca")
+        self._trajectories = Trajectories(self._agents, settings.time_horizon, settings.hyperparameters.uses_groups)
         self._frozen: dict[int, Policy] = {}
         self.opponents: Opponents = {}
         self.rated_opponent = 0

@@ -39,11 +39,11 @@ def _learn_and_export(settings: RunSettings) -> str:
     from sparring.export.model import export_model
     from sparring.networks.actor import Actor
     from sparring.networks.adam import Adam
-    from sparring.settings.behavior import BehaviorSettings
+    from sparring.settings.behavior import NetworkSettings
 
     device = choose_device(settings.torch_settings.device)
     sensor = ObservationSpec((2,), (DimensionProperty.NONE,), ObservationType.DEFAULT, "")
-    actor = Actor(BehaviorSpec([sensor], ActionSpec(0, (2,))), BehaviorSettings()).to(device)
+    actor = Actor(BehaviorSpec([sensor], ActionSpec(0, (2,))), NetworkSettings()).to(device)
     Adam({"actor": actor}).step(actor([torch.ones(1, 2, device=device)], None)[0].entropy().sum(), 1e-3)
     onnxruntime.InferenceSession(export_model(actor, "inference_engine"), providers=["CPUExecutionProvider"])
     return f"torch {torch.__version__} takes a gradient step on {device}, and the model exports"

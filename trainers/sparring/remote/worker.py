@@ -21,7 +21,7 @@ from sparring.devices import CPU
 from sparring.errors import SparringError
 from sparring.games.interface import Games
 from sparring.games.open_games import open_games
-from sparring.networks.actor import Actor
+from sparring.networks.actor import build_actor
 from sparring.remote.messages import WorkerReply, WorkerRequest, to_weights
 from sparring.remote.rollout_queue import RolloutQueue
 from sparring.settings.run import RunSettings
@@ -151,7 +151,7 @@ class RolloutWorker:
                 random = Random(
                     self._seed, zlib.crc32(name.encode()), self._indices[0], policy_updates[name].version, 2
                 )
-                policy = Policy(Actor(team.spec, settings), CPU, random, settings.network_settings.deterministic)
+                policy = Policy(build_actor(team.spec, settings), CPU, random, settings.network_settings.deterministic)
                 self._collectors[name] = Collector(
                     name, policy, settings, self._settings.engine_settings.renders_nothing
                 )

@@ -10,8 +10,7 @@ from sparring.errors import SparringError
 from sparring.networks.actor import Actor
 from sparring.saving.checkpoint import Checkpoint
 from sparring.settings.behavior import BehaviorSettings
-from sparring.settings.fields import MAX_INT32
-from sparring.settings.load import load_settings
+from sparring.settings.load import load_network_settings
 from sparring.settings.structure import to_plain
 from sparring.state import Weights
 from sparring_envs import BehaviorSpec
@@ -19,12 +18,12 @@ from sparring_envs.specs import describe_spec, same_shapes
 
 
 def load_actor(checkpoint: Checkpoint) -> Actor:
-    """With no game at hand. Only the network's settings are read, so a plug-in's trainer need not be installed."""
-    trainer = "sac" if checkpoint.settings["trainer_type"] == "sac" else "ppo"
-    block = {"trainer_type": trainer, "network_settings": checkpoint.settings["network_settings"]}
-    block["hyperparameters"] = dict.fromkeys(("batch_size", "buffer_size"), MAX_INT32)
+    """Builds a checkpoint's actor with no game at hand. A plug-in's trainer need not be installed."""
+    network = load_network_settings(checkpoint.settings["network_settings"])
+    # Only a tanh head has a layer for its deviation, so the weights themselves tell its kind.
+    squashed = "actor.head.log_std_layer.weight" in checkpoint.learned
     with torch.random.fork_rng(devices=[]):
-        actor = Actor(checkpoint.spec, load_settings({"default_settings": block}).for_behavior(checkpoint.behavior))
+        actor = Actor(checkpoint.spec, network, squashed)
     weights = {key[6:]: each for key, each in checkpoint.learned.items() if key.startswith("actor.")}
     if misfits(weights, actor.state_dict()):
         raise SparringError(

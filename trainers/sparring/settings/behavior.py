@@ -1,7 +1,7 @@
 """The settings of one behavior."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import ClassVar, Literal
 
 import attrs
 from attrs import Factory
@@ -17,6 +17,15 @@ VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_conne
 
 @attrs.frozen(kw_only=True)
 class Hyperparameters(Section):
+    """An algorithm's numbers, and the traits by which the rest of the trainer knows how to serve it."""
+
+    squashed: ClassVar[bool] = False
+    """Continuous actions are the tanh of a sample, whose deviation depends on the observation."""
+    uses_groups: ClassVar[bool] = False
+    """Rows name their groupmates, and an agent's return lasts until its group's episode ends."""
+    off_policy: ClassVar[bool] = False
+    """It learns from a replay buffer, so old experience stays useful."""
+
     batch_size: int = setting(1024, "Steps in one gradient step.", least=1)
     buffer_size: int = setting(10240, "Steps to gather before each update.", least=1)
     learning_rate: float = setting(3e-4, "Adam's rate.", least=0)
@@ -58,7 +67,15 @@ class PPOSettings(OnPolicySettings):
 
 
 @attrs.frozen(kw_only=True)
+class POCASettings(OnPolicySettings):
+    uses_groups = True
+
+
+@attrs.frozen(kw_only=True)
 class SACSettings(Hyperparameters):
+    squashed = True
+    off_policy = True
+
     batch_size: int = setting(128, "Steps in one gradient step.", least=1)
     buffer_size: int = setting(50000, "Observations that the replay holds.", least=2)
     learning_rate_schedule: Schedule = setting("constant", "`linear` falls to 1e-10 at `max_steps`.")
@@ -78,7 +95,7 @@ class SACSettings(Hyperparameters):
         return self.batch_size
 
 
-HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {"ppo": PPOSettings, "sac": SACSettings, "poca": OnPolicySettings}
+HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {"ppo": PPOSettings, "sac": SACSettings, "poca": POCASettings}
 
 
 def hyperparameters_of(trainer_type: str) -> type[Hyperparameters] | None:

@@ -10,7 +10,7 @@ import attrs
 import yaml
 
 from sparring.errors import did_you_mean
-from sparring.settings.behavior import BehaviorSettings, hyperparameters_of
+from sparring.settings.behavior import BehaviorSettings, NetworkSettings, hyperparameters_of
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.legacy import convert_legacy
 from sparring.settings.parameters import ParameterSettings
@@ -45,6 +45,14 @@ def resolve(written: Block, diagnostics: Diagnostics, flags: Block | None = None
     if isinstance(settings, RunSettings):
         settings = _settle_start(settings, block, flags, diagnostics)
         settings = _name_lessons(settings, block, diagnostics)
+    diagnostics.report()
+    return settings
+
+
+def load_network_settings(plain: Mapping[str, Any]) -> NetworkSettings:
+    """Reads the `network_settings` that a checkpoint holds."""
+    diagnostics, location = Diagnostics(), Location("the checkpoint", key="network_settings")
+    settings = Structurer(diagnostics).structure(as_blocks(plain, location), NetworkSettings, location)
     diagnostics.report()
     return settings
 

@@ -45,7 +45,7 @@ class ReturnTracker(Stateful):
 
     def __init__(self, settings: BehaviorSettings) -> None:
         self._rules = settings.stop or StopSettings()
-        self._by_group = settings.trainer_type == "poca"
+        self._by_group = settings.hyperparameters.uses_groups
         self.measure = "Elo" if settings.self_play else "group reward" if self._by_group else "reward"
         self.best: float | None = None
         self.own_rewards: list[float] = []

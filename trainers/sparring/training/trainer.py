@@ -236,7 +236,7 @@ class Trainer(Stateful):
         self.stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
         # One short, as in ML-Agents, so that old curves compare.
         self.stats.add("Environment/Episode Length", episodes.length - 1)
-        if self.settings.trainer_type == "poca":
+        if self.settings.hyperparameters.uses_groups:
             self.stats.add(GROUP_REWARD, episodes.group_reward[episodes.group_ended], Method.HISTOGRAM)
         elif not self._warned_of_groups and episodes.group_reward.any():
             self._warned_of_groups = True
