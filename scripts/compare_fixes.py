@@ -71,7 +71,7 @@ def gail_penalty():
         (gradient,) = torch.autograd.grad(self._estimate(self._encode(inputs)).sum(), inputs[0], create_graph=True)
         return (gradient.square().sum(1) + 1e-7).sqrt()
 
-    GAIL.slope = old
+    GAIL.gradient_norm = old
 
 
 def with_cloning(block, demo):

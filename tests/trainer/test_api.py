@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparring
+from sparring.plugins import StatsWriter
 from sparring_envs.standard.spaces import AgentSpaces
 from support.runs import checkpoint, evaluate, learn, scalars, tiny
 
@@ -109,3 +110,19 @@ def test_what_cannot_be_made_says_what_to_do(monkeypatch):
         monkeypatch.setitem(sys.modules, package, None)
         assert f'pip install ".[{extra}]"' in learn(tiny(), "--env", f"{extra}:Anything", "--run-id", "b", code=1)
     assert not Path("results/b").exists()
+
+
+def test_mean_reward_counts_what_the_group_earns(port):
+    """Gate pays only the group."""
+
+    class Returns(StatsWriter):
+        def write_stats(self, category, values, step):
+            pass
+
+        def on_add_stat(self, category, key, value, aggregation):
+            if key == "Environment/Group Cumulative Reward":
+                earned.append(value)
+
+    earned, config = [], {"default_settings": tiny("poca", max_steps=3000)}
+    results = sparring.train(config, env="practice:Gate", base_port=port, seed=1, stats_writers=[Returns()], quiet=True)
+    assert results.behaviors["Gate"].mean_reward == pytest.approx(np.mean(earned[-100:])) and any(earned[-100:])

@@ -110,7 +110,7 @@ def final_results(run: TrainingRun, folder: RunFolder, ended_by: str) -> Results
         )
         behaviors[name] = BehaviorResults(
             trainer.step,
-            trainer.returns.mean_own_reward,
+            trainer.returns.mean_return,
             trainer.ended_by,
             model,
             best,

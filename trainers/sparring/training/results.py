@@ -24,7 +24,7 @@ Callback = Callable[[Progress], bool | None]
 class BehaviorResults:
     step: int
     mean_reward: float | None
-    """Of the last 100 episodes."""
+    """The mean return of the last 100 episodes in the current lesson, with the group's reward."""
     ended_by: str | None
     """`max_steps`, `reward`, `minutes` or `patience`. None if the run ended first."""
     model: Path | None
