@@ -7,6 +7,7 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,3 +127,12 @@ def test_mean_reward_counts_what_the_group_earns(port):
     earned, config = [], {"default_settings": tiny("poca", max_steps=3000)}
     results = sparring.train(config, env="practice:Gate", base_port=port, seed=1, stats_writers=[Returns()], quiet=True)
     assert results.behaviors["Gate"].mean_reward == pytest.approx(np.mean(earned[-100:])) and any(earned[-100:])
+
+
+def test_summary_freq_does_not_change_what_is_learned():
+    signals = {"extrinsic": {}, "rnd": {"network_settings": {"normalize": True, "hidden_units": 8}}}
+    for every in (50, 100_000):
+        config = {"default_settings": tiny(reward_signals=signals, summary_freq=every)}
+        sparring.train(config, env="gym:CartPole-v1", seed=1, run_id=str(every), quiet=True)
+    often, never = (runs.checkpoint("CartPole-v1", Path("results", each)).learned for each in ("50", "100000"))
+    torch.testing.assert_close(often, never, rtol=0, atol=0)

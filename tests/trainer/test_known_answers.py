@@ -174,7 +174,9 @@ def test_episode_totals_of_the_reward_streams():
         NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0)),
         tiny(time_horizon=3, reward_signals=signals),
     )
-    summaries = run.play(250).stats.take()
+    trainer = run.play(250)
+    trainer.stats.extend(trainer.learner.ingest(trainer.learner.pending.take()))
+    summaries = trainer.stats.take()
     reward, scaled = summaries["Environment/Cumulative Reward"], summaries["Policy/Extrinsic Reward"]
     assert (scaled.size, scaled.total) == pytest.approx((reward.size, 2 * reward.total), abs=1e-4)
     assert summaries["Environment/Episode Length"].latest == 6 and summaries["Policy/Entropy"].mean == pytest.approx(

@@ -137,8 +137,6 @@ class Trainer(Stateful):
 
     def summarize(self, lessons: dict[str, int]) -> bool:
         """Reports the statistics since the last summary. Returns whether a callback asks the run to end."""
-        self.finish_update()
-        self.learner.ingest(self.learner.pending.take())
         training = bool(self.checkpointer) and not self.stopped_by
         return self.reporter.summarize(self.stats, self.step, lessons, training)
 
