@@ -8,6 +8,7 @@ from torch import distributions
 from sparring.algorithms import maths
 from sparring.networks.actions import Branches, Distribution, Gaussian
 from sparring.networks.adam import Adam
+from sparring.networks.layers import MLP
 from sparring.networks.normalizer import RunningMoments
 from sparring.self_play import elo_change
 
@@ -95,3 +96,11 @@ def test_elo():
     assert [elo_change(1200, 1200, 1), elo_change(1200, 1600, 1), elo_change(1600, 1200, 0.5)] == pytest.approx(
         [0.5, 10 / 11, 0.5 - 10 / 11]
     )
+
+
+def test_an_mlp_uses_parameters_that_were_replaced():
+    network, x = MLP(3, [4, 2]), torch.ones(1, 3)
+    zeros = {name: torch.zeros_like(each) for name, each in network.state_dict().items()}
+    assert network(x).any() and not torch.func.functional_call(network, zeros, x).any()
+    network.load_state_dict(zeros, assign=True)
+    assert not network(x).any()

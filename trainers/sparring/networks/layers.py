@@ -53,12 +53,10 @@ class MLP(nn.Module):
         sizes = zip((inputs, *widths), widths, strict=False)
         self.layers = nn.ModuleList(kaiming_linear(before, after, gain) for before, after in sizes)
         self.activation = ACTIVATIONS[activation]
-        # On a small layer, torch's lookups and hooks would take as long as the product.
-        self._weights = [(layer.get_parameter("weight"), layer.get_parameter("bias")) for layer in self.layers]
 
     def forward(self, x: Tensor) -> Tensor:
-        for weight, bias in self._weights:
-            x = self.activation(functional.linear(x, weight, bias))
+        for layer in self.layers:
+            x = self.activation(layer(x))
         return x
 
 
