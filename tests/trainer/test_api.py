@@ -136,3 +136,16 @@ def test_summary_freq_does_not_change_what_is_learned():
         sparring.train(config, env="gym:CartPole-v1", seed=1, run_id=str(every), quiet=True)
     often, never = (runs.checkpoint("CartPole-v1", Path("results", each)).learned for each in ("50", "100000"))
     torch.testing.assert_close(often, never, rtol=0, atol=0)
+
+
+def test_writers_hear_of_a_background_update_on_the_main_thread():
+    class Threads(StatsWriter):
+        def write_stats(self, category, values, step):
+            pass
+
+        def on_add_stat(self, category, key, value, aggregation):
+            heard.add((key, threading.current_thread()))
+
+    heard = set()
+    sparring.train({"default_settings": tiny(threaded=True)}, env="gym:CartPole-v1", stats_writers=[Threads()])
+    assert {thread for _, thread in heard} == {threading.current_thread()} and "Losses/Value Loss" in dict(heard)

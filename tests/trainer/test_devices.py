@@ -12,7 +12,6 @@ from sparring.learner import Learner
 from sparring.settings.run import TorchSettings
 from sparring.state import Random
 from sparring.stats.timers import PARTS, explain_time
-from sparring.stats.window import Stats
 from support.odd_player import NoiseScene, make_spec
 from support.offline import Offline, behavior_settings, run_settings
 from support.runs import learn, scalars, tiny
@@ -26,7 +25,7 @@ def updated(block, placement):
     """A learner after one update on the same experience, and that experience."""
     run = Offline(NoiseScene({"B?team=0": GAME}, np.random.default_rng(0)), block)
     run.play(100, learn=False)
-    learner = Learner("B", run.team.spec, behavior_settings(block), Stats(), 0, placement)
+    learner = Learner("B", run.team.spec, behavior_settings(block), 0, placement)
     learner.update([table := join_tables([batch.table for batch in run.batches])], 100)
     return learner, Rows(table, step_rows(table), CPU)
 

@@ -36,7 +36,7 @@ def clone(path, epochs, trainer="ppo", **network):
         patch.setattr(
             "sparring.learner.load_expert", lambda *_, **__: {name: each[:cut] for name, each in table.items()}
         )
-        learner = Learner("B", spec, behavior_settings(block), Stats(), seed=0)
+        learner = Learner("B", spec, behavior_settings(block), seed=0)
     assert list(learner.cloning.learn(0))
     rows = Rows(table, np.setdiff1d(step_rows(table), np.arange(cut)), CPU)
     return learner.actor(rows.obs, None)[0], rows

@@ -9,7 +9,6 @@ import torch
 from sparring.devices import CPU
 from sparring.experience import Rows, join_tables, sequence_starts, step_rows
 from sparring.learner import Learner
-from sparring.stats.window import Stats
 from sparring_envs.practice.game import Task
 from support.odd_player import NoiseScene, make_spec
 from support.offline import Offline, behavior_settings, solo
@@ -81,7 +80,7 @@ def remembering(trainer, length, **changes):
 
 def ingested(run, block):
     """A new learner with the run's first weights, and the run's experience as that learner scores it."""
-    learner = Learner("B", run.team.spec, behavior_settings(block), Stats(), run.seed)
+    learner = Learner("B", run.team.spec, behavior_settings(block), run.seed)
     table = join_tables([batch.table for batch in run.batches])
     learner.ingest([table])
     return learner, table
@@ -108,7 +107,7 @@ def test_two_agents_memories_never_mix(trainer):
     block = remembering(trainer, 2, time_horizon=3)
     run = Offline(NoiseScene(HYBRID, np.random.default_rng(0)), block)
     run.play(100, learn=False)
-    learner = Learner("B", run.team.spec, behavior_settings(block), Stats(), run.seed)
+    learner = Learner("B", run.team.spec, behavior_settings(block), run.seed)
     tables = [join_tables([batch.table for batch in part]) for part in (run.batches[:9], run.batches[9:])]
     for table in tables:
         learner.ingest([table])

@@ -4,7 +4,7 @@ import logging
 import zlib
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -25,8 +25,8 @@ from sparring.rewards.cloning import Cloning
 from sparring.rewards.expert import load_expert
 from sparring.rewards.streams import RewardStreams
 from sparring.settings.behavior import BehaviorSettings
-from sparring.state import Random, Stateful
-from sparring.stats.window import Stats
+from sparring.state import Random, Stateful, Weights, copy_state
+from sparring.stats.window import Entry, Metrics
 from sparring_envs import BehaviorSpec
 from sparring_envs.wire.package import ImageOrder
 
@@ -66,6 +66,14 @@ class PendingTrajectories(Stateful):
             self.add(table)
 
 
+class Update(NamedTuple):
+    """The outcome of one update: a copy of the actor's weights, their version, and what was measured on the way."""
+
+    weights: Weights
+    version: int
+    metrics: list[Entry]
+
+
 class Learner(Stateful):
     """`learned` holds every network and optimizer, and `state_dict` the rest."""
 
@@ -82,12 +90,13 @@ class Learner(Stateful):
         name: str,
         spec: BehaviorSpec,
         settings: BehaviorSettings,
-        stats: Stats,
         seed: int,
         placement: Placement = ONE_CORE,
         image_order: ImageOrder = "auto",
     ) -> None:
-        self._name, self._stats, device = name, stats, placement.device
+        self._name = name
+        self._metrics = stats = Metrics()
+        device = placement.device
         self._random = random = Random(seed, zlib.crc32(name.encode()))
         expert = cache(partial(load_expert, spec=spec, image_order=image_order))
         # Layers draw their first weights from torch's global generator.
@@ -116,40 +125,53 @@ class Learner(Stateful):
         self._optimizers = [part for part in self.learned.values() if isinstance(part, Adam)]
         self._broken_updates = self._warnings = 0
         self._threads = placement.threads
+        self._actor_weights = self.actor.state_dict()
         if placement.bfloat16:
             reduce_precision(nn.ModuleList([self.actor, self.algorithm.learned]))
 
     def due(self) -> bool:
         return self.algorithm.due(self.pending.rows)
 
-    def ingest(self, tables: list[Table]) -> None:
-        """Scores trajectories that were taken from `waiting`, and gives them to the algorithm."""
-        if tables:
-            with torch_threads(self._threads):
-                table = join_tables(tables)
-                tables.clear()
-                self._stats.add("Policy/Lag", self.version - float(table["version"][step_rows(table)].mean()))
-                table["rewards"] = self.rewards.score(table)
-                self.algorithm.add(table)
+    def actor_weights(self) -> Weights:
+        """Returns a copy of the actor's weights, which later updates do not change."""
+        return copy_state(self._actor_weights)
 
-    def update(self, tables: list[Table], step: int) -> None:
+    def ingest(self, tables: list[Table]) -> list[Entry]:
+        """Gives trajectories to the algorithm without an update, and returns their metrics."""
         with torch_threads(self._threads):
-            self.ingest(tables)
+            self._add(tables)
+        return self._metrics.take()
+
+    def update(self, tables: list[Table], step: int) -> Update:
+        """Gives trajectories to the algorithm, and lets it take its gradient steps."""
+        with torch_threads(self._threads):
+            self._add(tables)
             for _ in self.algorithm.update(step):
                 if self.cloning:
-                    self._stats.add_means(self.cloning.learn(step))
+                    self._metrics.add_means(self.cloning.learn(step))
         self.version += 1
         for name, optimizer in self.algorithm.learned.items():
             if isinstance(optimizer, Adam) and (norm := optimizer.take_gradient_norm()) is not None:
-                self._stats.add(f"Policy/{'Critic ' * name.startswith('critic')}Gradient Norm", norm)
+                part = "Critic " if name.startswith("critic") else ""
+                self._metrics.add(f"Policy/{part}Gradient Norm", norm)
         self._check_health()
+        return Update(self.actor_weights(), self.version, self._metrics.take())
+
+    def _add(self, tables: list[Table]) -> None:
+        """Scores trajectories with the reward signals, and adds them. It empties `tables`, to free their memory."""
+        if tables:
+            table = join_tables(tables)
+            tables.clear()
+            self._metrics.add("Policy/Lag", self.version - float(table["version"][step_rows(table)].mean()))
+            table["rewards"] = self.rewards.score(table)
+            self.algorithm.add(table)
 
     def _check_health(self) -> None:
         counts = [optimizer.take_counts() for optimizer in self._optimizers]
         if not (skipped := max((skipped for _, skipped in counts), default=0)):
             self._broken_updates = 0
             return
-        self._stats.add("Losses/Skipped Steps", skipped)
+        self._metrics.add("Losses/Skipped Steps", skipped)
         self._warnings += 1
         if self._warnings <= MAX_WARNINGS:
             message = "Behavior %r: %d gradient steps were skipped, because their loss or gradient was not finite."

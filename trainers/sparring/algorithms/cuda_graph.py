@@ -13,7 +13,7 @@ from sparring.experience import DeviceTable, Rows
 
 logger = logging.getLogger(__name__)
 
-Metrics = dict[str, Tensor]
+Losses = dict[str, Tensor]
 _WARM_UP_STEPS = 3
 
 
@@ -23,7 +23,7 @@ class GraphedMap:
     def __init__(self) -> None:
         self._usable = True
 
-    def __call__(self, learn: Callable[[Rows], Metrics], minibatches: Iterable[Rows]) -> Iterator[Metrics]:
+    def __call__(self, learn: Callable[[Rows], Losses], minibatches: Iterable[Rows]) -> Iterator[Losses]:
         replay = None
         for count, rows in enumerate(minibatches):
             if count == _WARM_UP_STEPS and self._usable and isinstance(rows.table, DeviceTable):
@@ -35,14 +35,14 @@ class GraphedMap:
             yield (replay or learn)(rows)
 
 
-def _capture(learn: Callable[[Rows], Metrics], example: Rows) -> Callable[[Rows], Metrics]:
+def _capture(learn: Callable[[Rows], Losses], example: Rows) -> Callable[[Rows], Losses]:
     """Capturing computes nothing. The graph gathers its own rows, from an index that each replay overwrites."""
     fixed, graph = Rows(example.table, example.index.copy(), example.device), torch.cuda.CUDAGraph()
     index = fixed.device_index
     with torch.cuda.device(example.device), torch.cuda.graph(graph, capture_error_mode="thread_local"):
         metrics = learn(fixed)
 
-    def replay(rows: Rows) -> Metrics:
+    def replay(rows: Rows) -> Losses:
         index.copy_(torch.from_numpy(rows.index))
         graph.replay()
         return metrics

@@ -11,7 +11,7 @@ from sparring.networks.actor import Actor
 from sparring.rewards.streams import RewardStreams
 from sparring.settings.behavior import BehaviorSettings
 from sparring.state import Random
-from sparring.stats.window import Stats
+from sparring.stats.window import Metrics
 
 
 class Kit(NamedTuple):
@@ -20,7 +20,7 @@ class Kit(NamedTuple):
     settings: BehaviorSettings
     actor: Actor
     rewards: RewardStreams
-    stats: Stats
+    stats: Metrics
     random: Random
     device: torch.device
     cuda_graphs: bool

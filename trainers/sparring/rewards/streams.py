@@ -15,7 +15,7 @@ from sparring.rewards.rnd import RND
 from sparring.rewards.signal import LearnedReward
 from sparring.settings.behavior import BehaviorSettings, GAILSettings, LearnedRewardSettings
 from sparring.state import Random, Stateful
-from sparring.stats.window import Stats
+from sparring.stats.window import Metrics
 from sparring_envs import BehaviorSpec
 
 _NEVER_END = ("curiosity", "rnd")
@@ -30,7 +30,7 @@ class RewardStreams(Stateful):
         spec: BehaviorSpec,
         settings: BehaviorSettings,
         load_expert: Callable[[str], Table],
-        stats: Stats,
+        stats: Metrics,
         random: Random,
         device: torch.device,
     ) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from sparring.state import Stateful
 from sparring_envs import StatsAggregationMethod as Method
 
+Entry = tuple[str, np.ndarray, Method]
 Listener = Callable[[str, list[float], Method], None]
 """A function that is given every value, with its tag."""
 
@@ -53,8 +54,28 @@ class Stats(Stateful):
             kept.extend(filter(math.isfinite, numbers))
         self._window[tag] = [method.value, size + len(numbers), total + sum(numbers), numbers[-1], kept]
 
+    def extend(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self.add(*entry)
+
+    def take(self) -> dict[str, Summary]:
+        window, self._window = self._window, {}
+        return {tag: Summary(Method(method), *rest) for tag, (method, *rest) in window.items()}
+
+
+class Metrics:
+    """The statistics that a learner gathers. They are handed over as a value, since it may run in another thread."""
+
+    def __init__(self) -> None:
+        self._entries: list[Entry] = []
+
+    def add(self, tag: str, values: float | np.ndarray, method: Method = Method.AVERAGE) -> None:
+        self._entries.append(
+            (tag, values.copy() if isinstance(values, np.ndarray) else np.array([float(values)]), method)
+        )
+
     def add_means(self, steps: Iterable[Mapping[str, Tensor | float]]) -> None:
-        """One value for each tag: its mean over gradient steps. The device is read only at the end."""
+        """Adds one value for each tag: its mean over gradient steps. The device is read only at the end."""
         totals: dict[str, Tensor | float] = {}
         count = 0
         for values in steps:
@@ -64,6 +85,6 @@ class Stats(Stateful):
         for tag, total in totals.items():
             self.add(tag, float(total) / count)
 
-    def take(self) -> dict[str, Summary]:
-        window, self._window = self._window, {}
-        return {tag: Summary(Method(method), *rest) for tag, (method, *rest) in window.items()}
+    def take(self) -> list[Entry]:
+        entries, self._entries = self._entries, []
+        return entries

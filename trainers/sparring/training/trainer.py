@@ -14,7 +14,7 @@ from sparring.collect.env_manager import TeamInfo
 from sparring.collect.policy import Policy
 from sparring.devices import place
 from sparring.experience import Episodes, Table, step_rows
-from sparring.learner import Learner
+from sparring.learner import Learner, Update
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.checkpointer import Checkpointer
 from sparring.saving.restore import restore_everything, restore_what_fits
@@ -77,18 +77,17 @@ class Trainer(Stateful):
             logger.info(message, self.name, device)
         if placement.bfloat16 and checkpointer:
             logger.info("Behavior %r learns in bfloat16, for speed. --precision float32 turns that off.", self.name)
-        self.learner = Learner(self.name, self.spec, settings, self.stats, seed, placement, order)
+        self.learner = Learner(self.name, self.spec, settings, seed, placement, order)
         self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
         deterministic = settings.network_settings.deterministic
         policy = Policy(self.learner.actor, placement.acting_device, self._acting_random, deterministic)
         self.collector = Collector(self.name, policy, settings, run.engine_settings.renders_nothing)
-        self._live_weights = self.learner.actor.state_dict()
         self._plain_settings = to_plain(settings)
         self._candidate: Checkpoint | None = None
         """The weights that the open window of episodes will score."""
         self._warned_of_groups = False
         self._thread = ThreadPoolExecutor(1, "learner") if settings.threaded else None
-        self._update: Future[None] | None = None
+        self._update: Future[Update] | None = None
 
     @property
     def learning(self) -> bool:
@@ -190,12 +189,11 @@ class Trainer(Stateful):
         if self._update:
             self._update.exception()
             update, self._update = self._update, None
-            update.result()
-            self.sync_policy()
+            self._adopt(update.result())
 
     def sync_policy(self) -> None:
         """Gives the learner's weights to the policy that plays."""
-        self.collector.policy.load(self._live_weights, self.learner.version)
+        self.collector.policy.load(self.learner.actor_weights(), self.learner.version)
 
     def close(self) -> None:
         if self._thread:
@@ -223,12 +221,15 @@ class Trainer(Stateful):
         if not learner.due():
             # Scoring copies what is pending, so a long warm-up of images must not pile up.
             if learner.pending.obs_bytes > _MOST_PENDING_BYTES:
-                learner.ingest(learner.pending.take())
+                self.stats.extend(learner.ingest(learner.pending.take()))
         elif self._thread:
             self._update = self._thread.submit(learner.update, learner.pending.take(), self.step)
         else:
-            learner.update(learner.pending.take(), self.step)
-            self.sync_policy()
+            self._adopt(learner.update(learner.pending.take(), self.step))
+
+    def _adopt(self, update: Update) -> None:
+        self.collector.policy.load(update.weights, update.version)
+        self.stats.extend(update.metrics)
 
     def _count(self, episodes: Episodes) -> None:
         self.stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
