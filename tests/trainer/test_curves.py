@@ -16,7 +16,9 @@ from PIL import Image
 
 from sparring.algorithms import maths
 from sparring.networks.adam import Adam
+from sparring.stats.csv_writer import CsvWriter
 from sparring.stats.plot import band
+from sparring.stats.window import Stats
 from support import runs
 from support.runs import RUN, learn, learning, scalars, tiny, tool, wait_for_output
 
@@ -104,14 +106,30 @@ def test_the_csv_stays_whole_across_a_kill_and_a_spreadsheet():
     with path.open("a") as file:
         file.write(f"{steps - 100},Half a li")
     learn(tiny(max_steps=steps), "--resume", plan=plan)
+    assert not list(path.parent.glob("*.edited-*"))
     rows = [(step, tag, str(value).replace(".", ",")) for tag, step, value in read_table()]
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         csv.writer(file, delimiter=";").writerows([("step", "statistic", "value"), *rows])
+    edited = path.read_bytes()
     learn(tiny(max_steps=steps + 200), "--resume", plan=plan)
+    assert path.with_suffix(".csv.edited-1").read_bytes() == edited
     table = read_table()
     wanted = {(tag, step): value for tag, curve in scalars().items() for step, value in curve.items()}
     assert len(table) == len(wanted) and not any(tag.startswith("=") for tag, _, _ in table)
     assert {(tag.lstrip("'"), step): value for tag, step, value in table} == pytest.approx(wanted, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [b"step,statistic,value,note\n1,A,2,mine\n", b'step,statistic,value\n1,A,"1,234.5"\n', b"\xff\xfes\0\n\0", b""],
+)
+def test_an_edited_csv_is_kept_as_it_is(edited):
+    Path("statistics.csv").write_bytes(edited)
+    stats = Stats()
+    stats.add("A", 3)
+    CsvWriter(Path(), 1).write(stats.take(), 2)
+    assert Path("statistics.csv.edited-1").read_bytes() == edited
+    assert Path("statistics.csv").read_bytes() == b"step,statistic,value\n2,A,3\n"
 
 
 def test_a_band_spans_the_seeds_where_all_have_points():

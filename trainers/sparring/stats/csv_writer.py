@@ -2,18 +2,18 @@
 
 import csv
 import io
-import json
 import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from sparring.files import write_atomically
+from sparring.files import rename, unused_name, write_atomically
 from sparring.stats.tensorboard import read_curves
 from sparring.stats.window import Summary
 
 logger = logging.getLogger(__name__)
 
 _HEADER = ("step", "statistic", "value")
+Row = tuple[int, str, str]
 
 
 class CsvWriter:
@@ -38,25 +38,33 @@ class CsvWriter:
         else:
             self._unwritten, self._size, self._last_step = b"", size, step
 
-    def _earlier_rows(self) -> list[tuple[object, ...]]:
-        """Without what a killed launch wrote after its last checkpoint. A run with no file yet has its curves."""
-        if not self._path.exists():
-            curves = read_curves(self._path.parent).items()
-            points = sorted((step, tag, value) for tag, curve in curves for step, value in curve.items())
-            return [_row(*point) for point in points if point[0] <= self._last_step]
-        data = self._path.read_bytes()
-        text = data.decode(json.detect_encoding(data), errors="replace").replace("\0", "")
-        # Where the comma is the decimal mark, spreadsheets save with semicolons.
-        delimiter = next((each for each in ";\t" if each in text.partition("\n")[0]), ",")
-        rows = [row for row in csv.reader(text.splitlines(), delimiter=delimiter) if len(row) >= len(_HEADER)]
-        return [
-            (step, tag, value.replace(",", "."))
-            for step, tag, value, *_ in rows
-            if step.isdecimal() and int(step) <= self._last_step
-        ]
+    def _earlier_rows(self) -> list[Row]:
+        """Returns the rows up to the last step, without those that a killed launch wrote after its checkpoint.
+
+        A file that someone has edited is set aside, and the rows then come from the curves.
+        """
+        if self._path.exists():
+            if (rows := _read_own(self._path.read_bytes())) is not None:
+                return [row for row in rows if row[0] <= self._last_step]
+            rename(self._path, kept := unused_name(self._path, "edited"))
+            logger.warning("%s was changed by another program. It is kept as %s, and rebuilt.", self._path, kept.name)
+        curves = read_curves(self._path.parent).items()
+        points = sorted((step, tag, value) for tag, curve in curves for step, value in curve.items())
+        return [_row(*point) for point in points if point[0] <= self._last_step]
 
 
-def _row(step: int, tag: str, value: float) -> tuple[object, ...]:
+def _read_own(data: bytes) -> list[Row] | None:
+    """Returns the rows of a file that is exactly as the trainer writes it, but for a last line cut off by a kill."""
+    data = data[: data.rfind(b"\n") + 1]
+    try:
+        _, *lines = csv.reader(io.StringIO(data.decode()))
+        rows = [_row(int(step), tag, float(value)) for step, tag, value in lines]
+    except (ValueError, csv.Error):
+        return None
+    return rows if _encode([_HEADER, *rows]) == data else None
+
+
+def _row(step: int, tag: str, value: float) -> Row:
     # A game chooses its statistics' names, and a spreadsheet would run one that looks like a formula.
     return step, f"'{tag}" if tag.lstrip().startswith(("=", "+", "-", "@")) else tag, f"{value:.7g}"
 
