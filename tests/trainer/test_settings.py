@@ -46,10 +46,19 @@ def from_flags(*argv):
         ("sac", "SAC", "utf-8"),
         ("'", '"', "utf-8"),
         (": 500000", ":\t500000", "utf-8"),
+        (": 500000", ":\xa0500000\t# steps", "utf-8"),
+        ("  ", "\xa0\xa0", "utf-8"),
     ],
 )
 def test_a_file_as_people_save_it_reads_as_the_clean_one(old, new, encoding):
     assert load(CLEAN.replace(old, new), encoding) == load(CLEAN)
+
+
+@pytest.mark.parametrize("written", ['"a\tb: \xa0c"', "'a\tb: \xa0c'", "a\xa0b"])
+def test_tabs_and_no_break_spaces_inside_a_name_or_value_are_kept(written):
+    settings = load(f"behaviors:\n  {written}:\n    init_path:\t{written}\n")
+    meant = written.strip("'\"")
+    assert {name: each.init_path for name, each in settings.behaviors.items()} == {meant: meant}
 
 
 def test_all_mistakes_are_reported_at_once_with_their_lines():

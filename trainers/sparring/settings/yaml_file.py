@@ -11,6 +11,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import webencodings
 import yaml
 
 from sparring.errors import SparringError
@@ -23,6 +24,13 @@ MAX_VALUES = 100_000
 # Inside double quotes a backslash starts an escape, so "Demos\new.demo" would hold a line break.
 _QUOTED_PATH = re.compile(r'(\b(?:demo_path|init_path|env_path|results_dir): +)"([^"\n]*)"')
 _ESCAPE = re.compile(r"(?<=.)\\\\|\\x[0-9A-F]{2}|\\u[0-9A-F]{4}")
+_SEPARATOR = re.compile(
+    r"""(?<![^\s\[{,]) (?P<quoted> "(?:[^"\\]|\\.)*" | '(?:[^']|'')*' )  # Quoted text, which is kept.
+    | (?: ^ | (?<=[:,\[{]) | (?<=^-) | (?<=\s-) ) [ \t\xa0]+            # Indentation, and space after punctuation.
+    | (?<![ \t\xa0]) [ \t\xa0]+ (?=[#:,\]}])                            # Space before punctuation or a comment.
+    """,
+    re.VERBOSE,
+)
 
 
 def read_yaml(path: Path, diagnostics: Diagnostics) -> Block:
@@ -35,7 +43,7 @@ def read_yaml(path: Path, diagnostics: Diagnostics) -> Block:
         raise SparringError(f"Cannot read the configuration {path}: {error.strerror}. {hint}") from None
     if len(data) > MAX_BYTES:
         raise SparringError(f"{path} is over {MAX_BYTES // 1024} KB. Is it really the trainer's configuration?")
-    return parse_yaml(data.decode(json.detect_encoding(data), errors="replace"), str(path), diagnostics)
+    return parse_yaml(webencodings.decode(data, "utf-8")[0], str(path), diagnostics)
 
 
 def parse_yaml(text: str, source: str, diagnostics: Diagnostics) -> Block:
@@ -64,15 +72,15 @@ def parse_yaml(text: str, source: str, diagnostics: Diagnostics) -> Block:
 
 
 def _tidy_lines(text: str, source: str, diagnostics: Diagnostics) -> list[str]:
-    """Tabs and pasted no-break spaces are spaces to a reader, but not to YAML."""
+    """Turns tabs and pasted no-break spaces into spaces where they only separate, since YAML refuses them there."""
     lines = []
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", text.replace("\xa0", " ")), start=1):
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1):
         content = line.lstrip()
         if content.startswith("#"):
             line = ""
         elif content and "\t" in line[: -len(content)]:
             diagnostics.error(Location(source, number), "it is indented with a tab. YAML needs spaces.")
-        lines.append(line.expandtabs(2).rstrip())
+        lines.append(_SEPARATOR.sub(lambda match: match["quoted"] or " " * len(match[0]), line).rstrip())
     return lines
 
 
