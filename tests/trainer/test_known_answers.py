@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from sparring.devices import CPU
+from sparring.errors import SparringError
 from sparring.experience import Rows, join_tables, sequence_starts, step_rows
 from sparring.learner import Learner
 from sparring_envs.practice.game import Task
@@ -188,3 +189,22 @@ def test_learning_in_the_background_keeps_its_lag_bounded():
     behavior = run.play(2000)
     behavior.close()
     assert behavior.learner.version >= 2000 // (64 + 28) - 1 and 0 < behavior.stats.take()["Policy/Lag"].mean <= 2
+
+
+def test_only_five_mostly_broken_updates_in_a_row_end_a_run():
+    learner = Learner("B", make_spec([(1,)], 1), behavior_settings(tiny()), 0)
+
+    def update(broken):
+        def steps(step):
+            for index in range(3):
+                loss = learner.actor.head.log_std.sum() * (math.nan if index < broken else 1)
+                learner.learned["optimizer"].step(loss, 0.0)
+            yield
+
+        learner.algorithm.update = steps
+        learner.update([], 0)
+
+    for broken in (2, 2, 2, 2, 1, 2, 2, 2, 2):
+        update(broken)
+    with pytest.raises(SparringError, match="for 5 updates"):
+        update(2)

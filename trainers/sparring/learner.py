@@ -168,16 +168,15 @@ class Learner(Stateful):
 
     def _check_health(self) -> None:
         counts = [optimizer.take_counts() for optimizer in self._optimizers]
+        mostly_skipped = any(2 * skipped > taken for taken, skipped in counts)
+        self._broken_updates = self._broken_updates + 1 if mostly_skipped else 0
         if not (skipped := max((skipped for _, skipped in counts), default=0)):
-            self._broken_updates = 0
             return
         self._metrics.add("Losses/Skipped Steps", skipped)
         self._warnings += 1
         if self._warnings <= MAX_WARNINGS:
             message = "Behavior %r: %d gradient steps were skipped, because their loss or gradient was not finite."
             logger.warning(message, self._name, skipped)
-        if any(2 * skipped > taken for taken, skipped in counts):
-            self._broken_updates += 1
         if self._broken_updates >= MAX_BROKEN_UPDATES:
             raise SparringError(
                 f"Behavior {self._name!r}: the loss has been NaN or infinite for {self._broken_updates} updates, so "
