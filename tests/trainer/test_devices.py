@@ -122,3 +122,8 @@ def test_the_advice_follows_the_largest_share(largest, build, advice):
 def test_a_run_says_where_its_time_went():
     assert "% waiting for the game, " in learn(tiny(), plan={})
     assert sum(curve[200] for tag, curve in scalars().items() if tag.startswith("Time/")) == pytest.approx(1)
+
+
+def test_torch_still_has_the_probe_for_bfloat16():
+    """It is private, and without it large networks would silently stay in float32."""
+    assert torch.cpu._is_avx512_bf16_supported() == devices._has_bfloat16()

@@ -8,6 +8,7 @@ import yaml
 
 from sparring.cli import learn, tools
 from sparring.errors import SparringError
+from sparring.settings.flags import FLAGS
 from sparring.settings.load import load_settings
 from sparring.settings.structure import to_plain
 from support.runs import call
@@ -284,3 +285,12 @@ def test_the_other_users_files_convert_or_say_what_is_wrong():
     for number, fix in {"17": "Raise batch_size", "29": "one of ppo, sac, poca", "39": "belongs under"}.items():
         with pytest.raises(SparringError, match=rf"{number}\.yaml, line \d+: .*{fix}"):
             load_settings(folder / f"{number}.yaml")
+
+
+def test_every_flag_that_mlagents_lacks_is_known_as_added():
+    """Otherwise it could make an abbreviation in someone's script ambiguous."""
+    of_mlagents = """env_path env_args base_port num_envs num_areas timeout_wait seed max_lifetime_restarts
+        restarts_rate_limit_n restarts_rate_limit_period_s width height quality_level time_scale target_frame_rate
+        capture_frame_rate no_graphics no_graphics_monitor run_id initialize_from load_model resume force train_model
+        inference results_dir device"""
+    assert set(FLAGS) - set(of_mlagents.split()) == set(FLAGS) & set().union(*learn._ADDED)

@@ -17,7 +17,7 @@ from sparring.algorithms.replay import ReplayBuffer
 from sparring.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.experience import Rows, Table, step_rows, to_tensor
 from sparring.networks.actions import Distribution
-from sparring.networks.adam import Adam
+from sparring.networks.adam import Adam, soft_update
 from sparring.networks.body import Body
 from sparring.networks.critics import Critic
 from sparring.networks.layers import join
@@ -156,8 +156,7 @@ class SAC(Stateful):
         # The actor goes first, because its gradient runs through Q as it was.
         self._actor_optimizer.step(losses.policy + losses.temperature, learning_rate)
         self._critic_optimizer.step(losses.q1 + losses.q2 + losses.value, learning_rate)
-        with torch.no_grad():
-            torch._foreach_lerp_(self._target_weights, self._value_weights, self._hyper.tau)
+        soft_update(self._target_weights, self._value_weights, self._hyper.tau)
         metrics = {"Policy": losses.policy, "Value": losses.value, "Q1": losses.q1, "Q2": losses.q2}
         return {f"Losses/{name} Loss": loss.detach() for name, loss in metrics.items()}
 

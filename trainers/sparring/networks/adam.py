@@ -63,3 +63,9 @@ class Adam(nn.Module):
         tried, skipped = map(int, self._counts.tolist())
         self._counts.zero_()
         return tried, skipped
+
+
+@torch.no_grad()
+def soft_update(target: list[Tensor], source: list[Tensor], tau: float) -> None:
+    """Moves a target network's weights the share `tau` of the way to another's (Polyak averaging)."""
+    torch._foreach_lerp_(target, source, tau)
