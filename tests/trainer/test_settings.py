@@ -9,7 +9,7 @@ import yaml
 from sparring.cli import learn, tools
 from sparring.errors import SparringError
 from sparring.settings.flags import FLAGS
-from sparring.settings.load import load_settings
+from sparring.settings.load import describe_changes, load_settings
 from sparring.settings.structure import to_plain
 from support.runs import call
 from support.samples import SAMPLES, needs_samples, samples
@@ -294,3 +294,16 @@ def test_every_flag_that_mlagents_lacks_is_known_as_added():
         capture_frame_rate no_graphics no_graphics_monitor run_id initialize_from load_model resume force train_model
         inference results_dir device"""
     assert set(FLAGS) - set(of_mlagents.split()) == set(FLAGS) & set().union(*learn._ADDED)
+
+
+def test_start_up_shows_what_differs_from_the_defaults_and_reads_back_the_same():
+    written = """behaviors: {A: {trainer_type: sac, max_steps: 500000, hyperparameters: {tau: 0.1, batch_size: 128},
+        self_play: {save_steps: 7}, reward_signals: {extrinsic: {}, rnd: {strength: 0.5}}}}"""
+    settings = load(written).behaviors["A"]
+    assert describe_changes(settings).splitlines() == [
+        "trainer_type: sac",
+        "hyperparameters: {tau: 0.1}",
+        "reward_signals: {extrinsic: {}, rnd: {strength: 0.5}}",
+        "self_play: {save_steps: 7}",
+    ]
+    assert load_settings({"default_settings": yaml.safe_load(describe_changes(settings))}).default_settings == settings

@@ -61,6 +61,29 @@ def to_yaml(settings: Any) -> str:
     return yaml.safe_dump(to_plain(settings), sort_keys=False, allow_unicode=True, width=10_000)
 
 
+def describe_changes(settings: BehaviorSettings) -> str:
+    """Returns the trainer and the settings that differ from its defaults, as YAML with a line for each block."""
+    style: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True, "width": 10_000}
+    changes = {"trainer_type": settings.trainer_type} | _changed(settings)
+    return "\n".join(yaml.safe_dump({key: value}, **style).strip()[1:-1] for key, value in changes.items())
+
+
+def _changed(value: Any) -> Any:
+    """Returns a block's keys that do not have their default, as plain data."""
+    if isinstance(value, dict):
+        return {key: _changed(each) for key, each in value.items()}
+    if not attrs.has(type(value)):
+        return to_plain(value)
+    changed = {}
+    for field in attrs.fields(type(value)):
+        default: Any = field.default
+        if isinstance(default, attrs.Factory):  # type: ignore[arg-type]
+            default = default.factory(value) if default.takes_self else default.factory()
+        if getattr(value, field.name) != default:
+            changed[field.name] = _changed(getattr(value, field.name))
+    return changed
+
+
 def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
     """As in ML-Agents, the defaults are expanded to every key first, so derived values are inherited too."""
     written, behaviors = block.get("default_settings"), block.get("behaviors")

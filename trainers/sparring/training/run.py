@@ -24,7 +24,7 @@ from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Write, Writes
 from sparring.self_play import League
 from sparring.settings.behavior import BehaviorSettings, RewardSettings
-from sparring.settings.load import to_yaml
+from sparring.settings.load import describe_changes
 from sparring.settings.run import RunSettings
 from sparring.state import Stateful, copy_state
 from sparring.stats.game_statistics import GameStatistics
@@ -229,7 +229,7 @@ class TrainingRun(Stateful):
         if not self.training:
             signals = {"extrinsic": RewardSettings()}
             return attrs.evolve(settings, reward_signals=signals, behavioral_cloning=None, self_play=None)
-        logger.info("Its settings are:\n%s", textwrap.indent(to_yaml(settings).rstrip(), "    "))
+        logger.info("Its settings, where not the defaults:\n%s", textwrap.indent(describe_changes(settings), "    "))
         return settings
 
 
