@@ -152,3 +152,10 @@ def test_the_commands_run(page):
             assert words[0] == "-m" or (ROOT / words[0]).exists()
         else:
             assert program in ("pip", "pytest", "tensorboard", "ray")
+
+
+def test_every_page_that_a_message_cites_can_be_shown():
+    source = "".join(path.read_text("utf-8") for top in ("envs", "trainers") for path in (ROOT / top).rglob("*.py"))
+    cited = set(re.findall(r"`sparring docs ([\w-]+)`", source))
+    assert len(cited) >= 4 and all(runs.tool("docs", page).strip() == PAGES[page].strip() for page in cited)
+    assert "Did you mean 'guide'?" in runs.tool("docs", "gide", code=1) and "networks" in runs.tool("docs")

@@ -109,7 +109,7 @@ class Learner(Stateful):
                 Kit(settings, self.actor, self.rewards, stats, random, device, placement.cuda_graphs)
             )
         if missing := [name for name in _ALGORITHM_PARTS if not hasattr(self.algorithm, name)]:
-            raise SparringError(f"The trainer {settings.trainer_type!r} lacks {missing}. docs/plug-ins.md lists them.")
+            raise SparringError(f"The trainer {settings.trainer_type!r} lacks {missing}. See `sparring docs plug-ins`.")
         self.learned = nn.ModuleDict({"actor": self.actor, **self.algorithm.learned, **self.rewards.learned})
         self.cloning = None
         if cloning := settings.behavioral_cloning:

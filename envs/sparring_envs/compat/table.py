@@ -130,7 +130,7 @@ _ADVICE = {
     "mlagents.trainers.demo_loader": "Use sparring_envs.read_demo and sparring_envs.DemoWriter.",
     "mlagents.torch_utils": "Import torch itself.",
     "mlagents.": "The trainer's internals differ. Train with sparring.train, and extend it with a plug-in.",
-    "": "Use the names in sparring_envs; docs/old-scripts.md lists what is covered.",
+    "": "Use the names in sparring_envs; `sparring docs old-scripts` lists what is covered.",
 }
 
 

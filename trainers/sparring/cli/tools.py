@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from types import ModuleType
 
-from sparring.cli import check, demo, doctor, evaluate, export, plot, schema, stop
+from sparring.cli import check, demo, docs, doctor, evaluate, export, plot, schema, stop
 from sparring.cli.arguments import Parser
 from sparring.cli.reporting import reporting
 from sparring_envs import __version__
@@ -18,6 +18,7 @@ TOOLS: dict[str, ModuleType] = {
     "plot": plot,
     "demo": demo,
     "schema": schema,
+    "docs": docs,
 }
 
 

@@ -10,7 +10,7 @@ from sparring.networks.images import SMALLEST_SIDE
 
 def starting_config(surveys: Sequence[Survey]) -> str:
     has_sides = len({team for survey in surveys for team in survey.teams}) > 1
-    lines = ["# A first configuration, from `sparring doctor`. docs/settings.md has every key.", "behaviors:"]
+    lines = ["# A first configuration, from `sparring doctor`. `sparring docs settings` has every key.", "behaviors:"]
     for survey in surveys:
         lines.append(f"  {json.dumps(survey.name, ensure_ascii=not survey.name.isprintable())}:")
         lines += [

@@ -33,7 +33,7 @@ def export_model(actor: Actor, engine: Engine) -> bytes:
     except Unsupported as error:
         raise SparringError(
             f"An encoder under network_settings.encoders uses {error}, which Unity cannot run. Rewrite it with the "
-            "operations that docs/networks.md lists."
+            "operations that `sparring docs networks` lists."
         ) from None
     return model.SerializeToString()
 

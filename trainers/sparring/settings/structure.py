@@ -147,7 +147,10 @@ class Structurer:
             return self._section(block, cls, {"hyperparameters": kind})
         choices = (*HYPERPARAMETERS, *installed(TRAINER_TYPES))
         problem = f"expected one of {', '.join(choices)}, but found {values.show(block['trainer_type'])}."
-        hint = did_you_mean(name, choices) or " A trainer plug-in of ML-Agents must be rewritten: see docs/plug-ins.md."
+        hint = (
+            did_you_mean(name, choices)
+            or " A trainer plug-in of ML-Agents must be rewritten: `sparring docs plug-ins`."
+        )
         self._diagnostics.error(block.location_of("trainer_type"), problem + hint)
         # Nothing can be said about an unknown trainer's numbers.
         return self._section(block.without("framework", "trainer_type", "hyperparameters"), cls)

@@ -1,0 +1,1 @@
+"""The manual. It is installed as `sparring_manual`, so that `sparring docs` can show it."""
