@@ -1,6 +1,6 @@
 """Replays a gradient step as a CUDA graph, which spares a small network the launch of each kernel.
 
-It has never run on a real card, so only `--cuda-graphs` turns it on.
+It has never run on a real GPU, so only `--cuda-graphs` turns it on.
 """
 
 import logging
@@ -18,7 +18,10 @@ _WARM_UP_STEPS = 3
 
 
 class GraphedMap:
-    """Like `map`, over one update's minibatches. A graph holds the rates and the table, so it lasts one update."""
+    """Applies a gradient step to one update's minibatches, like `map`, as a CUDA graph.
+
+    A graph holds the learning rates and the table, so it lasts one update.
+    """
 
     def __init__(self) -> None:
         self._usable = True
@@ -36,8 +39,12 @@ class GraphedMap:
 
 
 def _capture(learn: Callable[[Rows], Losses], example: Rows) -> Callable[[Rows], Losses]:
-    """Capturing computes nothing. The graph gathers its own rows, from an index that each replay overwrites."""
-    fixed, graph = Rows(example.table, example.index.copy(), example.device), torch.cuda.CUDAGraph()
+    """Captures a gradient step as a CUDA graph, and returns the function that replays it.
+
+    Capturing computes nothing. The graph gathers its own rows, from an index that each replay overwrites.
+    """
+    fixed = Rows(example.table, example.index.copy(), example.device)
+    graph = torch.cuda.CUDAGraph()
     index = fixed.device_index
     with torch.cuda.device(example.device), torch.cuda.graph(graph, capture_error_mode="thread_local"):
         metrics = learn(fixed)

@@ -15,7 +15,7 @@ from sparring.stats.window import Metrics
 
 
 class Kit(NamedTuple):
-    """The parts that every algorithm works with."""
+    """Holds the parts that every algorithm works with."""
 
     settings: BehaviorSettings
     actor: Actor
@@ -27,21 +27,24 @@ class Kit(NamedTuple):
 
 
 class Algorithm(Protocol):
-    """A way of learning. If it has a `ReplayBuffer` under the name `replay`, that is saved with the checkpoints."""
+    """Defines what a learning algorithm must do.
+
+    If it has a `ReplayBuffer` under the name `replay`, that is saved with the checkpoints.
+    """
 
     learned: nn.ModuleDict
     """Its own networks and optimizers."""
 
     def due(self, waiting_rows: int) -> bool:
-        """Whether `update` has work, once the rows that wait have been added."""
+        """Returns whether `update` has work, once the pending rows have been added."""
 
     def add(self, table: Table) -> None:
         """Takes trajectories, with a column `rewards` (rows, streams)."""
 
     def update(self, step: int) -> Iterator[None]:
-        """Learns, and yields wherever cloning should follow."""
+        """Takes the gradient steps of one update, and yields wherever behavioral cloning should follow."""
 
     def state_dict(self) -> dict[str, Any]:
-        """Everything that is not `learned`."""
+        """Returns all the state for a checkpoint that is not in `learned`."""
 
     def load_state_dict(self, state: dict[str, Any]) -> None: ...

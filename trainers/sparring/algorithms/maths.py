@@ -8,13 +8,17 @@ from sparring.settings.behavior import BehaviorSettings, OnPolicySettings, Sched
 
 
 def scheduled(schedule: Schedule, start: float, end: float, step: int, max_steps: int) -> float:
-    """`end` is an end point and not a floor, so a smaller `start` rises to it."""
+    """Returns a hyperparameter's value at `step`, on a constant or linear schedule.
+
+    `end` is an end point and not a floor, so a smaller `start` rises to it.
+    """
     if schedule == "constant":
         return start
     return end + (start - end) * (1 - min(step / max(max_steps, 1), 1))
 
 
 def learning_rate(settings: BehaviorSettings, step: int) -> float:
+    """Returns the scheduled learning rate at `step`."""
     hyperparameters = settings.hyperparameters
     return scheduled(
         hyperparameters.learning_rate_schedule, hyperparameters.learning_rate, 1e-10, step, settings.max_steps
@@ -22,6 +26,7 @@ def learning_rate(settings: BehaviorSettings, step: int) -> float:
 
 
 def beta_and_epsilon(hyperparameters: OnPolicySettings, step: int, max_steps: int) -> tuple[float, float]:
+    """Returns the scheduled entropy coefficient and clip range at `step`."""
     return (
         scheduled(hyperparameters.beta_schedule, hyperparameters.beta, 1e-5, step, max_steps),
         scheduled(hyperparameters.epsilon_schedule, hyperparameters.epsilon, 0.1, step, max_steps),
@@ -31,12 +36,18 @@ def beta_and_epsilon(hyperparameters: OnPolicySettings, step: int, max_steps: in
 def lambda_returns(
     rewards: np.ndarray, discounts: np.ndarray, values: np.ndarray, remaining: np.ndarray, lambd: float
 ) -> np.ndarray:
-    """G[t] = r[t] + discount[t] * ((1 - lambd) * V[t + 1] + lambd * G[t + 1]), and G - V is GAE.
+    """Computes bootstrapped lambda-returns G, from which GAE (generalized advantage estimation) is G - V.
+
+    G[t] = r[t] + discount[t] * ((1 - lambd) * V[t + 1] + lambd * G[t + 1])
+
+    A trajectory that ends by truncation, at a time limit or `time_horizon`, bootstraps from the value of its last
+    row. At a termination the discount is 0.
 
     The first three and the result are (rows, streams), laid out as a table of `experience`. On a row with no
     steps `remaining`, G is V. All trajectories are walked together, back from their ends.
     """
-    returns, order = values.copy(), remaining.argsort(kind="stable")
+    returns = values.copy()
+    order = remaining.argsort(kind="stable")
     for rows in np.split(order, np.bincount(remaining).cumsum()[:-1])[1:]:
         ahead = (1 - lambd) * values[rows + 1] + lambd * returns[rows + 1]
         returns[rows] = rewards[rows] + discounts[rows] * ahead
@@ -44,13 +55,15 @@ def lambda_returns(
 
 
 def standardized(values: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """(rows,) by the mean and deviation of the rows `among`."""
+    """Standardises `values` (rows,) by the mean and deviation of the rows `among`."""
     sample = values[among].astype(np.float64)
     return ((values - sample.mean()) / (sample.std() + 1e-10)).astype(np.float32)
 
 
 def clipped_objective(log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor, epsilon: float) -> Tensor:
-    """PPO's objective (rows, components), from log-probabilities of that shape and advantages (rows, 1).
+    """Computes PPO's clipped surrogate objective (rows, components).
+
+    It takes log-probabilities of that shape, and advantages (rows, 1).
 
     The paper clips the ratio of whole actions. ML-Agents clips each component's, and `epsilon` is tuned to it.
     """
@@ -59,13 +72,16 @@ def clipped_objective(log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor,
 
 
 def clipped_squared_error(estimate: Tensor, old_estimate: Tensor, target: Tensor, epsilon: float) -> Tensor:
-    """Gives no credit for moving more than `epsilon` from the old estimate. All have one shape."""
+    """Computes the clipped value loss.
+
+    It gives no credit for moving more than `epsilon` from the old estimate. All tensors have one shape.
+    """
     clipped = old_estimate + (estimate - old_estimate).clamp(-epsilon, epsilon)
     return torch.maximum((target - estimate).square(), (target - clipped).square())
 
 
 def approximate_kl(log_prob: np.ndarray, old_log_prob: np.ndarray, epsilon: float) -> tuple[float, float]:
-    """From (rows, components): an estimate of KL(old, new), and the share of ratios that are beyond the clip.
+    """Estimates KL(old, new) and the share of ratios beyond the clip, from log-probabilities (rows, components).
 
     The estimate is the mean of ratio - 1 - log(ratio), which is never negative. Like the clip, it goes by component.
     """
@@ -75,6 +91,6 @@ def approximate_kl(log_prob: np.ndarray, old_log_prob: np.ndarray, epsilon: floa
 
 
 def explained_variance(errors: np.ndarray, targets: np.ndarray) -> float:
-    """1 for estimates that are exact, and 0 for ones that are no better than a constant."""
+    """Returns the explained variance: 1 for exact estimates, and 0 for ones that are no better than a constant."""
     spread = targets.var(dtype=np.float64)
     return float(1 - errors.var(dtype=np.float64) / spread) if spread > 0 else 0.0

@@ -14,26 +14,31 @@ from sparring.state import Stateful
 
 
 class OnPolicyBuffer(Stateful):
-    """Fills past `buffer_size`, is learned from whole, and is then emptied. Padding counts toward its size."""
+    """Holds the rollouts of PPO and POCA until the next update.
+
+    It fills past `buffer_size`, is learned from whole, and is then emptied. Padding counts toward its size.
+    """
 
     saved = ("_tables",)
 
     def __init__(self, kit: Kit, hyperparameters: OnPolicySettings) -> None:
-        self._kit, self._hyper = kit, hyperparameters
+        self._kit = kit
+        self._hyper = hyperparameters
         self._length = kit.settings.network_settings.sequence_length
         self._tables: list[Table] = []
         self._sizes: list[int] = []
 
     def full(self, waiting_rows: int) -> bool:
+        """Returns whether the buffer would exceed `buffer_size` once the pending rows were added."""
         self._sizes += [len(sequence_starts(each, self._length)) for each in self._tables[len(self._sizes) :]]
         return sum(self._sizes) * self._length + waiting_rows > self._hyper.buffer_size
 
     def add(self, table: Table) -> None:
-        """It needs the columns `returns` (rows, streams) and `advantage` (rows, 1)."""
+        """Adds trajectories, which need the columns `returns` (rows, streams) and `advantage` (rows, 1)."""
         self._tables.append(table)
 
     def schedules(self, step: int) -> tuple[float, float, float]:
-        """The learning learning_rate, beta and epsilon at `step`, which it also reports."""
+        """Returns the learning rate, beta and epsilon at `step`, and reports them."""
         settings = self._kit.settings
         learning_rate = maths.learning_rate(settings, step)
         beta, epsilon = maths.beta_and_epsilon(self._hyper, step, settings.max_steps)
@@ -43,17 +48,22 @@ class OnPolicyBuffer(Stateful):
         return learning_rate, beta, epsilon
 
     def minibatches(self, epsilon: float) -> Iterator[Rows]:
-        """Every epoch's minibatches, with the advantages standardised over the whole buffer.
+        """Empties the buffer and yields every epoch's minibatches, with the advantages standardised over all of it.
 
         The normaliser moves only afterwards, so that probability ratios start at 1.
         """
-        kit, length, normalizer = self._kit, self._length, self._kit.actor.normalizer
-        table, self._tables, self._sizes = join_tables(self._tables), [], []
+        kit = self._kit
+        length = self._length
+        normalizer = self._kit.actor.normalizer
+        table = join_tables(self._tables)
+        self._tables = []
+        self._sizes = []
         steps = step_rows(table)
         explained = maths.explained_variance(table["advantage"][steps], table["returns"][steps].mean(axis=1))
         kit.stats.add("Policy/Explained Variance", explained)
         table["advantage"] = maths.standardized(table["advantage"], steps)
-        starts, size = sequence_starts(table, length), max(self._hyper.batch_size // length, 1)
+        starts = sequence_starts(table, length)
+        size = max(self._hyper.batch_size // length, 1)
         if first_update := normalizer.untouched:
             # Otherwise this update would be spent on raw observations.
             normalizer.update(table)
@@ -75,7 +85,7 @@ class OnPolicyBuffer(Stateful):
 
     @torch.no_grad()
     def _log_probs(self, rows: Rows) -> np.ndarray:
-        """Of the actions that were taken, under the policy as it is now. Padding is left out."""
+        """Returns the current policy's log-probabilities of the actions that were taken. Padding is left out."""
         actor = self._kit.actor
         distribution, _ = actor(actor.normalizer(rows.obs), rows.get("allowed"), rows.memory(), rows.length)
         log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))

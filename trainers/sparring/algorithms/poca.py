@@ -24,10 +24,13 @@ from sparring.state import Stateful
 
 
 class POCA(Stateful):
+    """Trains a policy with MA-POCA, using a centralised critic and a counterfactual baseline."""
+
     saved = {"buffer": "buffer", "sweep": "_unroll"}
 
     def __init__(self, kit: Kit) -> None:
-        self._kit, self._hyper = kit, cast(OnPolicySettings, kit.settings.hyperparameters)
+        self._kit = kit
+        self._hyper = cast(OnPolicySettings, kit.settings.hyperparameters)
         self.critic = GroupCritic(kit.actor.spec, kit.settings.network_settings, kit.rewards.names).to(kit.device)
         self._optimizer = Adam({"actor": kit.actor, "critic": self.critic})
         self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer})
@@ -38,6 +41,7 @@ class POCA(Stateful):
         return self.buffer.full(waiting_rows)
 
     def add(self, table: Table) -> None:
+        """Computes the bootstrapped returns, baselines and advantages of new trajectories, and buffers them."""
         rewards = self._kit.rewards
         self.critic.largest_group.clamp_(min=1 + int(np.count_nonzero(table["mates"], axis=1).max()))
         values, table["baseline"] = np.split(self._unroll(table, self._values_and_baselines), 2, axis=1)
@@ -58,7 +62,7 @@ class POCA(Stateful):
         yield
 
     def losses(self, rows: Rows, epsilon: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The losses of the policy, the value and the baseline, and the entropy."""
+        """Returns a minibatch's policy loss, value loss, baseline loss and entropy."""
         actor = self._kit.actor
         distribution, _ = actor(actor.normalizer(rows.obs), rows.get("allowed"), rows.memory(), rows.length)
         log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
@@ -75,12 +79,13 @@ class POCA(Stateful):
         return metrics | {"Losses/Baseline Loss": baseline_loss} | self._kit.rewards.learn(rows)
 
     def _values_and_baselines(self, rows: Rows, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """Values then baselines (rows, 2 * streams). Their two memories lie side by side in the same way."""
+        """Estimates values, then baselines (rows, 2 * streams). Their two memories lie side by side in the same way."""
         actor = self._kit.actor
         offsets = np.pad(rows.table["mates"][rows.index], ((0, 0), (1, 0)))
-        members, absent = rows.index[:, None] + offsets, offsets == 0
+        members = rows.index[:, None] + offsets
+        absent = offsets == 0
         absent[:, 0] = False
-        # The critic never trains on a removed agent's last observation, so it judges those who remain.
+        # The critic never trains on a removed agent's last observation, so it estimates the value of those who remain.
         absent |= rows.table["removed"][members]
         group = Rows(rows.table, members.ravel(), rows.device)
         actions = action_input(group, actor.spec.action_spec)

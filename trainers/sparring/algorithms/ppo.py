@@ -20,10 +20,13 @@ from sparring.state import Stateful
 
 
 class PPO(Stateful):
+    """Trains a policy on-policy, with the clipped surrogate objective and GAE."""
+
     saved = {"buffer": "buffer", "sweep": "_unroll"}
 
     def __init__(self, kit: Kit) -> None:
-        self._kit, self._hyper = kit, cast(PPOSettings, kit.settings.hyperparameters)
+        self._kit = kit
+        self._hyper = cast(PPOSettings, kit.settings.hyperparameters)
         actor = kit.actor
         body = actor.body if self._hyper.shared_critic else Body(actor.spec, kit.settings.network_settings)
         self.critic = Critic(body, kit.rewards.names).to(kit.device)
@@ -38,7 +41,9 @@ class PPO(Stateful):
         return self.buffer.full(waiting_rows)
 
     def add(self, table: Table) -> None:
-        rewards, normalize = self._kit.rewards, self._kit.actor.normalizer
+        """Computes the bootstrapped returns and GAE advantages of new trajectories, and buffers them."""
+        rewards = self._kit.rewards
+        normalize = self._kit.actor.normalizer
         values = self._unroll(table, lambda rows, memory: self.critic(normalize(rows.obs), memory))
         discounts = rewards.discounts(table["done"])
         table["returns"] = maths.lambda_returns(
@@ -55,7 +60,7 @@ class PPO(Stateful):
         yield
 
     def losses(self, rows: Rows, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
-        """The policy's loss, the critic's, and the entropy."""
+        """Returns a minibatch's policy loss, value loss and entropy."""
         actor = self._kit.actor
         obs = actor.normalizer(rows.obs)
         distribution, _ = actor(obs, rows.get("allowed"), rows.memory(), rows.length)

@@ -18,7 +18,10 @@ _UNUSED = ("entropy", "version", "slot", "first", "last", "rewards")
 
 
 class ReplayBuffer:
-    """Its capacity counts observations, so the one that each trajectory ends on takes a row too."""
+    """Stores the latest rows in a ring, for off-policy learning.
+
+    Its capacity counts observations, so the one that each trajectory ends on takes a row too.
+    """
 
     def __init__(self, capacity: int, sequence_length: int = 1) -> None:
         # However small, it must hold the start of one sequence.
@@ -39,7 +42,7 @@ class ReplayBuffer:
         self._write(kept)
 
     def sample(self, sequences: int, random: Random, device: torch.device) -> Rows:
-        """Uniform over the starts of sequences, with replacement."""
+        """Samples a minibatch, uniformly over the starts of sequences and with replacement."""
         if not self._placed:
             self._placed = True
             if fits_on_gpu(sum(column.nbytes for column in self.table.values()), device):
@@ -56,14 +59,20 @@ class ReplayBuffer:
         np.savez(file, cursor=np.array(self._cursor), **columns)  # type: ignore[arg-type]
 
     def load(self, path: Path, shapes: dict[str, tuple[int, ...]]) -> None:
-        """Raises, and changes nothing, unless the file is whole and has the columns `shapes`."""
+        """Fills the replay buffer from a file.
+
+        It raises, and changes nothing, unless the file is whole and has the columns `shapes`.
+        """
         with np.load(path, allow_pickle=False) as file:
             table = {name: file[name] for name in file.files}
-        cursor, size = int(table.pop("cursor")), len(table["remaining"])
+        cursor = int(table.pop("cursor"))
+        size = len(table["remaining"])
         if any(table[name].shape != (size, *shape) for name, shape in shapes.items()):
             raise ValueError("its shapes are not this behavior's")
         if size == self.capacity:
-            self.table, self.size, self._cursor = table, size, cursor
+            self.table = table
+            self.size = size
+            self._cursor = cursor
             return
         self._write({name: column[cursor:] for name, column in table.items()})
         self._write({name: column[:cursor] for name, column in table.items()})
@@ -76,4 +85,5 @@ class ReplayBuffer:
             write_rows(self.table, self.capacity, rows, {name: column[-count:] for name, column in table.items()})
             if isinstance(self.table, DeviceTable):
                 self.table.refresh(rows)
-            self._cursor, self.size = ((self._cursor + count) % self.capacity, min(self.size + count, self.capacity))
+            self._cursor = (self._cursor + count) % self.capacity
+            self.size = min(self.size + count, self.capacity)

@@ -29,6 +29,8 @@ REFILL_BATCHES = 40
 
 
 class Losses(NamedTuple):
+    """Holds SAC's losses for one minibatch."""
+
     policy: Tensor
     value: Tensor
     q1: Tensor
@@ -37,6 +39,8 @@ class Losses(NamedTuple):
 
 
 class SAC(Stateful):
+    """Trains a policy off-policy from a replay buffer. `steps_per_update` is the inverse of the replay ratio."""
+
     saved = {
         "updates": "updates",
         "credit": "_unspent_steps",
@@ -47,17 +51,20 @@ class SAC(Stateful):
     }
 
     def __init__(self, kit: Kit) -> None:
-        self._kit, self._hyper = kit, cast(SACSettings, kit.settings.hyperparameters)
-        spec, network, streams = kit.actor.spec, kit.settings.network_settings, kit.rewards.names
+        self._kit = kit
+        self._hyper = cast(SACSettings, kit.settings.hyperparameters)
+        spec = kit.actor.spec
+        network = kit.settings.network_settings
+        streams = kit.rewards.names
         size, branches = spec.action_spec
         self.q1, self.q2 = (Critic(Body(spec, network, size), streams, max(sum(branches), 1)) for _ in range(2))
         self.value = Critic(Body(spec, network), streams)
         self.target = copy.deepcopy(self.value).requires_grad_(False)
         # One temperature for the continuous actions, if any, then one for each branch.
-        entropies = [-size] * bool(size) + [0.2 * math.log(choices) for choices in branches]
+        entropies = ([-size] if size else []) + [0.2 * math.log(choices) for choices in branches]
         self._target_entropy = torch.tensor(entropies, dtype=torch.float32, device=kit.device)
         self._entropy_weights = torch.tensor(
-            [1.0] * bool(size) + [1 / len(branches) for _ in branches], device=kit.device
+            ([1.0] if size else []) + [1 / len(branches) for _ in branches], device=kit.device
         )
         self.log_alpha = nn.ParameterList([torch.full((len(entropies),), math.log(self._hyper.init_entcoef))])
         critics = {"q1": self.q1, "q2": self.q2, "value": self.value}
@@ -72,7 +79,7 @@ class SAC(Stateful):
         self._sequences = max(self._hyper.batch_size // network.sequence_length, 1)
         self._unroll = CriticUnroll(3 * kit.actor.memory_size, kit.device)
         self.updates = self._steps_seen = self._peak_replay_size = 0
-        # Agent steps not yet spent on updates. Kept so, a resume can change the ratio without a pause or a burst.
+        # Agent steps not yet spent on updates, so that a resume can change the replay ratio with no pause or burst.
         self._unspent_steps = self._unspent_reward_steps = 0.0
         self._latest_fit: tuple[Rows, Tensor, Tensor]
 
@@ -81,6 +88,7 @@ class SAC(Stateful):
         return enough and self._unspent_steps + self._past_warm_up(waiting_rows) > self._hyper.steps_per_update
 
     def add(self, table: Table) -> None:
+        """Stores trajectories in the replay buffer, and counts their steps toward the next gradient steps."""
         steps = len(step_rows(table))
         if not self._refilling():
             self._kit.actor.normalizer.update(table)
@@ -93,10 +101,13 @@ class SAC(Stateful):
         self._peak_replay_size = max(self._peak_replay_size, self.replay.size)
 
     def update(self, step: int) -> Iterator[None]:
-        kit, hyperparameters = self._kit, self._hyper
+        """Takes as many gradient steps as the replay ratio allows, and yields after each."""
+        kit = self._kit
+        hyperparameters = self._hyper
         if self._refilling():
             return
-        learning_rate, metrics = maths.learning_rate(kit.settings, step), []
+        learning_rate = maths.learning_rate(kit.settings, step)
+        metrics = []
         while self._unspent_steps > hyperparameters.steps_per_update:
             self._unspent_steps -= hyperparameters.steps_per_update
             metrics.append(self._gradient_step(self._sample(), learning_rate))
@@ -114,7 +125,10 @@ class SAC(Stateful):
         kit.stats.add_means(kit.rewards.learn(self._sample()) for _ in range(int(owed)))
 
     def losses(self, rows: Rows) -> Losses:
-        actor, rewards, length = self._kit.actor, self._kit.rewards, rows.length
+        """Computes a minibatch's losses. The Q target bootstraps from the target V network, also at a truncation."""
+        actor = self._kit.actor
+        rewards = self._kit.rewards
+        length = rows.length
         obs = actor.normalizer(rows.obs)
         value_memory, *q_memories = self._memories(rows.memory("critic_memory"))
         distribution, _ = actor(obs, rows.get("allowed"), rows.memory(), length)
@@ -144,11 +158,14 @@ class SAC(Stateful):
         return Losses(policy_loss, value_loss, q1_loss, q2_loss, -rows.mean(entropy_gap @ self.log_alpha[0]))
 
     def value_target(self, q: Tensor, log_prob: Tensor) -> Tensor:
-        """Expected Q (rows, streams) plus the entropy's worth, from log-probabilities (rows, temperatures)."""
+        """Computes the soft value target: expected Q (rows, streams) plus the entropy bonus.
+
+        The log-probabilities are (rows, temperatures).
+        """
         return q - (log_prob @ (self.log_alpha[0].detach().exp() * self._entropy_weights))[:, None]
 
     def policy_loss(self, q: Tensor, log_prob: Tensor) -> Tensor:
-        """(rows,). The actor raises the very quantity that V estimates."""
+        """Computes the policy loss (rows,). The actor raises the very quantity that V estimates."""
         return log_prob @ (self.log_alpha[0].detach().exp() * self._entropy_weights) - q.mean(1)
 
     def _gradient_step(self, rows: Rows, learning_rate: float) -> dict[str, Tensor]:
@@ -161,8 +178,13 @@ class SAC(Stateful):
         return {f"Losses/{name} Loss": loss.detach() for name, loss in metrics.items()}
 
     def _sample_action(self, distribution: Distribution) -> tuple[Tensor | None, Tensor, Tensor | None]:
-        """A continuous action, log-probabilities (rows, temperatures), and each choice's probability."""
-        action, probabilities, log_probs = None, None, []
+        """Samples a continuous action.
+
+        Returns it with log-probabilities (rows, temperatures) and each discrete choice's probability.
+        """
+        action = None
+        probabilities = None
+        log_probs = []
         if gaussian := distribution.continuous:
             sample = gaussian.sample(self._kit.random.normal(gaussian.mean))
             action = gaussian.to_action(sample)
@@ -174,22 +196,23 @@ class SAC(Stateful):
         return action, join(log_probs), probabilities
 
     def _expectation(self, q: Tensor, probabilities: Tensor | None) -> Tensor:
-        """Q's outputs to (rows, streams), under the policy's discrete choices."""
+        """Reduces Q's outputs to their expectation (rows, streams) under the policy's discrete choices."""
         if probabilities is None:
             return q
         weighted = q.unflatten(1, (-1, probabilities.shape[1])) * probabilities[:, None]
         return weighted.sum(2) / len(self._branch_starts)
 
     def _chosen(self, q: Tensor, rows: Rows) -> Tensor:
-        """Q's outputs to (rows, streams), for the discrete choices that were made."""
+        """Reduces Q's outputs to (rows, streams), for the discrete choices that were made."""
         if not len(self._branch_starts):
             return q
         q = q.unflatten(1, (len(self._kit.rewards.names), -1))
         return q.gather(2, (rows["discrete_action"] + self._branch_starts)[:, None].expand(-1, q.shape[1], -1)).mean(2)
 
     def _value_and_memories(self, rows: Rows, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """V, and the next memories of V, Q1 and Q2 side by side."""
-        obs, (value_memory, *q_memories) = self._kit.actor.normalizer(rows.obs), self._memories(memory)
+        """Returns V, and the next memories of V, Q1 and Q2 side by side."""
+        obs = self._kit.actor.normalizer(rows.obs)
+        value_memory, *q_memories = self._memories(memory)
         value, after = self.value(obs, value_memory)
         if memory is None:
             return value, None
@@ -211,7 +234,7 @@ class SAC(Stateful):
         return self.replay.size < min(self._peak_replay_size, self.replay.capacity, wanted)
 
     def _explained_variance(self) -> dict[str, float]:
-        """How well Q matched its targets in the latest minibatch."""
+        """Measures how well Q matched its targets in the latest minibatch."""
         rows, *columns = self._latest_fit
         estimates, targets = (rows.without_padding(each).mean(1).cpu().numpy() for each in columns)
         return {"Policy/Explained Variance": maths.explained_variance(targets - estimates, targets)}

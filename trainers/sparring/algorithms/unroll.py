@@ -14,6 +14,8 @@ Evaluate = Callable[[Rows, Tensor | None], tuple[Tensor, Tensor | None]]
 
 
 class CriticUnroll(Stateful):
+    """Evaluates a critic along trajectories, and keeps each agent's recurrent state between them."""
+
     saved = ("_carried",)
 
     def __init__(self, memory_size: int, device: torch.device) -> None:
@@ -22,8 +24,10 @@ class CriticUnroll(Stateful):
 
     @torch.no_grad()
     def __call__(self, table: Table, evaluate: Evaluate) -> np.ndarray:
-        """The outputs for every row. With memory, it also writes the column `critic_memory`."""
-        index, size, found = np.flatnonzero(table["position"] >= 0), len(table["position"]), Table()
+        """Returns the critic's outputs for every row. With memory, it also writes the column `critic_memory`."""
+        index = np.flatnonzero(table["position"] >= 0)
+        size = len(table["position"])
+        found = Table()
         if not self._carried.shape[1]:
             for rows in Rows.chunks(table, index, self._device):
                 write_rows(found, size, rows.index, {"output": evaluate(rows, None)[0].cpu().numpy()})
@@ -31,7 +35,8 @@ class CriticUnroll(Stateful):
         missing = max(table["slot"].max() + 1 - len(self._carried), 0)
         self._carried = np.pad(self._carried, ((0, missing), (0, 0)))
         for rows in _by_time_step(index, table["slot"][index]):
-            slots, is_step = table["slot"][rows], table["remaining"][rows] > 0
+            slots = table["slot"][rows]
+            is_step = table["remaining"][rows] > 0
             before = np.where(table["first"][rows, None], 0, self._carried[slots])
             output, after = evaluate(Rows(table, rows, self._device), to_tensor(before, self._device))
             write_rows(found, size, rows, {"output": output.cpu().numpy(), "critic_memory": before})
@@ -43,14 +48,14 @@ class CriticUnroll(Stateful):
 
 
 def _by_time_step(index: np.ndarray, slots: np.ndarray) -> list[np.ndarray]:
-    """Every slot's first row, then every slot's second, and so on."""
+    """Groups rows by time step: every slot's first row, then every slot's second, and so on."""
     order = slots.argsort(kind="stable")
     rank = np.arange(len(order)) - slots[order].searchsorted(slots[order])
     return np.split(index[order[rank.argsort(kind="stable")]], np.bincount(rank).cumsum()[:-1])
 
 
 def trajectory_means(table: Table, values: np.ndarray) -> np.ndarray:
-    """(rows, n) to the mean over each trajectory's steps: (trajectories, n)."""
+    """Averages `values` (rows, n) over each trajectory's steps, which gives (trajectories, n)."""
     starts = np.flatnonzero(table["position"] == 0)
     totals = np.add.reduceat(values * (table["remaining"] > 0)[:, None], starts)
     return totals / table["remaining"][starts, None]
