@@ -10,7 +10,7 @@ _FREE = -1
 
 
 class SlottedRecords(NamedTuple):
-    """Records, with the slot and team of each one's agent."""
+    """Pairs records with the slot and team of each one's agent."""
 
     records: Records
     slots: np.ndarray
@@ -47,6 +47,7 @@ class AgentTable:
         self._sort()
 
     def slots(self, games: np.ndarray, agent_ids: np.ndarray) -> np.ndarray:
+        """Returns each agent's slot, and gives one to each agent that is new."""
         keys = games << 32 | agent_ids.view(np.uint32)
         slots = self._order.take(self._sorted_keys.searchsorted(keys), mode="clip")
         unknown = self.key[slots] != keys
@@ -64,7 +65,8 @@ class AgentTable:
         return np.flatnonzero(self.key >> 32 == game)
 
     def _admit(self, keys: np.ndarray) -> np.ndarray:
-        size, missing = len(self.key), len(keys) - int(np.count_nonzero(self.key == _FREE))
+        size = len(self.key)
+        missing = len(keys) - int(np.count_nonzero(self.key == _FREE))
         if missing > 0:
             for name in self._columns:
                 column = getattr(self, name)

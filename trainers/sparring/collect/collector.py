@@ -1,4 +1,4 @@
-"""Acts for one behavior's agents in all games, and gathers what happens to them."""
+"""Acts for one behavior's agents in all games, and collects their rollouts."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -19,7 +19,7 @@ Opponents = Mapping[int, tuple[int, Weights]]
 
 
 class Rollout(NamedTuple):
-    """What some play brought."""
+    """Holds the experience that one behavior's collector gathered, with its counts."""
 
     batch: TrajectoryBatch | None
     """The trajectories that closed."""
@@ -33,16 +33,20 @@ class Rollout(NamedTuple):
 
     @property
     def episodes(self) -> Episodes | None:
-        """The finished episodes that count for the current lesson."""
+        """Returns the finished episodes that count for the current lesson."""
         return self.batch.episodes if self.batch and not self.stale else None
 
 
 class Collector:
-    """`act` does only what the answer needs, because the game is frozen. `record` does the rest after it."""
+    """Collects one behavior's rollouts: it runs the policy for all its agents, and records their trajectories.
+
+    `act` does only what the answer needs, because the game is frozen. `record` does the rest after it.
+    """
 
     def __init__(self, behavior: str, policy: Policy, settings: BehaviorSettings, no_graphics: bool = False) -> None:
         spec = policy.actor.spec
-        self.policy, self.settings = policy, settings
+        self.policy = policy
+        self.settings = settings
         self._agents = AgentTable(policy.actor.memory_size)
         self._guard = NonFiniteGuard(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
@@ -54,7 +58,7 @@ class Collector:
         self._latest: tuple[SlottedRecords | None, SlottedRecords, Table]
 
     def set_opponents(self, opponents: Opponents) -> None:
-        """They take over each agent from its next episode on."""
+        """Sets the frozen policies of self-play. They take over each agent from its next episode on."""
         in_play = set(self._agents.opponent.tolist())
         self._frozen = {number: each for number, each in self._frozen.items() if number in in_play}
         for number, weights in opponents.values():
@@ -62,12 +66,16 @@ class Collector:
         self.opponents = opponents
 
     def forget_game(self, game: int) -> None:
-        """Drops its open episodes, after it was reset or restarted."""
+        """Drops a game's open episodes, after it was reset or restarted."""
         self._agents.release(self._agents.slots_of_game(game))
 
     def act(self, records: Records, games: np.ndarray, teams: np.ndarray) -> Table:
-        """Has `continuous_action` and `discrete_action`, or one of them, for the records that are not done."""
-        decisions, terminals = SlottedRecords(records, self._agents.slots(games, records.agent_id), teams), None
+        """Chooses actions for the records that are not done.
+
+        The result has `continuous_action` and `discrete_action`, or one of them.
+        """
+        decisions = SlottedRecords(records, self._agents.slots(games, records.agent_id), teams)
+        terminals = None
         if records.done.any():
             decisions, terminals = decisions.select(~records.done), decisions.select(records.done)
             self._guard.check_endings(terminals)
@@ -77,10 +85,12 @@ class Collector:
         return outputs
 
     def record(self) -> Rollout:
-        """Of the last `act`."""
-        agents, (terminals, decisions, outputs) = self._agents, self._latest
+        """Adds the records and actions of the last `act` to the trajectories, and returns the rollout."""
+        agents = self._agents
+        terminals, decisions, outputs = self._latest
         self._cameras.check(decisions.records)
-        dropped, opposing = agents.dropped[decisions.slots], agents.opponent[decisions.slots] > 0
+        dropped = agents.dropped[decisions.slots]
+        opposing = agents.opponent[decisions.slots] > 0
         if (skipped := dropped | opposing).any():
             # An episode that ended well in this same exchange is still to be closed.
             lost = np.setdiff1d(decisions.slots[dropped], terminals.slots) if terminals else decisions.slots[dropped]
@@ -96,7 +106,8 @@ class Collector:
         return Rollout(batch, int(np.count_nonzero(opposing)), self._guard.take_count(), len(decisions.slots))
 
     def _decide(self, decisions: SlottedRecords) -> Table:
-        agents, records = self._agents, decisions.records
+        agents = self._agents
+        records = decisions.records
         if not (playing := agents.playing[decisions.slots]).all():
             self._begin_episodes(decisions.slots[~playing], decisions.teams[~playing])
         self._guard.check_records(decisions)
@@ -115,7 +126,10 @@ class Collector:
 
     def _begin_episodes(self, slots: np.ndarray, teams: np.ndarray) -> None:
         agents = self._agents
-        agents.playing[slots], agents.dropped[slots], agents.memory[slots], agents.opponent[slots] = (True, False, 0, 0)
+        agents.playing[slots] = True
+        agents.dropped[slots] = False
+        agents.memory[slots] = 0
+        agents.opponent[slots] = 0
         for team, (number, _) in self.opponents.items():
             agents.opponent[slots[teams == team]] = number
 

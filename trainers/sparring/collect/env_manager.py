@@ -1,4 +1,4 @@
-"""One turn of play: take every game that is ready, run each policy once, answer, then record."""
+"""Collects rollouts. Each step takes every game that is ready, runs each policy once, answers, then records."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -15,6 +15,8 @@ from sparring_envs.side_channels.standard import EnvironmentStats
 
 
 class TeamInfo(NamedTuple):
+    """Describes one team of a behavior, as a game first shows it."""
+
     behavior: str
     number: int
     spec: BehaviorSpec
@@ -23,15 +25,19 @@ class TeamInfo(NamedTuple):
 
 
 class StepResult(NamedTuple):
+    """Holds the rollouts and statistics of one step of the env manager."""
+
     rollouts: dict[str, Rollout]
     """For each behavior that reported."""
     stats: list[tuple[int, EnvironmentStats]]
     """The games' own statistics, by game."""
     stale: bool = False
-    """It was played far away, before the latest lesson began, and so says nothing about that lesson."""
+    """It was played on another machine, before the latest lesson began, and so says nothing about that lesson."""
 
 
 class _Part(NamedTuple):
+    """Holds one team's records from one game."""
+
     game: int
     full_name: str
     team: int
@@ -39,14 +45,20 @@ class _Part(NamedTuple):
 
 
 class EnvManager:
-    """`collector_for` is called when a game first shows a team, and gives its behavior's collector."""
+    """Steps the games, and collects a rollout for each behavior.
+
+    `collector_for` is called when a game first shows a team, and gives its behavior's collector.
+    """
 
     def __init__(self, games: Games, collector_for: Callable[[TeamInfo], Collector], timers: Timers) -> None:
-        self._games, self._collector_for, self._timers = games, collector_for, timers
+        self._games = games
+        self._collector_for = collector_for
+        self._timers = timers
         self._collectors: dict[str, Collector] = {}
         self._teams: dict[int, dict[str, TeamInfo]] = defaultdict(dict)
 
     def step(self) -> StepResult:
+        """Sends actions to every game that is ready, and returns the rollouts that were collected."""
         game_steps = self._games.poll()
         parts = self._by_behavior(game_steps)
         replies: dict[int, dict[str, ActionTuple]] = {game_step.game: {} for game_step in game_steps}

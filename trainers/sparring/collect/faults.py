@@ -24,12 +24,15 @@ class NonFiniteGuard:
     """Drops the episode of an agent that sends a NaN or an infinity, and gives up if that is the rule."""
 
     def __init__(self, behavior: str, spec: BehaviorSpec, agents: AgentTable) -> None:
-        self._behavior, self._spec, self._agents = behavior, spec, agents
+        self._behavior = behavior
+        self._spec = spec
+        self._agents = agents
         self._was_dropped: deque[bool] = deque(maxlen=WINDOW)
         self._latest = ""
         self._warnings = self._idle = self._uncounted = 0
 
     def check_endings(self, terminals: SlottedRecords) -> None:
+        """Checks the terminal records, and discards the open trajectories of dropped episodes."""
         agents = self._agents
         self.check_records(terminals)
         dropped = agents.dropped[terminals.slots]
@@ -37,11 +40,15 @@ class NonFiniteGuard:
         self._was_dropped.extend([False] * np.count_nonzero(agents.playing[terminals.slots] & ~dropped))
 
     def check_records(self, slotted: SlottedRecords) -> None:
+        """Drops the episodes whose records hold a NaN or an infinity."""
         if fault := find_non_finite(slotted.records, self._spec):
             self._drop(slotted.slots[fault[0]], fault[1])
 
     def check_output(self, decisions: SlottedRecords, output: Table) -> None:
-        """Gives dropped agents neutral actions: zeros, or the first choice that is not masked."""
+        """Drops the episodes for which the network gave a NaN or an infinity.
+
+        Dropped agents get neutral actions: zeros, or the first choice that is not masked.
+        """
         if not (finite := np.isfinite(output["distribution"])).all():
             bad = ~finite.all(axis=1)
             cause = "got NaN from the network, so its observations are huge or learning_rate is too high"
@@ -59,7 +66,7 @@ class NonFiniteGuard:
             output["discrete_action"][dropped] = np.column_stack([each.argmin(axis=1) for each in branches])
 
     def take_count(self) -> int:
-        """The episodes dropped since the last call. Raises if there is no use in going on."""
+        """Returns the number of episodes dropped since the last call. Raises if there is no use in going on."""
         count, self._uncounted = self._uncounted, 0
         if count and sum(self._was_dropped) > WINDOW / 2:
             problem = f"more than half of its last {WINDOW} episodes were dropped"
@@ -79,7 +86,8 @@ class NonFiniteGuard:
         self._agents.dropped[slots] = True
         self._was_dropped.extend([True] * new)
         self._uncounted += new
-        self._latest, self._warnings = cause, self._warnings + 1
+        self._latest = cause
+        self._warnings = self._warnings + 1
         if self._warnings <= MAX_WARNINGS:
             more = " Later ones are only counted, in TensorBoard." if self._warnings == MAX_WARNINGS else ""
             logger.warning("Behavior %r: %s. Its episode is dropped.%s", self._behavior, cause, more)
@@ -89,7 +97,9 @@ class BlankCameras:
     """Warns of images that stay one colour at the start, as cameras do when nothing is rendered."""
 
     def __init__(self, behavior: str, spec: BehaviorSpec, no_graphics: bool) -> None:
-        self._behavior, self._spec, self._exchanges = behavior, spec, 0
+        self._behavior = behavior
+        self._spec = spec
+        self._exchanges = 0
         self._blank = [i for i, each in enumerate(spec.observation_specs) if no_graphics and len(each.shape) == 3]
 
     def check(self, records: Records) -> None:

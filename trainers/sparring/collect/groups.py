@@ -8,7 +8,7 @@ NOBODY = -1
 
 
 def groupmates(groups: np.ndarray) -> np.ndarray:
-    """For each of (n,) group keys, the positions of the others with that key: (n, most mates), padded."""
+    """Finds, for each of (n,) group keys, the positions of the others with that key: (n, most mates), padded."""
     order = groups.argsort(kind="stable")
     start, end = (groups[order].searchsorted(groups, side)[:, None] for side in ("left", "right"))
     places = start + np.arange((end - start).max(initial=1) - 1)
@@ -17,19 +17,22 @@ def groupmates(groups: np.ndarray) -> np.ndarray:
 
 
 def group_keys(agents: AgentTable, slotted: SlottedRecords) -> np.ndarray:
-    """One number for each game, team and group id, and 0 for no group."""
-    group_id, game = slotted.records.group_id, agents.key[slotted.slots] >> 32
+    """Returns one number for each game, team and group id, and 0 for no group."""
+    group_id = slotted.records.group_id
+    game = agents.key[slotted.slots] >> 32
     return np.where(group_id > 0, game << 47 | (slotted.teams & 0xFFFF) << 31 | group_id, 0)
 
 
 class Groups:
+    """Looks up each agent's groupmates, and shares rewards among them."""
+
     def __init__(self, agents: AgentTable) -> None:
         self._agents = agents
         self._known_for = b""
         self._mates = np.zeros((0, 0), int)
 
     def mates(self) -> np.ndarray:
-        """Each slot's groupmates, as slots: (slots, most mates), padded with `NOBODY`."""
+        """Returns each slot's groupmates, as slots: (slots, most mates), padded with `NOBODY`."""
         group = self._agents.group
         if group.tobytes() != self._known_for:
             self._known_for = group.tobytes()
@@ -37,7 +40,7 @@ class Groups:
         return self._mates
 
     def of_mates(self, slots: np.ndarray | slice, values: np.ndarray, padding: object) -> np.ndarray:
-        """`values`, one for each slot, as (len(slots), most mates)."""
+        """Gathers the groupmates' entries of `values`, which has one for each slot, as (len(slots), most mates)."""
         mates = self.mates()[slots]
         return np.where(mates == NOBODY, np.array(padding, values.dtype), values[mates])
 

@@ -13,10 +13,14 @@ from sparring.state import Random, Weights
 
 
 class Policy:
+    """Chooses the actions of a rollout with its own copy of the actor, which changes only through `load`."""
+
     def __init__(self, actor: Actor, device: torch.device, random: Random, deterministic: bool) -> None:
         self.actor = copy.deepcopy(actor).to(device).eval().requires_grad_(False)
         self.version = 0
-        self._device, self._random, self._deterministic = device, random, deterministic
+        self._device = device
+        self._random = random
+        self._deterministic = deterministic
         self.weights = self.actor.state_dict()
 
     def load(self, weights: Weights, version: int) -> None:
@@ -25,14 +29,17 @@ class Policy:
         self.version = version
 
     def with_weights(self, weights: Weights) -> "Policy":
+        """Returns a copy of this policy with other weights, such as a self-play opponent's."""
         other = Policy(self.actor, self._device, self._random, self._deterministic)
         other.load(weights, self.version)
         return other
 
     @torch.inference_mode()
     def act(self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None) -> Table:
-        """The actions, the `distribution` that they came from, and `memory` as it is after this step."""
-        device, output, numbers = self._device, {}, []
+        """Returns the actions, the `distribution` that they came from, and `memory` as it is after this step."""
+        device = self._device
+        output = {}
+        numbers = []
         (gaussian, branches), next_memory = self.actor(
             self.actor.normalizer([to_tensor(sensor, device) for sensor in obs]),
             None if allowed is None else to_tensor(allowed, device),
@@ -53,7 +60,8 @@ class Policy:
     @torch.inference_mode()
     def add_probabilities(self, table: Table) -> None:
         """Turns `distribution` into the columns that learning needs. The game does not wait for these."""
-        (size, choices), squashed = self.actor.spec.action_spec, self.actor.head.squashed
+        size, choices = self.actor.spec.action_spec
+        squashed = self.actor.head.squashed
         sample, mean, log_std, *logits = torch.from_numpy(table.pop("distribution")).split([*[size] * 3, *choices], 1)
         distribution = Distribution(
             Gaussian(mean, log_std, squashed) if size else None, Branches(logits) if logits else None

@@ -8,7 +8,10 @@ from sparring.experience import Table, write_rows
 
 
 class RowPool:
-    """Rows are never freed one by one. When it runs out, it asks which are still in use and reuses the rest."""
+    """Stores the rows of open trajectories.
+
+    Rows are never freed one by one. When it runs out, it asks which are still in use and reuses the rest.
+    """
 
     def __init__(self, rows_in_use: Callable[[], np.ndarray]) -> None:
         self.columns: Table = {}
@@ -21,7 +24,7 @@ class RowPool:
         if count <= len(self._free):
             return
         used = np.unique(self._rows_in_use())
-        # Room to spare keeps these sweeps rare.
+        # Room to spare keeps these scans rare.
         if (len(used) + count) * 1.5 > self._capacity:
             self._capacity = max(self._capacity, 2 * len(used) + 8 * count)
             for name, column in self.columns.items():
@@ -32,6 +35,7 @@ class RowPool:
         self._free = np.flatnonzero(free)
 
     def add(self, count: int, values: Table) -> np.ndarray:
+        """Stores `count` rows in room that `reserve` made, and returns their indices."""
         rows, self._free = self._free[:count], self._free[count:]
         write_rows(self.columns, self._capacity, rows, values)
         return rows

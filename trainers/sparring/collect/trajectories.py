@@ -14,7 +14,7 @@ _OUTCOMES = ("reward", "group_reward", "done", "mates_reward")
 
 
 class _Closed(NamedTuple):
-    """Trajectories, one after the other, with an entry for each of their rows."""
+    """Lists closed trajectories, one after the other, with an entry for each of their rows."""
 
     rows: np.ndarray
     position: np.ndarray
@@ -23,17 +23,29 @@ class _Closed(NamedTuple):
 
 
 class Trajectories:
-    """With `with_mates`, rows name their groupmates, and an agent's return goes on until its group's ends."""
+    """Builds each agent's trajectory, and closes it at a termination or a truncation.
+
+    A truncation, by a time limit or `time_horizon`, leaves `done` false, so that the return is bootstrapped. With
+    `with_mates`, rows name their groupmates, and an agent's return goes on until its group's ends.
+    """
 
     def __init__(self, agents: AgentTable, horizon: int, with_mates: bool) -> None:
-        self._agents, self._horizon, self._with_mates = agents, horizon, with_mates
-        self._pool, self._groups = RowPool(self._rows_in_use), Groups(agents)
+        self._agents = agents
+        self._horizon = horizon
+        self._with_mates = with_mates
+        self._pool = RowPool(self._rows_in_use)
+        self._groups = Groups(agents)
 
     def add(
         self, terminals: SlottedRecords | None, decisions: SlottedRecords, outputs: Table, rated_opponent: int
     ) -> TrajectoryBatch | None:
-        """One exchange's records. An agent can be in both parts: it ended, then began again."""
-        agents, closed, episodes = self._agents, [], None
+        """Adds one exchange's records, and returns the trajectories that closed.
+
+        An agent can be in both `terminals` and `decisions`: it ended, then began again.
+        """
+        agents = self._agents
+        closed = []
+        episodes = None
         self._pool.reserve(len(decisions.slots) + (len(terminals.slots) if terminals else 0))
         rows = self._store(decisions, outputs)
         if terminals:
@@ -48,7 +60,8 @@ class Trajectories:
         if full.any():
             slots = decisions.slots[full]
             closed.append(self._close(slots))
-            agents.rows[slots, 0], agents.length[slots] = rows[full], 1
+            agents.rows[slots, 0] = rows[full]
+            agents.length[slots] = 1
         return self._take(closed, episodes) if closed else None
 
     def _store(self, slotted: SlottedRecords, outputs: Table) -> np.ndarray:
@@ -63,7 +76,9 @@ class Trajectories:
     def _end_episodes(
         self, terminals: SlottedRecords, decision_slots: np.ndarray, decision_rows: np.ndarray
     ) -> Episodes:
-        agents, slots, records = self._agents, terminals.slots, terminals.records
+        agents = self._agents
+        slots = terminals.slots
+        records = terminals.records
         rows = self._store(terminals, {})
         self._append(terminals, rows)
         is_ending = np.zeros(len(agents.key), bool)
@@ -83,7 +98,8 @@ class Trajectories:
         return Episodes(*totals, group_ended, result, agents.rated_opponent[slots])
 
     def _continue_episodes(self, decisions: SlottedRecords, rows: np.ndarray, rated_opponent: int) -> None:
-        agents, slots = self._agents, decisions.slots
+        agents = self._agents
+        slots = decisions.slots
         first = agents.length[slots] == 0
         self._append(decisions, rows)
         if first.any():
@@ -96,7 +112,8 @@ class Trajectories:
             self._link_mates(slots, rows, self._latest_rows())
 
     def _append(self, slotted: SlottedRecords, rows: np.ndarray) -> None:
-        agents, slots = self._agents, slotted.slots
+        agents = self._agents
+        slots = slotted.slots
         length = agents.length[slots]
         if length.max(initial=0) >= agents.rows.shape[1]:
             agents.rows = widen(agents.rows, 2 * agents.rows.shape[1])
@@ -110,7 +127,8 @@ class Trajectories:
         return self._agents.rows[np.arange(len(self._agents.key)), self._agents.length - 1]
 
     def _link_mates(self, slots: np.ndarray, rows: np.ndarray, latest: np.ndarray) -> None:
-        agents, columns = self._agents, self._pool.columns
+        agents = self._agents
+        columns = self._pool.columns
         mates = self._groups.of_mates(slots, latest, NOBODY)
         stored = columns.get("mates", np.zeros((len(columns["done"]), 0), np.int32))
         columns["mates"] = widen(stored, mates.shape[1], NOBODY)
@@ -128,7 +146,8 @@ class Trajectories:
         return closed
 
     def _take(self, parts: list[_Closed], episodes: Episodes | None) -> TrajectoryBatch:
-        closed, columns = _Closed(*map(np.concatenate, zip(*parts, strict=True))), self._pool.columns
+        closed = _Closed(*map(np.concatenate, zip(*parts, strict=True)))
+        columns = self._pool.columns
         if self._with_mates:
             closed, offsets = _with_outside_mates(closed, columns["mates"][closed.rows])
         table = {name: column.take(closed.rows, axis=0) for name, column in columns.items()}
