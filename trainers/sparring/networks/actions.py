@@ -18,7 +18,7 @@ ACTION_RANGE = 3
 
 
 class Gaussian(NamedTuple):
-    """Independent continuous actions. With `squashed` (SAC), the game gets a sample's tanh."""
+    """Describes independent Gaussian continuous actions. With `squashed` (SAC), the game gets a sample's tanh."""
 
     mean: Tensor
     """(rows, size)"""
@@ -30,10 +30,14 @@ class Gaussian(NamedTuple):
         return self.mean + self.log_std.exp() * noise
 
     def to_action(self, sample: Tensor) -> Tensor:
+        """Maps an unbounded sample to the game's range, [-1, 1]."""
         return sample.tanh() if self.squashed else sample.clamp(-ACTION_RANGE, ACTION_RANGE) / ACTION_RANGE
 
     def log_prob(self, sample: Tensor) -> Tensor:
-        """(rows, size). If squashed, it is the density of the action rather than of the sample."""
+        """Returns log-probabilities (rows, size).
+
+        If squashed, they are the density of the action rather than of the sample.
+        """
         noise = (sample - self.mean) / self.log_std.exp()
         density = torch.addcmul(-_LOG_SQRT_2PI - self.log_std, noise, noise, value=-0.5)
         if self.squashed:
@@ -42,12 +46,12 @@ class Gaussian(NamedTuple):
         return density
 
     def entropy(self) -> Tensor:
-        """(rows,). The mean over the actions, not their sum: users' `beta` is tuned to that."""
+        """Returns the entropy (rows,) as the mean over the actions, not their sum: users' `beta` is tuned to that."""
         return (self.log_std.mean(1) + (0.5 + _LOG_SQRT_2PI)).expand(len(self.mean))
 
 
 class Branches(NamedTuple):
-    """Independent discrete actions."""
+    """Describes independent discrete actions, with a categorical distribution for each branch."""
 
     logits: list[Tensor]
     """(rows, choices) for each branch. A forbidden choice has -1e8, so its probability is exactly 0."""
@@ -56,28 +60,33 @@ class Branches(NamedTuple):
         return [logits.log_softmax(1) for logits in self.logits]
 
     def sample(self, random: Random) -> Tensor:
-        """(rows, branches)"""
+        """Samples a choice for each branch: (rows, branches)."""
         return join([(each + random.gumbel(each)).argmax(1, keepdim=True) for each in self.log_probs()])
 
     def mode(self) -> Tensor:
         return join([logits.argmax(1, keepdim=True) for logits in self.logits])
 
     def log_prob(self, choices: Tensor) -> Tensor:
-        """(rows, branches)"""
+        """Returns the log-probabilities of `choices`: (rows, branches)."""
         return join([each.gather(1, choices[:, i, None]) for i, each in enumerate(self.log_probs())])
 
     def entropy(self) -> Tensor:
-        """(rows,), summed over the branches."""
+        """Returns the entropy (rows,), summed over the branches."""
         log_probs = join(self.log_probs())
         return -(log_probs.exp() * log_probs).sum(1)
 
 
 class Distribution(NamedTuple):
+    """Describes the policy's action distribution: its continuous part, its discrete part, or both."""
+
     continuous: Gaussian | None
     discrete: Branches | None
 
     def log_prob(self, sample: Tensor | None, choices: Tensor | None) -> Tensor:
-        """(rows, continuous size + branches): each component on its own, since PPO clips each on its own."""
+        """Returns log-probabilities (rows, continuous size + branches).
+
+        Each component has its own, since PPO clips each on its own.
+        """
         parts = []
         if self.continuous and sample is not None:
             parts.append(self.continuous.log_prob(sample))
@@ -91,9 +100,12 @@ class Distribution(NamedTuple):
 
 
 class ActionHead(nn.Module):
+    """Maps the body's encoding to an action distribution."""
+
     def __init__(self, inputs: int, spec: ActionSpec, squashed: bool, init_std: float) -> None:
         super().__init__()
-        size, self.squashed = spec.continuous_size, squashed
+        size = spec.continuous_size
+        self.squashed = squashed
         self.mean = kaiming_linear(inputs, size, 0.2) if size else None
         self.log_std_layer = kaiming_linear(inputs, size, 0.2) if size and squashed else None
         if size and not squashed:
@@ -101,12 +113,16 @@ class ActionHead(nn.Module):
         self.branches = nn.ModuleList(kaiming_linear(inputs, choices, 0.1) for choices in spec.discrete_branches)
 
     def forward(self, encoding: Tensor, allowed: Tensor | None) -> Distribution:
-        """`allowed` is (rows, all choices) of 1 and 0, or None to allow everything."""
+        """Returns the action distribution.
+
+        The action mask `allowed` is (rows, all choices) of 1 and 0, or None to allow everything.
+        """
         continuous = None
         if self.mean:
             log_std = self.log_std_layer(encoding).clamp(-20, 2) if self.log_std_layer else self.log_std
             continuous = Gaussian(self.mean(encoding), log_std, self.squashed)
-        logits, start = [], 0
+        logits = []
+        start = 0
         for branch in self.branches:
             logits.append(branch(encoding))
             if allowed is not None:
@@ -120,7 +136,7 @@ def action_input_size(spec: ActionSpec) -> int:
 
 
 def action_input(rows: Rows, spec: ActionSpec, as_sent: bool = False) -> Tensor:
-    """The actions as a network's input: the continuous ones, then each branch one-hot.
+    """Encodes the actions as a network's input: the continuous ones, then each branch one-hot.
 
     PPO's unbounded sample is used where there is one, unless the action is wanted `as_sent` to the game.
     """

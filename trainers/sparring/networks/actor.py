@@ -13,7 +13,10 @@ from sparring_envs import BehaviorSpec
 
 
 class Actor(nn.Module):
-    """Its normaliser serves the critics too, so callers normalise once and pass the result to both."""
+    """Maps observations to an action distribution, as the policy network.
+
+    Its normaliser serves the critics too, so callers normalise once and pass the result to both.
+    """
 
     def __init__(
         self, spec: BehaviorSpec, network: NetworkSettings, squashed: bool = False, init_std: float = 1
@@ -30,7 +33,7 @@ class Actor(nn.Module):
     def forward(
         self, obs: Sequence[Tensor], allowed: Tensor | None, memory: Tensor | None = None, length: int = 1
     ) -> tuple[Distribution, Tensor | None]:
-        """`obs` are normalised. Also returns the memory after each sequence of `length`."""
+        """Returns the action distribution for normalised `obs`, and the memory after each sequence of `length`."""
         encoding, memory = self.body(obs, memory, length)
         return self.head(encoding, allowed), memory
 

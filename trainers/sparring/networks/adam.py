@@ -10,7 +10,9 @@ _CONSTANTS = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "a
 
 
 class Adam(nn.Module):
-    """A step whose loss or gradient is not finite changes nothing, and is counted.
+    """Optimizes the parameters of some networks with Adam.
+
+    A step whose loss or gradient is not finite changes nothing, and is counted.
 
     `torch.optim.Adam` takes seconds to import torch's compiler, and on a small network its bookkeeping takes five
     times as long as the kernel.
@@ -35,13 +37,15 @@ class Adam(nn.Module):
         self._sizes: Tensor | None = None
 
     def step(self, loss: Tensor, rate: float) -> None:
+        """Takes one gradient step on `loss`, with the learning rate `rate`."""
         # The kernel walks raw memory, so a gradient must be laid out as its parameter is.
         gradients = [each.contiguous() for each in torch.autograd.grad(loss, self._trained, materialize_grads=True)]
         self._sizes = torch.stack([loss.detach(), *torch._foreach_norm(gradients)])
-        size, broken = self._sizes.sum(), None
+        size = self._sizes.sum()
+        broken = None
         self._tried.add_(1)
         if size.is_cuda:
-            # Reading `size` would wait for the card, so the kernel is left to do the skipping.
+            # Reading `size` would wait for the GPU, so the kernel is left to do the skipping.
             broken = (~size.isfinite()).float()
             self._skipped.add_(broken)
             self.steps.add_(1 - broken)
@@ -54,12 +58,12 @@ class Adam(nn.Module):
             torch._fused_adam_(self._trained, gradients, *self._state, lr=rate, found_inf=broken, **_CONSTANTS)  # type: ignore[call-overload]
 
     def take_gradient_norm(self) -> float | None:
-        """Of the latest step, if there was one since the last call."""
+        """Returns the gradient norm of the latest step, if there was one since the last call."""
         sizes, self._sizes = self._sizes, None
         return None if sizes is None else math.hypot(*sizes.tolist()[1:])
 
     def take_counts(self) -> tuple[int, int]:
-        """How many steps were tried and skipped since the last call."""
+        """Returns how many gradient steps were tried and skipped since the last call."""
         tried, skipped = map(int, self._counts.tolist())
         self._counts.zero_()
         return tried, skipped

@@ -12,11 +12,12 @@ ENTITY_WIDTH = 128
 
 
 def embedding(inputs: int, width: int) -> nn.Linear:
+    """Builds a linear layer with the small initial weights that attention uses."""
     return normal_linear(inputs, width, math.sqrt(0.125 / width))
 
 
 class PooledAttention(nn.Module):
-    """One layer of residual self-attention, then the mean over the tokens that are present."""
+    """Applies one layer of residual self-attention, then takes the mean over the tokens that are present."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -24,7 +25,7 @@ class PooledAttention(nn.Module):
         self.query, self.key, self.value, self.output = (embedding(width, width) for _ in range(4))
 
     def forward(self, tokens: Tensor, absent: Tensor) -> Tensor:
-        """(rows, tokens, width) and a 0/1 mask (rows, tokens) to (rows, width)."""
+        """Maps tokens (rows, tokens, width) and a 0/1 mask (rows, tokens) to (rows, width)."""
         _, count, width = tokens.shape
         tokens = layer_norm(tokens)
         query, key, value = (
@@ -41,7 +42,7 @@ class PooledAttention(nn.Module):
 
 
 class EntityEncoder(nn.Module):
-    """All entity lists together, each entity seen beside the agent's other observations."""
+    """Encodes all entity lists together by attention, each entity seen beside the agent's other observations."""
 
     def __init__(self, features: Sequence[int], own_size: int) -> None:
         super().__init__()
@@ -51,7 +52,7 @@ class EntityEncoder(nn.Module):
         self.attention = PooledAttention(ENTITY_WIDTH)
 
     def forward(self, lists: Sequence[Tensor], own: Tensor | None) -> Tensor:
-        """Each list is (rows, entities, features). A row of nearly zeros is padding."""
+        """Encodes lists that are each (rows, entities, features). A row of nearly zeros is padding."""
         own = functional.silu(self.own(own)) if self.own else None
         tokens = [_embed(layer, entities, own) for layer, entities in zip(self.lists, lists, strict=True)]
         absent = [((entities * entities).sum(2) < 0.01).float() for entities in lists]
@@ -59,7 +60,7 @@ class EntityEncoder(nn.Module):
 
 
 def _embed(layer: nn.Module, entities: Tensor, own: Tensor | None) -> Tensor:
-    """`layer([own, entity])`, without repeating the first half for every entity."""
+    """Computes `layer([own, entity])`, without repeating the first half for every entity."""
     if own is None:
         return layer(entities)
     weight, bias = layer.get_parameter("weight"), layer.get_parameter("bias")

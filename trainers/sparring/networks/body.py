@@ -25,7 +25,8 @@ class ObservationEncoder(nn.Module):
         self._lists: list[int] = []
         widths = {}
         for index, sensor in enumerate(spec.observation_specs):
-            name, shape = describe_sensor(index, sensor), sensor.shape
+            name = describe_sensor(index, sensor)
+            shape = sensor.shape
             if not all(shape):
                 continue
             if index in custom:
@@ -66,7 +67,8 @@ class ObservationEncoder(nn.Module):
 
 
 def _require_large_enough(sensor: str, shape: tuple[int, ...], settings: NetworkSettings) -> None:
-    side, needed = min(shape[1:]), SMALLEST_SIDE[settings.vis_encode_type]
+    side = min(shape[1:])
+    needed = SMALLEST_SIDE[settings.vis_encode_type]
     if side < needed:
         fitting = next(kind for kind, smallest in SMALLEST_SIDE.items() if smallest <= side)
         raise SparringError(
@@ -76,7 +78,10 @@ def _require_large_enough(sensor: str, shape: tuple[int, ...], settings: Network
 
 
 class Body(nn.Module):
-    """`extra_size` inputs, such as an action, join the encoded observations."""
+    """Encodes observations for an actor or a critic, through encoders, hidden layers and an optional LSTM.
+
+    `extra_size` inputs, such as an action, join the encoded observations.
+    """
 
     def __init__(self, spec: BehaviorSpec, settings: NetworkSettings, extra_size: int = 0) -> None:
         super().__init__()
@@ -92,7 +97,7 @@ class Body(nn.Module):
     def forward(
         self, obs: Sequence[Tensor], memory: Tensor | None = None, length: int = 1, extra: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """Normalised observations to (rows, size), and the memory after each sequence of `length`."""
+        """Encodes normalised observations as (rows, size). Also returns the memory after each sequence of `length`."""
         with self.precision.context():
             x, goal = self.encoder(obs)
             x = self.hidden(x if extra is None else join([x, extra]))

@@ -1,4 +1,4 @@
-"""The networks that judge. Each has one head for each reward stream."""
+"""The critics, which estimate values. Each has one head for each reward stream."""
 
 import math
 from collections.abc import Sequence
@@ -17,20 +17,23 @@ from sparring_envs import BehaviorSpec
 
 
 class Heads(nn.ModuleDict):
+    """Holds one linear value head for each reward stream."""
+
     def __init__(self, inputs: int, streams: Sequence[str], outputs: int = 1) -> None:
         super().__init__({stream: xavier_linear(inputs, outputs) for stream in streams})
 
     def forward(self, encoding: Tensor) -> Tensor:
-        """(rows, streams * outputs)"""
+        """Returns every head's estimates side by side: (rows, streams * outputs)."""
         return join([head(encoding) for head in self.values()])
 
 
 class Critic(nn.Module):
-    """A value network, or with an `action` and several outputs, one of SAC's Q networks."""
+    """Estimates values. With an `action` and several outputs, it is one of SAC's Q networks."""
 
     def __init__(self, body: Body, streams: Sequence[str], outputs: int = 1) -> None:
         super().__init__()
-        self.body, self.heads = body, Heads(body.size, streams, outputs)
+        self.body = body
+        self.heads = Heads(body.size, streams, outputs)
 
     def forward(
         self, obs: Sequence[Tensor], memory: Tensor | None = None, length: int = 1, action: Tensor | None = None
@@ -40,7 +43,10 @@ class Critic(nn.Module):
 
 
 class GroupCritic(nn.Module):
-    """POCA's critic. It attends over a group, and gives a value or a baseline according to its tokens."""
+    """Estimates a group's value or an agent's baseline, as POCA's centralised critic.
+
+    It attends over the group, and its tokens decide which of the two it gives.
+    """
 
     largest_group: Tensor
 
@@ -54,14 +60,14 @@ class GroupCritic(nn.Module):
         self.hidden = MLP(width, settings.widths, settings.activation, gain=math.sqrt(0.125 / width))
         self.memory = Memory(last, settings.memory.memory_size) if settings.memory else None
         self.heads = Heads((self.memory.width if self.memory else last) + 1, streams)
-        # The group's size starts with no say, or the first weights would decide whether agents like to leave.
+        # The group's size starts with zero weight, or the first weights would decide whether agents like to leave.
         for head in self.heads.values():
             head.get_parameter("weight").detach()[:, -1] = 0
         self.precision = Precision()
         self.register_buffer("largest_group", torch.tensor(1.0))
 
     def tokens(self, obs: Sequence[Tensor], actions: Tensor, members: int) -> tuple[Tensor, Tensor]:
-        """The tokens of the value and of the baseline, each (rows, members, width).
+        """Builds the tokens of the value and of the baseline, each (rows, members, width).
 
         The inputs have rows * members rows, the agent itself being the first member. Only the baseline sees
         actions, and only the groupmates'.

@@ -11,7 +11,10 @@ from sparring_envs import BehaviorSpec
 
 
 def encoders_by_index(spec: BehaviorSpec, encoders: Mapping[str, str]) -> dict[int, str]:
-    """A sensor is named by its name or its position. Old packages send no names."""
+    """Maps each sensor that has a custom encoder, by its index, to that encoder's class path.
+
+    A sensor is named by its name or its position. Old packages send no names.
+    """
     names = [sensor.name for sensor in spec.observation_specs]
     found: dict[int, str] = {}
     for key, path in encoders.items():
@@ -27,7 +30,8 @@ def encoders_by_index(spec: BehaviorSpec, encoders: Mapping[str, str]) -> dict[i
 
 def custom_encoder(path: str, sensor: str, shape: tuple[int, ...], width: int) -> tuple[nn.Module, int]:
     """Builds the encoder and tries it. Returns it with the width that it really gives."""
-    kind, start = import_class(path, nn.Module, "network_settings.encoders"), f"The encoder {path!r} of {sensor}"
+    kind = import_class(path, nn.Module, "network_settings.encoders")
+    start = f"The encoder {path!r} of {sensor}"
     try:
         encoder = kind(shape, width)
         with torch.no_grad():

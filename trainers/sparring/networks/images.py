@@ -25,6 +25,8 @@ _CONVOLUTIONS = {
 
 
 class ResidualBlock(nn.Module):
+    """Adds the output of two convolutions to their input, for the `resnet` encoder."""
+
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.first, self.second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
@@ -34,8 +36,9 @@ class ResidualBlock(nn.Module):
 
 
 def image_encoder(kind: VisualEncoder, shape: tuple[int, ...], width: int) -> nn.Module:
-    """(rows, channels, height, width) to (rows, `width`)."""
-    layers, channels = nn.Sequential(), shape[0]
+    """Builds the visual encoder `kind`, from images (rows, channels, height, width) to (rows, `width`)."""
+    layers = nn.Sequential()
+    channels = shape[0]
     if kind == "resnet":
         for after in (16, 32, 32):
             layers.extend([nn.Conv2d(channels, after, 3, padding=1), nn.MaxPool2d(3, 2)])

@@ -40,6 +40,7 @@ def xavier_linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
 
 
 def join(parts: Sequence[Tensor], dim: int = 1) -> Tensor:
+    """Concatenates tensors. A single one is returned as it is."""
     return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim)
 
 
@@ -48,6 +49,8 @@ def layer_norm(x: Tensor) -> Tensor:
 
 
 class MLP(nn.Module):
+    """Applies fully connected layers, each followed by the activation."""
+
     def __init__(self, inputs: int, widths: Sequence[int], activation: Activation = "swish", gain: float = 1) -> None:
         super().__init__()
         sizes = zip((inputs, *widths), widths, strict=False)
@@ -61,7 +64,7 @@ class MLP(nn.Module):
 
 
 class HyperLayer(nn.Module):
-    """A linear layer whose weights are computed from a goal."""
+    """Applies a linear layer whose weights a hypernetwork computes from a goal."""
 
     def __init__(self, inputs: int, outputs: int, goal_size: int) -> None:
         super().__init__()
@@ -73,14 +76,14 @@ class HyperLayer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, x: Tensor, goal: Tensor) -> Tensor:
-        """(rows, inputs) and (rows, goal_size) to (rows, outputs)."""
+        """Maps inputs (rows, inputs) and goals (rows, goal_size) to (rows, outputs)."""
         inputs, outputs = x.shape[1], len(self.bias)
         weights = self.weights(layer_norm(self.hidden(goal))).reshape(-1, inputs, outputs)
         return (x.reshape(-1, 1, inputs) @ weights).reshape(-1, outputs) + self.bias
 
 
 class Memory(nn.Module):
-    """An LSTM whose hidden and cell state travel as the two halves of one vector."""
+    """Runs an LSTM whose hidden and cell state are the two halves of one vector."""
 
     def __init__(self, inputs: int, memory_size: int) -> None:
         super().__init__()
@@ -94,7 +97,7 @@ class Memory(nn.Module):
                     block.fill_(gate == 1)  # The forget gate starts open.
 
     def forward(self, x: Tensor, memory: Tensor, length: int) -> tuple[Tensor, Tensor]:
-        """(sequences * length, inputs) to (sequences * length, width), and the memory (sequences, 1, size)."""
+        """Maps (sequences * length, inputs) to (sequences * length, width) and the next memory (sequences, 1, size)."""
         steps = x.reshape(-1, length, x.shape[1]).transpose(0, 1)
         memory = memory.reshape(-1, 1, 2 * self.width)
         halves = memory[:, :, : self.width], memory[:, :, self.width :]

@@ -14,7 +14,10 @@ _CHUNK = 4096
 
 
 class RunningMoments(nn.Module):
-    """As in ML-Agents, it starts as if it had seen one value of mean 0 and variance 1."""
+    """Standardises one vector sensor by its running mean and variance.
+
+    As in ML-Agents, it starts as if it had seen one value of mean 0 and variance 1.
+    """
 
     count: Tensor
     mean: Tensor
@@ -69,7 +72,7 @@ class Normalizer(nn.Module):
 
     @property
     def untouched(self) -> bool:
-        """Whether it is in use and has seen nothing yet."""
+        """Returns whether the normaliser is in use and has seen nothing yet."""
         return any(moments.count == 1 for moments in self._moments.values())
 
     def forward(self, obs: Sequence[Tensor]) -> list[Tensor]:
@@ -80,7 +83,8 @@ class Normalizer(nn.Module):
         return prepared
 
     def update(self, table: Table) -> None:
-        rows, columns = step_rows(table), observations(table)
+        rows = step_rows(table)
+        columns = observations(table)
         for index, moments in self._moments.items():
             for start in range(0, len(rows), _CHUNK):
                 moments.update(columns[index][rows[start : start + _CHUNK]])

@@ -9,7 +9,10 @@ _UNCHANGED = nullcontext()
 
 
 class Precision(nn.Module):
-    """Gives the context to compute in. Copies that act or are exported are in eval mode, and so use float32."""
+    """Gives the autocast context to compute in.
+
+    Copies that act or are exported are in eval mode, and so use float32.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -20,6 +23,7 @@ class Precision(nn.Module):
 
 
 def reduce_precision(network: nn.Module) -> None:
+    """Makes a network's hidden layers compute in bfloat16 while it learns."""
     for module in network.modules():
         if isinstance(module, Precision):
             module.reduced = True
