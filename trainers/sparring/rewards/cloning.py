@@ -17,10 +17,15 @@ _TAG = "Losses/Pretraining Loss"
 
 
 class Cloning:
+    """Trains the actor on demonstrations by behavioral cloning, with an optimizer of its own."""
+
     def __init__(
         self, actor: Actor, behavior: BehaviorSettings, settings: CloningSettings, expert: Table, random: Random
     ) -> None:
-        self._actor, self._settings, self._expert, self._random = actor, settings, expert, random
+        self._actor = actor
+        self._settings = settings
+        self._expert = expert
+        self._random = random
         self._device = next(actor.parameters()).device
         self._rate = settings.strength * behavior.hyperparameters.learning_rate
         self._length = behavior.network_settings.sequence_length
@@ -30,8 +35,9 @@ class Cloning:
         self.optimizer = Adam({"actor": actor})
 
     def learn(self, step: int) -> Iterator[dict[str, Tensor | float]]:
-        """Yields each gradient step's statistics."""
-        settings, size = self._settings, self._sequences
+        """Takes the gradient steps of one cloning update, and yields each one's statistics."""
+        settings = self._settings
+        size = self._sequences
         if 0 < settings.steps <= step:
             yield {_TAG: 0.0}
             return
@@ -46,7 +52,9 @@ class Cloning:
                 yield {_TAG: loss}
 
     def loss(self, rows: Rows) -> Tensor:
-        actor, loss = self._actor, torch.zeros((), device=rows.device)
+        """Returns the squared error of the expert's continuous actions, plus the cross-entropy of the discrete ones."""
+        actor = self._actor
+        loss = torch.zeros((), device=rows.device)
         sequences = len(rows.index) // rows.length
         memory = torch.zeros(sequences, actor.memory_size, device=rows.device) if actor.memory_size else None
         (gaussian, branches), _ = actor(actor.normalizer(rows.obs), None, memory, rows.length)
@@ -57,5 +65,8 @@ class Cloning:
         return loss
 
     def predicted(self, gaussian: Gaussian) -> Tensor:
-        """The mean, on the game's scale. It is not clipped, so that one beyond the range is pulled back."""
+        """Returns the mean action, on the game's scale.
+
+        It is not clipped, so that one beyond the range is pulled back.
+        """
         return gaussian.mean.tanh() if gaussian.squashed else gaussian.mean / ACTION_RANGE

@@ -15,6 +15,8 @@ _WIDTH = 256
 
 
 class Curiosity(nn.Module):
+    """Gives an intrinsic reward for a forward model's prediction error, on features that an inverse model shapes."""
+
     trained: Tensor
 
     def __init__(self, spec: BehaviorSpec, settings: RewardSettings) -> None:
@@ -22,7 +24,8 @@ class Curiosity(nn.Module):
         self._actions = spec.action_spec
         self._cap = 1 / settings.strength if settings.strength > 0 else float("inf")
         self.features = Features(spec, settings)
-        size, action_size = self.features.size, action_input_size(spec.action_spec)
+        size = self.features.size
+        action_size = action_input_size(spec.action_spec)
         self.forward_model = nn.Sequential(MLP(size + action_size, [_WIDTH]), xavier_linear(_WIDTH, size))
         self.inverse_model = nn.Sequential(MLP(2 * size, [_WIDTH]), xavier_linear(_WIDTH, action_size))
         self.register_buffer("trained", torch.tensor(0.0))
@@ -31,13 +34,18 @@ class Curiosity(nn.Module):
         self.features.normalizer.update(table)
 
     def forward(self, rows: Rows) -> Tensor:
-        """At most 1 after `strength`, and 0 until the model has learned something."""
+        """Returns the intrinsic reward (rows,).
+
+        It is at most 1 after `strength`, and 0 until the model has learned something.
+        """
         now, then = self.features(rows.obs), self.features(rows.next.obs)
         return self._surprise(now, action_input(rows, self._actions), then).clamp(max=self._cap) * self.trained
 
     def loss(self, rows: Rows) -> tuple[Tensor, dict[str, Tensor]]:
         self.trained.fill_(1)
-        now, then, action = (self.features(rows.obs), self.features(rows.next.obs), action_input(rows, self._actions))
+        now = self.features(rows.obs)
+        then = self.features(rows.next.obs)
+        action = action_input(rows, self._actions)
         forward_loss = self._surprise(now, action, then).mean()
         size, branches = self._actions
         continuous, *logits = self.inverse_model(torch.cat((now, then), 1)).split([size, *branches], dim=1)

@@ -16,13 +16,17 @@ logger = logging.getLogger(__name__)
 
 
 def load_expert(path: str, spec: BehaviorSpec, image_order: ImageOrder) -> Table:
-    """Has the columns of observations and actions, `done`, `position` and `remaining`."""
+    """Reads the demonstrations at `path` into one table.
+
+    It has the columns of observations and actions, `done`, `position` and `remaining`.
+    """
     return join_tables([_as_table(file, read_demo(file, image_order), spec) for file in demo_files(path)])
 
 
 def _as_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:
     _require_fit(file, demo, spec)
-    rows, is_step = np.arange(len(demo.done)), demo.is_step
+    rows = np.arange(len(demo.done))
+    is_step = demo.is_step
     if demo.cut_short:
         logger.warning("The recording %s was cut short. Its %d whole steps are used.", file, is_step.sum())
     # Old recordings have sensors of size 0 that today's games lack, and the other way round.
@@ -45,7 +49,8 @@ def _as_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:
         raise SparringError(f"The demo {file} holds NaN or infinity. Fix the game, and record it again.")
     ends = np.flatnonzero(~is_step)
     episode = ends.searchsorted(rows)
-    table["position"], table["remaining"] = rows - np.append(0, ends + 1)[episode], ends[episode] - rows
+    table["position"] = rows - np.append(0, ends + 1)[episode]
+    table["remaining"] = ends[episode] - rows
     table["done"] = np.append((demo.done & ~demo.interrupted)[1:], False)
     return table
 
@@ -54,7 +59,8 @@ def _require_fit(file: Path, demo: Demo, spec: BehaviorSpec) -> None:
     recorded, wanted = ([each.shape for each in one.observation_specs if all(each.shape)] for one in (demo.spec, spec))
     widths = demo.actions.continuous.shape[1], demo.actions.discrete.shape[1]
     # A demo declares only the agent's own branches, which come before those of its actuator components.
-    declared, (size, branches) = demo.spec.action_spec.discrete_branches, spec.action_spec
+    declared = demo.spec.action_spec.discrete_branches
+    size, branches = spec.action_spec
     same_branches = declared == branches or len(declared) < len(branches)
     if recorded != wanted or widths != (size, len(branches)) or not same_branches:
         raise SparringError(

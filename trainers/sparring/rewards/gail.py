@@ -15,10 +15,14 @@ from sparring_envs import BehaviorSpec
 
 _EPSILON = 1e-7
 _PENALTY_WEIGHT = 10
-_CODE_SIZE, _ALLOWED_KL, _BETA_RATE = 128, 0.5, 0.0005
+_CODE_SIZE = 128
+_ALLOWED_KL = 0.5
+_BETA_RATE = 0.0005
 
 
 class Bottleneck(nn.Module):
+    """Limits the information that reaches the discriminator, as VAIL's variational bottleneck."""
+
     beta: Tensor
 
     def __init__(self, inputs: int) -> None:
@@ -28,7 +32,10 @@ class Bottleneck(nn.Module):
         self.register_buffer("beta", torch.tensor(0.0))
 
     def penalty(self, expert: Tensor, policy: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """From the two sides' codes, before noise. It also moves `beta`, toward holding the KL at its limit."""
+        """Computes the KL penalty from the expert's and the policy's codes, before noise.
+
+        It also moves `beta`, toward holding the KL at its limit.
+        """
         variance = self.std.square()
         kl = (variance + 0.5 * (expert.square() + policy.square()) - 1 - variance.log()).sum(1).mean()
         loss = self.beta.clone() * (kl - _ALLOWED_KL)
@@ -37,10 +44,15 @@ class Bottleneck(nn.Module):
 
 
 class GAIL(nn.Module):
+    """Trains a discriminator to tell the expert's steps from the policy's, and rewards steps that look expert."""
+
     def __init__(self, spec: BehaviorSpec, settings: GAILSettings, expert: Table, random: Random) -> None:
         super().__init__()
-        self._spec, self._use_actions, self._random = spec, settings.use_actions, random
-        self._expert, self._expert_steps = expert, step_rows(expert)
+        self._spec = spec
+        self._use_actions = settings.use_actions
+        self._random = random
+        self._expert = expert
+        self._expert_steps = step_rows(expert)
         self.features = Features(spec, settings, settings.use_actions * (action_input_size(spec.action_spec) + 1))
         self.features.normalizer.update(expert)
         self.bottleneck = Bottleneck(self.features.size) if settings.use_vail else None
@@ -48,12 +60,13 @@ class GAIL(nn.Module):
         self.judge = xavier_linear(_CODE_SIZE if settings.use_vail else self.features.size, 1, 0.2)
 
     def observe(self, table: Table) -> None:
-        """Its normaliser knows only the expert."""
+        """Does nothing, because the discriminator's normaliser knows only the expert."""
 
     def forward(self, rows: Rows) -> Tensor:
         return -(1 - self._estimate(self._encode(self.inputs(rows)), noisy=False) * (1 - _EPSILON)).log()
 
     def loss(self, rows: Rows) -> tuple[Tensor, dict[str, Tensor]]:
+        """Returns the discriminator's loss on a minibatch, with the gradient penalty, and its statistics."""
         drawn = Rows(self._expert, self._random.numpy.choice(self._expert_steps, len(rows.index)), rows.device)
         inputs = self.inputs(drawn), self.inputs(rows)
         codes = [self._encode(each) for each in inputs]
@@ -68,6 +81,7 @@ class GAIL(nn.Module):
         return loss + penalty, metrics
 
     def inputs(self, rows: Rows) -> list[Tensor]:
+        """Returns the discriminator's inputs: the observations, and with `use_actions` the action and `done`."""
         if not self._use_actions:
             return rows.obs
         # As sent to the game, since that is the scale of the expert's.
@@ -75,7 +89,7 @@ class GAIL(nn.Module):
         return [*rows.obs, torch.cat((action, rows["done"][:, None]), 1)]
 
     def gradient_norm(self, inputs: Sequence[Tensor]) -> Tensor:
-        """The length (rows,) of the estimate's gradient, over all of its inputs."""
+        """Returns the norm (rows,) of the discriminator's gradient over all of its inputs, for the gradient penalty."""
         estimate = self._estimate(self._encode(inputs)).sum()
         gradients = torch.autograd.grad(estimate, inputs, create_graph=True, materialize_grads=True)
         return (torch.cat([each.flatten(1) for each in gradients], 1).square().sum(1) + _EPSILON).sqrt()
@@ -88,7 +102,7 @@ class GAIL(nn.Module):
         return self.bottleneck.mean(features) if self.bottleneck else features
 
     def _estimate(self, code: Tensor, noisy: bool = True) -> Tensor:
-        """The chance (rows,) that a row is the expert's."""
+        """Returns the discriminator's probability (rows,) that a row is the expert's."""
         if self.bottleneck and noisy:
             code = code + self.bottleneck.std * self._random.normal(code)
         return self.judge(code)[:, 0].sigmoid()

@@ -9,6 +9,8 @@ from sparring_envs import BehaviorSpec
 
 
 class RND(nn.Module):
+    """Gives an intrinsic reward for a predictor's error in matching a fixed random network."""
+
     def __init__(self, spec: BehaviorSpec, settings: RewardSettings) -> None:
         super().__init__()
         self.target = Features(spec, settings).requires_grad_(False)

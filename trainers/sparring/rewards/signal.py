@@ -14,18 +14,20 @@ from sparring_envs import BehaviorSpec
 
 
 class LearnedReward(Protocol):
+    """Defines what a reward signal with a network of its own must do."""
+
     def observe(self, table: Table) -> None:
         """Sees each new trajectory once."""
 
     def __call__(self, rows: Rows) -> Tensor:
-        """The reward (rows,), before `strength`."""
+        """Returns the reward (rows,), before `strength`."""
 
     def loss(self, rows: Rows) -> tuple[Tensor, dict[str, Tensor]]:
-        """For one gradient step on unpadded rows, with the statistics to show."""
+        """Returns the loss for one gradient step on unpadded rows, with the statistics to show."""
 
 
 class Features(nn.Module):
-    """A reward's own view of the observations. It has no memory."""
+    """Encodes the observations for a learned reward, with its own normaliser and body. It has no memory."""
 
     def __init__(self, spec: BehaviorSpec, settings: RewardSettings, extra_size: int = 0) -> None:
         super().__init__()

@@ -23,6 +23,8 @@ _NEVER_END = ("curiosity", "rnd")
 
 
 class RewardStreams(Stateful):
+    """Computes all of a behavior's reward signals, and trains those that are learned."""
+
     saved = ("_episode_totals",)
 
     def __init__(
@@ -40,7 +42,8 @@ class RewardStreams(Stateful):
         self._gammas = np.array([signal.gamma for signal in signals], np.float32)
         self._ends = np.array([name not in _NEVER_END for name in self.names])
         self._strengths = torch.tensor([signal.strength for signal in signals], device=device)
-        self._stats, self._device = stats, device
+        self._stats = stats
+        self._device = device
         self._episode_totals = np.zeros((0, len(signals)))
         self.learned = nn.ModuleDict()
         self._networks: dict[str, LearnedReward] = {}
@@ -58,16 +61,19 @@ class RewardStreams(Stateful):
 
     @torch.no_grad()
     def __call__(self, rows: Rows) -> Tensor:
-        """(rows, streams), with each signal's strength."""
+        """Returns the rewards (rows, streams), scaled by each signal's strength."""
         streams = [self._networks[name](rows) if name in self._networks else _extrinsic(rows) for name in self.names]
         return torch.stack(streams, 1) * self._strengths
 
     def discounts(self, done: np.ndarray) -> np.ndarray:
-        """(rows,) to (rows, streams): what the value of the next row is worth."""
+        """Returns the discounts (rows, streams) with which the next row's value is bootstrapped, from `done` (rows,).
+
+        A termination gives 0, except for curiosity and RND. A truncation keeps gamma.
+        """
         return self._gammas * ~(done[:, None] & self._ends)
 
     def score(self, table: Table) -> np.ndarray:
-        """The rewards (rows, streams) of new trajectories. Each must be scored exactly once."""
+        """Returns the rewards (rows, streams) of new trajectories. Each must be scored exactly once."""
         for network in self._networks.values():
             network.observe(table)
         rewards = np.zeros((len(table["done"]), len(self.names)), np.float32)
@@ -77,7 +83,7 @@ class RewardStreams(Stateful):
         return rewards
 
     def learn(self, rows: Rows) -> dict[str, Tensor]:
-        """One gradient step for each learned signal. Returns their statistics."""
+        """Takes one gradient step for each learned signal. Returns their statistics."""
         metrics: dict[str, Tensor] = {}
         for name, (optimizer, rate) in self._optimizers.items():
             loss, more = self._networks[name].loss(rows.unpadded)
@@ -86,7 +92,10 @@ class RewardStreams(Stateful):
         return metrics
 
     def report(self, tag: str, values: np.ndarray) -> None:
-        """`values` are (n, streams), and `tag` has a place for the stream's name."""
+        """Reports a statistic for each stream.
+
+        `values` are (n, streams), and `tag` has a place for the stream's name.
+        """
         for name, column in zip(self.names, values.T, strict=True):
             self._stats.add(tag.format(name.capitalize()), column)
 
@@ -94,7 +103,8 @@ class RewardStreams(Stateful):
         """Adds each trajectory to its agent's episode, and returns the totals of those that ended."""
         starts = np.flatnonzero(table["position"] == 0)
         starts, sums = _by_slot(table["slot"][starts], starts, np.add.reduceat(rewards, starts, dtype=np.float64))
-        slots, first = table["slot"][starts], table["first"][starts]
+        slots = table["slot"][starts]
+        first = table["first"][starts]
         missing = max(slots.max() + 1 - len(self._episode_totals), 0)
         carried = np.pad(self._episode_totals, ((0, missing), (0, 0))) if missing else self._episode_totals
         # A run of trajectories is one agent's, in one episode.
