@@ -16,13 +16,16 @@ Shape = tuple[int, ...]
 
 
 def choose_engine(setting: Engine, package_version: str) -> Engine:
-    """A game that is not Unity's has no package, and gets the newest."""
+    """Returns the engine to export for, which `auto` takes from the game's package version.
+
+    A game that is not Unity's has no package, and gets the newest.
+    """
     by_major: dict[int, Engine] = {1: "barracuda1", 2: "barracuda", 3: "sentis"}
     return by_major.get(parse_version(package_version)[0], "inference_engine") if setting == "auto" else setting
 
 
 def input_names(sensors: Sequence[Shape], engine: Engine) -> list[str]:
-    """For each sensor. Package 1.x joins all vectors into one input."""
+    """Returns the name of the model's input for each sensor. Package 1.x joins all vectors into one input."""
     ranks = [len(shape) for shape in sensors]
     old = [
         {1: "vector_observation", 3: f"visual_observation_{ranks[:i].count(3)}"}.get(rank)

@@ -8,21 +8,24 @@ import onnx
 from onnx import helper, numpy_helper
 from torch import Tensor
 
-OPSET, IR_VERSION = 9, 4
+OPSET = 9
+IR_VERSION = 4
 
 
 class Value(NamedTuple):
-    """A tensor that depends on the model's inputs."""
+    """Names a tensor that depends on the model's inputs."""
 
     name: str
     shape: tuple[int, ...]
 
 
 class Unsupported(Exception):
-    """Unity has no operator for this. The message says what it was."""
+    """Signals an operation for which Unity has no operator. The message says what it was."""
 
 
 class Graph:
+    """Gathers the nodes, constants, inputs and outputs of an ONNX model."""
+
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
@@ -33,12 +36,16 @@ class Graph:
         self._inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", *shape[1:]]))
 
     def output(self, name: str, source: str, shape: Sequence[int], whole: bool) -> None:
+        """Declares `source` as an output: of integers if `whole`, and otherwise of floats."""
         kind = onnx.TensorProto.INT64 if whole else onnx.TensorProto.FLOAT
         self._nodes.append(helper.make_node("Identity", [source], [name], f"Identity_{name}"))
         self._outputs.append(helper.make_tensor_value_info(name, kind, ["batch", *shape[1:]]))
 
     def constant_output(self, name: str, value: Any, direct: bool) -> None:
-        """A `direct` constant is stored under the output's own name, where Barracuda looks for it."""
+        """Declares a constant output.
+
+        A `direct` constant is stored under the output's own name, where Barracuda looks for it.
+        """
         array = np.array(value, np.float32)
         if direct:
             self._constants.append(numpy_helper.from_array(array, name))
@@ -52,10 +59,14 @@ class Graph:
         return self._constants[-1].name
 
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        """Adds a node with one output, and returns that output's name."""
         return self.nodes(operator, inputs, 1, attributes)[0]
 
     def nodes(self, operator: str, inputs: Sequence[Any], outputs: int, attributes: Mapping[str, Any]) -> list[str]:
-        """An input is a `Value`, the name of one, or else a constant."""
+        """Adds a node, and returns the names of its outputs.
+
+        An input is a `Value`, the name of one, or else a constant.
+        """
         names = [x.name if isinstance(x, Value) else x if isinstance(x, str) else self.constant(x) for x in inputs]
         name = f"{operator}_{len(self._nodes)}"
         results = [f"{name}_{index}" for index in range(outputs)]
@@ -63,8 +74,9 @@ class Graph:
         return results
 
     def model(self, producer_version: str) -> onnx.ModelProto:
-        """Leaves out whatever no output needs."""
-        needed, nodes = {output.name for output in self._outputs}, []
+        """Builds the ONNX model, and leaves out whatever no output needs."""
+        needed = {output.name for output in self._outputs}
+        nodes = []
         for node in reversed(self._nodes):
             if needed.intersection(node.output):
                 needed.update(node.input)

@@ -19,6 +19,7 @@ from sparring_envs import ActionSpec, BehaviorSpec, __version__
 
 
 def export_model(actor: Actor, engine: Engine) -> bytes:
+    """Exports the actor as the bytes of an ONNX model that `engine` can run."""
     if actor.memory_size and engine == "barracuda1":
         raise SparringError(
             f"network_settings.memory is set, but {ENGINE_NAMES[engine]} cannot run a model with memory. Remove it, or "
@@ -39,8 +40,10 @@ def export_model(actor: Actor, engine: Engine) -> bytes:
 
 
 def _trace(actor: Actor, engine: Engine, batch: int) -> onnx.ModelProto:
-    graph, spec = Graph(), actor.spec
-    tracer, actions = Tracer(graph), spec.action_spec
+    graph = Graph()
+    spec = actor.spec
+    tracer = Tracer(graph)
+    actions = spec.action_spec
     shapes = input_shapes([sensor.shape for sensor in spec.observation_specs], engine)
     if actions.discrete_size:
         shapes["action_masks"] = (sum(actions.discrete_branches),)
@@ -63,7 +66,8 @@ def _trace(actor: Actor, engine: Engine, batch: int) -> onnx.ModelProto:
 
 
 def _observations(spec: BehaviorSpec, engine: Engine, inputs: dict[str, Tensor]) -> list[Tensor]:
-    obs, start = [], 0
+    obs = []
+    start = 0
     shapes = [sensor.shape for sensor in spec.observation_specs]
     for name, shape in zip(input_names(shapes, engine), shapes, strict=True):
         obs.append(inputs[name])
@@ -87,7 +91,10 @@ def _actions(distribution: Distribution) -> dict[str, Tensor]:
 
 
 def _version_2_actions(distribution: Distribution) -> dict[str, Tensor]:
-    """Unity draws discrete actions itself, from log-probabilities. Packages up to 1.6 read only `action`."""
+    """Returns the action outputs of model version 2, for package 1.x.
+
+    Unity draws discrete actions itself, from log-probabilities. Packages up to 1.6 read only `action`.
+    """
     outputs = {}
     if gaussian := distribution.continuous:
         outputs["continuous_actions"] = gaussian.to_action(gaussian.sample(torch.randn_like(gaussian.mean)))
@@ -99,7 +106,8 @@ def _version_2_actions(distribution: Distribution) -> dict[str, Tensor]:
 
 
 def _constants(actions: ActionSpec, memory_size: int, engine: Engine) -> dict[str, Any]:
-    old, choices = engine == "barracuda1", sum(actions.discrete_branches)
+    old = engine == "barracuda1"
+    choices = sum(actions.discrete_branches)
     constants: dict[str, Any] = {"version_number": [2 if old else 3], "memory_size": [memory_size]}
     if actions.continuous_size:
         constants["continuous_action_output_shape"] = [actions.continuous_size]

@@ -22,6 +22,8 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(*names: str) -> Callable[[R], R]:
+    """Registers the decorated function as the ONNX translation of the torch functions `names`."""
+
     def register(function: R) -> R:
         RULES.update(dict.fromkeys(names, function))
         return function
@@ -170,7 +172,8 @@ def _batch_norm(
 def _reduction(operator: str) -> Callable[..., str]:
     def reduce(g: Graph, shape: Shape, x: Value, dim: int | Sequence[int], keepdim: bool = False) -> str:
         # One axis at a time, which is all that Barracuda takes.
-        axes, name = [axis % len(x.shape) for axis in ([dim] if isinstance(dim, int) else dim)], x.name
+        axes = [axis % len(x.shape) for axis in ([dim] if isinstance(dim, int) else dim)]
+        name = x.name
         if 0 in axes:
             raise Unsupported("a reduction over the batch")
         for axis in sorted(axes, reverse=True):
@@ -232,13 +235,15 @@ def _slice(g: Graph, shape: Shape, x: Value, key: Any) -> str:
         raise Unsupported("indexing by a list or a tensor")
     if ... in keys:
         keys[keys.index(...) : keys.index(...) + 1] = [slice(None)] * (len(x.shape) - len(keys) + 1)
-    name, sizes = x.name, list(x.shape)
+    name = x.name
+    sizes = list(x.shape)
     for axis, each in enumerate(keys):
         start, stop, step = (each if isinstance(each, slice) else slice(each, each + 1 or None)).indices(sizes[axis])
         if step != 1:
             raise Unsupported("a slice with a step")
         if stop - start != sizes[axis]:
-            name, sizes[axis] = g.node("Slice", name, axes=[axis], starts=[start], ends=[stop]), stop - start
+            name = g.node("Slice", name, axes=[axis], starts=[start], ends=[stop])
+            sizes[axis] = stop - start
     return _reshape(g, shape, Value(name, tuple(sizes)))
 
 

@@ -17,6 +17,8 @@ _READS_VALUES = ("item", "bool", "int", "float", "index", "tolist", "numpy", "ar
 
 
 class Tracer(TorchFunctionMode):
+    """Translates torch calls into ONNX nodes as they run."""
+
     def __init__(self, graph: Graph) -> None:
         super().__init__()
         self._graph = graph
@@ -24,6 +26,7 @@ class Tracer(TorchFunctionMode):
         self._values: dict[int, tuple[Tensor, Value]] = {}
 
     def track(self, tensor: Tensor, name: str) -> Tensor:
+        """Marks `tensor` as the graph's value `name`, so that calls on it are traced."""
         self._values[id(tensor)] = tensor, Value(name, tuple(tensor.shape))
         return tensor
 
@@ -35,10 +38,12 @@ class Tracer(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
-        kwargs, seen = kwargs or {}, list[Value]()
+        kwargs = kwargs or {}
+        seen = list[Value]()
         symbolic_args = self._symbolic(args, seen)
         symbolic_kwargs = {key: self._symbolic(value, seen) for key, value in kwargs.items()}
-        result, name = func(*args, **kwargs), func.__name__.strip("_")
+        result = func(*args, **kwargs)
+        name = func.__name__.strip("_")
         tensors = [each for each in (result if isinstance(result, tuple | list) else [result]) if torch.is_tensor(each)]
         if not seen or not tensors:
             if seen and name in _READS_VALUES:
