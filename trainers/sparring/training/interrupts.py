@@ -11,7 +11,9 @@ _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 
 
 class Interrupts:
-    """A context manager. The first signal is only counted, so that the loop ends between two steps.
+    """Handles Ctrl-C and other stop signals, as a context manager.
+
+    The first signal is only counted, so that the loop ends between two steps.
 
     A later one raises `KeyboardInterrupt`, to cut a long update or wait short, except while `shielded`.
     """
@@ -37,6 +39,7 @@ class Interrupts:
 
     @contextmanager
     def shielded(self) -> Iterator[None]:
+        """Keeps signals from raising inside a `with` block. They are still counted."""
         self._shielded = True
         try:
             yield
@@ -45,7 +48,7 @@ class Interrupts:
 
     def _handle(self, *signal_and_frame: object) -> None:
         self.count += 1
-        # Those that follow at once would land in the clean-up, before it has raised its shield.
+        # Those that follow at once would land in the clean-up, before it enters `shielded`.
         if self.count > 1 and not self._shielded and time.monotonic() > self._quiet_until:
             self._quiet_until = time.monotonic() + 1
             raise KeyboardInterrupt

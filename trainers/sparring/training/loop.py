@@ -92,6 +92,7 @@ def open_rollouts(
 
 
 def live_status(run: TrainingRun, games: GameControls) -> Overview:
+    """Returns the state of the run for the live view."""
     statuses = [
         BehaviorStatus(
             name, each.step, each.settings.max_steps, each.returns.mean_return, run.league.rating(name), each.ended_by
@@ -102,6 +103,7 @@ def live_status(run: TrainingRun, games: GameControls) -> Overview:
 
 
 def final_results(run: TrainingRun, folder: RunFolder, ended_by: str) -> Results:
+    """Returns each behavior's last step, mean return, files and curves at the run's end."""
     behaviors = {}
     for name, trainer in run.trainers.items():
         files = folder.behavior(name)

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 class Listeners(NamedTuple):
-    """Users' own code that is told of every behavior's summaries."""
+    """Holds users' own callbacks and writers, which are told of every behavior's summaries."""
 
     callbacks: Sequence[Callback] = ()
     writers: Sequence[StatsWriter] = ()
@@ -53,6 +53,7 @@ class Reporter:
             self._feed.introduce(to_plain(self._settings))
 
     def due(self, step: int) -> bool:
+        """Returns whether `step` has reached the next multiple of `summary_freq`."""
         return step // self._settings.summary_freq > self._reported_at // self._settings.summary_freq
 
     def summarize(self, stats: Stats, step: int, lessons: Mapping[str, int], training: bool) -> bool:

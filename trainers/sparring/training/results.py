@@ -8,7 +8,7 @@ import attrs
 
 @attrs.frozen
 class Progress:
-    """What a callback is given at each summary."""
+    """Holds what a callback is given at each summary."""
 
     behavior: str
     step: int
@@ -22,6 +22,8 @@ Callback = Callable[[Progress], bool | None]
 
 @attrs.frozen
 class BehaviorResults:
+    """Describes how one behavior's training ended, and where its files are."""
+
     step: int
     mean_reward: float | None
     """The mean return of the last 100 episodes in the current lesson, with the group's reward."""
@@ -36,6 +38,8 @@ class BehaviorResults:
 
 @attrs.frozen
 class Results:
+    """Describes a run that has ended: its folder, what ended it, and each behavior's results."""
+
     folder: Path
     ended_by: str
     """`finished`, `callback`, `stop`, `signal` or `quit`."""

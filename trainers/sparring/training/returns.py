@@ -1,7 +1,7 @@
 """Tracks episode returns, to choose the best model and to apply the stop rules.
 
 Episodes are scored in windows of at least `EPISODES` that span at least one update. A window's score goes to the
-weights that were playing when it was half full: those at its end may have just been spoiled by an update that no
+weights that were playing when it was half full: those at its end may have just been made worse by an update that no
 episode has shown yet.
 
 When many agents begin together, the first episodes to end are the short ones, which may all be the lucky ones. So
@@ -23,14 +23,14 @@ _LATEST = 20
 
 
 class StopReason(NamedTuple):
-    """A stop rule that is met: its key in the YAML, and the facts in words."""
+    """Describes a stop rule that is met: its key in the YAML, and the facts in words."""
 
     rule: str
     reason: str
 
 
 class ReturnTracker(Stateful):
-    """One behavior's recent returns, and the score of its best model. It touches no file."""
+    """Tracks one behavior's recent returns, and the score of its best model. It touches no file."""
 
     saved = {
         "recent": "_recent",
@@ -71,7 +71,7 @@ class ReturnTracker(Stateful):
 
     @property
     def mean_return(self) -> float | None:
-        """The mean of the latest episodes in this lesson, with the group's reward."""
+        """Returns the mean return of the latest episodes in this lesson, with the group's reward."""
         return statistics.fmean(self.recent) if self._recent else None
 
     @property
@@ -84,7 +84,7 @@ class ReturnTracker(Stateful):
 
     @property
     def why_no_score(self) -> str:
-        """The reason why no window has been scored yet."""
+        """Returns the reason why no window has been scored yet."""
         if self._count < EPISODES:
             return f"ended {self._count} of the {EPISODES} episodes that this takes"
         return "too many episodes that have not ended" if self._coverage < 0 else "had no update"
@@ -121,14 +121,17 @@ class ReturnTracker(Stateful):
             share = -self._uncovered_steps / len(values)
             self._recent = (self._recent + [[value, share] for value in values[-EPISODES:]])[-EPISODES:]
             self._total, self._count = self._total + sum(values), self._count + len(values)
-            self._coverage, self._uncovered_steps = self._coverage - self._uncovered_steps, 0.0
+            self._coverage = self._coverage - self._uncovered_steps
+            self._uncovered_steps = 0.0
 
     def window_is_full(self, version: int) -> bool:
+        """Returns whether the window has enough episodes, is a fair sample, and spans an update."""
         return self._count >= EPISODES and self._coverage >= 0 and version > self._opened_at
 
     def close_window(self, step: int, version: int, rating: float | None) -> dict[str, Any] | None:
         """Scores the window and opens the next. Returns the score if it makes a new best model."""
-        value, count = self._total / self._count if rating is None else rating, self._count
+        value = self._total / self._count if rating is None else rating
+        count = self._count
         self._open_window(version)
         self._windows_since_best += 1
         return self._compete(value, count, step)
@@ -145,6 +148,7 @@ class ReturnTracker(Stateful):
         return self._compete(value if rating is None else rating, _LATEST, step)
 
     def stop_reason(self, step: int, seconds: float, last_lesson: bool) -> StopReason | None:
+        """Returns the first early-stopping rule that is met, if any is."""
         rules = self._rules
         if rules.reward is not None and last_lesson and self._recent_is_fair:
             mean = statistics.fmean(self.recent)
@@ -160,7 +164,10 @@ class ReturnTracker(Stateful):
         return None
 
     def _open_window(self, version: int) -> None:
-        self._total, self._count, self._coverage, self._opened_at = 0.0, 0, 0.0, version
+        self._total = 0.0
+        self._count = 0
+        self._coverage = 0.0
+        self._opened_at = version
 
     @property
     def _recent_is_fair(self) -> bool:
@@ -168,13 +175,19 @@ class ReturnTracker(Stateful):
 
     @property
     def _longer_is_better(self) -> bool:
-        """Whether returns rise with length, so that the long episodes still being played could only raise the mean."""
-        returns, lengths = self.recent, self._lengths
+        """Returns whether episode returns rise with length.
+
+        If so, the long episodes still being played could only raise the mean.
+        """
+        returns = self.recent
+        lengths = self._lengths
         varied = len(lengths) == EPISODES and len(set(lengths)) > 1 and len(set(returns)) > 1
         return varied and statistics.correlation(returns, lengths) > 0.5
 
     def _compete(self, value: float, episodes: int, step: int) -> dict[str, Any] | None:
         if self.best is not None and value <= self.best:
             return None
-        self.best, self._improved_at, self._windows_since_best = value, step, 0
+        self.best = value
+        self._improved_at = step
+        self._windows_since_best = 0
         return {"measure": self.measure, "value": value, "episodes": episodes, "lessons": self._lessons}

@@ -73,6 +73,7 @@ class TrainingRun(Stateful):
 
     @property
     def finished(self) -> bool:
+        """Returns whether every behavior has stopped learning, and no resumed one is still expected."""
         if not self.trainers or not self.training or any(each.learning for each in self.trainers.values()):
             return False
         # A resumed behavior that has steps to go may ask for its first decision a little later than the others.
@@ -82,13 +83,16 @@ class TrainingRun(Stateful):
 
     @property
     def checkpoint_due(self) -> bool:
-        """Whether a behavior has reached its interval. A run that has finished is about to be saved anyway."""
+        """Returns whether a behavior has reached its checkpoint interval.
+
+        A run that has finished is about to be saved anyway.
+        """
         due = any(each.checkpointer and each.checkpointer.due(each.step) for each in self.trainers.values())
         return due and not self.finished
 
     @property
     def settings(self) -> RunSettings:
-        """The run's settings, with the behaviors that took the defaults listed too."""
+        """Returns the run's settings, with the behaviors that took the defaults listed too."""
         seen = {name: trainer.settings for name, trainer in self.trainers.items()}
         return attrs.evolve(self._settings, behaviors=self._settings.behaviors | seen)
 
@@ -192,7 +196,8 @@ class TrainingRun(Stateful):
 
     def _create_trainer(self, team: TeamInfo) -> Trainer:
         """Builds the trainer of a new behavior, with the weights that it starts from."""
-        name, start = team.behavior, self._settings.checkpoint_settings
+        name = team.behavior
+        start = self._settings.checkpoint_settings
         self._settings_fit = False
         if twin := next((other for other in self.trainers if other.casefold() == name.casefold()), None):
             raise SparringError(

@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def start(settings: RunSettings, callbacks: Sequence[Callback] = (), writers: Sequence["StatsWriter"] = ()) -> Results:
+    """Checks the files that the settings name, imports torch, and trains."""
     logger.debug("The settings are:\n%s", to_yaml(settings))
     check_files(settings)
     # Last, because torch takes seconds to import, a quarter of them in looking for garbage that is not there.
@@ -53,6 +54,7 @@ def check_files(settings: RunSettings) -> None:
 
 
 def check_game(settings: RunSettings) -> None:
+    """Checks that the build or environment package exists, and that the side channels can be imported."""
     env_path = settings.env_settings.env_path
     if env_path is not None:
         (import_package if is_standard(env_path) else find_build)(env_path)
@@ -61,7 +63,10 @@ def check_game(settings: RunSettings) -> None:
 
 
 def check_demos(settings: RunSettings) -> None:
-    """One file may serve several games, so a demo that only some behaviors need is not an error yet."""
+    """Checks that the demonstrations can be read.
+
+    One file may serve several games, so a demo that only some behaviors need is not an error yet.
+    """
     blocks = settings.behaviors or {"default_settings": settings.default_settings or BehaviorSettings()}
     problems = [f"{name}: {problem}" for name, block in blocks.items() if (problem := _demo_problem(block))]
     if len(problems) == len(blocks):

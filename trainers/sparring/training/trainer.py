@@ -95,6 +95,7 @@ class Trainer(Stateful):
 
     @property
     def ended_by(self) -> str | None:
+        """Returns the stop rule that ended this behavior's learning, or `max_steps`, or None."""
         return self.stopped_by or ("max_steps" if self.step > self.settings.max_steps else None)
 
     def begin(self, lessons: dict[str, int]) -> None:
@@ -115,7 +116,8 @@ class Trainer(Stateful):
 
         Under self-play, `ratings` has the Elo after each of its matches, and `rating` is the Elo now.
         """
-        batch, best = rollout.batch, None
+        batch = rollout.batch
+        best = None
         if rollout.dropped:
             self.stats.add("Environment/Dropped Episodes", rollout.dropped, Method.SUM)
         self.stats.add(ELO, np.array(ratings))
@@ -140,6 +142,7 @@ class Trainer(Stateful):
         return self.reporter.summarize(self.stats, self.step, lessons, training)
 
     def begin_lessons(self, lessons: dict[str, int]) -> None:
+        """Starts the choice of the best model afresh if the lessons have changed."""
         if self.returns.begin_lessons(lessons, self.step, self.collector.policy.version):
             self._candidate = None
 
@@ -201,7 +204,9 @@ class Trainer(Stateful):
         self.finish_update()
 
     def _choose_best_model(self, rating: float | None) -> Checkpoint | None:
-        returns, version = self.returns, self.collector.policy.version
+        """Chooses the best model: returns the candidate checkpoint if its window of episodes has the best score."""
+        returns = self.returns
+        version = self.collector.policy.version
         if not self._candidate and returns.half_full:
             self._candidate = self.snapshot().without_experience().copy()
         if not self._candidate or not returns.window_is_full(version):
