@@ -28,7 +28,7 @@ _WORK_FOR_GPU = 10_000_000
 
 
 class Placement(NamedTuple):
-    """Where and how one behavior computes."""
+    """Says where and how one behavior computes."""
 
     device: torch.device = CPU
     acting_device: torch.device = CPU
@@ -41,6 +41,7 @@ ONE_CORE = Placement()
 
 
 def choose_device(name: str | None) -> torch.device:
+    """Returns the device that `--torch-device` names, or else the GPU if CUDA is available, or else the CPU."""
     has_cuda = torch.cuda.is_available()
     device = torch.device(name.lower() if name else "cuda" if has_cuda else "cpu")
     if device.type == "cuda" and not has_cuda:
@@ -60,15 +61,19 @@ def choose_device(name: str | None) -> torch.device:
 
 
 def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, settings: BehaviorSettings) -> Placement:
-    """It goes by the network's size rather than by a timing, so that a seeded run repeats."""
-    shapes, widths = [sensor.shape for sensor in spec.observation_specs], settings.network_settings.widths
+    """Chooses one behavior's devices, thread count and precision.
+
+    It goes by the network's size rather than by a timing, so that a seeded run repeats.
+    """
+    shapes = [sensor.shape for sensor in spec.observation_specs]
+    widths = settings.network_settings.widths
     # An encoder spends some hundred multiplications on each value of an image or entity.
     inputs = sum(math.prod(shape) * (widths[0] if len(shape) == 1 else 128) for shape in shapes)
     work = (inputs + sum(a * b for a, b in pairwise(widths))) * settings.hyperparameters.batch_size
     if wanted.device is None and work < _WORK_FOR_GPU:
         device = CPU
     if device != CPU:
-        # A few vectors take less time on the CPU than the trip to the card does.
+        # A few vectors take less time on the CPU than the transfer to the GPU does.
         acting = device if any(len(shape) == 3 for shape in shapes) else CPU
         return Placement(device, acting, cuda_graphs=wanted.cuda_graphs and device.type == "cuda")
     threads = max(min(work // _WORK_PER_THREAD, usable_cores(), _MAX_THREADS), 1)
@@ -78,18 +83,24 @@ def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, setti
 
 
 def _has_bfloat16() -> bool:
-    """In hardware. Where torch has to imitate it, it is slower than float32."""
+    """Returns whether the CPU has bfloat16 in hardware. Where torch has to imitate it, it is slower than float32."""
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 
 
 def fits_on_gpu(size: int, device: torch.device) -> bool:
-    """With as much again to spare, for the gradients and for the games' own graphics."""
+    """Returns whether `size` bytes fit in the GPU's free memory.
+
+    As much again must be spare, for the gradients and for the games' own graphics.
+    """
     return device.type == "cuda" and 2 * size < torch.cuda.mem_get_info(device)[0]
 
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    """Setting the count empties torch's cache of compiled kernels, even if it stays the same."""
+    """Sets torch's thread count inside a `with` block.
+
+    Setting the count empties torch's cache of compiled kernels, even if it stays the same.
+    """
     before = torch.get_num_threads()
     if count != before:
         torch.set_num_threads(count)

@@ -38,7 +38,7 @@ _CHUNK_BYTES = 4 * 2**20
 
 
 class Episodes(NamedTuple):
-    """Finished episodes, one agent's in each row."""
+    """Describes finished episodes, one agent's in each row."""
 
     reward: np.ndarray
     group_reward: np.ndarray
@@ -52,6 +52,8 @@ class Episodes(NamedTuple):
 
 
 class TrajectoryBatch(NamedTuple):
+    """Holds the trajectories that a rollout closed, their number of steps, and the episodes that ended."""
+
     table: Table
     steps: int
     episodes: Episodes | None
@@ -71,7 +73,10 @@ def join_tables(tables: Sequence[Table]) -> Table:
 
 
 def write_rows(storage: Table, capacity: int, rows: np.ndarray, values: Table) -> None:
-    """Columns are made when first written. 8-bit pixels become floats only once a float image comes."""
+    """Writes `values` into `rows` of a table of fixed capacity.
+
+    Columns are made when first written. 8-bit pixels become floats only once a float image comes.
+    """
     for name, value in values.items():
         if name not in storage:
             storage[name] = np.zeros((capacity, *value.shape[1:]), value.dtype)
@@ -81,6 +86,7 @@ def write_rows(storage: Table, capacity: int, rows: np.ndarray, values: Table) -
 
 
 def widen(matrix: np.ndarray, width: int, fill: int = 0) -> np.ndarray:
+    """Pads a matrix on the right to at least `width` columns."""
     missing = width - matrix.shape[1]
     return np.pad(matrix, ((0, 0), (0, missing)), constant_values=fill) if missing > 0 else matrix
 
@@ -90,20 +96,22 @@ def observations(table: Table) -> list[np.ndarray]:
 
 
 def step_rows(table: Table) -> np.ndarray:
+    """Returns the indices of the rows that are steps, and so are trained on."""
     return np.flatnonzero(table["remaining"])
 
 
 def begins_sequence(position: np.ndarray, remaining: np.ndarray, length: int) -> np.ndarray:
-    """Trajectories are cut from their start into sequences of `length`."""
+    """Returns which rows begin a sequence. Trajectories are cut from their start into sequences of `length`."""
     return (remaining > 0) & (position % length == 0)
 
 
 def sequence_starts(table: Table, length: int) -> np.ndarray:
+    """Returns the indices of the rows that begin a sequence of `length`."""
     return np.flatnonzero(begins_sequence(table["position"], table["remaining"], length))
 
 
 def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
-    """Floats, with pixels in [0, 1]. Whole numbers stay whole."""
+    """Converts a column to a tensor of floats, with pixels in [0, 1]. Whole numbers stay whole."""
     return _as_numbers(torch.from_numpy(array).to(device))
 
 
@@ -114,7 +122,7 @@ def _as_numbers(tensor: Tensor) -> Tensor:
 
 
 class DeviceTable(dict[str, np.ndarray]):
-    """A table with a copy on a device, so that minibatches are gathered there."""
+    """Keeps a copy of a table on a device, so that minibatches are gathered there."""
 
     def __init__(self, table: Table, device: torch.device) -> None:
         super().__init__(table)
@@ -131,7 +139,7 @@ class DeviceTable(dict[str, np.ndarray]):
 
 
 class Rows:
-    """Some rows of a table, as tensors that are gathered when first asked for.
+    """Presents some rows of a table, such as a minibatch, as tensors that are gathered when first asked for.
 
     They form sequences of `length`, one after the other. `real` lists those that are not padding.
     """
@@ -139,21 +147,29 @@ class Rows:
     def __init__(
         self, table: Table, index: np.ndarray, device: torch.device, length: int = 1, real: np.ndarray | None = None
     ) -> None:
-        self.table, self.index, self.device, self.length, self._real = table, index, device, length, real
+        self.table = table
+        self.index = index
+        self.device = device
+        self.length = length
+        self._real = real
         self._columns: dict[str, Tensor] = {}
 
     @classmethod
     def sequences(cls, table: Table, starts: np.ndarray, length: int, device: torch.device) -> Rows:
-        """A sequence that its trajectory cannot fill repeats its last step."""
+        """Selects the sequences that begin at `starts`.
+
+        A sequence that its trajectory cannot fill repeats its last step.
+        """
         if length == 1:
             return cls(table, starts, device)
-        time, remaining = np.arange(length), table["remaining"][starts, None]
+        time = np.arange(length)
+        remaining = table["remaining"][starts, None]
         index = (starts[:, None] + np.minimum(time, remaining - 1)) % len(table["remaining"])
         return cls(table, index.ravel(), device, length, np.flatnonzero(time < remaining))
 
     @classmethod
     def chunks(cls, table: Table, index: np.ndarray, device: torch.device) -> Iterator[Rows]:
-        """`index` in pieces that are small enough to run a network on."""
+        """Splits `index` into pieces that are small enough to run a network on."""
         size = np.clip(_CHUNK_BYTES // max(sum(obs[0].nbytes for obs in observations(table)), 1), 1, 2048)
         return (cls(table, index[start : start + size], device) for start in range(0, len(index), size))
 
@@ -173,7 +189,7 @@ class Rows:
         return self[name] if name in self.table else None
 
     def memory(self, name: str = "memory") -> Tensor | None:
-        """The memory at the start of each sequence, or None for a network that has none."""
+        """Returns the memory at the start of each sequence, or None for a network that has none."""
         if name not in self.table:
             return None
         return to_tensor(self.table[name][self.index[:: self.length]], self.device)
@@ -184,6 +200,7 @@ class Rows:
 
     @cached_property
     def next(self) -> Rows:
+        """Returns the successor of each row, which holds the next observation."""
         # A replay is a ring.
         index = (self.index + 1) % len(self.table["remaining"])
         return Rows(self.table, index, self.device, self.length, self._real)
@@ -196,6 +213,7 @@ class Rows:
         return values if self._real is None else values[torch.from_numpy(self._real)]
 
     def mean(self, values: Tensor) -> Tensor:
+        """Averages `values` over the rows that are not padding."""
         return self.without_padding(values).mean()
 
     def mean_squared_error(self, estimates: Tensor, targets: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ MAX_WARNINGS = 10
 
 
 class PendingTrajectories(Stateful):
-    """Trajectories that are not scored yet. One pass over many is far quicker than a pass over each."""
+    """Holds trajectories that are not scored yet. One pass over many is far quicker than a pass over each."""
 
     def __init__(self, sequence_length: int) -> None:
         self._length = sequence_length
@@ -54,7 +54,11 @@ class PendingTrajectories(Stateful):
         self.obs_bytes += sum(column.nbytes for column in observations(table))
 
     def take(self) -> list[Table]:
-        tables, self._tables, self.rows, self.obs_bytes = self._tables, [], 0, 0
+        """Removes and returns all the pending tables."""
+        tables = self._tables
+        self._tables = []
+        self.rows = 0
+        self.obs_bytes = 0
         return tables
 
     def state_dict(self) -> dict[str, Any]:
@@ -67,7 +71,7 @@ class PendingTrajectories(Stateful):
 
 
 class Update(NamedTuple):
-    """The outcome of one update: a copy of the actor's weights, their version, and what was measured on the way."""
+    """Holds the outcome of one update: a copy of the actor's weights, their version, and the update's metrics."""
 
     weights: Weights
     version: int
@@ -75,7 +79,10 @@ class Update(NamedTuple):
 
 
 class Learner(Stateful):
-    """`learned` holds every network and optimizer, and `state_dict` the rest."""
+    """Owns one behavior's actor, reward signals and algorithm, and runs its updates.
+
+    `learned` holds every network and optimizer, and `state_dict` the rest.
+    """
 
     saved = {
         "version": "version",
@@ -104,8 +111,8 @@ class Learner(Stateful):
             torch.default_generator.manual_seed(int(random.numpy.integers(2**63)))
             self.actor = build_actor(spec, settings).to(device)
             self.rewards = RewardStreams(spec, settings, expert, stats, random, device)
-            trainer = ALGORITHMS.get(settings.trainer_type) or plug_in_trainer(settings.trainer_type)
-            self.algorithm: Algorithm = trainer(
+            build_algorithm = ALGORITHMS.get(settings.trainer_type) or plug_in_trainer(settings.trainer_type)
+            self.algorithm: Algorithm = build_algorithm(
                 Kit(settings, self.actor, self.rewards, stats, random, device, placement.cuda_graphs)
             )
         if missing := [name for name in _ALGORITHM_PARTS if not hasattr(self.algorithm, name)]:
@@ -130,6 +137,7 @@ class Learner(Stateful):
             reduce_precision(nn.ModuleList([self.actor, self.algorithm.learned]))
 
     def due(self) -> bool:
+        """Returns whether the pending trajectories are enough for an update."""
         return self.algorithm.due(self.pending.rows)
 
     def actor_weights(self) -> Weights:

@@ -11,7 +11,7 @@ Weights = dict[str, Tensor]
 
 
 class Stateful:
-    """A part of a run whose state goes into checkpoints.
+    """Gives a part of a run the `state_dict` and `load_state_dict` that put its state into checkpoints.
 
     `saved` names the attributes to keep: plain data, arrays, or parts with a `state_dict` of their own. As a mapping
     from checkpoint key to attribute, it lets an attribute be renamed without a change of format. As a tuple of
@@ -36,7 +36,7 @@ class Stateful:
 
 
 class Random(Stateful):
-    """A source of chance with one owner, so that nothing else in the process can disturb a seeded run."""
+    """Generates random numbers for one owner, so that nothing else in the process can disturb a seeded run."""
 
     def __init__(self, *seed: int) -> None:
         self.numpy = np.random.default_rng(seed)
@@ -62,7 +62,7 @@ def copy_weights(module: torch.nn.Module) -> Weights:
 
 
 def copy_state(state: Any) -> Any:
-    """A copy on the CPU that later learning cannot change. It is far quicker than `copy.deepcopy`."""
+    """Returns a copy on the CPU that later learning cannot change. It is far quicker than `copy.deepcopy`."""
     if isinstance(state, dict):
         return {key: copy_state(value) for key, value in state.items()}
     if isinstance(state, list | tuple):
