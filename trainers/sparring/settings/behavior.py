@@ -17,7 +17,7 @@ VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_conne
 
 @attrs.frozen(kw_only=True)
 class Hyperparameters(Section):
-    """An algorithm's numbers, and the traits by which the rest of the trainer knows how to serve it."""
+    """An algorithm's hyperparameters, and the traits by which the rest of the trainer knows how to serve it."""
 
     squashed: ClassVar[bool] = False
     """Continuous actions are the tanh of a sample, whose deviation depends on the observation."""
@@ -33,7 +33,7 @@ class Hyperparameters(Section):
 
     @property
     def steps_ahead(self) -> int:
-        """How far games may play ahead of a learner that is busy: one update's worth."""
+        """Returns how many steps games may play ahead of a learner that is busy: one update's worth."""
         return self.buffer_size
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
@@ -52,6 +52,8 @@ _AS_LEARNING_RATE = Factory(lambda self: self.learning_rate_schedule, takes_self
 
 @attrs.frozen(kw_only=True)
 class OnPolicySettings(Hyperparameters):
+    """The hyperparameters that PPO and POCA share."""
+
     beta: float = setting(5e-3, "Weight of the bonus for acting randomly.", least=0)
     epsilon: float = setting(0.2, "How far one update may change an action's probability.", least=0)
     lambd: float = setting(0.95, "Trust in real rewards (1) against the value estimate (0).", least=0, most=1)
@@ -63,16 +65,22 @@ class OnPolicySettings(Hyperparameters):
 
 @attrs.frozen(kw_only=True)
 class PPOSettings(OnPolicySettings):
+    """The hyperparameters of PPO."""
+
     shared_critic: bool = setting(False, "Put the value heads on the actor's network.")
 
 
 @attrs.frozen(kw_only=True)
 class POCASettings(OnPolicySettings):
+    """The hyperparameters of POCA, which trains groups of agents."""
+
     uses_groups = True
 
 
 @attrs.frozen(kw_only=True)
 class SACSettings(Hyperparameters):
+    """The hyperparameters of SAC and its replay buffer."""
+
     squashed = True
     off_policy = True
 
@@ -99,7 +107,7 @@ HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {"ppo": PPOSettings, "sac": 
 
 
 def hyperparameters_of(trainer_type: str) -> type[Hyperparameters] | None:
-    """None for a trainer that is neither built in nor installed."""
+    """Returns a trainer's hyperparameters class, or None for a trainer that is neither built in nor installed."""
     if trainer_type in HYPERPARAMETERS or not (trainer := plug_in_trainer(trainer_type)):
         return HYPERPARAMETERS.get(trainer_type)
     kind = getattr(trainer, "hyperparameters", Hyperparameters)
@@ -110,6 +118,8 @@ def hyperparameters_of(trainer_type: str) -> type[Hyperparameters] | None:
 
 @attrs.frozen(kw_only=True)
 class MemorySettings(Section):
+    """The settings of a network's LSTM."""
+
     lenient = True
 
     sequence_length: int = setting(64, "Steps in one training sequence.", least=1)
@@ -122,6 +132,8 @@ class MemorySettings(Section):
 
 @attrs.frozen(kw_only=True)
 class NetworkSettings(Section):
+    """The architecture of a network: its encoders, hidden layers and memory."""
+
     lenient = True
 
     normalize: bool = setting(False, "Standardise vector observations by their running mean and deviation.")
@@ -141,6 +153,7 @@ class NetworkSettings(Section):
 
     @property
     def widths(self) -> tuple[int, ...]:
+        """Returns the width of each hidden layer. There is always at least one."""
         if isinstance(self.hidden_units, tuple):
             return self.hidden_units
         return (self.hidden_units,) * max(self.num_layers, 1)
@@ -152,6 +165,8 @@ class NetworkSettings(Section):
 
 @attrs.frozen(kw_only=True)
 class RewardSettings(Section):
+    """The settings that every reward signal has."""
+
     gamma: float = setting(0.99, "How much a reward one step later is worth.", least=0, most=1)
     strength: float = setting(1.0, "Multiplies this reward.")
     network_settings: NetworkSettings = setting(
@@ -161,17 +176,23 @@ class RewardSettings(Section):
 
 @attrs.frozen(kw_only=True)
 class LearnedRewardSettings(RewardSettings):
+    """The settings of a reward signal that trains a network of its own, such as curiosity."""
+
     learning_rate: float = setting(3e-4, "Adam's constant rate.", least=0)
     encoding_size: int | None = setting(None, "The old name of `network_settings.hidden_units`.", least=1)
 
 
 @attrs.frozen(kw_only=True)
 class RNDSettings(LearnedRewardSettings):
+    """The settings of the random network distillation (RND) reward."""
+
     learning_rate: float = setting(1e-4, "Adam's constant rate.", least=0)
 
 
 @attrs.frozen(kw_only=True)
 class GAILSettings(LearnedRewardSettings):
+    """The settings of the GAIL reward, whose discriminator learns from demonstrations."""
+
     use_actions: bool = setting(False, "Imitate the expert's actions, not only where it goes.")
     use_vail: bool = setting(False, "Weaken the discriminator with a variational bottleneck.")
     demo_path: str = setting(REQUIRED, "A `.demo` file, or a folder of them.")
@@ -187,6 +208,8 @@ REWARD_SIGNALS: dict[str, type[RewardSettings]] = {
 
 @attrs.frozen(kw_only=True)
 class CloningSettings(Section):
+    """The settings of behavioral cloning from demonstrations."""
+
     lenient = True
 
     demo_path: str = setting(REQUIRED, "A `.demo` file, or a folder of them.")
@@ -199,6 +222,8 @@ class CloningSettings(Section):
 
 @attrs.frozen(kw_only=True)
 class SelfPlaySettings(Section):
+    """The settings of self-play: snapshots, opponents and the first Elo rating."""
+
     lenient = True
 
     save_steps: int = setting(20000, "The learner's steps between snapshots.", least=1)
@@ -215,6 +240,8 @@ class SelfPlaySettings(Section):
 
 @attrs.frozen(kw_only=True)
 class StopSettings(Section):
+    """The rules for stopping a behavior's training early."""
+
     reward: float | None = setting(None, "Stop once the last 100 episodes average this, in the last lesson.")
     minutes: float | None = setting(None, "Stop after this long. A resume starts the clock again.", above=0)
     patience: int | None = setting(None, "Stop after this many steps without a new best model.", least=1)
@@ -222,6 +249,8 @@ class StopSettings(Section):
 
 @attrs.frozen(kw_only=True)
 class BehaviorSettings(Section):
+    """All settings of one behavior: its block under `behaviors`."""
+
     trainer_type: str = setting("ppo", "The algorithm: `ppo`, `sac`, `poca`, or a plug-in's name.")
     hyperparameters: Hyperparameters = setting(
         Factory(lambda self: (hyperparameters_of(self.trainer_type) or Hyperparameters)(), takes_self=True),

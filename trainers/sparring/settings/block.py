@@ -14,11 +14,14 @@ _MAX_SHOWN = 30
 
 
 class Location(NamedTuple):
+    """Where a setting was written: its file or flag, its line and its dotted key."""
+
     source: str
     line: int = 0
     key: str = ""
 
     def inside(self, key: str, line: int = 0) -> Location:
+        """Returns the location of a key that is nested in this one."""
         return Location(self.source, line or self.line, f"{self.key}.{key}" if self.key else key)
 
     def __str__(self) -> str:
@@ -27,7 +30,7 @@ class Location(NamedTuple):
 
 
 class Block(dict[str, Any]):
-    """A YAML mapping."""
+    """A YAML mapping that remembers the location of each key."""
 
     complete = False
     """For a block of behaviors: they take nothing from `default_settings`."""
@@ -37,7 +40,8 @@ class Block(dict[str, Any]):
         self._locations: dict[str, Location] = {}
 
     def put(self, key: str, value: Any, location: Location | None = None) -> None:
-        self[key], self._locations[key] = value, location or self.location.inside(key)
+        self[key] = value
+        self._locations[key] = location or self.location.inside(key)
 
     def location_of(self, key: str) -> Location:
         return self._locations.get(key) or self.location.inside(key)
@@ -59,7 +63,10 @@ class Block(dict[str, Any]):
         return block
 
     def laid_over(self, base: Block) -> Block:
-        """Mappings merge by key. Anything else, null included, replaces what was there."""
+        """Returns this block merged over `base`.
+
+        Mappings merge by key. Anything else, null included, replaces what was there.
+        """
         merged = base.without()
         merged.location = self.location
         for key, value in self.items():
@@ -70,7 +77,7 @@ class Block(dict[str, Any]):
 
 
 def as_blocks(value: Any, location: Location) -> Any:
-    """Plain data, with each mapping made a block at `location`."""
+    """Returns plain data with each mapping made a block at `location`."""
     if isinstance(value, Mapping) and not isinstance(value, Block):
         block = Block(location)
         for key, item in value.items():
@@ -80,7 +87,7 @@ def as_blocks(value: Any, location: Location) -> Any:
 
 
 class Diagnostics:
-    """Gathers what is wrong, so that one run shows all of it."""
+    """Gathers the errors and warnings in the settings, so that one run shows all of them."""
 
     def __init__(self) -> None:
         self.errors: list[tuple[Location, str]] = []
@@ -93,9 +100,11 @@ class Diagnostics:
         self.warnings.append((location, message))
 
     def note(self, location: Location, message: str) -> None:
+        """Logs a remark at once."""
         logger.info("%s: %s", location, message)
 
     def report(self) -> None:
+        """Logs the warnings, and raises one `SparringError` for all the errors, if there are any."""
         for line in _lines(self.warnings):
             logger.warning("%s", line)
         lines = _lines(self.errors)

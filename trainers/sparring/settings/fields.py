@@ -19,21 +19,24 @@ def setting(
     most: float | None = None,
     flag: str | None = None,
 ) -> Any:
-    """`flag` is needed only where the command-line flag is not the key with hyphens."""
+    """Declares a setting with its default, help text and range.
+
+    `flag` is needed only where the command-line flag is not the key with hyphens.
+    """
     metadata = {"help": help, "least": least, "above": above, "most": most, "flag": flag}
     return attrs.field(default=default, metadata=metadata)
 
 
 class Section:
-    """A block of the YAML file."""
+    """The base of the settings classes, each of which is a block of the YAML file."""
 
     lenient: ClassVar[bool] = False
     """ML-Agents ignores unknown keys in some blocks, and working files have them, so there they only warn."""
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
-        """Values that contradict each other, as (key, message)."""
+        """Yields (key, message) for values that contradict each other."""
         return iter(())
 
     def doubts(self) -> Iterator[tuple[str, str]]:
-        """Values that work, but are seldom what was meant."""
+        """Yields (key, message) for values that work, but are seldom what was meant."""
         return iter(())

@@ -23,11 +23,15 @@ FLAGS = {
 
 
 def flag_of(field: Any) -> str:
+    """Returns a setting's command-line flag, such as `--num-envs`."""
     return f"--{field.metadata['flag'] or field.name.replace('_', '-')}"
 
 
 def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[str, Any]) -> RunSettings:
-    """`given` goes by YAML key or by flag, with underscores, and can have `debug` and `deterministic`."""
+    """Loads a configuration with flags laid over it.
+
+    `given` goes by YAML key or by flag, with underscores, and can have `debug` and `deterministic`.
+    """
     typed = _by_key(given)
     deterministic = typed.pop("deterministic", False)
     resuming = any(typed.get(key) for key in ("resume", "load_model", "inference"))
@@ -39,6 +43,7 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
 
 
 def flag_block(typed: Mapping[str, Any]) -> Block:
+    """Returns the typed flags as a block, each under its section of the YAML file."""
     flags = Block(COMMAND_LINE)
     for key, value in typed.items():
         if key in FLAGS:
@@ -60,7 +65,10 @@ def _by_key(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_resumed(typed: dict[str, Any]) -> dict[str, Any]:
-    """The run's own settings hold, except those that said how and where its last launch was to start."""
+    """Returns the flags with which to resume a run from its saved configuration.
+
+    The run's own settings hold, except those that said how and where its last launch was to start.
+    """
     start = {"force": False, "initialize_from": None, "load_model": False, "train_model": False, "ray_address": None}
     if "editor_port" in typed and "env_path" not in typed:
         start |= {"env_path": None}

@@ -20,7 +20,7 @@ _TO_SEE = "`sparring check --yaml` prints it in today's form."
 
 
 def convert_legacy(written: Block, diagnostics: Diagnostics) -> Block:
-    """Returns a file of today's format as it is."""
+    """Converts a configuration of an old format. One of today's format is returned as it is."""
     blocks = written.without("curriculum", "parameter_randomization", *attrs.fields_dict(RunSettings))
     behaviors = written.get("behaviors")
     converted = written.without()
@@ -45,7 +45,8 @@ def _is_flat(block: Any) -> bool:
 
 
 def _flat_file(blocks: Block, diagnostics: Diagnostics) -> Block:
-    converted, behaviors = Block(blocks.location), Block(blocks.location)
+    converted = Block(blocks.location)
+    behaviors = Block(blocks.location)
     default = blocks.get("default") if isinstance(blocks.get("default"), Block) else None
     for name, own in blocks.items():
         if own is not None and not isinstance(own, Block):
@@ -68,9 +69,9 @@ def _flat_file(blocks: Block, diagnostics: Diagnostics) -> Block:
 def _flat_behavior(old: Block, diagnostics: Diagnostics) -> Block:
     trainer = str(old.get("trainer", "ppo")).lower().strip()
     hyperparameters = attrs.fields_dict(HYPERPARAMETERS.get(trainer, HYPERPARAMETERS["ppo"]))
-    any_numbers = {key for kind in HYPERPARAMETERS.values() for key in attrs.fields_dict(kind)}
+    hyperparameter_keys = {key for kind in HYPERPARAMETERS.values() for key in attrs.fields_dict(kind)}
     new = old.only(*attrs.fields_dict(BehaviorSettings))
-    for key in old.without(*new, *any_numbers, *_NETWORK, *_MEMORY, *_CONSUMED):
+    for key in old.without(*new, *hyperparameter_keys, *_NETWORK, *_MEMORY, *_CONSUMED):
         diagnostics.warn(old.location_of(key), "unknown key, which is ignored, as it was by ML-Agents.")
     new.put("trainer_type", trainer, old.location_of("trainer"))
     new.put("hyperparameters", old.only(*hyperparameters))
@@ -116,8 +117,9 @@ def _is_on(block: Block, key: str, diagnostics: Diagnostics) -> bool:
 
 
 def _old_parameters(written: Block, diagnostics: Diagnostics) -> Block:
-    """The `curriculum` and `parameter_randomization` sections, which 0.17 and 0.18 also wrote as null."""
-    converted, parameters = written.without("curriculum", "parameter_randomization"), Block(written.location)
+    """Converts the `curriculum` and `parameter_randomization` sections, which 0.17 and 0.18 also wrote as null."""
+    converted = written.without("curriculum", "parameter_randomization")
+    parameters = Block(written.location)
     for behavior, block in _entries(written, "curriculum", diagnostics):
         for name, steps in _entries(block, "parameters", diagnostics, list):
             parameters.put(name, _lessons(behavior, block, name, steps, diagnostics), block.location)

@@ -24,7 +24,7 @@ COMMAND_LINE = Location("the command line")
 def load_settings(
     config: Path | Mapping[str, Any] | None, flags: Block | None = None, deterministic: bool = False
 ) -> RunSettings:
-    """With no `config`, every behavior gets the built-in defaults."""
+    """Loads and checks a run's settings. With no `config`, every behavior gets the built-in defaults."""
     diagnostics = Diagnostics()
     if isinstance(config, Path):
         written = read_yaml(config, diagnostics)
@@ -37,7 +37,10 @@ def load_settings(
 
 
 def resolve(written: Block, diagnostics: Diagnostics, flags: Block | None = None) -> RunSettings:
-    """Raises `SparringError` with every mistake, those already in `diagnostics` included."""
+    """Turns the written blocks and the flags into `RunSettings`.
+
+    It raises `SparringError` with every mistake, those already in `diagnostics` included.
+    """
     flags = flags or Block(COMMAND_LINE)
     structurer = Structurer(diagnostics)
     block = _inherit_defaults(flags.laid_over(convert_legacy(written, diagnostics)), structurer)
@@ -51,7 +54,8 @@ def resolve(written: Block, diagnostics: Diagnostics, flags: Block | None = None
 
 def load_network_settings(plain: Mapping[str, Any]) -> NetworkSettings:
     """Reads the `network_settings` that a checkpoint holds."""
-    diagnostics, location = Diagnostics(), Location("the checkpoint", key="network_settings")
+    diagnostics = Diagnostics()
+    location = Location("the checkpoint", key="network_settings")
     settings = Structurer(diagnostics).structure(as_blocks(plain, location), NetworkSettings, location)
     diagnostics.report()
     return settings
@@ -85,8 +89,12 @@ def _changed(value: Any) -> Any:
 
 
 def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
-    """As in ML-Agents, the defaults are expanded to every key first, so derived values are inherited too."""
-    written, behaviors = block.get("default_settings"), block.get("behaviors")
+    """Lays each behavior over `default_settings`.
+
+    As in ML-Agents, the defaults are expanded to every key first, so derived values are inherited too.
+    """
+    written = block.get("default_settings")
+    behaviors = block.get("behaviors")
     if not isinstance(written, Block) or not isinstance(behaviors, Block) or behaviors.complete:
         return block
     defaults = structurer.structure(written, BehaviorSettings, written.location)
@@ -95,7 +103,8 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
     for name, own in behaviors.items():
         own = Block(behaviors.location_of(name)) if own is None else own
         if isinstance(own, Block):
-            base, kind = expanded, trainer_type(own, trainer_type(written))
+            base = expanded
+            kind = trainer_type(own, trainer_type(written))
             if kind != trainer_type(written) and (hyperparameters := hyperparameters_of(kind)):
                 base = _for_other_trainer(expanded, written, hyperparameters)
             own = own.laid_over(base)
@@ -106,16 +115,24 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
 
 
 def _for_other_trainer(expanded: Block, written: Block, kind: Any) -> Block:
-    """Another trainer inherits only the hyperparameters that the user wrote and that it has."""
-    base, hyperparameters = expanded.without("hyperparameters"), written.get("hyperparameters")
+    """Returns the defaults for a behavior with another trainer.
+
+    It inherits only the hyperparameters that the user wrote and that it has.
+    """
+    base = expanded.without("hyperparameters")
+    hyperparameters = written.get("hyperparameters")
     if isinstance(hyperparameters, Block):
         base.put("hyperparameters", hyperparameters.without(*set(hyperparameters) - set(attrs.fields_dict(kind))))
     return base
 
 
 def _settle_start(settings: RunSettings, block: Block, flags: Block, diagnostics: Diagnostics) -> RunSettings:
-    """Resuming and initializing exclude each other. A flag wins over the file, and otherwise resuming."""
-    start, typed = settings.checkpoint_settings, flags.get("checkpoint_settings", {})
+    """Decides how the run starts.
+
+    Resuming and initializing exclude each other. A flag wins over the file, and otherwise resuming.
+    """
+    start = settings.checkpoint_settings
+    typed = flags.get("checkpoint_settings", {})
     if start.load_model:
         diagnostics.warn(block["checkpoint_settings"].location_of("load_model"), "this is now called resume.")
         start = attrs.evolve(start, resume=True)

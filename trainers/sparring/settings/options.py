@@ -14,11 +14,15 @@ from sparring.settings.structure import to_plain
 
 
 class Options(SimpleNamespace):
+    """A section of the settings, as attributes that can be changed."""
+
     def as_dict(self) -> dict[str, Any]:
         return _plain(vars(self))
 
 
 class CheckpointOptions(Options):
+    """The `checkpoint_settings` section, with the paths that ML-Agents derives from it."""
+
     @property
     def write_path(self) -> str:
         return os.path.join(self.results_dir, self.run_id)
@@ -29,8 +33,10 @@ class CheckpointOptions(Options):
 
 
 class RunOptions(Options):
+    """A whole run's settings, in the form of ML-Agents' `RunOptions`."""
+
     def __init__(self, **sections: Any) -> None:
-        """Sections that are not given have their defaults."""
+        """Builds the options from sections. Sections that are not given have their defaults."""
         super().__init__(**_tree(load_settings(None), dict) | sections)
 
     @staticmethod

@@ -10,16 +10,22 @@ from sparring.settings.fields import MAX_INT32, REQUIRED, Section, setting
 
 @attrs.frozen(kw_only=True)
 class Sampler(Section):
+    """The base of the distributions from which a game draws an environment parameter."""
+
     seed: int = setting(-1, "-1 derives it from the run's seed.", least=-MAX_INT32, most=MAX_INT32)
 
 
 @attrs.frozen(kw_only=True)
 class Constant(Sampler):
+    """A sampler that always gives one value."""
+
     value: float = setting(0.0, "The value.")
 
 
 @attrs.frozen(kw_only=True)
 class Uniform(Sampler):
+    """A sampler that draws uniformly from one interval."""
+
     min_value: float = setting(0.0, "The lowest value.")
     max_value: float = setting(1.0, "The highest value.")
 
@@ -30,12 +36,16 @@ class Uniform(Sampler):
 
 @attrs.frozen(kw_only=True)
 class Gaussian(Sampler):
+    """A sampler that draws from a normal distribution."""
+
     mean: float = setting(1.0, "The mean.")
     st_dev: float = setting(1.0, "The standard deviation.", least=0)
 
 
 @attrs.frozen(kw_only=True)
 class MultiRangeUniform(Sampler):
+    """A sampler that draws uniformly from several intervals."""
+
     intervals: tuple[tuple[float, ...], ...] = setting(((0.0, 1.0),), "Pairs of lowest and highest value.")
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
@@ -53,6 +63,8 @@ SAMPLERS: dict[str, type[Sampler]] = {
 
 @attrs.frozen(kw_only=True)
 class CompletionCriteria(Section):
+    """The condition on which a curriculum's lesson ends."""
+
     lenient = True
 
     behavior: str = setting(REQUIRED, "The behavior whose results count.")
@@ -74,6 +86,8 @@ class CompletionCriteria(Section):
 
 @attrs.frozen(kw_only=True)
 class Lesson(Section):
+    """One stage of a curriculum: a parameter's value, and when to go on."""
+
     value: Sampler = setting(REQUIRED, "A number or a sampler.")
     name: str = setting(REQUIRED, "Metrics in the console.")
     completion_criteria: CompletionCriteria | None = setting(None, "When to go on. The last lesson has none.")
@@ -81,6 +95,8 @@ class Lesson(Section):
 
 @attrs.frozen(kw_only=True)
 class ParameterSettings(Section):
+    """An environment parameter's curriculum. A plain number or sampler is a curriculum of one lesson."""
+
     curriculum: tuple[Lesson, ...] = setting(REQUIRED, "The lessons, in order.")
 
     def mistakes(self) -> Iterator[tuple[str, str]]:

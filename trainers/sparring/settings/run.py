@@ -20,6 +20,8 @@ Engine = Literal["auto", "inference_engine", "sentis", "barracuda", "barracuda1"
 
 @attrs.frozen(kw_only=True)
 class EnvSettings(Section):
+    """The settings that say which game to run, in how many copies, and how to connect and restart it."""
+
     env_path: str | None = setting(
         None, "The build to launch, `practice:NAME`, `gym:ID` or `pettingzoo:MODULE`. Default: the Editor.", flag="env"
     )
@@ -38,6 +40,7 @@ class EnvSettings(Section):
     side_channels: tuple[str, ...] | None = setting(None, "Your own side channels, each as `module:Class`.")
 
     def draw_seed(self) -> int:
+        """Returns the run's seed, or a random one if that is -1."""
         return self.seed if self.seed >= 0 else random.SystemRandom().randrange(10_000)
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
@@ -47,6 +50,8 @@ class EnvSettings(Section):
 
 @attrs.frozen(kw_only=True)
 class EngineSettings(Section):
+    """The settings of Unity's window, rendering and speed."""
+
     width: int = setting(84, "The window's width. Cameras keep their own size.", least=0, most=MAX_INT32)
     height: int = setting(84, "The window's height.", least=0, most=MAX_INT32)
     quality_level: int = setting(5, "Unity's quality level.", least=0, most=MAX_INT32)
@@ -58,12 +63,14 @@ class EngineSettings(Section):
 
     @property
     def renders_nothing(self) -> bool:
-        """Whether some copy of the game runs without graphics."""
+        """Says whether some copy of the game runs without graphics."""
         return self.no_graphics or self.no_graphics_monitor
 
 
 @attrs.frozen(kw_only=True)
 class CheckpointSettings(Section):
+    """The settings of a run's folder, of the checkpoint that it starts from, and of saving."""
+
     run_id: str = setting("ppo", "The name of this run's folder.")
     initialize_from: str | None = setting(None, "Start from the networks of this run.")
     load_model: bool = setting(False, "The old name of `resume`.", flag="load")
@@ -88,6 +95,8 @@ class CheckpointSettings(Section):
 
 @attrs.frozen(kw_only=True)
 class TorchSettings(Section):
+    """The settings of torch's device and precision."""
+
     lenient = True
 
     device: str | None = setting(
@@ -106,6 +115,8 @@ class TorchSettings(Section):
 
 @attrs.frozen(kw_only=True)
 class RaySettings(Section):
+    """The settings of the Ray cluster, and of the resources that its workers need."""
+
     ray_address: str | None = setting(None, "Run the games on this Ray cluster. `local` starts a private one.")
     cpus_per_game: float = setting(1.0, "The cores that one game needs, with its share of the acting.", least=0.001)
     gpus_per_game: float = setting(0.0, "The share of a GPU that one game needs to render.", least=0, most=1)
@@ -118,6 +129,8 @@ class RaySettings(Section):
 
 @attrs.frozen(kw_only=True)
 class RunSettings(Section):
+    """All settings of a run: the whole YAML file, with the flags laid over it."""
+
     default_settings: BehaviorSettings | None = setting(None, "What all behaviors share, listed or not.")
     behaviors: dict[str, BehaviorSettings] = setting(Factory(dict), "A block for each Behavior Name.")
     env_settings: EnvSettings = setting(Factory(EnvSettings), "Which game to run, and how.")
@@ -133,9 +146,11 @@ class RunSettings(Section):
             yield "ray_settings", "the Editor cannot run on a cluster. Name a build with --env."
 
     def find_behavior(self, name: str) -> BehaviorSettings | None:
+        """Returns a behavior's own settings, else `default_settings`, else None."""
         return self.behaviors.get(name, self.default_settings)
 
     def for_behavior(self, name: str) -> BehaviorSettings:
+        """Returns a behavior's settings as `find_behavior` does, but raises an error if it has none."""
         if (settings := self.find_behavior(name)) is None:
             raise SparringError(
                 f"The game has the behavior {name!r}, but the configuration has only {list(self.behaviors)}."

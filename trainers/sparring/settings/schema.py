@@ -25,6 +25,7 @@ _BEHAVIOR, _SAMPLER = {"$ref": "#/definitions/behavior"}, {"$ref": "#/definition
 
 
 def config_schema() -> Schema:
+    """Returns the JSON Schema of a whole configuration file."""
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A Sparring configuration"}
     return head | _section(RunSettings) | {"definitions": {"behavior": _behavior(), "sampler": _sampler()}}
 
@@ -37,8 +38,8 @@ def _section(cls: Any) -> Schema:
         properties[field.name] = {"description": field.metadata["help"], **_of(field.type), **limits, **default}
     required = [field.name for field in attrs.fields(cls) if field.default is attrs.NOTHING]
     # Where ML-Agents ignores an unknown key, it is still a mistake that an editor should show.
-    found = {"type": ["object", "null"], "properties": properties, "additionalProperties": False}
-    return found | ({"required": required} if required else {})
+    schema = {"type": ["object", "null"], "properties": properties, "additionalProperties": False}
+    return schema | ({"required": required} if required else {})
 
 
 def _of(kind: Any) -> Schema:
@@ -62,8 +63,12 @@ def _of(kind: Any) -> Schema:
 
 
 def _behavior() -> Schema:
-    """Without `trainer_type`, the block may inherit any trainer, so it may have the keys of any."""
-    schema, kinds = _section(BehaviorSettings), {name: _section(each) for name, each in HYPERPARAMETERS.items()}
+    """Returns the schema of a behavior's block.
+
+    Without `trainer_type`, the block may inherit any trainer, so it may have the keys of any.
+    """
+    schema = _section(BehaviorSettings)
+    kinds = {name: _section(each) for name, each in HYPERPARAMETERS.items()}
     properties = schema["properties"]
     properties["trainer_type"]["examples"] = list(kinds)
     properties["hyperparameters"] = {"description": properties["hyperparameters"]["description"]}

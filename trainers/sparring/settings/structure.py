@@ -35,10 +35,12 @@ _RENAMED = {
 
 
 class _AlreadyNoted(Exception):
-    """A block cannot be built, and the diagnostics say why."""
+    """Raised when a block cannot be built, and the diagnostics already say why."""
 
 
 class Structurer:
+    """Builds settings classes from blocks, and notes each mistake in the diagnostics."""
+
     def __init__(self, diagnostics: Diagnostics) -> None:
         self._diagnostics = diagnostics
         self._converter = converter = cattrs.Converter(detailed_validation=False)
@@ -69,7 +71,7 @@ class Structurer:
         )
 
     def structure(self, value: Any, kind: Any, location: Location, limits: Mapping[str, Any] | None = None) -> Any:
-        """Returns `attrs.NOTHING` if the value is of no use."""
+        """Converts a value to the type `kind`, and checks its range. Returns `attrs.NOTHING` if it is of no use."""
         if value is None and (attrs.has(kind) or get_origin(kind) is dict):
             value = Block(location)
         try:
@@ -84,8 +86,10 @@ class Structurer:
         return attrs.NOTHING
 
     def _section(self, block: Any, cls: type[S], kinds: Mapping[str, Any] | None = None) -> S:
-        """`kinds` narrows the types of fields that depend on a neighbour."""
-        block, fields, errors = _require_block(block), _fields(cls), len(self._diagnostics.errors)
+        """Builds one settings class from a block. `kinds` narrows the types of fields that depend on a neighbour."""
+        block = _require_block(block)
+        fields = _fields(cls)
+        errors = len(self._diagnostics.errors)
         given = {}
         for key, value in block.items():
             if key in fields:
@@ -111,27 +115,27 @@ class Structurer:
 
     def _named(self, block: Any, kind: Any, kinds: Mapping[str, Any] | None = None) -> dict[str, Any]:
         block = _require_block(block)
-        found = {
+        entries = {
             name: self.structure(value, (kinds or {}).get(name, get_args(kind)[1]), block.location_of(name))
             for name, value in block.items()
         }
-        if any(value is attrs.NOTHING for value in found.values()):
+        if any(value is attrs.NOTHING for value in entries.values()):
             raise _AlreadyNoted
-        return found
+        return entries
 
     def _list(self, items: Any, kind: Any) -> tuple[Any, ...]:
         if not isinstance(items, list):
             raise BadValue(f"expected a list, but found {values.show(items)}.")
         item_kind = get_args(kind)[0]
-        found = tuple(
+        structured = tuple(
             self.structure(item, item_kind, item.location)
             if isinstance(item, Block)
             else self._converter.structure(item, item_kind)
             for item in items
         )
-        if any(item is attrs.NOTHING for item in found):
+        if any(item is attrs.NOTHING for item in structured):
             raise _AlreadyNoted
-        return found
+        return structured
 
     def _behavior(self, block: Any, cls: type[BehaviorSettings]) -> BehaviorSettings:
         if not isinstance(block, Block):
@@ -188,6 +192,7 @@ class Structurer:
 
 
 def trainer_type(block: Block, default: str = "ppo") -> str:
+    """Returns the `trainer_type` of a behavior's block, in lower case."""
     return str(block.get("trainer_type", default)).lower().strip()
 
 
@@ -202,7 +207,7 @@ def _fields(cls: Any) -> dict[str, Any]:
 
 
 def sections() -> Iterator[tuple[str, type[Section]]]:
-    """Every block of the file, with its path."""
+    """Yields the path and the settings class of every block of the file."""
 
     def walk(path: str, cls: Any) -> Iterator[tuple[str, type[Section]]]:
         yield path, cls
@@ -250,7 +255,7 @@ def _explain_unknown(key: str, cls: type[Section]) -> str:
 
 
 def to_plain(settings: Any) -> Any:
-    """Settings as dicts, lists and scalars that read back the same."""
+    """Returns settings as dicts, lists and scalars that read back the same."""
     converter = cattrs.Converter(unstruct_collection_overrides={tuple: list})
 
     def section(value: Any) -> Any:

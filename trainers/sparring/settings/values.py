@@ -15,10 +15,11 @@ _BOOLS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false
 
 
 class BadValue(Exception):
-    pass
+    """Raised for a value that does not suit its setting. The caller adds the location."""
 
 
 def show(value: Any) -> str:
+    """Describes a value for an error message."""
     if isinstance(value, dict | list):
         return "a block of keys" if isinstance(value, dict) else "a list"
     return "nothing" if value is None else repr(str(value)[:60])
@@ -71,6 +72,7 @@ def to_choice(value: Any, choices: tuple[str, ...]) -> str:
 
 
 def to_widths(value: Any) -> int | tuple[int, ...]:
+    """Reads `hidden_units`: one width for all layers, or a list of widths."""
     if isinstance(value, str) and re.fullmatch(r"\d+(, +\d+)+", value[:100]):
         raise BadValue(f"a list needs brackets. Write [{value}].")
     if value == []:
@@ -79,7 +81,10 @@ def to_widths(value: Any) -> int | tuple[int, ...]:
 
 
 def to_arguments(value: Any) -> tuple[str, ...]:
-    """A list as it is. One string is split as a shell would, but keeps its backslashes."""
+    """Reads command-line arguments.
+
+    A list is taken as it is. One string is split as a shell would, but keeps its backslashes.
+    """
     if isinstance(value, list):
         return tuple(map(to_text, value))
     try:

@@ -92,6 +92,8 @@ def _keep_backslashes(match: re.Match[str]) -> str:
 
 
 class _ShallowLoader(yaml.SafeLoader):
+    """A YAML loader that refuses nesting deeper than `MAX_DEPTH`."""
+
     depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -104,6 +106,8 @@ class _ShallowLoader(yaml.SafeLoader):
 
 
 class _Builder:
+    """Turns YAML nodes into blocks, lists and text, with a limit on how far aliases expand."""
+
     def __init__(self, diagnostics: Diagnostics) -> None:
         self._diagnostics = diagnostics
         self._values = 0
@@ -130,7 +134,8 @@ class _Builder:
         return node.value
 
     def _mapping(self, node: yaml.MappingNode, location: Location, depth: int) -> Block:
-        block, merged = Block(location), []
+        block = Block(location)
+        merged = []
         for key_node, value_node in node.value:
             line = key_node.start_mark.line + 1
             if not isinstance(key_node, yaml.ScalarNode):
