@@ -11,7 +11,7 @@ REWARD, GROUP_REWARD, ELO = ("Environment/Cumulative Reward", "Environment/Group
 
 
 def summary_line(behavior: str, step: int, seconds: float, summaries: Mapping[str, Summary], training: bool) -> str:
-    """Word for word as ML-Agents prints it, because scripts parse it."""
+    """Returns a summary's console line, word for word as ML-Agents prints it, because scripts parse it."""
     parts = [printable(behavior), f"Step: {step}", f"Time Elapsed: {seconds:.3f} s"]
     if REWARD not in summaries:
         parts.append("No episode was completed since last summary")

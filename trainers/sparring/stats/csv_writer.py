@@ -17,10 +17,14 @@ Row = tuple[int, str, str]
 
 
 class CsvWriter:
-    """While a spreadsheet program or a full disk holds the file up, rows wait for the next summary."""
+    """Appends one behavior's summaries to statistics.csv.
+
+    While a spreadsheet program or a full disk holds the file up, rows wait for the next summary.
+    """
 
     def __init__(self, folder: Path, last_step: int) -> None:
-        self._path, self._last_step = folder / "statistics.csv", last_step
+        self._path = folder / "statistics.csv"
+        self._last_step = last_step
         self._unwritten = b""
         self._size: int | None = None
         """The file's, as last written. Another size means that someone else has saved it."""
@@ -36,7 +40,9 @@ class CsvWriter:
         except OSError as error:
             logger.warning("Cannot write %s: %s. Trying again with the next summary.", self._path, error.strerror)
         else:
-            self._unwritten, self._size, self._last_step = b"", size, step
+            self._unwritten = b""
+            self._size = size
+            self._last_step = step
 
     def _earlier_rows(self) -> list[Row]:
         """Returns the rows up to the last step, without those that a killed launch wrote after its checkpoint.

@@ -16,13 +16,16 @@ _MAX_TAG_LENGTH = 300
 
 
 class GameStatistics:
-    """Gives each a tag that is safe to show. Their number is limited, since a game may make up names without end."""
+    """Reads the games' statistics, and gives each a tag that is safe to show.
+
+    Their number is limited, since a game may make up names without end.
+    """
 
     def __init__(self) -> None:
         self._tags: dict[str, str] = {}
 
     def read(self, stats: EnvironmentStats) -> Iterator[tuple[str, str, np.ndarray, Method]]:
-        """Yields each one's name, tag, values and method."""
+        """Yields each statistic's name, tag, values and aggregation method."""
         for key, entries in stats.items():
             if key not in self._tags:
                 if len(self._tags) >= MAX_STATISTICS:

@@ -7,6 +7,8 @@ from sparring.stats.window import Summary
 
 
 class Gauges(dict[str, dict[str, float]]):
+    """The gauges of timers.json: each statistic's latest, lowest and highest value, and its count."""
+
     def write(self, behavior: str, summaries: Mapping[str, Summary], step: int, training: bool) -> None:
         values = {tag: (summary.mean, summary.total) for tag, summary in summaries.items()}
         for tag, (mean, total) in (values | {"Step": (step, step), "Is Training": (training, training)}).items():

@@ -23,7 +23,7 @@ _BLOCKS, _ASCII = "▁▂▃▄▅▆▇█━─", "_.-~=+*#=."
 
 
 class BehaviorStatus(NamedTuple):
-    """How a behavior stands."""
+    """One behavior's progress, as the live view shows it."""
 
     name: str
     step: int
@@ -34,13 +34,18 @@ class BehaviorStatus(NamedTuple):
 
 
 class Overview(NamedTuple):
+    """All that the live view shows: the behaviors, the lessons and each game's state."""
+
     behaviors: Iterable[BehaviorStatus]
     lessons: Iterable[str]
     games: Mapping[int, str]
 
 
 class LiveView:
-    """A context manager. It draws nothing unless the output is a terminal, and no colour under `NO_COLOR`."""
+    """A context manager that draws the run's progress below the log lines.
+
+    It draws nothing unless the output is a terminal, and no colour under `NO_COLOR`.
+    """
 
     def __init__(self, wanted: bool) -> None:
         # An empty NO_COLOR counts as unset, which older versions of rich overlook.
@@ -62,18 +67,21 @@ class LiveView:
             self._live.stop()
 
     def show(self, status: Callable[[], Overview]) -> None:
-        """`status` is called only when it is time to draw."""
+        """Redraws the view if that is due. `status` is called only when it is time to draw."""
         if not self._live or time.monotonic() - self._drawn_at < _REFRESH_SECONDS:
             return
-        self._drawn_at, overview, width = time.monotonic(), status(), self._live.console.width
-        lines = [line for status in overview.behaviors for line in self._behavior(status, width)]
+        self._drawn_at = time.monotonic()
+        overview = status()
+        width = self._live.console.width
+        lines = [line for behavior in overview.behaviors for line in self._behavior(behavior, width)]
         lines += [Text(printable(lesson)) for lesson in overview.lessons] + [_games(overview.games)]
         for line in lines:
             line.truncate(width, overflow="crop")
         self._live.update(Text("\n").join(lines), refresh=True)
 
     def _behavior(self, status: BehaviorStatus, width: int) -> list[Text]:
-        share, size = min(status.step / max(status.max_steps, 1), 1), int(np.clip(width // 5, 6, 30))
+        share = min(status.step / max(status.max_steps, 1), 1)
+        size = int(np.clip(width // 5, 6, 30))
         name = Text(printable(status.name), "bold")
         name.truncate(max(width // 4, 8), overflow="crop")
         done = round(share * size)
@@ -119,7 +127,7 @@ class LiveView:
 
 
 def _games(states: Mapping[int, str]) -> Text:
-    """Those that are alike are named together."""
+    """Returns the line on the games' states. Games in the same state are named together."""
     parts = []
     for state, count in Counter(states.values()).most_common():
         numbers = ",".join(str(game) for game, each in sorted(states.items()) if each == state)

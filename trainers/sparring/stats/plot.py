@@ -13,7 +13,7 @@ Curve = Mapping[int, float]
 
 
 def band(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Steps, and the mean, lowest and highest at each, over the stretch that all the curves cover."""
+    """Returns steps, and the mean, lowest and highest value at each, over the stretch that all the curves cover."""
     first, last = max(min(curve) for curve in curves), min(max(curve) for curve in curves)
     steps = np.array(sorted({step for curve in curves for step in curve if first <= step <= last}), float)
     values = np.array([np.interp(steps, list(curve), list(curve.values())) for curve in curves])
@@ -21,16 +21,17 @@ def band(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray, np.ndarray, n
 
 
 def draw(panels: Mapping[str, Mapping[str, Sequence[Curve]]], file_format: str) -> bytes:
-    """By tag, then by the line's label."""
+    """Draws the curves and returns the image's bytes. `panels` goes by tag, then by the line's label."""
     figure = Figure(figsize=(7, 0.6 + 3.2 * len(panels)), dpi=110, layout="constrained")
     labels = list(dict.fromkeys(label for lines in panels.values() for label in lines))
     for axes, (tag, lines) in zip(figure.subplots(len(panels), squeeze=False)[:, 0], panels.items(), strict=True):
         for label, curves in lines.items():
-            (steps, mean, low, high), colour = band(curves), f"C{labels.index(label)}"
+            steps, mean, low, high = band(curves)
+            colour = f"C{labels.index(label)}"
             axes.plot(steps, mean, color=colour, marker="." if len(steps) < 3 else "")
             if len(curves) > 1:
                 axes.fill_between(steps, low, high, color=colour, alpha=0.2, linewidth=0)
-        names = [label + f" ({len(curves)} seeds)" * (len(curves) > 1) for label, curves in lines.items()]
+        names = [f"{label} ({len(curves)} seeds)" if len(curves) > 1 else label for label, curves in lines.items()]
         axes.legend(axes.get_lines(), [_literal(name) for name in names], frameon=False)
         axes.set(title=_literal(tag), xlabel="Steps")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -42,5 +43,8 @@ def draw(panels: Mapping[str, Mapping[str, Sequence[Curve]]], file_format: str) 
 
 
 def _literal(text: str) -> str:
-    """Matplotlib reads what is between dollars as a formula, and older ones hide a label that begins with `_`."""
-    return " " * text.startswith("_") + printable(text).replace("$", r"\$")
+    """Escapes text so that it is drawn as it is.
+
+    Matplotlib reads what is between dollars as a formula, and older ones hide a label that begins with `_`.
+    """
+    return (" " if text.startswith("_") else "") + printable(text).replace("$", r"\$")

@@ -20,13 +20,17 @@ logger = logging.getLogger(__name__)
 
 
 class TensorBoardWriter:
-    """One file for each launch. What a full disk refuses is kept, and written with the next summary."""
+    """Writes one behavior's summaries as TensorBoard events, in one file for each launch.
+
+    What a full disk refuses is kept, and written with the next summary.
+    """
 
     def __init__(self, folder: Path, first_step: int, hyperparameters: str) -> None:
         now = time.time_ns()
         # TensorBoard reads a folder's files in the order of their names.
         self._path = folder / f"events.out.tfevents.{now // 10**9}.{now % 10**9:09}.sparring"
-        self._unwritten, self._written = io.BytesIO(), 0
+        self._unwritten = io.BytesIO()
+        self._written = 0
         self._add(file_version="brain.Event:2")
         # This hides what a killed launch wrote after its last checkpoint, so the curve does not double back.
         self._add(step=first_step, session_log={"status": event_pb2.SessionLog.START})
@@ -54,14 +58,15 @@ class TensorBoardWriter:
         except OSError as error:
             logger.warning("Cannot write %s: %s. Trying again with the next summary.", self._path, error.strerror)
         else:
-            self._written, self._unwritten = self._written + self._unwritten.tell(), io.BytesIO()
+            self._written += self._unwritten.tell()
+            self._unwritten = io.BytesIO()
 
     def _add(self, **fields: object) -> None:
         RecordWriter(self._unwritten).write(event_pb2.Event(wall_time=time.time(), **fields).SerializeToString())
 
 
 def read_curves(folder: Path) -> dict[str, dict[int, float]]:
-    """A behavior's curves by tag, then by step, as TensorBoard shows them. ML-Agents' files read too."""
+    """Reads a behavior's curves by tag, then by step, as TensorBoard shows them. It reads ML-Agents' files too."""
     curves: dict[str, dict[int, float]] = {}
     for path in sorted(folder.glob("events.out.tfevents.*")):
         for event in _events(path.read_bytes()):
@@ -74,7 +79,10 @@ def read_curves(folder: Path) -> dict[str, dict[int, float]]:
 
 
 def _events(data: bytes) -> Iterator[Any]:
-    """Up to the first that is cut short. TensorBoard's own reader spends its time on checksums, in pure Python."""
+    """Yields a file's events, up to the first that is cut short.
+
+    TensorBoard's own reader spends its time on checksums, in pure Python.
+    """
     start = 0
     while (end := start + 12 + int.from_bytes(data[start : start + 8], "little")) + 4 <= len(data):
         try:

@@ -12,7 +12,7 @@ PARTS = ("waiting", "decoding", "acting", "recording", "learning", "saving")
 
 
 class Timers:
-    """A stopwatch: each `lap` books the time since the one before, so the parts add up to the whole."""
+    """Times the main loop's parts. Each `lap` books the time since the one before, so they add up to the whole."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
@@ -24,18 +24,19 @@ class Timers:
         return time.perf_counter() - self._started
 
     def lap(self, name: str) -> None:
+        """Adds the time since the last lap to the part `name`."""
         now = time.perf_counter()
         self.seconds[name] += now - self._last
         self._counts[name] += 1
         self._last = now
 
     def shares(self, since: Mapping[str, float] | None = None) -> dict[str, float]:
-        """`since` is an earlier copy of `seconds`."""
+        """Returns each part's share of the time. `since` is an earlier copy of `seconds`."""
         spent = {name: self.seconds.get(name, 0) - (since or {}).get(name, 0) for name in PARTS}
         return {name: seconds / (sum(spent.values()) or 1) for name, seconds in spent.items()}
 
     def tree(self) -> dict[str, Any]:
-        """In the form of ML-Agents' timers.json."""
+        """Returns the times in the form of ML-Agents' timers.json."""
         children = {
             name: {"total": seconds, "count": self._counts[name], "self": seconds}
             for name, seconds in self.seconds.items()
@@ -44,8 +45,9 @@ class Timers:
 
 
 def explain_time(shares: Mapping[str, float], settings: RunSettings) -> str:
-    """The shares in words, and the one change that would help most."""
-    env, threaded = settings.env_settings, all(each.threaded for each in settings.behaviors.values())
+    """Describes the shares of the time in words, with the one change that would help most."""
+    env = settings.env_settings
+    threaded = all(each.threaded for each in settings.behaviors.values())
     if shares["saving"] > 0.2:
         advice = "Saving is a large part: raise checkpoint_interval."
     elif shares["waiting"] > 0.5 and env.env_path is None:

@@ -30,12 +30,12 @@ class Summary(NamedTuple):
 
     @property
     def value(self) -> float:
-        """What the curve shows."""
+        """Returns the value that the curve shows: the total of a summed statistic, and otherwise the mean."""
         return self.total if self.method is Method.SUM else self.mean
 
 
 class Stats(Stateful):
-    """One behavior's statistics since its last summary."""
+    """Accumulates one behavior's statistics since its last summary."""
 
     saved = ("_window",)
 
@@ -59,6 +59,7 @@ class Stats(Stateful):
             self.add(*entry)
 
     def take(self) -> dict[str, Summary]:
+        """Returns each tag's summary, and begins a new window."""
         window, self._window = self._window, {}
         return {tag: Summary(Method(method), *rest) for tag, (method, *rest) in window.items()}
 
@@ -86,5 +87,6 @@ class Metrics:
             self.add(tag, float(total) / count)
 
     def take(self) -> list[Entry]:
+        """Returns the entries so far, and forgets them."""
         entries, self._entries = self._entries, []
         return entries

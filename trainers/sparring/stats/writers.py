@@ -21,6 +21,8 @@ GROUP, MLAGENTS_GROUP = "sparring.stats_writer", "mlagents.stats_writer"
 
 
 class StatsPropertyType(Enum):
+    """The kinds of property that `StatsWriter.add_property` is given."""
+
     HYPERPARAMETERS = "hyperparameters"
     SELF_PLAY = "selfplay"
 
@@ -57,20 +59,21 @@ class StatsSummary(NamedTuple):
 
 
 class StatsWriter(ABC):
-    """`category` is a behavior's name."""
+    """The base class of users' own stats writers. In each method, `category` is a behavior's name."""
 
     @abstractmethod
     def write_stats(self, category: str, values: dict[str, StatsSummary], step: int) -> None:
-        """Called at each summary."""
+        """Receives a behavior's statistics at each summary."""
 
     def on_add_stat(self, category: str, key: str, value: float, aggregation: Method = Method.AVERAGE) -> None:  # noqa: B027
-        """Called for each single value."""
+        """Receives each single value."""
 
     def add_property(self, category: str, property_type: StatsPropertyType, value: Any) -> None:  # noqa: B027
-        """Called when a behavior first appears."""
+        """Receives a behavior's properties, such as its hyperparameters, when it first appears."""
 
 
 def installed_writers(settings: RunSettings) -> list[StatsWriter]:
+    """Loads the stats writers of installed plug-ins. One that cannot be loaded is left out, with a warning."""
     writers: list[StatsWriter] = []
     for entry in (*entry_points(group=GROUP), *entry_points(group=MLAGENTS_GROUP)):
         # An installed ML-Agents lists its own TensorBoard and console writers there.
@@ -89,10 +92,12 @@ class WriterFeed:
     """Gives one behavior's statistics to the writers. One that fails is dropped, and the run goes on."""
 
     def __init__(self, category: str, writers: Iterable[StatsWriter]) -> None:
-        self._category, self._writers = category, list(writers)
+        self._category = category
+        self._writers = list(writers)
         self._values: dict[str, list[float]] = {}
 
     def introduce(self, settings: Mapping[str, Any]) -> None:
+        """Gives the writers the behavior's settings, and tells them if it uses self-play."""
         self._call("add_property", [(StatsPropertyType.HYPERPARAMETERS, settings)])
         if settings["self_play"]:
             self._call("add_property", [(StatsPropertyType.SELF_PLAY, True)])
