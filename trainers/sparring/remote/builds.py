@@ -23,6 +23,8 @@ _SECONDS_KEPT = 30 * 24 * 3600
 
 
 class Build(NamedTuple):
+    """A Unity build, described so that a node can find its own copy."""
+
     executable: str
     """Its path on the trainer's machine."""
     inside: str
@@ -33,6 +35,8 @@ class Build(NamedTuple):
 
 
 class Piece(NamedTuple):
+    """One chunk of one of a build's files, on its way to a node."""
+
     name: str
     mode: int
     content: Any
@@ -40,7 +44,10 @@ class Piece(NamedTuple):
 
 
 def describe_build(env_path: str) -> Build | None:
-    """None if this machine has none there. It may be for any system, since only the nodes run it."""
+    """Describes the build at `env_path`, or returns None if this machine has none there.
+
+    It may be for any system, since only the nodes run it.
+    """
     for platform in dict.fromkeys((sys.platform, *SYSTEMS)):
         with suppress(UnityEnvironmentException):
             executable = Path(find_build(env_path, platform, must_run=False)[0])
@@ -53,7 +60,7 @@ def describe_build(env_path: str) -> Build | None:
 
 
 def find_copy(build: Build) -> str | None:
-    """On a node: the very same build, at the same path or from an earlier shipment."""
+    """Returns this node's copy of the very same build, at the same path or cached from an earlier transfer."""
     executable = Path(build.executable)
     if os.access(executable, os.X_OK) and _fingerprint(executable) == build.fingerprint:
         return build.executable
@@ -64,17 +71,21 @@ def find_copy(build: Build) -> str | None:
 
 
 def pack(build: Build, put: Callable[[bytes], Any]) -> list[Piece]:
+    """Cuts a build's files into pieces, and stores each with `put`."""
     executable = Path(build.executable)
     # Windows keeps no execute permission, so a Linux build that lies there has none.
     return [
-        Piece(name, path.stat().st_mode & 0o777 | 0o700 * (path == executable), put(chunk))
+        Piece(name, path.stat().st_mode & 0o777 | (0o700 if path == executable else 0), put(chunk))
         for name, path in _files(executable)
         for chunk in _chunks(path)
     ]
 
 
 def unpack(build: Build, pieces: Iterable[Piece], get: Callable[[Any], bytes]) -> str:
-    """On a node. The folder appears whole or not at all, so several actors may do this at once."""
+    """Writes a build's pieces to this node's cache, and returns the executable's path.
+
+    The folder appears whole or not at all, so several workers may do this at once.
+    """
     _cache().mkdir(parents=True, exist_ok=True)
     for old in _cache().iterdir():
         with suppress(OSError):

@@ -28,6 +28,8 @@ _PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 class Node(NamedTuple):
+    """One live machine of the Ray cluster."""
+
     id: str
     name: str
     room: int
@@ -36,7 +38,10 @@ class Node(NamedTuple):
 
 @contextmanager
 def connected(settings: RaySettings, games: int) -> Iterator[None]:
-    """A Ray that the caller's own program has started is used as it is, and left running."""
+    """Keeps this process connected to a Ray cluster for the length of the context.
+
+    A Ray that the caller's own program has started is used as it is, and left running.
+    """
     private = settings.ray_address == "local"
     with _environment(_ENVIRONMENT | (_PRIVATE if private else {})), ExitStack() as stack:
         ray = import_extra("ray", "ray")
@@ -62,6 +67,7 @@ def live_nodes(settings: RaySettings) -> list[Node]:
 
 
 def require_room(settings: RaySettings, games: int) -> None:
+    """Raises an error unless the cluster has free CPUs and GPUs for this many games."""
     import ray
 
     needs = f"{games} games of {settings.cpus_per_game:g} CPUs and {settings.gpus_per_game:g} GPUs each"
@@ -84,8 +90,12 @@ def require_room(settings: RaySettings, games: int) -> None:
 def spread(
     games: Sequence[int], nodes: Sequence[Node], used: Mapping[str, int], most: int
 ) -> list[tuple[Node, list[int]]]:
-    """Groups of at most `most` games, that fill the nodes evenly. Games that have no room are left out."""
-    load, shares = Counter(used), {node: list[int]() for node in nodes}
+    """Divides games into groups of at most `most`, one for each worker, that fill the nodes evenly.
+
+    Games that have no room are left out.
+    """
+    load = Counter(used)
+    shares = {node: list[int]() for node in nodes}
     for game in games:
         if free := [node for node in nodes if load[node.id] < node.room]:
             node = min(free, key=lambda node: (load[node.id] / node.room, node.id))
@@ -96,13 +106,17 @@ def spread(
 
 
 def group_size(settings: RaySettings) -> int:
-    """An actor cannot span two GPUs, so groups must fill a GPU with no room left over."""
+    """Returns the most games that one worker may run.
+
+    A worker cannot span two GPUs, so groups must fill a GPU with no room left over.
+    """
     if not settings.gpus_per_game:
         return settings.games_per_actor
     return max(size for size in range(1, settings.games_per_actor + 1) if _games_per_gpu(settings) % size == 0)
 
 
 def fetch(call: Any) -> Any:
+    """Returns a remote call's result. Raises `SparringError` if Ray has stopped on this machine."""
     import ray
 
     try:
@@ -115,7 +129,7 @@ def fetch(call: Any) -> Any:
 
 
 def kill(actor: Any) -> None:
-    """One that is stuck in a call would keep its CPUs."""
+    """Kills a worker's Ray actor, since one that is stuck in a call would keep its CPUs."""
     import ray
 
     with suppress(Exception):
@@ -132,7 +146,10 @@ def _room(resources: Mapping[str, float], settings: RaySettings) -> int:
 
 
 def _start_private(ray: Any, settings: RaySettings, games: int) -> None:
-    """Its CPUs and GPUs are only counted, so it claims as many as the games ask for."""
+    """Starts a private cluster on this machine.
+
+    Its CPUs and GPUs are only counted, so it claims as many as the games ask for.
+    """
     counts = {
         "num_cpus": math.ceil(games * settings.cpus_per_game),
         "num_gpus": math.ceil(games / _games_per_gpu(settings)) if settings.gpus_per_game else 0,
@@ -149,7 +166,7 @@ def _start_private(ray: Any, settings: RaySettings, games: int) -> None:
 
 
 def _join(ray: Any, address: str) -> None:
-    """Left alone, Ray would keep trying for many minutes."""
+    """Joins a cluster within a time limit. Left alone, Ray would keep trying for many minutes."""
     host, _, port = address.rpartition(":")
     # It would complain of being started in a thread.
     logging.getLogger("ray").setLevel(logging.ERROR)

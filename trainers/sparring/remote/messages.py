@@ -1,4 +1,4 @@
-"""What passes between the learner and an actor. Each call takes request there, and brings a reply back."""
+"""What passes between the learner and a worker. Each call takes a request there, and brings a reply back."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -16,7 +16,7 @@ Arrays = dict[str, np.ndarray]
 
 
 class PolicyUpdate(NamedTuple):
-    """How to play one behavior. What has not changed is None."""
+    """Tells a worker how to play one behavior: with which weights and opponents. What has not changed is None."""
 
     version: int
     weights: Arrays | None
@@ -25,6 +25,8 @@ class PolicyUpdate(NamedTuple):
 
 
 class WorkerRequest(NamedTuple):
+    """What the learner sends a worker in each call: policy updates, environment parameters and resets."""
+
     policy_updates: dict[str, PolicyUpdate]
     parameters: Mapping[str, Sampler]
     changes: int
@@ -35,11 +37,13 @@ class WorkerRequest(NamedTuple):
 
 
 class WorkerReply(NamedTuple):
+    """What a worker sends back: its rollouts and statistics since the last reply, its games' states and its logs."""
+
     result: StepResult
     changes: int
-    """Of the parameters, when the oldest of it was played."""
+    """How often the parameters had changed when the oldest step of `result` was played."""
     team: TeamInfo | None
-    """A new one, whose game waits for a collector_for."""
+    """A new team, whose game waits until a request brings its `behavior_settings`."""
     states: dict[int, str]
     quit: bool
     log_lines: list[tuple[int, str]]

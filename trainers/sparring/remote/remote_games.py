@@ -1,4 +1,4 @@
-"""A run's games, played by Ray actors. One that is lost is replaced while the rest go on."""
+"""A run's games, played by Ray workers. One that is lost is replaced while the rest go on."""
 
 import logging
 import pickle
@@ -33,15 +33,17 @@ logger = logging.getLogger(__name__)
 RECEIVED = "Ray/Bytes Received"
 _SECONDS_BETWEEN_CHECKS = 1
 _SECONDS_TO_START = 30
-"""Beyond `timeout_wait`, for an actor to import torch, or to end."""
+"""Beyond `timeout_wait`, for a worker to import torch, or to end."""
 _SECONDS_TO_SHIP = 3600
 _MOST_FAILED_STARTS = 3
 
 
 class RemoteGames:
-    """`collector_for` gives the learner's collector, whose weights and opponents the actors then follow.
+    """Runs a run's games on Ray workers, and gathers their rollouts.
 
-    `on_loss` is called when an actor is lost, since the whole cluster may be about to go.
+    `collector_for` gives the learner's collector, whose weights and opponents the workers then follow.
+
+    `on_loss` is called when a worker is lost, since the whole cluster may be about to go.
     """
 
     def __init__(
@@ -53,8 +55,13 @@ class RemoteGames:
         on_loss: Callable[[], None],
         collector_for: Callable[[TeamInfo], Collector],
     ) -> None:
-        self._settings, self._seed, self._timers, self._log_folder = settings, seed, timers, log_folder
-        self._on_loss, self._collector_for, self._env = on_loss, collector_for, settings.env_settings
+        self._settings = settings
+        self._seed = seed
+        self._timers = timers
+        self._log_folder = log_folder
+        self._on_loss = on_loss
+        self._collector_for = collector_for
+        self._env = settings.env_settings
         require_room(settings.ray_settings, self._env.num_envs)
         path = str(self._env.env_path)
         self._build = None if path.startswith(PRACTICE_PREFIX) or is_standard(path) else describe_build(path)
@@ -68,7 +75,8 @@ class RemoteGames:
         self._place()
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
-        self._parameters, self._changes = parameters, self._changes + 1
+        self._parameters = parameters
+        self._changes += 1
 
     def reset(self) -> None:
         self._resets += 1
@@ -78,7 +86,7 @@ class RemoteGames:
         return dict.fromkeys(range(self._env.num_envs), "waiting for a node") | placed
 
     def step(self) -> StepResult:
-        """One actor's reply, or nothing after a short wait."""
+        """Returns the rollouts of one worker's reply, or an empty result after a short wait."""
         for worker in self._workers:
             if worker.pending is None:
                 worker.send_request(self._parameters, self._changes, self._resets)
@@ -94,10 +102,11 @@ class RemoteGames:
         return result or StepResult({}, [])
 
     def close(self) -> None:
-        """All are asked to quit at once, as on one machine."""
+        """Stops the workers and keeps their games' logs. All are asked to quit at once, as on one machine."""
         actors = [each.actor for each in self._workers if each.actor]
         try:
-            calls, deadline = [actor.close.remote() for actor in actors], time.monotonic() + self._patience
+            calls = [actor.close.remote() for actor in actors]
+            deadline = time.monotonic() + self._patience
             for call in calls:
                 with suppress(RayError, OSError):
                     self._keep_logs(ray.get(call, timeout=max(deadline - time.monotonic(), 0)))
@@ -127,7 +136,8 @@ class RemoteGames:
         worker.pending = None
         result = self._receive(worker, pickle.loads(answer))
         if any(each.batch for each in result.rollouts.values()):
-            worker.has_delivered, self._failed_starts[worker.node.id] = True, 0
+            worker.has_delivered = True
+            self._failed_starts[worker.node.id] = 0
         return result._replace(stats=[*result.stats, (0, {RECEIVED: [(len(answer), Method.SUM)]})])
 
     def _receive(self, worker: WorkerHandle, reply: WorkerReply) -> StepResult:
@@ -138,9 +148,11 @@ class RemoteGames:
             raise SparringError(f"On the Ray node {worker.node.name}: {reply.error}")
         if team := reply.team:
             collector = worker.collectors[team.behavior] = self._collector_for(team)
-            worker.behavior_settings, self._has_played = collector.settings, True
+            worker.behavior_settings = collector.settings
+            self._has_played = True
             self._timers.lap("starting")
-        worker.states, self.quit = reply.states, self.quit or reply.quit
+        worker.states = reply.states
+        self.quit = self.quit or reply.quit
         stale = reply.changes != self._changes
         rollouts = {name: each._replace(stale=stale) for name, each in reply.result.rollouts.items()}
         return StepResult(rollouts, reply.result.stats, stale)
@@ -153,7 +165,8 @@ class RemoteGames:
         if given_up and not self._has_played:
             raise SparringError(f"No actor can start on the Ray node {worker.node.name}: {cause}")
         message = "Lost the games %s on node %s. They start again where there is room%s. (%s)"
-        logger.warning(message, worker.games, worker.node.name, ", but not on this node" * given_up, cause[:300])
+        caveat = ", but not on this node" if given_up else ""
+        logger.warning(message, worker.games, worker.node.name, caveat, cause[:300])
         self._on_loss()
 
     def _check(self) -> None:

@@ -1,4 +1,4 @@
-"""Gathers an actor's turns until the learner fetches them."""
+"""Gathers a worker's rollouts until the learner fetches them."""
 
 import logging
 from collections import Counter, defaultdict
@@ -13,7 +13,7 @@ from sparring_envs.side_channels.standard import EnvironmentStats
 
 
 class RolloutQueue(logging.Handler):
-    """It is also where the actor's log lines go."""
+    """Holds a worker's rollouts and statistics until the next reply. It is also where the worker's log lines go."""
 
     def __init__(self, first_game: int, games_in_run: int) -> None:
         super().__init__()
@@ -38,8 +38,11 @@ class RolloutQueue(logging.Handler):
         return lines
 
     def take(self) -> StepResult:
+        """Empties the queue, and returns one joined rollout for each behavior, with the statistics."""
         result = StepResult({name: self._join(each) for name, each in self._rollouts.items()}, self._stats)
-        self._rollouts, self._stats, self.steps = defaultdict(list), [], Counter()
+        self._rollouts = defaultdict(list)
+        self._stats = []
+        self.steps = Counter()
         return result
 
     def _join(self, rollouts: Sequence[Rollout]) -> Rollout:
@@ -47,7 +50,7 @@ class RolloutQueue(logging.Handler):
         if not (batches := [each.batch for each in rollouts if each.batch]):
             return Rollout(None, *counts)
         table = join_tables([each.table for each in batches])
-        # The learner carries memories and totals by slot, so no two actors may use the same numbers.
+        # The learner carries memories and totals by slot, so no two workers may use the same numbers.
         table["slot"] = table["slot"] * self._games_in_run + self._first_game
         ended = [each.episodes for each in batches if each.episodes]
         episodes = Episodes(*map(np.concatenate, zip(*ended, strict=True))) if ended else None

@@ -1,4 +1,4 @@
-"""What a Ray actor runs: some of the games, and copies of the policies to answer them beside them."""
+"""What a Ray worker runs: some of the games, and copies of the policies that act in them."""
 
 import logging
 import pickle
@@ -31,22 +31,26 @@ from sparring.terminal import LOGGERS
 from sparring_envs import UnityException
 
 _LONGEST_WAIT, _SHORTEST_WAIT = 0.2, 0.05
-"""Seconds that a call waits for something to bring. The first bounds how late request come, the second the traffic."""
+"""Seconds that a call waits for rollouts. The first bounds how late a request comes, the second the traffic."""
 _LOG_BYTES = 2**20
 
 
 class _Closing(Exception):
-    pass
+    """Raised in the playing thread to end it, when the worker is closed."""
 
 
 class RolloutWorker:
-    """A thread plays on while calls come and go, so that no step waits on the network.
+    """Plays some of a run's games on a Ray node, and collects their rollouts for the learner.
+
+    A thread plays on while calls come and go, so that no step waits on the network.
 
     It pauses only when it holds its share of a whole update's steps, which bounds the policy lag.
     """
 
     def __init__(self, settings: RunSettings, seed: int, indices: Sequence[int]) -> None:
-        self._settings, self._seed, self._indices = settings, seed, indices
+        self._settings = settings
+        self._seed = seed
+        self._indices = indices
         self._logs = Path(tempfile.mkdtemp(prefix="sparring-"))
         self._condition = threading.Condition()
         self._queue = RolloutQueue(indices[0], settings.env_settings.num_envs)
@@ -65,7 +69,10 @@ class RolloutWorker:
         self._thread.start()
 
     def exchange(self, request: bytes) -> bytes:
-        """Both are pickled here, since Ray would hand over arrays that cannot be written."""
+        """Takes a `WorkerRequest`, and returns a `WorkerReply`.
+
+        Both are pickled here, since Ray would hand over arrays that cannot be written.
+        """
         with self._condition:
             self._requests.append(pickle.loads(request))
             self._condition.notify_all()
@@ -76,7 +83,7 @@ class RolloutWorker:
         return pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
 
     def close(self) -> dict[str, bytes]:
-        """The games are asked to quit, and get their time to do so. Returns their logs."""
+        """Asks the games to quit, gives them their time to do so, and returns their logs."""
         with self._condition:
             self._closing = True
             self._condition.notify_all()
@@ -92,18 +99,21 @@ class RolloutWorker:
         return any(steps > self._allowances[name] for name, steps in self._queue.steps.items())
 
     def _reply(self) -> WorkerReply:
-        lines, team, changes = self._queue.take_lines(), self._team, self._oldest_changes
-        self._team, self._oldest_changes = None, self._changes
+        lines = self._queue.take_lines()
+        team = self._team
+        changes = self._oldest_changes
+        self._team = None
+        self._oldest_changes = self._changes
         logs = self._read_logs() if self._error or any(level >= logging.WARNING for level, _ in lines) else {}
         return WorkerReply(self._queue.take(), changes, team, self._states, self._quit, lines, logs, self._error)
 
     def _read_logs(self) -> dict[str, bytes]:
-        found = {}
+        logs = {}
         for path in self._logs.iterdir():
             with path.open("rb") as log:
                 log.seek(max(path.stat().st_size - _LOG_BYTES, 0))
-                found[path.name] = log.read()
-        return found
+                logs[path.name] = log.read()
+        return logs
 
     def _run(self) -> None:
         torch.set_num_threads(1)
@@ -118,7 +128,8 @@ class RolloutWorker:
             self._error = traceback.format_exc()
 
     def _play(self, games: Games) -> None:
-        manager, looked_at = EnvManager(games, lambda team: self._collector_for(team, games), Timers()), 0.0
+        manager = EnvManager(games, lambda team: self._collector_for(team, games), Timers())
+        looked_at = 0.0
         while True:
             with self._condition:
                 self._wait_until(lambda: (self._changes or self._requests) and not self._is_full() and not self._quit)
@@ -127,7 +138,8 @@ class RolloutWorker:
             with self._condition:
                 self._queue.add(result)
                 if time.monotonic() - looked_at > _LONGEST_WAIT:
-                    self._states, looked_at = games.states(), time.monotonic()
+                    self._states = games.states()
+                    looked_at = time.monotonic()
                 self._quit = games.quit
                 if self._queue.steps.total():
                     self._condition.notify_all()
@@ -138,7 +150,10 @@ class RolloutWorker:
             raise _Closing
 
     def _collector_for(self, team: TeamInfo, games: Games) -> Collector:
-        """The learner decides the settings, the first weights and who plays this team, so the game waits for it."""
+        """Returns the collector for a new team.
+
+        The learner decides the settings, the first weights and who plays this team, so the game waits for it.
+        """
         with self._condition:
             self._team = team
             self._condition.notify_all()
@@ -160,8 +175,8 @@ class RolloutWorker:
             return self._collectors[name]
 
     def _follow(self, games: Games) -> None:
-        waiting, self._requests = self._requests, []
-        for request in waiting:
+        requests, self._requests = self._requests, []
+        for request in requests:
             for name, (version, weights, opponents, rated_opponent) in request.policy_updates.items():
                 collector = self._collectors[name]
                 if weights is not None:

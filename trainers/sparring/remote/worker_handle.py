@@ -1,4 +1,4 @@
-"""The learner's end of one Ray actor: it checks the node, brings it the build, and keeps the actor up to date."""
+"""The learner's end of one Ray worker: it checks the node, brings it the build, and keeps the worker up to date."""
 
 import pickle
 import time
@@ -22,11 +22,14 @@ from sparring_envs import __version__
 
 
 class UnfitNode(SparringError):
-    pass
+    """Raised for a node that cannot run the games: it lacks this version of Sparring, or runs the wrong system."""
 
 
 class WorkerHandle:
-    """It has at most one call under way, `pending`. Nothing here waits for it."""
+    """The learner's handle on one rollout worker.
+
+    It has at most one call under way, `pending`. Nothing here waits for it.
+    """
 
     def __init__(
         self,
@@ -43,7 +46,7 @@ class WorkerHandle:
         self.has_delivered = False
         self.behavior_settings: BehaviorSettings | None = None
         self.collectors: dict[str, Collector] = {}
-        """The learner's, for the behaviors that this actor has shown. It follows them."""
+        """The learner's, for the behaviors that this worker has shown. It follows them."""
         self._versions: dict[str, int] = {}
         self._opponents: dict[str, Opponents] = {}
         self._here = NodeAffinitySchedulingStrategy(node.id, soft=False)
@@ -51,24 +54,26 @@ class WorkerHandle:
         self.pending, self.asked_at = next(self._setup), time.monotonic()
 
     def go_on_setting_up(self, answer: Any) -> None:
+        """Takes the answer to the pending call of the set-up, and makes the next call."""
         self.pending, self.asked_at = self._setup.send(answer), time.monotonic()
 
     def release(self) -> None:
-        """An idle actor ends with its last handle, and its games with it."""
+        """Drops the worker's Ray actor. An idle one ends with its last handle, and its games with it."""
         self._setup.close()
         self.actor = self.pending = None
 
     def send_request(self, parameters: Mapping[str, Sampler], changes: int, resets: int) -> None:
+        """Sends the worker the parameters, and the weights and opponents that it does not have yet."""
         policy_updates = {name: self._policy_update(name, collector) for name, collector in self.collectors.items()}
-        request, self.behavior_settings = (
-            WorkerRequest(policy_updates, parameters, changes, resets, self.behavior_settings),
-            None,
-        )
+        request = WorkerRequest(policy_updates, parameters, changes, resets, self.behavior_settings)
+        self.behavior_settings = None
         self.pending = self.actor.exchange.remote(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
         self.asked_at = time.monotonic()
 
     def _policy_update(self, name: str, collector: Collector) -> PolicyUpdate:
-        policy, weights, opponents = collector.policy, None, None
+        policy = collector.policy
+        weights = None
+        opponents = None
         if self._versions.get(name) != policy.version:
             weights = to_arrays(policy.weights)
         if self._opponents.get(name) is not collector.opponents:
@@ -79,12 +84,15 @@ class WorkerHandle:
     def _set_up(
         self, settings: RunSettings, seed: int, build: Build | None, pieces: Callable[[], list[Piece]]
     ) -> Generator[Any, Any, None]:
-        """Yields each call, and is sent its answer. It ends by yielding None, with the actor made."""
+        """Checks the node, brings it the build and starts the worker.
+
+        It yields each call, and is sent its answer. It ends by yielding None, with the worker made.
+        """
         version, system, copy = yield self._call(_inspector(), __version__, build and tuple(build))
         if version != __version__:
-            found = f"Sparring {version}" if version else "no Sparring"
+            installed = f"Sparring {version}" if version else "no Sparring"
             raise UnfitNode(
-                f"The Ray node {self.node.name} has {found}, but the trainer has {__version__}. Install the same "
+                f"The Ray node {self.node.name} has {installed}, but the trainer has {__version__}. Install the same "
                 "version there, in the environment that Ray runs in."
             )
         if build and build.system not in (None, system):
@@ -108,7 +116,10 @@ class WorkerHandle:
 
 
 def _inspector() -> Callable[..., Any]:
-    """A nested function travels as code, so it runs whichever Sparring the node has, or none."""
+    """Returns a function that reports a node's Sparring version, system and copy of the build.
+
+    A nested function travels as code, so it runs whichever Sparring the node has, or none.
+    """
 
     def inspect(wanted: str, build: Any) -> tuple[str | None, str, str | None]:
         import sys
