@@ -12,6 +12,8 @@ logger = logging.getLogger(__name__)
 
 
 class BehaviorFolder:
+    """The folder of one behavior's checkpoints: it names, finds, loads and prunes them."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.newest, self._previous = path / "checkpoint.pt", path / "checkpoint-previous.pt"
@@ -22,25 +24,27 @@ class BehaviorFolder:
 
     @property
     def best_model(self) -> Path:
+        """Returns the path of the best checkpoint's `.onnx` file."""
         beside = self.path.with_name(f"{self.path.name}-best")
         # Another behavior may have that very name.
         return self.best.with_suffix(".onnx") if beside.is_dir() else Path(f"{beside}.onnx")
 
     def numbered(self, step: int, suffix: str) -> Path:
+        """Returns the path of the numbered checkpoint or model of a step."""
         return self.path / f"{self.path.name}-{step}{suffix}"
 
     def steps(self) -> list[int]:
-        """Of the numbered checkpoints, lowest first."""
+        """Returns the steps of the numbered checkpoints, lowest first."""
         pattern = re.compile(rf"{re.escape(self.path.name)}-(0|[1-9]\d*)\.pt")
         return sorted(int(match[1]) for file in self.path.glob("*.pt") if (match := pattern.fullmatch(file.name)))
 
     def checkpoints(self) -> list[Path]:
-        """In the order in which a resume tries them."""
+        """Returns the checkpoints' paths, in the order in which a resume tries them."""
         numbered = [self.numbered(step, ".pt") for step in reversed(self.steps())]
         return [path for path in (self.newest, self._previous, *numbered) if path.exists()]
 
     def load(self) -> AnyCheckpoint:
-        """The newest checkpoint that is whole."""
+        """Loads the newest checkpoint that is whole."""
         for path in self.checkpoints():
             try:
                 checkpoint = read_checkpoint(path)
@@ -56,6 +60,7 @@ class BehaviorFolder:
         )
 
     def write_newest(self, data: bytes) -> None:
+        """Writes checkpoint.pt, and keeps the one before it as checkpoint-previous.pt."""
         # A damaged one must not take the place of the good one before it.
         while self._damaged:
             if self._damaged[-1].exists():
@@ -64,20 +69,23 @@ class BehaviorFolder:
         write_atomically(self.newest, data, keep_old_as=self._previous)
 
     def prune(self, keep: int, step: int) -> None:
-        """Checkpoints from beyond `step` are left alone: the user has gone back to an earlier one."""
+        """Deletes all but the newest `keep` numbered checkpoints, with their models.
+
+        Checkpoints from beyond `step` are left alone: the user has gone back to an earlier one.
+        """
         for old in [each for each in self.steps() if each <= step][:-keep] if keep > 0 else []:
             for suffix in (".onnx", ".pt"):
                 self.numbered(old, suffix).unlink(missing_ok=True)
 
 
 def behavior_folders(run: Path) -> list[BehaviorFolder]:
-    """Those that have a checkpoint."""
+    """Returns a run's behavior folders that have a checkpoint."""
     folders = (BehaviorFolder(each) for each in sorted(run.iterdir()) if each.is_dir())
     return [folder for folder in folders if folder.checkpoints()]
 
 
 def choose_checkpoints(run: Path, behavior: str | None, which: str) -> list[Checkpoint]:
-    """One for each behavior, or for the one that is named."""
+    """Loads a checkpoint for each behavior, or for the one that is named. `which` is "last", "best" or a step."""
     folders = {each.path.name: each for each in behavior_folders(run)}
     if not folders:
         raise SparringError(f"{run} has no checkpoint yet. Train first, or name another run.")
@@ -89,6 +97,7 @@ def choose_checkpoints(run: Path, behavior: str | None, which: str) -> list[Chec
 
 
 def own_checkpoint(path: Path) -> Checkpoint:
+    """Reads a checkpoint of Sparring's, and refuses one of ML-Agents."""
     return _require_own(read_checkpoint(path))
 
 

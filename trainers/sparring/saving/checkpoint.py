@@ -21,12 +21,12 @@ _ARRAY = "__array__"
 
 
 class DamagedCheckpoint(SparringError):
-    pass
+    """Raised for a file that is corrupt, or is no checkpoint."""
 
 
 @attrs.frozen(kw_only=True)
 class Checkpoint:
-    """All that is needed to resume or export one behavior."""
+    """A checkpoint holds all that is needed to resume or export one behavior."""
 
     behavior: str
     spec: BehaviorSpec
@@ -48,7 +48,7 @@ class Checkpoint:
         return all(tensor.isfinite().all() for tensor in self.learned.values())
 
     def without_experience(self) -> "Checkpoint":
-        """Leaves out the stored trajectories, which images can make hundreds of megabytes."""
+        """Returns the checkpoint without its stored trajectories, which images can make hundreds of megabytes."""
         return attrs.evolve(self, progress=_without_tables(self.progress))
 
     def copy(self) -> "Checkpoint":
@@ -64,7 +64,10 @@ class Checkpoint:
 
 @attrs.frozen
 class MLAgentsCheckpoint:
-    """It holds neither shapes nor settings, so it can be converted only with the game at hand."""
+    """A checkpoint that ML-Agents wrote.
+
+    It holds neither shapes nor settings, so it can be converted only with the game at hand.
+    """
 
     path: Path
     behavior: str
@@ -76,6 +79,7 @@ AnyCheckpoint = Checkpoint | MLAgentsCheckpoint
 
 
 def read_checkpoint(path: Path) -> AnyCheckpoint:
+    """Reads a checkpoint of Sparring's or ML-Agents' without running any code, and migrates an older format."""
     try:
         # torch does not look at its own checksums. And before 2.6, its reader of other formats could run code.
         with path.open("rb") as file:
@@ -100,7 +104,7 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """It had no best model, no stop rules and no imported runs."""
+    """Migrates a checkpoint of format 1, which had no best model, no stop rules and no imported runs."""
     window = {"total": 0.0, "surplus": 0.0, "count": 0, "opened_at": 0, "improved_at": 0, "misses": 0}
     fields["progress"]["judge"] = window | {"recent": [], "lessons": None}
     fields["settings"]["stop"] = None
@@ -110,7 +114,7 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _without_tables(state: Any) -> Any:
-    """Trajectories are saved under the key `tables`, by whichever part holds them."""
+    """Returns a state without trajectories. They are saved under the key `tables`, by whichever part holds them."""
     if not isinstance(state, dict):
         return state
     return {key: [] if key == "tables" else _without_tables(value) for key, value in state.items()}

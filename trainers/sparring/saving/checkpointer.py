@@ -51,10 +51,14 @@ class Checkpointer:
         self._best_exported_for: Engine | None = None
 
     def due(self, step: int) -> bool:
+        """Says whether this behavior needs a checkpoint at `step`."""
         return self.unsaved_initial_weights or self._numbered_due(step)
 
     def choose_engine(self, checkpoint: Checkpoint) -> None:
-        """Follows the game's package, and tries an export at once, so that exporting cannot first fail after hours."""
+        """Chooses the export engine, which follows the game's package.
+
+        It tries an export at once, so that exporting cannot first fail after hours.
+        """
         engine = choose_engine(self._wanted_engine, checkpoint.package_version)
         if engine != self._engine:
             export_model(load_actor(checkpoint), engine)
@@ -79,18 +83,19 @@ class Checkpointer:
         if not self.folder.best.exists():
             return None
         try:
-            found = read_checkpoint(self.folder.best)
+            checkpoint = read_checkpoint(self.folder.best)
         except SparringError as error:
             rename(self.folder.best, kept := unused_name(self.folder.best, "damaged"))
             logger.warning("%s It is kept as %s, and the best model is chosen afresh.", error, kept.name)
             return None
-        if isinstance(found, Checkpoint) and found.score:
-            self.best = found
+        if isinstance(checkpoint, Checkpoint) and checkpoint.score:
+            self.best = checkpoint
         return self.best.score if self.best else None
 
     def write_checkpoint(self, checkpoint: Checkpoint, mean_reward: float | None, last: bool = False) -> None:
         """Writes checkpoint.pt, and a numbered one if that is due. Pruning comes last, so a failure costs nothing."""
-        folder, step = self.folder, checkpoint.step
+        folder = self.folder
+        step = checkpoint.step
         self._written = None
         if not checkpoint.is_finite:
             raise SparringError(
@@ -132,6 +137,7 @@ class Checkpointer:
             logger.info("Exported %s, from step %d (%s).", self.folder.best_model, best.step, score)
 
     def write_replay(self, replay: SavedReplay | None) -> None:
+        """Writes the replay buffer, unless it is empty or the latest checkpoint could not be written."""
         if self._written and replay and replay.size:
             write_atomically(self.folder.replay, replay.save)
 

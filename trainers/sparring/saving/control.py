@@ -10,6 +10,7 @@ LOCK, STOP = Path("run_logs", "lock"), Path("run_logs", "stop")
 
 
 def find_run(results_dir: str | Path, run_id: str, asker: str) -> Path:
+    """Returns the folder of an existing run. `asker` is the command or flag that the error names."""
     results = Path(results_dir).expanduser()
     if run_id.strip() and (results / run_id).is_dir():
         return results / run_id
@@ -21,6 +22,7 @@ def find_run(results_dir: str | Path, run_id: str, asker: str) -> Path:
 
 
 def is_running(run: Path) -> bool:
+    """Says whether a trainer holds the run's lock."""
     if not (run / LOCK).exists():
         return False
     with (run / LOCK).open("ab") as lock:
@@ -28,7 +30,7 @@ def is_running(run: Path) -> bool:
 
 
 def stop_run(run: Path) -> None:
-    """Returns once the trainer has saved and let go of the folder."""
+    """Asks a run's trainer to stop, and returns once it has saved and let go of the folder."""
     # Asked again and again, since a trainer that is just starting clears old requests.
     while is_running(run):
         (run / STOP).touch()

@@ -24,7 +24,7 @@ def write_configuration(run: Path, settings: RunSettings) -> None:
 
 
 def checkpoint_status(folder: BehaviorFolder, rewards: Mapping[int, float | None]) -> dict[str, Any]:
-    """A behavior's entry in training_status.json. `rewards` are by step."""
+    """Returns a behavior's entry in training_status.json. `rewards` are by step."""
     records = [
         {
             "steps": step,
@@ -40,18 +40,22 @@ def checkpoint_status(folder: BehaviorFolder, rewards: Mapping[int, float | None
 
 
 def write_status(run: Path, entries: Mapping[str, Any]) -> None:
+    """Writes training_status.json."""
     metadata = {"stats_format_version": "0.3.0", "sparring_version": __version__, "torch_version": torch.__version__}
     _write_json(run, "training_status.json", {**entries, "metadata": metadata})
 
 
 def read_status(run: Path, key: str) -> dict[str, float] | None:
-    """The `lesson_num` of each parameter, or the `elo` of each behavior. None if the file cannot be read."""
+    """Reads the `lesson_num` of each parameter, or the `elo` of each behavior, from training_status.json.
+
+    Returns None if the file cannot be read.
+    """
     try:
         status = json.loads((run / "run_logs" / "training_status.json").read_bytes())
-        found = {name: float(entry[key]) for name, entry in status.items() if key in entry}
+        values = {name: float(entry[key]) for name, entry in status.items() if key in entry}
     except (OSError, ValueError, TypeError, AttributeError):
         return None
-    return {name: value for name, value in found.items() if math.isfinite(value)}
+    return {name: value for name, value in values.items() if math.isfinite(value)}
 
 
 def write_timers(run: Path, tree: Mapping[str, Any], gauges: Mapping[str, Any]) -> None:

@@ -37,7 +37,10 @@ def load_actor(checkpoint: Checkpoint) -> Actor:
 def restore_everything(
     checkpoint: Checkpoint, learned: nn.Module, spec: BehaviorSpec, settings: BehaviorSettings
 ) -> None:
-    """For a resume. A part that the settings have gained or lost is a misfit too."""
+    """Loads all of a checkpoint's networks and optimizers, for a resume.
+
+    A part that the settings have gained or lost is a misfit too.
+    """
     _require_actor_fits(checkpoint, learned, spec, settings)
     if wrong := misfits(checkpoint.learned, learned.state_dict()):
         raise SparringError(
@@ -51,7 +54,10 @@ def restore_everything(
 def restore_what_fits(
     checkpoint: Checkpoint, learned: nn.ModuleDict, spec: BehaviorSpec, settings: BehaviorSettings
 ) -> list[str]:
-    """The actor must fit. Returns the parts that start fresh, wholly or in part."""
+    """Loads those of a checkpoint's weights that fit.
+
+    The actor must fit. Returns the parts that start fresh, wholly or in part.
+    """
     _require_actor_fits(checkpoint, learned, spec, settings)
     current = learned.state_dict()
     wrong = misfits(checkpoint.learned, current) & set(current)
@@ -83,17 +89,19 @@ def _require_actor_fits(
 
 
 def misfits(saved: Weights, current: Weights) -> set[str]:
+    """Returns the keys that only one side has, or whose shapes differ."""
     return set(saved) ^ set(current) | {
         key for key in saved if key in current and saved[key].shape != current[key].shape
     }
 
 
 def parts(keys: Iterable[str]) -> list[str]:
+    """Returns the parts that these keys belong to, such as `actor`."""
     return sorted({key.partition(".")[0] for key in keys})
 
 
 def _changes(checkpoint: Checkpoint, settings: BehaviorSettings) -> str:
-    """The settings that shape networks and have changed, for a message."""
+    """Describes the settings that shape networks and have changed, for a message."""
     before, after = _shaping(checkpoint.settings), _shaping(to_plain(settings))
     changes = [
         f"{key} was {before[key]} and is now {after[key]}"
@@ -104,11 +112,11 @@ def _changes(checkpoint: Checkpoint, settings: BehaviorSettings) -> str:
 
 
 def _shaping(block: dict[str, Any]) -> dict[str, Any]:
-    found = {"trainer_type": block["trainer_type"], "reward_signals": sorted(block["reward_signals"])}
-    found["shared_critic"] = block["hyperparameters"].get("shared_critic", False)
-    found["behavioral_cloning"] = "on" if block["behavioral_cloning"] else "off"
-    found |= {key: value for key, value in block["network_settings"].items() if key != "deterministic"}
+    settings = {"trainer_type": block["trainer_type"], "reward_signals": sorted(block["reward_signals"])}
+    settings["shared_critic"] = block["hyperparameters"].get("shared_critic", False)
+    settings["behavioral_cloning"] = "on" if block["behavioral_cloning"] else "off"
+    settings |= {key: value for key, value in block["network_settings"].items() if key != "deterministic"}
     for name, signal in block["reward_signals"].items():
         shaping = signal["network_settings"] | {key: signal.get(key) for key in ("use_actions", "use_vail")}
-        found |= {f"{name}'s {key}": value for key, value in shaping.items()}
-    return found
+        settings |= {f"{name}'s {key}": value for key, value in shaping.items()}
+    return settings

@@ -25,7 +25,10 @@ _STOP_POLL_SECONDS = 0.2
 
 
 class RunFolder:
-    """A context manager. Under `--inference` it neither locks nor changes anything."""
+    """A context manager that locks a run's folder, and reads the checkpoints that the run starts from.
+
+    Under `--inference` it neither locks nor changes anything.
+    """
 
     def __init__(self, settings: RunSettings) -> None:
         self._start = start = settings.checkpoint_settings
@@ -68,7 +71,7 @@ class RunFolder:
                 logger.info("Nothing was trained, so the old run is back in %s.", self.path)
 
     def stop_requested(self) -> bool:
-        """By `sparring stop`. It is cheap to ask on every turn."""
+        """Says whether `sparring stop` has asked the run to end. It is cheap to ask on every step of the loop."""
         if not self._lock or time.monotonic() - self._looked_at < _STOP_POLL_SECONDS:
             return False
         self._looked_at = time.monotonic()
@@ -78,7 +81,7 @@ class RunFolder:
         return self._behaviors.setdefault(safe_name(name), BehaviorFolder(self.path / safe_name(name)))
 
     def initial_checkpoint(self, behavior: str, init_path: str | None) -> AnyCheckpoint | None:
-        """What a behavior that is not resumed starts from."""
+        """Returns the checkpoint that a behavior starts from when it is not resumed, or None for a fresh start."""
         if init_path:
             return self._initial.get(behavior) or read_checkpoint(self._find_init_path(behavior, init_path))
         if self._start.initialize_from and behavior not in self._initial:
@@ -138,7 +141,10 @@ class RunFolder:
                     leftover.unlink()
 
     def _is_used(self) -> bool:
-        """An attempt that never got as far as a summary or a checkpoint is not worth a flag."""
+        """Says whether the folder holds a run.
+
+        An attempt that never got as far as a summary or a checkpoint is not worth a flag.
+        """
         return any(next(self.path.glob(pattern), None) for pattern in ("*/*.pt", "*/events.out.*", "*.onnx", "*.nn"))
 
     def _take_lock(self) -> None:

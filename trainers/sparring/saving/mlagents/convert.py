@@ -45,7 +45,8 @@ def keep_image_order(
 
 def convert(source: MLAgentsCheckpoint, fresh: Checkpoint, resuming: bool) -> tuple[Checkpoint, list[str]]:
     """Converts a checkpoint of ML-Agents, and names what it lacks. That is taken from `fresh`, a new trainer's."""
-    current, is_sac = fresh.learned, fresh.settings["trainer_type"] == "sac"
+    current = fresh.learned
+    is_sac = fresh.settings["trainer_type"] == "sac"
     try:
         learned = convert_weights(source.modules, current)
     except (KeyError, TypeError, AttributeError, ValueError, RuntimeError) as error:
@@ -74,9 +75,10 @@ def _is_optional(key: str) -> bool:
 
 def _temperatures(source: MLAgentsCheckpoint, actions: ActionSpec) -> Weights:
     """Reads SAC's temperatures from the curves. ML-Agents does not save them, and `init_entcoef` would do harm."""
-    curves, (size, branches) = read_curves(source.path.parent), actions
+    curves = read_curves(source.path.parent)
+    size, branches = actions
     values = []
-    for kind in ["Continuous"] * bool(size) + ["Discrete"] * len(branches):
+    for kind in (["Continuous"] if size else []) + ["Discrete"] * len(branches):
         curve = curves.get(f"Policy/{kind} Entropy Coeff", {})
         values.append(curve[max(steps)] if (steps := [step for step in curve if step <= source.step]) else math.nan)
     return {"log_alpha.0": torch.tensor(values).log()} if all(0 < each < math.inf for each in values) else {}

@@ -17,12 +17,16 @@ _AT_RISK = ("configuration.yaml", "*.onnx", "run_logs/*.json", "run_logs/*.log",
 
 
 def keep_original(run: Path, checkpoints: Collection[Path]) -> None:
-    """The folder appears whole or not at all. It is made again only if ML-Agents has trained here since."""
+    """Copies the files of an ML-Agents run that Sparring may overwrite.
+
+    The copy's folder appears whole or not at all. It is made again only if ML-Agents has trained here since.
+    """
     kept = [each for each in run.glob(f"{ORIGINAL}*") if not each.name.endswith(PARTIAL)]
     copies = ((path, [each / path.parent.name for each in kept]) for path in checkpoints)
     if all(_has_copy(path, folders) for path, folders in copies):
         return
-    partial, target = run / f"{ORIGINAL}{PARTIAL}", unused_name(run / ORIGINAL, "again") if kept else run / ORIGINAL
+    partial = run / f"{ORIGINAL}{PARTIAL}"
+    target = unused_name(run / ORIGINAL, "again") if kept else run / ORIGINAL
     shutil.rmtree(partial, ignore_errors=True)
     for file in [each.relative_to(run) for pattern in _AT_RISK for each in run.glob(pattern)]:
         if not file.parts[0].startswith(ORIGINAL):
@@ -37,9 +41,12 @@ def _has_copy(path: Path, folders: list[Path]) -> bool:
 
 
 def read_original_status(run: Path, key: str) -> dict[str, float]:
-    """From the latest copy, since the run's own may have been written anew before every behavior had appeared."""
+    """Reads lessons or Elo ratings from the training_status.json that ML-Agents wrote.
+
+    It takes the latest copy, since the run's own may have been written anew before every behavior had appeared.
+    """
     copies = sorted(run.glob(f"{ORIGINAL}*"), key=lambda each: (len(each.name), each.name))
-    found = read_status(copies[-1] if copies else run, key)
-    if found is None and key == "lesson_num":
+    status = read_status(copies[-1] if copies else run, key)
+    if status is None and key == "lesson_num":
         logger.warning("%s has no readable training_status.json, so lessons and Elo start afresh.", run)
-    return found or {}
+    return status or {}

@@ -66,21 +66,24 @@ _ALIAS = re.compile(r"(?<!observation_encoder)\.processors\.")
 
 
 def rename_module(part: str, weights: Mapping[str, object]) -> Weights:
-    """In the module's own order, which its optimizer goes by. Second names for the same tensor are dropped."""
+    """Returns one ML-Agents module's weights under Sparring's names.
+
+    They stay in the module's own order, which its optimizer goes by. Second names for the same tensor are dropped.
+    """
     keys = {key: f"{part}.{key}" for key in weights if not _ALIAS.search(f".{key}")}
     for pattern, replacement in _RULES:
         keys = {key: re.sub(pattern, replacement, name) for key, name in keys.items()}  # type: ignore[call-overload]
     names = list(keys.values())
     is_group_critic = any(name.endswith(".largest_group") for name in names)
-    found = {}
+    renamed = {}
     for key, name in keys.items():
         name = _by_neighbours(name, names)
-        found[name.replace("critic.body.", "critic.") if is_group_critic else name] = weights[key]
-    return found  # type: ignore[return-value]
+        renamed[name.replace("critic.body.", "critic.") if is_group_critic else name] = weights[key]
+    return renamed  # type: ignore[return-value]
 
 
 def _by_neighbours(name: str, names: list[str]) -> str:
-    """The names that depend on what else the network has."""
+    """Translates the names that depend on what else the network has."""
     if match := re.fullmatch(r"(.*\.sensors\.\d+\.)dense\.(0\.)?(\w+)", name):
         convolutions = sum(bool(re.fullmatch(rf"{re.escape(match[1])}\d+\.weight", each)) for each in names)
         # Here the dense layer follows the convolutions, their activations and a Flatten. Only resnet's has no `0`.

@@ -10,48 +10,54 @@ from sparring.state import Weights
 
 
 def convert_weights(modules: Mapping[str, Any], like: Weights) -> Weights:
-    """`like` is a fresh learner's. What the checkpoint has no counterpart for is left out."""
+    """Converts an ML-Agents checkpoint's networks and optimizers to Sparring's weights.
+
+    `like` is a fresh learner's. What the checkpoint has no counterpart for is left out.
+    """
     renamed = {name: rename_module(part, modules[name]) for name, part in PARTS.items() if name in modules}
     if "Policy" in renamed and any(key.startswith("critic.") for key in renamed["Policy"]):
         # A shared critic is saved as a second copy of the policy.
         shared = {key.replace("actor.", "critic.", 1): each for key, each in renamed["Policy"].items()}
-        found = {key: each for key, each in shared.items() if key.startswith("critic.body.")}
+        converted = {key: each for key, each in shared.items() if key.startswith("critic.body.")}
         renamed.pop("Optimizer:critic", None)
     else:
-        found = {}
+        converted = {}
     for weights in renamed.values():
-        found |= {key: each for key, each in weights.items() if _is_used(key)}
-    _complete(found)
+        converted |= {key: each for key, each in weights.items() if _is_used(key)}
+    _complete(converted)
     for optimizer, (ours, networks) in _optimizers(modules).items():
         order = [key for name in networks for key in renamed.get(name, ()) if ".normalizer." not in key]
-        found |= _moments(modules[optimizer]["state"], order, ours, like)
-    return {key: each.to(like[key].dtype) if key in like else each for key, each in found.items()}
+        converted |= _moments(modules[optimizer]["state"], order, ours, like)
+    return {key: each.to(like[key].dtype) if key in like else each for key, each in converted.items()}
 
 
 def _is_used(key: str) -> bool:
-    """The actor's constants are not, nor the critics' normalisers, which equal the actor's."""
+    """Says whether a tensor is used.
+
+    The actor's constants are not, nor the critics' normalisers, which equal the actor's.
+    """
     part, inside, *_ = [*key.split("."), ""]
     return inside in ("body", "head", "normalizer") if part == "actor" else inside != "normalizer"
 
 
-def _complete(found: Weights) -> None:
+def _complete(weights: Weights) -> None:
     """Adds what is derived here, or is laid out in another way."""
-    for start in [key.removesuffix("squares") for key in found if key.endswith(".squares")]:
-        found[f"{start}shift"] = found[f"{start}mean"]
-        found[f"{start}deviation"] = (found[f"{start}squares"] / found[f"{start}count"]).sqrt()
-    if "critic.largest_group" in found:
-        found["critic.largest_group"] = found["critic.largest_group"].reshape(()).clamp(min=1)
+    for start in [key.removesuffix("squares") for key in weights if key.endswith(".squares")]:
+        weights[f"{start}shift"] = weights[f"{start}mean"]
+        weights[f"{start}deviation"] = (weights[f"{start}squares"] / weights[f"{start}count"]).sqrt()
+    if "critic.largest_group" in weights:
+        weights["critic.largest_group"] = weights["critic.largest_group"].reshape(()).clamp(min=1)
     for kind in ("weight", "bias"):
         heads = [f"curiosity.{actions}_action_prediction.{kind}" for actions in ("continuous", "discrete")]
         # Each is a lone layer, or the first of a sequence.
-        heads = [key for head in heads for key in (head, head.replace(f".{kind}", f".0.{kind}")) if key in found]
+        heads = [key for head in heads for key in (head, head.replace(f".{kind}", f".0.{kind}")) if key in weights]
         if heads:
-            found[f"curiosity.inverse_model.1.{kind}"] = torch.cat([found.pop(key) for key in heads])
-            found["curiosity.trained"] = torch.tensor(1.0)
+            weights[f"curiosity.inverse_model.1.{kind}"] = torch.cat([weights.pop(key) for key in heads])
+            weights["curiosity.trained"] = torch.tensor(1.0)
 
 
 def _optimizers(modules: Mapping[str, Any]) -> dict[str, tuple[str, list[str]]]:
-    """Each one's name here, and the modules whose parameters it numbers."""
+    """Returns each optimizer's name here, and the modules whose parameters it numbers."""
     if "Optimizer:policy_optimizer" in modules:
         return {
             "Optimizer:policy_optimizer": ("actor_optimizer", ["Policy"]),
@@ -62,12 +68,12 @@ def _optimizers(modules: Mapping[str, Any]) -> dict[str, tuple[str, list[str]]]:
 
 
 def _moments(state: Mapping[int, Any], order: list[str], optimizer: str, like: Weights) -> Weights:
-    """Adam's state, keyed by position. Nothing, unless all of it fits."""
-    found = {key: torch.zeros_like(each) for key, each in like.items() if key.startswith(f"{optimizer}.")}
+    """Converts Adam's state, which is keyed by position. Returns nothing unless all of it fits."""
+    moments = {key: torch.zeros_like(each) for key, each in like.items() if key.startswith(f"{optimizer}.")}
     for position, entry in state.items():
         start = f"{optimizer}.{order[position].replace('.', '/')}" if position < len(order) else ""
-        if f"{start}/mean" not in found or found[f"{start}/mean"].shape != entry["exp_avg"].shape:
+        if f"{start}/mean" not in moments or moments[f"{start}/mean"].shape != entry["exp_avg"].shape:
             return {}
-        found |= {f"{start}/mean": entry["exp_avg"], f"{start}/square": entry["exp_avg_sq"]}
-        found[f"{optimizer}.steps"] = torch.as_tensor(entry["step"]).reshape(())
-    return found
+        moments |= {f"{start}/mean": entry["exp_avg"], f"{start}/square": entry["exp_avg_sq"]}
+        moments[f"{optimizer}.steps"] = torch.as_tensor(entry["step"]).reshape(())
+    return moments
