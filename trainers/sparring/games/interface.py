@@ -11,7 +11,7 @@ from sparring_envs.side_channels.standard import EnvironmentStats
 
 
 class GameStep(NamedTuple):
-    """What one game sent. Behaviors go by their full names, such as `Ball?team=0`."""
+    """What one game sent in one exchange. Behaviors go by their full names, such as `Ball?team=0`."""
 
     game: int
     records: Mapping[str, Records]
@@ -25,7 +25,7 @@ class GameStep(NamedTuple):
 
 
 class GameControls(Protocol):
-    """What the training loop may ask of games, near or far."""
+    """What the training loop may ask of games, whether they are local or on Ray workers."""
 
     quit: bool
     """A game quit of its own accord, and may not be restarted."""
@@ -35,19 +35,22 @@ class GameControls(Protocol):
     def reset(self) -> None: ...
 
     def states(self) -> dict[int, str]:
-        """A word or two on each game, for the live view."""
+        """Returns a word or two on each game, for the live view."""
 
     def close(self) -> None: ...
 
 
 class Games(GameControls, Protocol):
-    def poll(self) -> list[GameStep]:
-        """Waits briefly. Each game that reported is frozen until `step` answers it."""
+    """A run's games on this machine, which are polled for observations and answered with actions."""
 
-    def step(self, game: int, actions: Mapping[str, ActionTuple]) -> None: ...
+    def poll(self) -> list[GameStep]:
+        """Waits briefly, and returns what the games have sent. Each that sent is frozen until `step` answers it."""
+
+    def step(self, game: int, actions: Mapping[str, ActionTuple]) -> None:
+        """Answers one game with the actions of each of its behaviors."""
 
 
 def split_name(full_name: str) -> tuple[str, int]:
-    """`Ball?team=1` to its behavior and team."""
+    """Splits a full name such as `Ball?team=1` into its behavior and team."""
     match = re.fullmatch(r"(.*)\?team=(-?\d{1,10})", full_name, re.DOTALL)
     return (match[1], int(match[2])) if match else (full_name, 0)

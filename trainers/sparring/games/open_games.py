@@ -19,7 +19,10 @@ def open_games(
     on_stop: Callable[[], None] | None = None,
     indices: Sequence[int] | None = None,
 ) -> Games:
-    """`indices` picks some of the run's games. Without `on_stop`, Stop in the Editor counts as quitting."""
+    """Starts the Unity, Gymnasium or PettingZoo games that the settings name.
+
+    `indices` picks some of the run's games. Without `on_stop`, Stop in the Editor counts as quitting.
+    """
     indices = range(settings.env_settings.num_envs) if indices is None else indices
     if is_standard(settings.env_settings.env_path):
         return StandardGames(settings.env_settings, seed, indices, timers)

@@ -15,8 +15,12 @@ logger = logging.getLogger(__name__)
 
 
 class StandardGames:
+    """Runs Gymnasium or PettingZoo environments in this process, as `Games`."""
+
     def __init__(self, env: EnvSettings, seed: int, indices: Sequence[int], timers: Timers) -> None:
-        self._name, self._timers, self.quit = str(env.env_path), timers, False
+        self._name = str(env.env_path)
+        self._timers = timers
+        self.quit = False
         self._scenes = {index: make_scene(self._name, env.env_args or (), seed + index) for index in indices}
         self._actions: dict[int, Mapping[str, ActionTuple]] = {}
         timers.lap("starting")

@@ -30,6 +30,7 @@ _PORTS_TO_TRY = 200
 
 
 def own_side_channels(env: EnvSettings) -> list[SideChannel]:
+    """Builds the user's own side channels, which the setting `side_channels` names."""
     channels = []
     for path in env.side_channels or ():
         kind = import_class(path, SideChannel, "side_channels")
@@ -43,6 +44,8 @@ def own_side_channels(env: EnvSettings) -> list[SideChannel]:
 
 
 class UnityGame:
+    """One Unity build or the Editor, with its connection, side channels and restarts."""
+
     def __init__(
         self,
         index: int,
@@ -53,8 +56,11 @@ class UnityGame:
         png_threads: Executor | None,
     ) -> None:
         env, engine = settings.env_settings, settings.engine_settings
-        self.index, self._settings, self._seed = index, settings, seed + index
-        self._inbox, self._png_threads = inbox, png_threads
+        self.index = index
+        self._settings = settings
+        self._seed = seed + index
+        self._inbox = inbox
+        self._png_threads = png_threads
         self.is_editor = env.env_path is None
         self._launch = None
         if env.env_path is not None:
@@ -65,7 +71,8 @@ class UnityGame:
                 additional_args=env.env_args or (),
                 show_output=settings.debug,
             )
-        self._engine, self._stats = EngineConfigurationChannel(), StatsSideChannel()
+        self._engine = EngineConfigurationChannel()
+        self._stats = StatsSideChannel()
         self._parameters = EnvironmentParametersChannel()
         self._own_channels = own_side_channels(env)
         self._restarts: list[float] = []
@@ -74,7 +81,7 @@ class UnityGame:
         self.connection = self._connect(env.editor_port if self.is_editor else env.base_port + index)
 
     def receive(self, call: Call, parameters: Mapping[str, Sampler]) -> GameStep | None:
-        """Returns None for a call that needs no actions, and answers it."""
+        """Decodes a call from the game. One that needs no actions is answered here, and gives None."""
         connection = self.connection
         records = connection.receive(call)
         if records is None or connection.package is None:
@@ -85,16 +92,20 @@ class UnityGame:
             self.send_parameters(parameters)
             self._needs_settings = False
         if self.needs_reset:
-            self.needs_reset, self._fresh = False, True
+            self.needs_reset = False
+            self._fresh = True
             connection.reset()
             return None
-        fresh, self._fresh, self.has_played = self._fresh, False, self.has_played or bool(records)
+        fresh = self._fresh
+        self._fresh = False
+        self.has_played = self.has_played or bool(records)
         stats = self._stats.get_and_reset_stats()
         return GameStep(
             self.index, records, connection.specs, connection.package.version, stats, fresh, connection.misdeclared
         )
 
     def send_parameters(self, parameters: Mapping[str, Sampler]) -> None:
+        """Queues the environment parameters for the game's next answer, in place of any that still wait."""
         channel = self._parameters
         channel.message_queue.clear()
         for name, value in parameters.items():
@@ -114,7 +125,7 @@ class UnityGame:
         return "waiting for Play" if self.is_editor else "restarting" if self._restarts else "starting"
 
     def spent_limit(self) -> str | None:
-        """The restart setting that forbids another restart, if any does."""
+        """Describes the restart setting that forbids another restart, or returns None if none does."""
         env = self._settings.env_settings
         if 0 <= env.max_lifetime_restarts <= len(self._restarts):
             return f"--max-lifetime-restarts is {env.max_lifetime_restarts}"

@@ -24,7 +24,10 @@ _SECONDS_TO_QUIT_BEFORE_RESTART = 2
 
 
 class UnityGames:
-    """`on_stop` is called when Stop is pressed in the Editor, or it falls silent."""
+    """Serves a run's Unity games from one queue, and restarts those that fail.
+
+    `on_stop` is called when Stop is pressed in the Editor, or it falls silent.
+    """
 
     def __init__(
         self,
@@ -35,7 +38,9 @@ class UnityGames:
         timers: Timers,
         on_stop: Callable[[], None] | None,
     ) -> None:
-        self._env, self._timers, self._on_stop = settings.env_settings, timers, on_stop
+        self._env = settings.env_settings
+        self._timers = timers
+        self._on_stop = on_stop
         self._inbox: SimpleQueue[Call] = SimpleQueue()
         # With two cores, one is the game's.
         self._png_threads = ThreadPoolExecutor(min(usable_cores() - 1, 8)) if usable_cores() > 2 else None
@@ -58,7 +63,10 @@ class UnityGames:
             )
 
     def set_parameters(self, parameters: Mapping[str, Sampler]) -> None:
-        """They reach each game with its next answer, and again whenever it is restarted."""
+        """Sets the environment parameters.
+
+        They reach each game with its next answer, and again whenever it is restarted.
+        """
         self._parameters = parameters
         for game in self._games.values():
             game.send_parameters(parameters)
@@ -99,7 +107,7 @@ class UnityGames:
         self._games[game].connection.step(actions)
 
     def close(self) -> None:
-        """All are asked to quit at once, and share one `timeout_wait` to do it."""
+        """Closes the games. All are asked to quit at once, and share one `timeout_wait` to do it."""
         for game in self._games.values():
             game.connection.server.say_goodbye()
         deadline = time.monotonic() + self._env.timeout_wait
