@@ -13,7 +13,10 @@ logger = logging.getLogger(__name__)
 
 
 class ModelAssignment:
-    """With `opponents`, the `models` play only `team`, which defaults to the first that the game shows."""
+    """Chooses the model that plays each team.
+
+    With `opponents`, the `models` play only `team`, which defaults to the first that the game shows.
+    """
 
     def __init__(
         self,
@@ -22,19 +25,23 @@ class ModelAssignment:
         team: int | None,
         behavior: str | None,
     ) -> None:
-        self._models, self._opponents, self._team, self._behavior = models, opponents, team, behavior
+        self._models = models
+        self._opponents = opponents
+        self._team = team
+        self._behavior = behavior
         self._teams_seen: set[int] = set()
 
     def __call__(self, name: str, game_step: GameStep) -> Assignment:
-        (behavior, team), spec = split_name(name), game_step.specs[name]
+        behavior, team = split_name(name)
+        spec = game_step.specs[name]
         self._teams_seen.add(team)
         shown = [split_name(each) for each in game_step.specs]
         behaviors = sorted({each for each, _ in shown})
         if self._team is None:
             self._team = min([number for each, number in shown if self._pick(self._models, each, behaviors)] or [team])
         is_opponent = self._opponents is not None and team != self._team
-        found = self._pick(self._opponents or {} if is_opponent else self._models, behavior, behaviors)
-        if not found:
+        loaded = self._pick(self._opponents or {} if is_opponent else self._models, behavior, behaviors)
+        if not loaded:
             if not any(self._pick(self._models, each, behaviors) for each in behaviors) and not self._behavior:
                 raise SparringError(
                     f"The game has the behaviors {behaviors}, but the models are for {list(self._models)}. Choose "
@@ -42,26 +49,29 @@ class ModelAssignment:
                 )
             logger.warning("No model plays %r of team %d, so its actions are zeros.", behavior, team)
             return Assignment(None, None)
-        if not found.model.adapt_to(spec, game_step.package_version):
+        if not loaded.model.adapt_to(spec, game_step.package_version):
             raise SparringError(
-                f"The model {found.source} has {found.model.description}, but the game's behavior {behavior!r} has "
+                f"The model {loaded.source} has {loaded.model.description}, but the game's behavior {behavior!r} has "
                 f"{describe_spec(spec)}. Use the game that it was trained on."
             )
         label = behavior if self._opponents is None else f"{behavior}, team {team}"
-        return Assignment(found, label if self._behavior in (None, behavior) or is_opponent else None)
+        return Assignment(loaded, label if self._behavior in (None, behavior) or is_opponent else None)
 
     def check_teams(self) -> None:
-        """After play, since a team can appear late."""
+        """Raises an error if the game lacks the teams for `--against`. Call it after play: a team can appear late."""
         if self._opponents is not None and self._team not in self._teams_seen:
             raise SparringError(f"The game has no team {self._team}. Give --team one of {sorted(self._teams_seen)}.")
         if self._opponents is not None and len(self._teams_seen) == 1:
             raise SparringError(f"The game has only team {self._team}, but --against needs a second Team Id.")
 
     def _pick(self, models: Mapping[str, LoadedModel], behavior: str, behaviors: list[str]) -> LoadedModel | None:
-        """A lone model also plays a lone behavior of another name. A file's name can end in a step or `-best`."""
-        for name, found in models.items():
-            if name == behavior or (not found.checkpoint and name.rpartition("-")[0] == behavior):
-                return found
+        """Returns the model for a behavior, or None.
+
+        A lone model also plays a lone behavior of another name. A file's name can end in a step or `-best`.
+        """
+        for name, loaded in models.items():
+            if name == behavior or (not loaded.checkpoint and name.rpartition("-")[0] == behavior):
+                return loaded
         if self._behavior and self._behavior not in behaviors and len(behaviors) == 1 and models is self._models:
             raise SparringError(f"The game has no behavior {self._behavior!r}. It has {behaviors}.")
         return next(iter(models.values())) if len(models) == len(behaviors) == 1 else None

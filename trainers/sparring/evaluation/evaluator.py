@@ -21,7 +21,7 @@ LONG_EPISODE = 20_000
 
 
 class Assignment(NamedTuple):
-    """Who plays a team. Teams with one `label` are scored together, and those with none are not scored."""
+    """The model that plays a team. Teams with one `label` are scored together, and those with none are not scored."""
 
     found: LoadedModel | None
     label: str | None
@@ -29,6 +29,8 @@ class Assignment(NamedTuple):
 
 @attrs.define
 class _Episode:
+    """One agent's episode under way: its memory, and its return and length so far."""
+
     memory: np.ndarray
     label: str | None
     match: Hashable
@@ -39,6 +41,8 @@ class _Episode:
 
 @attrs.define
 class _Score:
+    """The counted episodes of the teams that have one label."""
+
     quota: EpisodeQuota
     source: str
     returns: dict[Hashable, list[float]] = attrs.Factory(dict)
@@ -49,17 +53,23 @@ class _Score:
 
 
 class Evaluator:
-    """`assign` is asked once for each team, with the step that first shows it. With no model, agents get zeros."""
+    """Plays models in games until enough episodes are scored.
+
+    `assign` is asked once for each team, with the step that first shows it. With no model, agents get zeros.
+    """
 
     def __init__(self, assign: Callable[[str, GameStep], Assignment], episodes: int, deterministic: bool) -> None:
-        self._assign, self._episodes, self._deterministic = assign, episodes, deterministic
+        self._assign = assign
+        self._episodes = episodes
+        self._deterministic = deterministic
         self._assignments: dict[str, Assignment] = {}
         self._scores: dict[str, _Score] = {}
         self._open: dict[tuple[int, str, int], _Episode] = {}
-        self._exchanges, self._warned = 0, False
+        self._exchanges = 0
+        self._warned = False
 
     def play(self, games: Games) -> dict[str, dict[str, Any]]:
-        """Returns each label's figures."""
+        """Plays until every quota of episodes is met, and returns each label's figures."""
         while not (self._scores and all(score.quota.done for score in self._scores.values())):
             if games.quit:
                 raise SparringError("The game quit before the episodes were played. Ask for fewer with --episodes.")
@@ -76,42 +86,47 @@ class Evaluator:
 
     def _answer(self, game_step: GameStep, name: str) -> ActionTuple:
         if name not in self._assignments:
-            found, label = self._assignments[name] = self._assign(name, game_step)
-            if found and label:
-                self._scores.setdefault(label, _Score(EpisodeQuota(self._episodes), found.source))
-        (found, label), records = self._assignments[name], game_step.records[name]
+            loaded, label = self._assignments[name] = self._assign(name, game_step)
+            if loaded and label:
+                self._scores.setdefault(label, _Score(EpisodeQuota(self._episodes), loaded.source))
+        loaded, label = self._assignments[name]
+        records = game_step.records[name]
         if fault := find_non_finite(records, game_step.specs[name]):
             raise SparringError(f"Behavior {split_name(name)[0]!r}: {fault[1]}. `sparring doctor` looks for more.")
-        asking = records.select(~records.done)
-        if not found or not len(records.done):
-            return game_step.specs[name].action_spec.empty_action(len(asking.done))
+        decisions = records.select(~records.done)
+        if not loaded or not len(records.done):
+            return game_step.specs[name].action_spec.empty_action(len(decisions.done))
         self._credit(game_step.game, name, records.select(records.done))
-        self._credit(game_step.game, name, asking)
-        keys = [(game_step.game, name, agent) for agent in asking.agent_id.tolist()]
+        self._credit(game_step.game, name, decisions)
+        keys = [(game_step.game, name, agent) for agent in decisions.agent_id.tolist()]
         if not keys:
-            return found.model.actions.empty_action(0)
+            return loaded.model.actions.empty_action(0)
         if new := [key for key in keys if key not in self._open]:
-            groups = dict(zip(keys, asking.group_id.tolist(), strict=True))
+            groups = dict(zip(keys, decisions.group_id.tolist(), strict=True))
             for key in new:
                 match = self._exchanges, name, groups[key] or key
-                self._open[key] = _Episode(np.zeros(found.model.memory_size, np.float32), label, match)
+                self._open[key] = _Episode(np.zeros(loaded.model.memory_size, np.float32), label, match)
             if label:
                 self._scores[label].quota.begin(new)
-        memory = np.stack([self._open[key].memory for key in keys]) if found.model.memory_size else None
-        allowed = ~asking.forbidden if asking.forbidden.shape[1] else None
-        actions, memory = found.model.decide(
-            [as_float(each) for each in asking.obs], allowed, memory, self._deterministic
+        memory = np.stack([self._open[key].memory for key in keys]) if loaded.model.memory_size else None
+        allowed = ~decisions.forbidden if decisions.forbidden.shape[1] else None
+        actions, memory = loaded.model.decide(
+            [as_float(each) for each in decisions.obs], allowed, memory, self._deterministic
         )
         for key, row in zip(keys, () if memory is None else memory, strict=False):
             self._open[key].memory = row
         return actions
 
     def _credit(self, game: int, name: str, records: Records) -> None:
-        """A reward on an episode's first record follows no action, and counts as little as it does in training."""
+        """Adds the records' rewards to the open episodes, and ends those that are done.
+
+        A reward on an episode's first record follows no action, and counts as little as it does in training.
+        """
         rewards = (records.reward + records.group_reward).tolist()
         for row, agent in enumerate(records.agent_id.tolist()):
             if episode := self._open.get((game, name, agent)):
-                episode.total, episode.length = episode.total + rewards[row], episode.length + 1
+                episode.total += rewards[row]
+                episode.length += 1
                 if records.done[row]:
                     self._end((game, name, agent), 0 if records.interrupted[row] else np.sign(rewards[row]))
                 elif episode.length == LONG_EPISODE and not self._warned:
@@ -128,7 +143,8 @@ class Evaluator:
 
 
 def _figures(score: _Score) -> dict[str, Any]:
-    matches, signs = list(score.returns.values()), list(score.signs.values())
+    matches = list(score.returns.values())
+    signs = list(score.signs.values())
     results = {name: signs.count(sign) for name, sign in (("wins", 1), ("draws", 0), ("losses", -1))}
     figures = {"model": score.source, **describe_returns(matches), "mean_length": statistics.fmean(score.lengths)}
     return figures | results | {"returns": [each for match in matches for each in match]}

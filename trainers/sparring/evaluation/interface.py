@@ -9,23 +9,27 @@ from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
 
 
 class Decision(NamedTuple):
+    """A policy's actions for a batch of agents, with their new memory."""
+
     actions: ActionTuple
     memory: np.ndarray | None
     """(agents, memory size), to pass to the same agents' next decision. None for a policy without memory."""
 
 
 class Model(Protocol):
-    """A checkpoint's actor, or an `.onnx` file."""
+    """A trained model that can act: a checkpoint's actor, or an `.onnx` file."""
 
     actions: ActionSpec
     memory_size: int
     description: str
 
-    def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool: ...
+    def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
+        """Says whether the model takes observations of these shapes."""
 
     def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
         """Prepares the model to play a game's behavior. Returns whether their shapes fit."""
 
     def decide(
         self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
-    ) -> Decision: ...
+    ) -> Decision:
+        """Returns the actions and new memory of a batch of agents. `allowed` is the mask of discrete actions."""

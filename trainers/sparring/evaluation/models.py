@@ -23,17 +23,23 @@ from sparring_envs.specs import describe_spec, same_shapes
 
 
 class LoadedModel(NamedTuple):
+    """A model, with where it came from, and its checkpoint unless it is an `.onnx` file."""
+
     model: Model
     source: str
     checkpoint: Checkpoint | None
 
 
 class CheckpointModel:
+    """A `Model` that runs a checkpoint's actor on the CPU."""
+
     def __init__(self, checkpoint: Checkpoint, seed: int | None) -> None:
-        actor, self._spec = load_actor(checkpoint), checkpoint.spec
+        actor = load_actor(checkpoint)
+        self._spec = checkpoint.spec
         random = Random(int(np.random.default_rng(seed).integers(2**31)))
         self._policies = {flag: Policy(actor, CPU, random, flag) for flag in (False, True)}
-        self.actions, self.memory_size = self._spec.action_spec, actor.memory_size
+        self.actions = self._spec.action_spec
+        self.memory_size = actor.memory_size
         self.description = describe_spec(self._spec)
 
     def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
@@ -45,12 +51,17 @@ class CheckpointModel:
     def decide(
         self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
     ) -> Decision:
-        found = self._policies[bool(deterministic)].act(obs, allowed, memory)
-        return Decision(ActionTuple(found.get("continuous_action"), found.get("discrete_action")), found.get("memory"))
+        outputs = self._policies[bool(deterministic)].act(obs, allowed, memory)
+        return Decision(
+            ActionTuple(outputs.get("continuous_action"), outputs.get("discrete_action")), outputs.get("memory")
+        )
 
 
 def find_models(path: Path, behavior: str | None, which: str, seed: int | None) -> dict[str, LoadedModel]:
-    """By behavior. An `.onnx` file does not name its own, and goes by `behavior` or by its file's name."""
+    """Loads the models at `path`, by behavior.
+
+    An `.onnx` file does not name its behavior, and goes by `behavior` or by its file's name.
+    """
     if path.is_dir():
         checkpoints = choose_checkpoints(path, behavior, which)
     elif not path.is_file():
@@ -73,8 +84,12 @@ def find_models(path: Path, behavior: str | None, which: str, seed: int | None) 
 def parameters_for(
     settings: RunSettings, seed: int, run: Path | None, checkpoints: Iterable[Checkpoint | None]
 ) -> dict[str, Sampler]:
-    """Those of the checkpoints' lessons. An `.onnx` file has none, and gets the latest of the run that it lies in."""
-    curriculum, shared = Curriculum(settings, seed), [each.shared for each in checkpoints if each]
+    """Returns the environment parameters of the checkpoints' lessons.
+
+    An `.onnx` file has no lessons, and gets the latest of the run that it lies in.
+    """
+    curriculum = Curriculum(settings, seed)
+    shared = [each.shared for each in checkpoints if each]
     if shared:
         curriculum.load_state_dict(shared[0]["curriculum"])
     elif run:

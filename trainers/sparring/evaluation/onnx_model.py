@@ -17,18 +17,23 @@ _OTHER_INPUTS = ("action_masks", "recurrent_in")
 
 
 class OnnxModel:
+    """A `Model` that runs an `.onnx` file of Sparring's or ML-Agents' in ONNX Runtime."""
+
     def __init__(self, path: Path, seed: int | None) -> None:
-        self._path, self._random = path, np.random.default_rng(seed)
+        self._path = path
+        self._random = np.random.default_rng(seed)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
         onnxruntime.set_seed(int(self._random.integers(2**31)))
         try:
             data = path.read_bytes()
             self._session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
             self._inputs = {each.name: tuple(each.shape[1:]) for each in self._session.get_inputs()}
-            found = self._run({name: np.ones((1, *shape), np.float32) for name, shape in self._inputs.items()})
-            self.memory_size, self._is_old = int(found["memory_size"].item()), found["version_number"].item() < 3
-            size, branches = (found.get(f"{kind}_action_output_shape", ()) for kind in ("continuous", "discrete"))
+            outputs = self._run({name: np.ones((1, *shape), np.float32) for name, shape in self._inputs.items()})
+            self.memory_size = int(outputs["memory_size"].item())
+            self._is_old = outputs["version_number"].item() < 3
+            size, branches = (outputs.get(f"{kind}_action_output_shape", ()) for kind in ("continuous", "discrete"))
         except Exception as error:
             raise SparringError(
                 f"{path} cannot be run as a model of Sparring's or ML-Agents' ({str(error)[:200]}). Export it again."
@@ -69,22 +74,22 @@ class OnnxModel:
             if sensor.ndim == 3 and self._transposed:
                 sensor = sensor.reshape(len(sensor), *sensor.shape[:0:-1]).transpose(0, 2, 1)
             inputs[name] = sensor if (before := inputs.get(name)) is None else np.hstack((before, sensor))
-        found = self._run({name: np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs})
-        continuous, discrete = (self._output(found, kind, deterministic) for kind in ("continuous", "discrete"))
-        return Decision(ActionTuple(continuous, discrete), None if memory is None else found["recurrent_out"][:, 0])
+        outputs = self._run({name: np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs})
+        continuous, discrete = (self._output(outputs, kind, deterministic) for kind in ("continuous", "discrete"))
+        return Decision(ActionTuple(continuous, discrete), None if memory is None else outputs["recurrent_out"][:, 0])
 
-    def _output(self, found: dict[str, np.ndarray], kind: str, deterministic: bool) -> np.ndarray | None:
+    def _output(self, outputs: dict[str, np.ndarray], kind: str, deterministic: bool) -> np.ndarray | None:
         if not (self.actions.continuous_size if kind == "continuous" else self.actions.discrete_size):
             return None
         if kind == "discrete" and self._is_old:
             # Unity draws these itself, from log-probabilities.
-            scores = found["discrete_actions"]
+            scores = outputs["discrete_actions"]
             scores = scores if deterministic else scores + self._random.gumbel(size=scores.shape)
             branches = np.split(scores, np.cumsum(self.actions.discrete_branches)[:-1], axis=1)
             return np.column_stack([each.argmax(axis=1) for each in branches])
-        if (name := f"{'deterministic_' * deterministic}{kind}_actions") not in found:
+        if (name := f"{'deterministic_' if deterministic else ''}{kind}_actions") not in outputs:
             raise SparringError(f"{self._path} has no output {name}. Play it with sampled actions, or play its run.")
-        return found[name]
+        return outputs[name]
 
     def _run(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         names = [each.name for each in self._session.get_outputs()]

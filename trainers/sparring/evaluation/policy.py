@@ -13,7 +13,7 @@ from sparring_envs.records import as_float
 
 
 class TrainedPolicy:
-    """Made by `load_policy`."""
+    """A trained policy that gives actions for observations. `load_policy` makes one."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -25,7 +25,10 @@ class TrainedPolicy:
         memory: ArrayLike | None = None,
         deterministic: bool = False,
     ) -> Decision:
-        """`obs` and `action_mask` are as `DecisionSteps` has them. A row of zeros in `memory` begins an episode."""
+        """Returns the actions and new memory of a batch of agents.
+
+        `obs` and `action_mask` are as `DecisionSteps` has them. A row of zeros in `memory` begins an episode.
+        """
         model = self._model
         sensors = [as_float(np.asarray(each)) for each in ([obs] if isinstance(obs, np.ndarray) else obs)]
         agents = len(sensors[0]) if sensors and sensors[0].ndim else 0
@@ -44,16 +47,16 @@ class TrainedPolicy:
 
 
 def _rows(name: str, values: ArrayLike | None, agents: int, width: int) -> np.ndarray | None:
-    found = np.zeros((agents, width), np.float32) if values is None else np.array(values, np.float32)
-    if found.shape != (agents, width):
-        raise SparringError(f"{name} has the shape {found.shape}, but {agents} agents need {(agents, width)}.")
-    return found if width else None
+    rows = np.zeros((agents, width), np.float32) if values is None else np.array(values, np.float32)
+    if rows.shape != (agents, width):
+        raise SparringError(f"{name} has the shape {rows.shape}, but {agents} agents need {(agents, width)}.")
+    return rows if width else None
 
 
 def load_policy(
     path: str | os.PathLike[str], behavior: str | None = None, checkpoint: str | int = "last", seed: int | None = None
 ) -> TrainedPolicy:
-    """`path` is a run's folder, a checkpoint or an `.onnx` file.
+    """Loads a trained policy. `path` is a run's folder, a checkpoint or an `.onnx` file.
 
     In a folder, `behavior` chooses among several, and `checkpoint` is "last", "best" or a step.
     """

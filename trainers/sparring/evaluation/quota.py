@@ -7,7 +7,7 @@ from typing import Any
 
 
 class EpisodeQuota:
-    """Chooses episodes as they begin, and each is then played to its end.
+    """Chooses the episodes that count as they begin, and each is then played to its end.
 
     Taking the first ones that end would favour short episodes, and so would letting a quick agent play more than its
     share. So each agent has a seat with an equal quota. Unity gives a respawned agent a new id, and that one takes
@@ -23,10 +23,11 @@ class EpisodeQuota:
 
     @property
     def done(self) -> bool:
+        """Says whether all the wanted episodes have been played to their end."""
         return sum(self._counts) >= self._wanted and not self._counted
 
     def begin(self, agents: Sequence[Hashable]) -> None:
-        """The agents that begin an episode in one exchange."""
+        """Seats the agents that begin an episode in one exchange, and decides whose episodes count."""
         for agent in sorted(agents, key=lambda agent: agent not in self._left):
             if not self._left:
                 self._left[agent] = len(self._counts)
@@ -42,7 +43,10 @@ class EpisodeQuota:
                 self._counted.add(agent)
 
     def end(self, agent: Hashable, whole: bool = True) -> bool:
-        """Returns whether its episode counts. One that is not `whole` was lost, and is played again."""
+        """Ends an agent's episode, and returns whether it counts.
+
+        One that is not `whole` was lost, and is played again.
+        """
         seat = self._left[agent] = self._seated.pop(agent)
         if agent not in self._counted:
             return False
@@ -51,15 +55,24 @@ class EpisodeQuota:
         return whole
 
     def _is_short(self, seat: int) -> bool:
-        """The episodes that do not divide go to the first seats, and not to the quickest."""
+        """Says whether a seat is below its quota.
+
+        The episodes that do not divide go to the first seats, and not to the quickest.
+        """
         each, spare = divmod(self._wanted, len(self._counts))
         return self._counts[seat] < each + (seat < spare)
 
 
 def describe_returns(matches: Sequence[Sequence[float]]) -> dict[str, Any]:
-    """The interval is Student's, at 95%. Groupmates share their luck, so each match is one sample, and one has none."""
-    returns, means = [each for match in matches for each in match], list(map(statistics.fmean, matches))
-    count, mean = len(returns), statistics.fmean(returns)
+    """Returns the count, mean, confidence interval, deviation and range of the episodes' returns.
+
+    The interval is Student's, at 95%. Groupmates share their luck, so each match is one sample, and a single match has
+    no interval.
+    """
+    returns = [each for match in matches for each in match]
+    means = list(map(statistics.fmean, matches))
+    count = len(returns)
+    mean = statistics.fmean(returns)
     deviation = statistics.stdev(returns) if count > 1 else None
     margin = _student_975(len(means) - 1) * statistics.stdev(means) / math.sqrt(len(means)) if means[1:] else None
     interval = None if margin is None else [mean - margin, mean + margin]
@@ -74,7 +87,10 @@ def describe_returns(matches: Sequence[Sequence[float]]) -> dict[str, Any]:
 
 
 def _student_975(freedom: int) -> float:
-    """From a table, and then by the Cornish-Fisher expansion, which is within 0.1% from there on."""
+    """Returns the 97.5% quantile of Student's t distribution.
+
+    It comes from a table, and then from the Cornish-Fisher expansion, which is within 0.1% from there on.
+    """
     if freedom <= 6:
         return (12.706, 4.303, 3.182, 2.776, 2.571, 2.447)[freedom - 1]
     z = statistics.NormalDist().inv_cdf(0.975)
