@@ -15,8 +15,11 @@ LONG_EPISODE = 1500
 
 
 def facts(survey: Survey, seconds: float) -> Iterator[str]:
-    actions, lengths, rewards = survey.spec.action_spec, survey.lengths, survey.rewards[np.isfinite(survey.rewards)]
-    yield f"Agents: {survey.agents}, in teams {sorted(survey.teams)}" + ", in groups" * survey.grouped
+    """Yields lines that describe a behavior's agents, sensors, actions, episodes, rewards and speed."""
+    actions = survey.spec.action_spec
+    lengths = survey.lengths
+    rewards = survey.rewards[np.isfinite(survey.rewards)]
+    yield f"Agents: {survey.agents}, in teams {sorted(survey.teams)}" + (", in groups" if survey.grouped else "")
     for index, (spec, sensor) in enumerate(zip(survey.spec.observation_specs, survey.sensors, strict=True)):
         span = f", from {sensor.low.min():.3g} to {sensor.high.max():.3g}" if sensor.low.size else ""
         still = np.flatnonzero(sensor.low == sensor.high) if len(spec.shape) == 1 else ()
@@ -34,6 +37,7 @@ def facts(survey: Survey, seconds: float) -> Iterator[str]:
 
 
 def problems(survey: Survey) -> Iterator[str]:
+    """Yields each thing in a survey that would spoil training, with its fix."""
     if not any(sensor.low.size for sensor in survey.sensors):
         yield "The agents observe nothing. Give them a sensor, or a Space Size above 0."
     if not any(survey.spec.action_spec):
@@ -52,7 +56,9 @@ def problems(survey: Survey) -> Iterator[str]:
 
 
 def _of_sensor(sensor: Sensor) -> Iterator[str]:
-    low, high, is_image = sensor.low.min(), sensor.high.max(), sensor.low.ndim == 3
+    low = sensor.low.min()
+    high = sensor.high.max()
+    is_image = sensor.low.ndim == 3
     if sensor.not_finite.any():
         yield (
             f"sends NaN or infinity, in values {_listed(np.flatnonzero(sensor.not_finite))}. Look for a division by "

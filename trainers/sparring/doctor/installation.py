@@ -15,7 +15,7 @@ _EXTRAS = {"gymnasium": "gym", "pettingzoo": "pettingzoo", "ray": "ray"}
 
 
 def examine(settings: RunSettings) -> Iterator[tuple[bool, str]]:
-    """Yields whether each part is sound, and what there is to say of it."""
+    """Checks the installation. Yields whether each part is sound, and what there is to say of it."""
     yield True, f"Sparring {__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
     yield True, f"{usable_cores()} cores, {memory_bytes() / 1e9:.0f} GB of memory"
     yield _attempt(partial(_learn_and_export, settings), "Install torch and onnxruntime again, in a new environment.")
@@ -58,7 +58,8 @@ def _listen(settings: RunSettings) -> str:
             socket.create_server(("127.0.0.1", port)).close()
         except OSError as error:
             raise OSError(f"The Editor's port {port} cannot be opened: {error.strerror}") from None
-    return f"gRPC {grpc.__version__}" + f", and the Editor's port {port} is free" * (not settings.env_settings.env_path)
+    port_note = "" if settings.env_settings.env_path else f", and the Editor's port {port} is free"
+    return f"gRPC {grpc.__version__}{port_note}"
 
 
 def _write() -> str:

@@ -9,6 +9,7 @@ from sparring.networks.images import SMALLEST_SIDE
 
 
 def starting_config(surveys: Sequence[Survey]) -> str:
+    """Returns a commented YAML configuration that suits the surveyed behaviors."""
     has_sides = len({team for survey in surveys for team in survey.teams}) > 1
     lines = ["# A first configuration, from `sparring doctor`. `sparring docs settings` has every key.", "behaviors:"]
     for survey in surveys:
@@ -20,7 +21,8 @@ def starting_config(surveys: Sequence[Survey]) -> str:
 
 
 def _block(survey: Survey, has_sides: bool) -> Iterator[tuple[str, str]]:
-    shapes, size = [each.shape for each in survey.spec.observation_specs], survey.spec.action_spec.continuous_size
+    shapes = [each.shape for each in survey.spec.observation_specs]
+    size = survey.spec.action_spec.continuous_size
     # Many continuous actions make each step a noisier lesson.
     batch = 2048 if size > 8 else 256 if size else 128
     is_short = bool(survey.lengths) and max(survey.lengths) <= 30 and statistics.fmean(survey.lengths) <= 20

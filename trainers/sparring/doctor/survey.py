@@ -14,7 +14,7 @@ EXCHANGES = 3000
 
 
 class Sensor:
-    """Each value's range, over all agents and steps."""
+    """Tracks the range of each of a sensor's values, over all agents and steps."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self.low, self.high = np.full(shape, np.inf, np.float32), np.full(shape, -np.inf, np.float32)
@@ -29,7 +29,7 @@ class Sensor:
 
 
 class Survey:
-    """Of one behavior."""
+    """Records what one behavior sends in random play: its observations' ranges, rewards and episode lengths."""
 
     def __init__(self, name: str, spec: BehaviorSpec) -> None:
         self.name, self.spec = name, spec
@@ -44,7 +44,7 @@ class Survey:
 
     @property
     def rewards(self) -> np.ndarray:
-        """Each step's, with the group's."""
+        """Returns each step's reward, with the group's added."""
         return np.concatenate([np.zeros(0, np.float32), *self._rewards])
 
     def add(self, game: int, team: int, records: Records) -> None:
@@ -70,9 +70,14 @@ class Survey:
 
 
 def play_at_random(games: Games, seconds: float, seed: int) -> tuple[list[Survey], float]:
-    """For `seconds` from the first step, or `EXCHANGES` if episodes have ended. Also returns how long it played."""
+    """Plays with random actions, and returns a survey of each behavior and how long it played.
+
+    It plays for `seconds` from the first step, or for `EXCHANGES` if episodes have ended.
+    """
     surveys: dict[str, Survey] = {}
-    random, exchanges, started = np.random.default_rng(seed), 0, time.perf_counter()
+    random = np.random.default_rng(seed)
+    exchanges = 0
+    started = time.perf_counter()
     while not games.quit and (not surveys or time.perf_counter() - started < seconds):
         if exchanges >= EXCHANGES and all(each.lengths for each in surveys.values()):
             break
