@@ -14,16 +14,22 @@ GAME_KEYS = [key for key, (section, _) in FLAGS.items() if section in ("env_sett
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser with short errors, which suggest the nearest flag."""
+
     def error(self, message: str) -> Any:
         self.exit(2, f"{self.prog}: {printable(message)}{self.hint(message)}\nSee {self.prog} --help.\n")
 
     def hint(self, message: str) -> str:
+        """Returns the advice to add to an error message, or an empty string."""
         unknown = re.match(r"unrecognized arguments: (--[\w-]+)", message)
         return did_you_mean(unknown[1], self._option_string_actions).replace(" ", "\n", 1) if unknown else ""
 
 
 def add_setting_flags(parser: argparse.ArgumentParser, keys: Collection[str], note: str) -> None:
-    """A flag that is not typed leaves no trace, so that the YAML's value holds."""
+    """Adds a flag for each of these settings.
+
+    A flag that is not typed leaves no trace, so that the YAML's value holds.
+    """
     groups: dict[str, Any] = {}
     for key in keys:
         section, field = FLAGS[key]
@@ -38,6 +44,7 @@ def add_setting_flags(parser: argparse.ArgumentParser, keys: Collection[str], no
 
 
 def typed_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Returns the settings that were typed as flags, by YAML key."""
     return {key: value for key, value in vars(arguments).items() if key in FLAGS}
 
 
@@ -46,6 +53,7 @@ def add_results_dir(parser: argparse.ArgumentParser) -> None:
 
 
 def positive(text: str) -> int:
+    """Parses an argument as a whole number above 0."""
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, but found {text!r}")
     return int(text)

@@ -25,5 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     elif arguments.yaml:
         say(to_yaml(settings).rstrip())
     else:
-        names = [repr(name) for name in settings.behaviors] + ["any other behavior"] * bool(settings.default_settings)
+        names = [repr(name) for name in settings.behaviors]
+        if settings.default_settings:
+            names.append("any other behavior")
         say(f"{arguments.config} is fine. It has settings for {', '.join(names) or 'no behavior'}.")

@@ -19,7 +19,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _describe(demo: Demo) -> str:
-    actions, returns = demo.spec.action_spec, demo.returns
+    actions = demo.spec.action_spec
+    returns = demo.returns
     lines = [f"Behavior: {demo.behavior!r}"]
     lines += [
         f"Shape of {describe_sensor(i, each)}: {each.shape}" for i, each in enumerate(demo.spec.observation_specs)

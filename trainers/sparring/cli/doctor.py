@@ -43,20 +43,21 @@ def run(arguments: argparse.Namespace) -> None:
         count += _examine_game(settings, arguments.seconds, config)
     else:
         say("To examine a game too, add --env BUILD or --editor.")
-    say(f"Found {count} problem{'s' * (count > 1)}." if count else "Found no problem.")
+    say(f"Found {count} problem{'s' if count > 1 else ''}." if count else "Found no problem.")
     if count:
         sys.exit(1)
 
 
 def _examine_game(settings: RunSettings, seconds: int, config: Path | None) -> int:
-    seed, count = max(settings.env_settings.seed, 0), 0
+    seed = max(settings.env_settings.seed, 0)
+    count = 0
     with closing(open_games(settings, seed, Timers())) as games:
         surveys, played = play_at_random(games, seconds, seed)
     for survey in surveys:
-        found = list(problems(survey))
-        count += len(found)
+        messages = list(problems(survey))
+        count += len(messages)
         say(f"Behavior {survey.name!r}, with random actions")
-        for line in (*facts(survey, played), *(f"PROBLEM: {each}" for each in found)):
+        for line in (*facts(survey, played), *(f"PROBLEM: {each}" for each in messages)):
             say(f"  {printable(line)}")
     if config:
         from sparring.doctor.starter import starting_config

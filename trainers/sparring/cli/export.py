@@ -30,7 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
     from sparring.saving.behavior_folder import choose_checkpoints
     from sparring.saving.restore import load_actor
 
-    checkpoints, output = choose_checkpoints(folder, arguments.behavior, arguments.checkpoint), Path(arguments.output)
+    checkpoints = choose_checkpoints(folder, arguments.behavior, arguments.checkpoint)
+    output = Path(arguments.output)
     is_file = output.suffix.lower() == ".onnx"
     if is_file and len(checkpoints) > 1:
         names = [each.behavior for each in checkpoints]

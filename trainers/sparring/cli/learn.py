@@ -45,6 +45,8 @@ _REMOVED = {
 
 
 class _Parser(Parser):
+    """The parser of `learn`. It keeps ML-Agents' abbreviations working, and explains the flags that were removed."""
+
     def _get_option_tuples(self, option_string: str) -> list[Any]:
         matches = super()._get_option_tuples(option_string)
         for newest in reversed(_ADDED):
@@ -69,6 +71,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def read_settings(arguments: argparse.Namespace) -> RunSettings:
+    """Loads the settings that the parsed command line gives: its YAML file, with its flags laid over it."""
     typed = dict(vars(arguments))
     if typed.pop("framework", False):
         logger.warning("--torch and --tensorflow have no effect.")

@@ -36,28 +36,30 @@ def run(arguments: argparse.Namespace) -> None:
     from sparring.stats.plot import draw
     from sparring.stats.tensorboard import read_curves
 
-    found = {(name, each.name): read_curves(each) for name, run in runs.items() for each in sorted(run.iterdir())}
-    found = {key: curves for key, curves in found.items() if curves}
-    behaviors = sorted({behavior for _, behavior in found})
+    curves_of = {(name, each.name): read_curves(each) for name, run in runs.items() for each in sorted(run.iterdir())}
+    curves_of = {key: curves for key, curves in curves_of.items() if curves}
+    behaviors = sorted({behavior for _, behavior in curves_of})
     if arguments.behavior is not None and safe_name(arguments.behavior) not in behaviors:
         raise SparringError(f"These runs have no curves of the behavior {arguments.behavior!r}. They have {behaviors}.")
-    if silent := sorted(runs.keys() - {name for name, _ in found}):
+    if silent := sorted(runs.keys() - {name for name, _ in curves_of}):
         raise SparringError(f"The runs {silent} have no curves yet. The first point comes after summary_freq steps.")
     behaviors = behaviors if arguments.behavior is None else [safe_name(arguments.behavior)]
-    found = {key: curves for key, curves in found.items() if key[1] in behaviors}
-    tags, labels = sorted({tag for curves in found.values() for tag in curves}), _labels(runs, arguments.separate)
+    curves_of = {key: curves for key, curves in curves_of.items() if key[1] in behaviors}
+    tags = sorted({tag for curves in curves_of.values() for tag in curves})
+    labels = _labels(runs, arguments.separate)
     panels: dict[str, dict[str, list[dict[int, float]]]] = {}
     for tag in [_find_tag(each, tags) for each in arguments.tag] if arguments.tag else _default_tags(tags):
         lines = panels[tag] = defaultdict(list)
-        for (name, behavior), curves in found.items():
+        for (name, behavior), curves in curves_of.items():
             if tag in curves:
-                lines[labels[name] + f": {behavior}" * (len(behaviors) > 1)].append(curves[tag])
+                label = f"{labels[name]}: {behavior}" if len(behaviors) > 1 else labels[name]
+                lines[label].append(curves[tag])
     write_for_user(output, draw(panels, file_format))
     say(f"Drew {', '.join(panels)} to {output}.")
 
 
 def _expand(arguments: argparse.Namespace) -> list[str]:
-    """The shell looks for patterns in the wrong folder, and on Windows not at all."""
+    """Expands `*` in the runs' names. The shell looks for patterns in the wrong folder, and on Windows not at all."""
     names = sorted(each.name for each in Path(arguments.results_dir).expanduser().glob("*") if each.is_dir())
     # The runs that --force has set aside are drawn only by their own names.
     names = [name for name in names if not re.search(r"\.old-\d+$", name)]
@@ -80,7 +82,7 @@ def _common_start(names: list[str]) -> str:
 
 
 def _experiment(folder: Path) -> str:
-    """What was trained and on what, whatever the seed. A run that does not say stands alone."""
+    """Returns a key for what a run trained and on what, whatever the seed. A run that does not say stands alone."""
     try:
         config = yaml.load((folder / "configuration.yaml").read_bytes(), yaml.BaseLoader)
         game = [config["env_settings"].get(key) for key in ("env_path", "env_args", "num_envs")]
