@@ -30,7 +30,7 @@ ML_AGENTS_TRAINER_TYPE = "mlagents.trainer_type"
 
 
 class StatsReporter:
-    """Its writers serve every later `run_cli` in the process, as scripts expect."""
+    """ML-Agents' registry of stats writers. They serve every later `run_cli` in the process, as scripts expect."""
 
     writers: ClassVar[list[StatsWriter]] = []
 
@@ -45,8 +45,10 @@ def parse_command_line(argv: Sequence[str] | None = None) -> RunOptions:
 
 
 def run_cli(options: RunOptions) -> None:
+    """Trains with these options, as ML-Agents' function of this name does."""
     train(options.as_dict(), stats_writers=StatsReporter.writers)
 
 
 def run_training(run_seed: int, options: RunOptions, num_areas: int) -> None:
+    """Trains with these options, but with the given seed and number of areas."""
     train(options.as_dict(), stats_writers=StatsReporter.writers, seed=run_seed, num_areas=num_areas)

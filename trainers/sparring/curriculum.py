@@ -23,18 +23,21 @@ _AVERAGED = ("reward", "group_reward", "statistic")
 
 
 class BehaviorProgress(NamedTuple):
-    """How far a behavior has come."""
+    """How far a behavior has come: its share of `max_steps`, and its Elo rating."""
 
     progress: float
     elo: float | None
 
 
 class Curriculum(Stateful):
+    """Tracks each environment parameter's lesson, and advances it when its completion criteria are met."""
+
     saved = ("_episodes", "_windows", "_smoothed")
 
     def __init__(self, settings: RunSettings, seed: int) -> None:
         self._curricula = {name: each.curriculum for name, each in (settings.environment_parameters or {}).items()}
-        self._listed, self._seed = set(settings.behaviors), seed
+        self._listed = set(settings.behaviors)
+        self._seed = seed
         self.lessons = dict.fromkeys(self._curricula, 0)
         self._episodes: dict[str, int] = {}
         """By behavior, since any lesson last changed. So are the windows."""
@@ -53,10 +56,14 @@ class Curriculum(Stateful):
         return super().state_dict() | {"lessons": lessons}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """A lesson is found by its name, since others may have been added or removed."""
+        """Restores the curriculum from a checkpoint.
+
+        A lesson is found by its name, since others may have been added or removed.
+        """
         super().load_state_dict(state)
         for name in self._curricula.keys() & state["lessons"].keys():
-            (index, title), titles = state["lessons"][name], [lesson.name for lesson in self._curricula[name]]
+            index, title = state["lessons"][name]
+            titles = [lesson.name for lesson in self._curricula[name]]
             namesakes = [at for at, each in enumerate(titles) if each == title]
             self.lessons[name] = min(namesakes or range(len(titles)), key=lambda at: abs(at - index))
             if not namesakes:
@@ -64,16 +71,17 @@ class Curriculum(Stateful):
                 logger.warning(message, name, title, titles[self.lessons[name]])
 
     def skip_to(self, lessons: Mapping[str, float]) -> None:
-        """To lessons by their numbers, which is all that ML-Agents saves."""
+        """Goes to lessons by their numbers, which is all that ML-Agents saves."""
         for name in self._curricula.keys() & lessons.keys():
             self.lessons[name] = min(max(int(lessons[name]), 0), len(self._curricula[name]) - 1)
 
     @property
     def is_over(self) -> bool:
-        """Whether each parameter is in its last lesson."""
+        """Says whether each parameter is in its last lesson."""
         return not any(self._open())
 
     def describe(self) -> list[str]:
+        """Returns a line for the live view on each parameter that has several lessons."""
         return [
             f"{name}: lesson {self.lessons[name] + 1} of {len(lessons)}, {lessons[self.lessons[name]].name}"
             for name, lessons in self._curricula.items()
@@ -81,29 +89,37 @@ class Curriculum(Stateful):
         ]
 
     def parameters(self) -> dict[str, Sampler]:
-        """What to send to the games. Samplers without a seed count up from the run's, in the file's order."""
-        found, seed = {}, self._seed
+        """Returns each parameter's current sampler, to send to the games.
+
+        Samplers without a seed count up from the run's, in the file's order.
+        """
+        samplers = {}
+        seed = self._seed
         for name, lessons in self._curricula.items():
             for index, lesson in enumerate(lessons):
                 value = lesson.value
                 if value.seed == -1:
-                    value, seed = attrs.evolve(value, seed=seed % 2**31), seed + 1
+                    value = attrs.evolve(value, seed=seed % 2**31)
+                    seed += 1
                 if index == self.lessons[name]:
-                    found[name] = value
-        return found
+                    samplers[name] = value
+        return samplers
 
     def announce(self, names: Iterable[str]) -> None:
+        """Logs the lesson and value of each of these parameters."""
         for name in names:
             lesson = self._curricula[name][self.lessons[name]]
             value = lesson.value.value if isinstance(lesson.value, Constant) else lesson.value
             logger.info("Parameter %r is in lesson %r and has value %s.", name, lesson.name, value)
 
     def observe_statistic(self, key: str, values: list[float]) -> None:
+        """Records the values of a game's statistic, for the lessons that watch it."""
         self._statistics.add(key)
         for criteria in {_window(each): each for _, each in self._open() if each.statistic == key}.values():
             self._remember(_window(criteria), values, criteria.behavior)
 
     def observe(self, behavior: str, progress: BehaviorProgress, episodes: Episodes | None) -> None:
+        """Records a behavior's progress and finished episodes, and updates the smoothed measures."""
         self._progress[behavior] = progress
         if behavior not in self._sizes or episodes is None:
             return
@@ -114,24 +130,29 @@ class Curriculum(Stateful):
         for name, criteria in self._open():
             if criteria.behavior == behavior and (window := self._windows.get(_window(criteria))):
                 # Each episode keeps a quarter of the smoothed value.
-                mean, kept = statistics.fmean(window), 0.25**count * criteria.signal_smoothing
+                mean = statistics.fmean(window)
+                kept = 0.25**count if criteria.signal_smoothing else 0.0
                 self._smoothed[name] = kept * self._smoothed.get(name, mean) + (1 - kept) * mean
 
     def advance(self) -> list[CompletionCriteria]:
         """Ends the lessons that are passed, and returns their criteria."""
         passed = {name: criteria for name, criteria in self._open() if not self._unmet(name, criteria)}
         if passed:
-            self._episodes, self._windows, self._smoothed = {}, {}, {}
+            self._episodes = {}
+            self._windows = {}
+            self._smoothed = {}
             self.lessons |= {name: self.lessons[name] + 1 for name in passed}
             self.announce(passed)
         return list(passed.values())
 
     def explain(self, behavior: str) -> None:
-        """At a summary of `behavior`, says where each lesson stands and what holds it back."""
+        """Logs where each lesson stands and what holds it back, at a summary of `behavior`."""
         for name, criteria in self._open():
             self._check_names(name, criteria, behavior)
             if criteria.behavior == behavior:
-                lessons, index, measure = (self._curricula[name], self.lessons[name], self._measure(name, criteria))
+                lessons = self._curricula[name]
+                index = self.lessons[name]
+                measure = self._measure(name, criteria)
                 logger.info(
                     "Parameter %r is in lesson %r (%d of %d). Its %s is %s against a threshold of %g. Waiting for %s.",
                     *(name, lessons[index].name, index + 1, len(lessons), criteria.statistic or criteria.measure),
@@ -157,7 +178,8 @@ class Curriculum(Stateful):
         return progress and (progress.elo if criteria.measure == "elo" else progress.progress)
 
     def _unmet(self, name: str, criteria: CompletionCriteria) -> list[str]:
-        measure, count = self._measure(name, criteria), self._episodes.get(criteria.behavior, 0)
+        measure = self._measure(name, criteria)
+        count = self._episodes.get(criteria.behavior, 0)
         if criteria.measure in _AVERAGED:
             count = len(self._windows.get(_window(criteria), ()))
         unmet = [] if measure is not None and measure > criteria.threshold else ["the measure to pass the threshold"]

@@ -5,11 +5,14 @@ from collections.abc import Iterable
 
 
 class SparringError(Exception):
-    """Its message names the cause, the place and the fix, and is shown without a traceback."""
+    """An error that a user can put right.
+
+    Its message names the cause, the place and the fix, and is shown without a traceback.
+    """
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
-    """A sentence that suggests the nearest choice, with a leading space; empty if none is near."""
+    """Returns a sentence that suggests the nearest choice, with a leading space. It is empty if none is near."""
     by_lower = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(name.lower()[:100], by_lower, n=1)
     return f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""

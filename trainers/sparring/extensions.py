@@ -10,26 +10,27 @@ TRAINER_TYPES = "sparring.trainer_type"
 
 
 def import_class(path: str, base: type, key: str) -> Any:
-    """`key` is the setting that names it."""
+    """Imports the subclass of `base` that `path` names as `module:Class`. `key` is the setting that names it."""
     module, _, name = path.partition(":")
     try:
-        found = getattr(import_own(module), name)
+        cls = getattr(import_own(module), name)
     except Exception as error:
         raise SparringError(
             f"{key}: cannot import {path!r}: {type(error).__name__}: {error}. Write it as module:Class, with "
             f"{module}.py in the working folder or installed."
         ) from error
-    if not (isinstance(found, type) and issubclass(found, base)):
+    if not (isinstance(cls, type) and issubclass(cls, base)):
         raise SparringError(f"{key}: {path!r} must be a subclass of {base.__name__}.")
-    return found
+    return cls
 
 
 def installed(group: str) -> list[str]:
+    """Returns the names of the plug-ins in an entry point group."""
     return sorted(each.name.lower() for each in entry_points(group=group))
 
 
 def plug_in_trainer(name: str) -> Any:
-    """The class that an installed package offers under this `trainer_type`, or None."""
+    """Returns the class that an installed package offers under this `trainer_type`, or None."""
     for entry in entry_points(group=TRAINER_TYPES):
         if entry.name.lower() == name:
             try:

@@ -18,6 +18,7 @@ _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d|run_logs|configuration)(\.
 
 
 def write_atomically(path: Path, content: bytes | Callable[[BinaryIO], None], keep_old_as: Path | None = None) -> None:
+    """Writes a file so that it appears whole or not at all. The file that it replaces can be kept as `keep_old_as`."""
     partial = path.with_name(path.name + PARTIAL)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -40,7 +41,10 @@ def write_atomically(path: Path, content: bytes | Callable[[BinaryIO], None], ke
 
 
 def rename(source: Path, target: Path) -> None:
-    """On Windows it fails while Unity, a virus scanner or a sync client holds either file, so it is retried."""
+    """Renames a file or folder, with retries.
+
+    On Windows it fails while Unity, a virus scanner or a sync client holds either file.
+    """
     for delay in _RENAME_DELAYS:
         try:
             return os.replace(source, target)
@@ -50,15 +54,18 @@ def rename(source: Path, target: Path) -> None:
 
 
 def unused_name(path: Path, suffix: str) -> Path:
-    """`path` with `.suffix-1`, or the first higher number that is free."""
+    """Returns `path` with `.suffix-1`, or with the first higher number that is free."""
     number = 1
-    while (found := path.with_name(f"{path.name}.{suffix}-{number}")).exists():
+    while (candidate := path.with_name(f"{path.name}.{suffix}-{number}")).exists():
         number += 1
-    return found
+    return candidate
 
 
 def safe_name(behavior: str) -> str:
-    """A file name for any system. Ordinary names stay as they are, and no two names give the same one."""
+    """Returns a behavior's file name for any system.
+
+    Ordinary names stay as they are, and no two names give the same one.
+    """
     name = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", behavior) or "%"
     if _RESERVED.fullmatch(name):
         name = f"%{ord(name[0]):02X}{name[1:]}"
@@ -68,7 +75,7 @@ def safe_name(behavior: str) -> str:
 
 
 def write_for_user(path: Path, content: bytes) -> None:
-    """A file that a command was asked for."""
+    """Writes a file that a command was asked for, and turns a failure into a `SparringError`."""
     try:
         write_atomically(path, content)
     except (OSError, ValueError) as error:

@@ -18,19 +18,24 @@ _OPPONENTS_REMEMBERED = 1000
 
 
 def elo_change(rating: float, opponent: float, result: float) -> float:
-    """With K = 1, for each agent: ML-Agents' curves are drawn to that scale."""
+    """Returns the change of an Elo rating after one result.
+
+    K is 1, for each agent: ML-Agents' curves are drawn to that scale.
+    """
     return result - 1 / (1 + 10 ** min((opponent - rating) / 400, 300))
 
 
 @attrs.define
 class RatedPolicy:
+    """A policy's Elo rating, with its weights if it is a snapshot."""
+
     rating: float
     weights: Weights = attrs.Factory(dict)
 
 
 @attrs.define
 class Pool:
-    """One behavior's rating and past selves. The counters are steps since each thing last happened."""
+    """One behavior's rating and past snapshots. The counters are steps since each thing last happened."""
 
     latest: RatedPolicy
     snapshots: list[RatedPolicy] = attrs.Factory(list)
@@ -40,12 +45,16 @@ class Pool:
 
 
 class _Registration(NamedTuple):
+    """A behavior in self-play: its settings, its collector and the teams that it plays in."""
+
     settings: SelfPlaySettings
     collector: Collector
     teams: list[int]
 
 
 class League(Stateful):
+    """Runs self-play: it chooses the team that learns, takes snapshots, draws opponents and keeps Elo ratings."""
+
     saved = ("teams", "_random")
 
     def __init__(self, seed: int) -> None:
@@ -72,9 +81,11 @@ class League(Stateful):
             self.pools[name] = Pool(**pool | rated)
 
     def rating(self, behavior: str) -> float | None:
+        """Returns a behavior's Elo rating, or None if it is not in self-play."""
         return self.pools[behavior].latest.rating if behavior in self._members else None
 
     def register(self, behavior: str, team: int, settings: SelfPlaySettings, collector: Collector) -> None:
+        """Enters one team of a behavior in self-play. A new behavior gets a pool, with a first snapshot."""
         member = self._members.setdefault(behavior, _Registration(settings, collector, []))
         if behavior not in self.pools:
             self.pools[behavior] = Pool(RatedPolicy(self.imported_ratings.get(behavior, settings.initial_elo)))
@@ -89,7 +100,9 @@ class League(Stateful):
         """Counts a behavior's steps and rates its results. Returns its rating after each."""
         if behavior not in self._members:
             return []
-        settings, pool, batch = self._members[behavior].settings, self.pools[behavior], rollout.batch
+        settings = self._members[behavior].settings
+        pool = self.pools[behavior]
+        batch = rollout.batch
         ratings = self._rate(pool.latest, batch.episodes) if batch and batch.episodes else []
         pool.since_snapshot += batch.steps if batch else 0
         pool.since_team_change += batch.steps if batch else 0
@@ -118,7 +131,8 @@ class League(Stateful):
         return True
 
     def _rate(self, learner: RatedPolicy, episodes: Episodes) -> list[float]:
-        ratings, decided = [], ~np.isnan(episodes.result)
+        ratings = []
+        decided = ~np.isnan(episodes.result)
         for result, rated_opponent in zip(
             episodes.result[decided].tolist(), episodes.rated_opponent[decided].tolist(), strict=True
         ):
@@ -130,7 +144,8 @@ class League(Stateful):
         return ratings
 
     def _snapshot(self, behavior: str) -> None:
-        (settings, collector, _), pool = self._members[behavior], self.pools[behavior]
+        settings, collector, _ = self._members[behavior]
+        pool = self.pools[behavior]
         snapshot = RatedPolicy(pool.latest.rating, copy_weights(collector.policy.actor))
         pool.snapshots.append(snapshot)
         pool.since_snapshot = 0
@@ -138,16 +153,20 @@ class League(Stateful):
             pool.snapshots.pop(0).weights = {}  # Only its rating can still be needed.
 
     def _swap(self, behavior: str) -> None:
-        """Draws an opponent for each of its teams that does not learn. Episodes under way keep theirs."""
-        (settings, collector, teams), pool = self._members[behavior], self.pools[behavior]
-        random, opponents, pool.since_swap = self._random.numpy, {}, 0
+        """Draws an opponent for each of a behavior's teams that does not learn. Episodes under way keep theirs."""
+        settings, collector, teams = self._members[behavior]
+        pool = self.pools[behavior]
+        random = self._random.numpy
+        opponents = {}
+        pool.since_swap = 0
         for team in teams:
             if team == self.teams[0]:
                 continue
             latest = random.random() < settings.play_against_latest_model_ratio
             drawn = pool.latest if latest else pool.snapshots[random.integers(len(pool.snapshots))]
             number = next(reversed(self._sampled_opponents), 0) + 1
-            self._sampled_opponents[number], self._opponent_of_team[team] = drawn, number
+            self._sampled_opponents[number] = drawn
+            self._opponent_of_team[team] = number
             self._sampled_opponents.pop(number - _OPPONENTS_REMEMBERED, None)
             opponents[team] = number, copy_weights(collector.policy.actor) if latest else drawn.weights
         collector.set_opponents(opponents)

@@ -11,7 +11,10 @@ LOGGERS = ("sparring", "sparring_envs")
 
 
 def say(text: str, stream_name: str = "stdout") -> None:
-    """Prints safely. The stream is looked up each time, since the live view replaces it."""
+    """Prints a line safely, whatever its characters.
+
+    The stream is looked up each time, since the live view replaces it.
+    """
     stream = getattr(sys, stream_name)
     # Redirected output on Windows is not UTF-8.
     encoding = getattr(stream, "encoding", None) or "utf-8"
@@ -22,6 +25,8 @@ def say(text: str, stream_name: str = "stdout") -> None:
 
 
 class _Handler(logging.Handler):
+    """A logging handler that prints with `say`. Errors go to stderr."""
+
     def __init__(self, stream_name: str) -> None:
         super().__init__()
         self._stream_name = stream_name
@@ -33,7 +38,9 @@ class _Handler(logging.Handler):
 
 @contextmanager
 def showing_logs(stream_name: str = "stdout", debug: bool = False) -> Iterator[None]:
-    handler, levels = _Handler(stream_name), {name: logging.getLogger(name).level for name in LOGGERS}
+    """Prints Sparring's log lines for the length of the context."""
+    handler = _Handler(stream_name)
+    levels = {name: logging.getLogger(name).level for name in LOGGERS}
     for name in LOGGERS:
         logging.getLogger(name).addHandler(handler)
     set_debug(debug)
