@@ -89,7 +89,7 @@ class Lesson(Section):
     """One stage of a curriculum: a parameter's value, and when to go on."""
 
     value: Sampler = setting(REQUIRED, "A number or a sampler.")
-    name: str = setting(REQUIRED, "Metrics in the console.")
+    name: str = setting(REQUIRED, "Shown in the console.")
     completion_criteria: CompletionCriteria | None = setting(None, "When to go on. The last lesson has none.")
 
 
