@@ -34,7 +34,7 @@ def test_each_planted_flaw_is_found_and_nothing_else(flaw, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "game", [game if game == "Duel" else pytest.param(game, marks=pytest.mark.slow) for game in GAMES]
+    "game", [game if game in ("Duel", "Gate") else pytest.param(game, marks=pytest.mark.slow) for game in GAMES]
 )
 def test_it_is_quiet_on_sound_games_and_its_config_fits_them(game):
     text = tool("doctor", "--write-config", "start.yaml", "--env", f"practice:{game}", code=game == "Maze")
@@ -42,7 +42,7 @@ def test_it_is_quiet_on_sound_games_and_its_config_fits_them(game):
     assert [each[:14] for each in problems(text)] == ["No reward came"] * (game == "Maze")
     config = yaml.safe_load(Path("start.yaml").read_text())
     for block in config["behaviors"].values():
-        assert (block["trainer_type"] == "poca") == (game in ("Doubles", "Duel", "Gate", "Scrum")) or game == "Duel"
+        assert block["trainer_type"] == ("poca" if game in ("Doubles", "Gate", "Scrum") else "ppo")
         assert ("self_play" in block) == (game in ("Doubles", "Duel", "Scrum"))
     assert "is fine" in tool("check", "start.yaml")
     assert "is left as it is" in tool("doctor", "--write-config", "start.yaml", code=1)
