@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -20,6 +21,24 @@ from support.samples import ROOT
 
 PEER = os.environ.get("MLAGENTS_VENV")
 KEPT = RUN / "mlagents-original"
+# Where ML-Agents' tensors belong, by how "module.key" starts. Within a place, both sides have the same order.
+PLACES = {
+    "Policy.value_heads.": "critic.",
+    "Policy.": "actor.",
+    "Optimizer:critic.": "critic.",
+    "Optimizer:q_network.q1_network.": "q1.",
+    "Optimizer:q_network.q2_network.": "q2.",
+    "Optimizer:value_network.": "value.",
+    "Optimizer:target_network.": "target.",
+    "Module:RND-pred.": "rnd.predictor.",
+    "Module:RND-target.": "rnd.target.",
+    "Module:GAIL.encoder.": "gail.features.",
+    "Module:GAIL._estimator.": "gail.judge.",
+    "Module:GAIL.": "gail.bottleneck.",
+    "Module:Curiosity._state_encoder.": "curiosity.features.",
+    "Module:Curiosity.forward_model": "curiosity.forward_model.",
+    "Module:Curiosity.inverse_model": "curiosity.inverse_model.0.",
+}
 
 
 def with_steps(config, steps):
@@ -28,6 +47,63 @@ def with_steps(config, steps):
 
 def their_modules(name):
     return torch.load(KEPT / name / "checkpoint.pt", weights_only=True)
+
+
+def their_parameters(modules, *names):
+    """By "module.key", in torch's order. Normalisers are buffers, and a body's `processors` are second names."""
+    return {
+        f"{name}.{key}": tensor
+        for name in names
+        for key, tensor in modules[name].items()
+        if ".normalizer." not in key and ".processors." not in key.replace("observation_encoder.processors", "")
+    }
+
+
+def pair_up(theirs, learned):
+    """Our key for each of their parameters. It goes by place and order, so it shares nothing with the importer."""
+    places = {}
+    for key in theirs:
+        place = next(place for start, place in PLACES.items() if key.startswith(start))
+        signal = re.search(r"value_heads\.value_heads\.(\w+)", key)
+        places.setdefault(f"{place}heads.{signal[1]}." if signal else place, []).append(key)
+    pairs = {}
+    for place, keys in places.items():
+        inside = [key for key in learned if key.startswith(place)]
+        ours = [key for key in inside if not re.search(r"\b(normalizer|heads)\.", key.removeprefix(place))]
+        assert len(ours) == len(keys), place
+        pairs |= zip(keys, ours, strict=True)
+    return pairs
+
+
+def assert_each_tensor_is_in_its_place(modules, learned):
+    theirs = their_parameters(modules, *(name for name, state in modules.items() if "param_groups" not in state))
+    # An actor's own values are constants for the exported model. A shared critic is saved as a copy of the actor.
+    shared = any(key.startswith("Policy.value_heads.") for key in theirs)
+    unused = r"Policy\.\w+$" + r"|Optimizer:critic\.(?!network_body)" * shared
+    theirs = {key: tensor for key, tensor in theirs.items() if not re.match(unused, key)}
+    for kind in ("weight", "bias") if "Module:Curiosity" in modules else ():
+        # Their two layers that predict actions are one here.
+        rows = [theirs.pop(f"Module:Curiosity.{each}_action_prediction.{kind}") for each in ("continuous", "discrete")]
+        assert learned[f"curiosity.inverse_model.1.{kind}"].equal(torch.cat(rows))
+    pairs = pair_up(theirs, learned)
+    for key, ours in pairs.items():
+        assert learned[ours].squeeze().equal(theirs[key].squeeze()), (key, ours)
+    if "Optimizer:q_network" in modules:
+        optimizers = {
+            "actor_optimizer": ("Optimizer:policy_optimizer", "Policy"),
+            "critic_optimizer": ("Optimizer:value_optimizer", "Optimizer:q_network", "Optimizer:value_network"),
+        }
+    else:
+        (name,) = modules.keys() & {"Optimizer:adam", "Optimizer:value_optimizer"}
+        optimizers = {"optimizer": (name, "Policy") if shared else (name, "Policy", "Optimizer:critic")}
+    for optimizer, (name, *networks) in optimizers.items():
+        order, (group,) = list(their_parameters(modules, *networks)), modules[name]["param_groups"]
+        assert len(order) == len(group["params"]) and modules[name]["state"]
+        for position, state in modules[name]["state"].items():
+            start = f"{optimizer}.{pairs[order[position]].replace('.', '/')}"
+            assert learned[f"{start}/mean"].equal(state["exp_avg"]), start
+            assert learned[f"{start}/square"].equal(state["exp_avg_sq"]), start
+            assert learned[f"{optimizer}.steps"] == state["step"]
 
 
 def assert_same_actions(name, squashed=False, scramble=False):
@@ -74,13 +150,7 @@ def test_a_run_of_mlagents_imports_whole_and_goes_on(stored):
         assert_same_actions(name, squashed=name == "Sac")
         theirs, ours = their_modules(name), checkpoint(name)
         assert f"Resuming {name!r} from step {int(*theirs.pop('global_step').values())}." in text
-        # Whatever its name here, each trained tensor and each of Adam's moments has arrived unchanged.
-        numbers = torch.cat([each.float().ravel() for each in ours.learned.values()])
-        for module, state in theirs.items():
-            moments = [each[key] for each in state.get("state", {}).values() for key in ("exp_avg", "exp_avg_sq")]
-            trained = [each for key, each in state.items() if key.endswith(("weight", "bias", "sigma", "_l0", "_beta"))]
-            for tensor in (moments + trained) * (module != "Optimizer:entropy_optimizer"):
-                assert torch.isin(tensor, numbers).all(), module
+        assert_each_tensor_is_in_its_place(theirs, ours.learned)
     assert checkpoint("Poca").shared["league"]["pools"]["Poca"]["latest"]["rating"] == pytest.approx(
         status["Poca"]["elo"], abs=5
     )
