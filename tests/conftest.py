@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from side_by_side import free_ports
+from support.samples import NAMED_FOLDER, SAMPLES
 
 # scripts/fuzz.py asks for many more examples, and for new ones on each run.
 EXAMPLES = int(os.environ.get("SPARRING_FUZZ_EXAMPLES", 0))
@@ -17,6 +18,11 @@ settings.register_profile(
 )
 settings.load_profile("sparring")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_configure():
+    if NAMED_FOLDER and not SAMPLES.is_dir():
+        raise pytest.UsageError(f"SPARRING_SAMPLES names {SAMPLES}, which is not a folder. Correct it, or unset it.")
 
 
 @pytest.fixture

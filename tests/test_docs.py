@@ -26,7 +26,7 @@ from sparring_envs.practice.catalog import GAMES
 from support import peer_runs, runs
 from support.manual import PAGES, blocks
 from support.runs import RUN, learn, tiny
-from support.samples import ROOT, SAMPLES
+from support.samples import ROOT, UNITY_CONFIGS, needs_samples
 
 # The plug-ins' own tests run theirs.
 EXAMPLES = [block for page in PAGES.keys() - {"plug-ins"} for block in blocks(page, "yaml")]
@@ -65,7 +65,7 @@ def test_every_example_and_config_loads_without_a_warning(caplog):
 def test_the_schema_takes_sound_files_and_marks_mistakes():
     jsonschema.Draft7Validator.check_schema(config_schema())
     validator = jsonschema.Draft7Validator(config_schema())
-    for text in EXAMPLES + [path.read_text() for path in SAMPLES.glob("configs/unity/*/*.yaml")]:
+    for text in EXAMPLES:
         validator.validate(yaml.safe_load(text))
     for mistake in (
         "max_step: 5",
@@ -76,6 +76,13 @@ def test_the_schema_takes_sound_files_and_marks_mistakes():
         "reward_signals: {gail: {}}",
     ):
         assert not validator.is_valid(yaml.safe_load(f"behaviors: {{A: {{{mistake}}}}}")), mistake
+
+
+@needs_samples
+def test_the_schema_takes_unitys_configs():
+    validator = jsonschema.Draft7Validator(config_schema())
+    for path in UNITY_CONFIGS.values():
+        validator.validate(yaml.safe_load(path.read_text()))
 
 
 @pytest.mark.parametrize("script", blocks("python-api", "python"), ids=["training", "stepping", "recording"])

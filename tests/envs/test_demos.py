@@ -7,7 +7,7 @@ from sparring.cli import tools
 from sparring_envs import ActionTuple, DemoException, DemoWriter, read_demo
 from support.odd_player import make_spec
 from support.runs import call
-from support.samples import SAMPLES, needs_samples, samples
+from support.samples import SAMPLES, needs_samples
 
 SPEC = make_spec([(2,), (3, 4, 5), (3, 4, 5)], continuous=1, branches=(9,))
 PIXELS = np.arange(60, dtype=np.uint8).reshape(3, 4, 5)
@@ -63,9 +63,20 @@ def test_the_demo_command():
 
 
 @needs_samples
-@pytest.mark.parametrize("path", samples("demos/*.demo"))
-def test_unitys_demos_load_whole(path):
-    demo = read_demo(path)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Expert3DBall",
+        "Expert3DBallHard",
+        "ExpertBasic",
+        "ExpertGridWorld",
+        "ExpertHallway",
+        "testdcvis",
+        "testhybridvis",
+    ],
+)
+def test_unitys_demos_load_whole(name):
+    demo = read_demo(SAMPLES / "demos" / f"{name}.demo")
     assert not demo.cut_short and demo.is_step.sum() > 20
     assert (demo.actions.continuous.shape[1], demo.actions.discrete.shape[1]) == (
         demo.spec.action_spec.continuous_size,

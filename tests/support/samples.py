@@ -1,13 +1,29 @@
-"""Other people's files, which lie beside the checkout and are not part of it."""
+"""Other people's files, which are not part of the checkout. CONTRIBUTING.md says what they are.
 
+Tests name the files that they read, so that each is counted as skipped without the folder, and fails without the file.
+"""
+
+import os
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-SAMPLES = ROOT.parent / "shared" / "samples"
-needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the folder ../shared/samples is absent")
+NAMED_FOLDER = os.environ.get("SPARRING_SAMPLES")
+SAMPLES = Path(NAMED_FOLDER or ROOT.parent / "shared" / "samples").resolve()
+needs_samples = pytest.mark.skipif(
+    not SAMPLES.is_dir(), reason="there are no sample files: SPARRING_SAMPLES is unset, and ../shared/samples is absent"
+)
 
-
-def samples(pattern):
-    return [pytest.param(path, id=f"{path.parent.name}/{path.stem}") for path in sorted(SAMPLES.glob(pattern))]
+_UNITY_CONFIGS = {
+    "imitation": "Crawler Hallway PushBlock Pyramids",
+    "poca": "DungeonEscape PushBlockCollab SoccerTwos StrikersVsGoalie",
+    "ppo": """3DBall 3DBallHard 3DBall_randomize Basic Crawler FoodCollector GridWorld Hallway Match3 PushBlock Pyramids
+        PyramidsRND Sorter_curriculum Visual3DBall VisualFoodCollector Walker WallJump WallJump_curriculum Worm""",
+    "sac": "3DBall 3DBallHard Basic Crawler FoodCollector GridWorld Hallway PushBlock Pyramids Walker WallJump Worm",
+}
+UNITY_CONFIGS = {
+    f"{folder}/{name}": SAMPLES / "configs" / "unity" / folder / f"{name}.yaml"
+    for folder, names in _UNITY_CONFIGS.items()
+    for name in names.split()
+}

@@ -8,7 +8,7 @@ import yaml
 from sparring.settings.load import load_settings
 from support.odd_player import write_noise_demo
 from support.runs import RUN, checkpoint, learn
-from support.samples import SAMPLES, needs_samples, samples
+from support.samples import UNITY_CONFIGS, needs_samples
 
 CAMERA = [[3, 84, 84], "png"]
 SHAPES = {
@@ -44,8 +44,7 @@ TEAMS = {"SoccerTwos": [0, 1], "Goalie": [0], "Striker": [1]}
 QUICK = {"imitation/Hallway", "poca/StrikersVsGoalie", "sac/Hallway", "sac/Pyramids"}
 QUICK |= {f"ppo/{name}" for name in ("3DBall_randomize", "GridWorld", "Match3", "PyramidsRND", "Sorter_curriculum")}
 CONFIGS = [
-    each if each.id in QUICK else pytest.param(*each.values, id=each.id, marks=pytest.mark.slow)
-    for each in samples("configs/unity/*/*.yaml")
+    pytest.param(path, id=name, marks=() if name in QUICK else pytest.mark.slow) for name, path in UNITY_CONFIGS.items()
 ]
 
 
@@ -70,11 +69,6 @@ def shorten(path):
                 part["demo_path"] = str(Path(f"{name}.demo").resolve())
                 write_noise_demo(part["demo_path"], game)
     return config, {"behaviors": plan}
-
-
-@needs_samples
-def test_there_are_39():
-    assert len(list(SAMPLES.glob("configs/unity/*/*.yaml"))) == 39
 
 
 @needs_samples
