@@ -19,6 +19,7 @@ from support.offline import behavior_settings
 from support.runs import tiny
 from support.samples import SAMPLES, needs_samples
 
+# Those in Unity's sample models, and LeakyRelu, which its models with a `simple` image encoder have.
 OPERATORS = """Add Clip Concat Constant Div Exp Gemm Identity Mul Sigmoid Sub ArgMax Log Multinomial RandomNormalLike
 Slice Softmax Conv LeakyRelu Relu Reshape LSTM Squeeze Transpose Cast Less MatMul Pow ReduceMean ReduceSum Sqrt
 Unsqueeze"""
@@ -222,9 +223,9 @@ def interface(model):
         ("hybrid0vis53vec_3c_2daction_v1_0", "barracuda1", [(53,)], (3, (2,)), None),
     ],
 )
-def test_names_types_and_constants_match_unitys_own_models(sample, engine, shapes, actions, memory):
+def test_names_types_constants_and_operators_match_unitys_own_models(sample, engine, shapes, actions, memory):
     actor = new_actor(shapes, actions, memory=memory and {"memory_size": memory, "sequence_length": 4})
-    inputs, outputs = interface(onnx.load_from_string(export_model(actor, engine)))
+    inputs, outputs = interface(model := onnx.load_from_string(export_model(actor, engine)))
     real_inputs, real_outputs = interface(onnx.load(SAMPLES / "models" / f"{sample}.onnx"))
     assert inputs == real_inputs
     # Models older than package 2.2 lack the deterministic outputs, and version 2 repeats its actions.
@@ -232,13 +233,8 @@ def test_names_types_and_constants_match_unitys_own_models(sample, engine, shape
     assert {name: outputs[name] for name in outputs if name in real_outputs or "deterministic" not in name} == {
         name: real_outputs[name] for name in real_outputs.keys() - retired
     }
-
-
-@needs_samples
-def test_the_known_safe_operators_are_those_of_unitys_models():
-    found = {node.op_type for path in SAMPLES.glob("models/*.onnx") for node in onnx.load(path).graph.node}
-    # LeakyRelu is in Unity's models with a `simple` image encoder, and the samples hold none of those.
-    assert found | {"LeakyRelu"} == KNOWN_SAFE
+    in_unitys = {node.op_type for path in SAMPLES.glob("models/*.onnx") for node in onnx.load(path).graph.node}
+    assert {node.op_type for node in model.graph.node} <= in_unitys == KNOWN_SAFE - {"LeakyRelu"}
 
 
 ENCODER = """
