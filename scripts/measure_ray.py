@@ -1,17 +1,23 @@
 """Measures training on a real Ray cluster of two nodes, both on this machine. Run nothing else meanwhile.
 
-    python scripts/measure_ray.py [learning] [rate]
+    python scripts/measure_ray.py [learning] [rate] [recovery]
 
 learning: the steps to Balance's target return with four games, against a local run, over three seeds.
 rate: sixteen games that sleep 50 ms a step, and what each step costs the learner.
+recovery: the speed of four such games with both nodes, after one is lost, and after a new one joins.
 """
 
 import json
 import math
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from pathlib import Path
+
+import yaml
 
 from benchmark import GRID, ball
 from compare_learning import ALLOWED_RATIO, read_config, target_of
@@ -80,14 +86,65 @@ def rate(cluster):
     return 0.8 <= shares[0] <= 1
 
 
+def recovery(cluster):
+    """Each node has room for two of the four games, so the lost ones must wait for the new node."""
+    block = {
+        "trainer_type": "ppo",
+        "hyperparameters": {"batch_size": 128, "buffer_size": 2048},
+        "network_settings": {"hidden_units": 16, "num_layers": 1},
+        "max_steps": 10**9,
+        "time_horizon": 8,
+        "summary_freq": 1500,
+    }
+    flags = ["--ray-address", cluster.address, "--num-envs", 4, "--base-port", free_ports(4), "--seed", 1]
+    flags += ["--torch-device", "cpu", "--env", "practice:Balance", "--env-args", "--sleep", 50]
+
+    def wait_for(text, times=1):
+        deadline = time.monotonic() + 120
+        while log.read_text().count(text) < times:
+            if process.poll() is not None or time.monotonic() > deadline:
+                sys.exit(f"The trainer did not print {text!r} {times} times:\n{log.read_text()[-3000:]}")
+            time.sleep(0.1)
+
+    def speed():
+        """Over the next summaries, by the trainer's own clock."""
+        wait_for("Step: ", times=log.read_text().count("Step: ") + 7)
+        found = re.findall(r"Step: (\d+)\. Time Elapsed: ([\d.]+)", log.read_text())
+        (first, since), (last, until) = (map(float, found[index]) for index in (-6, -1))
+        return (last - first) / (until - since)
+
+    with tempfile.TemporaryDirectory() as scratch, (log := Path(scratch, "log")).open("w") as output:
+        Path(scratch, "config.yaml").write_text(yaml.safe_dump({"behaviors": {"Balance": block}}))
+        command = [*cluster.prefix, *SPARRING, "config.yaml", *map(str, flags)]
+        process = subprocess.Popen(command, cwd=scratch, stdout=output, stderr=subprocess.STDOUT)
+        try:
+            wait_for("Connected to Unity", times=4)
+            full = speed()
+            cluster.remove_node(cluster.nodes[1])
+            wait_for("Lost the games")
+            half = speed()
+            cluster.add_node(cpus=2)
+            wait_for("Connected to Unity", times=6)
+            again = speed()
+        finally:
+            process.kill()
+            process.wait()
+    print(f"{full:.0f} steps/s with two nodes, {half:.0f} with one, and {again:.0f} with a new second one", flush=True)
+    return half < 0.6 * full and again > 0.85 * full
+
+
+def on_two_nodes(check, cpus):
+    with Cluster() as cluster:
+        cluster.add_node(cpus=cpus)
+        cluster.add_node(cpus=cpus)
+        return check(cluster)
+
+
 def main(names):
-    checks = {"learning": learning, "rate": rate}
+    checks = {"learning": (learning, 8), "rate": (rate, 8), "recovery": (recovery, 2)}
     if not set(names) <= set(checks):
         sys.exit(__doc__)
-    with Cluster() as cluster:
-        cluster.add_node(cpus=8)
-        cluster.add_node(cpus=8)
-        held = [checks[name](cluster) for name in names or checks]
+    held = [on_two_nodes(*checks[name]) for name in names or checks]
     sys.exit(not all(held))
 
 

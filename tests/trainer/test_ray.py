@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import re
 import subprocess
 import sys
 import time
@@ -151,28 +150,22 @@ def test_self_play_and_lessons_outlive_a_node_and_go_on_without_ray(cluster):
 
 @pytest.mark.slow
 @needs_cluster
-def test_the_speed_recovers_when_a_node_is_added(cluster):
-    def speed():
-        """Over the next summaries, by the trainer's own clock."""
-        wait_for_output("Step: ", times=Path("output").read_text().count("Step: ") + 7)
-        found = re.findall(r"Step: (\d+)\. Time Elapsed: ([\d.]+)", Path("output").read_text())
-        (first, since), (last, until) = (map(float, found[index]) for index in (-6, -1))
-        return (last - first) / (until - since)
-
+def test_lost_games_start_again_on_a_new_node(cluster):
     cluster.add_node(cpus=2)
     doomed = cluster.add_node(cpus=2)
     config = tiny(max_steps=10**9, summary_freq=1500, hyperparameters={"batch_size": 128, "buffer_size": 2048})
-    with on(cluster, config, "--num-envs", 4, "--env", "practice:Balance", "--env-args", "--sleep", 50):
+    with on(cluster, config, "--num-envs", 4, "--env", "practice:Balance", "--env-args", "--sleep", 50) as process:
         wait_for_output("Connected to Unity", times=4)
-        full = speed()
+        wait_for_output("Step: ")
         cluster.remove_node(doomed)
         wait_for_output("Lost the games")
-        half = speed()
+        wait_for_output("Step: ", times=Path("output").read_text().count("Step: ") + 2)
+        assert Path("output").read_text().count("Connected to Unity") == 4
         cluster.add_node(cpus=2)
         wait_for_output("Connected to Unity", times=6)
-        again = speed()
-    print(f"{full:.0f} steps/s with two nodes, {half:.0f} with one, and {again:.0f} with a new second one")
-    assert half < 0.6 * full < 0.85 * full < again
+        wait_for_output("Step: ", times=Path("output").read_text().count("Step: ") + 2)
+        tool("stop", "ppo")
+        assert process.wait(60) == 0
 
 
 @pytest.mark.slow
