@@ -15,7 +15,7 @@ from sparring.collect.policy import Policy
 from sparring.devices import CPU
 from sparring.experience import join_tables, step_rows, write_rows
 from sparring.networks.actor import build_actor
-from sparring.state import Random, copy_weights
+from sparring.state import Random, copy_state
 from sparring_envs.records import Records
 from support.odd_player import make_spec
 from support.offline import behavior_settings
@@ -145,7 +145,7 @@ def test_opponents_change_between_episodes_and_are_not_learned_from():
     collector, rollouts = new_collector(), []
 
     def always(action):
-        weights = copy_weights(collector.policy.actor)
+        weights = copy_state(collector.policy.weights)
         return weights | {"head.mean.bias": torch.tensor([100.0 * action])}
 
     collector.set_opponents({1: (1, always(1))})

@@ -10,7 +10,7 @@ import numpy as np
 from sparring.collect.collector import Collector, Rollout
 from sparring.experience import Episodes
 from sparring.settings.behavior import SelfPlaySettings
-from sparring.state import Random, Stateful, Weights, copy_weights
+from sparring.state import Random, Stateful, Weights, copy_state
 
 logger = logging.getLogger(__name__)
 
@@ -146,7 +146,7 @@ class League(Stateful):
     def _snapshot(self, behavior: str) -> None:
         settings, collector, _ = self._members[behavior]
         pool = self.pools[behavior]
-        snapshot = RatedPolicy(pool.latest.rating, copy_weights(collector.policy.actor))
+        snapshot = RatedPolicy(pool.latest.rating, copy_state(collector.policy.weights))
         pool.snapshots.append(snapshot)
         pool.since_snapshot = 0
         while len(pool.snapshots) > settings.window:
@@ -168,7 +168,7 @@ class League(Stateful):
             self._sampled_opponents[number] = drawn
             self._opponent_of_team[team] = number
             self._sampled_opponents.pop(number - _OPPONENTS_REMEMBERED, None)
-            opponents[team] = number, copy_weights(collector.policy.actor) if latest else drawn.weights
+            opponents[team] = number, copy_state(collector.policy.weights) if latest else drawn.weights
         collector.set_opponents(opponents)
         rated = [self._opponent_of_team[team] for team in self.teams[1:] if team in self._opponent_of_team]
         for member in self._members.values():

@@ -47,18 +47,11 @@ class Random(Stateful):
     def uniform(self, like: Tensor) -> Tensor:
         return torch.from_numpy(self.numpy.random(like.shape, np.float32)).to(like.device)
 
-    def gumbel(self, like: Tensor) -> Tensor:
-        return torch.from_numpy(self.numpy.gumbel(size=like.shape).astype(np.float32)).to(like.device)
-
     def state_dict(self) -> dict[str, Any]:
         return dict(self.numpy.bit_generator.state)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.numpy.bit_generator.state = state
-
-
-def copy_weights(module: torch.nn.Module) -> Weights:
-    return copy_state(module.state_dict())
 
 
 def copy_state(state: Any) -> Any:

@@ -101,8 +101,6 @@ class Collector:
         batch = self._trajectories.add(terminals, decisions, outputs, self.rated_opponent)
         if terminals and len(gone := terminals.slots[~agents.playing[terminals.slots]]):
             agents.release(gone)
-        if batch:
-            self.policy.add_probabilities(batch.table)
         return Rollout(batch, int(np.count_nonzero(opposing)), self._guard.take_count(), len(decisions.slots))
 
     def _decide(self, decisions: SlottedRecords) -> Table:

@@ -49,7 +49,7 @@ class NonFiniteGuard:
 
         Dropped agents get neutral actions: zeros, or the first choice that is not masked.
         """
-        if not (finite := np.isfinite(output["distribution"])).all():
+        if not (finite := np.isfinite(output.pop("distribution"))).all():
             bad = ~finite.all(axis=1)
             cause = "got NaN from the network, so its observations are huge or learning_rate is too high"
             self._drop(decisions.slots[bad], f"agent {decisions.records.agent_id[bad.argmax()]} {cause}")

@@ -1,27 +1,42 @@
-"""A frozen copy of the actor that answers the game."""
+"""The policy that answers the game: a frozen copy of the actor, run by ONNX Runtime or by torch."""
 
 import copy
+import logging
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from sparring.experience import Table, to_tensor
-from sparring.networks.actions import Branches, Distribution, Gaussian
+from sparring.export.graph import Unsupported
+from sparring.export.live import LiveModel
 from sparring.networks.actor import Actor
 from sparring.networks.layers import join
-from sparring.state import Random, Weights
+from sparring.state import Random, Weights, copy_state
+from sparring_envs.records import as_float
+
+logger = logging.getLogger(__name__)
 
 
 class Policy:
-    """Chooses the actions of a rollout with its own copy of the actor, which changes only through `load`."""
+    """Chooses the actions of a rollout with its own copy of the actor's weights, which change only through `load`.
 
-    def __init__(self, actor: Actor, device: torch.device, random: Random, deterministic: bool) -> None:
+    On a CPU it runs the exporter's translation of the actor, since torch's cost for each call is most of a small
+    batch's time. `use_torch` turns that off.
+    """
+
+    def __init__(
+        self, actor: Actor, device: torch.device, random: Random, deterministic: bool, use_torch: bool = False
+    ) -> None:
         self.actor = copy.deepcopy(actor).to(device).eval().requires_grad_(False)
+        self.weights = self.actor.state_dict()
         self.version = 0
         self._device = device
         self._random = random
         self._deterministic = deterministic
-        self.weights = self.actor.state_dict()
+        self._model = None if use_torch or device.type != "cpu" else self._translate()
+        self._run: Callable[[Table], Table] = self._model.bound_to(self.weights) if self._model else self._run_torch
 
     def load(self, weights: Weights, version: int) -> None:
         for name, tensor in self.weights.items():
@@ -29,46 +44,74 @@ class Policy:
         self.version = version
 
     def with_weights(self, weights: Weights) -> "Policy":
-        """Returns a copy of this policy with other weights, such as a self-play opponent's."""
-        other = Policy(self.actor, self._device, self._random, self._deterministic)
-        other.load(weights, self.version)
+        """Returns a policy like this one with other weights, such as a self-play opponent's."""
+        if not self._model:
+            other = Policy(self.actor, self._device, self._random, self._deterministic, use_torch=True)
+            other.load(weights, self.version)
+            return other
+        other = copy.copy(self)
+        other.weights = copy_state(weights)
+        other._run = self._model.bound_to(other.weights)
         return other
 
-    @torch.inference_mode()
     def act(self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None) -> Table:
-        """Returns the actions, the `distribution` that they came from, and `memory` as it is after this step."""
-        device = self._device
-        output = {}
-        numbers = []
-        (gaussian, branches), next_memory = self.actor(
-            self.actor.normalizer([to_tensor(sensor, device) for sensor in obs]),
-            None if allowed is None else to_tensor(allowed, device),
-            None if memory is None else to_tensor(memory, device),
-        )
-        if gaussian:
-            sample = gaussian.mean if self._deterministic else gaussian.sample(self._random.normal(gaussian.mean))
-            output["continuous_action"] = gaussian.to_action(sample)
-            numbers += [sample, gaussian.mean, gaussian.log_std.expand_as(sample)]
+        """Returns the columns of `decide` for a batch of agents, with noise from the run's own generator."""
+        rows, (size, branches) = len(obs[0]), self.actor.spec.action_spec
+        inputs = {f"obs_{index}": sensor for index, sensor in enumerate(obs)}
         if branches:
-            output["discrete_action"] = branches.mode() if self._deterministic else branches.sample(self._random)
-            numbers += branches.logits
-        output["distribution"] = join(numbers)
-        if next_memory is not None:
-            output["memory"] = next_memory[:, 0]
-        return {name: tensor.numpy(force=True) for name, tensor in output.items()}
+            inputs["allowed"] = np.ones((rows, sum(branches)), bool) if allowed is None else allowed
+        if memory is not None:
+            inputs["memory"] = memory
+        if size and not self._deterministic:
+            inputs["normal"] = self._random.numpy.standard_normal((rows, size), np.float32)
+        if branches and not self._deterministic:
+            inputs["gumbel"] = self._random.numpy.gumbel(size=(rows, sum(branches))).astype(np.float32)
+        if self._model:
+            inputs = {name: np.ascontiguousarray(as_float(each), np.float32) for name, each in inputs.items()}
+        return self._run(inputs)
 
     @torch.inference_mode()
-    def add_probabilities(self, table: Table) -> None:
-        """Turns `distribution` into the columns that learning needs. The game does not wait for these."""
-        size, choices = self.actor.spec.action_spec
-        squashed = self.actor.head.squashed
-        sample, mean, log_std, *logits = torch.from_numpy(table.pop("distribution")).split([*[size] * 3, *choices], 1)
-        distribution = Distribution(
-            Gaussian(mean, log_std, squashed) if size else None, Branches(logits) if logits else None
+    def _run_torch(self, inputs: Table) -> Table:
+        outputs = decide(self.actor, {name: to_tensor(each, self._device) for name, each in inputs.items()})
+        return {name: tensor.contiguous().numpy(force=True) for name, tensor in outputs.items()}
+
+    def _translate(self) -> LiveModel | None:
+        spec = self.actor.spec
+        size, choices = spec.action_spec.continuous_size, sum(spec.action_spec.discrete_branches)
+        widths = {"allowed": choices, "memory": self.actor.memory_size}
+        widths |= {} if self._deterministic else {"normal": size, "gumbel": choices}
+        shapes = {f"obs_{index}": sensor.shape for index, sensor in enumerate(spec.observation_specs)}
+        shapes |= {name: (width,) for name, width in widths.items() if width}
+        try:
+            return LiveModel(lambda inputs: decide(self.actor, inputs), self.actor, shapes)
+        except Unsupported as error:
+            logger.debug("The policy acts through torch, because it has %s.", error)
+            return None
+
+
+def decide(actor: Actor, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Computes one step's actions, and the columns that learning needs of them. Without noise, it takes the mode.
+
+    `distribution` has the means and logits, and `memory` is as it is after this step.
+    """
+    obs = [each for name, each in inputs.items() if name.startswith("obs_")]
+    distribution, memory = actor(actor.normalizer(obs), inputs.get("allowed"), inputs.get("memory"))
+    outputs = {"entropy": distribution.entropy()}
+    parameters = []
+    sample = choices = None
+    if gaussian := distribution.continuous:
+        sample = gaussian.sample(inputs["normal"]) if "normal" in inputs else gaussian.mean
+        outputs["continuous_action"] = gaussian.to_action(sample)
+        parameters.append(gaussian.mean)
+    if branches := distribution.discrete:
+        choices = outputs["discrete_action"] = (
+            branches.sample(inputs["gumbel"]) if "gumbel" in inputs else branches.mode()
         )
-        table["entropy"] = distribution.entropy().numpy()
-        if not squashed:
-            chosen = torch.from_numpy(table["discrete_action"]) if choices else None
-            table["log_prob"] = distribution.log_prob(sample, chosen).numpy()
-            if size:
-                table["continuous_sample"] = sample.contiguous().numpy()
+        parameters += branches.logits
+    outputs["distribution"] = join(parameters)
+    if not actor.head.squashed:
+        outputs["log_prob"] = distribution.log_prob(sample, choices)
+        outputs |= {} if sample is None else {"continuous_sample": sample}
+    if memory is not None:
+        outputs["memory"] = memory[:, 0]
+    return outputs

@@ -9,7 +9,6 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 
 OPSET = 9
-IR_VERSION = 4
 
 
 class Value(NamedTuple):
@@ -20,7 +19,7 @@ class Value(NamedTuple):
 
 
 class Unsupported(Exception):
-    """Signals an operation for which Unity has no operator. The message says what it was."""
+    """Signals an operation that cannot be written as ONNX, or that Unity cannot run. The message says what it was."""
 
 
 class Graph:
@@ -32,14 +31,15 @@ class Graph:
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
 
-    def input(self, name: str, shape: Sequence[int]) -> None:
-        self._inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", *shape[1:]]))
+    def input(self, name: str, shape: Sequence[int], kind: int = onnx.TensorProto.FLOAT, batched: bool = True) -> None:
+        """Declares an input. If it is `batched`, its first axis can have any size."""
+        self._inputs.append(helper.make_tensor_value_info(name, kind, ["batch", *shape[1:]] if batched else shape))
 
-    def output(self, name: str, source: str, shape: Sequence[int], whole: bool) -> None:
+    def output(self, name: str, source: str, shape: Sequence[int], whole: bool = False, batched: bool = True) -> None:
         """Declares `source` as an output: of integers if `whole`, and otherwise of floats."""
         kind = onnx.TensorProto.INT64 if whole else onnx.TensorProto.FLOAT
         self._nodes.append(helper.make_node("Identity", [source], [name], f"Identity_{name}"))
-        self._outputs.append(helper.make_tensor_value_info(name, kind, ["batch", *shape[1:]]))
+        self._outputs.append(helper.make_tensor_value_info(name, kind, ["batch", *shape[1:]] if batched else shape))
 
     def constant_output(self, name: str, value: Any, direct: bool) -> None:
         """Declares a constant output.
@@ -73,7 +73,7 @@ class Graph:
         self._nodes.append(helper.make_node(operator, names, results, name, **attributes))
         return results
 
-    def model(self, producer_version: str) -> onnx.ModelProto:
+    def model(self, producer_version: str = "", opset: int = OPSET) -> onnx.ModelProto:
         """Builds the ONNX model, and leaves out whatever no output needs."""
         needed = {output.name for output in self._outputs}
         nodes = []
@@ -82,10 +82,11 @@ class Graph:
                 needed.update(node.input)
                 nodes.append(node)
         constants = [constant for constant in self._constants if constant.name in needed]
+        opsets = [helper.make_opsetid("", opset)]
         return helper.make_model(
             helper.make_graph(nodes[::-1], "policy", self._inputs, self._outputs, constants),
-            ir_version=IR_VERSION,
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=helper.find_min_ir_version_for(opsets),
+            opset_imports=opsets,
             producer_name="sparring",
             producer_version=producer_version,
         )

@@ -85,11 +85,11 @@ def _clamp(g: Graph, shape: Shape, x: Value, min: float | None = None, max: floa
 
 
 @rule("linear")
-def _linear(g: Graph, shape: Shape, x: Value, weight: Tensor, bias: Tensor | None = None) -> str:
+def _linear(g: Graph, shape: Shape, x: Value, weight: Tensor | Value, bias: Tensor | None = None) -> str:
     if len(shape) == 2:
-        bias = torch.zeros(len(weight)) if bias is None else bias
+        bias = torch.zeros(weight.shape[0]) if bias is None else bias
         return g.node("Gemm", x, weight, bias, alpha=1.0, beta=1.0, transB=1)
-    product = g.node("MatMul", x, weight.T)
+    product = g.node("MatMul", x, g.node("Transpose", weight) if isinstance(weight, Value) else weight.T)
     return product if bias is None else g.node("Add", product, bias)
 
 
@@ -107,7 +107,7 @@ def _conv2d(
     kernel = list(weight.shape[2:])
     named = {"valid": [0] * 4, "same": [(side - 1) // 2 for side in kernel] + [side // 2 for side in kernel]}
     pads = named[padding] if isinstance(padding, str) else _pair(padding) * 2
-    bias = torch.zeros(len(weight)) if bias is None else bias
+    bias = torch.zeros(weight.shape[0]) if bias is None else bias
     sizes = {"kernel_shape": kernel, "strides": _pair(stride), "pads": pads, "dilations": [1, 1], "group": 1}
     return g.node("Conv", x, weight, bias, **sizes)
 
@@ -254,7 +254,13 @@ def _lstm(
 ) -> list[str]:  # fmt: skip
     if not has_biases or layers != 1 or bidirectional or batch_first or not isinstance(state[0], Value):
         raise Unsupported("an LSTM of its own (use network_settings.memory)")
-    # torch orders the gates input, forget, cell, output; ONNX orders them input, output, forget, cell.
-    w, r, *biases = (each.unflatten(0, (4, -1))[[0, 3, 1, 2]].flatten(0, 1)[None] for each in weights)
-    output, hidden, cell = g.nodes("LSTM", [x, w, r, torch.cat(biases, 1), "", *state], 3, {"hidden_size": shape[2]})
+    w, r, *biases = (_in_onnx_order(g, each) for each in weights)
+    bias = g.node("Concat", *biases, axis=1) if isinstance(weights[0], Value) else torch.cat(biases, 1)
+    output, hidden, cell = g.nodes("LSTM", [x, w, r, bias, "", *state], 3, {"hidden_size": shape[2]})
     return [g.node("Squeeze", output, axes=[1]), hidden, cell]
+
+
+def _in_onnx_order(g: Graph, weight: Tensor | Value) -> Any:
+    """Reorders an LSTM's gates from torch's input, forget, cell, output to ONNX's input, output, forget, cell."""
+    rows = np.arange(weight.shape[0]).reshape(4, -1)[[0, 3, 1, 2]].reshape(1, -1)
+    return g.node("Gather", weight, g.constant(rows, np.int64)) if isinstance(weight, Value) else weight[rows]

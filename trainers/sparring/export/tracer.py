@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from sparring.export.graph import Graph, Unsupported, Value
-from sparring.export.operators import RULES
+from sparring.export.operators import RULES, Rule
 
 _READS_VALUES = ("item", "bool", "int", "float", "index", "tolist", "numpy", "array", "setitem")
 
@@ -19,8 +19,9 @@ _READS_VALUES = ("item", "bool", "int", "float", "index", "tolist", "numpy", "ar
 class Tracer(TorchFunctionMode):
     """Translates torch calls into ONNX nodes as they run."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, rules: Mapping[str, Rule] = RULES) -> None:
         super().__init__()
+        self._rules = rules
         self._graph = graph
         # The tensors are held, so that no other takes their ids.
         self._values: dict[int, tuple[Tensor, Value]] = {}
@@ -52,10 +53,10 @@ class Tracer(TorchFunctionMode):
         if result is args[0] and name == "float":
             return result
         name = name[1:] if name in ("iadd", "isub", "imul", "idiv", "itruediv") else name
-        if name not in RULES:
+        if name not in self._rules:
             raise Unsupported(getattr(getattr(func, "__self__", None), "__name__", name) if name == "get" else name)
         try:
-            names = RULES[name](self._graph, tuple(tensors[0].shape), *symbolic_args, **symbolic_kwargs)
+            names = self._rules[name](self._graph, tuple(tensors[0].shape), *symbolic_args, **symbolic_kwargs)
         except (TypeError, AttributeError):
             raise Unsupported(f"{name} with these arguments") from None
         for tensor, each in zip(tensors, [names] if isinstance(names, str) else names, strict=True):

@@ -9,7 +9,6 @@ from torch.nn import functional
 
 from sparring.experience import Rows
 from sparring.networks.layers import join, kaiming_linear
-from sparring.state import Random
 from sparring_envs import ActionSpec
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
@@ -59,9 +58,13 @@ class Branches(NamedTuple):
     def log_probs(self) -> list[Tensor]:
         return [logits.log_softmax(1) for logits in self.logits]
 
-    def sample(self, random: Random) -> Tensor:
-        """Samples a choice for each branch: (rows, branches)."""
-        return join([(each + random.gumbel(each)).argmax(1, keepdim=True) for each in self.log_probs()])
+    def sample(self, gumbel: Tensor) -> Tensor:
+        """Samples choices (rows, branches) by the Gumbel-max trick, from noise (rows, all choices)."""
+        choices, start = [], 0
+        for logits in self.logits:
+            noise = gumbel[:, start : (start := start + logits.shape[1])]
+            choices.append((logits + noise).argmax(1, keepdim=True))
+        return join(choices)
 
     def mode(self) -> Tensor:
         return join([logits.argmax(1, keepdim=True) for logits in self.logits])
