@@ -39,7 +39,7 @@ def hybrid_double_q():
 
     def old(self, q, log_prob):
         branches = log_prob.shape[1] - 1
-        return log_prob @ self.log_alpha[0].detach().exp() - 2 * branches * q.mean(1)
+        return (log_prob * self.log_alpha[0].detach().exp()).sum(1) - 2 * branches * q.mean(1)
 
     SAC.policy_loss = old
 

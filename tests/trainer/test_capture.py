@@ -1,16 +1,20 @@
 """Acting through ONNX Runtime, and replayed gradient steps. Each must give what plain torch gives."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
 from sparring.collect.policy import Policy
-from sparring.devices import CPU
+from sparring.devices import CPU, Placement
+from sparring.experience import join_tables
+from sparring.learner import Learner
 from sparring.networks.actor import build_actor
-from sparring.state import Random
+from sparring.state import Random, copy_state
 from support.networks import NETWORKS
-from support.odd_player import make_spec
-from support.offline import behavior_settings
+from support.odd_player import NoiseScene, make_spec
+from support.offline import Offline, behavior_settings
 from support.runs import tiny
 
 
@@ -31,9 +35,72 @@ def test_both_ways_of_acting_agree_also_after_new_weights(trainer, network, monk
         expected, found = (each.act(obs, allowed, memory) for each in (plain, fast))
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
         assert np.take_along_axis(allowed, found["discrete_action"] + [0, 3], 1).all()
-        weights = {name: each + 0.05 * torch.rand(each.shape) for name, each in actor.state_dict().items()}
+        weights = {
+            name: (each + 0.05 * torch.rand(each.shape)).to(each.dtype) for name, each in actor.state_dict().items()
+        }
         if agents == 1:
             plain.load(weights, 1)
             fast.load(weights, 1)
         else:
             plain, fast = plain.with_weights(weights), fast.with_weights(weights)
+
+
+def trained_once(trainer, game, **changes):
+    """Returns a trainer after some gradient steps, and every minibatch that they were given."""
+    run = Offline(NoiseScene({"B?team=0": game}, np.random.default_rng(0)), block := tiny(trainer, **changes))
+    run.play(80, learn=False)
+    learner = Learner("B", run.team.spec, behavior_settings(block), 0, Placement(capture=True))
+    step, minibatches = learner.algorithm.gradient_step, []
+    gradients = step.gradients
+    step.gradients = lambda minibatch: minibatches.append(minibatch) or gradients(minibatch)
+    learner.update([join_tables([batch.table for batch in run.batches])], 80)
+    del step.gradients
+    return learner, minibatches
+
+
+ACTIONS = {
+    "hybrid": {"continuous": 2, "branches": [3, 2]},
+    "continuous": {"continuous": 1},
+    "discrete": {"branches": [3]},
+}
+CASES = [(each, "hybrid") for each in NETWORKS] + [("vectors", "continuous"), ("vectors", "discrete")]
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize(("network", "actions"), CASES)
+def test_replayed_gradients_are_torchs(trainer, network, actions, monkeypatch):
+    """The step was captured on the first minibatch and the first weights, and is compared on the last of each."""
+    shapes, settings = NETWORKS[network]
+    game = {"shapes": shapes, "grouped": actions != "discrete", **ACTIONS[actions]}
+    learner, minibatches = trained_once(trainer, game, network_settings=settings)
+    step = learner.algorithm.gradient_step
+    expected = step._compute(minibatches[-1])
+    monkeypatch.setattr(step, "_objective", None)
+    assert len(minibatches) > 2
+    torch.testing.assert_close(step.gradients(minibatches[-1]), expected, atol=2e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_replayed_step_that_is_not_finite_is_skipped(trainer, bad):
+    learner, minibatches = trained_once(trainer, ACTIONS["hybrid"])
+    before = copy_state(learner.learned.state_dict())
+    for each in minibatches[0].obs() + minibatches[0].obs("group_"):
+        each[3] = bad
+    learner.algorithm.gradient_step(minibatches[0], 0.1)
+    torch.testing.assert_close(learner.learned.state_dict(), before, rtol=0, atol=0)
+
+
+def test_an_encoder_that_cannot_be_captured_learns_as_without_capture():
+    Path("strided.py").write_text(
+        "from torch import nn\n"
+        "class Strided(nn.Linear):\n"
+        "    def __init__(self, shape, width): super().__init__(shape[0], 8)\n"
+        "    def forward(self, x): return super().forward(x)[:, ::2].sin()\n"
+    )
+    block = tiny(network_settings={"encoders": {"0": "strided:Strided"}})
+    run = Offline(NoiseScene({"B?team=0": ACTIONS["hybrid"]}, np.random.default_rng(0)), block)
+    run.play(80, learn=False)
+    learners = [Learner("B", run.team.spec, behavior_settings(block), 0, Placement(capture=each)) for each in (0, 1)]
+    updates = [each.update([join_tables([batch.table for batch in run.batches])], 80) for each in learners]
+    torch.testing.assert_close(*(each.weights for each in updates), rtol=0, atol=0)

@@ -1,5 +1,7 @@
 """Where and how updates are computed. None of it may change what they compute."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -49,10 +51,10 @@ def test_bfloat16_moves_the_policy_as_float32_does(trainer):
 
 
 @needs_gpu
-@pytest.mark.parametrize(("trainer", "graphs"), [("ppo", False), ("ppo", True), ("sac", False), ("poca", False)])
+@pytest.mark.parametrize(("trainer", "graphs"), list(itertools.product(["ppo", "sac", "poca"], [False, True])))
 def test_a_gpu_moves_the_policy_as_the_cpu_does(trainer, graphs, caplog):
-    check_moves_alike(trainer, Placement(CUDA, CUDA, cuda_graphs=graphs))
-    assert "cannot be a CUDA graph" not in caplog.text
+    check_moves_alike(trainer, Placement(CUDA, CUDA, capture=graphs))
+    assert "cannot be captured" not in caplog.text
 
 
 @needs_gpu
@@ -66,15 +68,10 @@ def test_a_threaded_gpu_run_resumes_on_the_cpu(trainer):
 
 
 @pytest.mark.parametrize("trainer", ["ppo", "poca"])
-def test_a_buffer_on_the_device_and_a_graph_that_cannot_be_captured_change_nothing(trainer, monkeypatch, caplog):
-    def refuse():
-        raise RuntimeError("no card")
-
+def test_a_buffer_on_the_device_changes_nothing(trainer, monkeypatch):
     plain = updated(tiny(trainer), Placement())[0].learned.state_dict()
     monkeypatch.setattr("sparring.algorithms.on_policy.fits_on_gpu", lambda size, device: True)
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", refuse)
-    torch.testing.assert_close(updated(tiny(trainer), Placement(cuda_graphs=True))[0].learned.state_dict(), plain)
-    assert caplog.text.count("so it runs as usual: no card") == (trainer == "ppo")
+    torch.testing.assert_close(updated(tiny(trainer), Placement())[0].learned.state_dict(), plain)
 
 
 def test_a_replay_on_the_device_follows_its_ring(monkeypatch):
@@ -93,7 +90,7 @@ def test_small_networks_stay_on_one_core_and_vectors_act_on_the_cpu(monkeypatch)
     monkeypatch.setattr(devices, "_has_bfloat16", lambda: True)
     small, large = (behavior_settings({"hyperparameters": {"batch_size": size}}) for size in (64, 8192))
     vectors, camera, free = make_spec([(8,)], 2), make_spec([(3, 84, 84)], 2), TorchSettings()
-    assert place(CUDA, free, vectors, small) == Placement()
+    assert place(CUDA, free, vectors, small) == Placement(capture=True)
     assert (
         place(CUDA, TorchSettings(device="cuda"), vectors, small)
         == place(CUDA, free, vectors, large)
@@ -101,7 +98,7 @@ def test_small_networks_stay_on_one_core_and_vectors_act_on_the_cpu(monkeypatch)
     )
     assert place(CUDA, free, camera, small) == Placement(CUDA, CUDA)
     assert place(CPU, free, vectors, large) == Placement(threads=4, bfloat16=True)
-    assert place(CPU, TorchSettings(precision="float32"), vectors, large) == Placement(threads=4)
+    assert place(CPU, TorchSettings(precision="float32"), vectors, large) == Placement(threads=4, capture=True)
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,12 @@ def remembering(trainer, length, **changes):
     return tiny(trainer, network_settings=network, hyperparameters={"batch_size": 64}, **changes)
 
 
+def objective(learner, rows, epsilon):
+    minibatch = learner.algorithm.minibatch(rows)
+    minibatch |= {"epsilon": torch.tensor(epsilon), "beta": torch.tensor(0.1)}
+    return learner.algorithm.objective(minibatch)
+
+
 def ingested(run, block):
     """A new learner with the run's first weights, and the run's experience as that learner scores it."""
     learner = Learner("B", run.team.spec, behavior_settings(block), run.seed)
@@ -97,8 +103,8 @@ def test_padding_changes_no_loss(trainer, monkeypatch):
     for length in (8, 32):
         learner, table = ingested(run, remembering(trainer, length, reward_signals=signals))
         rows = Rows.sequences(table, sequence_starts(table, length), length, CPU)
-        losses = learner.algorithm.losses(rows) if trainer == "sac" else learner.algorithm.losses(rows, 0.2)
-        found.append(torch.stack([*losses, *learner.rewards.learn(rows).values()]))
+        losses, metrics = objective(learner, rows, 0.2)
+        found.append(torch.stack([*losses, *metrics.values(), *learner.rewards.learn(rows).values()]))
     torch.testing.assert_close(*found)
 
 
@@ -140,7 +146,9 @@ def test_ratios_start_at_one_and_the_normaliser_counts_each_step_once(shared_cri
     run.play(100, learn=False)
     learner, table = ingested(run, block)
     for rows in learner.algorithm.buffer.minibatches(10.0):
-        torch.testing.assert_close(learner.algorithm.losses(rows, 10.0)[0], -rows.mean(rows["advantage"]))
+        torch.testing.assert_close(
+            objective(learner, rows, 10.0)[1]["Losses/Policy Loss"], rows.mean(rows["advantage"]).abs()
+        )
     real = table["advantage"][step_rows(table)]
     assert (real.mean(), real.std()) == pytest.approx((0, 1), abs=1e-5)
     assert learner.actor.state_dict()["normalizer.0.count"] == 1 + len(real)

@@ -34,7 +34,12 @@ class Placement(NamedTuple):
     acting_device: torch.device = CPU
     threads: int = 1
     bfloat16: bool = False
-    cuda_graphs: bool = False
+    capture: bool = False
+    """Whether gradient steps are captured once and replayed."""
+
+    @property
+    def cuda_graphs(self) -> bool:
+        return self.capture and self.device.type == "cuda"
 
 
 ONE_CORE = Placement()
@@ -47,7 +52,7 @@ def choose_device(name: str | None) -> torch.device:
     if device.type == "cuda" and not has_cuda:
         raise SparringError(f"--torch-device is {name}, but torch {torch.__version__} finds no CUDA. {_GET_CUDA}")
     if device.type == "cuda" and int(name.partition(":")[2] or 0 if name else 0) >= torch.cuda.device_count():
-        raise SparringError(f"--torch-device is {name}, but the last card is cuda:{torch.cuda.device_count() - 1}.")
+        raise SparringError(f"--torch-device is {name}, but the last GPU is cuda:{torch.cuda.device_count() - 1}.")
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise SparringError("--torch-device is mps, which needs a Mac with Apple silicon. Use cpu.")
     if name is None and not has_cuda and shutil.which("nvidia-smi"):
@@ -75,11 +80,10 @@ def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, setti
     if device != CPU:
         # A few vectors take less time on the CPU than the transfer to the GPU does.
         acting = device if any(len(shape) == 3 for shape in shapes) else CPU
-        return Placement(device, acting, cuda_graphs=wanted.cuda_graphs and device.type == "cuda")
+        return Placement(device, acting, capture=wanted.cuda_graphs and device.type == "cuda")
     threads = max(min(work // _WORK_PER_THREAD, usable_cores(), _MAX_THREADS), 1)
-    return Placement(
-        threads=threads, bfloat16=wanted.precision == "auto" and work > _WORK_FOR_BFLOAT16 and _has_bfloat16()
-    )
+    bfloat16 = wanted.precision == "auto" and work > _WORK_FOR_BFLOAT16 and _has_bfloat16()
+    return Placement(threads=threads, bfloat16=bfloat16, capture=not bfloat16 and all(len(each) < 3 for each in shapes))
 
 
 def _has_bfloat16() -> bool:

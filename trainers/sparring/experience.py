@@ -21,7 +21,7 @@ A groupmate from outside the table's trajectories is an extra row, with `positio
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -198,6 +198,17 @@ class Rows:
     def obs(self) -> list[Tensor]:
         return [self[name] for name in self.table if name.startswith("obs_")]
 
+    def minibatch(self, *columns: str) -> Minibatch:
+        """Gathers the observations, the action mask, the memories, and those of `columns` that the table has."""
+        names = [name for name in self.table if name.startswith("obs_") or name == "allowed" or name in columns]
+        batch = Minibatch({name: self[name] for name in names}, self.length)
+        batch |= {name: each for name in ("memory", "critic_memory") if (each := self.memory(name)) is not None}
+        if self._real is not None:
+            weight = np.zeros((len(self.index), 1), np.float32)
+            weight[self._real] = len(weight) / len(self._real)
+            batch["weight"] = to_tensor(weight, self.device)
+        return batch
+
     @cached_property
     def next(self) -> Rows:
         """Returns the successor of each row, which holds the next observation."""
@@ -218,3 +229,32 @@ class Rows:
 
     def mean_squared_error(self, estimates: Tensor, targets: Tensor) -> Tensor:
         return functional.mse_loss(self.without_padding(estimates), self.without_padding(targets))
+
+
+class Minibatch(dict[str, Tensor]):
+    """Holds all the tensors that one gradient step reads. Their shapes are fixed, so that the step can be captured.
+
+    Rows form sequences of `length`. Padding stays in them, and has a `weight` of 0.
+    """
+
+    def __init__(self, tensors: Mapping[str, Tensor], length: int = 1) -> None:
+        super().__init__(tensors)
+        self.length = length
+
+    def obs(self, prefix: str = "") -> list[Tensor]:
+        """Returns each sensor's observations: the rows' own, or those that were added with `prefix`."""
+        return [each for name, each in self.items() if name.startswith(f"{prefix}obs_")]
+
+    def add_obs(self, prefix: str, obs: Sequence[Tensor]) -> None:
+        self.update({f"{prefix}obs_{index}": each for index, each in enumerate(obs)})
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Averages `values` (rows, ...) over the rows that are not padding."""
+        return (values.reshape(len(values), -1) * self["weight"] if "weight" in self else values).mean()
+
+    def mean_squared_error(self, estimates: Tensor, targets: Tensor) -> Tensor:
+        return self.mean((estimates - targets).square())
+
+    def clone(self) -> Minibatch:
+        tensors = {name: each.clone(memory_format=torch.contiguous_format) for name, each in self.items()}
+        return Minibatch(tensors, self.length)

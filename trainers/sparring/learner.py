@@ -113,7 +113,7 @@ class Learner(Stateful):
             self.rewards = RewardStreams(spec, settings, expert, stats, random, device)
             build_algorithm = ALGORITHMS.get(settings.trainer_type) or plug_in_trainer(settings.trainer_type)
             self.algorithm: Algorithm = build_algorithm(
-                Kit(settings, self.actor, self.rewards, stats, random, device, placement.cuda_graphs)
+                Kit(settings, self.actor, self.rewards, stats, random, device, placement.cuda_graphs, placement)
             )
         if missing := [name for name in _ALGORITHM_PARTS if not hasattr(self.algorithm, name)]:
             raise SparringError(f"The trainer {settings.trainer_type!r} lacks {missing}. See `sparring docs plug-ins`.")

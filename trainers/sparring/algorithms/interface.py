@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import nn
 
+from sparring.devices import Placement
 from sparring.experience import Table
 from sparring.networks.actor import Actor
 from sparring.rewards.streams import RewardStreams
@@ -24,6 +25,7 @@ class Kit(NamedTuple):
     random: Random
     device: torch.device
     cuda_graphs: bool
+    placement: Placement
 
 
 class Algorithm(Protocol):

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparring.experience import Minibatch
 from sparring.settings.behavior import BehaviorSettings, OnPolicySettings, Schedule
 
 
@@ -60,7 +61,7 @@ def standardized(values: np.ndarray, among: np.ndarray) -> np.ndarray:
     return ((values - sample.mean()) / (sample.std() + 1e-10)).astype(np.float32)
 
 
-def clipped_objective(log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor, epsilon: float) -> Tensor:
+def clipped_objective(log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor, epsilon: Tensor) -> Tensor:
     """Computes PPO's clipped surrogate objective (rows, components).
 
     It takes log-probabilities of that shape, and advantages (rows, 1).
@@ -68,10 +69,10 @@ def clipped_objective(log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor,
     The paper clips the ratio of whole actions. ML-Agents clips each component's, and `epsilon` is tuned to it.
     """
     # min(ratio * A, clip(ratio) * A), in fewer operations: the clip binds only where it caps a gain.
-    return ((log_prob - old_log_prob).exp() * advantage).clamp(max=advantage.add(advantage.abs(), alpha=epsilon))
+    return ((log_prob - old_log_prob).exp() * advantage).clamp(max=advantage + advantage.abs() * epsilon)
 
 
-def clipped_squared_error(estimate: Tensor, old_estimate: Tensor, target: Tensor, epsilon: float) -> Tensor:
+def clipped_squared_error(estimate: Tensor, old_estimate: Tensor, target: Tensor, epsilon: Tensor) -> Tensor:
     """Computes the clipped value loss.
 
     It gives no credit for moving more than `epsilon` from the old estimate. All tensors have one shape.
@@ -94,3 +95,9 @@ def explained_variance(errors: np.ndarray, targets: np.ndarray) -> float:
     """Returns the explained variance: 1 for exact estimates, and 0 for ones that are no better than a constant."""
     spread = targets.var(dtype=np.float64)
     return float(1 - errors.var(dtype=np.float64) / spread) if spread > 0 else 0.0
+
+
+def explained_share(batch: Minibatch, estimates: Tensor, targets: Tensor) -> Tensor:
+    """Computes `explained_variance` inside a gradient step, from two tensors (rows,), without the padding."""
+    unexplained, spread = (batch.mean((each - batch.mean(each)).square()) for each in (targets - estimates, targets))
+    return torch.where(spread > 0, 1 - unexplained / spread, 0.0)

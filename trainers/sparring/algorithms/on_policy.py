@@ -1,16 +1,20 @@
 """What PPO and POCA share: the buffer, the schedules, and the signs of an update's health."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 
 from sparring.algorithms import maths
 from sparring.algorithms.interface import Kit
+from sparring.capture.step import GradientStep
 from sparring.devices import fits_on_gpu
-from sparring.experience import DeviceTable, Rows, Table, join_tables, sequence_starts, step_rows
+from sparring.experience import DeviceTable, Minibatch, Rows, Table, join_tables, sequence_starts, step_rows
 from sparring.settings.behavior import OnPolicySettings
 from sparring.state import Stateful
+
+POLICY_COLUMNS = ("continuous_sample", "discrete_action", "log_prob", "advantage")
+"""The columns that the clipped objective reads."""
 
 
 class OnPolicyBuffer(Stateful):
@@ -37,15 +41,21 @@ class OnPolicyBuffer(Stateful):
         """Adds trajectories, which need the columns `returns` (rows, streams) and `advantage` (rows, 1)."""
         self._tables.append(table)
 
-    def schedules(self, step: int) -> tuple[float, float, float]:
-        """Returns the learning rate, beta and epsilon at `step`, and reports them."""
-        settings = self._kit.settings
-        learning_rate = maths.learning_rate(settings, step)
-        beta, epsilon = maths.beta_and_epsilon(self._hyper, step, settings.max_steps)
-        self._kit.stats.add_means(
-            [{"Policy/Learning Rate": learning_rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}]
-        )
-        return learning_rate, beta, epsilon
+    def learn(self, step: int, gradient_step: GradientStep, gather: Callable[[Rows], Minibatch]) -> None:
+        """Runs every epoch of one update, with the schedules as they are at `step`. `gather` makes a minibatch."""
+        kit = self._kit
+        learning_rate = maths.learning_rate(kit.settings, step)
+        beta, epsilon = maths.beta_and_epsilon(self._hyper, step, kit.settings.max_steps)
+        rates = {"beta": torch.tensor(beta, device=kit.device), "epsilon": torch.tensor(epsilon, device=kit.device)}
+        of_rewards = []
+        for rows in self.minibatches(epsilon):
+            minibatch = gather(rows)
+            minibatch |= rates
+            gradient_step(minibatch, learning_rate)
+            of_rewards.append(kit.rewards.learn(rows))
+        schedules = {"Policy/Learning Rate": learning_rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}
+        kit.stats.add_means([schedules | gradient_step.take_means()])
+        kit.stats.add_means(of_rewards)
 
     def minibatches(self, epsilon: float) -> Iterator[Rows]:
         """Empties the buffer and yields every epoch's minibatches, with the advantages standardised over all of it.

@@ -13,9 +13,10 @@ from torch import Tensor, nn
 
 from sparring.algorithms import maths
 from sparring.algorithms.interface import Kit
-from sparring.algorithms.on_policy import OnPolicyBuffer
+from sparring.algorithms.on_policy import POLICY_COLUMNS, OnPolicyBuffer
 from sparring.algorithms.unroll import CriticUnroll, trajectory_means
-from sparring.experience import Rows, Table, to_tensor
+from sparring.capture.step import GradientStep
+from sparring.experience import Minibatch, Rows, Table, to_tensor
 from sparring.networks.actions import action_input
 from sparring.networks.adam import Adam
 from sparring.networks.critics import GroupCritic
@@ -36,6 +37,7 @@ class POCA(Stateful):
         self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer})
         self.buffer = OnPolicyBuffer(kit, self._hyper)
         self._unroll = CriticUnroll(2 * kit.actor.memory_size, kit.device)
+        self.gradient_step = GradientStep(self.objective, [self._optimizer], kit.placement)
 
     def due(self, waiting_rows: int) -> bool:
         return self.buffer.full(waiting_rows)
@@ -44,7 +46,9 @@ class POCA(Stateful):
         """Computes the bootstrapped returns, baselines and advantages of new trajectories, and buffers them."""
         rewards = self._kit.rewards
         self.critic.largest_group.clamp_(min=1 + int(np.count_nonzero(table["mates"], axis=1).max()))
-        values, table["baseline"] = np.split(self._unroll(table, self._values_and_baselines), 2, axis=1)
+        values, table["baseline"] = np.split(
+            self._unroll(table, lambda rows, memory: self._values_and_baselines(self._group(rows), memory)), 2, axis=1
+        )
         discounts = rewards.discounts(table["done"])
         table["returns"] = maths.lambda_returns(
             table["rewards"], discounts, values, table["remaining"], self._hyper.lambd
@@ -55,46 +59,49 @@ class POCA(Stateful):
         self.buffer.add(table)
 
     def update(self, step: int) -> Iterator[None]:
-        learning_rate, beta, epsilon = self.buffer.schedules(step)
-        self._kit.stats.add_means(
-            self._gradient_step(rows, learning_rate, beta, epsilon) for rows in self.buffer.minibatches(epsilon)
-        )
+        self.buffer.learn(step, self.gradient_step, self.minibatch)
         yield
 
-    def losses(self, rows: Rows, epsilon: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Returns a minibatch's policy loss, value loss, baseline loss and entropy."""
-        actor = self._kit.actor
-        distribution, _ = actor(actor.normalizer(rows.obs), rows.get("allowed"), rows.memory(), rows.length)
-        log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
-        policy_loss = -rows.mean(maths.clipped_objective(log_prob, rows["log_prob"], rows["advantage"], epsilon))
-        values, baselines = self._values_and_baselines(rows, rows.memory("critic_memory"))[0].chunk(2, dim=1)
-        value_loss = rows.mean_squared_error(values, rows["returns"])
-        baseline_loss = rows.mean(maths.clipped_squared_error(baselines, rows["baseline"], rows["returns"], epsilon))
-        return policy_loss, value_loss, baseline_loss, rows.mean(distribution.entropy())
+    def minibatch(self, rows: Rows) -> Minibatch:
+        batch = rows.minibatch(*POLICY_COLUMNS, "returns", "baseline")
+        batch |= self._group(rows)
+        return batch
 
-    def _gradient_step(self, rows: Rows, learning_rate: float, beta: float, epsilon: float) -> dict[str, Tensor]:
-        policy_loss, value_loss, baseline_loss, entropy = self.losses(rows, epsilon)
-        self._optimizer.step(policy_loss + 0.5 * (value_loss + 0.5 * baseline_loss) - beta * entropy, learning_rate)
-        metrics = {"Losses/Policy Loss": policy_loss.detach().abs(), "Losses/Value Loss": value_loss}
-        return metrics | {"Losses/Baseline Loss": baseline_loss} | self._kit.rewards.learn(rows)
-
-    def _values_and_baselines(self, rows: Rows, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """Estimates values, then baselines (rows, 2 * streams). Their two memories lie side by side in the same way."""
+    def objective(self, batch: Minibatch) -> tuple[list[Tensor], dict[str, Tensor]]:
+        """Returns a minibatch's loss, and its parts to report."""
         actor = self._kit.actor
+        epsilon = batch["epsilon"]
+        distribution, _ = actor(actor.normalizer(batch.obs()), batch.get("allowed"), batch.get("memory"), batch.length)
+        log_prob = distribution.log_prob(batch.get("continuous_sample"), batch.get("discrete_action"))
+        policy_loss = -batch.mean(maths.clipped_objective(log_prob, batch["log_prob"], batch["advantage"], epsilon))
+        values, baselines = self._values_and_baselines(batch, batch.get("critic_memory"))[0].chunk(2, dim=1)
+        value_loss = batch.mean_squared_error(values, batch["returns"])
+        baseline_loss = batch.mean(maths.clipped_squared_error(baselines, batch["baseline"], batch["returns"], epsilon))
+        loss = (
+            policy_loss + 0.5 * (value_loss + 0.5 * baseline_loss) - batch["beta"] * batch.mean(distribution.entropy())
+        )
+        losses = {"Policy": policy_loss.abs(), "Value": value_loss, "Baseline": baseline_loss}
+        return [loss], {f"Losses/{name} Loss": each for name, each in losses.items()}
+
+    def _group(self, rows: Rows) -> Minibatch:
+        """Gathers each row's group, with the agent itself first: observations, actions, and who is absent."""
         offsets = np.pad(rows.table["mates"][rows.index], ((0, 0), (1, 0)))
         members = rows.index[:, None] + offsets
         absent = offsets == 0
         absent[:, 0] = False
-        # The critic never trains on a removed agent's last observation, so it estimates the value of those who remain.
+        # The critic never trains on a removed agent's last observation, so it values those who remain.
         absent |= rows.table["removed"][members]
         group = Rows(rows.table, members.ravel(), rows.device)
-        actions = action_input(group, actor.spec.action_spec)
-        tokens = self.critic.tokens(actor.normalizer(group.obs), actions, members=offsets.shape[1])
+        actions = action_input(group, self._kit.actor.spec.action_spec)
+        batch = Minibatch({"group_actions": actions, "absent": to_tensor(absent, rows.device)}, rows.length)
+        batch.add_obs("group_", group.obs)
+        return batch
+
+    def _values_and_baselines(self, batch: Minibatch, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """Returns values then baselines (rows, 2 * streams). Their two memories lie side by side in the same way."""
+        obs = self._kit.actor.normalizer(batch.obs("group_"))
+        tokens = self.critic.tokens(obs, batch["group_actions"], members=batch["absent"].shape[1])
         # One pass serves both, stacked along the rows.
-        outputs, memory = self.critic(
-            torch.cat(tokens),
-            to_tensor(np.tile(absent, (2, 1)), rows.device),
-            None if memory is None else torch.cat(memory.chunk(2, dim=1)),
-            rows.length,
-        )
+        memory = None if memory is None else torch.cat(memory.chunk(2, dim=1))
+        outputs, memory = self.critic(torch.cat(tokens), torch.cat([batch["absent"]] * 2), memory, batch.length)
         return torch.cat(outputs.chunk(2), 1), None if memory is None else torch.cat(memory.chunk(2), 2)

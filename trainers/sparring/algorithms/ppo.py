@@ -1,17 +1,16 @@
 """Proximal Policy Optimization (Schulman et al., 2017), in the form that ML-Agents' settings are tuned to."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import cast
 
 from torch import Tensor, nn
 
 from sparring.algorithms import maths
-from sparring.algorithms.cuda_graph import GraphedMap
 from sparring.algorithms.interface import Kit
-from sparring.algorithms.on_policy import OnPolicyBuffer
+from sparring.algorithms.on_policy import POLICY_COLUMNS, OnPolicyBuffer
 from sparring.algorithms.unroll import CriticUnroll, trajectory_means
-from sparring.experience import Rows, Table
+from sparring.capture.step import GradientStep
+from sparring.experience import Minibatch, Rows, Table
 from sparring.networks.adam import Adam
 from sparring.networks.body import Body
 from sparring.networks.critics import Critic
@@ -34,8 +33,7 @@ class PPO(Stateful):
         self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer})
         self.buffer = OnPolicyBuffer(kit, self._hyper)
         self._unroll = CriticUnroll(actor.memory_size, kit.device)
-        # Padding and learned rewards need the host at every step, which a graph cannot hold.
-        self._each = GraphedMap() if kit.cuda_graphs and not (actor.memory_size or kit.rewards.learned) else map
+        self.gradient_step = GradientStep(self.objective, [self._optimizer], kit.placement)
 
     def due(self, waiting_rows: int) -> bool:
         return self.buffer.full(waiting_rows)
@@ -54,25 +52,23 @@ class PPO(Stateful):
         self.buffer.add(table)
 
     def update(self, step: int) -> Iterator[None]:
-        learning_rate, beta, epsilon = self.buffer.schedules(step)
-        learn = partial(self._gradient_step, learning_rate=learning_rate, beta=beta, epsilon=epsilon)
-        self._kit.stats.add_means(self._each(learn, self.buffer.minibatches(epsilon)))
+        self.buffer.learn(step, self.gradient_step, self.minibatch)
         yield
 
-    def losses(self, rows: Rows, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
-        """Returns a minibatch's policy loss, value loss and entropy."""
-        actor = self._kit.actor
-        obs = actor.normalizer(rows.obs)
-        distribution, _ = actor(obs, rows.get("allowed"), rows.memory(), rows.length)
-        log_prob = distribution.log_prob(rows.get("continuous_sample"), rows.get("discrete_action"))
-        policy_loss = -rows.mean(maths.clipped_objective(log_prob, rows["log_prob"], rows["advantage"], epsilon))
-        values, _ = self.critic(obs, rows.memory("critic_memory"), rows.length)
-        # Not clipped: ML-Agents' clipping never takes effect, and tuned settings assume that.
-        value_loss = rows.mean_squared_error(values, rows["returns"])
-        return policy_loss, value_loss, rows.mean(distribution.entropy())
+    def minibatch(self, rows: Rows) -> Minibatch:
+        return rows.minibatch(*POLICY_COLUMNS, "returns")
 
-    def _gradient_step(self, rows: Rows, learning_rate: float, beta: float, epsilon: float) -> dict[str, Tensor]:
-        policy_loss, value_loss, entropy = self.losses(rows, epsilon)
-        self._optimizer.step(policy_loss + 0.5 * value_loss - beta * entropy, learning_rate)
-        metrics = {"Losses/Policy Loss": policy_loss.detach().abs(), "Losses/Value Loss": value_loss}
-        return metrics | self._kit.rewards.learn(rows)
+    def objective(self, batch: Minibatch) -> tuple[list[Tensor], dict[str, Tensor]]:
+        """Returns a minibatch's loss, and its parts to report."""
+        actor = self._kit.actor
+        obs = actor.normalizer(batch.obs())
+        distribution, _ = actor(obs, batch.get("allowed"), batch.get("memory"), batch.length)
+        log_prob = distribution.log_prob(batch.get("continuous_sample"), batch.get("discrete_action"))
+        policy_loss = -batch.mean(
+            maths.clipped_objective(log_prob, batch["log_prob"], batch["advantage"], batch["epsilon"])
+        )
+        values, _ = self.critic(obs, batch.get("critic_memory"), batch.length)
+        # Not clipped: ML-Agents' clipping never takes effect, and tuned settings assume that.
+        value_loss = batch.mean_squared_error(values, batch["returns"])
+        loss = policy_loss + 0.5 * value_loss - batch["beta"] * batch.mean(distribution.entropy())
+        return [loss], {"Losses/Policy Loss": policy_loss.abs(), "Losses/Value Loss": value_loss}

@@ -6,7 +6,7 @@ Discrete branches take exact expectations, averaged over the branches, and each 
 import copy
 import math
 from collections.abc import Iterator
-from typing import NamedTuple, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,8 @@ from sparring.algorithms import maths
 from sparring.algorithms.interface import Kit
 from sparring.algorithms.replay import ReplayBuffer
 from sparring.algorithms.unroll import CriticUnroll, trajectory_means
-from sparring.experience import Rows, Table, step_rows, to_tensor
+from sparring.capture.step import GradientStep
+from sparring.experience import Minibatch, Rows, Table, step_rows, to_tensor
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
 from sparring.networks.body import Body
@@ -26,16 +27,6 @@ from sparring.state import Stateful
 
 REFILL_BATCHES = 40
 """A resume without a replay first gathers this many minibatches, since a few would soon be memorised."""
-
-
-class Losses(NamedTuple):
-    """Holds SAC's losses for one minibatch."""
-
-    policy: Tensor
-    value: Tensor
-    q1: Tensor
-    q2: Tensor
-    temperature: Tensor
 
 
 class SAC(Stateful):
@@ -81,7 +72,9 @@ class SAC(Stateful):
         self.updates = self._steps_seen = self._peak_replay_size = 0
         # Agent steps not yet spent on updates, so that a resume can change the replay ratio with no pause or burst.
         self._unspent_steps = self._unspent_reward_steps = 0.0
-        self._latest_fit: tuple[Rows, Tensor, Tensor]
+        self.gradient_step = GradientStep(
+            self.objective, [self._actor_optimizer, self._critic_optimizer], kit.placement
+        )
 
     def due(self, waiting_rows: int) -> bool:
         enough = self.replay.size + waiting_rows >= self._hyper.batch_size
@@ -107,36 +100,45 @@ class SAC(Stateful):
         if self._refilling():
             return
         learning_rate = maths.learning_rate(kit.settings, step)
-        metrics = []
         while self._unspent_steps > hyperparameters.steps_per_update:
             self._unspent_steps -= hyperparameters.steps_per_update
-            metrics.append(self._gradient_step(self._sample(), learning_rate))
+            self.gradient_step(self.minibatch(self._sample()), learning_rate)
+            soft_update(self._target_weights, self._value_weights, hyperparameters.tau)
             self.updates += 1
             yield
-        kit.stats.add_means(metrics)
-        kit.stats.add_means(
-            [{"Policy/Learning Rate": learning_rate, **self._temperatures(), **self._explained_variance()}]
-            if metrics
-            else []
-        )
+        if means := self.gradient_step.take_means():
+            kit.stats.add_means([means | self._temperatures() | {"Policy/Learning Rate": learning_rate}])
         owed, self._unspent_reward_steps = divmod(
             self._unspent_reward_steps, hyperparameters.reward_signal_steps_per_update
         )
         kit.stats.add_means(kit.rewards.learn(self._sample()) for _ in range(int(owed)))
 
-    def losses(self, rows: Rows) -> Losses:
-        """Computes a minibatch's losses. The Q target bootstraps from the target V network, also at a truncation."""
+    def minibatch(self, rows: Rows) -> Minibatch:
+        batch = rows.minibatch("continuous_action", "discrete_action")
+        batch.add_obs("next_", rows.next.obs)
+        batch["rewards"] = self._kit.rewards(rows)
+        batch["discounts"] = to_tensor(self._kit.rewards.discounts(rows.table["done"][rows.index]), rows.device)
+        if (memory := rows.next.memory("critic_memory")) is not None:
+            batch["next_critic_memory"] = memory
+        if "continuous_action" in batch:
+            batch["noise"] = self._kit.random.normal(batch["continuous_action"])
+        return batch
+
+    def objective(self, batch: Minibatch) -> tuple[list[Tensor], dict[str, Tensor]]:
+        """Returns the actor's loss and the critics', and their parts to report.
+
+        The Q target bootstraps from the target V network, also at a truncation.
+        """
         actor = self._kit.actor
-        rewards = self._kit.rewards
-        length = rows.length
-        obs = actor.normalizer(rows.obs)
-        value_memory, *q_memories = self._memories(rows.memory("critic_memory"))
-        distribution, _ = actor(obs, rows.get("allowed"), rows.memory(), length)
-        action, log_prob, probabilities = self._sample_action(distribution)
+        length = batch.length
+        obs = actor.normalizer(batch.obs())
+        value_memory, *q_memories = self._memories(batch.get("critic_memory"))
+        distribution, _ = actor(obs, batch.get("allowed"), batch.get("memory"), length)
+        action, log_prob, probabilities = self._sample_action(distribution, batch)
 
         # Q of what was done, and of what the policy would do. Without continuous actions they are one pass.
         twins = list(zip((self.q1, self.q2), q_memories, strict=True))
-        q1_taken, q2_taken = (q(obs, memory, length, rows.get("continuous_action"))[0] for q, memory in twins)
+        q1_taken, q2_taken = (q(obs, memory, length, batch.get("continuous_action"))[0] for q, memory in twins)
         q1_policy = q1_taken if action is None else self.q1(obs, q_memories[0], length, action)[0]
         expected1 = self._expectation(q1_policy.detach() if action is None else q1_policy, probabilities)
         with torch.no_grad():
@@ -144,40 +146,38 @@ class SAC(Stateful):
             value_target = self.value_target(
                 torch.minimum(expected1, self._expectation(q2_policy, probabilities)), log_prob
             )
-            next_memory = self._memories(rows.next.memory("critic_memory"))[0]
-            next_value, _ = self.target(actor.normalizer(rows.next.obs), next_memory, length)
-            discounts = to_tensor(rewards.discounts(rows.table["done"][rows.index]), rows.device)
-            q_target = rewards(rows) + discounts * next_value
+            next_memory = self._memories(batch.get("next_critic_memory"))[0]
+            next_value, _ = self.target(actor.normalizer(batch.obs("next_")), next_memory, length)
+            q_target = batch["rewards"] + batch["discounts"] * next_value
 
-        chosen1, chosen2 = self._chosen(q1_taken, rows), self._chosen(q2_taken, rows)
-        q1_loss, q2_loss = (0.5 * rows.mean_squared_error(q, q_target) for q in (chosen1, chosen2))
-        self._latest_fit = rows, chosen1.detach(), q_target
-        value_loss = 0.5 * rows.mean_squared_error(self.value(obs, value_memory, length)[0], value_target)
-        policy_loss = rows.mean(self.policy_loss(expected1, log_prob))
+        chosen1, chosen2 = self._chosen(q1_taken, batch), self._chosen(q2_taken, batch)
+        q1_loss, q2_loss = (0.5 * batch.mean_squared_error(q, q_target) for q in (chosen1, chosen2))
+        value_loss = 0.5 * batch.mean_squared_error(self.value(obs, value_memory, length)[0], value_target)
+        policy_loss = batch.mean(self.policy_loss(expected1, log_prob))
         entropy_gap = (log_prob.detach() + self._target_entropy) * self._entropy_weights
-        return Losses(policy_loss, value_loss, q1_loss, q2_loss, -rows.mean(entropy_gap @ self.log_alpha[0]))
+        temperature_loss = -batch.mean((entropy_gap * self.log_alpha[0]).sum(1))
+        losses = {"Policy": policy_loss, "Value": value_loss, "Q1": q1_loss, "Q2": q2_loss}
+        metrics = {f"Losses/{name} Loss": loss for name, loss in losses.items()}
+        metrics["Policy/Explained Variance"] = maths.explained_share(batch, chosen1.detach().mean(1), q_target.mean(1))
+        return [policy_loss + temperature_loss, q1_loss + q2_loss + value_loss], metrics
 
     def value_target(self, q: Tensor, log_prob: Tensor) -> Tensor:
         """Computes the soft value target: expected Q (rows, streams) plus the entropy bonus.
 
         The log-probabilities are (rows, temperatures).
         """
-        return q - (log_prob @ (self.log_alpha[0].detach().exp() * self._entropy_weights))[:, None]
+        return q - self._entropy_cost(log_prob)[:, None]
 
     def policy_loss(self, q: Tensor, log_prob: Tensor) -> Tensor:
         """Computes the policy loss (rows,). The actor raises the very quantity that V estimates."""
-        return log_prob @ (self.log_alpha[0].detach().exp() * self._entropy_weights) - q.mean(1)
+        return self._entropy_cost(log_prob) - q.mean(1)
 
-    def _gradient_step(self, rows: Rows, learning_rate: float) -> dict[str, Tensor]:
-        losses = self.losses(rows)
-        # The actor goes first, because its gradient runs through Q as it was.
-        self._actor_optimizer.step(losses.policy + losses.temperature, learning_rate)
-        self._critic_optimizer.step(losses.q1 + losses.q2 + losses.value, learning_rate)
-        soft_update(self._target_weights, self._value_weights, self._hyper.tau)
-        metrics = {"Policy": losses.policy, "Value": losses.value, "Q1": losses.q1, "Q2": losses.q2}
-        return {f"Losses/{name} Loss": loss.detach() for name, loss in metrics.items()}
+    def _entropy_cost(self, log_prob: Tensor) -> Tensor:
+        return (log_prob * (self.log_alpha[0].detach().exp() * self._entropy_weights)).sum(1)
 
-    def _sample_action(self, distribution: Distribution) -> tuple[Tensor | None, Tensor, Tensor | None]:
+    def _sample_action(
+        self, distribution: Distribution, batch: Minibatch
+    ) -> tuple[Tensor | None, Tensor, Tensor | None]:
         """Samples a continuous action.
 
         Returns it with log-probabilities (rows, temperatures) and each discrete choice's probability.
@@ -186,7 +186,7 @@ class SAC(Stateful):
         probabilities = None
         log_probs = []
         if gaussian := distribution.continuous:
-            sample = gaussian.sample(self._kit.random.normal(gaussian.mean))
+            sample = gaussian.sample(batch["noise"])
             action = gaussian.to_action(sample)
             log_probs.append(gaussian.log_prob(sample).sum(1, keepdim=True))
         if distribution.discrete:
@@ -202,12 +202,12 @@ class SAC(Stateful):
         weighted = q.unflatten(1, (-1, probabilities.shape[1])) * probabilities[:, None]
         return weighted.sum(2) / len(self._branch_starts)
 
-    def _chosen(self, q: Tensor, rows: Rows) -> Tensor:
+    def _chosen(self, q: Tensor, batch: Minibatch) -> Tensor:
         """Reduces Q's outputs to (rows, streams), for the discrete choices that were made."""
         if not len(self._branch_starts):
             return q
         q = q.unflatten(1, (len(self._kit.rewards.names), -1))
-        return q.gather(2, (rows["discrete_action"] + self._branch_starts)[:, None].expand(-1, q.shape[1], -1)).mean(2)
+        return q.gather(2, (batch["discrete_action"] + self._branch_starts)[:, None].expand(-1, q.shape[1], -1)).mean(2)
 
     def _value_and_memories(self, rows: Rows, memory: Tensor | None) -> tuple[Tensor, Tensor | None]:
         """Returns V, and the next memories of V, Q1 and Q2 side by side."""
@@ -232,12 +232,6 @@ class SAC(Stateful):
     def _refilling(self) -> bool:
         wanted = max(self._hyper.buffer_init_steps, REFILL_BATCHES * self._hyper.batch_size)
         return self.replay.size < min(self._peak_replay_size, self.replay.capacity, wanted)
-
-    def _explained_variance(self) -> dict[str, float]:
-        """Measures how well Q matched its targets in the latest minibatch."""
-        rows, *columns = self._latest_fit
-        estimates, targets = (rows.without_padding(each).mean(1).cpu().numpy() for each in columns)
-        return {"Policy/Explained Variance": maths.explained_variance(targets - estimates, targets)}
 
     def _temperatures(self) -> dict[str, float]:
         alpha = self.log_alpha[0].detach().exp().tolist()

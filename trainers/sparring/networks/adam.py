@@ -1,7 +1,7 @@
 """Adam, as a module around torch's fused kernel, with its state keyed by parameter name."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -32,27 +32,37 @@ class Adam(nn.Module):
         # As a float32 it stops counting at 2^24, long after the bias correction that it serves has reached 1.
         self.register_buffer("steps", self._trained[0].new_zeros(()))
         self._state: tuple[list[Tensor], ...] = self._means, self._squares, [], [self.steps] * len(named)
-        self._counts = self._trained[0].new_zeros(2)
-        self._tried, self._skipped = self._counts
+        self.gradient_count = len(named) + 1
+        """The length of what `gradients` returns."""
+        self._tried = 0
+        self._skipped: Tensor | int = 0
         self._sizes: Tensor | None = None
 
     def step(self, loss: Tensor, rate: float) -> None:
         """Takes one gradient step on `loss`, with the learning rate `rate`."""
+        self.apply_gradients(self.gradients(loss), rate)
+
+    def gradients(self, loss: Tensor, retain_graph: bool = False) -> list[Tensor]:
+        """Returns each parameter's gradient, and then a vector of the loss and their norms. It changes nothing."""
+        found = torch.autograd.grad(loss, self._trained, retain_graph=retain_graph, materialize_grads=True)
         # The kernel walks raw memory, so a gradient must be laid out as its parameter is.
-        gradients = [each.contiguous() for each in torch.autograd.grad(loss, self._trained, materialize_grads=True)]
-        self._sizes = torch.stack([loss.detach(), *torch._foreach_norm(gradients)])
-        size = self._sizes.sum()
+        gradients = [each.contiguous() for each in found]
+        return [*gradients, torch.stack([loss.detach(), *torch._foreach_norm(gradients)])]
+
+    def apply_gradients(self, gradients: Sequence[Tensor], rate: float) -> None:
+        """Moves the parameters by what `gradients` returned."""
+        *gradients, self._sizes = gradients
         broken = None
-        self._tried.add_(1)
-        if size.is_cuda:
-            # Reading `size` would wait for the GPU, so the kernel is left to do the skipping.
-            broken = (~size.isfinite()).float()
-            self._skipped.add_(broken)
+        self._tried += 1
+        if self._sizes.is_cuda:
+            # Reading the sizes would wait for the GPU, so the kernel is left to do the skipping.
+            broken = (~self._sizes.sum().isfinite()).float()
+            self._skipped = self._skipped + broken
             self.steps.add_(1 - broken)
-        elif math.isfinite(size):
+        elif math.isfinite(sum(self._sizes.tolist())):
             self.steps.add_(1)
         else:
-            self._skipped.add_(1)
+            self._skipped += 1
             return
         with torch.no_grad():
             torch._fused_adam_(self._trained, gradients, *self._state, lr=rate, found_inf=broken, **_CONSTANTS)  # type: ignore[call-overload]
@@ -64,9 +74,9 @@ class Adam(nn.Module):
 
     def take_counts(self) -> tuple[int, int]:
         """Returns how many gradient steps were tried and skipped since the last call."""
-        tried, skipped = map(int, self._counts.tolist())
-        self._counts.zero_()
-        return tried, skipped
+        counts = self._tried, int(self._skipped)
+        self._tried = self._skipped = 0
+        return counts
 
 
 @torch.no_grad()

@@ -88,7 +88,7 @@ class RewardStreams(Stateful):
         for name, (optimizer, rate) in self._optimizers.items():
             loss, more = self._networks[name].loss(rows.unpadded)
             optimizer.step(loss, rate)
-            metrics |= more
+            metrics |= {tag: value.detach() for tag, value in more.items()}
         return metrics
 
     def report(self, tag: str, values: np.ndarray) -> None:

@@ -1,0 +1,1 @@
+"""A gradient step that is captured once and then replayed, without Python between its operators."""

@@ -1,0 +1,284 @@
+"""The operators that a gradient step can be recorded with.
+
+A rule writes one of torch's operators as ONNX nodes. It is given the graph, the shape and type of the (first) result,
+and torch's own arguments. A decomposition writes an operator in plain torch, in terms of those that have rules.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from onnx import TensorProto
+from torch import Tensor
+
+from sparring.export.graph import Graph, Unsupported
+
+OPSET = 18
+ELEMENT_TYPES = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64, torch.bool: TensorProto.BOOL}
+
+
+class Operand(NamedTuple):
+    """A tensor in the graph."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+
+Rule = Callable[..., str | Sequence[str]]
+
+
+def _cast(g: Graph, x: Operand | float, dtype: torch.dtype) -> str:
+    if not isinstance(x, Operand):
+        return g.constant(x, {torch.float32: np.float32, torch.int64: np.int64, torch.bool: np.bool_}[dtype])
+    return x.name if x.dtype == dtype else g.node("Cast", x.name, to=ELEMENT_TYPES[dtype])
+
+
+def _whole(g: Graph, numbers: Any) -> str:
+    return g.constant(numbers, np.int64)
+
+
+def _elementwise(operator: str) -> Rule:
+    return lambda g, out, *inputs: g.node(operator, *(_cast(g, each, out.dtype) for each in inputs))
+
+
+def _comparison(operator: str) -> Rule:
+    return lambda g, out, x, y: g.node(operator, *(_cast(g, each, torch.float32) for each in (x, y)))
+
+
+def _add(operator: str) -> Rule:
+    def add(g: Graph, out: Operand, x: Operand, y: Operand | float, alpha: float = 1) -> str:
+        term = _cast(g, y, out.dtype)
+        return g.node(operator, _cast(g, x, out.dtype), term if alpha == 1 else g.node("Mul", term, alpha))
+
+    return add
+
+
+def _reshape(g: Graph, out: Operand, x: Operand, *sizes: Any) -> str:
+    return x.name if out.shape == x.shape else g.node("Reshape", x.name, _whole(g, out.shape), allowzero=1)
+
+
+def _permute(g: Graph, out: Operand, x: Operand, dims: Sequence[int]) -> str:
+    return g.node("Transpose", x.name, perm=[dim % len(dims) for dim in dims]) if len(dims) > 1 else x.name
+
+
+def _reduction(operator: str) -> Rule:
+    def reduce(g: Graph, out: Operand, x: Operand, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> str:
+        axes = [_whole(g, dim)] if dim else []
+        return g.node(operator, _cast(g, x, out.dtype), *axes, keepdims=int(keepdim)) if x.shape else x.name
+
+    return reduce
+
+
+def _slice(g: Graph, out: Operand, x: Operand, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> str:
+    bounds = slice(start, end, step).indices(x.shape[dim])
+    if out.shape == x.shape:
+        return x.name
+    return g.node("Slice", x.name, *(_whole(g, [each]) for each in (*bounds[:2], dim, step)))
+
+
+def _split(g: Graph, out: Operand, x: Operand, sizes: Sequence[int], dim: int = 0) -> list[str]:
+    return g.nodes("Split", [x.name, _whole(g, sizes)], len(sizes), {"axis": dim})
+
+
+def _pad(g: Graph, out: Operand, x: Operand, pad: Sequence[int], value: float = 0) -> str:
+    axes = [-1 - index for index in range(len(pad) // 2)]
+    return g.node("Pad", x.name, _whole(g, [*pad[::2], *pad[1::2]]), value, _whole(g, axes))
+
+
+def _clamp(g: Graph, out: Operand, x: Operand, min: Any = None, max: Any = None) -> str:
+    name = x.name if min is None else g.node("Max", x.name, _cast(g, min, out.dtype))
+    return name if max is None else g.node("Min", name, _cast(g, max, out.dtype))
+
+
+def _layer_norm(g: Graph, out: Operand, x: Operand, shape: Any, weight: Any, bias: Any, eps: float) -> list[str]:
+    affine = [weight.name if weight else np.ones(shape), *([bias.name] if bias else [])]
+    return g.nodes("LayerNormalization", [x.name, *affine], 3, {"axis": -len(shape), "epsilon": eps})
+
+
+def _convolution(
+    g: Graph, out: Operand, x: Operand, weight: Operand, bias: Operand | None,
+    stride: Any, padding: Any, dilation: Any, transposed: bool, output_padding: Any, groups: int,
+) -> str:  # fmt: skip
+    sizes = {"strides": stride, "pads": [*padding, *padding], "dilations": dilation, "group": groups}
+    sizes |= {"output_padding": output_padding} if transposed else {}
+    return g.node(
+        "ConvTranspose" if transposed else "Conv", x.name, weight.name, *([bias.name] if bias else []), **sizes
+    )
+
+
+def _max_pool(g: Graph, out: Operand, x: Operand, kernel: Any, stride: Any = (), padding: Any = (0, 0)) -> list[str]:
+    sizes = {"kernel_shape": kernel, "strides": stride or kernel, "pads": [*padding, *padding]}
+    values, indices = g.nodes("MaxPool", [x.name], 2, sizes)
+    # ONNX counts through the whole tensor, and torch through each channel.
+    return [values, g.node("Mod", indices, _whole(g, math.prod(x.shape[2:])))]
+
+
+RULES: dict[str, Rule] = {
+    **{name.lower(): _elementwise(name) for name in ("Mul", "Div", "Pow", "Neg", "Abs", "Exp", "Log", "Sqrt")},
+    **{name.lower(): _elementwise(name) for name in ("Sigmoid", "Tanh", "Relu", "Floor", "Reciprocal")},
+    "add": _add("Add"),
+    "sub": _add("Sub"),
+    "sgn": _elementwise("Sign"),
+    "minimum": _elementwise("Min"),
+    "maximum": _elementwise("Max"),
+    "logical_and": _elementwise("And"),
+    "logical_or": _elementwise("Or"),
+    "bmm": _elementwise("MatMul"),
+    "lt": _comparison("Less"),
+    "le": _comparison("LessOrEqual"),
+    "gt": _comparison("Greater"),
+    "ge": _comparison("GreaterOrEqual"),
+    "eq": _comparison("Equal"),
+    "where": lambda g, out, test, x, y: g.node("Where", test.name, _cast(g, x, out.dtype), _cast(g, y, out.dtype)),
+    "masked_fill": lambda g, out, x, mask, value: g.node("Where", mask.name, _cast(g, value, out.dtype), x.name),
+    "clamp": _clamp,
+    "leaky_relu": lambda g, out, x, slope=0.01: g.node("LeakyRelu", x.name, alpha=float(slope)),
+    "elu": lambda g, out, x, alpha=1.0: g.node("Elu", x.name, alpha=float(alpha)),
+    "softplus": lambda g, out, x: g.node("Softplus", x.name),
+    "softmax": lambda g, out, x, dim, to_float: g.node("Softmax", x.name, axis=dim),
+    "log_softmax": lambda g, out, x, dim, to_float: g.node("LogSoftmax", x.name, axis=dim),
+    "mm": lambda g, out, x, y: g.node("Gemm", x.name, y.name),
+    "addmm": lambda g, out, bias, x, y: g.node("Gemm", x.name, y.name, bias.name),
+    "native_layer_norm": _layer_norm,
+    "convolution": _convolution,
+    "max_pool2d_with_indices": _max_pool,
+    "sum": _reduction("ReduceSum"),
+    "mean": _reduction("ReduceMean"),
+    "amax": _reduction("ReduceMax"),
+    "linalg_vector_norm": lambda g, out, x: g.node("ReduceL2", x.name, keepdims=0),
+    "argmax": lambda g, out, x, dim, keepdim=False: g.node("ArgMax", x.name, axis=dim, keepdims=int(keepdim)),
+    **dict.fromkeys(("detach", "alias", "clone", "lift_fresh"), lambda g, out, x, **layout: x.name),
+    **dict.fromkeys(("view", "unsafe_view", "reshape", "squeeze", "unsqueeze"), _reshape),
+    "to_copy": lambda g, out, x, **kind: _cast(g, x, out.dtype),
+    "expand": lambda g, out, x, *sizes, **options: g.node("Expand", x.name, _whole(g, out.shape)),
+    "permute": _permute,
+    "cat": lambda g, out, parts, dim=0: g.node("Concat", *(_cast(g, each, out.dtype) for each in parts), axis=dim),
+    "slice": _slice,
+    "select": lambda g, out, x, dim, index: g.node("Gather", x.name, _whole(g, index), axis=dim),
+    "split_with_sizes": _split,
+    "constant_pad_nd": _pad,
+    "gather": lambda g, out, x, dim, index: g.node("GatherElements", x.name, index.name, axis=dim),
+    "scatter_add": lambda g, out, x, dim, index, source: g.node(
+        "ScatterElements", x.name, index.name, source.name, axis=dim, reduction="add"
+    ),
+}
+
+
+def _transpose(x: Tensor, first: int = 0, second: int = -1) -> Tensor:
+    dims = list(range(x.dim()))
+    dims[first], dims[second] = dims[second], dims[first]
+    return x.permute(dims)
+
+
+def _equal_split(x: Tensor, size: int, dim: int = 0) -> Sequence[Tensor]:
+    return x.split_with_sizes([min(size, x.shape[dim] - start) for start in range(0, x.shape[dim], size)], dim)
+
+
+def _slice_backward(grad: Tensor, sizes: Sequence[int], dim: int, start: int, end: int, step: int) -> Tensor:
+    start, end, _ = slice(start, end).indices(sizes[dim])
+    if step != 1:
+        raise Unsupported("a slice with a step")
+    pad = [0, 0] * (len(sizes) - 1 - dim % len(sizes)) + [start, sizes[dim] - end]
+    return torch.constant_pad_nd(grad, pad) if any(pad) else grad
+
+
+def _select_backward(grad: Tensor, sizes: Sequence[int], dim: int, index: int) -> Tensor:
+    return _slice_backward(grad.unsqueeze(dim), sizes, dim, index, index % sizes[dim] + 1, 1)
+
+
+def _silu_backward(grad: Tensor, x: Tensor) -> Tensor:
+    sigmoid = x.sigmoid()
+    y = x * sigmoid
+    return grad * (sigmoid + y - y * sigmoid)
+
+
+def _gelu_gate(x: Tensor, approximate: str) -> Tensor:
+    if approximate != "tanh":
+        raise Unsupported("the exact gelu")
+    return (math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)).sigmoid()
+
+
+def _gelu_backward(grad: Tensor, x: Tensor, approximate: str = "none") -> Tensor:
+    gate = _gelu_gate(x, approximate)
+    return grad * gate * (1 + x * (1 - gate) * math.sqrt(8 / math.pi) * (1 + 3 * 0.044715 * x * x))
+
+
+def _layer_norm_backward(
+    grad: Tensor, x: Tensor, shape: Any, mean: Tensor, inverse_std: Tensor, weight: Any, bias: Any, wanted: Any
+) -> tuple[Tensor | None, ...]:
+    inner, outer = list(range(-len(shape), 0)), list(range(x.dim() - len(shape)))
+    normal = (x - mean) * inverse_std
+    scaled = grad if weight is None else grad * weight
+    for_x = (scaled - scaled.mean(inner, True) - normal * (scaled * normal).mean(inner, True)) * inverse_std
+    return for_x, (grad * normal).sum(outer) if wanted[1] else None, grad.sum(outer) if wanted[2] else None
+
+
+def _convolution_backward(
+    grad: Tensor, x: Tensor, weight: Tensor, bias_sizes: Any,
+    stride: Any, padding: Any, dilation: Any, transposed: bool, output_padding: Any, groups: int, wanted: Any,
+) -> tuple[Tensor | None, ...]:  # fmt: skip
+    if transposed or groups != 1 or list(dilation) != [1, 1]:
+        raise Unsupported("a convolution that is not plain")
+    height, width = weight.shape[2:]
+    spare = [(x.shape[2 + i] + 2 * padding[i] - weight.shape[2 + i]) % stride[i] for i in (0, 1)]
+    for_x = torch.convolution(grad, weight, None, stride, padding, dilation, True, spare, 1) if wanted[0] else None
+    # The weight's gradient is a convolution too, with the batch in the place of the channels.
+    summed = torch.convolution(x.transpose(0, 1), grad.transpose(0, 1), None, [1, 1], padding, stride, False, [0, 0], 1)
+    for_weight = summed[:, :, :height, :width].transpose(0, 1)
+    return for_x, for_weight if wanted[1] else None, grad.sum([0, 2, 3]) if wanted[2] else None
+
+
+def _max_pool_backward(grad: Tensor, x: Tensor, *settings_and_indices: Any) -> Tensor:
+    flat = (*x.shape[:2], -1)
+    zeros = torch.zeros_like(x).view(flat)
+    return zeros.scatter_add(2, settings_and_indices[-1].reshape(flat), grad.reshape(flat)).view(x.shape)
+
+
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
+    "t": _transpose,
+    "transpose": _transpose,
+    "rsub": lambda x, y: -x + y,
+    "addcmul": lambda x, y, z, value=1: x + y * z * value,
+    "baddbmm": lambda bias, x, y: x.bmm(y) + bias,
+    "clamp_min": lambda x, least: x.clamp(min=least),
+    "clamp_max": lambda x, most: x.clamp(max=most),
+    "stack": lambda parts, dim=0: torch.cat([each.unsqueeze(dim) for each in parts], dim),
+    "unbind": lambda x, dim=0: [x.select(dim, index) for index in range(x.shape[dim])],
+    "split": _equal_split,
+    "foreach_norm": lambda tensors, order=2: [torch.linalg.vector_norm(each) for each in tensors],
+    "silu": lambda x: x * x.sigmoid(),
+    "gelu": lambda x, approximate="none": x * _gelu_gate(x, approximate),
+    "silu_backward": _silu_backward,
+    "gelu_backward": _gelu_backward,
+    "sigmoid_backward": lambda grad, y: grad * (y - y * y),
+    "tanh_backward": lambda grad, y: grad - grad * y * y,
+    "threshold_backward": lambda grad, x, threshold: grad * (x > threshold),
+    "leaky_relu_backward": lambda grad, x, slope, is_result: torch.where(x > 0, grad, grad * slope),
+    "elu_backward": lambda grad, alpha, scale, input_scale, is_result, x: torch.where(
+        x > 0, grad, grad * alpha * x.exp()
+    ),
+    "softplus_backward": lambda grad, x, beta, threshold: grad * (x * beta).sigmoid(),
+    "softmax_backward_data": lambda grad, y, dim, dtype: y * (grad - (grad * y).sum(dim, True)),
+    "log_softmax_backward_data": lambda grad, y, dim, dtype: grad - y.exp() * grad.sum(dim, True),
+    "slice_backward": _slice_backward,
+    "select_backward": _select_backward,
+    "native_layer_norm_backward": _layer_norm_backward,
+    "convolution_backward": _convolution_backward,
+    "max_pool2d_with_indices_backward": _max_pool_backward,
+}
+
+
+def unrolled_lstm(x: Tensor, state: Sequence[Tensor], weights: Sequence[Tensor], *options: Any) -> tuple[Tensor, ...]:
+    """Computes one LSTM layer over (time, rows, inputs), and returns its outputs and its last two states."""
+    from_input, from_hidden, *biases = weights
+    hidden, cell = state[0][0], state[1][0]
+    outputs = []
+    for step in torch.nn.functional.linear(x, from_input, biases[0] + biases[1]).unbind():
+        write, keep, new, show = (step + hidden @ from_hidden.T).chunk(4, 1)
+        cell = keep.sigmoid() * cell + write.sigmoid() * new.tanh()
+        hidden = show.sigmoid() * cell.tanh()
+        outputs.append(hidden)
+    return torch.stack(outputs), hidden[None], cell[None]

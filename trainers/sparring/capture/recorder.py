@@ -1,0 +1,148 @@
+"""Records a function of tensors, backward pass included, as a graph that ONNX Runtime replays on the CPU.
+
+The exporter sees torch's functions, and keeps to what Unity can run. This sees the operators beneath autograd, and
+has fixed shapes. `make_fx` would do the same, but it takes seconds to import.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import onnx
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from sparring.capture.operators import DECOMPOSITIONS, ELEMENT_TYPES, OPSET, RULES, Operand, unrolled_lstm
+from sparring.export.graph import Graph, Unsupported
+from sparring.export.runtime import bind_input, bind_output, open_session
+
+_FACTORIES = ("ones_like", "zeros_like", "full_like", "new_zeros", "new_ones", "new_full")
+"""Operators whose result depends only on the shape of their input."""
+
+
+def record(function: Callable[[], Sequence[Tensor]], threads: int) -> Callable[[], Sequence[Tensor]]:
+    """Runs `function` once, and returns a replay of it. It raises `Unsupported` if there can be none.
+
+    The replay reads the memory of the very tensors that `function` read, and overwrites its own outputs each time.
+    """
+    recorder = _Recorder()
+    with _UnrolledLSTM(), recorder:
+        expected = function()
+    outputs = [torch.empty(each.shape) for each in expected]
+    session = open_session(recorder.model(expected), threads)
+    binding = session.io_binding()
+    for name, tensor in recorder.inputs.items():
+        bind_input(binding, name, tensor)
+    for index, tensor in enumerate(outputs):
+        bind_output(binding, f"output_{index}", tensor)
+
+    def replay(inputs: object = recorder.inputs) -> Sequence[Tensor]:  # The default keeps their memory alive.
+        session.run_with_iobinding(binding)
+        return outputs
+
+    # Users' own encoders can call an operator in a way that no rule foresaw.
+    scale = max(float(each.detach().norm()) for each in expected)
+    if any(
+        (ours - theirs).norm() > 0.01 * theirs.norm() + 1e-5 * scale
+        for ours, theirs in zip(replay(), expected, strict=True)
+    ):
+        raise Unsupported("an operator that replays to another result")
+    return replay
+
+
+class _UnrolledLSTM(TorchFunctionMode):
+    """Spells an LSTM out in plain operators, since ONNX has none for its backward pass."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        return (unrolled_lstm if func is torch.lstm else func)(*args, **kwargs or {})
+
+
+class _Recorder(TorchDispatchMode):
+    """Writes each operator into a graph. A tensor that none of them made, such as a weight, becomes an input."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._graph = Graph()
+        self.inputs: dict[str, Tensor] = {}
+        # The tensors are held, so that no other takes their memory.
+        self._known: dict[int, dict[Hashable, tuple[Tensor, Operand]]] = {}
+        """By storage, then by the view of it. Autograd hands back new objects, so their ids would not do."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or torch would import its compiler.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, func.overloadpacket.__name__
+        in_place = name.endswith("_")
+        name = name.strip("_")
+        if name in DECOMPOSITIONS and not in_place:
+            with self:
+                return DECOMPOSITIONS[name](*args, **kwargs)
+        if name in _FACTORIES or not any(isinstance(each, Tensor) for each in _flat(args)):
+            result = func(*args, **kwargs)
+            if "rand" in name or "empty" in name:
+                raise Unsupported(name)
+            self._track(result, self._graph.constant(result.numpy().copy(), result.numpy().dtype.type))
+            return result
+        if name not in RULES:
+            raise Unsupported(name)
+        operands = [self._operand(each) for each in args]
+        named = {key: self._operand(each) for key, each in kwargs.items()}
+        if in_place:
+            if any(_storage(args[0]) == _storage(each) for each in self.inputs.values()):
+                raise Unsupported("a change to a weight or an input")
+            self._known[_storage(args[0])] = {
+                None: self._known[_storage(args[0])].popitem()[1]
+            }  # Its other views are now out of date.
+        result = func(*args, **kwargs)
+        tensors = result if isinstance(result, tuple | list) else [result]
+        first = next(each for each in tensors if each is not None)
+        try:
+            names = RULES[name](self._graph, Operand("", tuple(first.shape), first.dtype), *operands, **named)
+        except (TypeError, KeyError):
+            raise Unsupported(f"{name} with these arguments") from None
+        for tensor, each in zip(tensors, [names] if isinstance(names, str) else names, strict=True):
+            if tensor is not None:
+                self._track(tensor, each)
+        return result
+
+    def model(self, outputs: Sequence[Tensor]) -> onnx.ModelProto:
+        for index, tensor in enumerate(outputs):
+            self._graph.output(f"output_{index}", self._operand(tensor).name, tensor.shape, batched=False)
+        return self._graph.model(opset=OPSET)
+
+    def _track(self, tensor: Tensor, name: str) -> None:
+        views = self._known.setdefault(_storage(tensor), {})
+        views.setdefault(_view(tensor), (tensor, Operand(name, tuple(tensor.shape), tensor.dtype)))
+
+    def _operand(self, argument: Any) -> Any:
+        if isinstance(argument, tuple | list):
+            return [self._operand(each) for each in argument]
+        if not isinstance(argument, Tensor):
+            return argument
+        views = self._known.get(_storage(argument), {})
+        if _view(argument) not in views:
+            computed = views and not any(_storage(argument) == _storage(each) for each in self.inputs.values())
+            if argument.numel() and (computed or not argument.is_contiguous()):
+                raise Unsupported("a view of a tensor that was changed in place")
+            if argument.dtype not in ELEMENT_TYPES:
+                raise Unsupported(f"a tensor of {argument.dtype}")
+            name = f"input_{len(self.inputs)}"
+            self.inputs[name] = argument
+            self._graph.input(name, argument.shape, ELEMENT_TYPES[argument.dtype], batched=False)
+            self._track(argument, name)
+        return self._known[_storage(argument)][_view(argument)][1]
+
+
+def _flat(args: Sequence[Any]) -> list[Any]:
+    return [item for each in args for item in (each if isinstance(each, tuple | list) else [each])]
+
+
+def _storage(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+def _view(tensor: Tensor) -> Hashable:
+    return tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype
