@@ -11,6 +11,7 @@ from sparring.errors import SparringError
 from sparring.export.engines import ENGINE_NAMES, choose_engine
 from sparring.export.model import export_model
 from sparring.files import rename, unused_name, write_atomically
+from sparring.networks.actor import Actor
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, read_checkpoint
 from sparring.saving.logs import checkpoint_status
@@ -54,15 +55,15 @@ class Checkpointer:
         """Says whether this behavior needs a checkpoint at `step`."""
         return self.unsaved_initial_weights or self._numbered_due(step)
 
-    def choose_engine(self, checkpoint: Checkpoint) -> None:
+    def choose_engine(self, behavior: str, actor: Actor, package_version: str) -> None:
         """Chooses the export engine, which follows the game's package.
 
         It tries an export at once, so that exporting cannot first fail after hours.
         """
-        engine = choose_engine(self._wanted_engine, checkpoint.package_version)
+        engine = choose_engine(self._wanted_engine, package_version)
         if engine != self._engine:
-            export_model(load_actor(checkpoint), engine)
-            logger.info("Models of %r are exported for %s.", checkpoint.behavior, ENGINE_NAMES[engine])
+            export_model(actor, engine)
+            logger.info("Models of %r are exported for %s.", behavior, ENGINE_NAMES[engine])
             self._engine = engine
 
     def set_best(self, checkpoint: Checkpoint) -> None:
@@ -113,9 +114,9 @@ class Checkpointer:
             self._numbered_at = step
             folder.prune(self._settings.keep_checkpoints, step)
 
-    def write_models(self) -> None:
-        """Exports the checkpoint that was just written, as the newest model and beside its numbered file."""
-        if not self._written or not (model := self._export(self._written, "checkpoint")):
+    def write_models(self, actor: Actor) -> None:
+        """Exports the actor whose checkpoint was just written, as the newest model and beside its numbered file."""
+        if not self._written or not (model := self._export(self._written, "checkpoint", actor)):
             return
         numbered = self.folder.numbered(self._written.step, ".pt")
         paths = [numbered.with_suffix(".onnx")] if numbered.exists() else []
@@ -152,10 +153,10 @@ class Checkpointer:
     def _with_rewards(self, checkpoint: Checkpoint) -> Checkpoint:
         return attrs.evolve(checkpoint, progress=checkpoint.progress | {"checkpoint_rewards": self._rewards})
 
-    def _export(self, checkpoint: Checkpoint, kind: str) -> bytes | None:
+    def _export(self, checkpoint: Checkpoint, kind: str, actor: Actor | None = None) -> bytes | None:
         engine = self._engine or choose_engine(self._wanted_engine, checkpoint.package_version)
         try:
-            return export_model(load_actor(checkpoint), engine)
+            return export_model(actor or load_actor(checkpoint), engine)
         except Exception as error:
             message = "The %s of %r is saved, but its export failed: %s"
             logger.warning(message, kind, checkpoint.behavior, error, exc_info=logger.isEnabledFor(logging.DEBUG))

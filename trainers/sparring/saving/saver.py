@@ -56,13 +56,14 @@ class Saver:
         self._failures = failures
         self._next_at = time.monotonic() + min(RETRY_SECONDS if failures else math.inf, self._interval)
 
-    def save_last(self, give_up: Callable[[], bool]) -> None:
+    def save_last(self, count_signals: Callable[[], int]) -> None:
         """Saves at the run's end. If a checkpoint is refused, it waits for the disk, or the work would be lost."""
         self.save(last=True)
+        signals = count_signals()  # Only one that comes after the warning below gives up.
         deadline = time.monotonic() + LAST_SAVE_PATIENCE_SECONDS
         if self._checkpoints_failed:
             logger.warning("Waiting to save. Free some space, or press Ctrl-C to give up.")
-        while self._checkpoints_failed and not give_up() and time.monotonic() < deadline:
+        while self._checkpoints_failed and count_signals() == signals and time.monotonic() < deadline:
             time.sleep(1)
             self.save(last=True)
         if self._checkpoints_failed:

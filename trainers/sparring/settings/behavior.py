@@ -24,7 +24,7 @@ class Hyperparameters(Section):
     uses_groups: ClassVar[bool] = False
     """Rows name their groupmates, and an agent's return lasts until its group's episode ends."""
     off_policy: ClassVar[bool] = False
-    """It learns from a replay buffer, so old experience stays useful."""
+    """It learns from a replay buffer, so an update's worth of new steps is `batch_size`, not `buffer_size`."""
 
     batch_size: int = setting(1024, "Steps in one gradient step.", least=1)
     buffer_size: int = setting(10240, "Steps to gather before each update.", least=1)
@@ -34,7 +34,7 @@ class Hyperparameters(Section):
     @property
     def steps_ahead(self) -> int:
         """Returns how many steps games may play ahead of a learner that is busy: one update's worth."""
-        return self.buffer_size
+        return self.batch_size if self.off_policy else self.buffer_size
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.buffer_size < self.batch_size:
@@ -97,10 +97,6 @@ class SACSettings(Hyperparameters):
         "Agent steps for each step of a learned reward. Default: `steps_per_update`.",
         above=0,
     )
-
-    @property
-    def steps_ahead(self) -> int:
-        return self.batch_size
 
 
 HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {"ppo": PPOSettings, "sac": SACSettings, "poca": POCASettings}

@@ -137,8 +137,7 @@ def _save_last(run: TrainingRun, saver: Saver, interrupts: Interrupts) -> None:
         try:
             run.close()
         finally:
-            signals = interrupts.count
-            saver.save_last(give_up=lambda: interrupts.count > signals)
+            saver.save_last(lambda: interrupts.count)
 
 
 def _explain_end(run: TrainingRun, timers: Timers, ended_by: str) -> None:

@@ -155,7 +155,7 @@ class TrainingRun(Stateful):
             if files := trainer.checkpointer:
                 checkpoint = trainer.snapshot(self.state_dict())
                 checkpoints.append(partial(files.write_checkpoint, checkpoint, trainer.returns.mean_own_reward, last))
-                others += [files.write_models, files.write_best]
+                others += [partial(files.write_models, trainer.learner.actor), files.write_best]
                 others.append(partial(files.write_replay, trainer.learner.saved_replay))
         path = self._folder.path
         if self._settings_fit:
@@ -208,6 +208,7 @@ class TrainingRun(Stateful):
         own = self._folder.resumed.pop(name, None)
         checkpoint = own or self._folder.initial_checkpoint(name, settings.init_path)
         if checkpoint:
+            checkpoint = attrs.evolve(checkpoint, behavior=name)  # `init_path` may name another behavior's.
             settings = keep_image_order(settings, checkpoint, team.misdeclared, team.package_version)
         elif not self.training:
             raise SparringError(f"--inference has no weights for behavior {name!r}.{hint} Train it first.")
@@ -234,7 +235,10 @@ class TrainingRun(Stateful):
         if not self.training:
             signals = {"extrinsic": RewardSettings()}
             return attrs.evolve(settings, reward_signals=signals, behavioral_cloning=None, self_play=None)
-        logger.info("Its settings, where not the defaults:\n%s", textwrap.indent(describe_changes(settings), "    "))
+        logger.info(
+            "Its trainer, and the settings that are not the defaults:\n%s",
+            textwrap.indent(describe_changes(settings), "    "),
+        )
         return settings
 
 

@@ -109,7 +109,7 @@ class Trainer(Stateful):
         """Takes the version of the game's ML-Agents package, which decides the engine to export for."""
         self.package_version = version
         if self.checkpointer:
-            self.checkpointer.choose_engine(self.snapshot())
+            self.checkpointer.choose_engine(self.name, self.learner.actor, version)
 
     def receive(self, rollout: Rollout, ratings: list[float], rating: float | None) -> Checkpoint | None:
         """Counts a rollout and learns from it. Returns a new best checkpoint, if its episodes have shown one.
@@ -153,8 +153,9 @@ class Trainer(Stateful):
 
     def newest_if_best(self, rating: float | None) -> Checkpoint | None:
         """At the run's end, returns the newest weights if their latest episodes beat the best model's."""
-        score = self.returns.score_latest(self.step, rating)
-        return attrs.evolve(self.snapshot().without_experience().copy(), score=score) if score else None
+        newest = self.snapshot().without_experience()
+        score = self.returns.score_latest(self.step, rating) if newest.is_finite else None
+        return attrs.evolve(newest.copy(), score=score) if score else None
 
     def snapshot(self, shared: dict[str, Any] | None = None) -> Checkpoint:
         """Returns the trainer's state as a checkpoint. It shares the live tensors, so write or copy it at once."""
@@ -212,8 +213,8 @@ class Trainer(Stateful):
         if not self._candidate or not returns.window_is_full(version):
             return None
         candidate, self._candidate = self._candidate, None
-        score = returns.close_window(self.step, version, rating)
-        return attrs.evolve(candidate, score=score) if score and candidate.is_finite else None
+        score = returns.close_window(self.step, version, rating) if candidate.is_finite else None
+        return attrs.evolve(candidate, score=score) if score else None
 
     def _learn(self, table: Table) -> None:
         learner = self.learner
