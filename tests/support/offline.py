@@ -70,7 +70,7 @@ class Offline:
                 self.batches.append(copy_batch(rollout.batch))
             if learn:
                 self.trainer.receive(rollout, [], None)
-        self.trainer.finish_update()
+                self.trainer.start_background_update()
         return self.trainer
 
 
@@ -80,3 +80,4 @@ def copy_batch(batch):
 
 def feed(trainer, batch):
     trainer.receive(Rollout(copy_batch(batch), decisions=batch.steps), [], None)
+    trainer.start_background_update()

@@ -12,6 +12,8 @@ from sparring.errors import SparringError
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 30
+LONGEST_DELAY_SECONDS = 30
+"""Several learners may never be between two updates at the same moment."""
 LAST_SAVE_PATIENCE_SECONDS = 3600
 
 Write = Callable[[], None]
@@ -35,16 +37,25 @@ class Saver:
         self._list_writes = list_writes
         self._interval = 60 * minutes or math.inf
         self._next_at = time.monotonic() + self._interval
+        self._wanted_since = math.inf
         self._failures: list[str] = []
         self._checkpoints_failed = False
 
-    def due(self, requested: bool) -> bool:
-        """Says whether it is time to save. After a failure, a request waits for the next retry."""
-        return time.monotonic() >= self._next_at or (requested and not self._checkpoints_failed)
+    def due(self, requested: bool, busy: bool) -> bool:
+        """Says whether it is time to save. After a failure, a request waits for the next retry.
+
+        While a learner is `busy` the save is put off, since the games would have to wait for its update.
+        """
+        now = time.monotonic()
+        if now < self._next_at and (not requested or self._checkpoints_failed):
+            return False
+        self._wanted_since = min(self._wanted_since, now)
+        return not busy or now - self._wanted_since > LONGEST_DELAY_SECONDS
 
     def save(self, last: bool = False) -> None:
         """Writes every file. One that the disk refuses only draws a warning, and is tried again."""
         writes = self._list_writes(last)
+        self._wanted_since = math.inf
         failures = _try_each(writes.checkpoints)
         self._checkpoints_failed = bool(failures)
         failures += _try_each(writes.others)

@@ -51,9 +51,10 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
                         continue
                     run.advance(games)
                     timers.lap("learning")
-                    if saver.due(run.checkpoint_due):
+                    if saver.due(run.checkpoint_due, run.busy):
                         saver.save()
                         timers.lap("saving")
+                    run.start_background_updates()
                     view.show(lambda: live_status(run, games))
                 ended_by = ending
             finally:

@@ -91,6 +91,11 @@ class TrainingRun(Stateful):
         return due and not self.finished
 
     @property
+    def busy(self) -> bool:
+        """Whether a save would have to wait for an update in the background."""
+        return any(trainer.busy for trainer in self.trainers.values())
+
+    @property
     def settings(self) -> RunSettings:
         """Returns the run's settings, with the behaviors that took the defaults listed too."""
         seen = {name: trainer.settings for name, trainer in self.trainers.items()}
@@ -143,6 +148,10 @@ class TrainingRun(Stateful):
         changed = self.league.change_teams(lambda name: not self.trainers[name].learning)
         if changed or any(criteria.require_reset for criteria in passed):
             games.reset()
+
+    def start_background_updates(self) -> None:
+        for trainer in self.trainers.values():
+            trainer.start_background_update()
 
     def list_writes(self, last: bool) -> Writes:
         """Lists the files of one save. Every behavior is saved together, so that their checkpoints agree."""

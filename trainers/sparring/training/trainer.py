@@ -2,7 +2,7 @@
 
 import logging
 import zlib
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import attrs
@@ -88,6 +88,8 @@ class Trainer(Stateful):
         self._warned_of_groups = False
         self._thread = ThreadPoolExecutor(1, "learner") if settings.threaded else None
         self._update: Future[Update] | None = None
+        """The update in the background. The learner is not touched until it is done, but for `pending`."""
+        self._steps_until_adoption = 0
 
     @property
     def learning(self) -> bool:
@@ -111,6 +113,11 @@ class Trainer(Stateful):
         if self.checkpointer:
             self.checkpointer.choose_engine(self.name, self.learner.actor, version)
 
+    @property
+    def busy(self) -> bool:
+        """Whether an update is running in the background, so that a snapshot would have to wait for it."""
+        return bool(self._update and not self._update.done())
+
     def receive(self, rollout: Rollout, ratings: list[float], rating: float | None) -> Checkpoint | None:
         """Counts a rollout and learns from it. Returns a new best checkpoint, if its episodes have shown one.
 
@@ -122,11 +129,12 @@ class Trainer(Stateful):
             self.stats.add("Environment/Dropped Episodes", rollout.dropped, Method.SUM)
         self.stats.add(ELO, np.array(ratings))
         self.returns.observe(rollout.episodes, 0 if rollout.stale else rollout.decisions)
+        self._steps_until_adoption -= rollout.decisions
+        if self._steps_until_adoption <= 0:
+            self._adopt_background_update()
         # Before the update that this rollout may bring, whose weights have not played yet.
-        if rollout.episodes and self.learning:
+        if self.learning:
             best = self._choose_best_model(rating)
-        if self._update and self._update.done():
-            self.finish_update()
         if batch:
             self.step += batch.steps
             self.stats.add("Policy/Entropy", batch.table["entropy"][step_rows(batch.table)])
@@ -159,7 +167,8 @@ class Trainer(Stateful):
 
     def snapshot(self, shared: dict[str, Any] | None = None) -> Checkpoint:
         """Returns the trainer's state as a checkpoint. It shares the live tensors, so write or copy it at once."""
-        self.finish_update()
+        if self._update:
+            wait([self._update])  # It is not adopted here, or the timer's saves would change a seeded run.
         return Checkpoint(
             behavior=self.name,
             spec=self.spec,
@@ -188,12 +197,15 @@ class Trainer(Stateful):
             self.checkpointer.unsaved_initial_weights = True
         return fresh
 
-    def finish_update(self) -> None:
-        """Waits for the update in the background, if there is one, and raises what it raised."""
-        if self._update:
-            self._update.exception()
-            update, self._update = self._update, None
-            self._adopt(update.result())
+    def start_background_update(self) -> None:
+        """With `threaded`, starts an update if one is due and none is running.
+
+        Its weights reach the games after half as many further steps as it was given, however soon it is done. So a
+        seeded run repeats, and the games wait only for an update that takes longer than that.
+        """
+        if self._thread and not self._update and self.learning and self.learner.due():
+            self._steps_until_adoption = max(self.learner.pending.rows, self.settings.hyperparameters.steps_ahead) // 2
+            self._update = self._thread.submit(self.learner.update, self.learner.pending.take(), self.step)
 
     def sync_policy(self) -> None:
         """Gives the learner's weights to the policy that plays."""
@@ -202,13 +214,13 @@ class Trainer(Stateful):
     def close(self) -> None:
         if self._thread:
             self._thread.shutdown()
-        self.finish_update()
+        self._adopt_background_update()
 
     def _choose_best_model(self, rating: float | None) -> Checkpoint | None:
         """Chooses the best model: returns the candidate checkpoint if its window of episodes has the best score."""
         returns = self.returns
         version = self.collector.policy.version
-        if not self._candidate and returns.half_full:
+        if not self._candidate and not self._update and returns.half_full:
             self._candidate = self.snapshot().without_experience().copy()
         if not self._candidate or not returns.window_is_full(version):
             return None
@@ -219,19 +231,21 @@ class Trainer(Stateful):
     def _learn(self, table: Table) -> None:
         learner = self.learner
         learner.pending.add(table)
-        # This bounds the lag: the games wait when they are a whole update ahead.
-        if learner.pending.rows > self.settings.hyperparameters.steps_ahead:
-            self.finish_update()
         if self._update:
             return
         if not learner.due():
             # Scoring copies what is pending, so a long warm-up of images must not pile up.
             if learner.pending.obs_bytes > _MOST_PENDING_BYTES:
                 self.stats.extend(learner.ingest(learner.pending.take()))
-        elif self._thread:
-            self._update = self._thread.submit(learner.update, learner.pending.take(), self.step)
-        else:
+        elif not self._thread:
             self._adopt(learner.update(learner.pending.take(), self.step))
+
+    def _adopt_background_update(self) -> None:
+        """Waits for the update in the background, if there is one, and raises what it raised."""
+        if self._update:
+            wait([self._update])  # First, so that a Ctrl-C meanwhile does not lose track of it.
+            update, self._update = self._update, None
+            self._adopt(update.result())
 
     def _adopt(self, update: Update) -> None:
         self.collector.policy.load(update.weights, update.version)
