@@ -1,19 +1,22 @@
 """Measures Sparring and ML-Agents 1.1.0, the peer, on the same practice player and the same YAML.
 
-    python scripts/benchmark.py [ROW ...] [--peer VENV] [--runs 3]
+    python scripts/benchmark.py [ROW ...] [--peer VENV] [--runs 3] [--precision float32]
 
 The speed is in agent steps per second, updates included. The player keeps the time, from its first action to its
 last. The trainers take turns, and each figure is the median of the runs. Run nothing else meanwhile.
 """
 
 import argparse
+import contextlib
 import statistics
+import subprocess
 import sys
 from typing import NamedTuple
 
 import torch
 
 from side_by_side import ROOT, SPARRING, peer_command, train
+from sparring_envs.system import usable_cores
 
 REPLY_ONLY = [sys.executable, str(ROOT / "scripts" / "reply_only.py")]
 
@@ -41,6 +44,7 @@ LARGE = {"batch_size": 2048, "buffer_size": 20_480}
 WALKER = block("ppo", LARGE, (256, 3), True, 0.995, 1000, 30_000)
 GRID = block("ppo", {"batch_size": 32, "buffer_size": 256}, (128, 1), False, 0.9, 5, 20_000)
 SAC = {"batch_size": 64, "buffer_size": 200_000, "steps_per_update": 10, "init_entcoef": 0.5}
+BALL_SAC = block("sac", SAC, (64, 2), True, 0.99, 1000, 12_000)
 PLAY = {"save_steps": 50_000, "team_change": 200_000}
 SOCCER = block(
     "poca", LARGE | {"learning_rate_schedule": "constant"}, (512, 2), False, 0.99, 1000, 10_000, self_play=PLAY
@@ -56,6 +60,8 @@ class Row(NamedTuple):
     games: int = 1
     sleep: int = 0
     with_peer: bool = True
+    busy: bool = False
+    """With one spinning process for each core, as when a real game keeps the machine busy."""
 
 
 ROWS = {
@@ -63,9 +69,12 @@ ROWS = {
     "3DBall-512": Row("Balance", 512, ball(2048, 40_960, 64), 145_000),
     "Walker": Row("Puppet", 10, WALKER, 64_000),
     "GridWorld": Row("Grid", 9, GRID, 6000),
-    "SAC-3DBall": Row("Balance", 12, block("sac", SAC, (64, 2), True, 0.99, 1000, 12_000), 10_000),
+    "SAC-3DBall": Row("Balance", 12, BALL_SAC, 10_000),
     "SoccerTwos": Row("Scrum", 32, SOCCER, 88_000),
     **{f"slow-{games}": Row("Balance", 12, ball(), 38_500 + 500 * games, games, sleep=20) for games in (1, 4, 8)},
+    "slow-threaded": Row("Balance", 12, ball() | {"threaded": True}, 39_000, sleep=20, with_peer=False),
+    "slow-threaded-SAC": Row("Balance", 12, BALL_SAC | {"threaded": True}, 10_000, sleep=20, with_peer=False),
+    "GridWorld-busy": Row("Grid", 9, GRID, 6000, with_peer=False, busy=True),
     "scale-512": Row("Balance", 512, ball(2048, 40_960, 64), 1_400_000, with_peer=False),
     "scale-5120": Row("Balance", 5120, ball(2048, 40_960, 64), 1_400_000, with_peer=False),
     "scale-512-buffer": Row("Balance", 512, ball(2048, 409_600, 64), 1_400_000, with_peer=False),
@@ -86,6 +95,14 @@ def gradient_steps(run):
     return {"gradient_steps": 0}
 
 
+@contextlib.contextmanager
+def spinning(count):
+    with contextlib.ExitStack() as stack:
+        for _ in range(count):
+            stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
+        yield
+
+
 def measure(trainer, row, seed):
     arguments = [
         "--game",
@@ -98,7 +115,8 @@ def measure(trainer, row, seed):
         row.steps // row.games,
     ]
     config = {"behaviors": {row.game: row.settings}}
-    reports, peak = train(trainer, config, arguments, seed, row.games, inspect=gradient_steps)
+    with spinning(usable_cores() if row.busy else 0):
+        reports, peak = train(trainer, config, arguments, seed, row.games, inspect=gradient_steps)
     first = min(report["first_action_at"] for report in reports)
     seconds = max(report["first_action_at"] + report["seconds"] for report in reports) - first
     return {
@@ -115,11 +133,12 @@ def main():
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
     parser.add_argument("--peer", metavar="VENV", help="the virtual environment of ML-Agents 1.1.0")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--precision", default="auto", help="Sparring's flag of that name")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"unknown row {unknown.pop()!r}; choose from {', '.join(ROWS)}")
     for name in options.rows or ROWS:
-        row, trainers = ROWS[name], {"Sparring": SPARRING}
+        row, trainers = ROWS[name], {"Sparring": [*SPARRING, "--precision", options.precision]}
         if options.peer and row.with_peer:
             trainers["ML-Agents"] = peer_command(options.peer)
         runs = [{who: measure(command, row, seed) for who, command in trainers.items()} for seed in range(options.runs)]
