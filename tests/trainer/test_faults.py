@@ -141,11 +141,9 @@ def test_a_nan_drops_one_episode_and_is_counted_once(fault, value, place, games)
     # Agent 0's second episode runs from exchange 7 to 14.
     plan = {"fault": fault, "value": value, "victims": [0], "at": 9, "until": 12, "behaviors": behaviors}
     text = learn(tiny(max_steps=4000 if games > 1 else 200), "--num-envs", games, plan=plan)
-    assert (
-        len(re.findall(f"Behavior 'Odd': agent 0 sent NaN or infinity in {place}", text))
-        == sum(scalars()["Environment/Dropped Episodes"].values())
-        <= games
-    )
+    others = re.findall(rf"Behavior 'Odd': agent 0 sent NaN or infinity in {place}.* dropped(?:, and (\d+))?", text)
+    named = sum(1 + int(each or 0) for each in others)
+    assert named == sum(scalars()["Environment/Dropped Episodes"].values()) <= games
     assert all(np.isfinite(list(curve.values())).all() for curve in scalars().values())
     if games == 1:
         sent = [json.loads(line) for line in Path("actions.jsonl").read_text().splitlines()]

@@ -90,7 +90,8 @@ class NonFiniteGuard:
         self._warnings = self._warnings + 1
         if self._warnings <= MAX_WARNINGS:
             more = " Later ones are only counted, in TensorBoard." if self._warnings == MAX_WARNINGS else ""
-            logger.warning("Behavior %r: %s. Its episode is dropped.%s", self._behavior, cause, more)
+            others = f", and {new - 1} more in the same step" if new > 1 else ""
+            logger.warning("Behavior %r: %s. Its episode is dropped%s.%s", self._behavior, cause, others, more)
 
 
 class BlankCameras:
