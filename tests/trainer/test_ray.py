@@ -235,7 +235,7 @@ def test_a_node_with_another_version_is_named(cluster):
 def test_an_actor_that_keeps_crashing_ends_the_run(cluster):
     Path("crash.py").write_text("import os, time\n\nif 'ON_NODE' in os.environ:\n    time.sleep(2)\n    os._exit(1)\n")
     cluster.add_node(cpus=1, PYTHONPATH=str(Path.cwd()), ON_NODE="1")
-    assert "No actor can start" in finish(cluster, tiny(), "--env", "gym:crash:CartPole-v1", code=1)
+    assert "No worker can start" in finish(cluster, tiny(), "--env", "gym:crash:CartPole-v1", code=1)
 
 
 @pytest.mark.slow

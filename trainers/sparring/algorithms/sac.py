@@ -107,7 +107,7 @@ class SAC(Stateful):
             self.updates += 1
             yield
         if means := self.gradient_step.take_means():
-            kit.stats.add_means([means | self._temperatures() | {"Policy/Learning Rate": learning_rate}])
+            kit.stats.add_means([{**means, **self._temperatures(), "Policy/Learning Rate": learning_rate}])
         owed, self._unspent_reward_steps = divmod(
             self._unspent_reward_steps, hyperparameters.reward_signal_steps_per_update
         )

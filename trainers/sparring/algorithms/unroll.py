@@ -34,12 +34,12 @@ class CriticUnroll(Stateful):
             return found["output"]
         missing = max(table["slot"].max() + 1 - len(self._carried), 0)
         self._carried = np.pad(self._carried, ((0, missing), (0, 0)))
-        for rows in _by_time_step(index, table["slot"][index]):
-            slots = table["slot"][rows]
-            is_step = table["remaining"][rows] > 0
-            before = np.where(table["first"][rows, None], 0, self._carried[slots])
-            output, after = evaluate(Rows(table, rows, self._device), to_tensor(before, self._device))
-            write_rows(found, size, rows, {"output": output.cpu().numpy(), "critic_memory": before})
+        for now in _by_time_step(index, table["slot"][index]):
+            slots = table["slot"][now]
+            is_step = table["remaining"][now] > 0
+            before = np.where(table["first"][now, None], 0, self._carried[slots])
+            output, after = evaluate(Rows(table, now, self._device), to_tensor(before, self._device))
+            write_rows(found, size, now, {"output": output.cpu().numpy(), "critic_memory": before})
             assert after is not None
             # A trajectory's last row comes again, as the first of the next.
             self._carried[slots[is_step]] = after.reshape(before.shape).cpu().numpy()[is_step]

@@ -163,7 +163,7 @@ class RemoteGames:
         self._failed_starts[worker.node.id] += not worker.has_delivered
         given_up = self._failed_starts[worker.node.id] >= _MOST_FAILED_STARTS
         if given_up and not self._has_played:
-            raise SparringError(f"No actor can start on the Ray node {worker.node.name}: {cause}")
+            raise SparringError(f"No worker can start on the Ray node {worker.node.name}: {cause}")
         message = "Lost the games %s on node %s. They start again where there is room%s. (%s)"
         caveat = ", but not on this node" if given_up else ""
         logger.warning(message, worker.games, worker.node.name, caveat, cause[:300])

@@ -46,7 +46,11 @@ class RolloutQueue(logging.Handler):
         return result
 
     def _join(self, rollouts: Sequence[Rollout]) -> Rollout:
-        counts = [sum(column) for column in zip(*(each[1:4] for each in rollouts), strict=True)]
+        counts = (
+            sum(each.opponent_steps for each in rollouts),
+            sum(each.dropped for each in rollouts),
+            sum(each.decisions for each in rollouts),
+        )
         if not (batches := [each.batch for each in rollouts if each.batch]):
             return Rollout(None, *counts)
         table = join_tables([each.table for each in batches])
