@@ -25,6 +25,8 @@ _MAX_THREADS = 8
 _WORK_PER_THREAD = 10_000_000
 _WORK_FOR_BFLOAT16 = 30_000_000
 _WORK_FOR_GPU = 10_000_000
+# Above this, the products take nearly all of a step's time, and torch computes those faster than ONNX Runtime.
+_MOST_WORK_TO_CAPTURE = 25_000_000
 
 
 class Placement(NamedTuple):
@@ -83,7 +85,8 @@ def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, setti
         return Placement(device, acting, capture=wanted.cuda_graphs and device.type == "cuda")
     threads = max(min(work // _WORK_PER_THREAD, usable_cores(), _MAX_THREADS), 1)
     bfloat16 = wanted.precision == "auto" and work > _WORK_FOR_BFLOAT16 and _has_bfloat16()
-    return Placement(threads=threads, bfloat16=bfloat16, capture=not bfloat16 and all(len(each) < 3 for each in shapes))
+    capture = work < _MOST_WORK_TO_CAPTURE and all(len(each) < 3 for each in shapes)
+    return Placement(threads=threads, bfloat16=bfloat16, capture=capture)
 
 
 def _has_bfloat16() -> bool:
