@@ -35,9 +35,17 @@ class ResidualBlock(nn.Module):
         return x + self.second(functional.silu(self.first(functional.silu(x))))
 
 
+class ImageEncoder(nn.Sequential):
+    """Applies an encoder's layers. While it learns, channels lie last in memory, where convolutions are faster."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        convolves = self.training and isinstance(self[0], nn.Conv2d)
+        return super().forward(images.contiguous(memory_format=torch.channels_last) if convolves else images)
+
+
 def image_encoder(kind: VisualEncoder, shape: tuple[int, ...], width: int) -> nn.Module:
     """Builds the visual encoder `kind`, from images (rows, channels, height, width) to (rows, `width`)."""
-    layers = nn.Sequential()
+    layers = ImageEncoder()
     channels = shape[0]
     if kind == "resnet":
         for after in (16, 32, 32):
@@ -50,6 +58,6 @@ def image_encoder(kind: VisualEncoder, shape: tuple[int, ...], width: int) -> nn
             layers.extend([nn.Conv2d(channels, after, kernel, stride), nn.LeakyReLU()])
             channels = after
     with torch.no_grad():
-        flat = layers(torch.zeros(1, *shape)).numel()
+        flat = nn.Sequential(*layers)(torch.zeros(1, *shape)).numel()
     last = nn.ReLU() if kind == "resnet" else nn.LeakyReLU()
     return layers.extend([nn.Flatten(), kaiming_linear(flat, width, 1.41), last])
