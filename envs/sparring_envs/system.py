@@ -146,6 +146,15 @@ def try_lock(file: BinaryIO) -> bool:
     return True
 
 
+def shorten_thread_spinning() -> None:
+    """Makes torch's idle threads sleep soon. It must be called before torch is imported.
+
+    They would spin for milliseconds, and on a busy machine use up the time that the thread they wait for needs.
+    """
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # GNU's OpenMP, on Linux.
+    os.environ.setdefault("KMP_BLOCKTIME", "1")  # Intel's and LLVM's, on Windows and macOS.
+
+
 def keep_freed_memory() -> None:
     """Asks glibc to reuse large blocks. It would hand each back, and fault it in again for the next minibatch."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):

@@ -1,6 +1,7 @@
 """Where and how updates are computed. None of it may change what they compute."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -124,3 +125,17 @@ def test_a_run_says_where_its_time_went():
 def test_torch_still_has_the_probe_for_bfloat16():
     """It is private, and without it large networks would silently stay in float32."""
     assert torch.cpu._is_avx512_bf16_supported() == devices._has_bfloat16()
+
+
+@pytest.mark.parametrize(
+    ("cores", "seeded", "expected"), [(0.9, False, [4, *[1] * 10, 4]), (3, False, [4] * 12), (0.9, True, [4] * 12)]
+)
+def test_a_learner_whose_threads_are_starved_uses_one_unless_the_run_must_repeat(cores, seeded, expected, monkeypatch):
+    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now, process_time=lambda: cores * clock.now)
+    monkeypatch.setattr(devices, "time", clock)
+    threads, counts = devices.LearnerThreads(devices.Placement(threads=4, repeatable=seeded)), []
+    for _ in range(12):
+        with threads.for_update():
+            counts.append(torch.get_num_threads())
+            clock.now += 1
+    assert counts == expected

@@ -3,6 +3,7 @@
 import logging
 import math
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 CPU = torch.device("cpu")
 _GET_CUDA = "Install a CUDA build of torch, as https://pytorch.org/get-started/locally/ shows."
 _MAX_THREADS = 8
+_UPDATES_ON_ONE_THREAD = 10
 # In multiplications for one minibatch's forward pass. Below each, setting it up takes longer than it saves.
 _WORK_PER_THREAD = 10_000_000
 _WORK_FOR_BFLOAT16 = 30_000_000
@@ -38,6 +40,8 @@ class Placement(NamedTuple):
     bfloat16: bool = False
     capture: bool = False
     """Whether gradient steps are captured once and replayed."""
+    repeatable: bool = True
+    """Whether the run has a seed, so that nothing may follow the machine's load. Thread counts change the rounding."""
 
     @property
     def cuda_graphs(self) -> bool:
@@ -116,3 +120,25 @@ def torch_threads(count: int) -> Iterator[None]:
     finally:
         if count != before:
             torch.set_num_threads(before)
+
+
+class LearnerThreads:
+    """Gives each update its torch threads, or only one while the machine is busy.
+
+    Threads that get no more than one core between them wait for each other, and are slower than one would be.
+    """
+
+    def __init__(self, placement: Placement) -> None:
+        self._placement = placement
+        self._updates_until_retry = 0
+
+    @contextmanager
+    def for_update(self) -> Iterator[None]:
+        count = 1 if self._updates_until_retry > 0 else self._placement.threads
+        self._updates_until_retry -= 1
+        started, cpu_seconds = time.perf_counter(), time.process_time()
+        with torch_threads(count):
+            yield
+        starved = time.process_time() - cpu_seconds < 1.1 * (time.perf_counter() - started)
+        if count > 1 and starved and not self._placement.repeatable:
+            self._updates_until_retry = _UPDATES_ON_ONE_THREAD

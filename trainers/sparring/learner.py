@@ -14,7 +14,7 @@ from sparring.algorithms.poca import POCA
 from sparring.algorithms.ppo import PPO
 from sparring.algorithms.replay import ReplayBuffer
 from sparring.algorithms.sac import SAC
-from sparring.devices import ONE_CORE, Placement, torch_threads
+from sparring.devices import ONE_CORE, LearnerThreads, Placement
 from sparring.errors import SparringError
 from sparring.experience import Table, join_tables, observations, sequence_starts, step_rows
 from sparring.extensions import plug_in_trainer
@@ -131,7 +131,7 @@ class Learner(Stateful):
         """The number of updates so far."""
         self._optimizers = [part for part in self.learned.values() if isinstance(part, Adam)]
         self._broken_updates = self._warnings = 0
-        self._threads = placement.threads
+        self._threads = LearnerThreads(placement)
         self._actor_weights = self.actor.state_dict()
         if placement.bfloat16:
             reduce_precision(nn.ModuleList([self.actor, self.algorithm.learned]))
@@ -146,13 +146,13 @@ class Learner(Stateful):
 
     def ingest(self, tables: list[Table]) -> list[Entry]:
         """Gives trajectories to the algorithm without an update, and returns their metrics."""
-        with torch_threads(self._threads):
+        with self._threads.for_update():
             self._add(tables)
         return self._metrics.take()
 
     def update(self, tables: list[Table], step: int) -> Update:
         """Gives trajectories to the algorithm, and lets it take its gradient steps."""
-        with torch_threads(self._threads):
+        with self._threads.for_update():
             self._add(tables)
             for _ in self.algorithm.update(step):
                 if self.cloning:

@@ -106,7 +106,7 @@ class TorchSettings(Section):
     precision: Literal["auto", "float32"] = setting(
         "auto", "`auto` trains large networks in bfloat16, on CPUs that have it."
     )
-    cuda_graphs: bool = setting(False, "Replay plain PPO's gradient steps as CUDA graphs. Untried on a real card.")
+    cuda_graphs: bool = setting(False, "Replay gradient steps as CUDA graphs. Untried on a real card.")
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.device is not None and not re.fullmatch(r"cpu|mps|cuda(:\d{1,3})?", self.device.lower()):

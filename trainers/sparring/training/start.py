@@ -15,7 +15,7 @@ from sparring_envs import DemoException, SideChannel, __version__, read_demo
 from sparring_envs.demos import demo_files
 from sparring_envs.launch import find_build
 from sparring_envs.standard.make import import_package, is_standard
-from sparring_envs.system import keep_freed_memory
+from sparring_envs.system import keep_freed_memory, shorten_thread_spinning
 
 if TYPE_CHECKING:
     from sparring.stats.writers import StatsWriter
@@ -27,6 +27,7 @@ def start(settings: RunSettings, callbacks: Sequence[Callback] = (), writers: Se
     """Checks the files that the settings name, imports torch, and trains."""
     logger.debug("The settings are:\n%s", to_yaml(settings))
     check_files(settings)
+    shorten_thread_spinning()
     # Last, because torch takes seconds to import, a quarter of them in looking for garbage that is not there.
     collecting = gc.isenabled()
     gc.disable()

@@ -72,6 +72,7 @@ class Trainer(Stateful):
         order = run.env_settings.raw_image_order
         order = Package(team.package_version).raw_image_order if order == "auto" else order
         placement = place(device, run.torch_settings, self.spec, settings)
+        placement = placement._replace(repeatable=run.env_settings.seed >= 0)
         if placement.device != device:
             message = "Behavior %r is small, so it stays on the CPU. --torch-device %s overrides that."
             logger.info(message, self.name, device)
