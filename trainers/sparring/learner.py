@@ -124,8 +124,9 @@ class Learner(Stateful):
             self.learned["cloning_optimizer"] = self.cloning.optimizer
         self.pending = PendingTrajectories(settings.network_settings.sequence_length)
         replay = getattr(self.algorithm, "replay", None)
+        self.replay = replay if isinstance(replay, ReplayBuffer) else None
         keeps_replay = getattr(settings.hyperparameters, "save_replay_buffer", True)
-        self.saved_replay = replay if isinstance(replay, ReplayBuffer) and keeps_replay else None
+        self.saved_replay = self.replay if keeps_replay else None
         """The replay buffer, if it is to be saved with each checkpoint."""
         self.version = 0
         """The number of updates so far."""

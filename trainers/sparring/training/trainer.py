@@ -235,8 +235,9 @@ class Trainer(Stateful):
         if self._update:
             return
         if not learner.due():
-            # Scoring copies what is pending, so a long warm-up of images must not pile up.
-            if learner.pending.obs_bytes > _MOST_PENDING_BYTES:
+            # Scoring copies what is pending, so a long warm-up of images must not pile up. A replay gets its first rows
+            # at once, since they tell whether it will fit in memory.
+            if learner.pending.obs_bytes > _MOST_PENDING_BYTES or (learner.replay and not learner.replay.size):
                 self.stats.extend(learner.ingest(learner.pending.take()))
         elif not self._thread:
             self._adopt(learner.update(learner.pending.take(), self.step))
