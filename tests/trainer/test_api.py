@@ -134,7 +134,7 @@ def test_summary_freq_does_not_change_what_is_learned():
     for every in (50, 100_000):
         config = {"default_settings": tiny(reward_signals=signals, summary_freq=every)}
         sparring.train(config, env="gym:CartPole-v1", seed=1, run_id=str(every), quiet=True)
-    often, never = (runs.checkpoint("CartPole-v1", Path("results", each)).learned for each in ("50", "100000"))
+    often, never = (checkpoint("CartPole-v1", Path("results", each)).learned for each in ("50", "100000"))
     torch.testing.assert_close(often, never, rtol=0, atol=0)
 
 

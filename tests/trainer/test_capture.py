@@ -58,6 +58,16 @@ def trained_once(trainer, game, **changes):
     return learner, minibatches
 
 
+def away_from_kinks(learner, minibatch):
+    """Where a convolution's output is 0 but for rounding, the two sides of its leaky ReLU have different slopes."""
+    nearest = [1.0]
+    for module in learner.learned.modules():
+        if isinstance(module, torch.nn.LeakyReLU):
+            module.register_forward_pre_hook(lambda _, inputs: nearest.append(inputs[0].abs().min().item()))
+    learner.algorithm.objective(minibatch)
+    return min(nearest) > 2e-7
+
+
 ACTIONS = {
     "hybrid": {"continuous": 2, "branches": [3, 2]},
     "continuous": {"continuous": 1},
@@ -69,15 +79,15 @@ CASES = [(each, "hybrid") for each in NETWORKS] + [("vectors", "continuous"), ("
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
 @pytest.mark.parametrize(("network", "actions"), CASES)
 def test_replayed_gradients_are_torchs(trainer, network, actions, monkeypatch):
-    """The step was captured on the first minibatch and the first weights, and is compared on the last of each."""
+    """The step was captured on the first minibatch and the first weights, and is compared on later ones."""
     shapes, settings = NETWORKS[network]
     game = {"shapes": shapes, "grouped": actions != "discrete", **ACTIONS[actions]}
     learner, minibatches = trained_once(trainer, game, network_settings=settings)
     step = learner.algorithm.gradient_step
-    expected = step._compute(minibatches[-1])
+    minibatch = next(each for each in reversed(minibatches[1:]) if away_from_kinks(learner, each))
+    expected = step._compute(minibatch)
     monkeypatch.setattr(step, "_objective", None)
-    assert len(minibatches) > 2
-    torch.testing.assert_close(step.gradients(minibatches[-1]), expected, atol=2e-5, rtol=1e-3)
+    torch.testing.assert_close(step.gradients(minibatch), expected, atol=2e-5, rtol=1e-3)
 
 
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])

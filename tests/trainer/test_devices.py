@@ -99,7 +99,7 @@ def test_small_networks_stay_on_one_core_and_vectors_act_on_the_cpu(monkeypatch)
     )
     assert place(CUDA, free, camera, small) == Placement(CUDA, CUDA)
     assert place(CPU, free, vectors, large) == Placement(threads=4, bfloat16=True)
-    assert place(CPU, TorchSettings(precision="float32"), vectors, large) == Placement(threads=4, capture=True)
+    assert place(CPU, TorchSettings(precision="float32"), vectors, large) == Placement(threads=4)
 
 
 @pytest.mark.parametrize(

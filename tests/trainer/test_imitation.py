@@ -9,7 +9,6 @@ from sparring.devices import CPU
 from sparring.experience import Rows, join_tables, step_rows
 from sparring.learner import Learner
 from sparring.rewards.expert import load_expert
-from sparring.stats.window import Stats
 from sparring_envs import read_demo
 from sparring_envs.practice.catalog import record_expert
 from sparring_envs.practice.vector_games import Rover
@@ -84,7 +83,6 @@ def test_gails_penalty_measures_the_slope_over_every_input():
         "B",
         make_spec(**plan),
         behavior_settings(tiny(reward_signals={"gail": signal}, network_settings=signal["network_settings"])),
-        Stats(),
         0,
     ).learned["gail"]
     sizes, point = [2, 18, 2], torch.linspace(0, 1, 22)

@@ -84,7 +84,7 @@ def test_a_build_travels_whole_and_alone(monkeypatch, tmp_path):
     assert builds.find_copy(build) == str(copy)
 
 
-def test_an_actor_plays_on_between_calls_but_only_its_share_of_an_update():
+def test_a_worker_plays_on_between_calls_but_only_its_share_of_an_update():
     config = {"default_settings": tiny(hyperparameters={"buffer_size": 400}, time_horizon=5)}
     settings = run_settings(config | {"env_settings": {"env_path": "gym:CartPole-v1", "num_envs": 4}})
     worker, block = RolloutWorker(settings, 0, [1, 3]), settings.default_settings
@@ -95,13 +95,13 @@ def test_an_actor_plays_on_between_calls_but_only_its_share_of_an_update():
         return pickle.loads(worker.exchange(pickle.dumps(WorkerRequest(policy_updates, {}, 1, 0, team and block))))
 
     try:
-        welcomed, team = 0, None
-        while welcomed < 2:
-            welcomed += team is not None
-            shipment = call(team)
-            assert not shipment.error
-            team = shipment.team
-        wait_until(lambda: worker._outbox.steps.total() > 200)
+        answered, team = 0, None
+        while answered < 2:
+            answered += team is not None
+            reply = call(team)
+            assert not reply.error
+            team = reply.team
+        wait_until(lambda: worker._queue.steps.total() > 200)
         time.sleep(0.2)
         batch = call().result.rollouts["CartPole-v1"].batch
     finally:

@@ -257,7 +257,7 @@ def test_a_stored_best_model_and_csv_are_kept():
 
 def key_paths(value, path=()):
     """The path of every key in a checkpoint. What lies under a window of statistics or a step varies with the run."""
-    if isinstance(value, list):
+    if isinstance(value, list) and path[-1] != "tables":
         return {each for item in value for each in key_paths(item, path)}
     if not isinstance(value, dict) or path[-1:] in (("window",), ("checkpoint_rewards",), ("tables",), ("weights",)):
         return {path}

@@ -17,6 +17,7 @@ class StandIn:
     def __init__(self):
         self.policy = self
         self.actor = torch.nn.Linear(1, 1)
+        self.weights = self.actor.state_dict()
         self.opponents, self.rated_opponent = {}, 0
 
     def set_opponents(self, opponents):
