@@ -13,20 +13,24 @@ from pathlib import Path
 from sparring_envs.exceptions import UnityException
 from sparring_envs.practice.catalog import GAMES, record_expert, require_game
 from sparring_envs.practice.game import World
+from sparring_envs.practice.gym_task import GymTask
 from sparring_envs.practice.player import PracticePlayer
 from sparring_envs.wire.package import EDITOR_PORT
 
 SCORE_WINDOW = 50
+GYM_AGENTS = 10
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("sparring-practice", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("--game", default="Balance", help=f"one of {', '.join(GAMES)} (default: Balance)")
+    add("--game", default="Balance", help=f"one of {', '.join(GAMES)}, or gym:ID (default: Balance)")
     add("--agents", type=int, help="agents in the scene (default: the game's own number)")
     add("--package", default="4.0.0", help="the Unity package version to imitate (default: 4.0.0)")
     add("--sleep", type=float, default=0, metavar="MS", help="milliseconds that each step takes")
+    add("--pace", type=float, default=math.inf, metavar="N", help="run at most N agent steps a second")
     add("--quit-at-steps", type=float, default=math.inf, metavar="N", help="quit after N agent steps")
+    add("--quit-at-seconds", type=float, default=math.inf, metavar="S", help="quit S seconds after the first action")
     add("--quit-at-return", type=float, default=math.inf, metavar="R", help="quit once the last 50 average R")
     add("--report", metavar="FILE", help="write steps, times and returns as JSON; {port} is filled in")
     add("--record", type=Path, metavar="FILE", help="write a .demo of the game's own expert, and exit")
@@ -40,10 +44,13 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(argv)
     try:
-        game = require_game(options.game)
-        for flag, count in (("--agents", options.agents), ("--episodes", options.episodes)):
-            if count is not None and count < 1:
+        gym = options.game.startswith("gym:")
+        game = options.game if gym else require_game(options.game)
+        for flag, count in (("--agents", options.agents), ("--episodes", options.episodes), ("--pace", options.pace)):
+            if count is not None and not count >= 1:
                 raise ValueError(f"{flag} is {count}, but must be 1 or more.")
+        if options.record and gym:
+            raise ValueError(f"{game} has no expert to record. Choose one of {', '.join(GAMES)}.")
         if options.record:
             record_expert(game, options.record, options.episodes)
             print(f"Recorded {options.episodes} episodes of {game} in {options.record}.")
@@ -54,7 +61,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         world = player.connect()
         if world is None:
             raise ValueError(f"No trainer accepted this game on port {options.mlagents_port}. Start it first.")
-        if _play_and_report(player.play(GAMES[game](world, options.agents), world), world, options):
+        scene = GymTask(game, world, options.agents or GYM_AGENTS) if gym else GAMES[game](world, options.agents)
+        if _play_and_report(player.play(scene, world, options.pace), world, options):
             player.quit()
     except (UnityException, ValueError, OSError) as error:
         sys.exit(f"sparring-practice: {error}")
@@ -82,7 +90,7 @@ def _play_and_report(turns: Iterator[int], world: World, options: argparse.Names
             del world.returns[:-SCORE_WINDOW]
             score = sum(world.returns) / len(world.returns)
         reached = episodes >= SCORE_WINDOW and score >= options.quit_at_return
-        if finished := reached or steps >= options.quit_at_steps:
+        if finished := reached or steps >= options.quit_at_steps or last - first >= options.quit_at_seconds:
             break
         if options.sleep:
             time.sleep(options.sleep / 1000)

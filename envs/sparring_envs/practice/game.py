@@ -32,7 +32,7 @@ class World:
         return self.parameters[name]() if name in self.parameters else default
 
 
-class Scene(Protocol):
+class Playable(Protocol):
     """Defines the interface of a running game.
 
     Behaviors go by their full names, and uint8 observations travel as PNG.
@@ -43,6 +43,10 @@ class Scene(Protocol):
     def reset(self) -> dict[str, Records]: ...
 
     def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]: ...
+
+
+class Scene(Playable, Protocol):
+    """Defines the interface of a practice game, which also knows how to play itself."""
 
     def expert(self) -> dict[str, ActionTuple]:
         """Returns the best actions for the agents that are waiting. They define the game's best return."""

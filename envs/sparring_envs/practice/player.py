@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable, Iterator
 
 import grpc
 import numpy as np
 
-from sparring_envs.practice.game import Scene, World
+from sparring_envs.practice.game import Playable, World
 from sparring_envs.records import Records
 from sparring_envs.side_channels import (
     EnvironmentParametersChannel,
@@ -49,13 +51,15 @@ class PracticePlayer:
         _read_parameters(first.rl_input.side_channel, world)
         return world
 
-    def play(self, scene: Scene, world: World) -> Iterator[int]:
+    def play(self, scene: Playable, world: World, pace: float = math.inf) -> Iterator[int]:
         """Plays the scene until the trainer closes the connection.
 
-        Yields the number of agents that acted after each reply.
+        Yields the number of agents that acted after each reply. The game itself takes at least a second for `pace`
+        agent steps, and as in Unity the trainer's time comes on top.
         """
         reported = scene.reset()
         while (reply := self._call(self.encode_step(scene, world, reported))) is not None:
+            replied = time.perf_counter()
             command = reply.rl_input.command
             _read_parameters(reply.rl_input.side_channel, world)
             if command == schema.QUIT:
@@ -73,12 +77,15 @@ class PracticePlayer:
                 for name, records in reported.items()
             }
             reported = scene.step(actions)
-            yield sum(len(each.continuous) for each in actions.values())
+            acted = sum(len(each.continuous) for each in actions.values())
+            if (early := replied + acted / pace - time.perf_counter()) > 0:
+                time.sleep(early)
+            yield acted
 
     def quit(self) -> None:
         self._call(GOODBYE)
 
-    def encode_step(self, scene: Scene, world: World, reported: dict[str, Records]) -> bytes:
+    def encode_step(self, scene: Playable, world: World, reported: dict[str, Records]) -> bytes:
         """Encodes a step's message: the records, the action specs of new behaviors, and queued statistics."""
         step = []
         brains = []
