@@ -88,7 +88,9 @@ class Body(nn.Module):
         self.encoder = ObservationEncoder(spec, settings)
         sizes = (self.encoder.size + extra_size, *settings.widths)
         steered = self.encoder.goal_size > 0 and settings.goal_conditioning_type == "hyper"
-        self.hidden = MLP(sizes[0], sizes[1:-1] if steered else sizes[1:], settings.activation)
+        self.hidden = MLP(
+            sizes[0], sizes[1:-1] if steered else sizes[1:], settings.activation, normed=settings.layer_norm
+        )
         self.hyper = HyperLayer(sizes[-2], sizes[-1], self.encoder.goal_size) if steered else None
         self.memory = Memory(sizes[-1], settings.memory.memory_size) if settings.memory else None
         self.precision = Precision()
@@ -100,7 +102,14 @@ class Body(nn.Module):
         """Encodes normalised observations as (rows, size). Also returns the memory after each sequence of `length`."""
         with self.precision.context():
             x, goal = self.encoder(obs)
-            x = self.hidden(x if extra is None else join([x, extra]))
+        return self.after_encoder(x if extra is None else join([x, extra]), goal, memory, length)
+
+    def after_encoder(
+        self, x: Tensor, goal: Tensor | None, memory: Tensor | None, length: int
+    ) -> tuple[Tensor, Tensor | None]:
+        """Applies the hidden layers and the memory to what the encoder gave."""
+        with self.precision.context():
+            x = self.hidden(x)
             if self.hyper:
                 x = self.hidden.activation(self.hyper(x, goal))
         x = x.float()

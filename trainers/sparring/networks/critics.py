@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from torch.nn import functional
 from sparring.networks.actions import action_input_size
 from sparring.networks.attention import PooledAttention, embedding
 from sparring.networks.body import Body, ObservationEncoder
-from sparring.networks.layers import MLP, Memory, join, xavier_linear
+from sparring.networks.layers import MLP, Memory, join, layer_norm, xavier_linear
 from sparring.networks.precision import Precision
 from sparring.settings.behavior import NetworkSettings
 from sparring_envs import BehaviorSpec
@@ -42,6 +43,28 @@ class Critic(nn.Module):
         return self.heads(encoding), memory
 
 
+class TwinCritic(nn.Module):
+    """Two Q networks of one shape, with layer norm. Their weights are stacked, so that one product serves both."""
+
+    def __init__(self, inputs: int, widths: Sequence[int], outputs: int) -> None:
+        super().__init__()
+        sizes = list(pairwise((inputs, *widths, outputs)))
+        self.weights = nn.ParameterList(torch.randn(2, before, after) / math.sqrt(before) for before, after in sizes)
+        self.biases = nn.ParameterList(torch.zeros(2, 1, after) for _, after in sizes)
+        self.weights[-1].detach().mul_(0.01)  # All actions start alike, so that the first policy explores evenly.
+
+    def forward(self, x: Tensor, frozen: bool = False) -> Tensor:
+        """Maps (rows, inputs), or each twin's own (2, rows, inputs), to (2, rows, outputs).
+
+        If `frozen`, gradients reach only the input.
+        """
+        x = x.expand(2, *x.shape[-2:])
+        for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            x = layer_norm(x).relu() if index else x
+            x = torch.baddbmm(bias.detach(), x, weight.detach()) if frozen else torch.baddbmm(bias, x, weight)
+        return x
+
+
 class GroupCritic(nn.Module):
     """Estimates a group's value or an agent's baseline, as POCA's centralised critic.
 
@@ -57,7 +80,7 @@ class GroupCritic(nn.Module):
         self.observing = embedding(self.encoder.size, width)
         self.acting = embedding(self.encoder.size + action_input_size(spec.action_spec), width)
         self.attention = PooledAttention(width)
-        self.hidden = MLP(width, settings.widths, settings.activation, gain=math.sqrt(0.125 / width))
+        self.hidden = MLP(width, settings.widths, settings.activation, math.sqrt(0.125 / width), settings.layer_norm)
         self.memory = Memory(last, settings.memory.memory_size) if settings.memory else None
         self.heads = Heads((self.memory.width if self.memory else last) + 1, streams)
         # The group's size starts with zero weight, or the first weights would decide whether agents like to leave.

@@ -49,17 +49,25 @@ def layer_norm(x: Tensor) -> Tensor:
 
 
 class MLP(nn.Module):
-    """Applies fully connected layers, each followed by the activation."""
+    """Applies fully connected layers, each followed by the activation, and with `normed` by layer norm before it."""
 
-    def __init__(self, inputs: int, widths: Sequence[int], activation: Activation = "swish", gain: float = 1) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        widths: Sequence[int],
+        activation: Activation = "swish",
+        gain: float = 1,
+        normed: bool = False,
+    ) -> None:
         super().__init__()
         sizes = zip((inputs, *widths), widths, strict=False)
         self.layers = nn.ModuleList(kaiming_linear(before, after, gain) for before, after in sizes)
         self.activation = ACTIVATIONS[activation]
+        self._normed = normed
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.layers:
-            x = self.activation(layer(x))
+            x = self.activation(layer_norm(layer(x)) if self._normed else layer(x))
         return x
 
 

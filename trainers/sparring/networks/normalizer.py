@@ -1,5 +1,6 @@
-"""Running standardisation of vector observations."""
+"""Running standardisation of observations."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,14 +10,16 @@ from torch import Tensor, nn
 from sparring.experience import Table, observations, step_rows
 from sparring.settings.behavior import NetworkSettings
 from sparring_envs import BehaviorSpec
+from sparring_envs.records import as_float
 
 _CHUNK = 4096
 
 
 class RunningMoments(nn.Module):
-    """Standardises one vector sensor by its running mean and variance.
+    """Standardises each value of a vector, or each channel of an image, by its running mean and variance.
 
-    As in ML-Agents, it starts as if it had seen one value of mean 0 and variance 1.
+    With `prior` it starts as ML-Agents' does, as if it had seen one value of mean 0 and variance 1. That hides values
+    which are much smaller than 1, or far from 0.
     """
 
     count: Tensor
@@ -25,26 +28,38 @@ class RunningMoments(nn.Module):
     shift: Tensor
     deviation: Tensor
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, shape: tuple[int, ...], prior: bool = True) -> None:
         super().__init__()
+        self._prior = prior
+        size = shape[0]
+        # Barracuda needs a constant to have the rank of the images that it is applied to.
+        applied = (size,) if len(shape) == 1 else (1, size, 1, 1)
         # In float32, the moments would stop moving after some millions of steps.
-        self.register_buffer("count", torch.tensor(1))
+        self.register_buffer("count", torch.tensor(int(prior)))
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
-        self.register_buffer("squares", torch.ones(size, dtype=torch.float64))
-        self.register_buffer("shift", torch.zeros(size))
-        self.register_buffer("deviation", torch.ones(size))
+        self.register_buffer("squares", torch.full((size,), float(prior), dtype=torch.float64))
+        self.register_buffer("shift", torch.zeros(applied))
+        self.register_buffer("deviation", torch.ones(applied))
+
+    @property
+    def untouched(self) -> bool:
+        return int(self.count) == self._prior
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.shift) / self.deviation).clamp(-5, 5)
 
     def update(self, values: np.ndarray) -> None:
-        centred = torch.from_numpy(values) - self.mean
-        self.count += len(values)
+        centred = torch.from_numpy(as_float(values)).movedim(1, -1).flatten(0, -2) - self.mean
+        self.count += len(centred)
         move = centred.sum(0) / self.count
         self.mean += move
         self.squares += (centred * (centred - move)).sum(0)
-        self.shift.copy_(self.mean.float())
-        self.deviation.copy_((self.squares / self.count).sqrt().float())
+        deviation = (self.squares / self.count).sqrt()
+        if not self._prior:
+            # A value that has not varied must not magnify its own rounding.
+            deviation = deviation.maximum(1e-5 * self.mean.abs() + 1e-15)
+        self.shift.copy_(self.mean.float().view_as(self.shift))
+        self.deviation.copy_(deviation.float().view_as(self.shift))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "RunningMoments":
         # The moments stay on the CPU, since Apple's GPUs have no float64.
@@ -53,7 +68,7 @@ class RunningMoments(nn.Module):
 
 
 class Normalizer(nn.Module):
-    """Prepares observations for the networks: with `normalize`, it standardises the vector sensors."""
+    """Prepares observations for the networks: with `normalize`, it standardises the vectors and perhaps images."""
 
     def __init__(self, spec: BehaviorSpec, settings: NetworkSettings) -> None:
         super().__init__()
@@ -63,9 +78,9 @@ class Normalizer(nn.Module):
             if i in settings.scrambled_images and len(each.shape) == 3
         ]
         self._moments = {
-            index: RunningMoments(sensor.shape[0])
+            index: RunningMoments(sensor.shape, prior=not settings.normalize_all)
             for index, sensor in enumerate(spec.observation_specs)
-            if settings.normalize and len(sensor.shape) == 1
+            if settings.normalize and len(sensor.shape) in ((1, 3) if settings.normalize_all else (1,))
         }
         for index, moments in self._moments.items():
             self.add_module(str(index), moments)
@@ -73,18 +88,19 @@ class Normalizer(nn.Module):
     @property
     def untouched(self) -> bool:
         """Returns whether the normaliser is in use and has seen nothing yet."""
-        return any(moments.count == 1 for moments in self._moments.values())
+        return any(moments.untouched for moments in self._moments.values())
 
     def forward(self, obs: Sequence[Tensor]) -> list[Tensor]:
         prepared = [self._moments[index](x) if index in self._moments else x for index, x in enumerate(obs)]
         for index in self._scrambled:
             # As ML-Agents read them: values with their channels last, taken for channels first.
-            prepared[index] = obs[index].permute(0, 2, 3, 1).reshape(-1, *obs[index].shape[1:])
+            prepared[index] = prepared[index].permute(0, 2, 3, 1).reshape(-1, *obs[index].shape[1:])
         return prepared
 
     def update(self, table: Table) -> None:
         rows = step_rows(table)
         columns = observations(table)
         for index, moments in self._moments.items():
-            for start in range(0, len(rows), _CHUNK):
-                moments.update(columns[index][rows[start : start + _CHUNK]])
+            size = max(_CHUNK // math.prod(columns[index].shape[2:]), 1)
+            for start in range(0, len(rows), size):
+                moments.update(columns[index][rows[start : start + size]])

@@ -16,7 +16,7 @@ from sparring.errors import SparringError
 from sparring.state import Weights, copy_state
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _ARRAY = "__array__"
 
 
@@ -98,7 +98,9 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
             (step,) = fields["global_step"].values()
             return MLAgentsCheckpoint(path, path.absolute().parent.name, int(step), fields)
         fields = _unpack(fields) | {"spec": _read_spec(fields["spec"])}
-        return Checkpoint(**_from_format_1(fields) if version == 1 else fields)
+        for migrate in (_from_format_1, _from_format_2)[version - 1 :]:
+            fields = migrate(fields)
+        return Checkpoint(**fields)
     except (KeyError, TypeError, ValueError, AttributeError):
         raise DamagedCheckpoint(f"{path} is not a checkpoint of Sparring's.") from None
 
@@ -110,6 +112,13 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     fields["settings"]["stop"] = None
     for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
         block["network_settings"]["scrambled_images"] = []
+    return fields
+
+
+def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
+    """Migrates a checkpoint of format 2, whose networks had no layer norm and normalised only vectors."""
+    for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
+        block["network_settings"] |= {"normalize_all": False, "layer_norm": False}
     return fields
 
 

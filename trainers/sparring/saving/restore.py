@@ -16,6 +16,8 @@ from sparring.state import Weights
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 
+_UNSEEN_IN_SHAPES = ("activation", "layer_norm")
+
 
 def load_actor(checkpoint: Checkpoint) -> Actor:
     """Builds a checkpoint's actor with no game at hand. A plug-in's trainer need not be installed."""
@@ -80,8 +82,9 @@ def _require_actor_fits(
             "back as it was, or train from scratch."
         )
     network = settings.network_settings
-    same_activation = checkpoint.settings["network_settings"]["activation"] == network.activation
-    if not same_activation or "actor" in parts(misfits(checkpoint.learned, learned.state_dict())):
+    # These leave no trace in the weights' shapes.
+    same = all(checkpoint.settings["network_settings"][key] == getattr(network, key) for key in _UNSEEN_IN_SHAPES)
+    if not same or "actor" in parts(misfits(checkpoint.learned, learned.state_dict())):
         raise SparringError(
             f"{start} has another network{_changes(checkpoint, settings)}. Put the settings back, or train "
             "from scratch."
@@ -113,7 +116,8 @@ def _changes(checkpoint: Checkpoint, settings: BehaviorSettings) -> str:
 
 def _shaping(block: dict[str, Any]) -> dict[str, Any]:
     settings = {"trainer_type": block["trainer_type"], "reward_signals": sorted(block["reward_signals"])}
-    settings["shared_critic"] = block["hyperparameters"].get("shared_critic", False)
+    for key in ("shared_critic", "normalize_rewards", "target_kl", "critic_units"):
+        settings[key] = block["hyperparameters"].get(key, False)
     settings["behavioral_cloning"] = "on" if block["behavioral_cloning"] else "off"
     settings |= {key: value for key, value in block["network_settings"].items() if key != "deterministic"}
     for name, signal in block["reward_signals"].items():

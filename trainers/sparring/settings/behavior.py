@@ -1,15 +1,17 @@
 """The settings of one behavior."""
 
-from collections.abc import Iterator
-from typing import ClassVar, Literal
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Literal
 
 import attrs
 from attrs import Factory
 
 from sparring.errors import SparringError
 from sparring.extensions import plug_in_trainer
+from sparring.settings.block import Block
 from sparring.settings.fields import REQUIRED, Section, setting
 
+AUTO = "auto"
 Schedule = Literal["linear", "constant"]
 Activation = Literal["swish", "relu", "leaky_relu", "elu", "tanh", "gelu"]
 VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
@@ -25,6 +27,8 @@ class Hyperparameters(Section):
     """Rows name their groupmates, and an agent's return lasts until its group's episode ends."""
     off_policy: ClassVar[bool] = False
     """It learns from a replay buffer, so an update's worth of new steps is `batch_size`, not `buffer_size`."""
+    behavior_defaults: ClassVar[Mapping[str, Any]] = {}
+    """The keys of a behavior's block that have other defaults with this algorithm."""
 
     batch_size: int = setting(1024, "Steps in one gradient step.", least=1)
     buffer_size: int = setting(10240, "Steps to gather before each update.", least=1)
@@ -35,6 +39,11 @@ class Hyperparameters(Section):
     def steps_ahead(self) -> int:
         """Returns how many steps games may play ahead of a learner that is busy: one update's worth."""
         return self.batch_size if self.off_policy else self.buffer_size
+
+    @property
+    def floating(self) -> bool:
+        """Returns whether, with `threaded`, it learns as much as the games leave time for. No seed repeats that."""
+        return False
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.buffer_size < self.batch_size:
@@ -61,6 +70,10 @@ class OnPolicySettings(Hyperparameters):
     beta_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` ends at 1e-5. Default: as the rate's.")
     epsilon_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` ends at 0.1. Default: as the rate's.")
     init_std: float = setting(1.0, "How widely continuous actions explore at first. Their limits are at 3.", above=0)
+    normalize_rewards: bool = setting(False, "Divide rewards by the largest return so far, so that no unit matters.")
+    target_kl: float | None = setting(
+        None, "Steer the learning rate so that one update changes the policy by about this much, such as 0.01.", above=0
+    )
 
 
 @attrs.frozen(kw_only=True)
@@ -99,7 +112,46 @@ class SACSettings(Hyperparameters):
     )
 
 
-HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {"ppo": PPOSettings, "sac": SACSettings, "poca": POCASettings}
+@attrs.frozen(kw_only=True)
+class DACSettings(Hyperparameters):
+    """The hyperparameters of DAC, the distributional actor-critic."""
+
+    squashed = True
+    off_policy = True
+    behavior_defaults = {
+        "network_settings": {"normalize": True, "normalize_all": True, "layer_norm": True},
+        "time_horizon": 16,
+        "threaded": True,
+    }
+
+    batch_size: int = setting(256, "Steps in one gradient step.", least=1)
+    buffer_size: int = setting(1_000_000, "Observations that the replay holds, if they fit in memory.", least=2)
+    learning_rate: float = setting(1e-3, "Adam's rate.", least=0)
+    learning_rate_schedule: Schedule = setting("constant", "`linear` falls to 1e-10 at `max_steps`.")
+    buffer_init_steps: int = setting(500, "Steps to gather before the first update.", least=0)
+    steps_per_update: float | None = setting(
+        None, "Agent steps for each gradient step. Default: from 8 down to 4, as the game leaves time.", above=0
+    )
+    n_step: int = setting(3, "Real rewards in each target, before the critic's estimate takes over.", least=1, most=100)
+    tau: float = setting(0.02, "How fast the target network follows the critic.", least=0, most=1)
+    temperature: float = setting(
+        0.005, "How randomly discrete actions are chosen. It is the first value for continuous ones.", above=0
+    )
+    critic_units: int = setting(256, "The width of the critic's two hidden layers.", least=2)
+    save_replay_buffer: bool = setting(True, "Save the replay with each checkpoint, for resuming.")
+    demo_path: str | None = setting(None, "A `.demo` file, or a folder of them, that the replay starts with.")
+
+    @property
+    def floating(self) -> bool:
+        return self.steps_per_update is None
+
+
+HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {
+    "ppo": PPOSettings,
+    "sac": SACSettings,
+    "poca": POCASettings,
+    "dac": DACSettings,
+}
 
 
 def hyperparameters_of(trainer_type: str) -> type[Hyperparameters] | None:
@@ -133,6 +185,9 @@ class NetworkSettings(Section):
     lenient = True
 
     normalize: bool = setting(False, "Standardise vector observations by their running mean and deviation.")
+    normalize_all: bool = setting(
+        False, "With `normalize`: standardise images too, and go by the data alone, so that no unit matters."
+    )
     hidden_units: int | tuple[int, ...] = setting(128, "The layers' width, or a list of widths.", least=1)
     num_layers: int = setting(2, "Hidden layers. Unused when `hidden_units` is a list.", least=0, most=1000)
     vis_encode_type: VisualEncoder = setting("simple", "The encoder of images.")
@@ -140,6 +195,7 @@ class NetworkSettings(Section):
     goal_conditioning_type: Literal["hyper", "none"] = setting("hyper", "How goal signals steer the network.")
     deterministic: bool = setting(False, "Always take the most likely action, in training too.")
     activation: Activation = setting("swish", "The hidden layers' activation.")
+    layer_norm: bool = setting(False, "Standardise each hidden layer's output, which steadies learning.")
     encoders: dict[str, str] = setting(Factory(dict), "Your own encoders: a sensor to `module:Class`.")
     scrambled_images: tuple[int, ...] = setting(
         (),
@@ -247,7 +303,7 @@ class StopSettings(Section):
 class BehaviorSettings(Section):
     """All settings of one behavior: its block under `behaviors`."""
 
-    trainer_type: str = setting("ppo", "The algorithm: `ppo`, `sac`, `poca`, or a plug-in's name.")
+    trainer_type: str = setting("ppo", "The algorithm: `auto`, `dac`, `ppo`, `sac`, `poca`, or a plug-in's name.")
     hyperparameters: Hyperparameters = setting(
         Factory(lambda self: (hyperparameters_of(self.trainer_type) or Hyperparameters)(), takes_self=True),
         "The algorithm's numbers.",
@@ -286,3 +342,11 @@ class BehaviorSettings(Section):
         # Imitation alone is a common choice.
         if not self.reward_signals.keys() & {"extrinsic", "gail"}:
             yield "reward_signals", "without `extrinsic: {}` here, the game's own reward is ignored."
+
+
+@attrs.frozen(kw_only=True)
+class AutoSettings(BehaviorSettings):
+    """A block with `trainer_type: auto`, until the game has shown what to choose. Only `written` is final."""
+
+    written: Block = attrs.field(eq=False, repr=False)
+    """The keys that the user gave."""
