@@ -34,6 +34,12 @@ def beta_and_epsilon(hyperparameters: OnPolicySettings, step: int, max_steps: in
     )
 
 
+def steered(factor: float, kl: float, target_kl: float) -> float:
+    """Returns the learning rate's next factor: less after an update that went too far, more after a timid one."""
+    change = 1 / 1.5 if kl > 2 * target_kl else 1.5 if kl < target_kl / 2 else 1
+    return min(max(factor * change, 0.01), 3)
+
+
 def lambda_returns(
     rewards: np.ndarray, discounts: np.ndarray, values: np.ndarray, remaining: np.ndarray, lambd: float
 ) -> np.ndarray:
@@ -53,6 +59,27 @@ def lambda_returns(
         ahead = (1 - lambd) * values[rows + 1] + lambd * returns[rows + 1]
         returns[rows] = rewards[rows] + discounts[rows] * ahead
     return returns
+
+
+def n_step_returns(rewards: np.ndarray, discounts: np.ndarray, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sums the discounted rewards of each row's next `steps` (rows,) steps. Those after them are ignored.
+
+    The first two are (rows, n, streams). Returns the sum, and the discount with which the value after those steps is
+    bootstrapped, both (rows, streams).
+    """
+    counted = (np.arange(rewards.shape[1]) < steps[:, None])[:, :, None]
+    after = np.where(counted, discounts, 1).cumprod(axis=1)
+    return rewards[:, 0] + ((rewards * counted)[:, 1:] * after[:, :-1]).sum(axis=1), after[:, -1]
+
+
+def histogram_target(values: Tensor, bins: Tensor) -> Tensor:
+    """Spreads `values` (...) over evenly spaced `bins` as probabilities (..., bins), for a cross-entropy loss.
+
+    Each becomes a narrow Gaussian (Farebrother et al., 2024), whose mean is the value unless that is near an end.
+    """
+    distance = (values.clamp(bins[0], bins[-1]).unsqueeze(-1) - bins) / (0.75 * (bins[1] - bins[0]))
+    # The floor keeps probabilities from becoming denormal numbers, which are slow to multiply.
+    return (-0.5 * distance.square()).clamp(min=-30).softmax(-1)
 
 
 def standardized(values: np.ndarray, among: np.ndarray) -> np.ndarray:

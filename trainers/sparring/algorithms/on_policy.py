@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
+from torch import nn
 
 from sparring.algorithms import maths
 from sparring.algorithms.interface import Kit
+from sparring.algorithms.return_scale import ReturnScale
 from sparring.capture.step import GradientStep
 from sparring.devices import fits_on_gpu
 from sparring.experience import DeviceTable, Minibatch, Rows, Table, join_tables, sequence_starts, step_rows
@@ -31,6 +33,26 @@ class OnPolicyBuffer(Stateful):
         self._length = kit.settings.network_settings.sequence_length
         self._tables: list[Table] = []
         self._sizes: list[int] = []
+        self._scale = ReturnScale(len(kit.rewards.names)).to(kit.device) if hyperparameters.normalize_rewards else None
+        self._rate_factor = torch.ones(())
+        self.learned = nn.ModuleDict({"return_scale": self._scale} if self._scale else {})
+        """The state of those options that are on."""
+        if hyperparameters.target_kl:
+            self.learned["learning_rate"] = nn.Module()
+            self.learned["learning_rate"].register_buffer("factor", self._rate_factor)
+
+    def returns(self, table: Table, values: np.ndarray) -> np.ndarray:
+        """Returns the lambda-returns (rows, streams) of new trajectories, in the critic's units."""
+        discounts = self._kit.rewards.discounts(table["done"])
+        if self._scale:
+            self._scale.update(table, discounts)
+        rewards = table["rewards"] / self.unit
+        return maths.lambda_returns(rewards, discounts, values, table["remaining"], self._hyper.lambd)
+
+    @property
+    def unit(self) -> float:
+        """Returns the reward that is 1 to the critic. All streams share it, so that their strengths hold."""
+        return float(self._scale.largest.sum()) if self._scale else 1.0
 
     def full(self, waiting_rows: int) -> bool:
         """Returns whether the buffer would exceed `buffer_size` once the pending rows were added."""
@@ -44,7 +66,7 @@ class OnPolicyBuffer(Stateful):
     def learn(self, step: int, gradient_step: GradientStep, gather: Callable[[Rows], Minibatch]) -> None:
         """Runs every epoch of one update, with the schedules as they are at `step`. `gather` makes a minibatch."""
         kit = self._kit
-        learning_rate = maths.learning_rate(kit.settings, step)
+        learning_rate = maths.learning_rate(kit.settings, step) * float(self._rate_factor)
         beta, epsilon = maths.beta_and_epsilon(self._hyper, step, kit.settings.max_steps)
         rates = {"beta": torch.tensor(beta, device=kit.device), "epsilon": torch.tensor(epsilon, device=kit.device)}
         of_rewards = []
@@ -90,6 +112,8 @@ class OnPolicyBuffer(Stateful):
         rows = Rows.sequences(table, starts[:: max(len(starts) // size, 1)][:size], length, kit.device)
         kl, clipped = maths.approximate_kl(self._log_probs(rows), table["log_prob"][rows.unpadded.index], epsilon)
         kit.stats.add_means([{"Policy/Approximate KL": kl, "Policy/Clipped Share": clipped}])
+        if self._hyper.target_kl:
+            self._rate_factor.fill_(maths.steered(float(self._rate_factor), kl, self._hyper.target_kl))
         if not first_update:
             normalizer.update(table)
 

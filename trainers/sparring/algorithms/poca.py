@@ -34,8 +34,8 @@ class POCA(Stateful):
         self._hyper = cast(OnPolicySettings, kit.settings.hyperparameters)
         self.critic = GroupCritic(kit.actor.spec, kit.settings.network_settings, kit.rewards.names).to(kit.device)
         self._optimizer = Adam({"actor": kit.actor, "critic": self.critic})
-        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer})
         self.buffer = OnPolicyBuffer(kit, self._hyper)
+        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer, **self.buffer.learned})
         self._unroll = CriticUnroll(2 * kit.actor.memory_size, kit.device)
         self.gradient_step = GradientStep(self.objective, [self._optimizer], kit.placement)
 
@@ -49,13 +49,10 @@ class POCA(Stateful):
         values, table["baseline"] = np.split(
             self._unroll(table, lambda rows, memory: self._values_and_baselines(self._group(rows), memory)), 2, axis=1
         )
-        discounts = rewards.discounts(table["done"])
-        table["returns"] = maths.lambda_returns(
-            table["rewards"], discounts, values, table["remaining"], self._hyper.lambd
-        )
+        table["returns"] = self.buffer.returns(table, values)
         table["advantage"] = (table["returns"] - table["baseline"]).mean(axis=1, keepdims=True)
-        rewards.report("Policy/{} Value Estimate", trajectory_means(table, values))
-        rewards.report("Policy/{} Baseline Estimate", trajectory_means(table, table["baseline"]))
+        rewards.report("Policy/{} Value Estimate", trajectory_means(table, values) * self.buffer.unit)
+        rewards.report("Policy/{} Baseline Estimate", trajectory_means(table, table["baseline"]) * self.buffer.unit)
         self.buffer.add(table)
 
     def update(self, step: int) -> Iterator[None]:

@@ -30,8 +30,8 @@ class PPO(Stateful):
         body = actor.body if self._hyper.shared_critic else Body(actor.spec, kit.settings.network_settings)
         self.critic = Critic(body, kit.rewards.names).to(kit.device)
         self._optimizer = Adam({"actor": actor, "critic": self.critic})
-        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer})
         self.buffer = OnPolicyBuffer(kit, self._hyper)
+        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer, **self.buffer.learned})
         self._unroll = CriticUnroll(actor.memory_size, kit.device)
         self.gradient_step = GradientStep(self.objective, [self._optimizer], kit.placement)
 
@@ -43,12 +43,9 @@ class PPO(Stateful):
         rewards = self._kit.rewards
         normalize = self._kit.actor.normalizer
         values = self._unroll(table, lambda rows, memory: self.critic(normalize(rows.obs), memory))
-        discounts = rewards.discounts(table["done"])
-        table["returns"] = maths.lambda_returns(
-            table["rewards"], discounts, values, table["remaining"], self._hyper.lambd
-        )
+        table["returns"] = self.buffer.returns(table, values)
         table["advantage"] = (table["returns"] - values).mean(axis=1, keepdims=True)
-        rewards.report("Policy/{} Value Estimate", trajectory_means(table, values))
+        rewards.report("Policy/{} Value Estimate", trajectory_means(table, values) * self.buffer.unit)
         self.buffer.add(table)
 
     def update(self, step: int) -> Iterator[None]:

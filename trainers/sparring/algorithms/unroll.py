@@ -34,7 +34,7 @@ class CriticUnroll(Stateful):
             return found["output"]
         missing = max(table["slot"].max() + 1 - len(self._carried), 0)
         self._carried = np.pad(self._carried, ((0, missing), (0, 0)))
-        for now in _by_time_step(index, table["slot"][index]):
+        for now in by_time_step(index, table["slot"][index]):
             slots = table["slot"][now]
             is_step = table["remaining"][now] > 0
             before = np.where(table["first"][now, None], 0, self._carried[slots])
@@ -47,7 +47,7 @@ class CriticUnroll(Stateful):
         return found["output"]
 
 
-def _by_time_step(index: np.ndarray, slots: np.ndarray) -> list[np.ndarray]:
+def by_time_step(index: np.ndarray, slots: np.ndarray) -> list[np.ndarray]:
     """Groups rows by time step: every slot's first row, then every slot's second, and so on."""
     order = slots.argsort(kind="stable")
     rank = np.arange(len(order)) - slots[order].searchsorted(slots[order])
