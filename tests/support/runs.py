@@ -30,14 +30,17 @@ def tiny(trainer="ppo", **changes):
     """A behavior's block that is over in a moment. Nested blocks of `changes` are merged."""
     block = {
         "trainer_type": trainer,
-        "hyperparameters": {"batch_size": 16, "buffer_size": 1000 if trainer == "sac" else 64},
+        "hyperparameters": {"batch_size": 16, "buffer_size": 1000 if trainer in ("sac", "dac") else 64},
         "network_settings": {"hidden_units": 16, "num_layers": 1},
         "max_steps": 300,
         "time_horizon": 8,
         "summary_freq": 100,
     }
-    if trainer == "sac":
+    if trainer in ("sac", "dac"):
         block["hyperparameters"]["steps_per_update"] = 10
+    if trainer == "dac":
+        block["hyperparameters"] |= {"buffer_init_steps": 20, "critic_units": 16}
+        block["threaded"] = False
     return block | {
         key: block[key] | value if isinstance(block.get(key), dict) else value for key, value in changes.items()
     }

@@ -12,7 +12,7 @@ from sparring.learner import Learner
 from support.runs import checkpoint, learn, tiny
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
 def test_a_seeded_run_repeats_however_long_updates_take_and_whenever_it_is_saved(trainer, monkeypatch):
     config, update = tiny(trainer, threaded=True, max_steps=900, self_play={"save_steps": 100}), Learner.update
     plan = {"behaviors": {f"Odd?team={team}": {"continuous": 1, "branches": [3]} for team in (0, 1)}}

@@ -76,7 +76,7 @@ ACTIONS = {
 CASES = [(each, "hybrid") for each in NETWORKS] + [("vectors", "continuous"), ("vectors", "discrete")]
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
 @pytest.mark.parametrize(("network", "actions"), CASES)
 def test_replayed_gradients_are_torchs(trainer, network, actions, monkeypatch):
     """The step was captured on the first minibatch and the first weights, and is compared on later ones."""
@@ -90,7 +90,7 @@ def test_replayed_gradients_are_torchs(trainer, network, actions, monkeypatch):
     torch.testing.assert_close(step.gradients(minibatch), expected, atol=2e-5, rtol=1e-3)
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_replayed_step_that_is_not_finite_is_skipped(trainer, bad):
     learner, minibatches = trained_once(trainer, ACTIONS["hybrid"])

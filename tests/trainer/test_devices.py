@@ -46,20 +46,20 @@ def check_moves_alike(trainer, placement):
     assert (other - plain).norm() < 0.15 * plain.norm()
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
 def test_bfloat16_moves_the_policy_as_float32_does(trainer):
     check_moves_alike(trainer, Placement(bfloat16=True))
 
 
 @needs_gpu
-@pytest.mark.parametrize(("trainer", "graphs"), list(itertools.product(["ppo", "sac", "poca"], [False, True])))
+@pytest.mark.parametrize(("trainer", "graphs"), list(itertools.product(["ppo", "sac", "poca", "dac"], [False, True])))
 def test_a_gpu_moves_the_policy_as_the_cpu_does(trainer, graphs, caplog):
     check_moves_alike(trainer, Placement(CUDA, CUDA, capture=graphs))
     assert "cannot be captured" not in caplog.text
 
 
 @needs_gpu
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
 def test_a_threaded_gpu_run_resumes_on_the_cpu(trainer):
     config = tiny(trainer, threaded=True, network_settings={"normalize": True, "memory": {"sequence_length": 4}})
     plan = {"behaviors": {"Odd?team=0": GAME}}
@@ -68,7 +68,7 @@ def test_a_threaded_gpu_run_resumes_on_the_cpu(trainer):
     assert 600 in scalars()["Policy/Entropy"]
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", "poca", "dac"])
 def test_a_buffer_on_the_device_changes_nothing(trainer, monkeypatch):
     plain = updated(tiny(trainer), Placement())[0].learned.state_dict()
     monkeypatch.setattr("sparring.algorithms.on_policy.fits_on_gpu", lambda size, device: True)

@@ -155,6 +155,16 @@ def test_sac_activations_and_lists_of_widths(activation):
     check_against_torch(actor, "sentis")
 
 
+@pytest.mark.parametrize("memory", [False, True])
+def test_dacs_actor_exports_to_every_engine(memory):
+    """It has layer norm, and standardises its images."""
+    network = {"vis_encode_type": "fully_connected", "memory": {"memory_size": 6} if memory else None}
+    actor = new_actor([(3,), (2, 4, 5)], (0, (3, 2)), "dac", **network)
+    for engine in ENGINES[memory:]:
+        check_against_torch(actor, engine)
+    check_against_torch(new_actor([(3,)], ACTIONS["hybrid"], "dac"), "sentis")
+
+
 @pytest.mark.parametrize("trainer", ["ppo", "sac"])
 def test_samples_follow_the_policys_distribution(trainer):
     actor, obs, allowed = (

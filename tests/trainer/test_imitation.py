@@ -127,7 +127,7 @@ def test_curiosity_is_zero_at_first_and_then_capped():
     torch.testing.assert_close(rewards(rows), torch.ones(3, 1))
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
 def test_all_signals_together_with_a_folder_of_demos_shorter_than_a_batch(trainer):
     Path("demos").mkdir()
     for name in "ab":

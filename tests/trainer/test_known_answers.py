@@ -25,7 +25,7 @@ def task(spec, time_limit, act):
     return type("Task", (Task,), {"spec": spec, "time_limit": time_limit, **rules})
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
 @pytest.mark.parametrize("limits_are_endings", [False, True])
 def test_the_value_of_an_endless_task_cut_by_a_time_limit(trainer, limits_are_endings):
     scene = solo(task(make_spec([(1,)], 1), 4, lambda self, _: (np.ones(self.agents), np.zeros(self.agents, bool))))
@@ -35,6 +35,7 @@ def test_the_value_of_an_endless_task_cut_by_a_time_limit(trainer, limits_are_en
             name: each._replace(interrupted=each.done & False) for name, each in step(actions).items()
         }
     numbers = FAST | ({"tau": 0.2, "init_entcoef": 1e-6, "learning_rate": 0.005} if trainer == "sac" else {})
+    numbers |= {"tau": 0.2} if trainer == "dac" else {}
     block = tiny(trainer, hyperparameters=numbers, max_steps=10**6, reward_signals={"extrinsic": {"gamma": 0.8}})
     run = Offline(scene, block)
     run.play(4500).stats.take()

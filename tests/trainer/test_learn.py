@@ -147,7 +147,7 @@ def test_inference_needs_weights_and_changes_no_file():
     assert "Step: 500" in text and "Not Training." in text and snapshot() == before
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
 def test_the_same_seed_gives_the_same_weights(trainer):
     plan = {"behaviors": {f"Odd?team={team}": {"continuous": 1, "branches": [3], "grouped": True} for team in (0, 1)}}
     config = tiny(

@@ -202,7 +202,7 @@ def test_a_build_reaches_a_node_that_lacks_it_and_its_log_comes_back(cluster):
     cluster.add_node(cpus=1, before=hidden, XDG_CACHE_HOME=cache)
     finish(
         cluster,
-        tiny("sac", max_steps=20_000, hyperparameters={"steps_per_update": 50}),
+        tiny("dac", max_steps=20_000, hyperparameters={"steps_per_update": 50}),
         "--num-envs",
         2,
         "--env",

@@ -44,12 +44,12 @@ def restore(trainer):
     trainer.restore(trainer.checkpointer.folder.load())
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca"])
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
 @pytest.mark.parametrize("features", [{}, EVERYTHING], ids=["plain", "everything"])
 def test_a_restored_trainer_ends_with_the_same_bits(trainer, features):
     write_noise_demo("noise.demo", GAME)
     block = tiny(trainer, time_horizon=5, **features)
-    block["hyperparameters"] |= {"save_replay_buffer": True, "buffer_size": 100} if trainer == "sac" else {}
+    block["hyperparameters"] |= {"save_replay_buffer": True, "buffer_size": 100} if trainer in ("sac", "dac") else {}
     run = Offline(NoiseScene({"B?team=0": GAME}, np.random.default_rng(0)), block)
     run.play(280, learn=False)
     unbroken, restored = run.new_trainer(), run.new_trainer()
@@ -234,8 +234,8 @@ def test_kills_at_random_instants(kills):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_run_stored_in_each_format_goes_on_whole(version):
     shutil.copytree(ROOT / "tests" / "data" / f"format-{version}", Path(), dirs_exist_ok=True)
-    before = {name: checkpoint(name) for name in ("Ppo", "Sac", "Poca")}
     config, plan = (yaml.safe_load(Path("stored.yaml").read_text()), json.loads(Path("stored.json").read_text()))
+    before = {name: checkpoint(name) for name in config["behaviors"]}
     for block in config["behaviors"].values():
         block["max_steps"] *= 2
     text = learn(config, "--resume", plan=plan)
@@ -269,7 +269,7 @@ def test_a_checkpoint_has_the_keys_of_its_formats_fixture():
     shutil.copytree(ROOT / "tests" / "data" / f"format-{FORMAT_VERSION}", Path(), dirs_exist_ok=True)
     config, plan = yaml.safe_load(Path("stored.yaml").read_text()), json.loads(Path("stored.json").read_text())
     learn(config, "--run-id", "new", plan=plan)
-    for name in ("Ppo", "Sac", "Poca"):
+    for name in config["behaviors"]:
         stored, new = (
             key_paths(torch.load(f"results/{run}/{name}/checkpoint.pt", weights_only=True) | {"settings": None})
             for run in ("ppo", "new")

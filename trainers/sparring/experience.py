@@ -167,6 +167,18 @@ class Rows:
         index = (starts[:, None] + np.minimum(time, remaining - 1)) % len(table["remaining"])
         return cls(table, index.ravel(), device, length, np.flatnonzero(time < remaining))
 
+    def extended(self, steps: int) -> Rows:
+        """Returns these sequences with `steps` more rows each, which count as padding.
+
+        They go on up to the observation that the trajectory ended on, and then repeat it.
+        """
+        starts = self.index[:: self.length, None]
+        time = np.arange(self.length + steps)
+        remaining = self.table["remaining"][starts]
+        index = (starts + np.minimum(time, remaining)) % len(self.table["remaining"])
+        real = np.flatnonzero(time < np.minimum(remaining, self.length))
+        return Rows(self.table, index.ravel(), self.device, len(time), real)
+
     @classmethod
     def chunks(cls, table: Table, index: np.ndarray, device: torch.device) -> Iterator[Rows]:
         """Splits `index` into pieces that are small enough to run a network on."""

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
+from sparring.algorithms.dac import DAC
 from sparring.algorithms.interface import Algorithm, Kit
 from sparring.algorithms.poca import POCA
 from sparring.algorithms.ppo import PPO
@@ -32,7 +33,7 @@ from sparring_envs.wire.package import ImageOrder
 
 logger = logging.getLogger(__name__)
 
-ALGORITHMS: dict[str, Callable[[Kit], Algorithm]] = {"ppo": PPO, "sac": SAC, "poca": POCA}
+ALGORITHMS: dict[str, Callable[[Kit], Algorithm]] = {"ppo": PPO, "sac": SAC, "poca": POCA, "dac": DAC}
 _ALGORITHM_PARTS = ("learned", "due", "add", "update", "state_dict", "load_state_dict")
 MAX_BROKEN_UPDATES = 5
 MAX_WARNINGS = 10
@@ -113,7 +114,7 @@ class Learner(Stateful):
             self.rewards = RewardStreams(spec, settings, expert, stats, random, device)
             build_algorithm = ALGORITHMS.get(settings.trainer_type) or plug_in_trainer(settings.trainer_type)
             self.algorithm: Algorithm = build_algorithm(
-                Kit(settings, self.actor, self.rewards, stats, random, device, placement.cuda_graphs, placement)
+                Kit(settings, self.actor, self.rewards, stats, random, device, placement.cuda_graphs, placement, expert)
             )
         if missing := [name for name in _ALGORITHM_PARTS if not hasattr(self.algorithm, name)]:
             raise SparringError(f"The trainer {settings.trainer_type!r} lacks {missing}. See `sparring docs plug-ins`.")

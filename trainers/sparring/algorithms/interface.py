@@ -1,6 +1,6 @@
 """What an algorithm is given, and what it must do."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -26,6 +26,8 @@ class Kit(NamedTuple):
     device: torch.device
     cuda_graphs: bool
     placement: Placement
+    load_expert: Callable[[str], Table]
+    """Reads the demonstrations at a path."""
 
 
 class Algorithm(Protocol):

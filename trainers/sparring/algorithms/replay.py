@@ -1,6 +1,7 @@
 """The replay buffer of off-policy algorithms: a ring of the latest rows."""
 
 import logging
+import math
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,11 +11,26 @@ import torch
 from sparring.devices import fits_on_gpu
 from sparring.experience import DeviceTable, Rows, Table, begins_sequence, write_rows
 from sparring.state import Random
+from sparring_envs import BehaviorSpec
 from sparring_envs.system import memory_bytes
 
 logger = logging.getLogger(__name__)
 
+REFILL_BATCHES = 40
+"""A resume without a replay first gathers this many minibatches, since a few would soon be memorised."""
 _UNUSED = ("entropy", "version", "slot", "first", "last", "rewards")
+
+
+def rows_that_fit(spec: BehaviorSpec, memory_size: int) -> int:
+    """Returns how many rows fit in an eighth of the machine's memory. Images that are not 8-bit take four times that."""
+    return memory_bytes() // 8 // row_bytes(spec, memory_size)
+
+
+def row_bytes(spec: BehaviorSpec, memory_size: int) -> int:
+    """Estimates the size of one row of a replay."""
+    obs = sum(math.prod(each.shape) * (1 if len(each.shape) == 3 else 4) for each in spec.observation_specs)
+    size, branches = spec.action_spec
+    return obs + 4 * (size + memory_size) + 8 * len(branches) + sum(branches) + 25
 
 
 class ReplayBuffer:

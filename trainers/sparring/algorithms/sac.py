@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from sparring.algorithms import maths
 from sparring.algorithms.interface import Kit
-from sparring.algorithms.replay import ReplayBuffer
+from sparring.algorithms.replay import REFILL_BATCHES, ReplayBuffer
 from sparring.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.capture.step import GradientStep
 from sparring.experience import Minibatch, Rows, Table, step_rows, to_tensor
@@ -24,9 +24,6 @@ from sparring.networks.critics import Critic
 from sparring.networks.layers import join
 from sparring.settings.behavior import SACSettings
 from sparring.state import Stateful
-
-REFILL_BATCHES = 40
-"""A resume without a replay first gathers this many minibatches, since a few would soon be memorised."""
 
 
 class SAC(Stateful):

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 def load_expert(path: str, spec: BehaviorSpec, image_order: ImageOrder) -> Table:
     """Reads the demonstrations at `path` into one table.
 
-    It has the columns of observations and actions, `done`, `position` and `remaining`.
+    It has the columns of observations and actions, `reward`, `done`, `position` and `remaining`.
     """
     return join_tables([_as_table(file, read_demo(file, image_order), spec) for file in demo_files(path)])
 
@@ -45,6 +45,7 @@ def _as_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:
                 f"{list(branches)}. Record it again with a Heuristic that stays inside them."
             )
         table["discrete_action"] = choices.astype(np.int64)
+    table["reward"] = np.append(demo.reward[1:], 0).astype(np.float32) * is_step
     if not all(np.isfinite(column).all() for column in table.values()):
         raise SparringError(f"The demo {file} holds NaN or infinity. Fix the game, and record it again.")
     ends = np.flatnonzero(~is_step)

@@ -1,0 +1,274 @@
+"""DAC, a distributional actor-critic: off-policy learning that needs few steps and no tuning.
+
+It is SAC with the changes that SimbaV2 (Lee et al., 2025) and its like found to matter:
+
+- The twin critics have layer norm, and give a histogram over returns that is trained by cross-entropy.
+- Rewards are divided by the largest return so far, so that their units do not matter.
+- Targets take n real rewards. They have no entropy bonus, so a value is a plain return and fits the histogram.
+- The critics read the actor's own encoder and memory. Without memory, only they train that encoder.
+
+Each discrete choice adds logits of its own to the critic's. The actor is fitted to the softmax of the choices' values.
+"""
+
+import copy
+import logging
+import math
+from collections.abc import Iterator
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sparring.algorithms import maths
+from sparring.algorithms.interface import Kit
+from sparring.algorithms.replay import REFILL_BATCHES, ReplayBuffer, rows_that_fit
+from sparring.algorithms.return_scale import ReturnScale
+from sparring.capture.step import GradientStep
+from sparring.experience import Minibatch, Rows, Table, step_rows, to_tensor
+from sparring.networks.actions import Distribution
+from sparring.networks.adam import Adam, soft_update
+from sparring.networks.critics import TwinCritic
+from sparring.networks.layers import join
+from sparring.settings.behavior import DACSettings
+from sparring.state import Stateful
+
+logger = logging.getLogger(__name__)
+
+BINS = 51
+LARGEST_RETURN = 4
+"""The size of the largest return so far, in the critic's units. The bins reach a quarter further."""
+TARGET_DEVIATION = 0.15
+"""The temperature of continuous actions is steered so that they keep the entropy of this deviation."""
+STEPS_PER_UPDATE = 8, 4
+"""The bounds of a floating replay ratio."""
+_SPARE_STEPS = 32
+"""The most gradient steps in an update that only fills the time which the games leave."""
+
+
+class DAC(Stateful):
+    """Trains a policy off-policy from a replay buffer, beside the games."""
+
+    saved = ("updates", "_required", "_allowed", "_peak_replay_size")
+
+    def __init__(self, kit: Kit) -> None:
+        self._kit = kit
+        self._hyper = hyper = cast(DACSettings, kit.settings.hyperparameters)
+        actor, network = kit.actor, kit.settings.network_settings
+        size, self._branches = actor.spec.action_spec
+        streams = len(kit.rewards.names)
+        inputs = actor.body.encoder.size + (actor.body.size if actor.memory_size else 0) + size
+        self._logits_shape = 1 + sum(self._branches), streams, BINS
+        self.critic = TwinCritic(inputs, [hyper.critic_units] * 2, math.prod(self._logits_shape))
+        self.target = copy.deepcopy(self.critic).requires_grad_(False)
+        self.log_alpha = nn.ParameterList([torch.tensor([math.log(hyper.temperature)])])
+        self.scale = ReturnScale(streams)
+        trained: dict[str, nn.Module] = {"critic": self.critic, "log_alpha": self.log_alpha}
+        self.learned = nn.ModuleDict({**trained, "target": self.target, "return_scale": self.scale}).to(kit.device)
+        self.learned["optimizer"] = optimizer = Adam({"actor": actor, **trained})
+        self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
+        self._bins = 1.25 * LARGEST_RETURN * torch.linspace(-1, 1, BINS, device=kit.device)
+        self._choices = [torch.arange(choices, device=kit.device) for choices in self._branches]
+        self._target_entropy = size * math.log(TARGET_DEVIATION * math.sqrt(2 * math.pi * math.e))
+        capacity = min(hyper.buffer_size, max(rows_that_fit(actor.spec, actor.memory_size), hyper.batch_size))
+        if capacity < hyper.buffer_size:
+            logger.info("The replay holds %d observations, not buffer_size, so that it fits in memory.", capacity)
+        self.replay = ReplayBuffer(capacity, network.sequence_length)
+        self._sequences = 2 * max(hyper.batch_size // network.sequence_length // 2, 1)
+        self._demonstrations = kit.load_expert(hyper.demo_path) if hyper.demo_path else None
+        slowest, fastest = [hyper.steps_per_update] * 2 if hyper.steps_per_update else STEPS_PER_UPDATE
+        self._replay_ratios = 1 / slowest, 1 / (fastest if kit.settings.threaded else slowest)
+        self._required = self._allowed = 0.0
+        """The gradient steps that must, and that may, still be taken for the agent steps so far."""
+        self.updates = self._peak_replay_size = 0
+        self._steps_since_report = 0
+
+    def due(self, waiting_rows: int) -> bool:
+        allowed = self._allowed + waiting_rows * self._replay_ratios[1]
+        return self.replay.size + waiting_rows >= self._warm_up and allowed >= 1
+
+    def add(self, table: Table) -> None:
+        """Stores trajectories in the replay buffer, and counts their steps toward the next gradient steps."""
+        kit = self._kit
+        if self._demonstrations and not self.replay.size:
+            self._store(self._like(table, self._demonstrations))
+        self._store(table)
+        if self.replay.size >= self._warm_up:
+            steps = len(step_rows(table))
+            self._required += steps * self._replay_ratios[0]
+            self._allowed += steps * self._replay_ratios[1]
+            self._steps_since_report += steps
+
+    def update(self, step: int) -> Iterator[None]:
+        """Takes the gradient steps that the replay ratio requires, or a few more if it allows them."""
+        kit = self._kit
+        count = int(min(max(self._required, _SPARE_STEPS), self._allowed))
+        if count < 1 or self.replay.size < self._warm_up:
+            return
+        learning_rate = maths.learning_rate(kit.settings, step)
+        target, online = list(self.target.parameters()), list(self.critic.parameters())
+        of_rewards = []
+        for _ in range(count):
+            rows = self.replay.sample(self._sequences, kit.random, kit.device)
+            self.gradient_step(self.minibatch(rows), learning_rate)
+            soft_update(cast(list[Tensor], target), cast(list[Tensor], online), self._hyper.tau)
+            of_rewards.append(kit.rewards.learn(rows))
+        self.updates += count
+        self._required -= count
+        self._allowed -= count
+        kit.stats.add_means([self.gradient_step.take_means() | {"Policy/Learning Rate": learning_rate}])
+        kit.stats.add_means(of_rewards)
+        kit.stats.add("Policy/Replay Ratio", count / max(self._steps_since_report, 1))
+        self._steps_since_report = 0
+        yield
+
+    def minibatch(self, rows: Rows) -> Minibatch:
+        """Gathers sampled rows with their n-step returns, and what is needed of the rows that those lead to."""
+        kit, table, n = self._kit, rows.table, self._hyper.n_step
+        capacity = len(table["remaining"])
+        if recurrent := bool(kit.actor.memory_size):
+            rows = rows.extended(n)
+        steps = np.minimum(table["remaining"][rows.index], n)
+        ahead = (rows.index[:, None] + np.minimum(np.arange(n), np.maximum(steps - 1, 0)[:, None])) % capacity
+        rewards = kit.rewards(Rows(table, ahead.ravel(), rows.device)) * (LARGEST_RETURN / self.scale.largest)
+        discounts = kit.rewards.discounts(table["done"][ahead.ravel()])
+        sums = maths.n_step_returns(*(x.reshape(len(steps), n, -1) for x in (rewards.cpu().numpy(), discounts)), steps)
+        batch = rows.minibatch("continuous_action", "discrete_action")
+        batch["returns"], batch["discounts"] = (to_tensor(each, rows.device) for each in sums)
+        following = Rows(table, (rows.index + steps) % capacity, rows.device)
+        if recurrent:  # They are further on in the same sequence. The rows that only extend it are not trained on.
+            batch["next_row"] = to_tensor(
+                np.minimum(np.arange(len(steps)) + steps, len(steps) - 1)[:, None], rows.device
+            )
+        else:
+            batch.add_obs("next_", following.obs)
+        if self._branches:
+            batch["next_allowed"] = following["allowed"]
+            batch["gumbel"] = to_tensor(kit.random.numpy.gumbel(size=batch["allowed"].shape).astype("f"), rows.device)
+        if "continuous_action" in batch:
+            batch["noise"] = kit.random.normal(batch["continuous_action"])
+        return batch
+
+    def objective(self, batch: Minibatch) -> tuple[list[Tensor], dict[str, Tensor]]:
+        """Returns the sum of the critics' and the actor's losses, and its parts to report."""
+        features, encoding = self._encode(batch, "")
+        logits = self._logits(self.critic, features, batch.get("continuous_action"))
+        taken = self._of_choices(logits, batch.get("discrete_action"))
+        with torch.no_grad():
+            target = self.critic_target(batch, features, encoding)
+            histogram = maths.histogram_target(target, self._bins)
+            value = self._value(taken).mean(0)
+        critic_loss = -batch.mean((taken.log_softmax(-1) * histogram).sum((0, 3)))
+        distribution = self._kit.actor.head(encoding, batch.get("allowed"))
+        policy_loss = batch.mean(self._policy_loss(batch, distribution, features.detach(), logits.detach()))
+
+        metrics = {"Losses/Policy Loss": policy_loss, "Losses/Value Loss": critic_loss}
+        metrics["Policy/Explained Variance"] = maths.explained_share(batch, value.sum(1), target.sum(1))
+        for name, each in zip(self._kit.rewards.names, (value * self.scale.largest).unbind(1), strict=True):
+            metrics[f"Policy/{name.capitalize()} Value Estimate"] = batch.mean(each) / LARGEST_RETURN
+        if distribution.continuous:
+            metrics["Policy/Continuous Entropy Coeff"] = self.log_alpha[0].exp().sum()
+        return [critic_loss + policy_loss], metrics
+
+    def critic_target(self, batch: Minibatch, features: Tensor, encoding: Tensor) -> Tensor:
+        """Returns the n-step return (rows, streams), bootstrapped from the lower of the two target networks."""
+        if "next_row" in batch:
+            features, encoding = (x.gather(0, batch["next_row"].expand(x.shape)) for x in (features, encoding))
+        else:
+            features, encoding = self._encode(batch, "next_")
+        gaussian, branches = self._kit.actor.head(encoding, batch.get("next_allowed"))
+        action = gaussian.to_action(gaussian.sample(batch["noise"])) if gaussian else None
+        choices = branches.sample(batch["gumbel"]) if branches else None
+        first, second = self._value(self._of_choices(self._logits(self.target, features, action), choices))
+        return batch["returns"] + batch["discounts"] * torch.minimum(first, second)
+
+    def _policy_loss(self, batch: Minibatch, distribution: Distribution, features: Tensor, logits: Tensor) -> Tensor:
+        """Returns the actor's loss (rows,). `logits` are the critic's, for the continuous actions that were taken."""
+        gaussian, branches = distribution
+        losses = []
+        choices = branches.sample(batch["gumbel"]) if branches else None
+        if gaussian:
+            sample = gaussian.sample(batch["noise"])
+            log_prob = gaussian.log_prob(sample).sum(1)
+            x = join([features, gaussian.to_action(sample)])
+            # Each twin values half of the rows, which costs half as much as the mean of both.
+            logits = (
+                self.critic(x.unflatten(0, (2, -1)), frozen=True).flatten(0, 1).unflatten(1, self._logits_shape)[None]
+            )
+            log_alpha = self.log_alpha[0]
+            losses.append(log_alpha.detach().exp() * log_prob - self._total_value(self._of_choices(logits, choices)))
+            steering = log_alpha * (log_prob.detach() + self._target_entropy)
+            losses.append(steering.detach() - steering)  # Only its gradient counts.
+        if branches and choices is not None:
+            with torch.no_grad():
+                wanted = self._improved_branches(logits, choices, batch["allowed"])
+            losses += [-(p * log_p).sum(1) for p, log_p in zip(wanted, branches.log_probs(), strict=True)]
+        return sum(losses[1:], losses[0])
+
+    def _improved_branches(self, logits: Tensor, choices: Tensor, allowed: Tensor) -> list[Tensor]:
+        """Returns each branch's softmax (rows, choices) of its choices' values, with the other branches at `choices`."""
+        together = self._of_choices(logits, choices)
+        _, *parts = logits.split([1, *self._branches], 2)
+        wanted = []
+        for index, (part, mask) in enumerate(zip(parts, allowed.split(self._branches, 1), strict=True)):
+            chosen = (choices[:, index, None] == self._choices[index]).float()[:, :, None, None]
+            others = together - (part * chosen).sum(2)
+            values = self._total_value(others.unsqueeze(2) + part)
+            wanted.append((values / self._hyper.temperature + (mask - 1) * 1e8).softmax(1))
+        return wanted
+
+    def _encode(self, batch: Minibatch, prefix: str) -> tuple[Tensor, Tensor]:
+        """Returns what the critics read of the observations, and what the actor's head reads."""
+        actor = self._kit.actor
+        with actor.body.precision.context():
+            features, goal = actor.body.encoder(actor.normalizer(batch.obs(prefix)))
+        if actor.memory_size:
+            encoding, _ = actor.body.after_encoder(features, goal, batch["memory"], batch.length)
+            return join([features.float(), encoding]), encoding
+        goal = None if goal is None else goal.detach()
+        return features.float(), actor.body.after_encoder(features.detach(), goal, None, 1)[0]
+
+    def _logits(self, critic: TwinCritic, features: Tensor, action: Tensor | None) -> Tensor:
+        """Returns (2, rows, 1 + all choices, streams, bins): the logits that all choices share, then each one's own."""
+        return critic(features if action is None else join([features, action])).unflatten(2, self._logits_shape)
+
+    def _of_choices(self, logits: Tensor, choices: Tensor | None) -> Tensor:
+        """Adds up the logits that apply to `choices` (rows, branches), which gives (2, rows, streams, bins)."""
+        if choices is None:
+            return logits[:, :, 0]
+        chosen = [(choices[:, index, None] == each).float() for index, each in enumerate(self._choices)]
+        return (logits * join([torch.ones_like(chosen[0][:, :1]), *chosen])[:, :, None, None]).sum(2)
+
+    def _value(self, logits: Tensor) -> Tensor:
+        """Returns the mean (...) of histograms (..., bins)."""
+        return (logits.softmax(-1) * self._bins).sum(-1)
+
+    def _total_value(self, logits: Tensor) -> Tensor:
+        """Reduces (2, ..., streams, bins) to one value (...): the twins' mean, with the streams in their true sizes."""
+        return (self._value(logits).mean(0) * (self.scale.largest / self.scale.largest.sum())).sum(-1)
+
+    @property
+    def _warm_up(self) -> int:
+        """Returns the rows that the replay needs before learning. It is more after a resume that lost the replay."""
+        refill = min(self._peak_replay_size, REFILL_BATCHES * self._hyper.batch_size)
+        return min(max(self._hyper.buffer_init_steps, refill, 1), self.replay.capacity)
+
+    def _store(self, table: Table) -> None:
+        kit = self._kit
+        if self._branches:
+            # An episode's last record has no mask, and the one before it is the best guess.
+            ends = np.flatnonzero(table["last"])
+            table["allowed"][ends] = table["allowed"][ends - 1]
+        kit.actor.normalizer.update(table)
+        self.scale.update(table, kit.rewards.discounts(table["done"]))
+        self.replay.add(table)
+        self._peak_replay_size = max(self._peak_replay_size, self.replay.size)
+
+    def _like(self, table: Table, demonstrations: Table) -> Table:
+        """Gives the demonstrations the columns that `table` has. Every choice is allowed, and the memory is empty."""
+        rows = len(demonstrations["done"])
+        blank = {name: np.full((rows, *each.shape[1:]), name == "allowed", each.dtype) for name, each in table.items()}
+        filled = blank | demonstrations
+        for part in Rows.chunks(filled, step_rows(filled), self._kit.device):
+            filled["rewards"][part.index] = self._kit.rewards(part).cpu().numpy()
+        return filled
