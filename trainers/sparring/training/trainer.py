@@ -24,6 +24,7 @@ from sparring.settings.structure import to_plain
 from sparring.state import Random, Stateful
 from sparring.stats.console import ELO, GROUP_REWARD, REWARD
 from sparring.stats.window import Stats
+from sparring.training.health import LearningHealth
 from sparring.training.reporter import Reporter
 from sparring.training.returns import ReturnTracker
 from sparring_envs import StatsAggregationMethod as Method
@@ -67,6 +68,7 @@ class Trainer(Stateful):
         self.step = 0
         self.stats = Stats(reporter.listener)
         self.returns = ReturnTracker(settings)
+        self._health = LearningHealth(self.name, self.spec.action_spec, settings)
         self.stopped_by: str | None = None
         """The stop rule that was met."""
         order = run.env_settings.raw_image_order
@@ -142,6 +144,7 @@ class Trainer(Stateful):
             if batch.episodes:
                 self._count(batch.episodes)
             if self.learning:
+                self._health.observe(batch)
                 self._learn(batch.table)
         return best
 
@@ -154,6 +157,7 @@ class Trainer(Stateful):
         """Starts the choice of the best model afresh if the lessons have changed."""
         if self.returns.begin_lessons(lessons, self.step, self.collector.policy.version):
             self._candidate = None
+            self._health.start_afresh()
 
     def apply_stop_rules(self, seconds: float, last_lesson: bool) -> None:
         if reason := self.returns.stop_reason(self.step, seconds, last_lesson):
@@ -202,10 +206,15 @@ class Trainer(Stateful):
         """With `threaded`, starts an update if one is due and none is running.
 
         Its weights reach the games after half as many further steps as it was given, however soon it is done. So a
-        seeded run repeats, and the games wait only for an update that takes longer than that.
+        seeded run repeats, and the games wait only for an update that takes longer than that. With a floating replay
+        ratio they reach the games as soon as it is done, and the games may play as many steps as it was given.
         """
+        hyperparameters = self.settings.hyperparameters
+        if hyperparameters.floating and not self.busy:
+            self._adopt_background_update()
         if self._thread and not self._update and self.learning and self.learner.due():
-            self._steps_until_adoption = max(self.learner.pending.rows, self.settings.hyperparameters.steps_ahead) // 2
+            steps = max(self.learner.pending.rows, hyperparameters.steps_ahead)
+            self._steps_until_adoption = steps if hyperparameters.floating else steps // 2
             self._update = self._thread.submit(self.learner.update, self.learner.pending.take(), self.step)
 
     def sync_policy(self) -> None:
@@ -252,6 +261,7 @@ class Trainer(Stateful):
     def _adopt(self, update: Update) -> None:
         self.collector.policy.load(update.weights, update.version)
         self.stats.extend(update.metrics)
+        self._health.observe_metrics(update.metrics)
 
     def _count(self, episodes: Episodes) -> None:
         self.stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
