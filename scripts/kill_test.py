@@ -20,7 +20,7 @@ import yaml
 from side_by_side import ROOT, SPARRING, free_ports
 
 # A file in config/, its game, and the number of copies.
-CASES = [("Rover", "Rover", 2), ("sac/Balance", "Balance", 1), ("Duel", "Duel", 1)]
+CASES = [("Rover", "Rover", 2), ("sac/Balance", "Balance", 1), ("auto", "Fetch", 1), ("Duel", "Duel", 1)]
 
 
 def write_config(case, folder):

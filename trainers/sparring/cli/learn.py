@@ -29,6 +29,7 @@ _ADDED = (
         "cuda_graphs",
     },
     {"side_channels", "ray_address", "cpus_per_game", "gpus_per_game", "games_per_actor"},
+    {"auto"},
 )
 """Flags that ML-Agents lacks, oldest first. Scripts abbreviate flags, and a newer one must not make that ambiguous."""
 _REMOVED = {
@@ -62,6 +63,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser("learn", "learn [config.yaml] [flags]", __doc__, argument_default=argparse.SUPPRESS)
     add = parser.add_argument
     add("config", nargs="?", default=None, help="The YAML file. With --resume it defaults to the run's own.")
+    add("--auto", action="store_true", default=False, help="Choose the trainer and its settings. It needs no YAML.")
     add("--deterministic", action="store_true", default=False, help="Always take the most likely action.")
     add("--debug", action="store_true", default=False, help=attrs.fields(RunSettings).debug.metadata["help"])
     add("--version", action="version", version=f"Sparring {__version__}")

@@ -22,6 +22,8 @@ class TeamInfo(NamedTuple):
     spec: BehaviorSpec
     package_version: str
     misdeclared: tuple[int, ...] = ()
+    grouped: bool = False
+    """Whether any of the first agents that it showed is in a group."""
 
 
 class StepResult(NamedTuple):
@@ -82,9 +84,8 @@ class EnvManager:
             for name, records in game_step.records.items():
                 if name not in teams:
                     misdeclared = game_step.misdeclared.get(name, ())
-                    teams[name] = TeamInfo(
-                        *split_name(name), game_step.specs[name], game_step.package_version, misdeclared
-                    )
+                    spec, grouped = game_step.specs[name], bool(records.group_id.any())
+                    teams[name] = TeamInfo(*split_name(name), spec, game_step.package_version, misdeclared, grouped)
                     self._collectors[teams[name].behavior] = self._collector_for(teams[name])
                     self._timers.lap("starting")
                 parts[teams[name].behavior].append(_Part(game_step.game, name, teams[name].number, records))

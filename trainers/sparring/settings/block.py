@@ -86,6 +86,13 @@ def as_blocks(value: Any, location: Location) -> Any:
     return [as_blocks(item, location) for item in value] if isinstance(value, list | tuple) else value
 
 
+def plain_block(value: Any) -> Any:
+    """Returns blocks as plain dicts. It is the inverse of `as_blocks`."""
+    if isinstance(value, Block):
+        return {key: plain_block(item) for key, item in value.items()}
+    return [plain_block(item) for item in value] if isinstance(value, list) else value
+
+
 class Diagnostics:
     """Gathers the errors and warnings in the settings, so that one run shows all of them."""
 

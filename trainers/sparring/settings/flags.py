@@ -30,16 +30,18 @@ def flag_of(field: Any) -> str:
 def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[str, Any]) -> RunSettings:
     """Loads a configuration with flags laid over it.
 
-    `given` goes by YAML key or by flag, with underscores, and can have `debug` and `deterministic`.
+    `given` goes by YAML key or by flag, with underscores, and can have `auto`, `debug` and `deterministic`.
     """
     typed = _by_key(given)
     deterministic = typed.pop("deterministic", False)
+    auto = typed.pop("auto", False)
     resuming = any(typed.get(key) for key in ("resume", "load_model", "inference"))
     if config is None and resuming and "initialize_from" not in typed:
         config, typed = _saved_configuration(typed), as_resumed(typed)
-    elif config is None:
-        logger.warning("No configuration was given, so every behavior uses the default PPO settings.")
-    return load_settings(config, flag_block(typed), deterministic)
+        auto = False  # The run's own file has what was chosen.
+    elif config is None and not auto:
+        logger.warning("No configuration was given, so every behavior uses the default PPO settings. Try --auto.")
+    return load_settings(config, flag_block(typed), deterministic, auto)
 
 
 def flag_block(typed: Mapping[str, Any]) -> Block:
@@ -56,7 +58,7 @@ def flag_block(typed: Mapping[str, Any]) -> Block:
 
 
 def _by_key(given: Mapping[str, Any]) -> dict[str, Any]:
-    keys = {name: name for name in (*FLAGS, "debug", "deterministic")}
+    keys = {name: name for name in (*FLAGS, "auto", "debug", "deterministic")}
     keys |= {flag_of(field)[2:].replace("-", "_"): key for key, (_, field) in FLAGS.items()}
     for name in given.keys() - keys.keys():
         hint = did_you_mean(name, keys) or " A behavior's settings belong in the configuration."

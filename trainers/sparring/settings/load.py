@@ -10,7 +10,7 @@ import attrs
 import yaml
 
 from sparring.errors import did_you_mean
-from sparring.settings.behavior import BehaviorSettings, NetworkSettings, hyperparameters_of
+from sparring.settings.behavior import AUTO, AutoSettings, BehaviorSettings, NetworkSettings, hyperparameters_of
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.legacy import convert_legacy
 from sparring.settings.parameters import ParameterSettings
@@ -22,9 +22,12 @@ COMMAND_LINE = Location("the command line")
 
 
 def load_settings(
-    config: Path | Mapping[str, Any] | None, flags: Block | None = None, deterministic: bool = False
+    config: Path | Mapping[str, Any] | None, flags: Block | None = None, deterministic: bool = False, auto: bool = False
 ) -> RunSettings:
-    """Loads and checks a run's settings. With no `config`, every behavior gets the built-in defaults."""
+    """Loads and checks a run's settings. With no `config`, every behavior gets the built-in defaults.
+
+    With `auto`, every block has `trainer_type: auto`.
+    """
     diagnostics = Diagnostics()
     if isinstance(config, Path):
         written = read_yaml(config, diagnostics)
@@ -32,18 +35,19 @@ def load_settings(
         written = as_blocks({"default_settings": {}} if config is None else config, Location("the configuration"))
     if not written:
         diagnostics.error(written.location, "it is empty. Add `behaviors:`, or give no file to use the defaults.")
-    settings = resolve(written, diagnostics, flags)
+    settings = resolve(written, diagnostics, flags, auto)
     return _all_deterministic(settings) if deterministic else settings
 
 
-def resolve(written: Block, diagnostics: Diagnostics, flags: Block | None = None) -> RunSettings:
+def resolve(written: Block, diagnostics: Diagnostics, flags: Block | None = None, auto: bool = False) -> RunSettings:
     """Turns the written blocks and the flags into `RunSettings`.
 
     It raises `SparringError` with every mistake, those already in `diagnostics` included.
     """
     flags = flags or Block(COMMAND_LINE)
     structurer = Structurer(diagnostics)
-    block = _inherit_defaults(flags.laid_over(convert_legacy(written, diagnostics)), structurer)
+    block = flags.laid_over(convert_legacy(written, diagnostics))
+    block = _inherit_defaults(_all_auto(block, diagnostics) if auto else block, structurer)
     settings = structurer.structure(block, RunSettings, written.location)
     if isinstance(settings, RunSettings):
         settings = _settle_start(settings, block, flags, diagnostics)
@@ -69,7 +73,19 @@ def describe_changes(settings: BehaviorSettings) -> str:
     """Returns the trainer and the settings that differ from its defaults, as YAML with a line for each block."""
     style: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True, "width": 10_000}
     changes = {"trainer_type": settings.trainer_type} | _changed(settings)
+    changes = _without(changes, settings.hyperparameters.behavior_defaults)
     return "\n".join(yaml.safe_dump({key: value}, **style).strip()[1:-1] for key, value in changes.items())
+
+
+def _without(changes: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the keys of `changes` that do not have the value in `defaults`."""
+    kept = dict(changes)
+    for key in changes.keys() & defaults.keys():
+        if isinstance(defaults[key], Mapping):
+            kept[key] = _without(changes[key], defaults[key])
+        if kept[key] in ({}, defaults[key]):
+            del kept[key]
+    return kept
 
 
 def _changed(value: Any) -> Any:
@@ -103,14 +119,37 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
     for name, own in behaviors.items():
         own = Block(behaviors.location_of(name)) if own is None else own
         if isinstance(own, Block):
-            base = expanded
             kind = trainer_type(own, trainer_type(written))
+            base = written if _has_own_defaults(kind) or _has_own_defaults(trainer_type(written)) else expanded
             if kind != trainer_type(written) and (hyperparameters := hyperparameters_of(kind)):
-                base = _for_other_trainer(expanded, written, hyperparameters)
+                base = _for_other_trainer(base, written, hyperparameters)
             own = own.laid_over(base)
         merged.put(name, own, behaviors.location_of(name))
     block = block.without()
     block["behaviors"] = merged
+    return block
+
+
+def _has_own_defaults(trainer: str) -> bool:
+    """Returns whether a trainer sets keys outside `hyperparameters`, which no other's defaults may then fill in."""
+    return trainer == AUTO or bool((kind := hyperparameters_of(trainer)) and kind.behavior_defaults)
+
+
+def _all_auto(block: Block, diagnostics: Diagnostics) -> Block:
+    """Gives every behavior's block `trainer_type: auto`, as `--auto` asks, and refuses one that names another."""
+
+    def with_auto(own: Any, location: Location) -> Any:
+        if isinstance(own, Block) and trainer_type(own, AUTO) != AUTO:
+            diagnostics.error(own.location_of("trainer_type"), "--auto chooses the trainer. Remove one of the two.")
+        auto = as_blocks({"trainer_type": AUTO}, location)
+        return own.laid_over(auto) if isinstance(own, Block) else auto if own is None else own
+
+    block = block.without()
+    behaviors = block.get("behaviors")
+    for name, own in behaviors.items() if isinstance(behaviors, Block) else ():
+        behaviors[name] = with_auto(own, behaviors.location_of(name))  # type: ignore[index,union-attr]
+    if block.get("default_settings") is not None or not behaviors:
+        block.put("default_settings", with_auto(block.get("default_settings"), block.location_of("default_settings")))
     return block
 
 
@@ -175,6 +214,9 @@ def _name_lessons(settings: RunSettings, block: Block, diagnostics: Diagnostics)
 
 def _all_deterministic(settings: RunSettings) -> RunSettings:
     def change(behavior: BehaviorSettings) -> BehaviorSettings:
+        if isinstance(behavior, AutoSettings):
+            flag = as_blocks({"network_settings": {"deterministic": True}}, behavior.written.location)
+            behavior = attrs.evolve(behavior, written=flag.laid_over(behavior.written))
         return attrs.evolve(behavior, network_settings=attrs.evolve(behavior.network_settings, deterministic=True))
 
     return attrs.evolve(

@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from sparring.settings.behavior import AutoSettings
 from sparring.settings.load import load_settings
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import CheckpointSettings, RunSettings
@@ -51,6 +52,8 @@ class RunOptions(Options):
 def _tree(value: Any, kind: type = Options) -> Any:
     if isinstance(value, Sampler):
         return to_plain(value)
+    if isinstance(value, AutoSettings):
+        return Options(**_tree(to_plain(value)))
     if attrs.has(type(value)):
         kind = CheckpointOptions if isinstance(value, CheckpointSettings) else kind
         return kind(**{key: _tree(each) for key, each in attrs.asdict(value, recurse=False).items()})

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import attrs
 
-from sparring.settings.behavior import HYPERPARAMETERS, REWARD_SIGNALS, BehaviorSettings, RewardSettings
+from sparring.settings.behavior import AUTO, HYPERPARAMETERS, REWARD_SIGNALS, BehaviorSettings, RewardSettings
 from sparring.settings.parameters import SAMPLERS, ParameterSettings, Sampler
 from sparring.settings.run import RunSettings
 
@@ -70,7 +70,7 @@ def _behavior() -> Schema:
     schema = _section(BehaviorSettings)
     kinds = {name: _section(each) for name, each in HYPERPARAMETERS.items()}
     properties = schema["properties"]
-    properties["trainer_type"]["examples"] = list(kinds)
+    properties["trainer_type"]["examples"] = [AUTO, *kinds]
     properties["hyperparameters"] = {"description": properties["hyperparameters"]["description"]}
     unknown = {
         "if": {"required": ["trainer_type"]},

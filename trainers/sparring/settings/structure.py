@@ -13,13 +13,15 @@ from sparring.errors import did_you_mean
 from sparring.extensions import TRAINER_TYPES, installed
 from sparring.settings import values
 from sparring.settings.behavior import (
+    AUTO,
     HYPERPARAMETERS,
     REWARD_SIGNALS,
+    AutoSettings,
     BehaviorSettings,
     RewardSettings,
     hyperparameters_of,
 )
-from sparring.settings.block import Block, Diagnostics, Location, as_blocks
+from sparring.settings.block import Block, Diagnostics, Location, as_blocks, plain_block
 from sparring.settings.fields import Section
 from sparring.settings.parameters import SAMPLERS, Constant, Lesson, ParameterSettings, Sampler
 from sparring.settings.run import RunSettings
@@ -145,11 +147,13 @@ class Structurer:
         if "framework" in block:
             self._diagnostics.warn(block.location_of("framework"), "it is obsolete, and ignored.")
         name = trainer_type(block)
+        if name == AUTO:
+            return self._auto(block.without("framework"))
         if kind := hyperparameters_of(name):
-            block = block.without("framework")
+            block = block.without("framework").laid_over(as_blocks(kind.behavior_defaults, block.location))
             block.put("trainer_type", name, block.location_of("trainer_type"))
             return self._section(block, cls, {"hyperparameters": kind})
-        choices = (*HYPERPARAMETERS, *installed(TRAINER_TYPES))
+        choices = (AUTO, *HYPERPARAMETERS, *installed(TRAINER_TYPES))
         problem = f"expected one of {', '.join(choices)}, but found {values.show(block['trainer_type'])}."
         hint = (
             did_you_mean(name, choices)
@@ -158,6 +162,15 @@ class Structurer:
         self._diagnostics.error(block.location_of("trainer_type"), problem + hint)
         # Nothing can be said about an unknown trainer's numbers.
         return self._section(block.without("framework", "trainer_type", "hyperparameters"), cls)
+
+    def _auto(self, block: Block) -> AutoSettings:
+        """Checks an `auto` block against the trainer that it may become. The game has the last word on that."""
+        keys = set(numbers) if isinstance(numbers := block.get("hyperparameters"), Block) else set()
+        possible = ("ppo", "poca") if block.get("self_play") is not None else ("dac", "poca")
+        trial = block.without()
+        trial["trainer_type"] = max(possible, key=lambda name: len(keys & _fields(HYPERPARAMETERS[name]).keys()))
+        checked = attrs.asdict(self._behavior(trial, BehaviorSettings), recurse=False)
+        return AutoSettings(**checked | {"trainer_type": AUTO}, written=block)
 
     def _reward_signals(self, block: Any, kind: Any) -> dict[str, Any]:
         signals = Block(_require_block(block).location)
@@ -259,6 +272,8 @@ def to_plain(settings: Any) -> Any:
     converter = cattrs.Converter(unstruct_collection_overrides={tuple: list})
 
     def section(value: Any) -> Any:
+        if isinstance(value, AutoSettings):
+            return plain_block(value.written)
         plain = {key: converter.unstructure(getattr(value, key)) for key in _fields(type(value))}
         names = [name for name, kind in SAMPLERS.items() if kind is type(value)]
         return {"sampler_type": names[0], "sampler_parameters": plain} if names else plain

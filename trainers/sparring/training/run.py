@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 import torch
 
+from sparring.auto import choose, chosen_before
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import StepResult, TeamInfo
 from sparring.curriculum import BehaviorProgress, Curriculum
@@ -23,7 +24,7 @@ from sparring.saving.mlagents.folder import read_original_status
 from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Write, Writes
 from sparring.self_play import League
-from sparring.settings.behavior import BehaviorSettings, RewardSettings
+from sparring.settings.behavior import AutoSettings, BehaviorSettings, RewardSettings
 from sparring.settings.load import describe_changes
 from sparring.settings.run import RunSettings
 from sparring.state import Stateful, copy_state
@@ -212,10 +213,11 @@ class TrainingRun(Stateful):
             raise SparringError(
                 f"The behaviors {twin!r} and {name!r} would share a folder on Windows and macOS. Rename one."
             )
-        settings = self._settings_for(team)
+        settings = self._settings.for_behavior(name)
         hint = did_you_mean(name, self._folder.resumed)
         own = self._folder.resumed.pop(name, None)
         checkpoint = own or self._folder.initial_checkpoint(name, settings.init_path)
+        settings = self._final_settings(team, settings, checkpoint, bool(own))
         if checkpoint:
             checkpoint = attrs.evolve(checkpoint, behavior=name)  # `init_path` may name another behavior's.
             settings = keep_image_order(settings, checkpoint, team.misdeclared, team.package_version)
@@ -238,16 +240,23 @@ class TrainingRun(Stateful):
         self._last_created_at = self._timers.elapsed
         return trainer
 
-    def _settings_for(self, team: TeamInfo) -> BehaviorSettings:
-        settings = self._settings.for_behavior(team.behavior)
+    def _final_settings(
+        self, team: TeamInfo, settings: BehaviorSettings, checkpoint: AnyCheckpoint | None, resuming: bool
+    ) -> BehaviorSettings:
+        """Makes the choices that `auto` leaves open, and says what the behavior trains with."""
         logger.info("Connected new behavior %r, with %s.", team.behavior, describe_spec(team.spec))
+        heading = "Its trainer, and the settings that are not the defaults:"
+        if isinstance(settings, AutoSettings):
+            saved = checkpoint.settings if isinstance(checkpoint, Checkpoint) else None
+            if saved and resuming:
+                settings, reason = chosen_before(settings, saved)
+            else:
+                settings, reason = choose(settings, team.spec, team.grouped, bool(self.curriculum.describe()), saved)
+            heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"
         if not self.training:
             signals = {"extrinsic": RewardSettings()}
             return attrs.evolve(settings, reward_signals=signals, behavioral_cloning=None, self_play=None)
-        logger.info(
-            "Its trainer, and the settings that are not the defaults:\n%s",
-            textwrap.indent(describe_changes(settings), "    "),
-        )
+        logger.info("%s\n%s", heading, textwrap.indent(describe_changes(settings), "    "))
         return settings
 
 

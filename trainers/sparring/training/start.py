@@ -79,6 +79,7 @@ def check_demos(settings: RunSettings) -> None:
 def _demo_problem(settings: BehaviorSettings) -> str | None:
     paths = [signal.demo_path for signal in settings.reward_signals.values() if isinstance(signal, GAILSettings)]
     paths += [settings.behavioral_cloning.demo_path] if settings.behavioral_cloning else []
+    paths += [path] if (path := getattr(settings.hyperparameters, "demo_path", None)) else []
     try:
         for path in paths:
             for file in demo_files(path):

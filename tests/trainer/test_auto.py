@@ -1,0 +1,120 @@
+"""`trainer_type: auto`: what it chooses, what it keeps, what it refuses, and that it learns."""
+
+import statistics
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from compare_learning import target_of
+from sparring import auto
+from sparring.settings.structure import to_plain
+from sparring_envs.practice.catalog import GAMES
+from sparring_envs.practice.game import World
+from support.odd_player import make_spec
+from support.offline import Offline, behavior_settings
+from support.runs import RUN, checkpoint, learn
+
+SHORT = {"trainer_type": "auto", "max_steps": 100}
+
+
+def chosen(spec=None, grouped=False, **written):
+    return auto.choose(behavior_settings({"trainer_type": "auto", **written}), spec or make_spec(continuous=2), grouped)
+
+
+@pytest.mark.parametrize(
+    ("grouped", "written", "trainer"),
+    [(False, {}, "dac"), (True, {}, "poca"), (False, {"self_play": {}}, "ppo"), (True, {"self_play": {}}, "poca")],
+)
+def test_the_trainer_follows_groups_and_self_play(grouped, written, trainer):
+    assert chosen(grouped=grouped, **written).settings.trainer_type == trainer
+
+
+@pytest.mark.parametrize(("shape", "encoder"), [((3, 84, 84), "simple"), ((5, 7, 7), "fully_connected")])
+def test_the_encoder_follows_the_image_and_the_replay_fits_the_machine(shape, encoder, monkeypatch):
+    monkeypatch.setattr("sparring.algorithms.replay.memory_bytes", lambda: 2**30)
+    settings = chosen(make_spec([shape], 1)).settings
+    assert settings.network_settings.vis_encode_type == encoder
+    assert 2**25 < settings.hyperparameters.buffer_size * np.prod(shape) < 2**27
+
+
+def test_the_users_keys_win():
+    settings = chosen(hyperparameters={"batch_size": 7}, network_settings={"normalize": False}, max_steps=9).settings
+    assert (settings.hyperparameters.batch_size, settings.network_settings.normalize) == (7, False)
+    assert (settings.max_steps, settings.stop, settings.network_settings.layer_norm) == (9, None, True)
+
+
+@pytest.mark.parametrize(
+    ("block", "key"),
+    [
+        (SHORT | {"hyperparameters": {"epsilon": 0.1}}, "epsilon"),
+        (SHORT | {"hyperparameters": {"init_entcoef": 0.1}}, "init_entcoef"),
+        (SHORT | {"self_play": {}, "hyperparameters": {"n_step": 2}}, "n_step"),
+        ({"trainer_type": "dac", "hyperparameters": {"reward_signal_steps_per_update": 2}}, "reward_signal_steps"),
+    ],
+)
+def test_a_key_that_cannot_be_honoured_is_refused_by_name(block, key):
+    assert key in learn(block, plan={}, code=1) and not list(RUN.rglob("*.pt"))
+
+
+def test_the_flag_refuses_a_file_that_names_a_trainer():
+    assert "--auto chooses the trainer" in learn({"trainer_type": "ppo"}, "--auto", plan={}, code=1)
+
+
+def test_the_flag_needs_no_file_and_the_run_stops_by_itself(monkeypatch):
+    monkeypatch.setitem(auto.PATIENCE, "dac", 1)
+    text = learn(None, "--auto", plan={})
+    assert "auto chose dac, because" in text and "ended by stop.patience" in text and "WARNING" not in text
+    written = yaml.safe_load((RUN / "configuration.yaml").read_text())["behaviors"]["Odd"]
+    assert written == checkpoint().settings and written["trainer_type"] == "dac"
+
+
+@pytest.mark.parametrize("with_file", [False, True])
+def test_a_resume_never_chooses_again(with_file, monkeypatch):
+    learn(SHORT, plan={})
+    before = checkpoint().settings
+    monkeypatch.setattr(auto, "is_large", lambda spec: True)
+    own = RUN / "configuration.yaml"
+    own.write_text(own.read_text().replace("max_steps: 100\n", "max_steps: 200\n"))
+    learn(SHORT | {"max_steps": 200} if with_file else None, "--resume", plan={})
+    assert checkpoint().settings == before | {"max_steps": 200} and checkpoint().step > 200
+
+
+def test_it_takes_the_trainer_of_the_weights_that_it_starts_from():
+    learn({"trainer_type": "ppo", "max_steps": 50, "network_settings": {"hidden_units": 9}}, plan={})
+    text = learn(SHORT, "--run-id", "next", "--initialize-from", "ppo", plan={})
+    settings = checkpoint(run=Path("results/next")).settings
+    assert (settings["trainer_type"], settings["network_settings"]["hidden_units"]) == ("ppo", 9)
+    assert "start fresh" not in text
+
+
+def steps_to_target(game, seed, change):
+    world = World(np.random.default_rng(seed))
+    scene = GAMES[game](world, None)
+    for name in ("reset", "step"):
+        method = getattr(scene, name)
+        setattr(scene, name, lambda *given, method=method: {key: change(each) for key, each in method(*given).items()})
+    settings = chosen(next(iter(scene.specs.values())), grouped=game == "Gate").settings
+    run, target, steps = Offline(scene, to_plain(settings) | {"threaded": False}, seed), target_of(game), 0
+    while len(world.returns) < 50 or statistics.fmean(world.returns[-50:]) < target:
+        steps = run.play(1).step
+        assert steps < 40_000
+    return steps
+
+
+UNITS = {
+    "as it is": lambda each: each,
+    "rewards x 1000": lambda each: each._replace(reward=each.reward * 1000, group_reward=each.group_reward * 1000),
+    "rewards / 1000": lambda each: each._replace(reward=each.reward / 1000, group_reward=each.group_reward / 1000),
+    "observations x 100 + 500": lambda each: each._replace(obs=[100 * obs + 500 for obs in each.obs]),
+    "observations / 1000 - 1": lambda each: each._replace(obs=[obs / 1000 - 1 for obs in each.obs]),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("game", ["Balance", "Fetch", "Gate"])
+def test_other_units_change_the_steps_to_the_target_by_less_than_half(game):
+    steps = {name: statistics.median(steps_to_target(game, s, each) for s in (1, 2, 3)) for name, each in UNITS.items()}
+    print(game, steps)
+    assert all(abs(each / steps["as it is"] - 1) < 0.5 for each in steps.values())
