@@ -6,8 +6,9 @@ import pytest
 import yaml
 
 from compare_learning import target_of
-from sparring.doctor import survey
+from sparring.doctor import starter, survey
 from sparring_envs.practice.catalog import GAMES
+from support.odd_player import make_spec
 from support.runs import evaluate, learn, tool
 
 FLAWS = {
@@ -42,8 +43,10 @@ def test_it_is_quiet_on_sound_games_and_its_config_fits_them(game):
     assert [each[:14] for each in problems(text)] == ["No reward came"] * (game == "Maze")
     config = yaml.safe_load(Path("start.yaml").read_text())
     for block in config["behaviors"].values():
-        assert block["trainer_type"] == ("poca" if game in ("Doubles", "Gate", "Scrum") else "ppo")
+        assert block["trainer_type"] == "auto"
         assert ("self_play" in block) == (game in ("Doubles", "Duel", "Scrum"))
+    chosen = "poca" if game in ("Doubles", "Gate", "Scrum") else "ppo" if game == "Duel" else "dac"
+    assert f"It will choose {chosen}" in Path("start.yaml").read_text()
     assert "is fine" in tool("check", "start.yaml")
     assert "is left as it is" in tool("doctor", "--write-config", "start.yaml", code=1)
 
@@ -53,6 +56,18 @@ def test_the_facts_are_those_of_the_game(monkeypatch):
     text = tool("doctor", plan={"behaviors": {"Odd?team=2": {"shapes": [[3]], "branches": [2, 3], "agents": 5}}})
     assert "Agents: 5, in teams [2]" in text and "shape (3,)" in text and "discrete branches [2, 3]" in text
     assert re.search(r"Episodes: \d+, of \d to 7 steps", text)
+
+
+@pytest.mark.parametrize(
+    ("speed", "cores", "minutes", "advice"),
+    [(250, 8, 10, "--num-envs 4"), (50, 4, 50, "--num-envs 3"), (250, 2, 10, "more agents"), (9000, 8, 3, "not help")],
+)
+def test_the_time_estimate_follows_the_games_speed_and_the_cores(speed, cores, minutes, advice, monkeypatch):
+    monkeypatch.setattr(starter, "usable_cores", lambda: cores)
+    seen = survey.Survey("B", make_spec([(3,)], 2))
+    seen.steps = 10 * speed
+    time, copies = starter.time_estimate(seen, 10, self_play=False, copies=1)
+    assert f"about {minutes} minutes, if it takes 150,000 steps" in time and advice in copies
 
 
 def test_the_installation_is_examined_alone(port):

@@ -53,15 +53,16 @@ def _examine_game(settings: RunSettings, seconds: int, config: Path | None) -> i
     count = 0
     with closing(open_games(settings, seed, Timers())) as games:
         surveys, played = play_at_random(games, seconds, seed)
+    from sparring.doctor.starter import has_sides, starting_config, time_estimate
+
     for survey in surveys:
+        estimate = time_estimate(survey, played, has_sides(surveys), settings.env_settings.num_envs)
         messages = list(problems(survey))
         count += len(messages)
         say(f"Behavior {survey.name!r}, with random actions")
-        for line in (*facts(survey, played), *(f"PROBLEM: {each}" for each in messages)):
+        for line in (*facts(survey, played), *estimate, *(f"PROBLEM: {each}" for each in messages)):
             say(f"  {printable(line)}")
     if config:
-        from sparring.doctor.starter import starting_config
-
         write_for_user(config, starting_config(surveys).encode())
         say(f"Wrote a starting configuration to {config}.")
     return count
