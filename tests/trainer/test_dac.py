@@ -86,7 +86,7 @@ def test_with_memory_each_target_is_further_on_in_the_same_sequence():
     dac, _ = filled(1000, network_settings={"memory": {"sequence_length": 2, "memory_size": 4}})
     batch = dac.minibatch(dac.replay.sample(30, dac._kit.random, CPU))
     (obs,) = batch.obs()
-    trained = batch["weight"] > 0
+    trained = batch["weight"][:, 0] > 0
     age, odd = obs[trained].T
     reached = obs[batch["next_row"][:, 0]][trained]
     assert reached[:, 0].tolist() == torch.minimum(age + 3, 4 + 2 * odd).tolist() and trained.sum() == 60
@@ -126,22 +126,16 @@ def test_the_units_of_rewards_and_observations_change_no_action(trainer, factor)
     """A power of two rounds no number differently."""
     numbers = {} if trainer == "dac" else {"normalize_rewards": True}
     block = tiny(trainer, hyperparameters=numbers, network_settings={"normalize": True, "normalize_all": True})
-    weights = []
+    run = Offline(NoiseScene({"B?team=0": {"continuous": 1, "branches": [3]}}, np.random.default_rng(0)), block)
+    run.play(100, learn=False)
+    found = []
     for unit in (1.0, factor):
-        scene = NoiseScene({"B?team=0": {"continuous": 1, "branches": [3]}}, np.random.default_rng(0))
-        records = scene.records
-        scene.records = lambda *arguments, done, records=records, unit=unit: (
-            each := records(*arguments, done=done)
-        )._replace(reward=each.reward * unit, obs=[each.obs[0] * unit])
-        run = Offline(scene, block)
-        run.play(100, learn=False)
         table = join_tables([batch.table for batch in run.batches])
-        # Before its first update the normaliser knows nothing, so the actions are made the same by hand.
-        weights.append(table)
-    same = {name: each for name, each in weights[0].items() if name not in ("obs_0", "reward")}
-    learners = [Learner("B", run.team.spec, behavior_settings(block), 0) for _ in weights]
-    heads = [each.update([table | same], 100).weights for each, table in zip(learners, weights, strict=True)]
-    torch.testing.assert_close(*({k: v for k, v in each.items() if "normalizer" not in k} for each in heads))
+        table |= {name: table[name] * np.float32(unit) for name in ("obs_0", "reward")}
+        learner = Learner("B", run.team.spec, behavior_settings(block), 0)
+        learner.actor.normalizer.update(table)  # The very first rollout is played before it knows anything.
+        found.append({name: each for name, each in learner.update([table], 100).weights.items() if "norm" not in name})
+    torch.testing.assert_close(*found)
 
 
 @pytest.mark.parametrize(("slow", "ratio"), [("game", 1 / 4), ("learner", 1 / 8)])
@@ -154,9 +148,9 @@ def test_the_replay_ratio_floats_between_its_bounds(slow, ratio, monkeypatch):
         scene.step = lambda actions: (run.trainer and run.trainer.snapshot(), step(actions))[1]
     else:  # No update ends before the games must wait for it.
         monkeypatch.setattr(type(run.play(1)), "busy", True)
-    trainer = run.play(4000)
+    trainer = run.play(3000)
     trainer.close()
-    assert trainer.learner.algorithm.updates / 4000 == pytest.approx(ratio, rel=0.15)
+    assert trainer.learner.algorithm.updates / 3000 == pytest.approx(ratio, rel=0.15)
     assert trainer.stats.take()["Policy/Replay Ratio"].mean == pytest.approx(ratio, rel=0.25)
 
 

@@ -89,7 +89,6 @@ class DAC(Stateful):
 
     def add(self, table: Table) -> None:
         """Stores trajectories in the replay buffer, and counts their steps toward the next gradient steps."""
-        kit = self._kit
         if self._demonstrations and not self.replay.size:
             self._store(self._like(table, self._demonstrations))
         self._store(table)
@@ -116,7 +115,7 @@ class DAC(Stateful):
         self.updates += count
         self._required -= count
         self._allowed -= count
-        kit.stats.add_means([self.gradient_step.take_means() | {"Policy/Learning Rate": learning_rate}])
+        kit.stats.add_means([{"Policy/Learning Rate": learning_rate} | self.gradient_step.take_means()])
         kit.stats.add_means(of_rewards)
         kit.stats.add("Policy/Replay Ratio", count / max(self._steps_since_report, 1))
         self._steps_since_report = 0
@@ -132,7 +131,8 @@ class DAC(Stateful):
         ahead = (rows.index[:, None] + np.minimum(np.arange(n), np.maximum(steps - 1, 0)[:, None])) % capacity
         rewards = kit.rewards(Rows(table, ahead.ravel(), rows.device)) * (LARGEST_RETURN / self.scale.largest)
         discounts = kit.rewards.discounts(table["done"][ahead.ravel()])
-        sums = maths.n_step_returns(*(x.reshape(len(steps), n, -1) for x in (rewards.cpu().numpy(), discounts)), steps)
+        shape = len(steps), n, -1
+        sums = maths.n_step_returns(rewards.cpu().numpy().reshape(shape), discounts.reshape(shape), steps)
         batch = rows.minibatch("continuous_action", "discrete_action")
         batch["returns"], batch["discounts"] = (to_tensor(each, rows.device) for each in sums)
         following = Rows(table, (rows.index + steps) % capacity, rows.device)
@@ -206,7 +206,7 @@ class DAC(Stateful):
         return sum(losses[1:], losses[0])
 
     def _improved_branches(self, logits: Tensor, choices: Tensor, allowed: Tensor) -> list[Tensor]:
-        """Returns each branch's softmax (rows, choices) of its choices' values, with the other branches at `choices`."""
+        """Returns each branch's softmax (rows, choices) of its choices' values, with the others at `choices`."""
         together = self._of_choices(logits, choices)
         _, *parts = logits.split([1, *self._branches], 2)
         wanted = []
@@ -244,7 +244,7 @@ class DAC(Stateful):
         return (logits.softmax(-1) * self._bins).sum(-1)
 
     def _total_value(self, logits: Tensor) -> Tensor:
-        """Reduces (2, ..., streams, bins) to one value (...): the twins' mean, with the streams in their true sizes."""
+        """Reduces (2, ..., streams, bins) to a value (...): the twins' mean, with streams at their true sizes."""
         return (self._value(logits).mean(0) * (self.scale.largest / self.scale.largest.sum())).sum(-1)
 
     @property

@@ -22,7 +22,7 @@ _UNUSED = ("entropy", "version", "slot", "first", "last", "rewards")
 
 
 def rows_that_fit(spec: BehaviorSpec, memory_size: int) -> int:
-    """Returns how many rows fit in an eighth of the machine's memory. Images that are not 8-bit take four times that."""
+    """Returns how many rows fit in an eighth of the machine's memory, if images are 8-bit."""
     return memory_bytes() // 8 // row_bytes(spec, memory_size)
 
 

@@ -170,7 +170,8 @@ class Structurer:
         trial = block.without()
         trial["trainer_type"] = max(possible, key=lambda name: len(keys & _fields(HYPERPARAMETERS[name]).keys()))
         checked = attrs.asdict(self._behavior(trial, BehaviorSettings), recurse=False)
-        return AutoSettings(**checked | {"trainer_type": AUTO}, written=block)
+        checked["trainer_type"] = AUTO
+        return AutoSettings(**checked, written=block)
 
     def _reward_signals(self, block: Any, kind: Any) -> dict[str, Any]:
         signals = Block(_require_block(block).location)

@@ -77,8 +77,8 @@ class LearningHealth:
             fix += ", or init_entcoef" if hasattr(self._settings.hyperparameters, "init_entcoef") else ""
             self._warn(
                 "value",
-                f"its value estimate is {self._value:.3g}, but no return has been beyond {self._largest_return:.3g}, so "
-                f"the critic is not learning the reward. {fix}. If the rewards are tiny, scale them up.",
+                f"its value estimate is {self._value:.3g}, but no return has been beyond {self._largest_return:.3g}, "
+                f"so the critic is not learning the reward. {fix}. If the rewards are tiny, scale them up.",
             )
 
     def _check_entropy(self, first: float, now: float) -> None:
