@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 
 from google.protobuf.message import DecodeError
 
+from sparring_envs.clock import ListeningClock
 from sparring_envs.exceptions import (
     UnityActionException,
     UnityCommunicatorStoppedException,
@@ -91,7 +92,8 @@ class Connection:
         self._action_specs: dict[str, ActionSpec] = {}
         self._decoders: dict[str, BehaviorDecoder] = {}
         self._call: Call | None = None
-        self._silent_since = time.monotonic()
+        self._clock = ListeningClock()
+        self._silent_since = 0.0
 
     def receive(self, call: Call) -> dict[str, Records] | None:
         """Decodes one call from the game.
@@ -171,7 +173,7 @@ class Connection:
         with contextlib.suppress(Empty):
             self._call.taken.get(timeout=POLL_SECONDS)
         self._call = None
-        self._silent_since = time.monotonic()
+        self._silent_since = self._clock.now()
 
     def check_alive(self, timeout: float | None) -> None:
         """Raises if the game exited, or has been silent for `timeout` seconds. Call it with an empty inbox."""
@@ -179,7 +181,7 @@ class Connection:
         if self._player and code is not None:
             when = "" if self.package else " before it connected"
             raise GameExited(f"The game on port {self.port} exited with code {code}{when}.{self._player.log_tail()}")
-        if timeout is not None and self._call is None and time.monotonic() - self._silent_since > timeout:
+        if timeout is not None and self._call is None and self._clock.now() - self._silent_since > timeout:
             raise UnityTimeOutException(self._explain_timeout(timeout))
 
     def _explain_timeout(self, timeout: float) -> str:
@@ -203,8 +205,8 @@ class Connection:
         self.server.say_goodbye()
         try:
             # A game that is turned away in the handshake runs on, so waiting for it is no use.
-            deadline = time.monotonic() + (timeout if self.specs else min(timeout, 0.5))
-            while self._player and self._player.process.poll() is None and time.monotonic() < deadline:
+            deadline = self._clock.now() + (timeout if self.specs else min(timeout, 0.5))
+            while self._player and self._player.process.poll() is None and self._clock.now() < deadline:
                 time.sleep(0.01)
         finally:
             if self._player:

@@ -24,6 +24,7 @@ from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
 from sparring_envs import StatsAggregationMethod as Method
+from sparring_envs.clock import ListeningClock
 from sparring_envs.connection import POLL_SECONDS
 from sparring_envs.launch import PRACTICE_PREFIX
 from sparring_envs.standard.make import is_standard
@@ -70,7 +71,8 @@ class RemoteGames:
         self._failed_starts: Counter[str] = Counter()
         self._parameters: Mapping[str, Sampler] = {}
         self._changes = self._resets = 0
-        self._checked_at = self._last_seen = time.monotonic()
+        self._clock = ListeningClock()
+        self._checked_at = self._last_seen = 0.0
         self._has_played = self.quit = False
         self._place()
 
@@ -90,7 +92,7 @@ class RemoteGames:
         for worker in self._workers:
             if worker.pending is None:
                 worker.send_request(self._parameters, self._changes, self._resets)
-        if time.monotonic() - self._checked_at > _SECONDS_BETWEEN_CHECKS:
+        if self._clock.now() - self._checked_at > _SECONDS_BETWEEN_CHECKS:
             self._check()
         self._timers.lap("acting" if self._has_played else "starting")
         # The longest-waiting first, so that none is starved.
@@ -155,7 +157,7 @@ class RemoteGames:
         self.quit = self.quit or reply.quit
         stale = reply.changes != self._changes
         rollouts = {name: each._replace(stale=stale) for name, each in reply.result.rollouts.items()}
-        return StepResult(rollouts, reply.result.stats, stale)
+        return StepResult(rollouts, reply.result.stats, stale or reply.result.stale)
 
     def _lose(self, worker: WorkerHandle, cause: str) -> None:
         self._workers.remove(worker)
@@ -172,13 +174,13 @@ class RemoteGames:
     def _check(self) -> None:
         for worker in list(self._workers):
             limit = self._patience if worker.actor or not self._build else _SECONDS_TO_SHIP
-            if time.monotonic() - worker.asked_at > limit and not ray.wait([worker.pending], timeout=0)[0]:
+            if self._clock.now() - worker.asked_at > limit and not ray.wait([worker.pending], timeout=0)[0]:
                 actor = worker.actor
                 self._lose(worker, f"It has not answered for {limit:g} s. Other jobs may have taken its CPUs.")
                 if actor:
                     kill(actor)
         self._place()
-        self._checked_at = time.monotonic()
+        self._checked_at = self._clock.now()
         if self._workers:
             self._last_seen = self._checked_at
         elif self._checked_at - self._last_seen > self._env.timeout_wait:
@@ -195,7 +197,8 @@ class RemoteGames:
         nodes = [each for each in live_nodes(wanted) if self._failed_starts[each.id] < _MOST_FAILED_STARTS]
         for node, games in spread(missing, nodes, Counter(placed.values()), group_size(wanted)):
             logger.info("Starting the games %s on node %s.", games, node.name)
-            self._workers.append(WorkerHandle(node, games, self._settings, self._seed, self._build, self._pieces))
+            worker = WorkerHandle(node, games, self._settings, self._seed, self._build, self._pieces, self._clock)
+            self._workers.append(worker)
 
     def _keep_logs(self, logs: Mapping[str, bytes]) -> None:
         for name, content in logs.items() if self._log_folder else ():

@@ -1,7 +1,6 @@
 """The learner's end of one Ray worker: it checks the node, brings it the build, and keeps the worker up to date."""
 
 import pickle
-import time
 from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
@@ -19,6 +18,7 @@ from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 from sparring_envs import __version__
+from sparring_envs.clock import ListeningClock
 
 
 class UnfitNode(SparringError):
@@ -39,7 +39,9 @@ class WorkerHandle:
         seed: int,
         build: Build | None,
         pieces: Callable[[], list[Piece]],
+        clock: ListeningClock,
     ) -> None:
+        self._clock = clock
         self.node, self.games = node, games
         self.states = dict.fromkeys(games, "starting")
         self.actor: Any = None
@@ -51,11 +53,11 @@ class WorkerHandle:
         self._opponents: dict[str, Opponents] = {}
         self._here = NodeAffinitySchedulingStrategy(node.id, soft=False)
         self._setup = self._set_up(settings, seed, build, pieces)
-        self.pending, self.asked_at = next(self._setup), time.monotonic()
+        self.pending, self.asked_at = next(self._setup), self._clock.now()
 
     def go_on_setting_up(self, answer: Any) -> None:
         """Takes the answer to the pending call of the set-up, and makes the next call."""
-        self.pending, self.asked_at = self._setup.send(answer), time.monotonic()
+        self.pending, self.asked_at = self._setup.send(answer), self._clock.now()
 
     def release(self) -> None:
         """Drops the worker's Ray actor. An idle one ends with its last handle, and its games with it."""
@@ -68,7 +70,7 @@ class WorkerHandle:
         request = WorkerRequest(policy_updates, parameters, changes, resets, self.behavior_settings)
         self.behavior_settings = None
         self.pending = self.actor.exchange.remote(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
-        self.asked_at = time.monotonic()
+        self.asked_at = self._clock.now()
 
     def _policy_update(self, name: str, collector: Collector) -> PolicyUpdate:
         policy = collector.policy
