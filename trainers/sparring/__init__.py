@@ -1,11 +1,15 @@
 """Trains Unity ML-Agents games. docs/python-api.md describes these names."""
 
-from sparring.api import train
-from sparring.errors import SparringError
-from sparring.evaluation.interface import Decision
-from sparring.evaluation.policy import TrainedPolicy, load_policy
-from sparring.training.results import BehaviorResults, Progress, Results
-from sparring_envs import __version__
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sparring.api import train
+    from sparring.errors import SparringError
+    from sparring.evaluation.interface import Decision
+    from sparring.evaluation.policy import TrainedPolicy, load_policy
+    from sparring.training.results import BehaviorResults, Progress, Results
+    from sparring_envs import __version__
 
 __all__ = [
     "BehaviorResults",
@@ -18,3 +22,26 @@ __all__ = [
     "load_policy",
     "train",
 ]
+
+_HOMES = {
+    "BehaviorResults": "sparring.training.results",
+    "Decision": "sparring.evaluation.interface",
+    "Progress": "sparring.training.results",
+    "Results": "sparring.training.results",
+    "SparringError": "sparring.errors",
+    "TrainedPolicy": "sparring.evaluation.policy",
+    "__version__": "sparring_envs",
+    "load_policy": "sparring.evaluation.policy",
+    "train": "sparring.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports a public name when it is first used. The commands must be able to handle Ctrl-C before that."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sparring' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,3 +1,3 @@
-from sparring.cli.learn import main
+from sparring.cli.entry import learn
 
-main()
+learn()

@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +65,8 @@ class LiveView:
 
     def __exit__(self, *error: object) -> None:
         if self._live:
-            self._live.stop()
+            with suppress(OSError):
+                self._live.stop()
 
     def show(self, status: Callable[[], Overview]) -> None:
         """Redraws the view if that is due. `status` is called only when it is time to draw."""
@@ -77,7 +79,8 @@ class LiveView:
         lines += [Text(printable(lesson)) for lesson in overview.lessons] + [_games(overview.games)]
         for line in lines:
             line.truncate(width, overflow="crop")
-        self._live.update(Text("\n").join(lines), refresh=True)
+        with suppress(OSError):  # A closed terminal must not end a run.
+            self._live.update(Text("\n").join(lines), refresh=True)
 
     def _behavior(self, status: BehaviorStatus, width: int) -> list[Text]:
         share = min(status.step / max(status.max_steps, 1), 1)

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+_WARNINGS = ("SIGUSR1", "SIGUSR2", "SIGXCPU")
+"""Job schedulers send these before they end a job. A script may have a use of its own for them."""
 
 
 class Interrupts:
@@ -20,6 +22,8 @@ class Interrupts:
 
     def __init__(self) -> None:
         self.count = 0
+        self.name = "Ctrl-C"
+        """What came first."""
         self._shielded = False
         self._quiet_until = 0.0
         self._before: dict[int, Any] = {}
@@ -29,6 +33,9 @@ class Interrupts:
             for number in (getattr(signal, name) for name in _NAMES if hasattr(signal, name)):
                 # Under nohup, a closed terminal is meant to be ignored.
                 if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
+                    self._before[number] = signal.signal(number, self._handle)
+            for number in (getattr(signal, name) for name in _WARNINGS if hasattr(signal, name)):
+                if signal.getsignal(number) == signal.SIG_DFL:
                     self._before[number] = signal.signal(number, self._handle)
         return self
 
@@ -46,7 +53,9 @@ class Interrupts:
         finally:
             self._shielded = False
 
-    def _handle(self, *signal_and_frame: object) -> None:
+    def _handle(self, number: int, frame: object) -> None:
+        if not self.count and number != signal.SIGINT:
+            self.name = f"the signal {signal.Signals(number).name}"
         self.count += 1
         # Those that follow at once would land in the clean-up, before it enters `shielded`.
         if self.count > 1 and not self._shielded and time.monotonic() > self._quiet_until:
