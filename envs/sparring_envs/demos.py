@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -74,6 +75,24 @@ def demo_files(path: str | os.PathLike[str]) -> list[Path]:
     return [found]
 
 
+def read_demos(
+    path: str | os.PathLike[str], raw_image_order: ImageOrder = "auto", limit: int | None = None
+) -> tuple[dict[Path, Demo], list[str]]:
+    """Reads a demonstration file or a folder of them. Returns those that can be used, and what is wrong with the rest.
+
+    It raises only if none can be used.
+    """
+    demos, problems = {}, []
+    for file in demo_files(path):
+        try:
+            demos[file] = read_demo(file, raw_image_order, limit)
+        except DemoException as error:
+            problems.append(str(error))
+    if not demos:
+        raise DemoException(problems[0])
+    return demos, problems
+
+
 def read_demo(path: str | os.PathLike[str], raw_image_order: ImageOrder = "auto", limit: int | None = None) -> Demo:
     """Reads a demonstration file, up to `limit` records.
 
@@ -93,9 +112,9 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
         raise ValueError("it is only a Git LFS pointer, so run `git lfs pull`")
     if not data:
         raise ValueError("it is empty")
-    meta = schema.packed.DemonstrationMeta.FromString(next(_messages(data[:_BRAIN_AT], 0), b"\xff"))
-    messages = _messages(data, _BRAIN_AT)
-    brain_bytes = next(messages, b"")
+    meta_bytes = next(_messages(data[: _BRAIN_AT + 8], 0), b"\xff")
+    meta = schema.packed.DemonstrationMeta.FromString(meta_bytes)
+    brain_bytes, messages = _after_overrun(data, 1 + len(meta_bytes)) if len(meta_bytes) >= _BRAIN_AT else _brain(data)
     brain = schema.packed.BrainParameters.FromString(brain_bytes)
     if meta.api_version not in (0, 1) or not brain.brain_name:
         raise DecodeError
@@ -114,6 +133,28 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
     actions = _decode_actions([pair.action_info for pair in (pairs[:-1] if converted else pairs[1:])], spec)
     cut_short = limit is None and len(pairs) != meta.number_steps
     return Demo(name, decoder.spec, records.obs, actions, records.reward, records.done, records.interrupted, cut_short)
+
+
+def _brain(data: bytes) -> tuple[bytes, Iterator[bytes]]:
+    """Returns the message with the behavior's parameters, and the messages after it."""
+    messages = _messages(data, _BRAIN_AT)
+    return next(messages, b""), messages
+
+
+def _after_overrun(data: bytes, meta_end: int) -> tuple[bytes, Iterator[bytes]]:
+    """Finds the behavior's parameters when Unity's metadata has overwritten their length, and perhaps their start.
+
+    That happens to a long recording with a long name. They end where the first record begins.
+    """
+    for end in range(meta_end, min(meta_end + 4096, len(data))):
+        if next(_pairs(_messages(data, end)), None) is None:
+            continue
+        for start in range(meta_end, end):
+            with suppress(DecodeError):
+                brain = schema.packed.BrainParameters.FromString(data[start:end])
+                if brain.brain_name and any(decode_action_spec(brain)):
+                    return data[start:end], _messages(data, end)
+    raise ValueError("Unity wrote its summary over its start, so give the next one a shorter Demonstration Name")
 
 
 def _messages(data: bytes, at: int) -> Iterator[bytes]:

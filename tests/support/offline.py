@@ -31,6 +31,8 @@ def solo(task, agents=None, seed=0):
 
 
 class SceneGames:
+    parameter_changes = 0
+
     def __init__(self, scene):
         self.scene, self.records = scene, scene.reset()
 

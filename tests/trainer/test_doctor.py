@@ -6,10 +6,11 @@ import pytest
 import yaml
 
 from compare_learning import target_of
-from sparring.doctor import starter, survey
+from sparring.doctor import diagnosis, starter, survey
 from sparring_envs.practice.catalog import GAMES
 from support.odd_player import make_spec
 from support.runs import evaluate, learn, tool
+from support.scripted import Record, ScriptedGame
 
 FLAWS = {
     "constant": "is constant",
@@ -68,6 +69,14 @@ def test_the_time_estimate_follows_the_games_speed_and_the_cores(speed, cores, m
     seen.steps = 10 * speed
     time, copies = starter.time_estimate(seen, 10, self_play=False, copies=1)
     assert f"about {minutes} minutes, if it takes 150,000 steps" in time and advice in copies
+
+
+def test_a_slow_game_is_not_failed_for_what_a_few_steps_cannot_show():
+    seen = survey.Survey("B", make_spec([(1,)], 0, (2,)))
+    game = ScriptedGame(lambda game: [Record(0)])
+    for _ in range(28):
+        seen.add(0, 0, game.poll()[0].records["A?team=0"])
+    assert not list(diagnosis.problems(seen)) and any("Only 27 steps" in each for each in diagnosis.facts(seen, 20))
 
 
 def test_the_installation_is_examined_alone(port):

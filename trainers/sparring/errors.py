@@ -16,3 +16,9 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     by_lower = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(name.lower()[:100], by_lower, n=1)
     return f" Did you mean {by_lower[nearest[0]]!r}?" if nearest else ""
+
+
+def listed(names: Iterable[str], most: int = 20) -> str:
+    """Returns names for a message, in order. If there are too many, it says how many are left out."""
+    ordered = sorted(names)
+    return f"{ordered[:most]}" + (f" and {len(ordered) - most} more" if len(ordered) > most else "")

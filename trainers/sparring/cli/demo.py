@@ -1,13 +1,16 @@
 """Show a recording's shapes, episodes and returns."""
 
 import argparse
+import logging
 
 import numpy as np
 
 from sparring.terminal import say
-from sparring_envs import Demo, read_demo
-from sparring_envs.demos import demo_files
+from sparring_envs import Demo
+from sparring_envs.demos import read_demos
 from sparring_envs.specs import describe_sensor
+
+logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    say("\n\n".join(f"{file}\n{_describe(read_demo(file))}" for file in demo_files(arguments.file)))
+    demos, problems = read_demos(arguments.file)
+    for problem in problems:
+        logger.warning("%s", problem)
+    say("\n\n".join(f"{file}\n{_describe(demo)}" for file, demo in demos.items()))
 
 
 def _describe(demo: Demo) -> str:

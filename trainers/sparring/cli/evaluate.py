@@ -82,7 +82,7 @@ def _locate(name: str, results_dir: str) -> Path:
     A run's name comes first, since a folder beside the results may well have the same one.
     """
     path = Path(name).expanduser()
-    is_path = path.suffix.lower() in (".onnx", ".pt") or (path / "configuration.yaml").is_file()
+    is_path = path.suffix.lower() in (".onnx", ".pt", ".nn") or (path / "configuration.yaml").is_file()
     return path if is_path and not Path(results_dir, name).is_dir() else find_run(results_dir, name, "sparring eval")
 
 

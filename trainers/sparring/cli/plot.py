@@ -2,6 +2,7 @@
 
 import argparse
 import fnmatch
+import logging
 import re
 from collections import defaultdict
 from itertools import takewhile
@@ -10,10 +11,12 @@ from pathlib import Path
 import yaml
 
 from sparring.cli.arguments import add_results_dir
-from sparring.errors import SparringError, did_you_mean
+from sparring.errors import SparringError, did_you_mean, listed
 from sparring.files import safe_name, write_for_user
-from sparring.saving.control import find_run
+from sparring.saving.control import find_run, run_ids
 from sparring.terminal import say
+
+logger = logging.getLogger(__name__)
 
 _FORMATS = ("png", "svg", "pdf", "jpg")
 
@@ -42,7 +45,11 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.behavior is not None and safe_name(arguments.behavior) not in behaviors:
         raise SparringError(f"These runs have no curves of the behavior {arguments.behavior!r}. They have {behaviors}.")
     if silent := sorted(runs.keys() - {name for name, _ in curves_of}):
-        raise SparringError(f"The runs {silent} have no curves yet. The first point comes after summary_freq steps.")
+        problem = f"The runs {listed(silent)} have no curves yet. The first point comes after summary_freq steps."
+        if not curves_of:
+            raise SparringError(problem)
+        logger.warning("%s They are left out.", problem)
+        runs = {name: folder for name, folder in runs.items() if name not in silent}
     behaviors = behaviors if arguments.behavior is None else [safe_name(arguments.behavior)]
     curves_of = {key: curves for key, curves in curves_of.items() if key[1] in behaviors}
     tags = sorted({tag for curves in curves_of.values() for tag in curves})
@@ -60,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _expand(arguments: argparse.Namespace) -> list[str]:
     """Expands `*` in the runs' names. The shell looks for patterns in the wrong folder, and on Windows not at all."""
-    names = sorted(each.name for each in Path(arguments.results_dir).expanduser().glob("*") if each.is_dir())
+    names = run_ids(Path(arguments.results_dir).expanduser())
     # The runs that --force has set aside are drawn only by their own names.
     names = [name for name in names if not re.search(r"\.old-\d+$", name)]
     return [name for each in arguments.run_ids for name in ("*" in each and fnmatch.filter(names, each)) or [each]]

@@ -12,6 +12,8 @@ HUGE_REWARD = 50
 DWARFING = 100
 """Alone this ratio means little: Unity's examples pay thousands of times their penalty for each step."""
 LONG_EPISODE = 1500
+ENOUGH_STEPS = 1000
+"""In fewer steps than this, it means nothing that a value has not changed or that no reward has come."""
 
 
 def facts(survey: Survey, seconds: float) -> Iterator[str]:
@@ -33,29 +35,30 @@ def facts(survey: Survey, seconds: float) -> Iterator[str]:
         yield f"Episodes: none ended within {max(survey.open.values(), default=0)} steps"
     if len(rewards):
         yield f"Rewards: from {rewards.min():.3g} to {rewards.max():.3g}, on {np.mean(rewards != 0):.1%} of the steps"
+    if survey.steps < ENOUGH_STEPS:
+        yield f"Only {survey.steps} steps were played, so some checks are left out. Look again with more --seconds"
     yield f"Speed: {survey.steps / seconds:,.0f} steps/s"
 
 
 def problems(survey: Survey) -> Iterator[str]:
     """Yields each thing in a survey that would spoil training, with its fix."""
+    enough = survey.steps >= ENOUGH_STEPS
     if not any(sensor.low.size for sensor in survey.sensors):
         yield "The agents observe nothing. Give them a sensor, or a Space Size above 0."
     if not any(survey.spec.action_spec):
         yield "The agents have no actions. Give them some in their Behavior Parameters."
     for index, (spec, sensor) in enumerate(zip(survey.spec.observation_specs, survey.sensors, strict=True)):
         if sensor.low.size:
-            yield from (f"S{describe_sensor(index, spec)[1:]} {problem}" for problem in _of_sensor(sensor))
-    yield from _of_rewards(survey.rewards)
+            yield from (f"S{describe_sensor(index, spec)[1:]} {problem}" for problem in _of_sensor(sensor, enough))
+    yield from _of_rewards(survey.rewards, enough)
     if (longest := max(survey.open.values(), default=0)) >= LONG_EPISODE and longest > max(survey.lengths, default=0):
         yield (
             f"Episodes never end: one has lasted {longest} steps. Call EndEpisode(), or give the agent a Max Step. If "
             "they are meant to be longer, look again with more --seconds."
         )
-    elif not survey.lengths:
-        yield f"No episode ended in {longest} steps. If they are meant to be longer, look again with more --seconds."
 
 
-def _of_sensor(sensor: Sensor) -> Iterator[str]:
+def _of_sensor(sensor: Sensor, enough_steps: bool) -> Iterator[str]:
     low = sensor.low.min()
     high = sensor.high.max()
     is_image = sensor.low.ndim == 3
@@ -66,7 +69,7 @@ def _of_sensor(sensor: Sensor) -> Iterator[str]:
         )
     elif is_image and low >= 0 and high < 0.01:
         yield "is black. Leave out --no-graphics, and check that the camera is enabled and has light."
-    elif (sensor.low == sensor.high).all():
+    elif enough_steps and (sensor.low == sensor.high).all():
         fix = "Point the camera at the game." if is_image else "Check CollectObservations(), or remove the sensor."
         yield f"is constant, so it tells the agent nothing. {fix}"
     size = np.fmax(sensor.high, -sensor.low)
@@ -77,10 +80,12 @@ def _of_sensor(sensor: Sensor) -> Iterator[str]:
         )
 
 
-def _of_rewards(rewards: np.ndarray) -> Iterator[str]:
+def _of_rewards(rewards: np.ndarray, enough_steps: bool) -> Iterator[str]:
     if not np.isfinite(rewards).all():
         yield "A reward is NaN or infinite. Look for a division by zero where AddReward() is called."
     sizes = np.abs(rewards[np.isfinite(rewards) & (rewards != 0)])
+    if not len(sizes) and not enough_steps:
+        return
     if not len(sizes):
         yield (
             f"No reward came in {len(rewards):,} random steps. Call AddReward(). If success is that rare, reward "

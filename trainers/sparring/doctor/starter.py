@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from sparring.auto import choose_trainer, is_large
+from sparring.doctor.diagnosis import ENOUGH_STEPS
 from sparring.doctor.survey import Survey
 from sparring_envs.system import usable_cores
 
@@ -49,7 +50,7 @@ def _block(survey: Survey, self_play: bool) -> Iterator[tuple[str, str]]:
     yield "trainer_type: auto", f"It will choose {trainer}, because {reason}."
     if self_play:
         yield "self_play: {}", "The game has several teams. Remove this unless they compete."
-    if not survey.rewards.any():
+    if survey.steps >= ENOUGH_STEPS and not survey.rewards.any():
         yield "reward_signals:", "Random play earned nothing, so finding something new pays too."
         yield "  extrinsic: {}", "The game's own reward."
         yield "  curiosity: {strength: 0.02}", "Remove it once the agents find the reward."

@@ -9,7 +9,7 @@ import numpy as np
 from sparring.collect.policy import Policy
 from sparring.curriculum import Curriculum
 from sparring.devices import CPU
-from sparring.errors import SparringError
+from sparring.errors import SparringError, listed
 from sparring.evaluation.interface import Decision, Model
 from sparring.saving.behavior_folder import choose_checkpoints, own_checkpoint
 from sparring.saving.checkpoint import Checkpoint
@@ -66,7 +66,9 @@ def find_models(path: Path, behavior: str | None, which: str, seed: int | None) 
         checkpoints = choose_checkpoints(path, behavior, which)
     elif not path.is_file():
         nearby = sorted(each.name for pattern in ("*.onnx", "*.pt") for each in path.parent.glob(pattern))
-        raise SparringError(f"There is no {path}. Its folder has {nearby[:20] or 'no .onnx or .pt file'}.")
+        raise SparringError(
+            f"There is no {path}. Its folder has {listed(nearby) if nearby else 'no .onnx or .pt file'}."
+        )
     elif which != "last":
         raise SparringError(f"{path} is one model, so it has no checkpoint {which!r}. Name its run instead.")
     elif path.suffix.lower() == ".onnx":

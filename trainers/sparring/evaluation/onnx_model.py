@@ -1,5 +1,6 @@
 """Runs an `.onnx` file, fed as Unity feeds it."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,11 +8,13 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from sparring.errors import SparringError
+from sparring.errors import SparringError, listed
 from sparring.evaluation.interface import Decision
 from sparring.export.engines import Shape, choose_engine, input_names, input_shapes
 from sparring.settings.run import Engine
 from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
+
+logger = logging.getLogger(__name__)
 
 _OTHER_INPUTS = ("action_masks", "recurrent_in")
 
@@ -29,7 +32,11 @@ class OnnxModel:
         try:
             data = path.read_bytes()
             self._session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
-            self._inputs = {each.name: tuple(each.shape[1:]) for each in self._session.get_inputs()}
+        except Exception as error:
+            raise SparringError(f"{path} is not an ONNX model that can be run ({str(error)[:200]}).") from error
+        self._inputs = {each.name: tuple(each.shape[1:]) for each in self._session.get_inputs()}
+        self._require_contract({each.name for each in self._session.get_outputs()})
+        try:
             outputs = self._run({name: np.ones((1, *shape), np.float32) for name, shape in self._inputs.items()})
             self.memory_size = int(outputs["memory_size"].item())
             self._is_old = outputs["version_number"].item() < 3
@@ -38,6 +45,10 @@ class OnnxModel:
             raise SparringError(
                 f"{path} cannot be run as a model of Sparring's or ML-Agents' ({str(error)[:200]}). Export it again."
             ) from error
+        if self.memory_size and not ("recurrent_in" in self._inputs and "recurrent_out" in outputs):
+            message = "%s declares a memory of %d, but has no recurrent input and output. It is played without one."
+            logger.warning(message, path, self.memory_size)
+            self.memory_size = 0
         self.actions = ActionSpec(int(np.sum(size)), tuple(int(each) for each in np.ravel(branches) if each))
         self._sensors = {
             name: shape for name, shape in self._inputs.items() if name not in _OTHER_INPUTS and all(shape)
@@ -77,6 +88,14 @@ class OnnxModel:
         outputs = self._run({name: np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs})
         continuous, discrete = (self._output(outputs, kind, deterministic) for kind in ("continuous", "discrete"))
         return Decision(ActionTuple(continuous, discrete), None if memory is None else outputs["recurrent_out"][:, 0])
+
+    def _require_contract(self, outputs: set[str]) -> None:
+        if not outputs >= {"version_number", "memory_size"}:
+            raise SparringError(
+                f"{self._path} is an ONNX model, but not one for Unity's agents: it has the inputs "
+                f"{listed(self._inputs)} and the outputs {listed(outputs)}, with no version_number and memory_size. "
+                "Use a model that Sparring or ML-Agents exported."
+            )
 
     def _output(self, outputs: dict[str, np.ndarray], kind: str, deterministic: bool) -> np.ndarray | None:
         if not (self.actions.continuous_size if kind == "continuous" else self.actions.discrete_size):

@@ -7,8 +7,8 @@ import numpy as np
 
 from sparring.errors import SparringError
 from sparring.experience import Table, join_tables
-from sparring_envs import BehaviorSpec, Demo, read_demo
-from sparring_envs.demos import demo_files
+from sparring_envs import BehaviorSpec, Demo
+from sparring_envs.demos import read_demos
 from sparring_envs.specs import describe_spec
 from sparring_envs.wire.package import ImageOrder
 
@@ -20,7 +20,10 @@ def load_expert(path: str, spec: BehaviorSpec, image_order: ImageOrder) -> Table
 
     It has the columns of observations and actions, `reward`, `done`, `position` and `remaining`.
     """
-    return join_tables([_as_table(file, read_demo(file, image_order), spec) for file in demo_files(path)])
+    demos, problems = read_demos(path, image_order)
+    for problem in problems:
+        logger.warning("%s It is left out.", problem)
+    return join_tables([_as_table(file, demo, spec) for file, demo in demos.items()])
 
 
 def _as_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:

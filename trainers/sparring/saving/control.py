@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from sparring.errors import SparringError, did_you_mean
+from sparring.errors import SparringError, did_you_mean, listed
 from sparring_envs.system import try_lock
 
 LOCK, STOP = Path("run_logs", "lock"), Path("run_logs", "stop")
@@ -14,11 +14,21 @@ def find_run(results_dir: str | Path, run_id: str, asker: str) -> Path:
     results = Path(results_dir).expanduser()
     if run_id.strip() and (results / run_id).is_dir():
         return results / run_id
-    runs = sorted(each.name for each in results.glob("*") if each.is_dir())
+    runs = run_ids(results)
     raise SparringError(
-        f"{asker} needs the run {run_id!r}, but {results} has {runs[:20] or 'no runs'}."
+        f"{asker} needs the run {run_id!r}, but {results} has {listed(runs) if runs else 'no runs'}."
         f"{did_you_mean(run_id, runs)} Check the run's name and --results-dir."
     )
+
+
+def run_ids(results: Path, depth: int = 4) -> list[str]:
+    """Returns the names of the runs in a results folder. One that lies in a further folder has a `/` in its name."""
+    names = []
+    for folder in sorted(each for each in results.glob("*") if each.is_dir()):
+        is_run = any(next(folder.glob(sign), None) for sign in ("configuration.yaml", "run_logs", "*/events.out.*"))
+        inner = [] if is_run or depth == 1 else run_ids(folder, depth - 1)
+        names += [f"{folder.name}/{name}" for name in inner] or [folder.name]
+    return names
 
 
 def is_running(run: Path) -> bool:

@@ -11,8 +11,8 @@ from sparring.settings.behavior import BehaviorSettings, GAILSettings
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings
 from sparring.training.results import Callback, Results
-from sparring_envs import DemoException, SideChannel, __version__, read_demo
-from sparring_envs.demos import demo_files
+from sparring_envs import DemoException, SideChannel, __version__
+from sparring_envs.demos import read_demos
 from sparring_envs.launch import find_build
 from sparring_envs.standard.make import import_package, is_standard
 from sparring_envs.system import keep_freed_memory, shorten_thread_spinning
@@ -82,8 +82,7 @@ def _demo_problem(settings: BehaviorSettings) -> str | None:
     paths += [path] if (path := getattr(settings.hyperparameters, "demo_path", None)) else []
     try:
         for path in paths:
-            for file in demo_files(path):
-                read_demo(file, limit=10)
+            read_demos(path, limit=10)
     except DemoException as error:
         return f"demo_path: {error}"
     return None
