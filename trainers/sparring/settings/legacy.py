@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterator
 from typing import Any
 
 import attrs
 
+from sparring.errors import listed
 from sparring.settings import values
 from sparring.settings.behavior import HYPERPARAMETERS, BehaviorSettings
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks
@@ -16,6 +18,7 @@ _NETWORK = ("normalize", "hidden_units", "num_layers", "vis_encode_type")
 _MEMORY = ("sequence_length", "memory_size")
 _CURIOSITY = {"curiosity_strength": "strength", "curiosity_enc_size": "encoding_size"}
 _CONSUMED = ("trainer", "use_recurrent", "gamma", "use_curiosity", "train_interval", "num_update", *_CURIOSITY)
+_SWITCHES = ("use_recurrent", "use_curiosity")
 _TO_SEE = "`sparring check --yaml` prints it in today's form."
 
 
@@ -24,6 +27,8 @@ def convert_legacy(written: Block, diagnostics: Diagnostics) -> Block:
     blocks = written.without("curriculum", "parameter_randomization", *attrs.fields_dict(RunSettings))
     behaviors = written.get("behaviors")
     converted = written.without()
+    if "behaviors" not in written:
+        _refuse_companion_file(blocks, diagnostics)
     if "behaviors" not in written and any(map(_is_flat, blocks.values())):
         note = "Up to 0.13, max_steps and summary_freq counted scene steps: multiply those by the number of agents."
         diagnostics.note(
@@ -37,7 +42,46 @@ def convert_legacy(written: Block, diagnostics: Diagnostics) -> Block:
         converted["behaviors"] = behaviors.without()
         for name, block in behaviors.items():
             converted["behaviors"][name] = _flat_behavior(block, diagnostics) if _is_flat(block) else block
-    return _old_parameters(converted, diagnostics)
+    converted = _old_parameters(converted, diagnostics)
+    _report_unused(written, converted, diagnostics)
+    return converted
+
+
+def _refuse_companion_file(blocks: Block, diagnostics: Diagnostics) -> None:
+    """Recognises the files that were once given as --curriculum and --sampler."""
+    keys = {key for block in (blocks, *blocks.values()) if isinstance(block, Block) for key in block}
+    if keys >= {"thresholds", "parameters"}:
+        where = "`curriculum:` and the Behavior Name" if "thresholds" in blocks else "`curriculum:`"
+        kind = f"curriculum file. Paste its content into the trainer's YAML, indented under {where}"
+    elif keys & {"sampler-type", "resampling-interval"}:
+        kind = "sampler file. Paste its content into the trainer's YAML, indented under `parameter_randomization:`"
+    else:
+        return
+    diagnostics.error(blocks.location, f"it is not a trainer's configuration, but an old {kind}.")
+    diagnostics.report()
+
+
+def _report_unused(written: Block, converted: Block, diagnostics: Diagnostics) -> None:
+    """Names each written value that the conversion left out, unless something has been said of it already."""
+    known = {location for location, _ in (*diagnostics.errors, *diagnostics.warnings, *_entries_below(converted))}
+    unused = [
+        location.key
+        for location, value in _entries_below(written, skip=known)
+        if value is not None and not isinstance(value, Block) and not location.key.endswith(_SWITCHES)
+    ]
+    if unused:
+        problem = "as in ML-Agents, these have no effect with their trainer and the keys beside them"
+        diagnostics.warn(written.location, f"{problem}: {listed(set(unused), 12)}.")
+
+
+def _entries_below(value: Any, skip: Container[Location] = ()) -> Iterator[tuple[Location, Any]]:
+    """Yields the location and the value of every key, at any depth. Those in `skip` are not yielded."""
+    for item in value if isinstance(value, list) else ():
+        yield from _entries_below(item, skip)
+    for key, item in value.items() if isinstance(value, Block) else ():
+        if value.location_of(key) not in skip:
+            yield value.location_of(key), item
+        yield from _entries_below(item, skip)
 
 
 def _is_flat(block: Any) -> bool:
@@ -67,17 +111,20 @@ def _flat_file(blocks: Block, diagnostics: Diagnostics) -> Block:
 
 
 def _flat_behavior(old: Block, diagnostics: Diagnostics) -> Block:
-    trainer = str(old.get("trainer", "ppo")).lower().strip()
+    trainer_key = "trainer_type" if "trainer_type" in old else "trainer"
+    trainer = str(old.get(trainer_key, "ppo")).lower().strip()
     hyperparameters = attrs.fields_dict(HYPERPARAMETERS.get(trainer, HYPERPARAMETERS["ppo"]))
     hyperparameter_keys = {key for kind in HYPERPARAMETERS.values() for key in attrs.fields_dict(kind)}
     new = old.only(*attrs.fields_dict(BehaviorSettings))
     for key in old.without(*new, *hyperparameter_keys, *_NETWORK, *_MEMORY, *_CONSUMED):
         diagnostics.warn(old.location_of(key), "unknown key, which is ignored, as it was by ML-Agents.")
-    new.put("trainer_type", trainer, old.location_of("trainer"))
+    new.put("trainer_type", trainer, old.location_of(trainer_key))
     new.put("hyperparameters", old.only(*hyperparameters))
     new.put("network_settings", old.only(*_NETWORK))
     if _is_on(old, "use_recurrent", diagnostics):
         new["network_settings"].put("memory", old.only(*_MEMORY))
+    for key in {"hyperparameters", "network_settings"} & set(old):  # Today's blocks, pasted into an old file.
+        new.put(key, old[key].laid_over(new[key]) if isinstance(old[key], Block) else old[key], old.location_of(key))
     if trainer == "sac" and {"train_interval", "num_update"} & set(old) and "steps_per_update" not in old:
         fix = "Write steps_per_update: the number of agents, times train_interval, divided by num_update."
         diagnostics.warn(old.location_of("train_interval"), f"it counted scene steps, and cannot be converted. {fix}")
@@ -122,7 +169,9 @@ def _old_parameters(written: Block, diagnostics: Diagnostics) -> Block:
     parameters = Block(written.location)
     for behavior, block in _entries(written, "curriculum", diagnostics):
         for name, steps in _entries(block, "parameters", diagnostics, list):
-            parameters.put(name, _lessons(behavior, block, name, steps, diagnostics), block.location)
+            parameters.put(
+                name, _lessons(behavior, block, name, steps, diagnostics), block["parameters"].location_of(name)
+            )
     # A parameter with both keeps the sampler.
     for name, block in _entries(written, "parameter_randomization", diagnostics):
         block = block.renamed({"sampler-type": "sampler_type"})

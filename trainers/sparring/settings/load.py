@@ -19,6 +19,7 @@ from sparring.settings.structure import Structurer, to_plain, trainer_type
 from sparring.settings.yaml_file import read_yaml
 
 COMMAND_LINE = Location("the command line")
+_ONE_TIME = ("initialize_from", "load_model", "resume", "force", "train_model", "inference")
 
 
 def load_settings(
@@ -46,7 +47,7 @@ def resolve(written: Block, diagnostics: Diagnostics, flags: Block | None = None
     """
     flags = flags or Block(COMMAND_LINE)
     structurer = Structurer(diagnostics)
-    block = flags.laid_over(convert_legacy(written, diagnostics))
+    block = flags.laid_over(convert_legacy(_without_old_launch(written, flags, diagnostics), diagnostics))
     block = _inherit_defaults(_all_auto(block, diagnostics) if auto else block, structurer)
     settings = structurer.structure(block, RunSettings, written.location)
     if isinstance(settings, RunSettings):
@@ -102,6 +103,25 @@ def _changed(value: Any) -> Any:
         if getattr(value, field.name) != default:
             changed[field.name] = _changed(getattr(value, field.name))
     return changed
+
+
+def _without_old_launch(written: Block, flags: Block, diagnostics: Diagnostics) -> Block:
+    """Drops the flags that said how one launch was to start, if `written` is a configuration.yaml that a run wrote.
+
+    Such a file has every key. It lists no behavior if the run had no YAML, and then they all took the defaults.
+    """
+    start = written.get("checkpoint_settings")
+    if not (isinstance(start, Block) and start.keys() >= set(_ONE_TIME) and written.keys() >= {"debug", "behaviors"}):
+        return written
+    typed = flags.get("checkpoint_settings", {})
+    for key in _ONE_TIME:
+        if start[key] and str(start[key]).lower() != "false" and key not in typed and not typed.get("resume"):
+            diagnostics.warn(start.location_of(key), "it is ignored in a file that a run wrote. Give it as a flag.")
+    written = written.without()
+    written["checkpoint_settings"] = start.without(*_ONE_TIME)
+    if not written["behaviors"] and written.get("default_settings") is None:
+        written.put("default_settings", Block(written.location))
+    return written
 
 
 def _inherit_defaults(block: Block, structurer: Structurer) -> Block:

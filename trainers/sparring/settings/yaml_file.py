@@ -20,6 +20,8 @@ from sparring.settings.block import Block, Diagnostics, Location
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
+_OWN_START = b"default_settings:"
+"""A run's configuration.yaml begins so. It spells out every key, and so may have any size."""
 
 # Inside double quotes a backslash starts an escape, so "Demos\new.demo" would hold a line break.
 _QUOTED_PATH = re.compile(r'(\b(?:demo_path|init_path|env_path|results_dir): +)"([^"\n]*)"')
@@ -37,11 +39,13 @@ def read_yaml(path: Path, diagnostics: Diagnostics) -> Block:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
+            if own := data.startswith(_OWN_START):
+                data += file.read()
     except OSError as error:
         twins = [each for each in path.parent.glob("*") if each.stem in (path.name, path.stem) and each != path]
         hint = f"Did you mean {twins[0]}?" if twins else "Give the path of a YAML file."
         raise SparringError(f"Cannot read the configuration {path}: {error.strerror}. {hint}") from None
-    if len(data) > MAX_BYTES:
+    if len(data) > MAX_BYTES and not own:
         raise SparringError(f"{path} is over {MAX_BYTES // 1024} KB. Is it really the trainer's configuration?")
     return parse_yaml(webencodings.decode(data, "utf-8")[0], str(path), diagnostics)
 
@@ -65,7 +69,7 @@ def parse_yaml(text: str, source: str, diagnostics: Diagnostics) -> Block:
         diagnostics.report()
     except (yaml.YAMLError, ValueError, OverflowError):
         raise SparringError(f"{source} is not a text file. Save it as plain text, in UTF-8.") from None
-    data = _Builder(diagnostics).build(root, Location(source), 0) if root else None
+    data = _Builder(diagnostics, max(MAX_VALUES, len(text))).build(root, Location(source), 0) if root else None
     if data is not None and not isinstance(data, Block):
         raise SparringError(f"{source} has no settings. It should begin with `behaviors:`.")
     return data or Block(Location(source))
@@ -108,19 +112,22 @@ class _ShallowLoader(yaml.SafeLoader):
 class _Builder:
     """Turns YAML nodes into blocks, lists and text, with a limit on how far aliases expand."""
 
-    def __init__(self, diagnostics: Diagnostics) -> None:
+    def __init__(self, diagnostics: Diagnostics, most_values: int) -> None:
         self._diagnostics = diagnostics
+        self._most_values = most_values
         self._values = 0
 
     def build(self, node: yaml.Node, location: Location, depth: int) -> Any:
         self._values += 1
-        if self._values > MAX_VALUES or depth > MAX_DEPTH:
-            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+        if self._values > self._most_values or depth > MAX_DEPTH:
+            limits = f"{self._most_values:,} values or {MAX_DEPTH} levels"
             raise SparringError(f"{location.source}: its aliases (*name) expand to over {limits}. Write it out.")
         if isinstance(node, yaml.MappingNode):
             block = self._mapping(node, location, depth)
             # Some ML-Agents releases wrote `behaviors` to configuration.yaml as a pickled dict.
             return block.get("dictitems") if node.tag.endswith("DefaultTrainerDict") else block
+        if node.tag.endswith("DefaultTrainerDict"):
+            return None
         if isinstance(node, yaml.SequenceNode):
             return [
                 self.build(item, Location(location.source, item.start_mark.line + 1, f"{location.key}[{i}]"), depth + 1)
