@@ -15,6 +15,7 @@ that it ended on, which is not trained on. So a step's successor is always the n
 | `slot`, `first`, `last` | The agent, and whether this row begins or ends its episode |
 | `mates`, `mates_reward` | Groupmates as offsets from this row, 0 for none, and their summed rewards (POCA) |
 | `removed` | The last row of an agent whose group plays on (POCA) |
+| `serial` | A number that a row shares only with its own copies. It is gone before an algorithm sees the table (POCA) |
 
 A groupmate from outside the table's trajectories is an extra row, with `position` -1.
 """
@@ -49,6 +50,8 @@ class Episodes(NamedTuple):
     """1 for a win, 0.5 for a draw and 0 for a loss, by the last reward. NaN if it decided no match."""
     rated_opponent: np.ndarray
     """Under self-play, the opponent that was playing when the episode began."""
+    scored: np.ndarray
+    """It was played whole, and began under the current environment parameters."""
 
 
 class TrajectoryBatch(NamedTuple):
@@ -70,6 +73,43 @@ def join_tables(tables: Sequence[Table]) -> Table:
             parts = [widen(part, width) for part in parts]
         joined[name] = join_observations(parts)
     return joined
+
+
+def without_copies(table: Table) -> Table:
+    """Drops the groupmates' extra rows that the table has elsewhere too, and points `mates` at the rows that stay."""
+    extra = table["position"] < 0
+    order = np.lexsort((extra, table["serial"]))
+    original = order[table["serial"][order].searchsorted(table["serial"])]
+    rows = np.arange(len(extra))
+    kept = np.flatnonzero(~extra | (original == rows))
+    offsets = table["mates"][kept]
+    targets = kept.searchsorted(original[kept[:, None] + offsets])
+    mates = np.where(offsets, targets - rows[: len(kept), None], 0).astype(offsets.dtype)
+    return {name: mates if name == "mates" else column[kept] for name, column in table.items()}
+
+
+class TableList:
+    """Gathers tables of trajectories, and keeps each step once however many groupmates' trajectories show it."""
+
+    def __init__(self) -> None:
+        self.tables: list[Table] = []
+        self._rows = self._new_extras = 0
+
+    def add(self, table: Table) -> None:
+        self.tables.append(table)
+        if "serial" in table:
+            self._rows += len(table["serial"])
+            self._new_extras += int(np.count_nonzero(table["position"] < 0))
+            # Joining copies every row, so it waits until that could halve them.
+            if 2 * self._new_extras > self._rows:
+                self.join()
+
+    def join(self) -> Table:
+        """Makes the tables one, and returns it."""
+        table = join_tables(self.tables)
+        self.tables = [without_copies(table) if self._new_extras else table]
+        self._rows, self._new_extras = len(self.tables[0]["position"]), 0
+        return self.tables[0]
 
 
 def write_rows(storage: Table, capacity: int, rows: np.ndarray, values: Table) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -17,7 +18,7 @@ from sparring.algorithms.replay import ReplayBuffer
 from sparring.algorithms.sac import SAC
 from sparring.devices import ONE_CORE, LearnerThreads, Placement
 from sparring.errors import SparringError
-from sparring.experience import Table, join_tables, observations, sequence_starts, step_rows
+from sparring.experience import Table, TableList, join_tables, observations, sequence_starts, step_rows, without_copies
 from sparring.extensions import plug_in_trainer
 from sparring.networks.actor import build_actor
 from sparring.networks.adam import Adam
@@ -44,26 +45,26 @@ class PendingTrajectories(Stateful):
 
     def __init__(self, sequence_length: int) -> None:
         self._length = sequence_length
-        self._tables: list[Table] = []
+        self._list = TableList()
         self.rows = 0
         """Steps, and the padding that their sequences need."""
         self.obs_bytes = 0
+        """The size of the steps' own observations."""
 
     def add(self, table: Table) -> None:
-        self._tables.append(table)
+        self._list.add(table)
         self.rows += len(sequence_starts(table, self._length)) * self._length
-        self.obs_bytes += sum(column.nbytes for column in observations(table))
+        own = np.count_nonzero(table["position"] >= 0)
+        self.obs_bytes += int(own) * sum(column[0].nbytes for column in observations(table))
 
     def take(self) -> list[Table]:
-        """Removes and returns all the pending tables."""
-        tables = self._tables
-        self._tables = []
-        self.rows = 0
-        self.obs_bytes = 0
-        return tables
+        """Removes and returns the pending tables."""
+        taken, self._list = self._list, TableList()
+        self.rows = self.obs_bytes = 0
+        return taken.tables
 
     def state_dict(self) -> dict[str, Any]:
-        return {"tables": [join_tables(self._tables)] if self._tables else []}
+        return {"tables": [self._list.join()] if self._list.tables else []}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.take()
@@ -172,6 +173,9 @@ class Learner(Stateful):
         if tables:
             table = join_tables(tables)
             tables.clear()
+            if "serial" in table:
+                table = without_copies(table)
+                del table["serial"]
             self._metrics.add("Policy/Lag", self.version - float(table["version"][step_rows(table)].mean()))
             table["rewards"] = self.rewards.score(table)
             self.algorithm.add(table)

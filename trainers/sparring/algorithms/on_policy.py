@@ -44,9 +44,10 @@ class OnPolicyBuffer(Stateful):
     def returns(self, table: Table, values: np.ndarray) -> np.ndarray:
         """Returns the lambda-returns (rows, streams) of new trajectories, in the critic's units."""
         discounts = self._kit.rewards.discounts(table["done"])
+        rewards = table["rewards"]
         if self._scale:
             self._scale.update(table, discounts)
-        rewards = table["rewards"] / self.unit
+            rewards = (rewards / self.unit).clip(-2, 2)  # Only an outlier is beyond that.
         return maths.lambda_returns(rewards, discounts, values, table["remaining"], self._hyper.lambd)
 
     @property

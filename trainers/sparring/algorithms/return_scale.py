@@ -11,15 +11,19 @@ from sparring.experience import Table, step_rows
 class ReturnScale(nn.Module):
     """Tracks, for each reward stream, the largest size that an agent's running discounted return has had.
 
-    The sum runs on past a time limit, as a bootstrapped value does.
+    The sum runs on past a time limit, as a bootstrapped value does. A reward counts as at most ten times the third
+    largest so far, so that one outlier does not make all others look like 0.
     """
 
     largest: Tensor
     """(streams,), and never 0."""
+    top_rewards: Tensor
+    """(3, streams): the largest sizes of single rewards, in rising order."""
 
     def __init__(self, streams: int) -> None:
         super().__init__()
         self.register_buffer("largest", torch.full((streams,), 1e-20))
+        self.register_buffer("top_rewards", torch.zeros(3, streams))
         self._running = np.zeros((0, streams), np.float32)
 
     def update(self, table: Table, discounts: np.ndarray) -> None:
@@ -27,9 +31,13 @@ class ReturnScale(nn.Module):
         index = step_rows(table)
         missing = max(table["slot"].max() + 1 - len(self._running), 0)
         self._running = running = np.pad(self._running, ((0, missing), (0, 0)))
+        top = np.sort(np.concatenate((self.top_rewards.cpu().numpy(), np.abs(table["rewards"]))), axis=0)[-3:]
+        self.top_rewards.copy_(torch.from_numpy(top))
+        limit = np.where(top[0] > 0, 10 * top[0], np.inf)
+        rewards = table["rewards"].clip(-limit, limit)
         returns = np.zeros_like(discounts)
         for rows in by_time_step(index, table["slot"][index]):
             slots = table["slot"][rows]
-            returns[rows] = running[slots] + table["rewards"][rows]
+            returns[rows] = running[slots] + rewards[rows]
             running[slots] = returns[rows] * discounts[rows]
         self.largest.clamp_(min=torch.from_numpy(np.abs(returns).max(axis=0)).to(self.largest.device))

@@ -31,7 +31,16 @@ class AgentTable:
         """In the middle of an episode."""
         self.opponent = np.zeros(1, int)
         """The frozen policy that plays this episode, or 0 for the one that learns."""
-        self.dropped = np.zeros(1, bool)
+        self.team = np.zeros(1, int)
+        self.dropped = np.zeros(1, int)
+        """After a bad value, the clean steps that must follow before the agent is trained again in this episode."""
+        self.unscored = np.zeros(1, bool)
+        """The episode's return says nothing about the current lesson: it began in another, or a part was missed."""
+        self.set_aside = np.zeros(1, bool)
+        """It has been silent for so long that no score waits for its episode."""
+        self.began_at = np.zeros(1, int)
+        self.seen_at = np.zeros(1, int)
+        """The exchanges of its game when its episode began, and when it last reported."""
         self.memory = np.zeros((1, memory_size), np.float32)
         self.rows = np.zeros((1, 1), np.int32)
         """The pool's rows of the open trajectory. The first `length` of them count."""
@@ -44,17 +53,35 @@ class AgentTable:
         self.mates_reward = np.zeros(1, np.float32)
         """What groupmates have earned since this agent's last record."""
         self._columns = list(vars(self))
+        self._exchanges = np.zeros(1, int)
+        """By game, those in which this behavior reported."""
+        self.longest_silence = 0
+        """The most exchanges after which an agent has gone on with its episode."""
         self._sort()
 
     def slots(self, games: np.ndarray, agent_ids: np.ndarray) -> np.ndarray:
-        """Returns each agent's slot, and gives one to each agent that is new."""
+        """Returns the slots of one exchange's agents, and gives one to each agent that is new."""
         keys = games << 32 | agent_ids.view(np.uint32)
         slots = self._order.take(self._sorted_keys.searchsorted(keys), mode="clip")
         unknown = self.key[slots] != keys
         if unknown.any():
             new_keys, places = np.unique(keys[unknown], return_inverse=True)
             slots[unknown] = self._admit(new_keys)[places]
+            self._exchanges = np.pad(self._exchanges, (0, max(games.max() + 1 - len(self._exchanges), 0)))
+        self._exchanges[games] = now = self._exchanges[games] + 1
+        silence = ((now - self.seen_at[slots]) * self.playing[slots]).max(initial=0)
+        self.longest_silence = max(self.longest_silence, int(silence))
+        self.seen_at[slots] = now
         return slots
+
+    def silent(self, exchanges: int) -> np.ndarray:
+        """Marks the slots whose agents have not reported for `exchanges`, and for longer than is usual in this game."""
+        silence = self._exchanges.take(self.key >> 32, mode="clip") - self.seen_at
+        return (self.key != _FREE) & (silence > max(exchanges, 2 * self.longest_silence))
+
+    def longest_silent(self, slots: np.ndarray, count: int) -> np.ndarray:
+        """Returns the `count` among `slots` that reported longest ago."""
+        return slots[(self.seen_at[slots] - self._exchanges[self.key[slots] >> 32]).argsort(kind="stable")[:count]]
 
     def release(self, slots: np.ndarray) -> None:
         for name in self._columns:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparring.collect.agents import AgentTable, SlottedRecords
-from sparring.collect.faults import BlankCameras, NonFiniteGuard
+from sparring.collect.faults import BadValueGuard, BlankCameras
 from sparring.collect.policy import Policy
 from sparring.collect.trajectories import Trajectories
 from sparring.experience import Episodes, Table, TrajectoryBatch, write_rows
@@ -18,6 +18,14 @@ Opponents = Mapping[int, tuple[int, Weights]]
 """For each team that does not learn, the number and the weights of a frozen policy."""
 
 
+SILENT_EXCHANGES = 1000
+"""After this many exchanges without a word from an agent, the steps that it has taken are handed over."""
+MOST_SILENT_AGENTS = 1000
+"""Silent agents are remembered, in case they return, up to this many or four for each that reports."""
+LONG_EPISODE = 5000
+"""In an episode of this many exchanges, the next opponent does not wait for the end."""
+
+
 class Rollout(NamedTuple):
     """Holds the experience that one behavior's collector gathered, with its counts."""
 
@@ -25,16 +33,28 @@ class Rollout(NamedTuple):
     """The trajectories that closed."""
     opponent_steps: int = 0
     dropped: int = 0
-    """Episodes lost to a NaN or an infinity."""
+    """Episodes lost to a NaN, an infinity or an outlier."""
     decisions: int = 0
     """Those of the policy that learns, whether or not their trajectories have closed."""
+    unscored: int = 0
+    """The decisions, now or earlier, that have turned out to be in episodes which will not be scored."""
+    teams: frozenset[int] = frozenset()
+    """Those that reported."""
     stale: bool = False
     """It was played on another machine, before the latest lesson began."""
 
     @property
     def episodes(self) -> Episodes | None:
         """Returns the finished episodes that count for the current lesson."""
-        return self.batch.episodes if self.batch and not self.stale else None
+        episodes = self.batch.episodes if self.batch and not self.stale else None
+        if episodes is None or episodes.scored.all():
+            return episodes
+        return Episodes(*(column[episodes.scored] for column in episodes)) if episodes.scored.any() else None
+
+    @property
+    def scored_decisions(self) -> int:
+        """Returns the decisions that the lengths of scored episodes will have to account for."""
+        return 0 if self.stale else self.decisions - self.unscored
 
 
 class Collector:
@@ -48,9 +68,11 @@ class Collector:
         self.policy = policy
         self.settings = settings
         self._agents = AgentTable(policy.actor.memory_size)
-        self._guard = NonFiniteGuard(behavior, spec, self._agents)
+        self._guard = BadValueGuard(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
-        self._trajectories = Trajectories(self._agents, settings.time_horizon, settings.hyperparameters.uses_groups)
+        with_mates = settings.hyperparameters.uses_groups
+        self._trajectories = Trajectories(behavior, self._agents, settings.time_horizon, with_mates)
+        self._exchanges = self._unscored = 0
         self._frozen: dict[int, Policy] = {}
         self.opponents: Opponents = {}
         self.rated_opponent = 0
@@ -58,7 +80,17 @@ class Collector:
         self._latest: tuple[SlottedRecords | None, SlottedRecords, Table]
 
     def set_opponents(self, opponents: Opponents) -> None:
-        """Sets the frozen policies of self-play. They take over each agent from its next episode on."""
+        """Sets the frozen policies of self-play. They take over each agent from its next episode on.
+
+        A team that now learns does not wait for that, and neither do episodes that may never end.
+        """
+        agents = self._agents
+        numbers = np.zeros_like(agents.opponent)
+        for team, (number, _) in opponents.items():
+            numbers[agents.team == team] = number
+        changing = (agents.opponent > 0) & ((numbers == 0) | (agents.seen_at - agents.began_at > LONG_EPISODE))
+        agents.opponent[changing] = numbers[changing]
+        agents.unscored[changing] = True
         in_play = set(self._agents.opponent.tolist())
         self._frozen = {number: each for number, each in self._frozen.items() if number in in_play}
         for number, weights in opponents.values():
@@ -67,7 +99,12 @@ class Collector:
 
     def forget_game(self, game: int) -> None:
         """Drops a game's open episodes, after it was reset or restarted."""
+        self.stop_scoring(game)
         self._agents.release(self._agents.slots_of_game(game))
+
+    def stop_scoring(self, game: int) -> None:
+        """Leaves a game's open episodes out of every score, since its environment parameters have changed."""
+        self._stop_scoring(self._agents.slots_of_game(game))
 
     def act(self, records: Records, games: np.ndarray, teams: np.ndarray) -> Table:
         """Chooses actions for the records that are not done.
@@ -89,19 +126,44 @@ class Collector:
         agents = self._agents
         terminals, decisions, outputs = self._latest
         self._cameras.check(decisions.records)
-        dropped = agents.dropped[decisions.slots]
+        dropped = agents.dropped[decisions.slots] > 0
         opposing = agents.opponent[decisions.slots] > 0
         if (skipped := dropped | opposing).any():
             # An episode that ended well in this same exchange is still to be closed.
             lost = np.setdiff1d(decisions.slots[dropped], terminals.slots) if terminals else decisions.slots[dropped]
+            self._stop_scoring(lost)
             agents.length[lost] = agents.group[lost] = 0
+            agents.dropped[decisions.slots[dropped]] -= 1
             decisions = decisions.select(~skipped)
             outputs = {name: column[~skipped] for name, column in outputs.items()}
         outputs["version"] = np.full(len(decisions.slots), self.policy.version)
-        batch = self._trajectories.add(terminals, decisions, outputs, self.rated_opponent)
-        if terminals and len(gone := terminals.slots[~agents.playing[terminals.slots]]):
-            agents.release(gone)
-        return Rollout(batch, int(np.count_nonzero(opposing)), self._guard.take_count(), len(decisions.slots))
+        self._exchanges += 1
+        silent = agents.silent(SILENT_EXCHANGES) if self._exchanges % (SILENT_EXCHANGES // 10) == 0 else None
+        batch = self._trajectories.add(terminals, decisions, outputs, self.rated_opponent, silent)
+        if terminals:
+            agents.unscored[terminals.slots] = False
+            if len(gone := terminals.slots[~agents.playing[terminals.slots]]):
+                agents.release(gone)
+        if silent is not None:
+            self._set_aside(np.flatnonzero(silent))
+        unscored, self._unscored = self._unscored + int(np.count_nonzero(agents.unscored[decisions.slots])), 0
+        counts = int(np.count_nonzero(opposing)), self._guard.take_count(), len(decisions.slots), unscored
+        return Rollout(batch, *counts)
+
+    def _stop_scoring(self, slots: np.ndarray) -> None:
+        agents = self._agents
+        self._unscored += int(agents.steps[slots] @ ((agents.length[slots] > 0) & ~agents.unscored[slots]))
+        agents.unscored[slots] = True
+
+    def _set_aside(self, silent: np.ndarray) -> None:
+        """Keeps the silent agents' episodes from holding up a score, and forgets the oldest if there are too many."""
+        agents = self._agents
+        new = silent[~agents.set_aside[silent] & (agents.length[silent] > 0) & ~agents.unscored[silent]]
+        self._unscored += int(agents.steps[new].sum())
+        agents.set_aside[:] = False
+        agents.set_aside[silent] = True
+        if (excess := len(silent) - max(MOST_SILENT_AGENTS, 4 * (int(agents.playing.sum()) - len(silent)))) > 0:
+            agents.release(agents.longest_silent(silent, excess))
 
     def _decide(self, decisions: SlottedRecords) -> Table:
         agents = self._agents
@@ -125,7 +187,9 @@ class Collector:
     def _begin_episodes(self, slots: np.ndarray, teams: np.ndarray) -> None:
         agents = self._agents
         agents.playing[slots] = True
-        agents.dropped[slots] = False
+        agents.dropped[slots] = 0
+        agents.team[slots] = teams
+        agents.began_at[slots] = agents.seen_at[slots]
         agents.memory[slots] = 0
         agents.opponent[slots] = 0
         for team, (number, _) in self.opponents.items():

@@ -34,7 +34,7 @@ class StepResult(NamedTuple):
     stats: list[tuple[int, EnvironmentStats]]
     """The games' own statistics, by game."""
     stale: bool = False
-    """It was played on another machine, before the latest lesson began, and so says nothing about that lesson."""
+    """Some of it was played before the latest lesson began, so its statistics say nothing about that lesson."""
 
 
 class _Part(NamedTuple):
@@ -58,20 +58,41 @@ class EnvManager:
         self._timers = timers
         self._collectors: dict[str, Collector] = {}
         self._teams: dict[int, dict[str, TeamInfo]] = defaultdict(dict)
+        self._changes_sent: dict[int, int] = {}
+        """By game, the changes of the environment parameters that it has been sent."""
 
     def step(self) -> StepResult:
         """Sends actions to every game that is ready, and returns the rollouts that were collected."""
         game_steps = self._games.poll()
         parts = self._by_behavior(game_steps)
         replies: dict[int, dict[str, ActionTuple]] = {game_step.game: {} for game_step in game_steps}
+        # New parameters go with this reply, so the episodes that end or begin in this exchange had the old ones.
+        changes = self._games.parameter_changes
+        outdated = [
+            each.game for each in game_steps if not each.fresh and self._changes_sent.get(each.game, changes) != changes
+        ]
+        self._changes_sent |= dict.fromkeys(replies, changes)
+        self._stop_scoring(outdated)
         for behavior, its_parts in parts.items():
             self._act(self._collectors[behavior], its_parts, replies)
         for game, actions in replies.items():
             self._games.step(game, actions)
         self._timers.lap("acting")
-        rollouts = {behavior: self._collectors[behavior].record() for behavior in parts}
+        rollouts = {
+            behavior: self._collectors[behavior].record()._replace(teams=frozenset(part.team for part in its_parts))
+            for behavior, its_parts in parts.items()
+        }
+        self._stop_scoring(outdated)
         self._timers.lap("recording")
-        return StepResult(rollouts, [(game_step.game, game_step.stats) for game_step in game_steps if game_step.stats])
+        stats = [(game_step.game, game_step.stats) for game_step in game_steps if game_step.stats]
+        # A game reports most statistics as an episode ends.
+        ended = (each.batch.episodes for each in rollouts.values() if each.batch and each.batch.episodes)
+        return StepResult(rollouts, stats, bool(stats) and (bool(outdated) or not all(e.scored.all() for e in ended)))
+
+    def _stop_scoring(self, games: list[int]) -> None:
+        for game in games:
+            for collector in self._collectors.values():
+                collector.stop_scoring(game)
 
     def _by_behavior(self, game_steps: list[GameStep]) -> dict[str, list[_Part]]:
         parts = defaultdict(list)

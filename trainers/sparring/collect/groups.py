@@ -1,10 +1,16 @@
 """Who an agent's groupmates are, and what they earn."""
 
+import logging
+
 import numpy as np
 
 from sparring.collect.agents import AgentTable, SlottedRecords
 
+logger = logging.getLogger(__name__)
+
 NOBODY = -1
+PATIENCE = 100
+"""The exchanges for which a silent groupmate keeps its group from ending, unless longer silences are usual."""
 
 
 def groupmates(groups: np.ndarray) -> np.ndarray:
@@ -26,7 +32,9 @@ def group_keys(agents: AgentTable, slotted: SlottedRecords) -> np.ndarray:
 class Groups:
     """Looks up each agent's groupmates, and shares rewards among them."""
 
-    def __init__(self, agents: AgentTable) -> None:
+    def __init__(self, behavior: str, agents: AgentTable) -> None:
+        self._behavior = behavior
+        self._warned = False
         self._agents = agents
         self._known_for = b""
         self._mates = np.zeros((0, 0), int)
@@ -43,6 +51,29 @@ class Groups:
         """Gathers the groupmates' entries of `values`, which has one for each slot, as (len(slots), most mates)."""
         mates = self.mates()[slots]
         return np.where(mates == NOBODY, np.array(padding, values.dtype), values[mates])
+
+    def ends_with(self, slots: np.ndarray) -> np.ndarray:
+        """Returns, for agents that end now, whether no groupmate plays on.
+
+        A groupmate that has long been silent does not count. It leaves the group that ends, until it reports again.
+        """
+        agents = self._agents
+        if not self.mates().shape[1]:
+            return np.ones(len(slots), bool)
+        silent = agents.silent(PATIENCE)
+        out = silent.copy()
+        out[slots] = True
+        ended = self.of_mates(slots, out, True).min(axis=1, initial=True)
+        if (left := silent & np.isin(agents.group, agents.group[slots[ended]]) & (agents.group > 0)).any():
+            agents.group[left] = 0
+            if not self._warned:
+                self._warned = True
+                logger.warning(
+                    "Behavior %r: agent %d stopped reporting without ending its episode, so its group goes on without "
+                    "it until it is back. Disable or destroy an agent that leaves.",
+                    *(self._behavior, agents.key[left][0].astype(np.int32)),
+                )
+        return ended
 
     def share_rewards(self, terminals: SlottedRecords, decisions: SlottedRecords) -> None:
         """Credits each reward to the groupmates once, however seldom they decide."""

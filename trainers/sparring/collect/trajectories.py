@@ -1,5 +1,6 @@
 """The trajectory buffer: keeps each agent's steps until its episode ends or `time_horizon` cuts it."""
 
+import secrets
 from typing import NamedTuple
 
 import numpy as np
@@ -29,19 +30,26 @@ class Trajectories:
     `with_mates`, rows name their groupmates, and an agent's return goes on until its group's ends.
     """
 
-    def __init__(self, agents: AgentTable, horizon: int, with_mates: bool) -> None:
+    def __init__(self, behavior: str, agents: AgentTable, horizon: int, with_mates: bool) -> None:
         self._agents = agents
         self._horizon = horizon
         self._with_mates = with_mates
         self._pool = RowPool(self._rows_in_use)
-        self._groups = Groups(agents)
+        self._groups = Groups(behavior, agents)
+        self._serial = secrets.randbits(62)  # Other workers, and earlier launches, must not use the same numbers.
 
     def add(
-        self, terminals: SlottedRecords | None, decisions: SlottedRecords, outputs: Table, rated_opponent: int
+        self,
+        terminals: SlottedRecords | None,
+        decisions: SlottedRecords,
+        outputs: Table,
+        rated_opponent: int,
+        silent: np.ndarray | None = None,
     ) -> TrajectoryBatch | None:
         """Adds one exchange's records, and returns the trajectories that closed.
 
-        An agent can be in both `terminals` and `decisions`: it ended, then began again.
+        An agent can be in both `terminals` and `decisions`: it ended, then began again. The trajectories of the slots
+        that are marked `silent` are truncated, since their agents may never report again.
         """
         agents = self._agents
         closed = []
@@ -56,11 +64,13 @@ class Trajectories:
             episodes = self._end_episodes(terminals, decisions.slots, rows)
             closed.append(self._close(terminals.slots))
         self._continue_episodes(decisions, rows, rated_opponent)
-        full = agents.length[decisions.slots] > self._horizon
-        if full.any():
-            slots = decisions.slots[full]
+        slots = decisions.slots[agents.length[decisions.slots] > self._horizon]
+        if silent is not None:
+            slots = np.append(slots, np.flatnonzero(silent & (agents.length > 1)))
+        if len(slots):
+            latest = agents.rows[slots, agents.length[slots] - 1]
             closed.append(self._close(slots))
-            agents.rows[slots, 0] = rows[full]
+            agents.rows[slots, 0] = latest
             agents.length[slots] = 1
         return self._take(closed, episodes) if closed else None
 
@@ -71,6 +81,8 @@ class Trajectories:
         columns.update(first=np.zeros_like(records.done), last=records.done, done=records.done)
         if self._with_mates:
             columns.update(mates_reward=np.zeros_like(records.reward), removed=np.zeros_like(records.done))
+            columns["serial"] = self._serial + np.arange(len(records.done), dtype=np.int64)
+            self._serial += len(records.done)
         return self._pool.add(len(slotted.slots), columns)
 
     def _end_episodes(
@@ -81,9 +93,7 @@ class Trajectories:
         records = terminals.records
         rows = self._store(terminals, {})
         self._append(terminals, rows)
-        is_ending = np.zeros(len(agents.key), bool)
-        is_ending[slots] = True
-        group_ended = self._groups.of_mates(slots, is_ending, True).min(axis=1, initial=True)
+        group_ended = self._groups.ends_with(slots)
         final = group_ended & ~records.interrupted
         self._pool.columns["done"][rows] = final if self._with_mates else ~records.interrupted
         if self._with_mates:
@@ -95,7 +105,7 @@ class Trajectories:
         agents.group[slots] = 0
         result = np.where(final, (np.sign(records.reward + records.group_reward) + 1) / 2, np.nan)
         totals = agents.reward[slots], agents.group_reward[slots], agents.steps[slots]
-        return Episodes(*totals, group_ended, result, agents.rated_opponent[slots])
+        return Episodes(*totals, group_ended, result, agents.rated_opponent[slots], ~agents.unscored[slots])
 
     def _continue_episodes(self, decisions: SlottedRecords, rows: np.ndarray, rated_opponent: int) -> None:
         agents = self._agents

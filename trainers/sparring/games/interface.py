@@ -43,6 +43,9 @@ class GameControls(Protocol):
 class Games(GameControls, Protocol):
     """A run's games on this machine, which are polled for observations and answered with actions."""
 
+    parameter_changes: int
+    """How often `set_parameters` has been called."""
+
     def poll(self) -> list[GameStep]:
         """Waits briefly, and returns what the games have sent. Each that sent is frozen until `step` answers it."""
 

@@ -21,6 +21,7 @@ class StandardGames:
         self._name = str(env.env_path)
         self._timers = timers
         self.quit = False
+        self.parameter_changes = 0
         self._scenes = {index: make_scene(self._name, env.env_args or (), seed + index) for index in indices}
         self._actions: dict[int, Mapping[str, ActionTuple]] = {}
         timers.lap("starting")

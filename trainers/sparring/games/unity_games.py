@@ -49,6 +49,7 @@ class UnityGames:
         self._checked_at = time.monotonic()
         self._editor_silent = False
         self.quit = False
+        self.parameter_changes = 0
         try:
             for index in indices:
                 self._games[index] = UnityGame(index, settings, seed, log_folder, self._inbox, self._png_threads)
@@ -68,6 +69,7 @@ class UnityGames:
         They reach each game with its next answer, and again whenever it is restarted.
         """
         self._parameters = parameters
+        self.parameter_changes += 1
         for game in self._games.values():
             game.send_parameters(parameters)
 

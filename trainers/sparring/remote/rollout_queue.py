@@ -8,7 +8,7 @@ import numpy as np
 
 from sparring.collect.collector import Rollout
 from sparring.collect.env_manager import StepResult
-from sparring.experience import Episodes, TrajectoryBatch, join_tables
+from sparring.experience import Episodes, TrajectoryBatch, join_tables, without_copies
 from sparring_envs.side_channels.standard import EnvironmentStats
 
 
@@ -20,6 +20,7 @@ class RolloutQueue(logging.Handler):
         self._first_game, self._games_in_run = first_game, games_in_run
         self._rollouts: dict[str, list[Rollout]] = defaultdict(list)
         self._stats: list[tuple[int, EnvironmentStats]] = []
+        self._stale = False
         self._lines: list[tuple[int, str]] = []
         self.steps: Counter[str] = Counter()
         """By behavior, in closed trajectories."""
@@ -29,6 +30,7 @@ class RolloutQueue(logging.Handler):
 
     def add(self, result: StepResult) -> None:
         self._stats += result.stats
+        self._stale |= result.stale
         for name, rollout in result.rollouts.items():
             self._rollouts[name].append(rollout)
             self.steps[name] += rollout.batch.steps if rollout.batch else 0
@@ -39,7 +41,8 @@ class RolloutQueue(logging.Handler):
 
     def take(self) -> StepResult:
         """Empties the queue, and returns one joined rollout for each behavior, with the statistics."""
-        result = StepResult({name: self._join(each) for name, each in self._rollouts.items()}, self._stats)
+        result = StepResult({name: self._join(each) for name, each in self._rollouts.items()}, self._stats, self._stale)
+        self._stale = False
         self._rollouts = defaultdict(list)
         self._stats = []
         self.steps = Counter()
@@ -50,10 +53,13 @@ class RolloutQueue(logging.Handler):
             sum(each.opponent_steps for each in rollouts),
             sum(each.dropped for each in rollouts),
             sum(each.decisions for each in rollouts),
+            sum(each.unscored for each in rollouts),
+            frozenset().union(*(each.teams for each in rollouts)),
         )
         if not (batches := [each.batch for each in rollouts if each.batch]):
             return Rollout(None, *counts)
         table = join_tables([each.table for each in batches])
+        table = without_copies(table) if "serial" in table else table
         # The learner carries memories and totals by slot, so no two workers may use the same numbers.
         table["slot"] = table["slot"] * self._games_in_run + self._first_game
         ended = [each.episodes for each in batches if each.episodes]

@@ -18,6 +18,10 @@ from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, Observati
 
 FORMAT_VERSION = 3
 _ARRAY = "__array__"
+_EXPORTED = {
+    ".onnx": "an exported model, which cannot be trained further",
+    ".nn": "a Barracuda model from ML-Agents' TensorFlow trainer, which only Unity can run",
+}
 
 
 class DamagedCheckpoint(SparringError):
@@ -80,6 +84,8 @@ AnyCheckpoint = Checkpoint | MLAgentsCheckpoint
 
 def read_checkpoint(path: Path) -> AnyCheckpoint:
     """Reads a checkpoint of Sparring's or ML-Agents' without running any code, and migrates an older format."""
+    if kind := _EXPORTED.get(path.suffix.lower()):
+        raise SparringError(f"{path} is {kind}. Use a .pt checkpoint, such as checkpoint.pt in the run's folder.")
     try:
         # torch does not look at its own checksums. And before 2.6, its reader of other formats could run code.
         with path.open("rb") as file:
@@ -116,7 +122,10 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
-    """Migrates a checkpoint of format 2, whose networks had no layer norm and normalised only vectors."""
+    """Migrates a checkpoint of format 2, whose networks had no layer norm and whose groups' rows had no serials."""
+    for table in fields["progress"]["learner"]["waiting"]["tables"]:
+        if "mates" in table:
+            table["serial"] = -1 - np.arange(len(table["mates"]))
     for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
         block["network_settings"] |= {"normalize_all": False, "layer_norm": False}
     return fields
