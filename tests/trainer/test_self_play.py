@@ -26,7 +26,9 @@ class StandIn:
 
 def result(value, rated_opponent, steps=1):
     return Rollout(
-        TrajectoryBatch({}, steps, Episodes(*np.ones((4, 1)), np.array([value]), np.array([rated_opponent])))
+        TrajectoryBatch(
+            {}, steps, Episodes(*np.ones((4, 1)), np.array([value]), np.array([rated_opponent]), np.ones(1, bool))
+        )
     )
 
 

@@ -2,12 +2,12 @@
 
 import logging
 import statistics
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import attrs
 
-from sparring.errors import SparringError, did_you_mean
+from sparring.errors import SparringError, did_you_mean, listed
 from sparring.experience import Episodes
 from sparring.settings.parameters import CompletionCriteria, Constant, Sampler
 from sparring.settings.run import RunSettings
@@ -53,7 +53,7 @@ class Curriculum(Stateful):
 
     def state_dict(self) -> dict[str, Any]:
         lessons = {name: [index, self._curricula[name][index].name] for name, index in self.lessons.items()}
-        return super().state_dict() | {"lessons": lessons}
+        return super().state_dict() | {"lessons": lessons, "values": self._values()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restores the curriculum from a checkpoint.
@@ -69,6 +69,8 @@ class Curriculum(Stateful):
             if not namesakes:
                 message = "Parameter %r was in lesson %r, which it now lacks. It goes on in %r."
                 logger.warning(message, name, title, titles[self.lessons[name]])
+        if state.get("values") not in (None, self._values()):
+            self._forget_measures()
 
     def skip_to(self, lessons: Mapping[str, float]) -> None:
         """Goes to lessons by their numbers, which is all that ML-Agents saves."""
@@ -117,6 +119,7 @@ class Curriculum(Stateful):
         self._statistics.add(key)
         for criteria in {_window(each): each for _, each in self._open() if each.statistic == key}.values():
             self._remember(_window(criteria), values, criteria.behavior)
+        self._smooth(len(values), lambda criteria: criteria.statistic == key)
 
     def observe(self, behavior: str, progress: BehaviorProgress, episodes: Episodes | None) -> None:
         """Records a behavior's progress and finished episodes, and updates the smoothed measures."""
@@ -127,20 +130,13 @@ class Curriculum(Stateful):
         self._episodes[behavior] = self._episodes.get(behavior, 0) + count
         self._remember(f"reward of {behavior}", episodes.reward.tolist(), behavior)
         self._remember(f"group_reward of {behavior}", episodes.group_reward[episodes.group_ended].tolist(), behavior)
-        for name, criteria in self._open():
-            if criteria.behavior == behavior and (window := self._windows.get(_window(criteria))):
-                # Each episode keeps a quarter of the smoothed value.
-                mean = statistics.fmean(window)
-                kept = 0.25**count if criteria.signal_smoothing else 0.0
-                self._smoothed[name] = kept * self._smoothed.get(name, mean) + (1 - kept) * mean
+        self._smooth(count, lambda criteria: criteria.behavior == behavior and criteria.statistic is None)
 
     def advance(self) -> list[CompletionCriteria]:
         """Ends the lessons that are passed, and returns their criteria."""
         passed = {name: criteria for name, criteria in self._open() if not self._unmet(name, criteria)}
         if passed:
-            self._episodes = {}
-            self._windows = {}
-            self._smoothed = {}
+            self._forget_measures()
             self.lessons |= {name: self.lessons[name] + 1 for name in passed}
             self.announce(passed)
         return list(passed.values())
@@ -167,6 +163,21 @@ class Curriculum(Stateful):
                 criteria := self._curricula[name][index].completion_criteria
             ):
                 yield name, criteria
+
+    def _values(self) -> dict[str, str]:
+        """Describes each parameter's value, so that a resume can tell if one was edited."""
+        return {name: repr(self._curricula[name][index].value) for name, index in self.lessons.items()}
+
+    def _forget_measures(self) -> None:
+        self._episodes, self._windows, self._smoothed = {}, {}, {}
+
+    def _smooth(self, count: int, applies: Callable[[CompletionCriteria], bool]) -> None:
+        """Updates the measures whose windows have `count` new values. Each keeps a quarter of the smoothed value."""
+        for name, criteria in self._open():
+            if count and applies(criteria) and (window := self._windows.get(_window(criteria))):
+                mean = statistics.fmean(window)
+                kept = 0.25**count if criteria.signal_smoothing else 0.0
+                self._smoothed[name] = kept * self._smoothed.get(name, mean) + (1 - kept) * mean
 
     def _remember(self, window: str, values: list[float], behavior: str) -> None:
         self._windows[window] = (self._windows.get(window, []) + values)[-self._sizes[behavior] :]
@@ -199,7 +210,7 @@ class Curriculum(Stateful):
         else:
             return
         message = (
-            f"Parameter {name!r} waits for the {kind} {wanted!r}, but the game has shown only {sorted(known)[:20]}."
+            f"Parameter {name!r} waits for the {kind} {wanted!r}, but the game has shown only {listed(known)}."
             f"{did_you_mean(wanted, known)}"
         )
         waited = self._summaries_unheard[name, summarized] = self._summaries_unheard.get((name, summarized), 0) + 1

@@ -1,7 +1,7 @@
 """Self-play: one team learns, and the others are played by frozen snapshots. It wraps any trainer."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
@@ -9,6 +9,7 @@ import numpy as np
 
 from sparring.collect.collector import Collector, Rollout
 from sparring.experience import Episodes
+from sparring.presence import Presence
 from sparring.settings.behavior import SelfPlaySettings
 from sparring.state import Random, Stateful, Weights, copy_state
 
@@ -67,6 +68,8 @@ class League(Stateful):
         self._members: dict[str, _Registration] = {}
         self._sampled_opponents: dict[int, RatedPolicy] = {}
         self._opponent_of_team: dict[int, int] = {}
+        self._presence = Presence()
+        self._reported_gone: set[int] = set()
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"pools": {name: attrs.asdict(pool) for name, pool in self.pools.items()}}
@@ -113,22 +116,35 @@ class League(Stateful):
             self._swap(behavior)
         return ratings
 
+    def observe_teams(self, rollouts: Mapping[str, Rollout]) -> None:
+        """Notes which teams reported in one exchange."""
+        if teams := [team for name in rollouts.keys() & self._members for team in rollouts[name].teams]:
+            self._presence.observe(teams)
+
     def change_teams(self, is_finished: Callable[[str], bool]) -> bool:
-        """Lets the next team learn if it is time, or this one `is_finished`. The games must then be reset."""
+        """Lets the next team learn if it is time, or this one `is_finished` or has gone.
+
+        Returns whether the games must be reset. They are not for a team that has gone, which may only be waiting.
+        """
         if len(self.teams) < 2 or not self._members:
             return False
         learning = [name for name, member in self._members.items() if self.teams[0] in member.teams]
         due = any(self.pools[name].since_team_change > self._members[name].settings.team_change for name in learning)
         due |= bool(learning) and all(map(is_finished, learning)) and not all(map(is_finished, self._members))
-        # After a resume, the team that was learning may be gone from the game.
-        if not due and (learning or len(self._sampled_opponents) < 3 * len(self.teams)):
+        if not (due or self._presence.is_gone(self.teams[0])):
             return False
-        self.teams.append(self.teams.pop(0))
+        gone = [team for team in self.teams if self._presence.is_gone(team)]
+        for team in set(gone) - self._reported_gone:
+            logger.warning("Team %d has stopped reporting, so it is passed over until it is back.", team)
+        self._reported_gone.update(gone)
+        if not (turns := next((at for at, team in enumerate(self.teams) if at and team not in gone), 0)):
+            return False
+        self.teams = self.teams[turns:] + self.teams[:turns]
         logger.info("Team %d learns now.", self.teams[0])
         for name in self._members:
             self.pools[name].since_team_change = 0
             self._swap(name)
-        return True
+        return due
 
     def _rate(self, learner: RatedPolicy, episodes: Episodes) -> list[float]:
         ratings = []
@@ -170,6 +186,7 @@ class League(Stateful):
             self._sampled_opponents.pop(number - _OPPONENTS_REMEMBERED, None)
             opponents[team] = number, copy_state(collector.policy.weights) if latest else drawn.weights
         collector.set_opponents(opponents)
-        rated = [self._opponent_of_team[team] for team in self.teams[1:] if team in self._opponent_of_team]
+        present = [team for team in self.teams[1:] if not self._presence.is_gone(team)] or self.teams[1:]
+        rated = [self._opponent_of_team[team] for team in present if team in self._opponent_of_team]
         for member in self._members.values():
             member.collector.rated_opponent = rated[-1] if rated else 0

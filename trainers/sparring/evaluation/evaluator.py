@@ -18,6 +18,8 @@ from sparring_envs.records import Records, as_float, find_non_finite
 logger = logging.getLogger(__name__)
 
 LONG_EPISODE = 20_000
+SILENT_EXCHANGES = 5000
+"""After this many exchanges without a word from an agent or a whole behavior, it is no longer waited for."""
 
 
 class Assignment(NamedTuple):
@@ -37,6 +39,7 @@ class _Episode:
     """The same for groupmates that began together."""
     total: float = 0.0
     length: int = 0
+    seen_at: int = 0
 
 
 @attrs.define
@@ -50,6 +53,7 @@ class _Score:
     lengths: list[int] = attrs.Factory(list)
     signs: dict[Hashable, float] = attrs.Factory(dict)
     """Of each match's last reward, or 0 if it was cut short."""
+    seen_at: int = 0
 
 
 class Evaluator:
@@ -70,7 +74,7 @@ class Evaluator:
 
     def play(self, games: Games) -> dict[str, dict[str, Any]]:
         """Plays until every quota of episodes is met, and returns each label's figures."""
-        while not (self._scores and all(score.quota.done for score in self._scores.values())):
+        while not (self._scores and all(each.quota.done or self._is_gone(each) for each in self._scores.values())):
             if games.quit:
                 raise SparringError("The game quit before the episodes were played. Ask for fewer with --episodes.")
             for game_step in games.poll():
@@ -78,11 +82,22 @@ class Evaluator:
                     self._end(key, None)
                 games.step(game_step.game, {name: self._answer(game_step, name) for name in game_step.records})
                 self._exchanges += 1
+                if self._exchanges % 100 == 0:
+                    for key in [key for key, episode in self._open.items() if self._is_gone(episode)]:
+                        self._end(key, None)
             if self._exchanges > LONG_EPISODE and not self._scores:
                 raise SparringError(
                     f"No model plays any of the game's teams: {list(self._assignments)}. Check --behavior."
                 )
-        return {label: _figures(score) for label, score in sorted(self._scores.items())}
+        for label, score in self._scores.items():
+            if not score.quota.done:
+                logger.warning("%r stopped reporting after %d of its episodes.", label, len(score.lengths))
+        if not any(score.lengths for score in self._scores.values()):
+            raise SparringError("The agents left the game before any episode had ended. Call EndEpisode() first.")
+        return {label: _figures(score) for label, score in sorted(self._scores.items()) if score.lengths}
+
+    def _is_gone(self, who: _Episode | _Score) -> bool:
+        return self._exchanges - who.seen_at > SILENT_EXCHANGES
 
     def _answer(self, game_step: GameStep, name: str) -> ActionTuple:
         if name not in self._assignments:
@@ -90,6 +105,8 @@ class Evaluator:
             if loaded and label:
                 self._scores.setdefault(label, _Score(EpisodeQuota(self._episodes), loaded.source))
         loaded, label = self._assignments[name]
+        if label in self._scores:
+            self._scores[label].seen_at = self._exchanges
         records = game_step.records[name]
         if fault := find_non_finite(records, game_step.specs[name]):
             raise SparringError(f"Behavior {split_name(name)[0]!r}: {fault[1]}. `sparring doctor` looks for more.")
@@ -105,7 +122,9 @@ class Evaluator:
             groups = dict(zip(keys, decisions.group_id.tolist(), strict=True))
             for key in new:
                 match = self._exchanges, name, groups[key] or key
-                self._open[key] = _Episode(np.zeros(loaded.model.memory_size, np.float32), label, match)
+                self._open[key] = _Episode(
+                    np.zeros(loaded.model.memory_size, np.float32), label, match, seen_at=self._exchanges
+                )
             if label:
                 self._scores[label].quota.begin(new)
         memory = np.stack([self._open[key].memory for key in keys]) if loaded.model.memory_size else None
@@ -127,6 +146,7 @@ class Evaluator:
             if episode := self._open.get((game, name, agent)):
                 episode.total += rewards[row]
                 episode.length += 1
+                episode.seen_at = self._exchanges
                 if records.done[row]:
                     self._end((game, name, agent), 0 if records.interrupted[row] else np.sign(rewards[row]))
                 elif episode.length == LONG_EPISODE and not self._warned:
