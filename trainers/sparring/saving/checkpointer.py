@@ -48,6 +48,7 @@ class Checkpointer:
         self.unsaved_initial_weights = False
         """Weights taken from another run are saved at once, or a resume after a kill would start from nothing."""
         self.best: Checkpoint | None = None
+        self._former_bests: list[Checkpoint] = []
         self._best_is_written = True
         self._best_exported_for: Engine | None = None
 
@@ -67,7 +68,12 @@ class Checkpointer:
             self._engine = engine
 
     def set_best(self, checkpoint: Checkpoint) -> None:
-        """Takes a new best checkpoint, which waits in memory for the run's next save."""
+        """Takes a new best checkpoint, which waits in memory for the run's next save.
+
+        If the one before it had a higher score, which no longer holds, that one is kept under its step.
+        """
+        if self.best and self.best.score and checkpoint.score and self.best.score["value"] > checkpoint.score["value"]:
+            self._former_bests.append(self.best)
         self.best = checkpoint
         self._best_is_written = False
         self._best_exported_for = None
@@ -128,6 +134,14 @@ class Checkpointer:
         """Writes the best checkpoint and its model, unless they are on disk already."""
         if not (best := self.best) or not best.score:
             return
+        while self._former_bests:
+            former = self._former_bests[0]
+            path = self.folder.best.with_stem(f"{self.folder.best.stem}-{former.step}")
+            write_atomically(path, self._with_rewards(former).to_bytes())
+            logger.info("The former best model's score no longer holds. Its checkpoint is kept as %s.", path)
+            del self._former_bests[0]
+        if not self.folder.best.exists():
+            self._best_is_written, self._best_exported_for = False, None
         if not self._best_is_written:
             write_atomically(self.folder.best, self._with_rewards(best).to_bytes())
             self._best_is_written = True

@@ -5,9 +5,11 @@ import logging
 import os
 import shutil
 import time
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import unquote
 
 from sparring.errors import SparringError, did_you_mean
 from sparring.files import PARTIAL, rename, safe_name, unused_name
@@ -21,7 +23,7 @@ from sparring_envs.system import try_lock
 logger = logging.getLogger(__name__)
 
 
-_STOP_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 class RunFolder:
@@ -40,8 +42,10 @@ class RunFolder:
         self._aside: Path | None = None
         self.resumed: dict[str, AnyCheckpoint] = {}
         """By behavior, until it takes its own."""
+        self._owners: dict[str, str] = {}
+        """The behavior whose checkpoints each folder holds, by the folder's name as Windows and macOS see it."""
         self._initial: dict[str, AnyCheckpoint] = {}
-        self._looked_at = 0.0
+        self._looked_at = self._checked_at = 0.0
         try:
             self._open(settings)
         except OSError as error:
@@ -72,10 +76,58 @@ class RunFolder:
 
     def stop_requested(self) -> bool:
         """Says whether `sparring stop` has asked the run to end. It is cheap to ask on every step of the loop."""
-        if not self._lock or time.monotonic() - self._looked_at < _STOP_POLL_SECONDS:
+        if not self._lock or time.monotonic() - self._looked_at < _POLL_SECONDS:
             return False
         self._looked_at = time.monotonic()
         return os.path.exists(self.path / STOP)
+
+    def was_replaced(self) -> bool:
+        """Says whether the folder has been moved or deleted. It is cheap to ask on every step of the loop."""
+        if time.monotonic() - self._checked_at < _POLL_SECONDS:
+            return False
+        self._checked_at = time.monotonic()
+        return self.reclaim()
+
+    def reclaim(self) -> bool:
+        """Makes and locks the folder anew if it is no longer the one that was locked. Returns whether it did."""
+        if not (old := self._lock):
+            return False
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(old.fileno()), os.stat(self.path / LOCK)):
+                return False
+        try:
+            self._take_lock()
+        except OSError:  # The disk has gone. Saving says so, and is tried again.
+            return False
+        old.close()
+        self._aside = None
+        logger.warning(
+            "%s was moved or deleted, so it is made anew, with the newest and the best model and this launch's curves. "
+            "End a run before you move it.",
+            self.path,
+        )
+        return True
+
+    def require_own_files(self, behavior: str, training: Iterable[str]) -> None:
+        """Refuses a new behavior that would write over the files of another, on this system or on any other."""
+        if behavior in self.resumed:
+            return
+        if twin := next((each for each in training if _folded(each) == _folded(behavior)), None):
+            raise SparringError(
+                f"The behaviors {twin!r} and {behavior!r} would share a folder on Windows and macOS. Rename one."
+            )
+        folder = self.behavior(behavior)
+        owners = {_folded(name): name for name in self.resumed} | self._owners
+        if owner := owners.get(_folded(behavior)):
+            raise SparringError(
+                f"The game has the behavior {behavior!r}, but its files in {self.path} belong to {owner!r}. Put the "
+                f"Behavior Name back, or start a new run whose init_path is the checkpoint.pt of {owner!r}."
+            )
+        if self._start.resume and (trained := [path for path in (folder.model, folder.best) if path.exists()]):
+            raise SparringError(
+                f"Behavior {behavior!r} has no checkpoint to resume, and its random weights would replace "
+                f"{trained[0]}. Restore {folder.newest}, or move that file away."
+            )
 
     def behavior(self, name: str) -> BehaviorFolder:
         return self._behaviors.setdefault(safe_name(name), BehaviorFolder(self.path / safe_name(name)))
@@ -100,7 +152,7 @@ class RunFolder:
             # Read first, since --force may be about to move them.
             if start.initialize_from:
                 source = find_run(self._results, start.initialize_from, "--initialize-from")
-                self._initial = _load_all(behavior_folders(source))
+                self._initial = _by_behavior({each.path.name: each.load() for each in behavior_folders(source)})
                 if not self._initial:
                     raise SparringError(f"--initialize-from names {source}, which has no checkpoint.")
             for name, path in init_paths.items():
@@ -109,7 +161,9 @@ class RunFolder:
             self._claim(resume)
         if resume:
             self._behaviors = {each.path.name: each for each in behavior_folders(self.path)}
-            self.resumed = _load_all(self._behaviors.values())
+            by_folder = {name: folder.load() for name, folder in self._behaviors.items()}
+            self._owners = {_folded(unquote(name)): each.behavior for name, each in by_folder.items()}
+            self.resumed = _by_behavior(by_folder)
             if start.inference and not self.resumed:
                 raise SparringError(f"--inference needs weights, but {self.path} has no checkpoint. Train first.")
             if self.resumed and not (settings.default_settings or self.resumed.keys() & settings.behaviors.keys()):
@@ -149,9 +203,11 @@ class RunFolder:
 
     def _take_lock(self) -> None:
         self.logs.mkdir(parents=True, exist_ok=True)
-        self._lock = (self.path / LOCK).open("ab")
-        if not try_lock(self._lock):
+        lock = (self.path / LOCK).open("ab")
+        if not try_lock(lock):
+            lock.close()
             raise SparringError(f"Another trainer is writing {self.path}. Stop it, or choose another --run-id.")
+        self._lock = lock
         (self.path / STOP).unlink(missing_ok=True)
 
     def _find_init_path(self, behavior: str, init_path: str) -> Path:
@@ -162,7 +218,14 @@ class RunFolder:
         return path
 
 
-def _load_all(folders: Iterable[BehaviorFolder]) -> dict[str, AnyCheckpoint]:
-    # Sparring's own go last, since it gives some behaviors another folder than ML-Agents did.
-    checkpoints = sorted((folder.load() for folder in folders), key=lambda each: isinstance(each, Checkpoint))
-    return {checkpoint.behavior: checkpoint for checkpoint in checkpoints}
+def _by_behavior(by_folder: Mapping[str, AnyCheckpoint]) -> dict[str, AnyCheckpoint]:
+    """Picks each behavior's checkpoint. Sparring's beats ML-Agents', and its own folder's beats a copy's."""
+    ranked = sorted(
+        by_folder.items(), key=lambda at: (isinstance(at[1], Checkpoint), at[0] == safe_name(at[1].behavior))
+    )
+    return {checkpoint.behavior: checkpoint for _, checkpoint in ranked}
+
+
+def _folded(name: str) -> str:
+    """Returns a name as file systems compare it that ignore letter case and the encoding of accents."""
+    return unicodedata.normalize("NFC", name).casefold()

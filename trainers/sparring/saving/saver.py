@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sparring.errors import SparringError
 
@@ -17,6 +17,8 @@ LONGEST_DELAY_SECONDS = 30
 LAST_SAVE_PATIENCE_SECONDS = 3600
 
 Write = Callable[[], None]
+Scope = Literal["due", "all", "last"]
+"""A save is of the behaviors that have reached their checkpoint interval, of all, or of all at the run's end."""
 
 
 class Writes(NamedTuple):
@@ -30,10 +32,10 @@ class Writes(NamedTuple):
 class Saver:
     """Saves a run on a timer and on request, and retries what the disk refuses. No file's failure holds up another.
 
-    `list_writes` gives the writes of one save, and is told whether that is the run's last.
+    `list_writes` gives the writes of one save.
     """
 
-    def __init__(self, list_writes: Callable[[bool], Writes], minutes: float) -> None:
+    def __init__(self, list_writes: Callable[[Scope], Writes], minutes: float) -> None:
         self._list_writes = list_writes
         self._interval = 60 * minutes or math.inf
         self._next_at = time.monotonic() + self._interval
@@ -52,9 +54,13 @@ class Saver:
         self._wanted_since = min(self._wanted_since, now)
         return not busy or now - self._wanted_since > LONGEST_DELAY_SECONDS
 
-    def save(self, last: bool = False) -> None:
+    def save_what_is_due(self) -> None:
+        """Saves every behavior if the timer has run out, and otherwise those that asked."""
+        self.save("all" if time.monotonic() >= self._next_at or self._failures else "due")
+
+    def save(self, scope: Scope = "all") -> None:
         """Writes every file. One that the disk refuses only draws a warning, and is tried again."""
-        writes = self._list_writes(last)
+        writes = self._list_writes(scope)
         self._wanted_since = math.inf
         failures = _try_each(writes.checkpoints)
         self._checkpoints_failed = bool(failures)
@@ -65,18 +71,19 @@ class Saver:
         if self._failures and not failures:
             logger.info("Saving works again.")
         self._failures = failures
-        self._next_at = time.monotonic() + min(RETRY_SECONDS if failures else math.inf, self._interval)
+        if scope != "due" or failures:
+            self._next_at = time.monotonic() + min(RETRY_SECONDS if failures else math.inf, self._interval)
 
     def save_last(self, count_signals: Callable[[], int]) -> None:
         """Saves at the run's end. If a checkpoint is refused, it waits for the disk, or the work would be lost."""
-        self.save(last=True)
+        self.save("last")
         signals = count_signals()  # Only one that comes after the warning below gives up.
         deadline = time.monotonic() + LAST_SAVE_PATIENCE_SECONDS
         if self._checkpoints_failed:
             logger.warning("Waiting to save. Free some space, or press Ctrl-C to give up.")
         while self._checkpoints_failed and count_signals() == signals and time.monotonic() < deadline:
             time.sleep(1)
-            self.save(last=True)
+            self.save("last")
         if self._checkpoints_failed:
             raise SparringError(f"{self._failures[0]} --resume goes on from the last checkpoint that was saved.")
         if self._failures:

@@ -19,18 +19,24 @@ Row = tuple[int, str, str]
 class CsvWriter:
     """Appends one behavior's summaries to statistics.csv.
 
-    While a spreadsheet program or a full disk holds the file up, rows wait for the next summary.
+    While a spreadsheet program or a full disk holds the file up, rows wait for the next summary or save.
     """
 
     def __init__(self, folder: Path, last_step: int) -> None:
         self._path = folder / "statistics.csv"
-        self._last_step = last_step
+        self._last_step = self._newest_step = last_step
         self._unwritten = b""
         self._size: int | None = None
         """The file's, as last written. Another size means that someone else has saved it."""
 
-    def write(self, summaries: Mapping[str, Summary], step: int) -> None:
+    def add(self, summaries: Mapping[str, Summary], step: int) -> None:
         self._unwritten += _encode(_row(step, tag, summary.value) for tag, summary in sorted(summaries.items()))
+        self._newest_step = step
+
+    def flush(self) -> None:
+        """Writes the rows that have been held back, and raises if the file or the disk refuses."""
+        if not self._unwritten and (self._size is None or self._path.exists()):
+            return
         try:
             if not self._path.exists() or self._path.stat().st_size != self._size:
                 write_atomically(self._path, _encode([_HEADER, *self._earlier_rows()]))
@@ -38,11 +44,17 @@ class CsvWriter:
                 file.write(self._unwritten)
                 size = file.tell()
         except OSError as error:
-            logger.warning("Cannot write %s: %s. Trying again with the next summary.", self._path, error.strerror)
-        else:
-            self._unwritten = b""
-            self._size = size
-            self._last_step = step
+            raise OSError(error.errno, error.strerror, str(self._path)) from error
+        self._unwritten = b""
+        self._size = size
+        self._last_step = self._newest_step
+
+    def flush_beside(self) -> None:
+        """Writes every row under another name, for a run that ends while statistics.csv is still held."""
+        path = self._path.with_stem(f"statistics-{self._newest_step}")
+        write_atomically(path, _encode([_HEADER, *self._curve_rows()]) + self._unwritten)
+        self._unwritten = b""
+        logger.warning("%s cannot be written, so all its rows are in %s.", self._path, path.name)
 
     def _earlier_rows(self) -> list[Row]:
         """Returns the rows up to the last step, without those that a killed launch wrote after its checkpoint.
@@ -51,9 +63,14 @@ class CsvWriter:
         """
         if self._path.exists():
             if (rows := _read_own(self._path.read_bytes())) is not None:
-                return [row for row in rows if row[0] <= self._last_step]
-            rename(self._path, kept := unused_name(self._path, "edited"))
-            logger.warning("%s was changed by another program. It is kept as %s, and rebuilt.", self._path, kept.name)
+                kept = [row for row in rows if row[0] <= self._last_step]
+                # An earlier launch may have ended before it could write its last rows.
+                return kept + [row for row in self._curve_rows() if not kept or row[0] > kept[-1][0]]
+            rename(self._path, aside := unused_name(self._path, "edited"))
+            logger.warning("%s was changed by another program. It is kept as %s, and rebuilt.", self._path, aside.name)
+        return self._curve_rows()
+
+    def _curve_rows(self) -> list[Row]:
         curves = read_curves(self._path.parent).items()
         points = sorted((step, tag, value) for tag, curve in curves for step, value in curve.items())
         return [_row(*point) for point in points if point[0] <= self._last_step]

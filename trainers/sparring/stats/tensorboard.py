@@ -1,13 +1,12 @@
 """Summaries as TensorBoard events, and back."""
 
 import io
-import logging
 import os
 import textwrap
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -16,13 +15,12 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from sparring.stats.window import Summary
 
-logger = logging.getLogger(__name__)
-
 
 class TensorBoardWriter:
     """Writes one behavior's summaries as TensorBoard events, in one file for each launch.
 
-    What a full disk refuses is kept, and written with the next summary.
+    What a full disk refuses is kept, and written with the next summary or save. A file that is moved or deleted is made
+    anew.
     """
 
     def __init__(self, folder: Path, first_step: int, hyperparameters: str) -> None:
@@ -31,24 +29,31 @@ class TensorBoardWriter:
         self._path = folder / f"events.out.tfevents.{now // 10**9}.{now % 10**9:09}.sparring"
         self._unwritten = io.BytesIO()
         self._written = 0
-        self._add(file_version="brain.Event:2")
+        self._reader: BinaryIO | None = None
+        """It stays open, and so can still be read once the file has lost its name."""
+        self._add_event(file_version="brain.Event:2")
         # This hides what a killed launch wrote after its last checkpoint, so the curve does not double back.
-        self._add(step=first_step, session_log={"status": event_pb2.SessionLog.START})
+        self._add_event(step=first_step, session_log={"status": event_pb2.SessionLog.START})
         text = {"dtype": types_pb2.DT_STRING, "string_val": [textwrap.indent(hyperparameters, "\t").encode()]}
         metadata = {"plugin_data": {"plugin_name": "text"}}
         value = {"tag": "Hyperparameters/text_summary", "tensor": text, "metadata": metadata}
-        self._add(step=first_step, summary={"value": [value]})
-        self._flush()
+        self._add_event(step=first_step, summary={"value": [value]})
 
-    def write(self, summaries: Mapping[str, Summary], step: int) -> None:
+    def add(self, summaries: Mapping[str, Summary], step: int) -> None:
         values = [{"tag": tag, "simple_value": summary.value} for tag, summary in summaries.items()]
         values += [
             {"tag": f"{tag}_hist", "histo": _histogram(each.values)} for tag, each in summaries.items() if each.values
         ]
-        self._add(step=step, summary={"value": values})
-        self._flush()
+        self._add_event(step=step, summary={"value": values})
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        """Writes what has been held back, and raises if the disk refuses."""
+        if self._reader and not self._path.exists():
+            self._reader.seek(0)
+            self._unwritten = io.BytesIO(self._reader.read(self._written) + self._unwritten.getvalue())
+            self._unwritten.seek(0, os.SEEK_END)
+            self._written = 0
+            self.close()
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("ab") as file:
@@ -56,12 +61,17 @@ class TensorBoardWriter:
                     os.truncate(file.fileno(), self._written)
                 file.write(self._unwritten.getvalue())
         except OSError as error:
-            logger.warning("Cannot write %s: %s. Trying again with the next summary.", self._path, error.strerror)
-        else:
-            self._written += self._unwritten.tell()
-            self._unwritten = io.BytesIO()
+            raise OSError(error.errno, error.strerror, str(self._path)) from error
+        self._written += self._unwritten.tell()
+        self._unwritten = io.BytesIO()
+        self._reader = self._reader or self._path.open("rb", buffering=0)
 
-    def _add(self, **fields: object) -> None:
+    def close(self) -> None:
+        if self._reader:
+            self._reader.close()
+            self._reader = None
+
+    def _add_event(self, **fields: object) -> None:
         RecordWriter(self._unwritten).write(event_pb2.Event(wall_time=time.time(), **fields).SerializeToString())
 
 

@@ -38,7 +38,8 @@ class Reporter:
         self._timers = timers
         self._seconds_before = dict(timers.seconds)
         self._reported_at = 0
-        self._files: list[CsvWriter | TensorBoardWriter] = []
+        self._curves: TensorBoardWriter | None = None
+        self._csv: CsvWriter | None = None
         self._feed = WriterFeed(name, listeners.writers)
         self.listener = self._feed.add if listeners.writers else None
         self.gauges = Gauges()
@@ -47,8 +48,10 @@ class Reporter:
         """Starts reporting from `step`. With no `folder`, nothing is written to disk."""
         self._reported_at = step
         if folder:
-            self._files.append(CsvWriter(folder, step))
-            self._files.append(TensorBoardWriter(folder, step + 1 if step else 0, to_yaml(self._settings)))
+            # The curves come first, since a CSV file that has gone is rebuilt from them.
+            self._curves = TensorBoardWriter(folder, step + 1 if step else 0, to_yaml(self._settings))
+            self._csv = CsvWriter(folder, step)
+            self._try_to_flush()
         if self._listeners.writers:
             self._feed.introduce(to_plain(self._settings))
 
@@ -67,7 +70,8 @@ class Reporter:
         self._seconds_before = dict(self._timers.seconds)
         summaries = stats.take()
         for file in self._files:
-            file.write(summaries, step)
+            file.add(summaries, step)
+        self._try_to_flush()
         self.gauges.write(self._name, summaries, step, training)
         logger.info("%s", summary_line(self._name, step, self._timers.elapsed, summaries, training))
         if self._listeners.writers:
@@ -77,3 +81,28 @@ class Reporter:
             for callback in self._listeners.callbacks
         ]
         return any(answer is not None and not answer for answer in answers)
+
+    def flush(self, last: bool) -> None:
+        """Writes the summaries that a full disk or another program has held up. It raises if the curves still are."""
+        if self._curves and self._csv:
+            self._curves.flush()
+            try:
+                self._csv.flush()
+            except OSError:
+                if last:
+                    self._csv.flush_beside()
+
+    def close(self) -> None:
+        if self._curves:
+            self._curves.close()
+
+    @property
+    def _files(self) -> list[TensorBoardWriter | CsvWriter]:
+        return [self._curves, self._csv] if self._curves and self._csv else []
+
+    def _try_to_flush(self) -> None:
+        for file in self._files:
+            try:
+                file.flush()
+            except OSError as error:
+                logger.warning("Cannot write %s: %s. It is tried again.", error.filename, error.strerror)
