@@ -14,6 +14,8 @@ from support import runs
 from support.offline import run_settings
 from support.runs import RUN, checkpoint, evaluate, learn, learning, scalars, tiny, tool, wait_for_output
 from support.samples import ROOT
+from support.scripted import Record, ScriptedGame
+from support.scripted import episodes as paid
 
 
 def tracker_of(**block):
@@ -23,7 +25,7 @@ def tracker_of(**block):
 
 
 def episodes(reward, count=100, group_reward=0.0, group_ended=True):
-    return Episodes(*(np.full(count, each) for each in (reward, group_reward, 1, group_ended, np.nan, 0)))
+    return Episodes(*(np.full(count, each) for each in (reward, group_reward, 1, group_ended, np.nan, 0, True)))
 
 
 def assert_saved(name="Odd"):
@@ -81,7 +83,7 @@ def test_after_a_collapse_the_best_model_plays_well_and_outlives_a_resume():
     block["hyperparameters"]["learning_rate_schedule"] = "constant"
     learn(config, plan={"planted": "collapse", "after": 36_000})
     best = {path: path.read_bytes() for path in RUN.rglob("*-best.*")}
-    block["max_steps"] = 70_000
+    block["max_steps"] = 42_300  # Too few steps for another model to earn the place.
     learn(config, "--resume", plan={"planted": "collapse", "after": 0})
     assert len(best) == 2 and best == {path: path.read_bytes() for path in best}
     assert read_checkpoint(RUN / "Balance/Balance-best.pt").step <= 36_000
@@ -89,6 +91,40 @@ def test_after_a_collapse_the_best_model_plays_well_and_outlives_a_resume():
     assert evaluate(RUN / "Balance-best.onnx", *sound)["Balance"]["mean"] > 9
     assert evaluate("ppo", "--checkpoint", "best", *sound)["Balance"]["mean"] > 9
     assert evaluate("ppo", *sound)["Balance"]["mean"] < 3
+
+
+def test_episodes_count_for_the_lesson_that_they_began_in(monkeypatch):
+    level = {}
+
+    def script(game):
+        records = []
+        for agent in range(128):
+            if ends := (game.time + agent) % 20 == 0:
+                records.append(Record(agent, reward=1 - level.get(agent, 0), done=True))
+            level[agent] = game.parameters["hard"] if ends or agent not in level else level[agent]
+            records.append(Record(agent))
+        return records
+
+    ScriptedGame(script).plug_in(monkeypatch)
+    criteria = {"behavior": "A", "measure": "reward", "threshold": 0.005, "min_lesson_length": 100}
+    lessons = [{"name": str(n), "value": min(n, 1), "completion_criteria": criteria} for n in range(3)]
+    del lessons[-1]["completion_criteria"]
+    block = tiny(max_steps=9000, summary_freq=3000, hyperparameters={"batch_size": 512, "buffer_size": 1024})
+    learn({"behaviors": {"A": block}, "environment_parameters": {"hard": {"curriculum": lessons}}})
+    score = read_checkpoint(RUN / "A/A-best.pt").score
+    assert (score["lessons"], score["value"]) == ({"hard": 1}, 0)
+
+
+@pytest.mark.parametrize(("pay", "kept"), [(1.0, True), (0.5, False)])
+def test_after_a_resume_the_best_model_stands_only_if_the_game_pays_as_before(pay, kept, monkeypatch):
+    ScriptedGame(lambda game: paid(game.time, range(8), reward=2 if game.time < 90 else 1)).plug_in(monkeypatch)
+    learn(tiny(max_steps=1400, summary_freq=700))
+    old = read_checkpoint(RUN / "A/A-best.pt")
+    ScriptedGame(lambda game: paid(game.time, range(8), reward=pay)).plug_in(monkeypatch)
+    text = learn(tiny(max_steps=10**6, summary_freq=700, stop={"patience": 1000}), "--resume")
+    assert old.score["value"] == 2 and read_checkpoint(RUN / "A/A-best.pt").score["value"] == (2 if kept else pay)
+    assert (RUN / f"A/A-best-{old.step}.pt").exists() != kept
+    assert "stop.patience" in text and checkpoint("A").step >= 2400
 
 
 def test_a_run_that_ends_in_mid_climb_keeps_its_newest_weights():

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from sparring.collect.collector import Collector
@@ -30,8 +30,9 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
     device = choose_device(settings.torch_settings.device)
     timers = Timers()
     logger.info("The seed is %d.", seed)
-    with RunFolder(settings) as folder, torch_threads(1):
+    with RunFolder(settings) as folder, torch_threads(1), ExitStack() as files:
         run = TrainingRun(settings, folder, seed, device, timers, listeners)
+        files.callback(run.close_files)
         # Under --inference there is no saver, and nothing is written or moves on.
         saver = Saver(run.list_writes, settings.checkpoint_settings.checkpoint_minutes) if run.training else None
         save = saver.save if saver else lambda: None
@@ -51,8 +52,10 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
                         continue
                     run.advance(games)
                     timers.lap("learning")
-                    if saver.due(run.checkpoint_due, run.busy):
+                    if folder.was_replaced():
                         saver.save()
+                    elif saver.due(run.checkpoint_due, run.busy):
+                        saver.save_what_is_due()
                         timers.lap("saving")
                     run.start_background_updates()
                     view.show(lambda: live_status(run, games))
@@ -62,7 +65,7 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
                     _save_last(run, saver, interrupts)
                     timers.lap("saving")
         if saver:
-            _explain_end(run, timers, ended_by)
+            _explain_end(run, timers, ended_by, interrupts.name)
         return final_results(run, folder, ended_by)
 
 
@@ -141,18 +144,20 @@ def _save_last(run: TrainingRun, saver: Saver, interrupts: Interrupts) -> None:
             saver.save_last(lambda: interrupts.count)
 
 
-def _explain_end(run: TrainingRun, timers: Timers, ended_by: str) -> None:
+def _explain_end(run: TrainingRun, timers: Timers, ended_by: str, signal: str) -> None:
     if run.trainers:
         logger.info("%s", explain_time(timers.shares(), run.settings))
     for name, trainer in run.trainers.items():
         if trainer.checkpointer and not trainer.checkpointer.best:
             logger.info("Behavior %r has no best model yet: it has %s.", name, trainer.returns.why_no_score)
     rules = {trainer.ended_by for trainer in run.trainers.values()}
-    if ended_by == "finished" and rules == {"max_steps"}:
+    if ended_by == "finished" and run.unfinished:
+        logger.info("The run was ended because %s stopped reporting. --resume goes on.", sorted(run.unfinished))
+    elif ended_by == "finished" and rules == {"max_steps"}:
         logger.info("Every behavior has reached max_steps. To train further, raise it and use --resume.")
     elif ended_by == "finished":
         names = " and ".join(sorted(rule if rule == "max_steps" else f"stop.{rule}" for rule in map(str, rules)))
         logger.info("The run was ended by %s. To train further, change that and use --resume.", names)
-    elif ended_by in ("stop", "callback"):
-        cause = "`sparring stop`" if ended_by == "stop" else "a callback"
+    else:
+        cause = {"stop": "`sparring stop`", "callback": "a callback", "quit": "the game", "signal": signal}[ended_by]
         logger.info("The run was ended by %s. --resume goes on.", cause)

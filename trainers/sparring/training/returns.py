@@ -6,6 +6,9 @@ episode has shown yet.
 
 When many agents begin together, the first episodes to end are the short ones, which may all be the lucky ones. So
 episodes are a fair sample only if their lengths account for most of the steps that were played meanwhile.
+
+A game may have changed before a resume. So the best model's score stands only if the first window afterwards shows that
+the game pays as it did just before. Otherwise that window's weights become the best model.
 """
 
 import math
@@ -64,6 +67,8 @@ class ReturnTracker(Stateful):
         self._improved_at = 0
         self._windows_since_best = 0
         self._lessons: dict[str, int] | None = None
+        self._before_resume: list[float] = []
+        self._unconfirmed_best: float | None = None
 
     @property
     def recent(self) -> list[float]:
@@ -72,7 +77,8 @@ class ReturnTracker(Stateful):
     @property
     def mean_return(self) -> float | None:
         """Returns the mean return of the latest episodes in this lesson, with the group's reward."""
-        return statistics.fmean(self.recent) if self._recent else None
+        returns = self.recent or self._before_resume
+        return statistics.fmean(returns) if returns else None
 
     @property
     def mean_own_reward(self) -> float | None:
@@ -93,19 +99,17 @@ class ReturnTracker(Stateful):
         """Forgets the scores if the lessons have changed, since they do not compare. Returns whether it did."""
         if lessons == self._lessons:
             return False
-        self.best = None
-        self._recent = []
         self._lessons = dict(lessons)
-        self._windows_since_best = 0
-        self._improved_at = step
-        self._lengths = []
-        self._open_window(version)
+        self._start_afresh(step, version)
         return True
 
-    def restore_best(self, score: Mapping[str, Any]) -> None:
-        """Takes up the score of the best checkpoint on disk."""
-        if (score["measure"], score["lessons"]) == (self.measure, self._lessons):
-            self.best = score["value"]
+    def begin_launch(self, best: Mapping[str, Any] | None, step: int, version: int) -> None:
+        """Starts scoring and patience afresh. `best` is the score of the best checkpoint on disk."""
+        before = self.recent
+        self._start_afresh(step, version)
+        self._before_resume = before
+        if best and (best["measure"], best["lessons"]) == (self.measure, self._lessons):
+            self._unconfirmed_best = best["value"]
 
     def observe(self, episodes: Episodes | None, decisions: int) -> None:
         """Takes the episodes that have ended, and the number of decisions that were made meanwhile."""
@@ -132,6 +136,9 @@ class ReturnTracker(Stateful):
         """Scores the window and opens the next. Returns the score if it makes a new best model."""
         value = self._total / self._count if rating is None else rating
         count = self._count
+        if self._unconfirmed_best is not None and _pays_alike(self._before_resume, self.recent):
+            self.best = self._unconfirmed_best
+        self._unconfirmed_best = None
         self._open_window(version)
         self._windows_since_best += 1
         return self._compete(value, count, step)
@@ -145,6 +152,8 @@ class ReturnTracker(Stateful):
             return None
         returns = self.recent
         value = statistics.fmean(returns[-_LATEST:]) - 3 * statistics.stdev(returns) / math.sqrt(_LATEST)
+        if self._unconfirmed_best is not None:  # Only a whole window may set the old score aside.
+            self.best = self._unconfirmed_best
         return self._compete(value if rating is None else rating, _LATEST, step)
 
     def stop_reason(self, step: int, seconds: float, last_lesson: bool) -> StopReason | None:
@@ -162,6 +171,13 @@ class ReturnTracker(Stateful):
         if rules.patience is not None and self._windows_since_best and step - self._improved_at >= rules.patience:
             return StopReason("patience", f"it has had no new best model for {step - self._improved_at} steps")
         return None
+
+    def _start_afresh(self, step: int, version: int) -> None:
+        self.best = self._unconfirmed_best = None
+        self._recent, self._lengths, self._before_resume = [], [], []
+        self._windows_since_best = 0
+        self._improved_at = step
+        self._open_window(version)
 
     def _open_window(self, version: int) -> None:
         self._total = 0.0
@@ -191,3 +207,12 @@ class ReturnTracker(Stateful):
         self._improved_at = step
         self._windows_since_best = 0
         return {"measure": self.measure, "value": value, "episodes": episodes, "lessons": self._lessons}
+
+
+def _pays_alike(before: list[float], after: list[float]) -> bool:
+    """Returns whether two samples of returns agree, and are steady enough to have shown a change by a quarter."""
+    if min(len(before), len(after)) < 2:
+        return False
+    margin = 3 * math.sqrt(statistics.variance(before) / len(before) + statistics.variance(after) / len(after))
+    mean = statistics.fmean(before)
+    return abs(statistics.fmean(after) - mean) <= margin < abs(mean) / 4

@@ -22,7 +22,7 @@ from sparring.saving.checkpointer import Checkpointer
 from sparring.saving.mlagents.convert import convert, keep_image_order
 from sparring.saving.mlagents.folder import read_original_status
 from sparring.saving.run_folder import RunFolder
-from sparring.saving.saver import Write, Writes
+from sparring.saving.saver import Scope, Write, Writes
 from sparring.self_play import League
 from sparring.settings.behavior import AutoSettings, BehaviorSettings, RewardSettings
 from sparring.settings.load import describe_changes
@@ -30,6 +30,7 @@ from sparring.settings.run import RunSettings
 from sparring.state import Stateful, copy_state
 from sparring.stats.game_statistics import GameStatistics
 from sparring.stats.timers import Timers
+from sparring.training.awaited import AwaitedBehaviors
 from sparring.training.reporter import Listeners, Reporter
 from sparring.training.trainer import Trainer
 from sparring_envs import StatsAggregationMethod as Method
@@ -68,19 +69,27 @@ class TrainingRun(Stateful):
         self._game_statistics = GameStatistics()
         self._settings_fit = not folder.resumed
         """Settings that a resume may yet refuse must not replace the run's own."""
-        self._last_created_at = 0.0
+        self._awaited = AwaitedBehaviors(settings.env_settings.timeout_wait)
+        self._configured = -1
+        """The number of trainers when configuration.yaml was last written."""
         self._resume()
         self.curriculum.announce(self.curriculum.lessons)
 
     @property
     def finished(self) -> bool:
-        """Returns whether every behavior has stopped learning, and no resumed one is still expected."""
-        if not self.trainers or not self.training or any(each.learning for each in self.trainers.values()):
+        """Returns whether every behavior has stopped learning, or has left the game."""
+        if not self.trainers or not self.training:
             return False
-        # A resumed behavior that has steps to go may ask for its first decision a little later than the others.
-        blocks = ((each.step, self._settings.find_behavior(name)) for name, each in self._folder.resumed.items())
-        awaited = any(block and step <= block.max_steps for step, block in blocks)
-        return not awaited or self._timers.elapsed - self._last_created_at > self._settings.env_settings.timeout_wait
+        return not (unfinished := self.unfinished) or self._awaited.give_up(unfinished)
+
+    @property
+    def unfinished(self) -> list[str]:
+        """Returns the behaviors that have steps to go, with those of a resumed run that the game has not shown yet."""
+        blocks = {name: self._settings.find_behavior(name) for name in self._folder.resumed}
+        unseen = [
+            name for name, block in blocks.items() if block and self._folder.resumed[name].step <= block.max_steps
+        ]
+        return [name for name, trainer in self.trainers.items() if trainer.learning] + unseen
 
     @property
     def checkpoint_due(self) -> bool:
@@ -124,7 +133,10 @@ class TrainingRun(Stateful):
                 self.curriculum.observe_statistic(key, [] if result.stale else values[np.isfinite(values)].tolist())
                 # They belong to no behavior, so each one shows them.
                 for trainer in self.trainers.values() if game == 0 or method is not Method.MOST_RECENT else ():
-                    trainer.stats.add(tag, values, method)
+                    if not trainer.finished:
+                        trainer.stats.add(tag, values, method)
+        self._awaited.observe(result.rollouts)
+        self.league.observe_teams(result.rollouts)
         for name, rollout in result.rollouts.items():
             trainer = self.trainers[name]
             ratings = self.league.observe(name, rollout)
@@ -154,21 +166,26 @@ class TrainingRun(Stateful):
         for trainer in self.trainers.values():
             trainer.start_background_update()
 
-    def list_writes(self, last: bool) -> Writes:
-        """Lists the files of one save. Every behavior is saved together, so that their checkpoints agree."""
+    def list_writes(self, scope: Scope) -> Writes:
+        """Lists the files of one save."""
+        self._folder.reclaim()
         self.serial += 1
+        last = scope == "last"
         checkpoints: list[Write] = []
         others: list[Write] = []
         for name, trainer in self.trainers.items():
+            if not (files := trainer.checkpointer) or (scope == "due" and not files.due(trainer.step)):
+                continue
             if last:
                 self._keep_best(trainer, trainer.newest_if_best(self.league.rating(name)))
-            if files := trainer.checkpointer:
-                checkpoint = trainer.snapshot(self.state_dict())
-                checkpoints.append(partial(files.write_checkpoint, checkpoint, trainer.returns.mean_own_reward, last))
-                others += [partial(files.write_models, trainer.learner.actor), files.write_best]
-                others.append(partial(files.write_replay, trainer.learner.saved_replay))
+            checkpoint = trainer.snapshot(self.state_dict())
+            checkpoints.append(partial(files.write_checkpoint, checkpoint, trainer.returns.mean_own_reward, last))
+            others += [partial(files.write_models, trainer.learner.actor), files.write_best]
+            others.append(partial(files.write_replay, trainer.learner.saved_replay))
+            others.append(partial(trainer.reporter.flush, last))
         path = self._folder.path
-        if self._settings_fit:
+        if self._settings_fit and (scope != "due" or self._configured != len(self.trainers)):
+            self._configured = len(self.trainers)
             others.append(partial(logs.write_configuration, path, self.settings))
         if self.trainers:
             gauges = {key: each for trainer in self.trainers.values() for key, each in trainer.reporter.gauges.items()}
@@ -181,6 +198,10 @@ class TrainingRun(Stateful):
         with ExitStack() as stack:
             for trainer in self.trainers.values():
                 stack.callback(trainer.close)
+
+    def close_files(self) -> None:
+        for trainer in self.trainers.values():
+            trainer.reporter.close()
 
     def _keep_best(self, trainer: Trainer, best: Checkpoint | None) -> None:
         if best and trainer.checkpointer:
@@ -209,10 +230,7 @@ class TrainingRun(Stateful):
         name = team.behavior
         start = self._settings.checkpoint_settings
         self._settings_fit = False
-        if twin := next((other for other in self.trainers if other.casefold() == name.casefold()), None):
-            raise SparringError(
-                f"The behaviors {twin!r} and {name!r} would share a folder on Windows and macOS. Rename one."
-            )
+        self._folder.require_own_files(name, self.trainers)
         settings = self._settings.for_behavior(name)
         hint = did_you_mean(name, self._folder.resumed)
         own = self._folder.resumed.pop(name, None)
@@ -237,7 +255,6 @@ class TrainingRun(Stateful):
         trainer.begin(self.curriculum.lessons)
         self.trainers[name] = trainer
         self._settings_fit = True
-        self._last_created_at = self._timers.elapsed
         return trainer
 
     def _final_settings(

@@ -99,6 +99,11 @@ class Trainer(Stateful):
         return bool(self.checkpointer) and not self.ended_by
 
     @property
+    def finished(self) -> bool:
+        """Whether this behavior was trained, and has stopped."""
+        return bool(self.checkpointer and self.ended_by)
+
+    @property
     def ended_by(self) -> str | None:
         """Returns the stop rule that ended this behavior's learning, or `max_steps`, or None."""
         return self.stopped_by or ("max_steps" if self.step > self.settings.max_steps else None)
@@ -107,8 +112,8 @@ class Trainer(Stateful):
         """Starts reporting and scoring, once the trainer has the weights that it starts from."""
         self.reporter.begin(self.step, self.checkpointer.folder.path if self.checkpointer else None)
         self.begin_lessons(lessons)
-        if self.checkpointer and (score := self.checkpointer.read_best()):
-            self.returns.restore_best(score)
+        best = self.checkpointer.read_best() if self.checkpointer else None
+        self.returns.begin_launch(best, self.step, self.collector.policy.version)
 
     def set_package_version(self, version: str) -> None:
         """Takes the version of the game's ML-Agents package, which decides the engine to export for."""
@@ -128,10 +133,13 @@ class Trainer(Stateful):
         """
         batch = rollout.batch
         best = None
+        if self.finished:  # Its agents play on for the other behaviors, but those steps are not trained.
+            self._adopt_background_update()
+            return None
         if rollout.dropped:
             self.stats.add("Environment/Dropped Episodes", rollout.dropped, Method.SUM)
         self.stats.add(ELO, np.array(ratings))
-        self.returns.observe(rollout.episodes, 0 if rollout.stale else rollout.decisions)
+        self.returns.observe(rollout.episodes, rollout.scored_decisions)
         self._steps_until_adoption -= rollout.decisions
         if self._steps_until_adoption <= 0:
             self._adopt_background_update()
