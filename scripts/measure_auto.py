@@ -125,13 +125,13 @@ def play_practice_game(game, trainer, seed):
     return {"reached_at": run["steps"]}
 
 
-def measure(results, name, trainer, seed):
+def measure(results, name, trainer, seed, most_steps):
     if any(run["seed"] == seed for run in kept_runs(results, name, trainer)):
         return
     if task := TASKS.get(name):
         settings, budget = task.baselines.get(trainer, AUTO), task.steps * task.more_steps.get(trainer, 1)
         with multiprocessing.get_context("spawn").Pool(1) as pool:
-            figures = pool.apply(train, (name, settings, budget, seed))
+            figures = pool.apply(train, (name, settings, min(budget, most_steps), seed))
     else:
         figures = play_practice_game(name, trainer, seed)
     with results.open("a") as file:
@@ -146,7 +146,9 @@ def describe(results, name):
     if runs := kept_runs(results, name, "auto"):
         scores = [run["score"] for run in runs]
         reached = statistics.median(run["reached_at"] or math.inf for run in runs)
-        parts.append(f"auto {statistics.median(scores):g} in {task.steps:,} steps (seeds: {scores})")
+        parts.append(
+            f"auto {statistics.median(scores):g} in {min(run['steps'] for run in runs):,} steps (seeds: {scores})"
+        )
         parts += [f"reaches {task.target} at {reached:,.0f}"] if task.target else []
     for trainer in task.baselines:
         parts += [f"{trainer} {run['score']:g} in {run['steps']:,}" for run in kept_runs(results, name, trainer)]
@@ -175,6 +177,7 @@ def main():
     parser.add_argument("tasks", nargs="*", metavar="TASK", help=f"any of {', '.join(names)} (default: all)")
     parser.add_argument("--trainers", nargs="*", default=trainers, choices=trainers)
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3], help="ppo and sac have only seed 1")
+    parser.add_argument("--steps", type=int, default=10**9, help="end each run sooner, which can only lower its score")
     parser.add_argument("--results", type=Path, default=RESULTS, metavar="FILE")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the curves")
     options = parser.parse_args()
@@ -183,7 +186,7 @@ def main():
     for name in options.tasks or names:
         for trainer in ("auto", "ppo", "sac") if name in TASKS else ("auto", "tuned"):
             for seed in ([1] if trainer in ("ppo", "sac") else options.seeds) if trainer in options.trainers else ():
-                measure(options.results, name, trainer, seed)
+                measure(options.results, name, trainer, seed, options.steps)
         print(describe(options.results, name), flush=True)
     if options.plot:
         plot(options.results, options.plot)

@@ -1,84 +1,54 @@
-"""A game in the test's own process, written as a function from the exchange's number to that exchange's records."""
-
-from collections import defaultdict
-from typing import NamedTuple
+"""An environment that reports what it is told to, for timings that no practice game has."""
 
 import numpy as np
 
-from sparring.games.interface import GameStep
-from sparring_envs import StatsAggregationMethod
-from sparring_envs.records import Records
-from support.odd_player import make_spec
+from sparring_envs import ActionSpec, BaseEnv, BehaviorSpec, ObservationSpec, ObservationType
+from sparring_envs.records import Records, split_records
+
+NAME = "A?team=0"
+ONE_FLOAT = ActionSpec.create_continuous(1)
 
 
-class Record(NamedTuple):
-    agent: int
-    obs: float = 0.0
-    reward: float = 0.0
-    done: bool = False
-    group: int = 0
-    group_reward: float = 0.0
-    name: str = "A?team=0"
+class ScriptedEnv(BaseEnv):
+    """Each exchange is words such as "1 2x 3t": agent 1 asks, 2 ends and 3 is interrupted. A reset starts over.
 
+    A record's reward, and each value that it observes, is 10 * exchange + agent, and negative for an ending.
+    An agent's last choice is forbidden. `sent` has each step's actions by agent.
+    """
 
-def episodes(time, agents, length=5, together=False, reward=1.0, group_reward=0.0, **same):
-    """The records of agents whose episodes have `length` steps, and are paid as they end."""
-    records = []
-    for agent in agents:
-        if (time + agent * (not together)) % length == 0:
-            records.append(Record(agent, reward=reward, group_reward=group_reward, done=True, **same))
-        records.append(Record(agent, **same))
-    return records
+    def __init__(self, *exchanges, actions=ONE_FLOAT, shapes=((1,),), scale=1):
+        sensors = [ObservationSpec(shape, (), ObservationType.DEFAULT, "") for shape in shapes]
+        self.spec, self.exchanges, self.scale = BehaviorSpec(sensors, actions), exchanges, scale
+        self.time, self.sent, self.pending, self.closed = 0, [], {}, False
 
-
-class ScriptedGame:
-    """`script` is given this game. Parameters reach it with a reply, and it quits after `exchanges`, as in Unity."""
-
-    def __init__(self, script, exchanges=10**9, width=1):
-        self.script, self.exchanges, self.spec = script, exchanges, make_spec([(width,)], 0, (2,))
-        self.time = self.parameter_changes = 0
-        self.parameters, self.queued, self.actions, self.statistics = {}, {}, {}, {}
-        self.quit, self.fresh = False, True
-
-    def plug_in(self, monkeypatch):
-        for module in ("training.loop", "cli.evaluate"):
-            monkeypatch.setattr(f"sparring.{module}.open_games", lambda *arguments: self)
-        return self
-
-    def poll(self):
-        self.time += 1
-        self.quit = self.time >= self.exchanges
-        self.parameters = self.queued if self.fresh else self.parameters
-        self.sent = defaultdict(list)
-        for record in self.script(self):
-            self.sent[record.name].append(record)
-        records = {name: self._columns(each) for name, each in self.sent.items()}
-        stats = {key: [(value, StatsAggregationMethod.AVERAGE)] for key, value in self.statistics.items()}
-        fresh, self.fresh = self.fresh, False
-        return [GameStep(0, records, dict.fromkeys(records, self.spec), "4.0.0", stats, fresh)]
-
-    def step(self, game, actions):
-        self.parameters = self.queued
-        for name, each in actions.items():
-            asking = [record.agent for record in self.sent[name] if not record.done]
-            self.actions |= dict(zip(asking, each.discrete.ravel().tolist(), strict=True))
-
-    def set_parameters(self, parameters):
-        self.queued = {name: each.value for name, each in parameters.items()}
-        self.parameter_changes += 1
+    @property
+    def behavior_specs(self):
+        return {NAME: self.spec}
 
     def reset(self):
-        self.fresh = True
+        self.time, self.pending = 0, {}
 
-    def states(self):
-        return {}
+    def step(self):
+        self.sent.append(self.pending)
+        self.time, self.pending = self.time + 1, {}
+
+    def get_steps(self, behavior_name):
+        words = self.exchanges[min(self.time, len(self.exchanges) - 1)].split()
+        ids = np.array([int(word[0]) for word in words], np.int32)
+        done, cut = (np.array([word[-1] in kinds for word in words], bool) for kinds in ("xt", "t"))
+        values = ((10 * self.time + ids) * np.where(done, -1, 1)).astype(np.float32)
+        obs = [np.multiply.outer(values * self.scale, np.ones(s.shape, "f")) for s in self.spec.observation_specs]
+        forbidden = np.zeros((len(ids), sum(self.spec.action_spec.discrete_branches)), bool)
+        forbidden[:, -1:] = True
+        return split_records(Records(obs, ids, values, done, cut, forbidden, 0 * ids, 0 * values), self.spec)
+
+    def set_actions(self, behavior_name, action):
+        for row, agent in enumerate(self.get_steps(behavior_name)[0]):
+            self.pending[int(agent)] = [*action.continuous[row].tolist(), *action.discrete[row].tolist()]
+
+    def set_action_for_agent(self, behavior_name, agent_id, action):
+        assert agent_id in self.get_steps(behavior_name)[0]
+        self.pending[agent_id] = [*action.continuous[0].tolist(), *action.discrete[0].tolist()]
 
     def close(self):
-        pass
-
-    def _columns(self, records):
-        agent, obs, reward, done, group, group_reward, _ = map(np.array, zip(*records, strict=True))
-        obs = np.tile(obs[:, None].astype(np.float32), self.spec.observation_specs[0].shape)
-        ids, group = agent.astype(np.int32), group.astype(np.int32)
-        free = np.zeros((len(ids), 2), bool)
-        return Records([obs], ids, reward.astype("f"), done, done & False, free, group, group_reward.astype("f"))
+        self.closed = True

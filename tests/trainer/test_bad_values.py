@@ -6,7 +6,7 @@ import torch
 
 from sparring.algorithms.return_scale import ReturnScale
 from support.runs import checkpoint, learn, scalars, tiny
-from support.scripted import ScriptedGame, episodes
+from support.scripted_game import ScriptedGame, episodes
 
 
 def test_a_frame_that_every_agent_shares_costs_only_those_episodes(monkeypatch):

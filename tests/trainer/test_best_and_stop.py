@@ -14,8 +14,8 @@ from support import runs
 from support.offline import run_settings
 from support.runs import RUN, checkpoint, evaluate, learn, learning, scalars, tiny, tool, wait_for_output
 from support.samples import ROOT
-from support.scripted import Record, ScriptedGame
-from support.scripted import episodes as paid
+from support.scripted_game import Record, ScriptedGame
+from support.scripted_game import episodes as paid
 
 
 def tracker_of(**block):

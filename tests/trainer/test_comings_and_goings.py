@@ -14,7 +14,7 @@ from sparring.stats.timers import Timers
 from sparring.training.trainer import Trainer
 from support.offline import Offline
 from support.runs import RUN, checkpoint, evaluate, learn, scalars, tiny
-from support.scripted import Record, ScriptedGame, episodes
+from support.scripted_game import Record, ScriptedGame, episodes
 
 QUICK = {"learning_rate": 0.01, "learning_rate_schedule": "constant"}
 SELF_PLAY = {"save_steps": 100, "team_change": 300, "swap_steps": 100}

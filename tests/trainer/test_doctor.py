@@ -10,7 +10,7 @@ from sparring.doctor import diagnosis, starter, survey
 from sparring_envs.practice.catalog import GAMES
 from support.odd_player import make_spec
 from support.runs import evaluate, learn, tool
-from support.scripted import Record, ScriptedGame
+from support.scripted_game import Record, ScriptedGame
 
 FLAWS = {
     "constant": "is constant",

@@ -78,7 +78,7 @@ def chosen_before(auto: AutoSettings, saved: Mapping[str, Any]) -> Choice:
 def is_large(spec: BehaviorSpec) -> bool:
     """Returns whether a behavior has as many actions or vector observations as a walking robot."""
     values = sum(each.shape[0] for each in spec.observation_specs if len(each.shape) == 1)
-    return spec.action_spec.continuous_size > 8 or values > 128
+    return spec.action_spec.continuous_size > 4 or values > 128
 
 
 def _off_policy(auto: AutoSettings, spec: BehaviorSpec, camera: bool) -> dict[str, Any]:

@@ -5,9 +5,11 @@ It is SAC with the changes that SimbaV2 (Lee et al., 2025) and its like found to
 - The twin critics have layer norm, and give a histogram over returns that is trained by cross-entropy.
 - Rewards are divided by the largest return so far, so that their units do not matter.
 - Targets take n real rewards. They have no entropy bonus, so a value is a plain return and fits the histogram.
-- The critics read the actor's own encoder and memory. Without memory, only they train that encoder.
+- The critics read the actor's own encoder and memory, and only they train those.
 
-Each discrete choice adds logits of its own to the critic's. The actor is fitted to the softmax of the choices' values.
+Each discrete choice adds logits of its own to the critic's. The actor is fitted to the softmax of the choices' values
+plus most of its own log-probabilities, as in mirror descent (Vieillard et al., 2020). So a small advantage that lasts
+adds up, while one that is only the critic's noise does not.
 """
 
 import copy
@@ -40,6 +42,8 @@ LARGEST_RETURN = 4
 """The size of the largest return so far, in the critic's units. The bins reach a quarter further."""
 TARGET_DEVIATION = 0.15
 """The temperature of continuous actions is steered so that they keep the entropy of this deviation."""
+POLICY_KEPT, LOWEST_LOG_PROB = 0.9, -4
+"""The share of its log-probabilities that a discrete policy keeps. The floor lets a rejected choice come back."""
 STEPS_PER_UPDATE = 8, 4
 """The bounds of a floating replay ratio."""
 _SPARE_STEPS = 32
@@ -200,22 +204,26 @@ class DAC(Stateful):
             steering = log_alpha * (log_prob.detach() + self._target_entropy)
             losses.append(steering.detach() - steering)  # Only its gradient counts.
         if branches and choices is not None:
+            log_probs = branches.log_probs()
+            masks = batch["allowed"].split(self._branches, 1)
             with torch.no_grad():
-                wanted = self._improved_branches(logits, choices, batch["allowed"])
-            losses += [-(p * log_p).sum(1) for p, log_p in zip(wanted, branches.log_probs(), strict=True)]
+                values = self._values_of_branches(logits, choices)
+            for value, log_p, mask in zip(values, log_probs, masks, strict=True):
+                kept = POLICY_KEPT * log_p.detach().clamp(min=LOWEST_LOG_PROB)
+                wanted = (value / self._hyper.temperature + kept + (mask - 1) * 1e8).softmax(1)
+                losses.append(-(wanted * log_p).sum(1))
         return sum(losses[1:], losses[0])
 
-    def _improved_branches(self, logits: Tensor, choices: Tensor, allowed: Tensor) -> list[Tensor]:
-        """Returns each branch's softmax (rows, choices) of its choices' values, with the others at `choices`."""
+    def _values_of_branches(self, logits: Tensor, choices: Tensor) -> list[Tensor]:
+        """Returns the values (rows, choices) of each branch's choices, with the other branches at `choices`."""
         together = self._of_choices(logits, choices)
         _, *parts = logits.split([1, *self._branches], 2)
-        wanted = []
-        for index, (part, mask) in enumerate(zip(parts, allowed.split(self._branches, 1), strict=True)):
+        values = []
+        for index, part in enumerate(parts):
             chosen = (choices[:, index, None] == self._choices[index]).float()[:, :, None, None]
             others = together - (part * chosen).sum(2)
-            values = self._total_value(others.unsqueeze(2) + part)
-            wanted.append((values / self._hyper.temperature + (mask - 1) * 1e8).softmax(1))
-        return wanted
+            values.append(self._total_value(others.unsqueeze(2) + part))
+        return values
 
     def _encode(self, batch: Minibatch, prefix: str) -> tuple[Tensor, Tensor]:
         """Returns what the critics read of the observations, and what the actor's head reads."""
@@ -224,7 +232,7 @@ class DAC(Stateful):
             features, goal = actor.body.encoder(actor.normalizer(batch.obs(prefix)))
         if actor.memory_size:
             encoding, _ = actor.body.after_encoder(features, goal, batch["memory"], batch.length)
-            return join([features.float(), encoding]), encoding
+            return join([features.float(), encoding]), encoding.detach()
         goal = None if goal is None else goal.detach()
         return features.float(), actor.body.after_encoder(features.detach(), goal, None, 1)[0]
 

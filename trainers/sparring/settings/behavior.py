@@ -132,8 +132,8 @@ class DACSettings(Hyperparameters):
     steps_per_update: float | None = setting(
         None, "Agent steps for each gradient step. Default: from 8 down to 4, as the game leaves time.", above=0
     )
-    n_step: int = setting(3, "Real rewards in each target, before the critic's estimate takes over.", least=1, most=100)
-    tau: float = setting(0.02, "How fast the target network follows the critic.", least=0, most=1)
+    n_step: int = setting(5, "Real rewards in each target, before the critic's estimate takes over.", least=1, most=100)
+    tau: float = setting(0.05, "How fast the target network follows the critic.", least=0, most=1)
     temperature: float = setting(
         0.005, "How randomly discrete actions are chosen. It is the first value for continuous ones.", above=0
     )
