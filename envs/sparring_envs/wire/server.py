@@ -17,6 +17,25 @@ from sparring_envs.wire.encode import GOODBYE
 
 LOOPBACK = "localhost"
 
+_WSAEACCES = 10013
+OPTIONS = {
+    "grpc.so_reuseport": 0,  # Or a second trainer would silently share the port.
+    "grpc.max_receive_message_length": -1,
+    # Unity acknowledges SETTINGS only with its next call, which cannot come while we hold this one.
+    "grpc.http2.settings_timeout": 2**31 - 1,
+    "grpc.http2.ping_timeout_ms": 2**31 - 1,
+}
+
+
+class PortReserved(UnityWorkerInUseException):
+    """Raised for a port that no program has, but that the system will not give."""
+
+    def __str__(self) -> str:
+        return (
+            f"Port {self.port} is reserved by the system. On Windows, Hyper-V and WSL do that, and `netsh interface "
+            "ipv4 show excludedportrange protocol=tcp` lists their ports. Choose another."
+        )
+
 
 class Call(NamedTuple):
     """Holds one gRPC request from a game. The game is frozen until its reply is put on `replies`."""
@@ -43,8 +62,7 @@ class Server:
         self._server = grpc.server(
             self._threads,
             handlers=[grpc.method_handlers_generic_handler(service, handlers)],
-            # With port reuse, a second trainer would silently share the port.
-            options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", -1)],
+            options=list(OPTIONS.items()),
         )
         try:
             for address in addresses:
@@ -92,7 +110,9 @@ def _free_addresses(host: str, port: int, worker_id: int) -> list[str]:
             with socket.create_server((each, port), family=socket.AF_INET6 if ":" in each else socket.AF_INET):
                 addresses.append(f"[{each}]:{port}" if ":" in each else f"{each}:{port}")
         except (OSError, OverflowError) as error:
-            if getattr(error, "errno", None) in (errno.EADDRINUSE, errno.EACCES):
+            if getattr(error, "errno", None) in (errno.EACCES, _WSAEACCES):
+                raise PortReserved(worker_id, port) from None
+            if getattr(error, "errno", None) == errno.EADDRINUSE:
                 raise UnityWorkerInUseException(worker_id, port) from None
             if not addresses:  # A machine without IPv6 is fine.
                 raise UnityEnvironmentException(f"Cannot listen on {each}, port {port}: {error}") from None

@@ -22,11 +22,12 @@ from sparring_envs import (
 )
 from sparring_envs.connection import Connection
 from sparring_envs.launch import Launch, find_build
-from sparring_envs.wire.server import Call
+from sparring_envs.wire.server import Call, PortReserved
 
 logger = logging.getLogger(__name__)
 
 _PORTS_TO_TRY = 200
+_CHANGE_EDITOR_PORT = "change both --editor-port and the Editor Port in Unity's Project Settings > ML-Agents."
 
 
 def own_side_channels(env: EnvSettings) -> list[SideChannel]:
@@ -163,14 +164,16 @@ class UnityGame:
                     image_order=env.raw_image_order,
                     png_threads=self._png_threads,
                 )
-            except UnityWorkerInUseException:
+            except UnityWorkerInUseException as error:
+                if self.is_editor and isinstance(error, PortReserved):
+                    raise SparringError(f"{error} To do that, {_CHANGE_EDITOR_PORT}") from None
                 continue
             if each != port:
-                logger.info("Port %d is taken, so game %d uses port %d.", port, self.index, each)
+                logger.info("Port %d is taken or reserved, so game %d uses port %d.", port, self.index, each)
             return connection
         if self.is_editor:
             raise SparringError(
                 f"Port {port}, which the Editor dials, is taken, probably by another trainer. Close that one, or "
-                "change both --editor-port and the Editor Port in Unity's Project Settings > ML-Agents."
+                f"{_CHANGE_EDITOR_PORT}"
             )
-        raise SparringError(f"Port {port} and those after it are taken. Choose others with --base-port.")
+        raise SparringError(f"Port {port} and those after it are taken or reserved. Choose others with --base-port.")
