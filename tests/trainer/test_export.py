@@ -12,6 +12,7 @@ from sparring.devices import CPU
 from sparring.errors import SparringError
 from sparring.export.engines import choose_engine
 from sparring.export.model import export_model
+from sparring.learner import Learner
 from sparring.networks.actor import build_actor
 from sparring.state import Random
 from support.odd_player import make_spec
@@ -158,7 +159,10 @@ def test_sac_activations_and_lists_of_widths(activation):
 @pytest.mark.parametrize("memory", [False, True])
 def test_dacs_actor_exports_to_every_engine(memory):
     """It has layer norm, and standardises its images."""
-    network = {"vis_encode_type": "fully_connected", "memory": {"memory_size": 6} if memory else None}
+    network = {
+        "vis_encode_type": "fully_connected",
+        "memory": {"memory_size": 6, "sequence_length": 4} if memory else None,
+    }
     actor = new_actor([(3,), (2, 4, 5)], (0, (3, 2)), "dac", **network)
     for engine in ENGINES[memory:]:
         check_against_torch(actor, engine)
@@ -299,6 +303,44 @@ def test_a_users_encoder_exports(expression):
         ("undefined", "failed: NameError"),
     ],
 )
-def test_an_encoder_that_unity_cannot_run_is_refused(expression, message):
+def test_an_encoder_that_cannot_be_exported_is_refused(expression, message):
     with pytest.raises(SparringError, match=message):
         export_model(with_encoder(expression, f"bad_encoder_{len(expression)}"), "sentis")
+
+
+WRITTEN_ANOTHER_WAY = {
+    "F.avg_pool2d(x, 3, 2, padding=1).flatten(1)": "AveragePool",
+    "F.softplus(100 * x, beta=2).flatten(1) / 100": "Softplus",
+    "(x.flatten(2) + torch.arange(192.0).reshape(4, 48) / 99).flatten(1)": None,
+}
+NOT_FOR_BARRACUDA = {
+    "F.conv2d(x, torch.ones(2, 4, 2, 2), stride=(1, 2)).flatten(1)": "unequal strides",
+    "F.max_pool2d(x, (2, 4)).flatten(1)": "unequal sides",
+    "(x.flatten(2) @ x.flatten(2).transpose(1, 2)).flatten(1) / 99": "transposed",
+    "x.reshape(-1, 2, 2, 6, 8).mean(2).flatten(1)": "five axes",
+    "F.conv2d(x, torch.ones(4, 2, 2, 3), padding='same', dilation=3, groups=2).flatten(1)": "groups or dilation",
+    "F.group_norm(x, 2, self.norm.weight, self.norm.bias).flatten(1)": "GroupNorm",
+}
+
+
+@pytest.mark.parametrize("expression", WRITTEN_ANOTHER_WAY)
+def test_a_form_that_an_engine_gets_wrong_is_written_as_one_that_works(expression):
+    actor = with_encoder(expression, f"rewritten_{len(expression)}")
+    check_against_torch(actor, "barracuda", ["BatchNormalization"])
+    graph = onnx.load_from_string(export_model(actor, "barracuda")).graph
+    assert WRITTEN_ANOTHER_WAY[expression] not in {node.op_type for node in graph.node}
+    assert [4, 48] not in [list(each.dims) for each in graph.initializer]
+
+
+@pytest.mark.parametrize("expression", NOT_FOR_BARRACUDA)
+def test_a_form_that_only_barracuda_cannot_run_is_refused_only_there(expression):
+    actor = with_encoder(expression, f"newer_{list(NOT_FOR_BARRACUDA).index(expression)}")
+    check_against_torch(actor, "sentis", ["BatchNormalization", "MaxPool"])
+    with pytest.raises(SparringError, match=f"{NOT_FOR_BARRACUDA[expression]}.*Barracuda"):
+        export_model(actor, "barracuda")
+
+
+def test_dropout_and_batch_norm_draw_a_warning(caplog):
+    actor = with_encoder("x.flatten(1)", "idle_layers")
+    Learner("B", actor.spec, behavior_settings(tiny(network_settings={"encoders": {"1": "idle_layers:Mine"}})), 0)
+    assert "['BatchNorm2d', 'Dropout'] do nothing" in caplog.text

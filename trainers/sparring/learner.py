@@ -22,6 +22,7 @@ from sparring.experience import Table, TableList, join_tables, observations, seq
 from sparring.extensions import plug_in_trainer
 from sparring.networks.actor import build_actor
 from sparring.networks.adam import Adam
+from sparring.networks.custom import layers_idle_in_eval_mode
 from sparring.networks.precision import reduce_precision
 from sparring.rewards.cloning import Cloning
 from sparring.rewards.expert import load_expert
@@ -117,6 +118,9 @@ class Learner(Stateful):
             self.algorithm: Algorithm = build_algorithm(
                 Kit(settings, self.actor, self.rewards, stats, random, device, placement.cuda_graphs, placement, expert)
             )
+        if idle := layers_idle_in_eval_mode(self.actor):
+            message = "Behavior %r: an encoder's %s do nothing, since encoders always run in eval mode. Use LayerNorm."
+            logger.warning(message, name, idle)
         if missing := [name for name in _ALGORITHM_PARTS if not hasattr(self.algorithm, name)]:
             raise SparringError(f"The trainer {settings.trainer_type!r} lacks {missing}. See `sparring docs plug-ins`.")
         self.learned = nn.ModuleDict({"actor": self.actor, **self.algorithm.learned, **self.rewards.learned})

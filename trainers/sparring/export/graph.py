@@ -22,10 +22,15 @@ class Unsupported(Exception):
     """Signals an operation that cannot be written as ONNX, or that Unity cannot run. The message says what it was."""
 
 
+class NotForBarracuda(Unsupported):
+    """Signals an operation that Sentis and Inference Engine can run, but Barracuda cannot."""
+
+
 class Graph:
     """Gathers the nodes, constants, inputs and outputs of an ONNX model."""
 
-    def __init__(self) -> None:
+    def __init__(self, for_barracuda: bool = False) -> None:
+        self.for_barracuda = for_barracuda
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
@@ -72,6 +77,16 @@ class Graph:
         results = [f"{name}_{index}" for index in range(outputs)]
         self._nodes.append(helper.make_node(operator, names, results, name, **attributes))
         return results
+
+    def transposition(self, value: Value) -> list[int] | None:
+        """Returns the order of the axes if a Transpose made this value."""
+        made = (node for node in self._nodes if node.op_type == "Transpose" and value.name in node.output)
+        return next((list(each.ints) for node in made for each in node.attribute), None)
+
+    def refuse_for_barracuda(self, applies: bool, form: str) -> None:
+        """Refuses a form that the later engines run, but that Barracuda fails on or gets wrong."""
+        if applies and self.for_barracuda:
+            raise NotForBarracuda(form)
 
     def model(self, producer_version: str = "", opset: int = OPSET) -> onnx.ModelProto:
         """Builds the ONNX model, and leaves out whatever no output needs."""

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sparring.errors import SparringError
 from sparring.export.engines import ENGINE_NAMES, input_names, input_shapes
-from sparring.export.graph import Graph, Unsupported
+from sparring.export.graph import Graph, NotForBarracuda, Unsupported
 from sparring.export.tracer import Tracer
 from sparring.networks.actions import Distribution
 from sparring.networks.actor import Actor
@@ -31,16 +31,21 @@ def export_model(actor: Actor, engine: Engine) -> bytes:
         model, twin = (_trace(frozen, engine, batch) for batch in (7, 11))
         if model != twin:
             raise Unsupported("a tensor or a reshape that is made from the batch size")
+    except NotForBarracuda as error:
+        raise SparringError(
+            f"An encoder under network_settings.encoders uses {error}, which {ENGINE_NAMES[engine]} cannot be relied "
+            "on to run. Rewrite it, or update the game's ML-Agents package to 3.0 or later."
+        ) from None
     except Unsupported as error:
         raise SparringError(
-            f"An encoder under network_settings.encoders uses {error}, which Unity cannot run. Rewrite it with the "
+            f"An encoder under network_settings.encoders uses {error}, which cannot be exported. Rewrite it with the "
             "operations that `sparring docs networks` lists."
         ) from None
     return model.SerializeToString()
 
 
 def _trace(actor: Actor, engine: Engine, batch: int) -> onnx.ModelProto:
-    graph = Graph()
+    graph = Graph(for_barracuda=engine.startswith("barracuda"))
     spec = actor.spec
     tracer = Tracer(graph)
     actions = spec.action_spec

@@ -35,15 +35,31 @@ def _direct(operator: str) -> Rule:
     return lambda g, shape, *inputs, inplace=False: g.node(operator, *inputs)
 
 
-for _name in ("Add", "Sub", "Mul", "Div", "Pow", "Exp", "Log", "Sqrt", "Sigmoid", "Relu", "Softplus"):
+def _elementwise(operator: str) -> Rule:
+    def apply(g: Graph, shape: Shape, x: Any, y: Any) -> str:
+        return g.node(operator, _with_rank(x, shape), _with_rank(y, shape))
+
+    return apply
+
+
+def _with_rank(operand: Any, shape: Shape) -> Any:
+    """Gives a constant of several axes the result's rank. Barracuda would broadcast it wrongly."""
+    if isinstance(operand, Tensor) and operand.dim() > 1:
+        return operand.reshape((1,) * (len(shape) - operand.dim()) + operand.shape)
+    return operand
+
+
+for _name in ("Exp", "Log", "Sqrt", "Sigmoid", "Relu"):
     RULES[_name.lower()] = _direct(_name)
-RULES.update(matmul=_direct("MatMul"), bmm=_direct("MatMul"), lt=_direct("Less"), truediv=_direct("Div"))
+for _name in ("Add", "Sub", "Mul", "Div", "Pow"):
+    RULES[_name.lower()] = _elementwise(_name)
+RULES.update(lt=_elementwise("Less"), truediv=RULES["div"])
 RULES.update(radd=RULES["add"], rmul=RULES["mul"], randn_like=_direct("RandomNormalLike"))
-RULES["gt"] = lambda g, shape, x, y: g.node("Less", y, x)
+RULES["gt"] = lambda g, shape, x, y: RULES["lt"](g, shape, y, x)
 RULES["neg"] = lambda g, shape, x: g.node("Mul", x, -1)
 RULES["square"] = lambda g, shape, x: g.node("Mul", x, x)
 RULES["abs"] = lambda g, shape, x: g.node("LeakyRelu", x, alpha=-1.0)
-RULES["rdiv"] = RULES["rtruediv"] = lambda g, shape, x, y: g.node("Div", y, x)
+RULES["rdiv"] = RULES["rtruediv"] = lambda g, shape, x, y: RULES["div"](g, shape, y, x)
 # Some engines are suspected of swapping Sub's operands when the first is a constant.
 RULES["rsub"] = lambda g, shape, x, y: g.node("Add", g.node("Mul", x, -1), y)
 RULES["float"] = lambda g, shape, x: g.node("Cast", x, to=onnx.TensorProto.FLOAT)
@@ -58,6 +74,22 @@ def _unchanged(g: Graph, shape: Shape, x: Value, *args: Any, **kwargs: Any) -> s
 @rule("tanh")
 def _tanh(g: Graph, shape: Shape, x: Value) -> str:
     return g.node("Sub", g.node("Mul", g.node("Sigmoid", g.node("Mul", x, 2)), 2), 1)
+
+
+@rule("softplus")
+def _softplus(g: Graph, shape: Shape, x: Value, beta: float = 1.0, threshold: float = 20.0) -> str:
+    # Barracuda's own overflows above 88.
+    scaled = g.node("Mul", x, beta)
+    small = g.node("Exp", g.node("Mul", g.node("LeakyRelu", scaled, alpha=-1.0), -1))
+    return g.node("Div", g.node("Add", g.node("Relu", scaled), g.node("Log", g.node("Add", small, 1))), beta)
+
+
+@rule("matmul", "bmm")
+def _matmul(g: Graph, shape: Shape, x: Any, y: Any) -> str:
+    last_two_swapped = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
+    transposed = any(isinstance(each, Value) and g.transposition(each) == last_two_swapped for each in (x, y))
+    g.refuse_for_barracuda(transposed, "a matrix product with a transposed tensor")
+    return g.node("MatMul", x, y)
 
 
 @rule("leaky_relu")
@@ -102,17 +134,24 @@ def _conv2d(
     g: Graph, shape: Shape, x: Value, weight: Tensor, bias: Tensor | None = None,
     stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1,
 ) -> str:  # fmt: skip
-    if groups != 1 or _pair(dilation) != [1, 1]:
-        raise Unsupported("a convolution with groups or dilation")
+    g.refuse_for_barracuda(groups != 1 or _pair(dilation) != [1, 1], "a convolution with groups or dilation")
+    g.refuse_for_barracuda(len(set(_pair(stride))) > 1, "a convolution with unequal strides")
     kernel = list(weight.shape[2:])
-    named = {"valid": [0] * 4, "same": [(side - 1) // 2 for side in kernel] + [side // 2 for side in kernel]}
+    reach = [(side - 1) * gap for side, gap in zip(kernel, _pair(dilation), strict=True)]
+    named = {"valid": [0] * 4, "same": [each // 2 for each in reach] + [(each + 1) // 2 for each in reach]}
     pads = named[padding] if isinstance(padding, str) else _pair(padding) * 2
     bias = torch.zeros(weight.shape[0]) if bias is None else bias
-    sizes = {"kernel_shape": kernel, "strides": _pair(stride), "pads": pads, "dilations": [1, 1], "group": 1}
+    sizes = {
+        "kernel_shape": kernel,
+        "strides": _pair(stride),
+        "pads": pads,
+        "dilations": _pair(dilation),
+        "group": groups,
+    }
     return g.node("Conv", x, weight, bias, **sizes)
 
 
-def _pool(operator: str, plain: tuple[Any, ...], **attributes: Any) -> Rule:
+def _pool(operator: str, plain: tuple[Any, ...]) -> Rule:
     def pool(
         g: Graph,
         shape: Shape,
@@ -125,18 +164,19 @@ def _pool(operator: str, plain: tuple[Any, ...], **attributes: Any) -> Rule:
     ) -> str:
         if any(value != default for value, default in zip((*more, *named.values()), plain, strict=False)):
             raise Unsupported("pooling with settings beyond its kernel, stride and padding")
-        sizes = {
-            "kernel_shape": _pair(kernel_size),
-            "strides": _pair(stride or kernel_size),
-            "pads": _pair(padding) * 2,
-        }
-        return g.node(operator, x, **sizes, **attributes)
+        kernel, strides, pads = _pair(kernel_size), _pair(stride or kernel_size), _pair(padding)
+        g.refuse_for_barracuda(len(set(kernel)) + len(set(strides)) > 2, "pooling with unequal sides or strides")
+        if operator == "AveragePool" and any(pads):
+            # Every engine leaves the padding out of the count, and torch does not.
+            means = torch.eye(shape[1])[:, :, None, None] * torch.ones(kernel) / math.prod(kernel)
+            return _conv2d(g, shape, x, means, None, strides, pads)
+        return g.node(operator, x, kernel_shape=kernel, strides=strides, pads=pads * 2)
 
     return pool
 
 
 RULES["max_pool2d"] = _pool("MaxPool", (1, False, False))
-RULES["avg_pool2d"] = _pool("AveragePool", (False, True, None), count_include_pad=1)
+RULES["avg_pool2d"] = _pool("AveragePool", (False, True, None))
 
 
 @rule("adaptive_avg_pool2d")
@@ -154,8 +194,21 @@ def _layer_norm(
     centred = Value(g.node("Sub", x, _mean(g, shape, x, axes, True)), shape)
     variance = _mean(g, shape, Value(g.node("Mul", centred, centred), shape), axes, True)
     result = g.node("Div", centred, g.node("Sqrt", g.node("Add", variance, eps)))
-    result = result if weight is None else g.node("Mul", result, weight)
-    return result if bias is None else g.node("Add", result, bias)
+    result = result if weight is None else g.node("Mul", result, _with_rank(weight, shape))
+    return result if bias is None else g.node("Add", result, _with_rank(bias, shape))
+
+
+@rule("group_norm")
+def _group_norm(
+    g: Graph, shape: Shape, x: Value, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> str:
+    g.refuse_for_barracuda(True, "GroupNorm")
+    grouped = shape[0], num_groups, math.prod(shape[1:]) // num_groups
+    normed = _layer_norm(g, grouped, Value(_reshape(g, grouped, x), grouped), grouped[2:], eps=eps)
+    result = _reshape(g, shape, Value(normed, grouped))
+    by_channel = g.constant((1, -1, *[1] * (len(shape) - 2)), np.int64)
+    result = result if weight is None else g.node("Mul", result, g.node("Reshape", weight, by_channel))
+    return result if bias is None else g.node("Add", result, g.node("Reshape", bias, by_channel))
 
 
 @rule("batch_norm")
@@ -176,6 +229,7 @@ def _reduction(operator: str) -> Callable[..., str]:
         name = x.name
         if 0 in axes:
             raise Unsupported("a reduction over the batch")
+        g.refuse_for_barracuda(len(x.shape) > 4, "a reduction of a tensor with five axes")
         for axis in sorted(axes, reverse=True):
             name = g.node(operator, name, axes=[axis], keepdims=int(keepdim))
         return name

@@ -46,3 +46,9 @@ def custom_encoder(path: str, sensor: str, shape: tuple[int, ...], width: int) -
         raise SparringError(f"{start} gave {found} for a batch of 2. It must give (batch, features).")
     # It stays in eval mode: dropout or batch statistics would make learning see another policy than the one that acted.
     return encoder, output.shape[1]
+
+
+def layers_idle_in_eval_mode(network: nn.Module) -> list[str]:
+    """Returns the kinds of dropout and batch norm in a network. Encoders stay in eval mode, where they do nothing."""
+    kinds = {type(layer).__name__ for layer in network.modules() if type(layer).__module__.startswith("torch.")}
+    return sorted(kind for kind in kinds if "Dropout" in kind or "BatchNorm" in kind)
