@@ -6,7 +6,9 @@ import os
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import attrs
 
@@ -15,6 +17,8 @@ from sparring_envs.system import ChildProcess
 
 PRACTICE_PREFIX = "practice:"
 _SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
+SYSTEMS: dict[Any, str] = {"win32": "Windows", "darwin": "macOS", "linux": "Linux"}
+_SIGNATURES = {"win32": (b"MZ",), "darwin": (b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"), "linux": (b"\x7fELF",)}
 
 
 def find_build(file_name: str, platform: str = sys.platform, must_run: bool = True) -> list[str]:
@@ -31,13 +35,35 @@ def find_build(file_name: str, platform: str = sys.platform, must_run: bool = Tr
         candidates.insert(0, path)
     for candidate in candidates:
         if candidate.is_file():
-            if must_run and platform != "win32" and not os.access(candidate, os.X_OK):
-                raise UnityEnvironmentException(f"The build {candidate} is not executable. Run: chmod +x '{candidate}'")
+            if must_run:
+                _require_program(candidate, platform)
             return [str(candidate)]
     raise UnityEnvironmentException(
         f"There is no build at {file_name!r}. Tried: {', '.join(map(str, candidates))}. "
         "Give the path of a build made for this system."
     )
+
+
+def system_of(program: Path) -> str | None:
+    """Returns the system that a program is built for, as `sys.platform` names it. A script has none."""
+    with suppress(OSError), program.open("rb") as file:
+        start = file.read(4)
+        return next((name for name, signs in _SIGNATURES.items() if start.startswith(signs)), None)
+    return None
+
+
+def _require_program(path: Path, platform: str) -> None:
+    """Refuses a file that this system cannot start, and says what it is."""
+    system = system_of(path)
+    if platform == "win32" and system in (None, platform) and path.suffix.lower() in (".exe", ".bat", ".cmd", ".com"):
+        return
+    if platform != "win32" and os.access(path, os.X_OK):
+        return  # A system may have been taught to run another's programs.
+    if platform != "win32" and (system == platform or path.suffix in (*_SUFFIXES[2:], ".sh", "")):
+        raise UnityEnvironmentException(f"The build {path} is not executable. Run: chmod +x '{path}'")
+    what = f"a build for {SYSTEMS[system]}" if system not in (None, platform) else "not a program"
+    wanted = {"win32": "its .exe", "darwin": "its .app"}.get(platform, "its .x86_64 file")
+    raise UnityEnvironmentException(f"{path} is {what}. Build the game for this system, and give {wanted}.")
 
 
 def _candidates(stem: Path, platform: str) -> list[Path]:
@@ -46,7 +72,7 @@ def _candidates(stem: Path, platform: str) -> list[Path]:
         return [Path(f"{stem}.exe"), *inside]
     if platform == "darwin":
         folder = Path(f"{stem}.app", "Contents", "MacOS")
-        return [folder / stem.name, *sorted(folder.glob("*"))]
+        return [folder / stem.name, *sorted(folder.glob("[!.]*"))]
     return [Path(f"{stem}.x86_64"), Path(f"{stem}.x86"), stem, *sorted(stem.glob("*.x86_64"))]
 
 

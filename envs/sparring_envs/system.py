@@ -87,7 +87,7 @@ class _JobLimits(ctypes.Structure):
     )
 
 
-def _kernel32() -> Any:
+def kernel32() -> Any:
     return vars(ctypes)["WinDLL"]("kernel32")
 
 
@@ -96,7 +96,7 @@ def _bind_to_job(process: subprocess.Popen[bytes]) -> Callable[[], None]:
 
     Windows ends a job's processes when its last handle closes, as it does when we die.
     """
-    kernel = _kernel32()
+    kernel = kernel32()
     kernel.CreateJobObjectW.restype = ctypes.c_void_p
     job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
     limits = _JobLimits(flags=_JOB_KILL_ON_CLOSE)
@@ -120,7 +120,7 @@ def memory_bytes(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """Returns the size of the machine's memory, within a container's limit."""
     if sys.platform == "win32":
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX begins with its own size; then comes the total.
-        _kernel32().GlobalMemoryStatusEx(status)
+        kernel32().GlobalMemoryStatusEx(status)
         return status[1]
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     for file in ("memory.max", "memory/memory.limit_in_bytes"):

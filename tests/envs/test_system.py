@@ -8,7 +8,9 @@ from unittest import mock
 
 import pytest
 
-from sparring_envs import system
+from sparring_envs import UnityEnvironmentException, desktop, system
+from sparring_envs.launch import find_build
+from sparring_envs.wire import server
 
 
 @pytest.fixture
@@ -16,7 +18,8 @@ def windows(monkeypatch):
     kernel = mock.Mock()
     kernel.CreateJobObjectW.return_value = 77
     monkeypatch.setattr(system, "sys", mock.Mock(platform="win32"))
-    monkeypatch.setattr(system, "_kernel32", lambda: kernel)
+    monkeypatch.setattr(desktop, "sys", system.sys)
+    monkeypatch.setattr(system, "kernel32", lambda: kernel)
     return kernel
 
 
@@ -47,3 +50,51 @@ def test_a_containers_limits_count():
     Path("memory.max").write_text("1000\n")
     assert system.usable_cores(Path()) == 1
     assert system.memory_bytes(Path()) == 1000 or sys.platform == "win32"
+
+
+def test_the_machine_is_kept_awake_and_then_let_go(windows, monkeypatch):
+    with desktop.awake():
+        pass
+    assert [each.args[0].value for each in windows.SetThreadExecutionState.call_args_list] == [0x80000001, 0x80000000]
+    desktop.sys.platform = "darwin"
+    monkeypatch.setattr(desktop.subprocess, "Popen", popen := mock.MagicMock())
+    with desktop.awake():
+        assert popen.call_args.args[0][:3] == ["caffeinate", "-i", "-w"]
+    popen.return_value.__enter__.return_value.terminate.assert_called_once()
+
+
+def test_on_windows_quick_edit_is_off_meanwhile_and_only_closing_is_handled(windows):
+    windows.GetStdHandle.return_value, closed = 3, []
+    windows.GetConsoleMode.side_effect = lambda handle, mode: mode.__setitem__(0, 0x1F7) or True
+    with desktop.console_kept_running(lambda: closed.append(True)):
+        handler = windows.SetConsoleCtrlHandler.call_args.args[0]
+        assert [handler(event) for event in (0, 1, 2)] == [0, 0, 1] and closed == [True]
+    assert [each.args[1] for each in windows.SetConsoleMode.call_args_list] == [0x1B7, 0x1F7]
+
+
+def test_a_renamed_app_is_found_past_its_hidden_files():
+    (folder := Path("New.app/Contents/MacOS")).mkdir(parents=True)
+    for name in (".DS_Store", "._Old", "Old"):
+        (folder / name).touch()
+    assert find_build("New.app", "darwin", must_run=False) == [str((folder / "Old").resolve())]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "platform", "said"),
+    [
+        ("config.yaml", b"behaviors:", "win32", "is not a program.*its .exe"),
+        ("Game.x86_64", b"\x7fELF", "win32", "is a build for Linux"),
+        ("Game.exe", b"MZ", "darwin", "is a build for Windows.*its .app"),
+    ],
+)
+def test_a_wrong_file_is_said_to_be_what_it_is(name, content, platform, said, monkeypatch):
+    Path(name).write_bytes(content)
+    monkeypatch.setattr("os.access", lambda *arguments: False)
+    with pytest.raises(UnityEnvironmentException, match=said):
+        find_build(name, platform)
+
+
+def test_a_reserved_port_is_not_blamed_on_another_trainer(monkeypatch):
+    monkeypatch.setattr(server.socket, "create_server", mock.Mock(side_effect=PermissionError(errno.EACCES, "")))
+    with pytest.raises(server.PortReserved, match="excludedportrange"):
+        server.Server(server.LOOPBACK, 5004, None)

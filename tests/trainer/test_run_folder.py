@@ -5,17 +5,23 @@ import os
 import shutil
 import signal
 import sys
+import threading
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import yaml
 
+from sparring.files import safe_name
 from sparring.saving import run_folder
 from sparring.saving.checkpoint import read_checkpoint
 from sparring.saving.control import is_running
+from sparring.training import interrupts
 from sparring_envs import clock
 from support.runs import RUN, checkpoint, learn, learning, scalars, snapshot, tiny, tool, wait_for_output
-from support.scripted import ScriptedGame, episodes
+from support.scripted_game import ScriptedGame, episodes
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot move an open folder, and lacks these")
 
@@ -179,3 +185,49 @@ def test_plot_leaves_out_an_empty_run_and_finds_nested_ones(monkeypatch):
     for number in range(25):
         Path("results", f"run-{number}").mkdir()
     assert "and 7 more" in tool("plot", "missing", code=1)
+
+
+def test_an_old_model_that_is_held_open_is_pruned_later_and_fails_no_save(monkeypatch):
+    game, unlink = ScriptedGame(plain()).plug_in(monkeypatch), Path.unlink
+
+    def refusing_unlink(path, **options):
+        if path.suffix == ".onnx" and game.time < 45:
+            raise PermissionError(errno.EACCES, "in use", str(path))
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", refusing_unlink)
+    text = learn(tiny(max_steps=450, checkpoint_interval=100, keep_checkpoints=1))
+    assert "WARNING" not in text and text.count(str(RUN / "A.onnx")) == 5 and len(list(RUN.glob("A/A-[0-9]*"))) == 2
+
+
+def test_closing_the_console_returns_only_once_the_run_is_saved(monkeypatch):
+    handlers, saved = [], []
+    monkeypatch.setattr(interrupts, "console_kept_running", lambda on_close: nullcontext(handlers.append(on_close)))
+    windows = threading.Thread(target=lambda: (handlers[0](), saved.append(checkpoint("A").step)))
+    ScriptedGame(lambda game: (game.time == 20 and windows.start()) or plain()(game)).plug_in(monkeypatch)
+    assert "ended by closing its window" in learn(tiny(max_steps=10**9))
+    windows.join()
+    assert saved == [checkpoint("A").step] and saved[0] > 100
+
+
+@pytest.mark.parametrize("run_id", ["lr:0.1", "what?", "nul", "opt/COM1.x", "last."])
+def test_a_run_id_that_windows_forbids_is_refused_there(run_id, monkeypatch):
+    monkeypatch.setattr("sparring.settings.run.sys", SimpleNamespace(platform="win32"))
+    assert "cannot be a folder's name on Windows" in learn(tiny(), "--run-id", run_id, code=1)
+
+
+def test_a_behavior_named_as_a_device_gets_another_folder():
+    assert [safe_name(each) for each in ("CONIN$", "nul .x", "Control")] == ["%43ONIN$", "%6Eul .x", "Control"]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        RuntimeError("DefaultCPUAllocator: not enough memory: you tried to allocate 9 bytes."),
+        RuntimeError("bad allocation"),
+        OSError("[WinError 1455] The paging file is too small"),
+    ],
+)
+def test_running_out_of_memory_on_windows_is_explained(error, monkeypatch):
+    ScriptedGame(mock.Mock(side_effect=error)).plug_in(monkeypatch)
+    assert "Out of memory. Lower" in learn(tiny(), code=1)

@@ -61,6 +61,8 @@ def choose_device(name: str | None) -> torch.device:
         raise SparringError(f"--torch-device is {name}, but the last GPU is cuda:{torch.cuda.device_count() - 1}.")
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise SparringError("--torch-device is mps, which needs a Mac with Apple silicon. Use cpu.")
+    if device.type == "mps" and torch.__version__ < "2.5":
+        raise SparringError(f"--torch-device mps needs torch 2.5, not {torch.__version__}. Update it, or use cpu.")
     if name is None and not has_cuda and shutil.which("nvidia-smi"):
         logger.warning(
             "This machine has an NVIDIA driver, but torch %s cannot use it. %s", torch.__version__, _GET_CUDA

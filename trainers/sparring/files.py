@@ -14,7 +14,10 @@ from sparring.errors import SparringError
 PARTIAL = ".partial"
 _RENAME_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"/\\|?*%]|^[. ]|[. ]$')
-_RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d|run_logs|configuration)(\..*)?", re.IGNORECASE)
+_DEVICES = r"(con|conin\$|conout\$|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³]) *"
+_RESERVED = re.compile(rf"({_DEVICES}|run_logs|configuration)(\..*)?", re.IGNORECASE)
+NOT_ON_WINDOWS = re.compile(rf'[<>:"|?*]|[^.][. ]+$|^{_DEVICES}(\.|$)', re.IGNORECASE)
+"""Finds what Windows does not allow in the name of a file or folder."""
 
 
 def write_atomically(path: Path, content: bytes | Callable[[BinaryIO], None], keep_old_as: Path | None = None) -> None:

@@ -1,6 +1,7 @@
 """From `gym:ID` or `pettingzoo:MODULE` to a scene."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any, Protocol
@@ -11,6 +12,7 @@ from sparring_envs.records import Records
 from sparring_envs.specs import ActionTuple, BehaviorSpec
 
 _PACKAGES = {"gym": "gymnasium", "pettingzoo": "pettingzoo"}
+_FAMILIES = ("atari", "butterfly", "classic", "mpe", "sisl")
 
 
 class StandardScene(Protocol):
@@ -52,6 +54,12 @@ def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardSc
             if module:
                 import_own(module)
             return GymScene(identifier.rpartition("/")[2], package.make(identifier, **options), seed)
+        # From 1.28 on, PettingZoo makes its own games through a registry.
+        registered = name.removeprefix("pettingzoo.").replace(".", "/")
+        if hasattr(package, "make") and registered.partition("/")[0] in _FAMILIES:
+            if re.sub(r"_(v\d+)$", r"-\1", registered) in package.parallel_registry:
+                return ParallelScene(package.make("parallel", registered, **options), seed)
+            return TurnScene(package.make("aec", registered, **options), seed)
         maker = _import_zoo(name)
         if hasattr(maker, "parallel_env"):
             return ParallelScene(maker.parallel_env(**options), seed)
@@ -72,7 +80,7 @@ def _import_zoo(module: str) -> Any:
     PettingZoo's own environments can go without its name, as in `classic.tictactoe_v3`.
     """
     family = module.partition(".")[0]
-    return import_own(f"pettingzoo.{module}" if family in ("atari", "butterfly", "classic", "mpe", "sisl") else module)
+    return import_own(f"pettingzoo.{module}" if family in _FAMILIES else module)
 
 
 def _option(argument: str) -> tuple[str, Any]:

@@ -29,7 +29,7 @@ _ADDED = (
         "cuda_graphs",
     },
     {"side_channels", "ray_address", "cpus_per_game", "gpus_per_game", "games_per_actor"},
-    {"auto"},
+    {"auto", "allow_sleep"},
 )
 """Flags that ML-Agents lacks, oldest first. Scripts abbreviate flags, and a newer one must not make that ambiguous."""
 _REMOVED = {

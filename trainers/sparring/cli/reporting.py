@@ -1,6 +1,7 @@
 """Errors as short messages, for both commands."""
 
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,11 @@ from sparring_envs import UnityException
 
 logger = logging.getLogger(__name__)
 
+# As torch, ONNX Runtime and the system put it, on each system.
+_OUT_OF_MEMORY = re.compile(
+    "(can't|cannot|failed to) allocate memory|(out of|not enough) memory|bad.alloc|WinError (8|14|1455)]", re.IGNORECASE
+)
+
 
 @contextmanager
 def reporting(debug: bool, log_to: str = "stdout") -> Iterator[None]:
@@ -20,10 +26,8 @@ def reporting(debug: bool, log_to: str = "stdout") -> Iterator[None]:
             yield
         except (SparringError, UnityException) as error:
             _fail(str(error))
-        except (MemoryError, RuntimeError) as error:
-            if not isinstance(error, MemoryError) and not any(
-                words in str(error) for words in ("can't allocate memory", "out of memory")
-            ):
+        except Exception as error:
+            if not isinstance(error, MemoryError) and not _OUT_OF_MEMORY.search(str(error)):
                 raise
             _fail("Out of memory. Lower buffer_size, batch_size or hidden_units, or use smaller images.")
         except KeyboardInterrupt:

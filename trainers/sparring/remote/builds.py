@@ -12,10 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sparring_envs import UnityEnvironmentException
-from sparring_envs.launch import find_build
+from sparring_envs.launch import SYSTEMS, find_build, system_of
 
-SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "macOS"}
-_MAGIC = {b"\x7fELF": "linux", b"MZ": "win32", b"\xcf\xfa\xed\xfe": "darwin", b"\xca\xfe\xba\xbe": "darwin"}
 # What Unity writes beside the executable. The folder may hold anything else, up to a whole home.
 _BESIDE = ("*.so", "*.so.*", "*.dll", "MonoBleedingEdge", "D3D12", "UnityCrashHandler*")
 _CHUNK_BYTES = 32 * 2**20
@@ -51,11 +49,8 @@ def describe_build(env_path: str) -> Build | None:
     for platform in dict.fromkeys((sys.platform, *SYSTEMS)):
         with suppress(UnityEnvironmentException):
             executable = Path(find_build(env_path, platform, must_run=False)[0])
-            with executable.open("rb") as file:
-                start = file.read(4)
-            system = next((each for magic, each in _MAGIC.items() if start.startswith(magic)), None)
             inside = executable.relative_to(_root(executable)).as_posix()
-            return Build(str(executable), inside, _fingerprint(executable), system)
+            return Build(str(executable), inside, _fingerprint(executable), system_of(executable))
     return None
 
 

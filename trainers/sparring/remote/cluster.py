@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
+from unittest import mock
 
 from sparring.errors import SparringError
 from sparring.settings.run import RaySettings
@@ -47,6 +48,8 @@ def connected(settings: RaySettings, games: int) -> Iterator[None]:
         ray = import_extra("ray", "ray")
         if not ray.is_initialized():
             if private:
+                # Ray reads that variable as it is imported, which the caller's own script may have done already.
+                stack.enter_context(mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
                 _start_private(ray, settings, games)
             else:
                 _join(ray, str(settings.ray_address))

@@ -10,7 +10,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from sparring.collect.collector import Collector, Opponents
 from sparring.errors import SparringError
-from sparring.remote.builds import SYSTEMS, Build, Piece, unpack
+from sparring.remote.builds import Build, Piece, unpack
 from sparring.remote.cluster import Node
 from sparring.remote.messages import PolicyUpdate, WorkerRequest, to_arrays
 from sparring.remote.worker import RolloutWorker
@@ -19,6 +19,7 @@ from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 from sparring_envs import __version__
 from sparring_envs.clock import ListeningClock
+from sparring_envs.launch import SYSTEMS
 
 
 class UnfitNode(SparringError):

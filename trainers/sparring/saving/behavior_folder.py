@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from sparring.errors import SparringError, did_you_mean
@@ -71,11 +72,13 @@ class BehaviorFolder:
     def prune(self, keep: int, step: int) -> None:
         """Deletes all but the newest `keep` numbered checkpoints, with their models.
 
-        Checkpoints from beyond `step` are left alone: the user has gone back to an earlier one.
+        Checkpoints from beyond `step` are left alone: the user has gone back to an earlier one. So is one that
+        another program holds open, until the next time.
         """
         for old in [each for each in self.steps() if each <= step][:-keep] if keep > 0 else []:
-            for suffix in (".onnx", ".pt"):
-                self.numbered(old, suffix).unlink(missing_ok=True)
+            with suppress(OSError):
+                for suffix in (".onnx", ".pt"):
+                    self.numbered(old, suffix).unlink(missing_ok=True)
 
 
 def behavior_folders(run: Path) -> list[BehaviorFolder]:

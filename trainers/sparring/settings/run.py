@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 from typing import Literal
@@ -10,6 +11,7 @@ import attrs
 from attrs import Factory
 
 from sparring.errors import SparringError, did_you_mean
+from sparring.files import NOT_ON_WINDOWS
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.fields import MAX_INT32, Section, setting
 from sparring.settings.parameters import ParameterSettings
@@ -81,6 +83,7 @@ class CheckpointSettings(Section):
     results_dir: str = setting("results", "The folder that holds the runs.")
     checkpoint_minutes: float = setting(10.0, "Also save this often. 0 turns it off.", least=0)
     export_engine: Engine = setting("auto", "The engine to export for. `auto` follows the game's package.")
+    allow_sleep: bool = setting(False, "Let Windows or macOS sleep when idle, although that pauses training.")
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         for key, name in (("run_id", self.run_id), ("initialize_from", self.initialize_from)):
@@ -91,6 +94,9 @@ class CheckpointSettings(Section):
                 yield (key, f"{name!r} is not a folder inside the results. Use a plain name, and --results-dir.")
             elif not name.isprintable() or any(len(part.encode()) > 200 for part in path.parts):
                 yield key, f"{name!r} cannot be a folder's name. Use a short, plain name."
+            elif sys.platform == "win32" and any(NOT_ON_WINDOWS.search(part) for part in re.split(r"[/\\]", name)):
+                rule = "It forbids < > : \" | ? *, a last dot or space, and devices' names such as nul and con"
+                yield key, f"{name!r} cannot be a folder's name on Windows. {rule}. Use a plain name."
 
 
 @attrs.frozen(kw_only=True)

@@ -1,15 +1,20 @@
 """Ctrl-C, and the other ways of being asked to stop."""
 
+import _thread
 import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
+
+from sparring_envs.desktop import console_kept_running
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 _WARNINGS = ("SIGUSR1", "SIGUSR2", "SIGXCPU")
 """Job schedulers send these before they end a job. A script may have a use of its own for them."""
+_SECONDS_TO_END_A_STEP, _SECONDS_TO_SAVE = 1.5, 3.4
+"""Together they are just under the 5 s that Windows gives a program whose console is closed."""
 
 
 class Interrupts:
@@ -24,6 +29,9 @@ class Interrupts:
         self.count = 0
         self.name = "Ctrl-C"
         """What came first."""
+        self.saved = threading.Event()
+        """The loop sets this once the run's last save is over."""
+        self._console = ExitStack()
         self._shielded = False
         self._quiet_until = 0.0
         self._before: dict[int, Any] = {}
@@ -37,9 +45,12 @@ class Interrupts:
             for number in (getattr(signal, name) for name in _WARNINGS if hasattr(signal, name)):
                 if signal.getsignal(number) == signal.SIG_DFL:
                     self._before[number] = signal.signal(number, self._handle)
+            self._console.enter_context(console_kept_running(self._wait_for_save))
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> bool:
+        self.saved.set()
+        self._console.close()
         for number, handler in self._before.items():
             signal.signal(number, handler)
         return kind is KeyboardInterrupt
@@ -52,6 +63,15 @@ class Interrupts:
             yield
         finally:
             self._shielded = False
+
+    def _wait_for_save(self) -> None:
+        """Ends the run because its console is closing, and cuts a long update short."""
+        self.name = "closing its window"
+        self.count += 1
+        if not self.saved.wait(_SECONDS_TO_END_A_STEP):
+            if not self._shielded:
+                _thread.interrupt_main()
+            self.saved.wait(_SECONDS_TO_SAVE)
 
     def _handle(self, number: int, frame: object) -> None:
         if not self.count and number != signal.SIGINT:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
 from sparring.collect.collector import Collector
@@ -20,6 +20,7 @@ from sparring.training.interrupts import Interrupts
 from sparring.training.reporter import Listeners
 from sparring.training.results import BehaviorResults, Results
 from sparring.training.run import TrainingRun
+from sparring_envs.desktop import awake
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
         save()
         ended_by = "signal"
         with (
+            nullcontext() if settings.checkpoint_settings.allow_sleep else awake(),
             Interrupts() as interrupts,
             open_rollouts(settings, seed, timers, logs, save, run.collector_for) as (games, step),
             LiveView(run.training) as view,
@@ -63,6 +65,7 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
             finally:
                 if saver:
                     _save_last(run, saver, interrupts)
+                    interrupts.saved.set()
                     timers.lap("saving")
         if saver:
             _explain_end(run, timers, ended_by, interrupts.name)
