@@ -22,7 +22,7 @@ from sparring_envs.wire.encode import field, varint
 from sparring_envs.wire.package import ImageOrder, Package
 from sparring_envs.wire.unity_side import RecordWriter, encode_brain
 
-_BRAIN_AT = 33
+BRAIN_AT = 33
 # Its images are channels-last both as declared and as stored, so no reader has to guess.
 _WRITTEN_AS = Package("2.0.1")
 
@@ -112,13 +112,11 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
         raise ValueError("it is only a Git LFS pointer, so run `git lfs pull`")
     if not data:
         raise ValueError("it is empty")
-    meta_bytes = next(_messages(data[: _BRAIN_AT + 8], 0), b"\xff")
-    meta = schema.packed.DemonstrationMeta.FromString(meta_bytes)
-    brain_bytes, messages = _after_overrun(data, 1 + len(meta_bytes)) if len(meta_bytes) >= _BRAIN_AT else _brain(data)
+    meta, brain_bytes, all_pairs = split_demo(data)
     brain = schema.packed.BrainParameters.FromString(brain_bytes)
     if meta.api_version not in (0, 1) or not brain.brain_name:
         raise DecodeError
-    pairs = list(islice(_pairs(islice(messages, meta.number_steps if meta.number_steps > 0 else None)), limit))
+    pairs = list(islice(all_pairs, limit))
     infos = [pair.agent_info for pair in pairs]
     if all(info.done for info in infos[:-1]) and len(infos) != limit:
         raise ValueError("it has no steps")
@@ -135,9 +133,17 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
     return Demo(name, decoder.spec, records.obs, actions, records.reward, records.done, records.interrupted, cut_short)
 
 
+def split_demo(data: bytes) -> tuple[Proto, bytes, Iterator[Proto]]:
+    """Returns a file's metadata, the message with its behavior's parameters, and its records."""
+    meta_bytes = next(_messages(data[: BRAIN_AT + 8], 0), b"\xff")
+    meta = schema.packed.DemonstrationMeta.FromString(meta_bytes)
+    brain, messages = _after_overrun(data, 1 + len(meta_bytes)) if len(meta_bytes) >= BRAIN_AT else _brain(data)
+    return meta, brain, _pairs(islice(messages, meta.number_steps if meta.number_steps > 0 else None))
+
+
 def _brain(data: bytes) -> tuple[bytes, Iterator[bytes]]:
     """Returns the message with the behavior's parameters, and the messages after it."""
-    messages = _messages(data, _BRAIN_AT)
+    messages = _messages(data, BRAIN_AT)
     return next(messages, b""), messages
 
 
@@ -219,8 +225,8 @@ class DemoWriter:
         self._steps = self._episodes = 0
         self._reward = 0.0
         self._file = open(path, "wb")  # noqa: SIM115
-        self._file.write(_delimited(self._meta.SerializeToString()).ljust(_BRAIN_AT, b"\0"))
-        self._file.write(_delimited(encode_brain(behavior_name, spec.action_spec, _WRITTEN_AS)))
+        self._file.write(delimited(self._meta.SerializeToString()).ljust(BRAIN_AT, b"\0"))
+        self._file.write(delimited(encode_brain(behavior_name, spec.action_spec, _WRITTEN_AS)))
 
     def add(
         self,
@@ -251,7 +257,7 @@ class DemoWriter:
         flags = np.array([[done], [interrupted]], bool)
         record = Records(sensors, zero, np.array([reward]), flags[0], flags[1], np.zeros((1, 0), bool), zero, zero)
         sent = schema.messages.AgentAction(continuous_actions=action.continuous[0], discrete_actions=action.discrete[0])
-        self._file.write(_delimited(field(1, self._writer.write(record)[0]) + field(2, sent.SerializeToString())))
+        self._file.write(delimited(field(1, self._writer.write(record)[0]) + field(2, sent.SerializeToString())))
         self._steps += 1
         self._episodes += bool(done)
         self._reward = self._reward + reward
@@ -263,7 +269,7 @@ class DemoWriter:
             self._meta.number_episodes = self._episodes + 1
             self._meta.mean_reward = self._reward / (self._episodes + 1)
             self._file.seek(0)
-            self._file.write(_delimited(self._meta.SerializeToString()))
+            self._file.write(delimited(self._meta.SerializeToString()))
             self._file.close()
 
     def __enter__(self) -> DemoWriter:
@@ -273,5 +279,5 @@ class DemoWriter:
         self.close()
 
 
-def _delimited(message: bytes) -> bytes:
+def delimited(message: bytes) -> bytes:
     return varint(len(message)) + message

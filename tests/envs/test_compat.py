@@ -4,17 +4,22 @@ import pkgutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import grpc
+import numpy as np
 import pytest
 
 import record_old_script
-from sparring_envs import compat
+from sparring_envs import UnityTimeOutException, compat, read_demo
 from sparring_envs.compat import protos
+from sparring_envs.compat.environment import UnityEnvironment
+from sparring_envs.compat.gym_wrapper import UnityToGymWrapper
 from sparring_envs.compat.table import MODULES
 from sparring_envs.wire import schema
 from support.manual import blocks
+from support.odd_player import write_noise_demo
 
 LAYER = [sys.executable, "-m", "sparring_envs.compat"]
 
@@ -86,25 +91,69 @@ def test_installing_after_the_real_package_says_so(old_imports, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("statement", "advice"),
+    ("statement", "use", "advice"),
     [
-        ("from mlagents_envs.registry import default_registry", "path of a build"),
-        ("from mlagents_envs import registry", "path of a build"),
-        ("from mlagents_envs.envs import StrikersVsGoalie", "downloads no games"),
-        ("import mlagents_envs.rpc_communicator", "Use UnityEnvironment"),
-        ("from mlagents.trainers.demo_loader import load_demonstration", "read_demo"),
-        ("from mlagents.trainers.ppo.trainer import PPOTrainer", "sparring.train"),
-        ("from mlagents_envs.base_env import AgentGroup", "names in sparring_envs"),
+        ("from mlagents_envs.registry import default_registry", "default_registry['Basic']", "path of a build"),
+        ("import mlagents_envs", "mlagents_envs.registry.default_registry.keys()", "path of a build"),
+        ("from mlagents_envs.rpc_communicator import RpcCommunicator", "RpcCommunicator()", "Use UnityEnvironment"),
+        (
+            "from mlagents.trainers.ppo.trainer import PPOTrainer\nclass Mine(PPOTrainer): pass",
+            "Mine()",
+            "sparring.train",
+        ),
     ],
 )
-def test_what_is_not_covered_says_what_to_use(statement, advice, old_imports):
-    with pytest.raises(ImportError, match=advice):
-        exec(statement, {})
+def test_what_is_not_covered_imports_and_says_what_to_use_when_it_is_used(statement, use, advice, old_imports):
+    exec(statement, names := {})
+    with pytest.raises(NotImplementedError, match=advice):
+        exec(use, names)
 
 
-def test_a_missing_attribute_can_be_probed(old_imports):
-    with pytest.raises(AttributeError, match="path of a build"):
-        _ = importlib.import_module("mlagents_envs").registry
+def test_what_ml_agents_lacks_too_cannot_be_imported(old_imports):
+    with pytest.raises(ImportError, match="names in sparring_envs"):
+        exec("from mlagents_envs.base_env import AgentGroup", {})
+    assert not hasattr(importlib.import_module("mlagents_envs"), "nothing")
+
+
+def test_a_name_is_the_same_from_whichever_module_it_is_reached(old_imports):
+    package = importlib.import_module("mlagents_envs")
+    assert package.rpc_communicator.UnityTimeOutException is package.exception.UnityTimeOutException
+    assert package.exception.UnityTimeOutException is UnityTimeOutException and package.base_env.np is np
+
+
+def test_demo_loader_reads_and_writes_what_read_demo_does(old_imports):
+    loader, keys = (importlib.import_module(f"mlagents.trainers.{name}") for name in ("demo_loader", "buffer"))
+    write_noise_demo("a.demo", {"continuous": 2}, records=14)
+    demo, (spec, pairs, count) = read_demo("a.demo"), loader.load_demonstration("a.demo")
+    assert count == 14 and spec.action_spec == demo.spec.action_spec
+    _, buffer = loader.demo_to_buffer("a.demo", 4)
+    actions = buffer[keys.BufferKey.CONTINUOUS_ACTION]
+    assert buffer.num_experiences == 16 and not actions[[6, 7, 14, 15]].any()
+    np.testing.assert_array_equal(actions[:6], demo.actions.continuous[:6])
+    meta = schema.messages.DemonstrationMeta(api_version=1, number_steps=count)
+    brain = schema.messages.BrainParameters(brain_name="B", action_spec={"num_continuous_actions": 2})
+    loader.write_demo("b.demo", meta, brain, pairs)
+    np.testing.assert_array_equal(read_demo("b.demo").obs[0], demo.obs[0])
+
+
+def test_a_script_for_an_old_package_is_told_of_the_image_order(old_imports, port, caplog):
+    arguments = ["--package", "2.0.1", "--agents", "1"]
+    with closing(UnityEnvironment("practice:Grid", base_port=port, additional_args=arguments)) as env:
+        env.reset()
+        env.reset()
+    assert caplog.text.count("channel-first here, as in (3, 64, 84)") == 1
+
+
+@pytest.mark.parametrize("call", ["env.reset(seed=1)", "env.reset()"])
+def test_the_gym_wrapper_serves_scripts_of_both_ages(call, port):
+    with closing(UnityEnvironment("practice:Balance", base_port=port, additional_args=["--agents", "1"])) as game:
+        env = UnityToGymWrapper(game)
+        assert env.reset().shape == (8,) and len(env.step(np.zeros(2))) == 4
+        exec(f"obs, info = {call}", names := {"env": env})
+        assert names["obs"].shape == (8,)
+        while not any((outcome := env.step(np.ones(2)))[2:4]):
+            assert len(outcome) == 5
+        assert outcome[2:4] == (True, False)
 
 
 def test_the_stub_and_the_servicer_speak_on_unitys_method(port):

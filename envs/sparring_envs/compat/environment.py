@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import subprocess
 import uuid
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,9 @@ from sparring_envs.exceptions import UnityCommunicationException
 from sparring_envs.side_channels import IncomingMessage, SideChannel, SideChannelManager, StatsAggregationMethod
 from sparring_envs.specs import ActionTuple, BehaviorSpec
 from sparring_envs.steps import DecisionSteps, TerminalSteps
+from sparring_envs.wire.package import parse_version
+
+logger = logging.getLogger(__name__)
 
 # Scripts test these to choose an API, so they name the release whose API this is.
 VERSION = "1.1.0"
@@ -21,6 +25,20 @@ StatList = list[tuple[float, StatsAggregationMethod]]
 
 class UnityEnvironment(environment.UnityEnvironment):
     """Extends Sparring's `UnityEnvironment` with the private attributes that ML-Agents wrappers read."""
+
+    _warned_of_images = False
+
+    def reset(self) -> None:
+        super().reset()
+        package, specs = self._connection.package, self.behavior_specs.values()
+        images = [each.shape for spec in specs for each in spec.observation_specs if len(each.shape) == 3]
+        if images and package and parse_version(package.version) < (3,) and not self._warned_of_images:
+            self._warned_of_images = True
+            logger.warning(
+                "Images are channel-first here, as in %s. For Unity package %s, ML-Agents gave (height, width, "
+                "channels). If the script expects that, use numpy.moveaxis(images, 1, -1).",
+                *(images[0], package.version),
+            )
 
     @property
     def _env_specs(self) -> dict[str, BehaviorSpec]:

@@ -1,15 +1,55 @@
-"""Serves the table of aliases to Python's import system."""
+"""Serves the table of aliases to Python's import system.
+
+Every module and name that ML-Agents 1.1.0 has can be imported. One that has no alias raises only when it is used.
+"""
 
 from __future__ import annotations
 
+import importlib
+import json
 import pkgutil
 from collections.abc import Sequence
+from functools import cache
+from importlib import resources
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from sparring_envs.compat.table import MODULES, ROOTS, explain_missing
+
+
+@cache
+def _homes() -> dict[str, dict[str, str]]:
+    """Returns, for each of ML-Agents' modules, the module that each of its names comes from.
+
+    `scripts/record_old_names.py` writes the file.
+    """
+    recorded = json.loads(resources.files(__package__).joinpath("names.json").read_bytes())
+    return {
+        module: {name: home for home, names in homes.items() for name in names.split()}
+        for module, homes in recorded.items()
+    }
+
+
+def _is_module(name: str) -> bool:
+    return name in MODULES or name in _homes()
+
+
+class _Unsupported(type):
+    """The type of a name that has no alias. It can be imported, subclassed and put in an annotation."""
+
+    old_name: str
+
+    def _refuse(cls, *arguments: Any, **options: Any) -> NoReturn:
+        raise NotImplementedError(explain_missing(cls.old_name))
+
+    __call__ = __getitem__ = __iter__ = __contains__ = _refuse
+
+    def __getattr__(cls, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        cls._refuse()
 
 
 class AliasModule(ModuleType):
@@ -19,17 +59,30 @@ class AliasModule(ModuleType):
     """
 
     def __getattr__(self, name: str) -> Any:
-        aliases = MODULES[self.__name__]
         if name == "__all__":
-            return [alias for alias in aliases if not alias.startswith("_")]
-        if name not in aliases:
-            raise AttributeError(explain_missing(f"{self.__name__}.{name}"))
-        value = pkgutil.resolve_name(aliases[name])
+            return [alias for alias in MODULES.get(self.__name__, ()) if not alias.startswith("_")]
+        value = self._resolve(name)
         setattr(self, name, value)
         return value
 
     def __dir__(self) -> list[str]:
-        return sorted({*super().__dir__(), *MODULES[self.__name__]})
+        return sorted({*super().__dir__(), *MODULES.get(self.__name__, ())})
+
+    def _resolve(self, name: str) -> Any:
+        full_name = f"{self.__name__}.{name}"
+        if alias := MODULES.get(self.__name__, {}).get(name):
+            return pkgutil.resolve_name(alias)
+        if not name.startswith("__") and _is_module(full_name):
+            return importlib.import_module(full_name)
+        if name.startswith("__") or not (home := _homes().get(self.__name__, {}).get(name)):
+            raise AttributeError(explain_missing(full_name))
+        if home != self.__name__:
+            try:
+                module = importlib.import_module(home.removeprefix("="))
+                return module if home.startswith("=") else getattr(module, name)
+            except (ImportError, AttributeError):
+                pass  # It came from a package that Sparring does not need.
+        return _Unsupported(name, (Exception,) * name.endswith(("Error", "Exception")), {"old_name": full_name})
 
 
 class AliasFinder(MetaPathFinder, Loader):
@@ -38,7 +91,7 @@ class AliasFinder(MetaPathFinder, Loader):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name.partition(".")[0] not in ROOTS:
             return None
-        if name not in MODULES:
+        if not _is_module(name):
             # `from module import name` would swallow a ModuleNotFoundError, and the advice with it.
             raise ImportError(explain_missing(name), name=name)
         # All are packages: `from module import name` then asks this finder about a name that is missing.

@@ -1,10 +1,16 @@
-"""`UnityToGymWrapper`, with the old Gym API: `reset` gives the observation alone, and `step` four values."""
+"""`UnityToGymWrapper`, for scripts of both ages.
+
+In the old Gym API, `reset` gives the observation alone, and `step` four values. In Gymnasium's, which ML-Agents has
+used since July 2026, they give two and five. Each call of `reset` shows which the script expects.
+"""
 
 from __future__ import annotations
 
+import dis
 import itertools
 import logging
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,7 +44,7 @@ class ActionFlattener:
 
 
 class UnityToGymWrapper(gym.Env):
-    """Wraps a Unity environment with one agent as an environment of the old Gym API."""
+    """Wraps a Unity environment with one agent as an environment of Gym or Gymnasium."""
 
     metadata = {"render.modes": ["rgb_array"]}  # noqa: RUF012
     reward_range = (-math.inf, math.inf)
@@ -54,7 +60,7 @@ class UnityToGymWrapper(gym.Env):
         self._env = unity_env
         self.uint8_visual = uint8_visual
         self._allow_multiple_obs = allow_multiple_obs
-        self.game_over = False
+        self.game_over = self._gymnasium_api = False
         self.visual_obs: np.ndarray | None = None
         unity_env.reset()
         if len(unity_env.behavior_specs) != 1:
@@ -78,12 +84,18 @@ class UnityToGymWrapper(gym.Env):
         if action_space_seed is not None:
             self.action_space.seed(action_space_seed)
 
-    def reset(self) -> Any:
+    def reset(self, **seed_and_options: Any) -> Any:
+        """Takes up Gymnasium's API if it is given `seed` or `options`, or is called as in `obs, info = env.reset()`."""
         self._env.reset()
         self.game_over = False
-        return self._observe(self._report()[0])
+        decisions, _ = self._report()
+        observation = self._observe(decisions)
+        self._gymnasium_api |= bool(seed_and_options) or (len(observation) != 2 and _caller_unpacks_two())
+        if seed_and_options.get("seed") is not None and hasattr(self, "_np_random"):
+            super().reset(seed=seed_and_options["seed"])
+        return (observation, {"step": decisions}) if self._gymnasium_api else observation
 
-    def step(self, action: Any) -> tuple[Any, float, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, ...]:
         if self.game_over:
             raise UnityGymException("The episode is over. Call reset() before the next step().")
         row = np.reshape(self._flattener.lookup_action(action) if self._flattener else action, (1, -1))
@@ -93,6 +105,9 @@ class UnityToGymWrapper(gym.Env):
         decisions, endings = self._report()
         self.game_over = len(endings) > 0
         steps = endings if self.game_over else decisions
+        if self._gymnasium_api:
+            cut = self.game_over and bool(endings.interrupted[0])
+            return self._observe(steps), float(steps.reward[0]), self.game_over and not cut, cut, {"step": steps}
         return self._observe(steps), steps.reward[0], self.game_over, {"step": steps}
 
     def render(self, mode: str = "rgb_array") -> np.ndarray | None:
@@ -137,3 +152,10 @@ class UnityToGymWrapper(gym.Env):
         if vectors := [sensor for sensor in sensors if sensor.ndim == 1 and sensor.size]:
             parts.append(np.concatenate(vectors))
         return parts if self._allow_multiple_obs else parts[0]
+
+
+def _caller_unpacks_two() -> bool:
+    """Returns whether the code that called our caller unpacks the result into two names."""
+    frame = sys._getframe(2)
+    following = next((each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti), None)
+    return following is not None and (following.opname, following.arg) == ("UNPACK_SEQUENCE", 2)

@@ -114,7 +114,17 @@ MODULES: dict[str, dict[str, str]] = {
     "mlagents.trainers.settings": _from("sparring.compat", "RunOptions"),
     "mlagents.trainers.stats": _from(
         "sparring.compat", "StatsWriter StatsSummary StatsPropertyType StatsReporter StatsAggregationMethod"
+    )
+    | _from("sparring.stats.old_writers", "TensorboardWriter ConsoleWriter GaugeWriter"),
+    "mlagents.trainers.run_experiment": _from("sparring.compat", "main=run_experiment"),
+    "mlagents.trainers.demo_loader": _shim(
+        "demo_loader", "load_demonstration demo_to_buffer get_demo_files write_demo"
     ),
+    "mlagents.trainers.buffer": _shim("demo_loader", "BufferKey ObservationKeyPrefix"),
+    "mlagents.trainers.trajectory": _shim("demo_loader", "ObsUtil"),
+    "mlagents.utils": {},
+    "mlagents.utils.push_to_hf": _from("sparring.compat", "main=push_to_hf"),
+    "mlagents.utils.load_from_hf": _from("sparring.compat", "main=load_from_hf"),
 }
 
 _NO_DOWNLOADS = 'Sparring downloads no games. Give UnityEnvironment the path of a build, or "practice:Balance".'
@@ -127,8 +137,8 @@ _ADVICE = {
     "mlagents_envs.communicator": _NO_COMMUNICATORS,
     "mlagents_envs.rpc_communicator": _NO_COMMUNICATORS,
     "mlagents_envs.mock_communicator": _NO_COMMUNICATORS,
-    "mlagents.trainers.demo_loader": "Use sparring_envs.read_demo and sparring_envs.DemoWriter.",
-    "mlagents.torch_utils": "Import torch itself.",
+    "mlagents.trainers.demo_loader": "Use load_demonstration, or sparring_envs.read_demo and DemoWriter.",
+    "mlagents.torch_utils": "Use torch itself.",
     "mlagents.": "The trainer's internals differ. Train with sparring.train, and extend it with a plug-in.",
     "": "Use the names in sparring_envs; `sparring docs old-scripts` lists what is covered.",
 }
