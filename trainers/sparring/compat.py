@@ -1,10 +1,15 @@
 """The names of the `mlagents` package that scripts and stats writers use. `sparring_envs.compat` points here."""
 
+import argparse
 from collections.abc import Sequence
+from pathlib import Path
 from typing import ClassVar
 
+from sparring import hub
 from sparring.api import train
+from sparring.cli.arguments import Parser
 from sparring.cli.learn import build_parser, main, read_settings
+from sparring.cli.reporting import reporting
 from sparring.settings.options import RunOptions
 from sparring.stats.writers import MLAGENTS_GROUP as ML_AGENTS_STATS_WRITER
 from sparring.stats.writers import StatsPropertyType, StatsSummary, StatsWriter
@@ -20,9 +25,12 @@ __all__ = [
     "StatsReporter",
     "StatsSummary",
     "StatsWriter",
+    "load_from_hf",
     "main",
     "parse_command_line",
+    "push_to_hf",
     "run_cli",
+    "run_experiment",
     "run_training",
 ]
 
@@ -52,3 +60,35 @@ def run_cli(options: RunOptions) -> None:
 def run_training(run_seed: int, options: RunOptions, num_areas: int) -> None:
     """Trains with these options, but with the given seed and number of areas."""
     train(options.as_dict(), stats_writers=StatsReporter.writers, seed=run_seed, num_areas=num_areas)
+
+
+def run_experiment() -> None:
+    """Runs `mlagents-run-experiment`, which takes a whole configuration and no flags."""
+    parser = Parser("mlagents-run-experiment")
+    parser.add_argument("experiment_config_path")
+    main([parser.parse_args().experiment_config_path])
+
+
+def push_to_hf() -> None:
+    """Runs `mlagents-push-to-hf`."""
+    parser = _hub_parser("mlagents-push-to-hf")
+    parser.add_argument("--run-id")
+    parser.add_argument("--commit-message", default=hub.COMMIT_MESSAGE)
+    parser.add_argument("--configfile-name", default="configuration.yaml")
+    given = parser.parse_args()
+    with reporting(debug=False):
+        hub.push(Path(given.local_dir), given.repo_id, given.commit_message, config_name=given.configfile_name)
+
+
+def load_from_hf() -> None:
+    """Runs `mlagents-load-from-hf`."""
+    given = _hub_parser("mlagents-load-from-hf").parse_args()
+    with reporting(debug=False):
+        hub.pull(given.repo_id, Path(given.local_dir, given.repo_id.rpartition("/")[2]))
+
+
+def _hub_parser(command: str) -> argparse.ArgumentParser:
+    parser = Parser(command)
+    parser.add_argument("--repo-id", required=True)
+    parser.add_argument("--local-dir", default="./")
+    return parser

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from types import ModuleType
 
-from sparring.cli import check, demo, docs, doctor, evaluate, export, plot, schema, stop
+from sparring.cli import check, compat, demo, docs, doctor, evaluate, export, plot, pull, push, schema, stop
 from sparring.cli.arguments import Parser
 from sparring.cli.reporting import reporting
 from sparring_envs import __version__
@@ -17,6 +17,9 @@ TOOLS: dict[str, ModuleType] = {
     "export": export,
     "plot": plot,
     "demo": demo,
+    "push": push,
+    "pull": pull,
+    "compat": compat,
     "schema": schema,
     "docs": docs,
 }

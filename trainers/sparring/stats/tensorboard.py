@@ -88,6 +88,16 @@ def read_curves(folder: Path) -> dict[str, dict[int, float]]:
     return {tag: dict(sorted(curve.items())) for tag, curve in curves.items() if curve}
 
 
+def curves_as_events(curves: Mapping[str, Mapping[int, float]]) -> bytes:
+    """Returns an events file that holds these curves and nothing else."""
+    file = io.BytesIO()
+    RecordWriter(file).write(event_pb2.Event(file_version="brain.Event:2").SerializeToString())
+    for step in sorted({step for curve in curves.values() for step in curve}):
+        values = [{"tag": tag, "simple_value": curve[step]} for tag, curve in curves.items() if step in curve]
+        RecordWriter(file).write(event_pb2.Event(step=step, summary={"value": values}).SerializeToString())
+    return file.getvalue()
+
+
 def _events(data: bytes) -> Iterator[Any]:
     """Yields a file's events, up to the first that is cut short.
 

@@ -1,0 +1,168 @@
+"""Moves a run to and from the Hugging Face Hub.
+
+Both ways, only models, checkpoints, curves and the behaviors' settings travel. So no log or local path leaves, and a
+stranger's run names no program to start and no module to import.
+"""
+
+import json
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+import attrs
+import yaml
+
+from sparring.errors import SparringError
+from sparring.extensions import UNTRUSTED
+from sparring.files import PARTIAL, rename, write_for_user
+from sparring.settings.block import Diagnostics, plain_block
+from sparring.settings.yaml_file import read_yaml
+from sparring_envs.extras import import_extra
+
+logger = logging.getLogger(__name__)
+
+COMMIT_MESSAGE = "Upload a trained agent"
+_CONFIG = "configuration.yaml"
+_PULLED = (_CONFIG, "*.onnx", "*.nn", "*/*.pt", "*/*.onnx", "*/events.out.tfevents.*", "run_logs/training_status.json")
+
+
+def push(
+    run: Path, repo_id: str, message: str = COMMIT_MESSAGE, private: bool = False, config_name: str = _CONFIG
+) -> None:
+    """Uploads a run's models, newest and best checkpoints, curves and settings, with a model card."""
+    from sparring.stats.tensorboard import curves_as_events, read_curves
+
+    if not (run / config_name).is_file() or not (models := sorted(run.glob("*.onnx"))):
+        raise SparringError(f"{run} needs {config_name} and an .onnx file. Name the folder of a run that has trained.")
+    config = _shareable_config(run / config_name, distrust=False)
+    files = {path.name: path.read_bytes() for path in models}
+    files |= {_CONFIG: _as_yaml(config), "config.json": json.dumps(config, indent=2).encode()}
+    files["README.md"] = _model_card(repo_id, config, [path.stem for path in models]).encode()
+    for folder in (each.parent for each in sorted(run.glob("*/checkpoint.pt"))):
+        for path in filter(Path.exists, (folder / "checkpoint.pt", folder / f"{folder.name}-best.pt")):
+            files[f"{folder.name}/{path.name}"] = _shareable_checkpoint(path, distrust=False)
+        # The files themselves have the machine's name and the settings' paths.
+        files[f"{folder.name}/events.out.tfevents.0.sparring"] = curves_as_events(read_curves(folder))
+    with _client(repo_id) as hub:
+        url = hub.create_repo(repo_id, private=private, exist_ok=True)
+        operations = [hub.CommitOperationAdd(name, content) for name, content in files.items()]
+        hub.create_commit(url.repo_id, operations, commit_message=message)
+    logger.info("Uploaded %s to %s.", ", ".join(files), url)
+
+
+def pull(repo_id: str, run: Path) -> None:
+    """Downloads a run into a new folder, which appears whole or not at all."""
+    if run.exists():
+        raise SparringError(f"{run} exists, and is left as it is. Choose another folder or name.")
+    try:
+        run.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(PARTIAL, dir=run.parent)
+    except OSError as error:
+        raise SparringError(f"Cannot write in {run.parent}: {error.strerror}. Choose another folder.") from None
+    with scratch, _client(repo_id) as hub:
+        names = list(filter(_is_pulled, hub.list_repo_files(repo_id)))
+        if not any(name.endswith((".onnx", ".pt", ".nn")) for name in names):
+            raise SparringError(f"{repo_id} has no model or checkpoint of an agent. Check its name.")
+        for name in names:
+            path = Path(hub.hf_hub_download(repo_id, name, local_dir=Path(scratch.name, "download")))
+            content = _shareable_checkpoint(path, distrust=True) if name.endswith(".pt") else path.read_bytes()
+            content = _as_yaml(_shareable_config(path, distrust=True)) if name == _CONFIG else content
+            write_for_user(Path(scratch.name, "run", name), content)
+        rename(Path(scratch.name, "run"), run)
+    logger.info("Downloaded %s to %s. It names no game, so give --env or press Play.", repo_id, run)
+
+
+@contextmanager
+def _client(repo_id: str) -> Iterator[Any]:
+    """Gives `huggingface_hub`, and turns its errors into short messages."""
+    hub = import_extra("huggingface_hub", "hub")
+    try:
+        yield hub
+    except Exception as error:
+        if not type(error).__module__.startswith(("huggingface_hub", "http", "requests")):
+            raise
+        raise SparringError(
+            f"The Hub did not take or give {repo_id}: {' '.join(str(error).split())[:400]}\nCheck the name, which is "
+            "USER/NAME, and the network. To upload, or for a private run, log in first: hf auth login"
+        ) from error
+
+
+def _is_pulled(name: str) -> bool:
+    path = PurePosixPath(name)
+    plain = (
+        not set(name) & set("\\:") and not path.is_absolute() and not any(each.startswith(".") for each in path.parts)
+    )
+    return plain and any(path.match(each) and len(path.parts) == each.count("/") + 1 for each in _PULLED)
+
+
+def _shareable_config(path: Path, distrust: bool) -> dict[str, Any]:
+    """Returns what a configuration says about learning. What it says about the machine and the game is left out."""
+    diagnostics = Diagnostics()
+    written = plain_block(read_yaml(path, diagnostics))
+    diagnostics.report()
+    kept = {
+        key: written[key] for key in ("default_settings", "behaviors", "environment_parameters") if written.get(key)
+    }
+    return (
+        _shareable(_typed(kept), distrust)
+        if kept.keys() - {"environment_parameters"}
+        else kept | {"default_settings": {}}
+    )
+
+
+def _shareable_checkpoint(path: Path, distrust: bool) -> bytes:
+    from sparring.saving.checkpoint import Checkpoint, read_checkpoint
+
+    checkpoint = read_checkpoint(path)
+    if not isinstance(checkpoint, Checkpoint):
+        return path.read_bytes()  # Those of ML-Agents hold only tensors.
+    return attrs.evolve(checkpoint.without_experience(), settings=_shareable(checkpoint.settings, distrust)).to_bytes()
+
+
+def _shareable(settings: Any, distrust: bool) -> Any:
+    """Cuts the paths in settings to their files' names. With `distrust`, it marks classes as not to be imported."""
+    if not isinstance(settings, dict):
+        return settings
+    kept = {key: _shareable(value, distrust) for key, value in settings.items()}
+    if isinstance(kept.get("demo_path"), str):
+        kept["demo_path"] = PureWindowsPath(kept["demo_path"]).name
+    if isinstance(kept.get("init_path"), str):
+        kept["init_path"] = None
+    if distrust and isinstance(classes := kept.get("encoders"), dict):
+        kept["encoders"] = {
+            key: each if isinstance(each, dict) else f"{UNTRUSTED}{each}" for key, each in classes.items()
+        }
+    return kept
+
+
+def _typed(value: Any) -> Any:
+    """Turns text that is a number or a truth value in JSON back into one, for the Hub's readers."""
+    if isinstance(value, dict):
+        return {key: each if key == "name" else _typed(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    try:
+        return parsed if isinstance(parsed := json.loads(value), int | float) else value
+    except (ValueError, TypeError):
+        return value
+
+
+def _as_yaml(config: dict[str, Any]) -> bytes:
+    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode()
+
+
+def _model_card(repo_id: str, config: dict[str, Any], models: list[str]) -> str:
+    """Returns the model card. The Deep RL course finds an agent by the library and the tag `ML-Agents-<behavior>`."""
+    behaviors = config.get("behaviors") or {}
+    name = next((each for each in behaviors if each in models), min(models, key=len))
+    trainer = (behaviors.get(name) or {}).get("trainer_type", "ppo")
+    tags = [name, "deep-reinforcement-learning", "reinforcement-learning", f"ML-Agents-{name}"]
+    return (
+        f"---\n{_as_yaml({'library_name': 'ml-agents', 'tags': tags}).decode()}---\n\n# {name}\n\n"
+        f"An agent for Unity ML-Agents, trained with {trainer}. In Unity, drag an `.onnx` file onto the agent's Model "
+        f"field. To train it further with Sparring:\n\n```sh\nsparring pull {repo_id} --run-id NAME\n"
+        "learn --run-id NAME --resume --env YOUR_BUILD\n```\n"
+    )
