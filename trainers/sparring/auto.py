@@ -83,7 +83,9 @@ def is_large(spec: BehaviorSpec) -> bool:
 
 def _off_policy(auto: AutoSettings, spec: BehaviorSpec, camera: bool) -> dict[str, Any]:
     memory_size = memory.memory_size if (memory := auto.network_settings.memory) else 0
-    batch_size = 64 if camera else DACSettings().batch_size
+    # Convolutions and attention cost so much for each row that a smaller minibatch learns sooner.
+    costly = camera or any(len(each.shape) == 2 for each in spec.observation_specs)
+    batch_size = 64 if costly else DACSettings().batch_size
     rows = max(min(DACSettings().buffer_size, rows_that_fit(spec, memory_size)), 4 * batch_size)
     numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows}
     numbers["save_replay_buffer"] = rows * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
