@@ -126,7 +126,9 @@ def run_command(program, *words):
         if program == "learn" or words[0] in ("eval", "doctor"):
             port = free_ports(8)
             words = (*words, "--base-port", port + 1)
-            if "--editor" in words or (words[0] == "config.yaml" and "--env" not in words):
+            if "--editor" in words or (
+                program == "learn" and "--env" not in words and not words[0].startswith("config/")
+            ):
                 words = (*words, "--editor-port", port)
                 (build,) = Path("Builds").resolve().glob("MyGame.*")
                 editor = stack.enter_context(subprocess.Popen([build, "--mlagents-port", str(port)]))
@@ -141,15 +143,16 @@ def run_command(program, *words):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for a build is found only by its full name there")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
-def test_the_commands_run(page):
+def test_the_commands_run(page, monkeypatch):
     """Installing, Ray and the measurements have slow tests and scripts of their own."""
     lay_out_a_project(page)
+    monkeypatch.setattr("sparring.auto.MAX_STEPS", 300)
     for line in "".join(blocks(page, "sh")).replace("python scripts/run.py ", "").splitlines():
         program, *words = shlex.split(line, comments=True)
         if "--ray-address" in words:
             assert learn_command.read_settings(learn_command.build_parser().parse_args(words)).ray_settings.ray_address
         elif program in ("learn", "sparring"):
-            if program == "learn":
+            if program == "learn" and words[0].endswith(".yaml"):
                 # The page on the tools needs a best model.
                 shorten(Path(words[0]), 3000 if page == "tools" else 300)
             run_command(program, *words)
