@@ -65,6 +65,10 @@ def test_a_script_and_its_spawned_workers_get_the_layer_over_an_installed_packag
     assert (done.returncode, done.stdout) == (3, "Continuous: 2, Discrete: () ['-m', '--help']\nset()\n"), done.stderr
 
 
+def test_learn_runs_as_a_module():
+    assert "--run-id" in run(*LAYER, "-m", "mlagents.trainers.learn", "--help").stdout
+
+
 def test_a_module_runs_with_its_arguments():
     Path("mine.py").write_text("import sys, mlagents_envs; print(__name__, sys.argv[1:], mlagents_envs.__version__)")
     assert run(*LAYER, "-m", "mine", "x").stdout == "__main__ ['x'] 1.1.0\n"

@@ -6,7 +6,7 @@ import torch
 
 from sparring.algorithms.return_scale import ReturnScale
 from support.runs import checkpoint, learn, scalars, tiny
-from support.scripted_game import ScriptedGame, episodes
+from support.scripted_game import Record, ScriptedGame, episodes
 
 
 def test_a_frame_that_every_agent_shares_costs_only_those_episodes(monkeypatch):
@@ -44,3 +44,22 @@ def test_one_large_reward_does_not_shrink_all_others():
     scale, rewards = ReturnScale(1), np.array([1, -1, 1, 900, 1], np.float32)[:, None]
     scale.update({"remaining": np.ones(5), "slot": np.arange(5), "rewards": rewards}, 0 * rewards)
     torch.testing.assert_close(scale.largest, torch.tensor([10.0]))
+
+
+@pytest.mark.parametrize(
+    ("obs", "lost", "deviation"),
+    [
+        (lambda time: 20_000 * (time > 1) + time % 2, 220, None),
+        (lambda time: np.nan if time % 300 == 0 else time % 2, 7 * 200, 0.5),
+        (lambda time: 1e12 if time == 1 else time % 2, 200, 0.5),
+        (lambda time: 9000 if time % 1150 == 0 else time % 2, 200 + 90, 0.5),
+    ],
+    ids=["a new scale", "rare NaN frames", "in the first frame", "a rare glitch"],
+)
+def test_episodes_that_never_end_train_on(obs, lost, deviation, monkeypatch):
+    ScriptedGame(lambda game: [Record(k, obs(game.time)) for k in range(10)], exchanges=2390).plug_in(monkeypatch)
+    numbers = {"batch_size": 2000, "buffer_size": 2000}
+    learn(tiny(max_steps=10**6, summary_freq=10**6, hyperparameters=numbers, network_settings={"normalize": True}))
+    saved = checkpoint("A")
+    assert saved.step / 10 == pytest.approx(2390 - lost, abs=100)
+    assert not deviation or float(saved.learned["actor.normalizer.0.deviation"]) == pytest.approx(deviation, abs=0.02)

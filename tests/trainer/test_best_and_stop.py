@@ -121,6 +121,7 @@ def test_after_a_resume_the_best_model_stands_only_if_the_game_pays_as_before(pa
     learn(tiny(max_steps=1400, summary_freq=700))
     old = read_checkpoint(RUN / "A/A-best.pt")
     ScriptedGame(lambda game: paid(game.time, range(8), reward=pay)).plug_in(monkeypatch)
+    learn(tiny(max_steps=1600), "--resume")  # Too short to score a window.
     text = learn(tiny(max_steps=10**6, summary_freq=700, stop={"patience": 1000}), "--resume")
     assert old.score["value"] == 2 and read_checkpoint(RUN / "A/A-best.pt").score["value"] == (2 if kept else pay)
     assert (RUN / f"A/A-best-{old.step}.pt").exists() != kept

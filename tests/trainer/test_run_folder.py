@@ -14,6 +14,7 @@ from unittest import mock
 import pytest
 import yaml
 
+from sparring import compat
 from sparring.files import safe_name
 from sparring.saving import run_folder
 from sparring.saving.checkpoint import read_checkpoint
@@ -231,3 +232,28 @@ def test_a_behavior_named_as_a_device_gets_another_folder():
 def test_running_out_of_memory_on_windows_is_explained(error, monkeypatch):
     ScriptedGame(mock.Mock(side_effect=error)).plug_in(monkeypatch)
     assert "Out of memory. Lower" in learn(tiny(), code=1)
+
+
+def test_a_run_that_is_put_in_the_place_of_a_live_one_is_not_written_over(monkeypatch):
+    if sys.platform == "win32":
+        pytest.skip("Windows cannot move an open folder")
+    ScriptedGame(plain()).plug_in(monkeypatch)
+    learn(tiny(max_steps=50), "--run-id", "backup")
+    before = checkpoint("A", Path("results/backup")).step
+
+    def script(game):
+        if game.time == 5:
+            RUN.rename("moved")
+            Path("results/backup").rename(RUN)
+        return plain()(game)
+
+    ScriptedGame(script).plug_in(monkeypatch)
+    learn(tiny(summary_freq=1000))
+    assert checkpoint("A", Path("results/ppo.other-1")).step == before < 300 < checkpoint("A").step
+
+
+def test_an_old_scripts_options_are_obeyed_although_they_have_every_key(monkeypatch):
+    ScriptedGame(plain()).plug_in(monkeypatch)
+    learn(tiny(max_steps=50))
+    compat.run_cli(compat.parse_command_line(["config.yaml", "--force"]))
+    assert Path("results/ppo.old-1").is_dir()

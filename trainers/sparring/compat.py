@@ -10,10 +10,14 @@ from sparring.api import train
 from sparring.cli.arguments import Parser
 from sparring.cli.learn import build_parser, main, read_settings
 from sparring.cli.reporting import reporting
+from sparring.settings.block import Diagnostics
+from sparring.settings.load import load_settings
 from sparring.settings.options import RunOptions
+from sparring.settings.yaml_file import read_yaml
 from sparring.stats.writers import MLAGENTS_GROUP as ML_AGENTS_STATS_WRITER
 from sparring.stats.writers import StatsPropertyType, StatsSummary, StatsWriter
 from sparring.terminal import showing_logs
+from sparring.training.start import start
 from sparring_envs import StatsAggregationMethod
 
 __all__ = [
@@ -66,7 +70,13 @@ def run_experiment() -> None:
     """Runs `mlagents-run-experiment`, which takes a whole configuration and no flags."""
     parser = Parser("mlagents-run-experiment")
     parser.add_argument("experiment_config_path")
-    main([parser.parse_args().experiment_config_path])
+    path = Path(parser.parse_args().experiment_config_path)
+    with reporting(debug=False):
+        diagnostics = Diagnostics()
+        written = read_yaml(path, diagnostics)
+        diagnostics.report()
+        # With no flags to give, only a run's own file is not obeyed in how to start.
+        start(load_settings(path if path.name == "configuration.yaml" else written))
 
 
 def push_to_hf() -> None:

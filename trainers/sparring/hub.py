@@ -19,6 +19,7 @@ from sparring.errors import SparringError
 from sparring.extensions import UNTRUSTED
 from sparring.files import PARTIAL, rename, write_for_user
 from sparring.settings.block import Diagnostics, plain_block
+from sparring.settings.legacy import convert_legacy
 from sparring.settings.yaml_file import read_yaml
 from sparring_envs.extras import import_extra
 
@@ -55,6 +56,8 @@ def push(
 
 def pull(repo_id: str, run: Path) -> None:
     """Downloads a run into a new folder, which appears whole or not at all."""
+    from sparring.saving.checkpoint import DamagedCheckpoint
+
     if run.exists():
         raise SparringError(f"{run} exists, and is left as it is. Choose another folder or name.")
     try:
@@ -68,7 +71,11 @@ def pull(repo_id: str, run: Path) -> None:
             raise SparringError(f"{repo_id} has no model or checkpoint of an agent. Check its name.")
         for name in names:
             path = Path(hub.hf_hub_download(repo_id, name, local_dir=Path(scratch.name, "download")))
-            content = _shareable_checkpoint(path, distrust=True) if name.endswith(".pt") else path.read_bytes()
+            try:
+                content = _shareable_checkpoint(path, distrust=True) if name.endswith(".pt") else path.read_bytes()
+            except DamagedCheckpoint:
+                logger.warning("%s is damaged, or is no checkpoint, and is left out.", name)
+                continue
             content = _as_yaml(_shareable_config(path, distrust=True)) if name == _CONFIG else content
             write_for_user(Path(scratch.name, "run", name), content)
         rename(Path(scratch.name, "run"), run)
@@ -101,7 +108,7 @@ def _is_pulled(name: str) -> bool:
 def _shareable_config(path: Path, distrust: bool) -> dict[str, Any]:
     """Returns what a configuration says about learning. What it says about the machine and the game is left out."""
     diagnostics = Diagnostics()
-    written = plain_block(read_yaml(path, diagnostics))
+    written = plain_block(convert_legacy(read_yaml(path, diagnostics), diagnostics))
     diagnostics.report()
     kept = {
         key: written[key] for key in ("default_settings", "behaviors", "environment_parameters") if written.get(key)

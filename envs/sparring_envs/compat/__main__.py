@@ -1,6 +1,5 @@
 """Runs a script or a module as Python would, with the import paths of ML-Agents resolving to Sparring."""
 
-import importlib
 import importlib.util
 import os
 import runpy
@@ -12,7 +11,6 @@ from sparring_envs.compat import install
 from sparring_envs.compat.worker import SCRIPT_VARIABLE
 
 USAGE = "usage: python -m sparring_envs.compat (script.py | -m module) [arguments]"
-_LEARN = "mlagents.trainers.learn"
 
 
 def main(arguments: list[str]) -> None:
@@ -31,9 +29,6 @@ def main(arguments: list[str]) -> None:
 
 
 def _run_module(name: str) -> None:
-    if name == _LEARN:
-        importlib.import_module(_LEARN).main()
-        return
     try:
         found = importlib.util.find_spec(name)
     except ImportError as error:

@@ -13,7 +13,7 @@ from functools import cache
 from importlib import resources
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
 from sparring_envs.compat.table import MODULES, ROOTS, explain_missing
@@ -94,8 +94,12 @@ class AliasFinder(MetaPathFinder, Loader):
         if not _is_module(name):
             # `from module import name` would swallow a ModuleNotFoundError, and the advice with it.
             raise ImportError(explain_missing(name), name=name)
-        # All are packages: `from module import name` then asks this finder about a name that is missing.
-        return ModuleSpec(name, self, is_package=True)
+        # `from package import name` asks this finder about a name that is missing. But a package cannot be run.
+        return ModuleSpec(name, self, is_package="main" not in MODULES.get(name, ()))
+
+    def get_code(self, name: str) -> CodeType:
+        """Returns what `python -m` runs."""
+        return compile(f"from {name} import main; main()", name, "exec")
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return AliasModule(spec.name)

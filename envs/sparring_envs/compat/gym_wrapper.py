@@ -1,7 +1,7 @@
 """`UnityToGymWrapper`, for scripts of both ages.
 
 In the old Gym API, `reset` gives the observation alone, and `step` four values. In Gymnasium's, which ML-Agents has
-used since July 2026, they give two and five. Each call of `reset` shows which the script expects.
+used since July 2026, they give two and five. The way that they are called shows which the script expects.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ import logging
 import math
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -60,7 +62,7 @@ class UnityToGymWrapper(gym.Env):
         self._env = unity_env
         self.uint8_visual = uint8_visual
         self._allow_multiple_obs = allow_multiple_obs
-        self.game_over = self._gymnasium_api = False
+        self.game_over = self.gymnasium_api = False
         self.visual_obs: np.ndarray | None = None
         unity_env.reset()
         if len(unity_env.behavior_specs) != 1:
@@ -90,10 +92,12 @@ class UnityToGymWrapper(gym.Env):
         self.game_over = False
         decisions, _ = self._report()
         observation = self._observe(decisions)
-        self._gymnasium_api |= bool(seed_and_options) or (len(observation) != 2 and _caller_unpacks_two())
+        self.gymnasium_api |= bool(seed_and_options) or (len(observation) != 2 and _caller_unpacks(2))
+        if not self.gymnasium_api and _caller_unpacks(2):
+            logger.warning("reset() gives the observation's two parts. For (obs, info), set env.gymnasium_api = True.")
         if seed_and_options.get("seed") is not None and hasattr(self, "_np_random"):
             super().reset(seed=seed_and_options["seed"])
-        return (observation, {"step": decisions}) if self._gymnasium_api else observation
+        return (observation, {"step": decisions}) if self.gymnasium_api else observation
 
     def step(self, action: Any) -> tuple[Any, ...]:
         if self.game_over:
@@ -105,7 +109,8 @@ class UnityToGymWrapper(gym.Env):
         decisions, endings = self._report()
         self.game_over = len(endings) > 0
         steps = endings if self.game_over else decisions
-        if self._gymnasium_api:
+        self.gymnasium_api |= _caller_unpacks(5)
+        if self.gymnasium_api:
             cut = self.game_over and bool(endings.interrupted[0])
             return self._observe(steps), float(steps.reward[0]), self.game_over and not cut, cut, {"step": steps}
         return self._observe(steps), steps.reward[0], self.game_over, {"step": steps}
@@ -154,8 +159,13 @@ class UnityToGymWrapper(gym.Env):
         return parts if self._allow_multiple_obs else parts[0]
 
 
-def _caller_unpacks_two() -> bool:
-    """Returns whether the code that called our caller unpacks the result into two names."""
+def _caller_unpacks(count: int) -> bool:
+    """Returns whether the code that called our caller unpacks the result into `count` names."""
     frame = sys._getframe(2)
-    following = next((each for each in dis.get_instructions(frame.f_code) if each.offset > frame.f_lasti), None)
-    return following is not None and (following.opname, following.arg) == ("UNPACK_SEQUENCE", 2)
+    return _unpacked_after(frame.f_code, frame.f_lasti) == count
+
+
+@lru_cache
+def _unpacked_after(code: CodeType, offset: int) -> int | None:
+    following = next((each for each in dis.get_instructions(code) if each.offset > offset), None)
+    return following.arg if following and following.opname == "UNPACK_SEQUENCE" else None

@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 
+import attrs
 import numpy as np
 
 from sparring.collect.agents import AgentTable, SlottedRecords
@@ -19,11 +20,25 @@ MOST_FROM_ONE_EXCHANGE = 10
 """The episodes of one exchange that count in the window, so that one frame which all agents share is not the rule."""
 OUTLIER = 1000
 """A value is an outlier at this many times the largest before it, or at this size if they were all below 1."""
+LASTING, FORGOTTEN = 10, 1000
+"""Outliers in this many exchanges in a row raise their limit. After this many without one, a sensor's falls back."""
 RECOVERY_STEPS = 200
 """An agent whose dropped episode does not end is trained again after this many clean steps."""
 MAX_WARNINGS = 10
 MAX_IDLE_EXCHANGES = 10_000
 CAMERA_EXCHANGES = 20
+
+
+@attrs.define
+class _Scale:
+    """The size of the values that are usual for a reward or a sensor, and what is known of its outliers."""
+
+    place: str
+    usual: float = 1.0
+    allowance: float = 1.0
+    """A factor on the limit, which outliers raise: what keeps coming back is the game's true scale."""
+    outlier_at: int = 0
+    streak: int = 0
 
 
 class BadValueGuard:
@@ -34,9 +49,8 @@ class BadValueGuard:
         self._spec = spec
         self._agents = agents
         sensors = [describe_sensor(index, each) for index, each in enumerate(spec.observation_specs)]
-        self._places = ["its reward", "its group reward", *sensors]
-        self._largest: list[float] = []
-        """The size of the values that are usual in each place."""
+        self._scales = [_Scale(place) for place in ("its reward", "its group reward", *sensors)]
+        self._exchanges = self._dropped_at = 0
         self._was_dropped: deque[bool] = deque(maxlen=WINDOW)
         self._latest = ""
         self._warnings = self._idle = self._uncounted = 0
@@ -53,15 +67,16 @@ class BadValueGuard:
         """Drops the episodes whose records hold a NaN, an infinity or an outlier."""
         records = slotted.records
         columns = records.reward, records.group_reward, *records.obs
-        self._largest = self._largest or [_usual_size(column) for column in columns]
-        for place, column in enumerate(columns):
+        for scale, column in zip(self._scales, columns, strict=True):
             if column.dtype == np.uint8:
                 continue
-            largest, size = self._largest[place], float(np.abs(column).max(initial=0))
-            if not size <= OUTLIER * largest:
-                self._drop_bad_rows(slotted, place, _row_sizes(column))
-            elif size > largest:
-                self._largest[place] = min(size, 2 * largest)  # So an explosion cannot raise it step by step.
+            if self._exchanges < 2:
+                self._find_usual_size(scale, column)
+            size = float(np.abs(column).max(initial=0))
+            if not size <= OUTLIER * scale.usual * scale.allowance:
+                self._drop_bad_rows(slotted, scale, _row_sizes(column))
+            elif size > scale.usual:
+                scale.usual = min(size, 2 * scale.usual)  # So that an explosion cannot raise it step by step.
 
     def check_output(self, decisions: SlottedRecords, output: Table) -> None:
         """Drops the episodes for which the network gave a NaN or an infinity.
@@ -88,7 +103,16 @@ class BadValueGuard:
             output["memory"][dropped] = 0
 
     def take_count(self) -> int:
-        """Returns the number of episodes dropped since the last call. Raises if there is no use in going on."""
+        """Returns the number of episodes dropped since the last call. Raises if there is no use in going on.
+
+        Call it once after each exchange.
+        """
+        self._exchanges += 1
+        if self._exchanges - self._dropped_at == RECOVERY_STEPS + 50:
+            self._was_dropped.clear()  # Episodes that never end would not push the old drops out.
+        if self._exchanges % 100 == 0:
+            for scale in self._scales[2:]:  # A reward may rightly be both rare and large.
+                scale.allowance = 1 if self._exchanges - scale.outlier_at > FORGOTTEN else scale.allowance
         count, self._uncounted = self._uncounted, 0
         if count and sum(self._was_dropped) > WINDOW / 2:
             problem = f"more than half of its last {WINDOW} episodes were dropped"
@@ -101,18 +125,31 @@ class BadValueGuard:
             "or exploding physics in the game, then go on with --resume."
         )
 
-    def _drop_bad_rows(self, slotted: SlottedRecords, place: int, sizes: np.ndarray) -> None:
-        largest = self._largest[place]
+    def _find_usual_size(self, scale: _Scale, column: np.ndarray) -> None:
+        """Takes the size that most agents' values reach in the first exchange, unless the second belies it."""
+        sizes = np.sort(np.nan_to_num(_row_sizes(column), nan=0, posinf=0))
+        usual = max(float(sizes[(len(sizes) - 1) // 2]), 1)
+        if not self._exchanges:
+            scale.usual = usual
+        elif scale.usual > OUTLIER * usual:
+            began = np.flatnonzero(self._agents.length)
+            self._drop(began, f"its first step had an outlier of size {scale.usual:.3g} in {scale.place}")
+            self._agents.length[began] = 0
+            scale.usual = usual
+
+    def _drop_bad_rows(self, slotted: SlottedRecords, scale: _Scale, sizes: np.ndarray) -> None:
         if (not_finite := ~np.isfinite(sizes)).any() and (fault := find_non_finite(slotted.records, self._spec)):
             self._drop(slotted.slots[fault[0]], fault[1])
-        if (huge := (sizes > OUTLIER * largest) & ~not_finite).any():
+        if (huge := (sizes > OUTLIER * scale.usual * scale.allowance) & ~not_finite).any():
             row = huge.argmax()
             cause = (
-                f"agent {slotted.records.agent_id[row]} sent an outlier of size {sizes[row]:.3g} in "
-                f"{self._places[place]}, which had stayed within {largest:.3g}"
+                f"agent {slotted.records.agent_id[row]} sent an outlier of size {sizes[row]:.3g} in {scale.place}, "
+                f"which had stayed within {scale.usual:.3g}"
             )
-            # What keeps coming back is the game's true scale.
-            self._largest[place] *= 10 if self._drop(slotted.slots[huge], cause) else 1
+            scale.streak = scale.streak + 1 if self._exchanges - scale.outlier_at <= 1 else 1
+            scale.outlier_at = self._exchanges
+            if self._drop(slotted.slots[huge], cause) or scale.streak % LASTING == 0:
+                scale.allowance *= 10
 
     def _note(self, dropped: bool, episodes: int | np.integer) -> None:
         self._was_dropped.extend([dropped] * min(int(episodes), MOST_FROM_ONE_EXCHANGE))
@@ -124,6 +161,7 @@ class BadValueGuard:
         if not new:
             return 0
         self._note(True, new)
+        self._dropped_at = self._exchanges
         self._uncounted += new
         self._latest = cause
         self._warnings = self._warnings + 1
@@ -137,12 +175,6 @@ class BadValueGuard:
 def _row_sizes(column: np.ndarray) -> np.ndarray:
     """Returns the largest size (rows,) among each row's values."""
     return np.abs(column).max(axis=tuple(range(1, column.ndim)), initial=0).astype(np.float64)
-
-
-def _usual_size(column: np.ndarray) -> float:
-    """Returns the size that most agents' values reach in a first exchange, and at least 1."""
-    sizes = np.sort(np.nan_to_num(_row_sizes(column), nan=0, posinf=0))
-    return max(float(sizes[(len(sizes) - 1) // 2]), 1) if column.dtype != np.uint8 else 1
 
 
 class BlankCameras:

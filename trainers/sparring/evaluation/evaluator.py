@@ -83,8 +83,10 @@ class Evaluator:
                 games.step(game_step.game, {name: self._answer(game_step, name) for name in game_step.records})
                 self._exchanges += 1
                 if self._exchanges % 100 == 0:
-                    for key in [key for key, episode in self._open.items() if self._is_gone(episode)]:
+                    for key in [key for key, episode in self._open.items() if episode.label and self._is_gone(episode)]:
+                        episode = self._open[key]
                         self._end(key, None)
+                        self._open[key] = attrs.evolve(episode, label=None)  # It may yet go on, but no longer counts.
             if self._exchanges > LONG_EPISODE and not self._scores:
                 raise SparringError(
                     f"No model plays any of the game's teams: {list(self._assignments)}. Check --behavior."

@@ -123,6 +123,7 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
     """Migrates a checkpoint of format 2, whose networks had no layer norm and whose groups' rows had no serials."""
+    fields["progress"]["judge"]["before_resume"] = []
     for table in fields["progress"]["learner"]["waiting"]["tables"]:
         if "mates" in table:
             table["serial"] = -1 - np.arange(len(table["mates"]))

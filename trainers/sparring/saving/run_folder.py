@@ -15,7 +15,7 @@ from sparring.errors import SparringError, did_you_mean
 from sparring.files import PARTIAL, rename, safe_name, unused_name
 from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint, read_checkpoint
-from sparring.saving.control import LOCK, STOP, find_run
+from sparring.saving.control import LOCK, STOP, find_run, is_running
 from sparring.saving.mlagents.folder import keep_original
 from sparring.settings.run import RunSettings
 from sparring_envs.system import try_lock
@@ -39,6 +39,7 @@ class RunFolder:
         self.logs = self.path / "run_logs"
         self._behaviors: dict[str, BehaviorFolder] = {}
         self._lock: BinaryIO | None = None
+        self._identity: os.stat_result
         self._aside: Path | None = None
         self.resumed: dict[str, AnyCheckpoint] = {}
         """By behavior, until it takes its own."""
@@ -96,6 +97,8 @@ class RunFolder:
             if os.path.samestat(os.fstat(old.fileno()), os.stat(self.path / LOCK)):
                 return False
         try:
+            if next(self.path.glob("*/*.pt"), None) and not os.path.samestat(self._identity, self.path.stat()):
+                self._set_newcomer_aside()
             self._take_lock()
         except OSError:  # The disk has gone. Saving says so, and is tried again.
             return False
@@ -194,6 +197,12 @@ class RunFolder:
                 with contextlib.suppress(OSError):
                     leftover.unlink()
 
+    def _set_newcomer_aside(self) -> None:
+        """Moves away another run that has been put in this one's place, unless it is training."""
+        if not is_running(self.path):
+            rename(self.path, aside := unused_name(self.path, "other"))
+            logger.warning("Another run was put in the place of this one, which is training. It is now in %s.", aside)
+
     def _is_used(self) -> bool:
         """Says whether the folder holds a run.
 
@@ -207,7 +216,7 @@ class RunFolder:
         if not try_lock(lock):
             lock.close()
             raise SparringError(f"Another trainer is writing {self.path}. Stop it, or choose another --run-id.")
-        self._lock = lock
+        self._lock, self._identity = lock, self.path.stat()
         (self.path / STOP).unlink(missing_ok=True)
 
     def _find_init_path(self, behavior: str, init_path: str) -> Path:

@@ -31,7 +31,7 @@ def load_settings(
     """
     diagnostics = Diagnostics()
     if isinstance(config, Path):
-        written = read_yaml(config, diagnostics)
+        written = _without_old_launch(read_yaml(config, diagnostics), flags or Block(COMMAND_LINE), diagnostics)
     else:
         written = as_blocks({"default_settings": {}} if config is None else config, Location("the configuration"))
     if not written:
@@ -47,7 +47,7 @@ def resolve(written: Block, diagnostics: Diagnostics, flags: Block | None = None
     """
     flags = flags or Block(COMMAND_LINE)
     structurer = Structurer(diagnostics)
-    block = flags.laid_over(convert_legacy(_without_old_launch(written, flags, diagnostics), diagnostics))
+    block = flags.laid_over(convert_legacy(written, diagnostics))
     block = _inherit_defaults(_all_auto(block, diagnostics) if auto else block, structurer)
     settings = structurer.structure(block, RunSettings, written.location)
     if isinstance(settings, RunSettings):

@@ -44,6 +44,7 @@ class ReturnTracker(Stateful):
         "improved_at": "_improved_at",
         "misses": "_windows_since_best",
         "lessons": "_lessons",
+        "before_resume": "_before_resume",
     }
 
     def __init__(self, settings: BehaviorSettings) -> None:
@@ -68,6 +69,7 @@ class ReturnTracker(Stateful):
         self._windows_since_best = 0
         self._lessons: dict[str, int] | None = None
         self._before_resume: list[float] = []
+        """The last returns under which the best score held, until a window has been scored after a resume."""
         self._unconfirmed_best: float | None = None
 
     @property
@@ -105,7 +107,7 @@ class ReturnTracker(Stateful):
 
     def begin_launch(self, best: Mapping[str, Any] | None, step: int, version: int) -> None:
         """Starts scoring and patience afresh. `best` is the score of the best checkpoint on disk."""
-        before = self.recent
+        before = self._before_resume or self.recent
         self._start_afresh(step, version)
         self._before_resume = before
         if best and (best["measure"], best["lessons"]) == (self.measure, self._lessons):
@@ -138,7 +140,7 @@ class ReturnTracker(Stateful):
         count = self._count
         if self._unconfirmed_best is not None and _pays_alike(self._before_resume, self.recent):
             self.best = self._unconfirmed_best
-        self._unconfirmed_best = None
+        self._unconfirmed_best, self._before_resume = None, []
         self._open_window(version)
         self._windows_since_best += 1
         return self._compete(value, count, step)

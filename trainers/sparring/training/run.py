@@ -142,7 +142,8 @@ class TrainingRun(Stateful):
             ratings = self.league.observe(name, rollout)
             rating = self.league.rating(name)
             self._keep_best(trainer, trainer.receive(rollout, ratings, rating))
-            progress = BehaviorProgress(trainer.step / max(trainer.settings.max_steps, 1), rating)
+            share = 1 if trainer.stopped_by else trainer.step / max(trainer.settings.max_steps, 1)
+            progress = BehaviorProgress(share, rating)
             self.curriculum.observe(name, progress, rollout.episodes)
             if trainer.reporter.due(trainer.step):
                 self.callback_wants_stop |= trainer.summarize(self.curriculum.lessons)
