@@ -46,6 +46,28 @@ def test_the_users_keys_win():
 
 
 @pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ({"self_play": {}, "hyperparameters": None, "network_settings": None}, (128, 1024, 1)),
+        ({"self_play": {}, "hyperparameters": {"batch_size": 2048}}, (2048, 16_384, 1)),
+        ({"self_play": {}, "hyperparameters": {"batch_size": 8}, "network_settings": {"memory": {}}}, (8, 128, 8)),
+        ({"self_play": {}, "network_settings": {"memory": {"sequence_length": 512}}}, (2048, 8192, 512)),
+    ],
+)
+def test_its_choices_suit_the_users_keys(written, expected):
+    settings = chosen(**written).settings
+    numbers, network = settings.hyperparameters, settings.network_settings
+    assert (numbers.batch_size, numbers.buffer_size, network.sequence_length) == expected
+    assert numbers.normalize_rewards and network.layer_norm
+
+
+def test_a_resume_forgets_what_the_user_has_removed():
+    learn(SHORT | {"stop": {"minutes": 9}}, "--deterministic", plan={})
+    learn(SHORT | {"max_steps": 200}, "--resume", plan={})
+    assert checkpoint().settings["stop"] is None and not checkpoint().settings["network_settings"]["deterministic"]
+
+
+@pytest.mark.parametrize(
     ("block", "key"),
     [
         (SHORT | {"hyperparameters": {"epsilon": 0.1}}, "epsilon"),

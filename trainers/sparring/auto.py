@@ -3,12 +3,14 @@
 It never looks at a name. What the user wrote is laid over the choice.
 """
 
+import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from sparring.algorithms.replay import row_bytes, rows_that_fit
 from sparring.errors import SparringError
-from sparring.settings.behavior import AutoSettings, BehaviorSettings, DACSettings, GAILSettings
+from sparring.networks.images import SMALLEST_SIDE
+from sparring.settings.behavior import AutoSettings, BehaviorSettings, DACSettings
 from sparring.settings.block import Diagnostics, as_blocks
 from sparring.settings.structure import Structurer
 from sparring_envs import BehaviorSpec
@@ -20,7 +22,7 @@ _SEQUENCE_LENGTH = 16
 _SMALLEST_CAMERA = 32
 """Pixels a side. A smaller image is taken for a grid sensor or a board, in which each cell matters."""
 _LARGEST_SAVED_REPLAY = 2**30
-_FITS_THE_WEIGHTS = ("trainer_type", "hyperparameters", "network_settings", "time_horizon", "threaded")
+_CHOSEN = ("trainer_type", "hyperparameters", "network_settings", "time_horizon", "threaded")
 
 
 class Choice(NamedTuple):
@@ -38,29 +40,30 @@ def choose(
     start: Mapping[str, Any] | None = None,
 ) -> Choice:
     """Chooses the settings for agents that have `spec`. `start` has those of the weights that the run starts from."""
-    sides = [min(each.shape[1:]) for each in spec.observation_specs if len(each.shape) == 3]
-    camera = bool(sides) and min(sides) >= _SMALLEST_CAMERA
     trainer, reason = choose_trainer(grouped, bool(auto.self_play))
-    block = _off_policy(auto, spec, camera) if trainer == "dac" else _on_policy(trainer, spec)
+    block = _off_policy(auto, spec) if trainer == "dac" else _on_policy(auto, trainer, spec)
     network: dict[str, Any] = {"normalize": True, "normalize_all": True, "layer_norm": True}
     network["hidden_units"] = 256 if is_large(spec) else 128
-    if sides:
-        network["vis_encode_type"] = "simple" if camera else "fully_connected"
+    if sides := _sides(spec):
+        convolves = max(sides) >= _SMALLEST_CAMERA and min(sides) >= SMALLEST_SIDE["simple"]
+        network["vis_encode_type"] = "simple" if convolves else "fully_connected"
     if memory := auto.network_settings.memory:
+        numbers = block["hyperparameters"]
         given = "sequence_length" in auto.written["network_settings"]["memory"]
-        length = memory.sequence_length if given else _SEQUENCE_LENGTH
+        length = memory.sequence_length if given else min(_SEQUENCE_LENGTH, numbers["batch_size"])
         network["memory"] = {"sequence_length": length}
         block["time_horizon"] = 2 * length
-        block["hyperparameters"]["batch_size"] = max(block["hyperparameters"]["batch_size"], 4 * length)
-    block |= {"network_settings": network, "summary_freq": 5000}
-    # Lessons may go by the share of max_steps, and patience could end the run in the first of them.
-    if not auto.written.keys() & {"max_steps", "stop"} and not has_lessons:
-        block["stop"] = {"patience": PATIENCE[trainer]}
-    if not has_lessons:
-        block["max_steps"] = MAX_STEPS
+        numbers["batch_size"] = max(numbers["batch_size"], 4 * length)
+        numbers["buffer_size"] = max(numbers["buffer_size"], 4 * numbers["batch_size"])
+    block["network_settings"] = network
     if start:
-        block, reason = block | {key: start[key] for key in _FITS_THE_WEIGHTS}, "its first weights were trained so"
-    return _with_written(block, auto, reason)
+        block = _choice_in(start)
+        # Those belong to the other run's length and files.
+        own = {key: "constant" for key in block["hyperparameters"] if key.endswith("_schedule")}
+        block["hyperparameters"] |= own | ({"demo_path": _demo_path(auto)} if start["trainer_type"] == "dac" else {})
+        differs = f", although it would choose {trainer} since {reason}" if trainer != start["trainer_type"] else ""
+        reason = f"its first weights were trained so{differs}"
+    return _with_written(block, auto, reason, has_lessons)
 
 
 def choose_trainer(grouped: bool, self_play: bool) -> tuple[str, str]:
@@ -70,9 +73,16 @@ def choose_trainer(grouped: bool, self_play: bool) -> tuple[str, str]:
     return ("ppo", "the opponents of self-play keep changing") if self_play else ("dac", "it needs the fewest steps")
 
 
-def chosen_before(auto: AutoSettings, saved: Mapping[str, Any]) -> Choice:
-    """Returns the settings of the checkpoint that a run resumes, so that no later release chooses anew."""
-    return _with_written(saved, auto, "the run began with it")
+def chosen_before(auto: AutoSettings, saved: Mapping[str, Any], has_lessons: bool) -> Choice:
+    """Returns the choice in the checkpoint that a run resumes, so that no later release chooses anew."""
+    return _with_written(_choice_in(saved), auto, "the run began with it", has_lessons)
+
+
+def _choice_in(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the part of a checkpoint's settings that `auto` chooses. The rest is the user's to give each time."""
+    block = {key: copy.deepcopy(settings[key]) for key in _CHOSEN}
+    del block["network_settings"]["deterministic"]
+    return block
 
 
 def is_large(spec: BehaviorSpec) -> bool:
@@ -81,33 +91,54 @@ def is_large(spec: BehaviorSpec) -> bool:
     return spec.action_spec.continuous_size > 4 or values > 128
 
 
-def _off_policy(auto: AutoSettings, spec: BehaviorSpec, camera: bool) -> dict[str, Any]:
+def _sides(spec: BehaviorSpec) -> list[int]:
+    return [min(each.shape[1:]) for each in spec.observation_specs if len(each.shape) == 3]
+
+
+def _written_or(auto: AutoSettings, key: str, choice: int) -> int:
+    """Returns the user's hyperparameter if there is one, so that the choices which depend on it suit it."""
+    return getattr(auto.hyperparameters, key) if key in (auto.written.get("hyperparameters") or ()) else choice
+
+
+def _demo_path(auto: AutoSettings) -> str | None:
+    imitation = auto.reward_signals.get("gail") or auto.behavioral_cloning
+    return getattr(imitation, "demo_path", None)
+
+
+def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
     memory_size = memory.memory_size if (memory := auto.network_settings.memory) else 0
     # Convolutions and attention cost so much for each row that a smaller minibatch learns sooner.
-    costly = camera or any(len(each.shape) == 2 for each in spec.observation_specs)
-    batch_size = 64 if costly else DACSettings().batch_size
+    lists = any(len(each.shape) == 2 for each in spec.observation_specs)
+    costly = lists or max(_sides(spec), default=0) >= _SMALLEST_CAMERA
+    batch_size = _written_or(auto, "batch_size", 64 if costly else DACSettings().batch_size)
     rows = max(min(DACSettings().buffer_size, rows_that_fit(spec, memory_size)), 4 * batch_size)
-    numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows}
-    numbers["save_replay_buffer"] = rows * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
-    if isinstance(imitation := auto.reward_signals.get("gail"), GAILSettings):
-        numbers["demo_path"] = imitation.demo_path
-    elif auto.behavioral_cloning:
-        numbers["demo_path"] = auto.behavioral_cloning.demo_path
-    return {"trainer_type": "dac", "hyperparameters": numbers}
+    small = _written_or(auto, "buffer_size", rows) * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
+    numbers = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": small}
+    return {"trainer_type": "dac", "hyperparameters": numbers | {"demo_path": _demo_path(auto)}}
 
 
-def _on_policy(trainer: str, spec: BehaviorSpec) -> dict[str, Any]:
-    batch_size = 512 if is_large(spec) else 128
+def _on_policy(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> dict[str, Any]:
+    batch_size = _written_or(auto, "batch_size", 512 if is_large(spec) else 128)
     numbers = {"batch_size": batch_size, "buffer_size": 8 * batch_size, "lambd": 0.8}
     numbers |= {"learning_rate": 1e-3, "target_kl": 0.01}
     scale_free = {"normalize_rewards": True, "learning_rate_schedule": "constant"}
     return {"trainer_type": trainer, "hyperparameters": numbers | scale_free, "time_horizon": 32}
 
 
-def _with_written(chosen: Mapping[str, Any], auto: AutoSettings, reason: str) -> Choice:
+def _run_length(auto: AutoSettings, trainer: str, has_lessons: bool) -> dict[str, Any]:
+    patience = PATIENCE.get(trainer, PATIENCE["ppo"])
+    if has_lessons:  # They may go by the share of max_steps, and patience could end the run in the first of them.
+        return {"max_steps": 10 * patience}
+    return {} if "max_steps" in auto.written else {"max_steps": MAX_STEPS, "stop": {"patience": patience}}
+
+
+def _with_written(chosen: dict[str, Any], auto: AutoSettings, reason: str, has_lessons: bool) -> Choice:
     """Lays the user's keys over the chosen ones, and refuses any that the chosen trainer does not have."""
     written = auto.written
-    block = written.without("trainer_type").laid_over(as_blocks(chosen, written.location))
+    chosen = chosen | {"summary_freq": 5000} | _run_length(auto, chosen["trainer_type"], has_lessons)
+    # A block whose lines are all commented out is null, which would replace the choice.
+    empty = [key for key in ("hyperparameters", "network_settings") if written.get(key) is None]
+    block = written.without("trainer_type", *empty).laid_over(as_blocks(chosen, written.location))
     diagnostics = Diagnostics()
     settings = Structurer(diagnostics).structure(block, BehaviorSettings, written.location)
     diagnostics.warnings.clear()  # They were shown when the file was read.

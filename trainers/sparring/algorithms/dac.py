@@ -116,6 +116,7 @@ class DAC(Stateful):
             self.gradient_step(self.minibatch(rows), learning_rate)
             soft_update(cast(list[Tensor], target), cast(list[Tensor], online), self._hyper.tau)
             of_rewards.append(kit.rewards.learn(rows))
+        cloning_rounds = len(range(-self.updates % _SPARE_STEPS, count, _SPARE_STEPS))
         self.updates += count
         self._required -= count
         self._allowed -= count
@@ -123,7 +124,7 @@ class DAC(Stateful):
         kit.stats.add_means(of_rewards)
         kit.stats.add("Policy/Replay Ratio", count / max(self._steps_since_report, 1))
         self._steps_since_report = 0
-        yield
+        yield from [None] * cloning_rounds  # By gradient steps, since the updates' sizes follow the game's speed.
 
     def minibatch(self, rows: Rows) -> Minibatch:
         """Gathers sampled rows with their n-step returns, and what is needed of the rows that those lead to."""

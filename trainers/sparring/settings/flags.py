@@ -38,7 +38,9 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
     resuming = any(typed.get(key) for key in ("resume", "load_model", "inference"))
     if config is None and resuming and "initialize_from" not in typed:
         config, typed = _saved_configuration(typed), as_resumed(typed)
-        auto = False  # The run's own file has what was chosen.
+        if auto:
+            logger.info("A resumed run keeps its own trainer, so --auto chooses nothing anew.")
+        auto = False
     elif config is None and not auto:
         logger.warning("No configuration was given, so every behavior uses the default PPO settings. Try --auto.")
     return load_settings(config, flag_block(typed), deterministic, auto)

@@ -18,6 +18,7 @@ from sparring.settings.behavior import (
     REWARD_SIGNALS,
     AutoSettings,
     BehaviorSettings,
+    Hyperparameters,
     RewardSettings,
     hyperparameters_of,
 )
@@ -43,7 +44,8 @@ class _AlreadyNoted(Exception):
 class Structurer:
     """Builds settings classes from blocks, and notes each mistake in the diagnostics."""
 
-    def __init__(self, diagnostics: Diagnostics) -> None:
+    def __init__(self, diagnostics: Diagnostics, compare_keys: bool = True) -> None:
+        self._compare_keys = compare_keys
         self._diagnostics = diagnostics
         self._converter = converter = cattrs.Converter(detailed_validation=False)
         scalars: dict[Any, Callable[[Any], Any]] = {
@@ -109,7 +111,7 @@ class Structurer:
         section = cls(**given)
         # An unknown key may be a misspelling of one of those compared.
         if len(self._diagnostics.errors) == errors:
-            for key, message in section.mistakes():
+            for key, message in section.mistakes() if self._compare_keys else ():
                 self._diagnostics.error(block.location_of(key), message)
             for key, message in section.doubts():
                 self._diagnostics.warn(block.location_of(key), message)
@@ -169,7 +171,14 @@ class Structurer:
         possible = ("ppo", "poca") if block.get("self_play") is not None else ("dac", "poca")
         trial = block.without()
         trial["trainer_type"] = max(possible, key=lambda name: len(keys & _fields(HYPERPARAMETERS[name]).keys()))
-        checked = attrs.asdict(self._behavior(trial, BehaviorSettings), recurse=False)
+        trial.setdefault("max_steps", 10**15)  # Until it is chosen, no run counts as having reached it.
+        # Keys are compared with each other only once the rest have been chosen.
+        checker = Structurer(self._diagnostics, compare_keys=False)
+        checked = attrs.asdict(checker._behavior(trial, BehaviorSettings), recurse=False)
+        if trial["trainer_type"] == "poca":
+            own = sorted(keys - _fields(HYPERPARAMETERS[possible[0]]).keys() & _fields(HYPERPARAMETERS["poca"]).keys())
+            problem = f"auto can honour {own} only for agents in groups. Otherwise it chooses {possible[0]}."
+            self._diagnostics.warn(block.location_of("hyperparameters"), problem)
         checked["trainer_type"] = AUTO
         return AutoSettings(**checked, written=block)
 
@@ -260,6 +269,10 @@ def _explain_unknown(key: str, cls: type[Section]) -> str:
     for block in ("hyperparameters", "network_settings") if cls is BehaviorSettings else ():
         if any(home.split()[0].endswith(f"NAME.{block}") for home in _homes().get(key, ())):
             return f"{start} It belongs under {block}. Move it there."
+    if issubclass(cls, Hyperparameters) and (
+        others := [n for n, kind in HYPERPARAMETERS.items() if key in _fields(kind)]
+    ):
+        return f"{start} It belongs under the hyperparameters of {' or '.join(others)}, and this trainer lacks it."
     if key in _homes():
         return f"{start} It belongs under {' or '.join(_homes()[key][:3])}. Move or remove it."
     hint = did_you_mean(key, _fields(cls))

@@ -30,6 +30,7 @@ class LearningHealth:
         self._signal = settings.reward_signals.get("extrinsic")
         # Nine tenths of the discrete choices' entropy, and a seventh of the continuous ones' deviation is left.
         self._collapse = 0.9 * sum(map(math.log, actions.discrete_branches)) + 2 * bool(actions.continuous_size)
+        self._only_discrete = not actions.continuous_size
         self._largest_return = 0.0
         self._value = 0.0
         self._checks_beyond = 0
@@ -82,8 +83,10 @@ class LearningHealth:
             )
 
     def _check_entropy(self, first: float, now: float) -> None:
+        # With action masks there is less to lose. A policy that begins nearly certain has nothing left to collapse.
+        collapse = min(self._collapse, max(0.9 * first, 0.3)) if self._only_discrete else self._collapse
         # Under self-play the reward is flat by design.
-        if first - now <= self._collapse or len(self._latest_returns) < _EPISODES or self._settings.self_play:
+        if first - now <= collapse or len(self._latest_returns) < _EPISODES or self._settings.self_play:
             return
         early, late = self._first_returns, self._latest_returns
         error = math.sqrt((statistics.variance(early) + statistics.variance(late)) / _EPISODES)

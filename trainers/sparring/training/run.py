@@ -266,14 +266,17 @@ class TrainingRun(Stateful):
         heading = "Its trainer, and the settings that are not the defaults:"
         if isinstance(settings, AutoSettings):
             saved = checkpoint.settings if isinstance(checkpoint, Checkpoint) else None
+            has_lessons = bool(self.curriculum.describe())
             if saved and resuming:
-                settings, reason = chosen_before(settings, saved)
+                settings, reason = chosen_before(settings, saved, has_lessons)
             else:
-                settings, reason = choose(settings, team.spec, team.grouped, bool(self.curriculum.describe()), saved)
+                settings, reason = choose(settings, team.spec, team.grouped, has_lessons, saved)
             heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"
         if not self.training:
             signals = {"extrinsic": RewardSettings()}
             return attrs.evolve(settings, reward_signals=signals, behavioral_cloning=None, self_play=None)
+        if settings.hyperparameters.floating and settings.threaded and self._settings.env_settings.seed >= 0:
+            logger.info("Its replay ratio follows the machine's speed. For the seed to repeat, set steps_per_update.")
         logger.info("%s\n%s", heading, textwrap.indent(describe_changes(settings), "    "))
         return settings
 
