@@ -116,7 +116,7 @@ def lay_out_a_project(page):
 def shorten(path, steps):
     config = yaml.safe_load(path.read_text())
     for block in config["behaviors"].values() if "behaviors" in config else [config["default_settings"]]:
-        block |= {"max_steps": min(block["max_steps"], steps), "summary_freq": 100}
+        block |= {"max_steps": min(block.get("max_steps", steps), steps), "summary_freq": 100}
     path.write_text(yaml.safe_dump(config, sort_keys=False))
 
 

@@ -79,11 +79,11 @@ def test_groups_are_judged_by_their_reward_and_self_play_by_its_rating():
 def test_after_a_collapse_the_best_model_plays_well_and_outlives_a_resume():
     config = yaml.safe_load((ROOT / "config/Balance.yaml").read_text())
     block = config["behaviors"]["Balance"]
-    block |= {"max_steps": 42_000, "checkpoint_interval": 10_000, "keep_checkpoints": 1}
+    block |= {"max_steps": 66_000, "checkpoint_interval": 10_000, "keep_checkpoints": 1}
     block["hyperparameters"]["learning_rate_schedule"] = "constant"
     learn(config, plan={"planted": "collapse", "after": 36_000})
     best = {path: path.read_bytes() for path in RUN.rglob("*-best.*")}
-    block["max_steps"] = 42_300  # Too few steps for another model to earn the place.
+    block["max_steps"] = 66_300  # Too few steps for another model to earn the place.
     learn(config, "--resume", plan={"planted": "collapse", "after": 0})
     assert len(best) == 2 and best == {path: path.read_bytes() for path in best}
     assert read_checkpoint(RUN / "Balance/Balance-best.pt").step <= 36_000

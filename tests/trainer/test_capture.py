@@ -93,7 +93,7 @@ def test_replayed_gradients_are_torchs(trainer, network, actions, monkeypatch):
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_replayed_step_that_is_not_finite_is_skipped(trainer, bad):
-    learner, minibatches = trained_once(trainer, ACTIONS["hybrid"])
+    learner, minibatches = trained_once(trainer, ACTIONS["hybrid"], network_settings={"normalize": False})
     before = copy_state(learner.learned.state_dict())
     for each in minibatches[0].obs() + minibatches[0].obs("group_"):
         each[3] = bad

@@ -93,7 +93,7 @@ def test_failures_before_any_game_runs(port):
 @one_or_several
 def test_builds_move_to_free_ports(port, games):
     with socket.create_server(("127.0.0.1", port)):
-        assert f"Port {port} is taken, so game 0 uses" in learn(
+        assert f"Port {port} is taken or reserved, so game 0 uses" in learn(
             tiny(), "--base-port", port, "--num-envs", games, plan={}
         )
 

@@ -289,5 +289,5 @@ def test_devices_that_are_not_there(monkeypatch, caplog):
         devices.choose_device("cuda:0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    with pytest.raises(SparringError, match="the last card is cuda:1"):
+    with pytest.raises(SparringError, match="the last GPU is cuda:1"):
         devices.choose_device("cuda:2")

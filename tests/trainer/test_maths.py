@@ -58,7 +58,7 @@ def test_distributions_agree_with_torchs_own():
 
 
 def test_the_normaliser_follows_the_mean_and_deviation():
-    values, moments = RANDOM.normal([5, -50], [2, 10], (20_000, 2)).astype(np.float32), RunningMoments(2)
+    values, moments = RANDOM.normal([5, -50], [2, 10], (20_000, 2)).astype(np.float32), RunningMoments((2,))
     for part in np.split(values, [1, 10, 5000]):
         moments.update(part)
     # It starts from one imagined zero, and a sum of squares of 1.
@@ -69,7 +69,7 @@ def test_the_normaliser_follows_the_mean_and_deviation():
 
 
 def test_the_normaliser_still_moves_past_two_billion_steps():
-    moments = RunningMoments(1)
+    moments = RunningMoments((1,))
     moments.count.fill_(2**32)
     moments.mean.fill_(1)
     for _ in range(100):

@@ -161,7 +161,7 @@ def test_flags_beat_the_file_and_can_be_shortened():
 def test_wrong_flags_name_the_fix():
     assert call(learn.main, ["--num-envs", "two"]) == (
         1,
-        "[WARNING] No configuration was given, so every behavior uses the default PPO settings.\n[ERROR] "
+        "[WARNING] No configuration was given, so every behavior uses the default PPO settings. Try --auto.\n[ERROR] "
         "--num-envs: expected a number, but found 'two'.\n",
     )
     assert "Did you mean '--run-id'?" in call(learn.main, ["--run_id=a"]).text
@@ -260,7 +260,10 @@ def differences(ours, theirs, path=""):
 @pytest.mark.parametrize("number", [f"{each:02}" for each in sorted({*range(9, 64, 2), 20} - {17, 29, 39})])
 def test_users_files_resolve_as_in_ml_agents(number):
     resolved = SAMPLES / "configs" / "users" / f"{number}.resolved.json"
-    found = differences(to_plain(load_settings(resolved.with_name(f"{number}.yaml"))), json.loads(resolved.read_text()))
+    theirs = json.loads(resolved.read_text())
+    if number in ("53", "55", "59"):  # Runs wrote these files, so how those launches started is not obeyed again.
+        theirs["checkpoint_settings"] |= {"force": False, "resume": False, "inference": False, "initialize_from": None}
+    found = differences(to_plain(load_settings(resolved.with_name(f"{number}.yaml"))), theirs)
     # ML-Agents reads a lesson named Off as the truth value.
     assert [each[1:] for each in found] == ([("Off", "False")] * len(found) if number == "35" else [])
 
@@ -282,7 +285,7 @@ def test_the_other_users_files_convert_or_say_what_is_wrong():
                 old["use_recurrent"],
             )
     assert load_settings(folder / "50.yaml").behaviors
-    for number, fix in {"17": "Raise batch_size", "29": "one of ppo, sac, poca", "39": "belongs under"}.items():
+    for number, fix in {"17": "Raise batch_size", "29": "one of auto, ppo, sac, poca", "39": "belongs under"}.items():
         with pytest.raises(SparringError, match=rf"{number}\.yaml, line \d+: .*{fix}"):
             load_settings(folder / f"{number}.yaml")
 

@@ -178,7 +178,7 @@ class Learner(Stateful):
             table = join_tables(tables)
             tables.clear()
             if "serial" in table:
-                table = without_copies(table)
+                table |= without_copies(table)
                 del table["serial"]
             self._metrics.add("Policy/Lag", self.version - float(table["version"][step_rows(table)].mean()))
             table["rewards"] = self.rewards.score(table)

@@ -53,7 +53,7 @@ _SPARE_STEPS = 32
 class DAC(Stateful):
     """Trains a policy off-policy from a replay buffer, beside the games."""
 
-    saved = ("updates", "_required", "_allowed", "_peak_replay_size")
+    saved = ("updates", "_required", "_allowed", "_peak_replay_size", "_steps_since_report", "_running_returns")
 
     def __init__(self, kit: Kit) -> None:
         self._kit = kit
@@ -255,6 +255,14 @@ class DAC(Stateful):
     def _total_value(self, logits: Tensor) -> Tensor:
         """Reduces (2, ..., streams, bins) to a value (...): the twins' mean, with streams at their true sizes."""
         return (self._value(logits).mean(0) * (self.scale.largest / self.scale.largest.sum())).sum(-1)
+
+    @property
+    def _running_returns(self) -> np.ndarray:
+        return self.scale.running
+
+    @_running_returns.setter
+    def _running_returns(self, returns: np.ndarray) -> None:
+        self.scale.running = returns
 
     @property
     def _warm_up(self) -> int:

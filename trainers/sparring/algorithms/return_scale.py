@@ -24,13 +24,14 @@ class ReturnScale(nn.Module):
         super().__init__()
         self.register_buffer("largest", torch.full((streams,), 1e-20))
         self.register_buffer("top_rewards", torch.zeros(3, streams))
-        self._running = np.zeros((0, streams), np.float32)
+        self.running = np.zeros((0, streams), np.float32)
+        """Each slot's discounted return so far."""
 
     def update(self, table: Table, discounts: np.ndarray) -> None:
         """Takes new trajectories, with their `rewards` and the discounts (rows, streams) that follow each."""
         index = step_rows(table)
-        missing = max(table["slot"].max() + 1 - len(self._running), 0)
-        self._running = running = np.pad(self._running, ((0, missing), (0, 0)))
+        missing = max(table["slot"].max() + 1 - len(self.running), 0)
+        self.running = running = np.pad(self.running, ((0, missing), (0, 0)))
         top = np.sort(np.concatenate((self.top_rewards.cpu().numpy(), np.abs(table["rewards"]))), axis=0)[-3:]
         self.top_rewards.copy_(torch.from_numpy(top))
         limit = np.where(top[0] > 0, 10 * top[0], np.inf)

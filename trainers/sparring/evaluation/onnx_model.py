@@ -33,7 +33,9 @@ class OnnxModel:
             data = path.read_bytes()
             self._session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
         except Exception as error:
-            raise SparringError(f"{path} is not an ONNX model that can be run ({str(error)[:200]}).") from error
+            raise SparringError(
+                f"{path} is not an ONNX model that can be run ({str(error)[:200]}). Export it again."
+            ) from error
         self._inputs = {each.name: tuple(each.shape[1:]) for each in self._session.get_inputs()}
         self._require_contract({each.name for each in self._session.get_outputs()})
         try:

@@ -126,7 +126,7 @@ class RunFolder:
                 f"The game has the behavior {behavior!r}, but its files in {self.path} belong to {owner!r}. Put the "
                 f"Behavior Name back, or start a new run whose init_path is the checkpoint.pt of {owner!r}."
             )
-        if self._start.resume and (trained := [path for path in (folder.model, folder.best) if path.exists()]):
+        if self._start.resume and (trained := [path for path in (folder.model, folder.best) if path.is_file()]):
             raise SparringError(
                 f"Behavior {behavior!r} has no checkpoint to resume, and its random weights would replace "
                 f"{trained[0]}. Restore {folder.newest}, or move that file away."

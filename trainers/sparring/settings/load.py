@@ -119,7 +119,7 @@ def _without_old_launch(written: Block, flags: Block, diagnostics: Diagnostics) 
             diagnostics.warn(start.location_of(key), "it is ignored in a file that a run wrote. Give it as a flag.")
     written = written.without()
     written["checkpoint_settings"] = start.without(*_ONE_TIME)
-    if not written["behaviors"] and written.get("default_settings") is None:
+    if typed.get("resume") and not written["behaviors"] and written.get("default_settings") is None:
         written.put("default_settings", Block(written.location))
     return written
 
