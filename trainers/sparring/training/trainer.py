@@ -215,14 +215,17 @@ class Trainer(Stateful):
 
         Its weights reach the games after half as many further steps as it was given, however soon it is done. So a
         seeded run repeats, and the games wait only for an update that takes longer than that. With a floating replay
-        ratio they reach the games as soon as it is done, and the games may play as many steps as it was given.
+        ratio they reach the games as soon as it is done, and the games may play somewhat further ahead.
         """
         hyperparameters = self.settings.hyperparameters
         if hyperparameters.floating and not self.busy:
             self._adopt_background_update()
         if self._thread and not self._update and self.learning and self.learner.due():
-            steps = max(self.learner.pending.rows, hyperparameters.steps_ahead)
-            self._steps_until_adoption = steps if hyperparameters.floating else steps // 2
+            given, ahead = self.learner.pending.rows, hyperparameters.steps_ahead
+            # Less than it was given, or a slow learner's updates, and the policy's lag, would keep growing.
+            self._steps_until_adoption = (
+                max(3 * given // 4, ahead) if hyperparameters.floating else max(given, ahead) // 2
+            )
             self._update = self._thread.submit(self.learner.update, self.learner.pending.take(), self.step)
 
     def sync_policy(self) -> None:
