@@ -69,7 +69,7 @@ def test_a_run_ends_without_a_behavior_that_has_gone_and_keeps_its_own_checkpoin
         return episodes(game.time, range(4)) + [Record(99, name="Intro?team=0")] * (game.time < 20)
 
     ScriptedGame(script).plug_in(monkeypatch)
-    text = learn(tiny(checkpoint_interval=100, keep_checkpoints=3), "--timeout-wait", 1)
+    text = learn(tiny(checkpoint_interval=100, keep_checkpoints=3, summary_freq=2000), "--timeout-wait", 1)
     assert text.count("Only ['Intro'] still have steps") == 1 and "because ['Intro'] stopped reporting" in text
     assert 300 < checkpoint("A").step < 320 and len(list(RUN.glob("A/A-[0-9]*.pt"))) == 3
 

@@ -55,6 +55,15 @@ def test_a_folder_that_goes_is_made_anew_locked_and_whole(away, monkeypatch):
     assert csv_steps() == list(scalars("A")["Environment/Cumulative Reward"]) == list(range(100, 1501, 100))
 
 
+@posix
+def test_a_run_follows_its_folder_when_that_is_renamed(monkeypatch):
+    renamed = Path("results/best-so-far")
+    ScriptedGame(lambda game: (game.time == 20 and not RUN.rename(renamed)) or plain()(game)).plug_in(monkeypatch)
+    assert learn(tiny(checkpoint_interval=100)).count("WARNING") == 1 and not RUN.exists()
+    assert checkpoint("A", renamed).step > 300 and len(list(renamed.glob("A/A-[0-9]*.pt"))) == 3
+    assert csv_steps(renamed / "A/statistics.csv") == list(scalars("A", renamed)["Policy/Entropy"]) == [100, 200, 300]
+
+
 @pytest.mark.parametrize("held", ["until the last save", "for good"])
 def test_summaries_that_were_held_back_are_written_before_the_run_exits(held, monkeypatch):
     game, real_open = ScriptedGame(plain()).plug_in(monkeypatch), Path.open

@@ -16,12 +16,16 @@ class BehaviorFolder:
     """The folder of one behavior's checkpoints: it names, finds, loads and prunes them."""
 
     def __init__(self, path: Path) -> None:
+        self._damaged: list[Path] = []
+        self.move_to(path)
+
+    def move_to(self, path: Path) -> None:
+        """Takes the folder's place, at first or after it has been moved. It moves no file."""
         self.path = path
         self.newest, self._previous = path / "checkpoint.pt", path / "checkpoint-previous.pt"
         self.model = path.with_name(f"{path.name}.onnx")
         self.best = path / f"{path.name}-best.pt"
         self.replay = path / "replay.npz"
-        self._damaged: list[Path] = []
 
     @property
     def best_model(self) -> Path:

@@ -15,7 +15,7 @@ from sparring.errors import SparringError, did_you_mean
 from sparring.files import PARTIAL, rename, safe_name, unused_name
 from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint, read_checkpoint
-from sparring.saving.control import LOCK, STOP, find_run, is_running
+from sparring.saving.control import LOCK, STOP, find_run, is_running, run_ids
 from sparring.saving.mlagents.folder import keep_original
 from sparring.settings.run import RunSettings
 from sparring_envs.system import try_lock
@@ -82,20 +82,25 @@ class RunFolder:
         self._looked_at = time.monotonic()
         return os.path.exists(self.path / STOP)
 
-    def was_replaced(self) -> bool:
-        """Says whether the folder has been moved or deleted. It is cheap to ask on every step of the loop."""
-        if time.monotonic() - self._checked_at < _POLL_SECONDS:
+    def reclaim(self, soon: bool = True) -> bool:
+        """Makes sure that the run has a locked folder, and returns whether its old one had been moved or deleted.
+
+        It follows a folder that was renamed within the results, and otherwise makes it anew. Unless that is needed
+        `soon`, it looks only now and then, and so is cheap to call on every step of the loop.
+        """
+        if not (old := self._lock) or (not soon and time.monotonic() - self._checked_at < _POLL_SECONDS):
             return False
         self._checked_at = time.monotonic()
-        return self.reclaim()
-
-    def reclaim(self) -> bool:
-        """Makes and locks the folder anew if it is no longer the one that was locked. Returns whether it did."""
-        if not (old := self._lock):
+        if _holds_lock(self.path, old):
             return False
-        with contextlib.suppress(OSError):
-            if os.path.samestat(os.fstat(old.fileno()), os.stat(self.path / LOCK)):
-                return False
+        self._aside = None
+        runs = (self._results / name for name in run_ids(self._results))
+        if renamed := next((each for each in runs if _holds_lock(each, old)), None):
+            logger.warning("%s was renamed, so the run goes on in %s.", self.path, renamed)
+            self.path = renamed
+            for name, folder in self._behaviors.items():
+                folder.move_to(renamed / name)
+            return True
         try:
             if next(self.path.glob("*/*.pt"), None) and not os.path.samestat(self._identity, self.path.stat()):
                 self._set_newcomer_aside()
@@ -103,7 +108,6 @@ class RunFolder:
         except OSError:  # The disk has gone. Saving says so, and is tried again.
             return False
         old.close()
-        self._aside = None
         logger.warning(
             "%s was moved or deleted, so it is made anew, with the newest and the best model and this launch's curves. "
             "End a run before you move it.",
@@ -225,6 +229,13 @@ class RunFolder:
         if self._start.initialize_from and len(path.parts) == 1:
             return self._results / self._start.initialize_from / safe_name(behavior) / path
         return path
+
+
+def _holds_lock(run: Path, lock: BinaryIO) -> bool:
+    try:
+        return os.path.samestat(os.fstat(lock.fileno()), os.stat(run / LOCK))
+    except OSError:
+        return False
 
 
 def _by_behavior(by_folder: Mapping[str, AnyCheckpoint]) -> dict[str, AnyCheckpoint]:

@@ -33,6 +33,9 @@ class CsvWriter:
         self._unwritten += _encode(_row(step, tag, summary.value) for tag, summary in sorted(summaries.items()))
         self._newest_step = step
 
+    def move_to(self, folder: Path) -> None:
+        self._path = folder / self._path.name
+
     def flush(self) -> None:
         """Writes the rows that have been held back, and raises if the file or the disk refuses."""
         if not self._unwritten and (self._size is None or self._path.exists()):

@@ -46,6 +46,9 @@ class TensorBoardWriter:
         ]
         self._add_event(step=step, summary={"value": values})
 
+    def move_to(self, folder: Path) -> None:
+        self._path = folder / self._path.name
+
     def flush(self) -> None:
         """Writes what has been held back, and raises if the disk refuses."""
         if self._reader and not self._path.exists():

@@ -24,6 +24,11 @@ class AwaitedBehaviors:
         if reported:
             self._presence.observe(reported)
 
+    def remind(self) -> None:
+        """Says what keeps the run going, if that is only those who have gone."""
+        if self._since is not None:
+            logger.info("The run waits for %s.", sorted(self._announced))
+
     def give_up(self, unfinished: Iterable[str]) -> bool:
         """Returns whether to end the run without them. It says once what it is waiting for."""
         unfinished = sorted(unfinished)

@@ -54,7 +54,8 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
                         continue
                     run.advance(games)
                     timers.lap("learning")
-                    if folder.was_replaced():
+                    run.check_folder(soon=False)
+                    if run.folder_changed:
                         saver.save()
                     elif saver.due(run.checkpoint_due, run.busy):
                         saver.save_what_is_due()

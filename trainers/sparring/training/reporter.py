@@ -92,6 +92,11 @@ class Reporter:
                 if last:
                     self._csv.flush_beside()
 
+    def move_to(self, folder: Path) -> None:
+        """Goes on in the behavior's folder where it now is."""
+        for file in self._files:
+            file.move_to(folder)
+
     def close(self) -> None:
         if self._curves:
             self._curves.close()

@@ -65,7 +65,7 @@ class TrainingRun(Stateful):
         self.league = League(seed)
         self.serial = 0
         """The number of saves, which tells whose checkpoint has the newest shared state."""
-        self.callback_wants_stop = False
+        self.callback_wants_stop = self.folder_changed = False
         self._game_statistics = GameStatistics()
         self._settings_fit = not folder.resumed
         """Settings that a resume may yet refuse must not replace the run's own."""
@@ -133,8 +133,7 @@ class TrainingRun(Stateful):
                 self.curriculum.observe_statistic(key, [] if result.stale else values[np.isfinite(values)].tolist())
                 # They belong to no behavior, so each one shows them.
                 for trainer in self.trainers.values() if game == 0 or method is not Method.MOST_RECENT else ():
-                    if not trainer.finished:
-                        trainer.stats.add(tag, values, method)
+                    trainer.stats.add(tag, values, method)
         self._awaited.observe(result.rollouts)
         self.league.observe_teams(result.rollouts)
         for name, rollout in result.rollouts.items():
@@ -145,10 +144,12 @@ class TrainingRun(Stateful):
             share = 1 if trainer.stopped_by else trainer.step / max(trainer.settings.max_steps, 1)
             progress = BehaviorProgress(share, rating)
             self.curriculum.observe(name, progress, rollout.episodes)
-            if trainer.reporter.due(trainer.step):
+            if trainer.reporter.due(trainer.steps_played):
+                self.check_folder()
                 self.callback_wants_stop |= trainer.summarize(self.curriculum.lessons)
                 if self.training:
                     self.curriculum.explain(name)
+                    self._awaited.remind()
 
     def advance(self, games: GameControls) -> None:
         """Goes on to the next lesson or the next learning team, and applies the stop rules."""
@@ -167,9 +168,17 @@ class TrainingRun(Stateful):
         for trainer in self.trainers.values():
             trainer.start_background_update()
 
+    def check_folder(self, soon: bool = True) -> None:
+        """Goes on in the run's folder if it has been moved or made anew. That calls for a save."""
+        if self._folder.reclaim(soon):
+            self.folder_changed = True
+            for name, trainer in self.trainers.items():
+                trainer.reporter.move_to(self._folder.behavior(name).path)
+
     def list_writes(self, scope: Scope) -> Writes:
         """Lists the files of one save."""
-        self._folder.reclaim()
+        self.check_folder()
+        self.folder_changed = False
         self.serial += 1
         last = scope == "last"
         checkpoints: list[Write] = []

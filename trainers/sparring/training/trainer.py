@@ -65,7 +65,8 @@ class Trainer(Stateful):
         self.package_version = team.package_version
         self.reporter = reporter
         self.checkpointer = checkpointer
-        self.step = 0
+        self.step = self.steps_played = 0
+        """Those that were trained, and those with the ones that its agents have played on for other behaviors."""
         self.stats = Stats(reporter.listener)
         self.returns = ReturnTracker(settings)
         self._health = LearningHealth(self.name, self.spec.action_spec, settings)
@@ -110,6 +111,7 @@ class Trainer(Stateful):
 
     def begin(self, lessons: dict[str, int]) -> None:
         """Starts reporting and scoring, once the trainer has the weights that it starts from."""
+        self.steps_played = self.step
         self.reporter.begin(self.step, self.checkpointer.folder.path if self.checkpointer else None)
         self.begin_lessons(lessons)
         best = self.checkpointer.read_best() if self.checkpointer else None
@@ -133,13 +135,11 @@ class Trainer(Stateful):
         """
         batch = rollout.batch
         best = None
-        if self.finished:  # Its agents play on for the other behaviors, but those steps are not trained.
-            self._adopt_background_update()
-            return None
         if rollout.dropped:
             self.stats.add("Environment/Dropped Episodes", rollout.dropped, Method.SUM)
         self.stats.add(ELO, np.array(ratings))
-        self.returns.observe(rollout.episodes, rollout.scored_decisions)
+        if not self.finished:
+            self.returns.observe(rollout.episodes, rollout.scored_decisions)
         self._steps_until_adoption -= rollout.decisions
         if self._steps_until_adoption <= 0:
             self._adopt_background_update()
@@ -147,7 +147,8 @@ class Trainer(Stateful):
         if self.learning:
             best = self._choose_best_model(rating)
         if batch:
-            self.step += batch.steps
+            self.steps_played += batch.steps
+            self.step += 0 if self.finished else batch.steps
             self.stats.add("Policy/Entropy", batch.table["entropy"][step_rows(batch.table)])
             if batch.episodes:
                 self._count(batch.episodes)
@@ -159,7 +160,7 @@ class Trainer(Stateful):
     def summarize(self, lessons: dict[str, int]) -> bool:
         """Reports the statistics since the last summary. Returns whether a callback asks the run to end."""
         training = bool(self.checkpointer) and not self.stopped_by
-        return self.reporter.summarize(self.stats, self.step, lessons, training)
+        return self.reporter.summarize(self.stats, self.steps_played, lessons, training)
 
     def begin_lessons(self, lessons: dict[str, int]) -> None:
         """Starts the choice of the best model afresh if the lessons have changed."""
