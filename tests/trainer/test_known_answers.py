@@ -152,7 +152,7 @@ def test_ratios_start_at_one_and_the_normaliser_counts_each_step_once(shared_cri
         )
     real = table["advantage"][step_rows(table)]
     assert (real.mean(), real.std()) == pytest.approx((0, 1), abs=1e-5)
-    assert learner.actor.state_dict()["normalizer.0.count"] == 1 + len(real)
+    assert learner.actor.state_dict()["normalizer.0.count"][0] == 1 + len(real)
 
 
 def test_pocas_baseline_knows_the_mates_actions_but_not_its_own():

@@ -23,6 +23,7 @@ from sparring.extensions import plug_in_trainer
 from sparring.networks.actor import build_actor
 from sparring.networks.adam import Adam
 from sparring.networks.custom import layers_idle_in_eval_mode
+from sparring.networks.normalizer import ObservationMeans
 from sparring.networks.precision import reduce_precision
 from sparring.rewards.cloning import Cloning
 from sparring.rewards.expert import load_expert
@@ -93,6 +94,7 @@ class Learner(Stateful):
         "rewards": "rewards",
         "waiting": "pending",
         "random": "_random",
+        "means": "observation_means",
     }
 
     def __init__(
@@ -129,6 +131,7 @@ class Learner(Stateful):
             self.cloning = Cloning(self.actor, settings, cloning, expert(cloning.demo_path), random)
             self.learned["cloning_optimizer"] = self.cloning.optimizer
         self.pending = PendingTrajectories(settings.network_settings.sequence_length)
+        self.observation_means = ObservationMeans(spec, self.actor.normalizer)
         replay = getattr(self.algorithm, "replay", None)
         self.replay = replay if isinstance(replay, ReplayBuffer) else None
         keeps_replay = getattr(settings.hyperparameters, "save_replay_buffer", True)
@@ -181,6 +184,7 @@ class Learner(Stateful):
                 table |= without_copies(table)
                 del table["serial"]
             self._metrics.add("Policy/Lag", self.version - float(table["version"][step_rows(table)].mean()))
+            self.observation_means.update(table)
             table["rewards"] = self.rewards.score(table)
             self.algorithm.add(table)
 

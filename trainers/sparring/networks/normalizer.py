@@ -9,10 +9,12 @@ from torch import Tensor, nn
 
 from sparring.experience import Table, observations, step_rows
 from sparring.settings.behavior import NetworkSettings
+from sparring.state import Stateful
 from sparring_envs import BehaviorSpec
 from sparring_envs.records import as_float
 
 _CHUNK = 4096
+_ROWS_SAMPLED, _ROWS_REMEMBERED = 32, 2000
 
 
 class RunningMoments(nn.Module):
@@ -35,7 +37,7 @@ class RunningMoments(nn.Module):
         # Barracuda needs a constant to have the rank of the images that it is applied to.
         applied = (size,) if len(shape) == 1 else (1, size, 1, 1)
         # In float32, the moments would stop moving after some millions of steps.
-        self.register_buffer("count", torch.tensor(int(prior)))
+        self.register_buffer("count", torch.full((size,), int(prior)))  # A value that a game gains starts its own.
         self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
         self.register_buffer("squares", torch.full((size,), float(prior), dtype=torch.float64))
         self.register_buffer("shift", torch.zeros(applied))
@@ -43,7 +45,7 @@ class RunningMoments(nn.Module):
 
     @property
     def untouched(self) -> bool:
-        return int(self.count) == self._prior
+        return int(self.count.sum()) == self._prior * len(self.count)
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.shift) / self.deviation).clamp(-5, 5)
@@ -104,3 +106,32 @@ class Normalizer(nn.Module):
             size = max(_CHUNK // math.prod(columns[index].shape[2:]), 1)
             for start in range(0, len(rows), size):
                 moments.update(columns[index][rows[start : start + size]])
+
+
+class ObservationMeans(Stateful):
+    """Tracks the recent mean of each vector value and image channel that the normaliser does not see.
+
+    If the game later loses one of them, the networks go on as if it were at that mean.
+    """
+
+    saved = ("by_column", "rows")
+
+    def __init__(self, spec: BehaviorSpec, normalizer: Normalizer) -> None:
+        normalized = dict(normalizer.named_children())
+        self._columns = [
+            f"obs_{index}"
+            for index, sensor in enumerate(spec.observation_specs)
+            if len(sensor.shape) in (1, 3) and str(index) not in normalized
+        ]
+        self.by_column: dict[str, np.ndarray] = {}
+        self.rows = 0
+
+    def update(self, table: Table) -> None:
+        stride = len(table["position"]) // _ROWS_SAMPLED + 1
+        rows = len(table["position"][::stride])
+        self.rows = min(self.rows + rows, _ROWS_REMEMBERED)
+        for name in self._columns:
+            sample = as_float(table[name][::stride])
+            mean = sample.mean(axis=(0, *range(2, sample.ndim)))
+            before = self.by_column.get(name, mean)
+            self.by_column[name] = before + (mean - before) * np.float32(rows / self.rows)

@@ -4,6 +4,7 @@ docs/results.md describes it. A change of layout needs a new `FORMAT_VERSION`, a
 """
 
 import io
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import torch
 
 from sparring.errors import SparringError
 from sparring.state import Weights, copy_state
+from sparring.text import printable
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 
 FORMAT_VERSION = 3
@@ -45,11 +47,24 @@ class Checkpoint:
     shared: dict[str, Any]
     """What the run's behaviors share: lessons and opponents. The highest `serial` is the newest."""
     score: dict[str, Any] | None = None
-    """Of a best checkpoint: its `measure`, `value`, `episodes` and `lessons`."""
+    """Of a best checkpoint or a snapshot: its `measure`, `value`, `episodes` and `lessons`."""
+
+    @property
+    def score_value(self) -> float:
+        """Returns its own score, or else the mean return of the episodes before it, or NaN if none had ended."""
+        recent = [value for value, _ in self.progress.get("judge", {}).get("recent", ())]
+        return float(self.score["value"] if self.score else np.mean(recent or np.nan))
 
     @property
     def is_finite(self) -> bool:
         return all(tensor.isfinite().all() for tensor in self.learned.values())
+
+    def metadata(self, run: Path) -> dict[str, str]:
+        """Returns what an exported model says about where it came from."""
+        name = "/".join(run.absolute().parts[-2 if run.name.startswith("seed-") else -1 :])
+        score = {"score": f"{self.score_value:.6g}"} if np.isfinite(self.score_value) else {}
+        measure = {"measure": self.score["measure"] if self.score else "reward"} if score else {}
+        return {"run": printable(name), "behavior": self.behavior, "step": str(self.step), **score, **measure}
 
     def without_experience(self) -> "Checkpoint":
         """Returns the checkpoint without its stored trajectories, which images can make hundreds of megabytes."""
@@ -122,7 +137,12 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
-    """Migrates a checkpoint of format 2, whose networks had no layer norm and whose groups' rows had no serials."""
+    """Migrates a checkpoint of format 2.
+
+    It had no layer norm, no serials in its groups' rows, no observation means, and one count for a whole vector.
+    """
+    _count_each_value(fields)
+    fields["progress"]["learner"]["means"] = {"by_column": {}, "rows": 0}
     fields["progress"]["judge"]["before_resume"] = []
     for table in fields["progress"]["learner"]["waiting"]["tables"]:
         if "mates" in table:
@@ -130,6 +150,14 @@ def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
     for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
         block["network_settings"] |= {"normalize_all": False, "layer_norm": False}
     return fields
+
+
+def _count_each_value(state: Any) -> None:
+    """Gives each value its own count in every normaliser, those of self-play's snapshots included."""
+    for key, value in state.items() if isinstance(state, dict) else enumerate(state if isinstance(state, list) else ()):
+        if re.search(r"normalizer\.\d+\.count$", str(key)):
+            state[key] = value.repeat(len(state[str(key).removesuffix("count") + "mean"]))
+        _count_each_value(value)
 
 
 def _without_tables(state: Any) -> Any:

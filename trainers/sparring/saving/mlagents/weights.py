@@ -43,6 +43,7 @@ def _is_used(key: str) -> bool:
 def _complete(weights: Weights) -> None:
     """Adds what is derived here, or is laid out in another way."""
     for start in [key.removesuffix("squares") for key in weights if key.endswith(".squares")]:
+        weights[f"{start}count"] = weights[f"{start}count"].repeat(len(weights[f"{start}mean"]))
         weights[f"{start}shift"] = weights[f"{start}mean"]
         weights[f"{start}deviation"] = (weights[f"{start}squares"] / weights[f"{start}count"]).sqrt()
     if "critic.largest_group" in weights:

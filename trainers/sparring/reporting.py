@@ -1,4 +1,4 @@
-"""Errors as short messages, for both commands."""
+"""Errors as short messages, for every command."""
 
 import logging
 import re
