@@ -54,6 +54,11 @@ class Random(Stateful):
         self.numpy.bit_generator.state = state
 
 
+def weights_under(weights: Weights, prefix: str) -> Weights:
+    """Returns one module's weights, under the names that they have inside it."""
+    return {key.removeprefix(f"{prefix}."): each for key, each in weights.items() if key.startswith(f"{prefix}.")}
+
+
 def copy_state(state: Any) -> Any:
     """Returns a copy on the CPU that later learning cannot change. It is far quicker than `copy.deepcopy`."""
     if isinstance(state, dict):

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from sparring.text import printable
@@ -22,6 +22,13 @@ def say(text: str, stream_name: str = "stdout") -> None:
     # A closed terminal or pipe must not end a run.
     with suppress(OSError, ValueError):
         print(line, file=stream, flush=True)
+
+
+def as_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Returns rows as aligned columns of plain text, which suit a log file as well as a terminal."""
+    cells = [[printable(str(cell)) for cell in row] for row in (heading, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 class _Handler(logging.Handler):
@@ -50,6 +57,18 @@ def showing_logs(stream_name: str = "stdout", debug: bool = False) -> Iterator[N
         for name, level in levels.items():
             logging.getLogger(name).removeHandler(handler)
             logging.getLogger(name).setLevel(level)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Shows no log line below an error for the length of the context."""
+    logger = logging.getLogger(LOGGERS[0])
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def set_debug(debug: bool) -> None:

@@ -102,6 +102,11 @@ class Distribution(NamedTuple):
         return sum(others, first)
 
 
+def masked(logits: Tensor, allowed: Tensor) -> Tensor:
+    """Returns logits under which a choice that is not `allowed` is never drawn."""
+    return logits * allowed + (allowed - 1) * 1e8
+
+
 class ActionHead(nn.Module):
     """Maps the body's encoding to an action distribution."""
 
@@ -130,7 +135,7 @@ class ActionHead(nn.Module):
             logits.append(branch(encoding))
             if allowed is not None:
                 mask = allowed[:, start : (start := start + logits[-1].shape[1])]
-                logits[-1] = logits[-1] * mask + (mask - 1) * 1e8
+                logits[-1] = masked(logits[-1], mask)
         return Distribution(continuous, Branches(logits) if logits else None)
 
 

@@ -22,8 +22,10 @@ class ObservationEncoder(nn.Module):
         super().__init__()
         custom = encoders_by_index(spec, settings.encoders)
         self.sensors = nn.ModuleDict()
-        self._lists: list[int] = []
-        widths = {}
+        self.lists: list[int] = []
+        """The sensors that are entity lists."""
+        self.widths = widths = dict[int, int]()
+        """The width of each other sensor's encoding."""
         for index, sensor in enumerate(spec.observation_specs):
             name = describe_sensor(index, sensor)
             shape = sensor.shape
@@ -38,19 +40,18 @@ class ObservationEncoder(nn.Module):
                 widths[index] = settings.widths[0]
                 self.sensors[str(index)] = image_encoder(settings.vis_encode_type, shape, widths[index])
             elif len(shape) == 2 and sensor.dimension_property[0] == DimensionProperty.VARIABLE_SIZE:
-                self._lists.append(index)
+                self.lists.append(index)
             else:
                 raise SparringError(
                     f"The shape {shape} of {name} is not a vector, an image or an entity list. Change the sensor, "
                     "or give it your own encoder under network_settings.encoders."
                 )
-        self._plain = list(widths)
-        self._goals = [i for i in widths if spec.observation_specs[i].observation_type is ObservationType.GOAL_SIGNAL]
-        self.goal_size = sum(widths[index] for index in self._goals)
+        self.goals = [i for i in widths if spec.observation_specs[i].observation_type is ObservationType.GOAL_SIGNAL]
+        self.goal_size = sum(widths[index] for index in self.goals)
         self.size = sum(widths.values())
         self.entities = None
-        if self._lists:
-            self.entities = EntityEncoder([spec.observation_specs[i].shape[1] for i in self._lists], self.size)
+        if self.lists:
+            self.entities = EntityEncoder([spec.observation_specs[i].shape[1] for i in self.lists], self.size)
             self.size += ENTITY_WIDTH
         if not self.size:
             raise SparringError("The agents observe nothing. Give them a sensor, or a Space Size above 0.")
@@ -60,10 +61,10 @@ class ObservationEncoder(nn.Module):
         encoded = list(obs)
         for index, encoder in self.sensors.items():
             encoded[int(index)] = encoder(obs[int(index)])
-        own = [join([encoded[index] for index in self._plain])] if self._plain else []
+        own = [join([encoded[index] for index in self.widths])] if self.widths else []
         if self.entities:
-            own.append(self.entities([obs[index] for index in self._lists], own[0] if own else None))
-        return join(own), join([encoded[index] for index in self._goals]) if self._goals else None
+            own.append(self.entities([obs[index] for index in self.lists], own[0] if own else None))
+        return join(own), join([encoded[index] for index in self.goals]) if self.goals else None
 
 
 def _require_large_enough(sensor: str, shape: tuple[int, ...], settings: NetworkSettings) -> None:

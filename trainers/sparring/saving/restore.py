@@ -12,7 +12,7 @@ from sparring.saving.checkpoint import Checkpoint
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.load import load_network_settings
 from sparring.settings.structure import to_plain
-from sparring.state import Weights
+from sparring.state import Weights, weights_under
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 
@@ -26,7 +26,7 @@ def load_actor(checkpoint: Checkpoint) -> Actor:
     squashed = "actor.head.log_std_layer.weight" in checkpoint.learned
     with torch.random.fork_rng(devices=[]):
         actor = Actor(checkpoint.spec, network, squashed)
-    weights = {key[6:]: each for key, each in checkpoint.learned.items() if key.startswith("actor.")}
+    weights = weights_under(checkpoint.learned, "actor")
     if misfits(weights, actor.state_dict()):
         raise SparringError(
             f"The checkpoint of behavior {checkpoint.behavior!r} does not fit its own settings. If it has an encoder "
@@ -43,24 +43,23 @@ def restore_everything(
 
     A part that the settings have gained or lost is a misfit too.
     """
-    _require_actor_fits(checkpoint, learned, spec, settings)
+    _require_same_game(checkpoint, spec)
+    _require_actor_fits(checkpoint, learned, settings)
     if wrong := misfits(checkpoint.learned, learned.state_dict()):
         raise SparringError(
             f"Behavior {checkpoint.behavior!r} cannot resume, because its {', '.join(parts(wrong))} would not fit"
-            f"{_changes(checkpoint, settings)}. Put the settings back, or keep what fits in a new run: give another "
-            "--run-id, and this run's as --initialize-from."
+            f"{_changes(checkpoint, to_plain(settings))}. Put the settings back, or keep what fits in a new run: "
+            "give another --run-id, and this run's as --initialize-from."
         )
     learned.load_state_dict(checkpoint.learned)
 
 
-def restore_what_fits(
-    checkpoint: Checkpoint, learned: nn.ModuleDict, spec: BehaviorSpec, settings: BehaviorSettings
-) -> list[str]:
+def restore_what_fits(checkpoint: Checkpoint, learned: nn.ModuleDict, settings: BehaviorSettings) -> list[str]:
     """Loads those of a checkpoint's weights that fit.
 
     The actor must fit. Returns the parts that start fresh, wholly or in part.
     """
-    _require_actor_fits(checkpoint, learned, spec, settings)
+    _require_actor_fits(checkpoint, learned, settings)
     current = learned.state_dict()
     wrong = misfits(checkpoint.learned, current) & set(current)
     # An optimizer's moments are right only together with its step count.
@@ -72,23 +71,45 @@ def restore_what_fits(
     return parts(wrong)
 
 
-def _require_actor_fits(
-    checkpoint: Checkpoint, learned: nn.Module, spec: BehaviorSpec, settings: BehaviorSettings
-) -> None:
-    start = f"The checkpoint of behavior {checkpoint.behavior!r}"
+def require_same_network(old: Checkpoint, fresh: Checkpoint) -> None:
+    """Refuses settings that give the actor other layers, whatever the game's shapes."""
+
+    def layers(checkpoint: Checkpoint) -> tuple[object, ...]:
+        network = load_network_settings(checkpoint.settings["network_settings"])
+        unseen = (getattr(network, key) for key in _UNSEEN_IN_SHAPES)
+        return network.widths, network.memory and network.memory.memory_size, *unseen
+
+    deviations = [{key for key in each.learned if key.startswith("actor.head.log_std")} for each in (old, fresh)]
+    if layers(old) != layers(fresh) or (all(deviations) and deviations[0] != deviations[1]):
+        raise _another_network(old, fresh.settings)
+
+
+def _require_same_game(checkpoint: Checkpoint, spec: BehaviorSpec) -> None:
+    before, now = ([sensor.name for sensor in each.observation_specs] for each in (checkpoint.spec, spec))
     if not same_shapes(checkpoint.spec, spec):
-        raise SparringError(
-            f"{start} has {describe_spec(checkpoint.spec)}, but the game has {describe_spec(spec)}. Put the agent "
-            "back as it was, or train from scratch."
-        )
+        problem = f"has {describe_spec(checkpoint.spec)}, but the game has {describe_spec(spec)}"
+    elif before != now and sorted(before) == sorted(now):
+        problem = f"has the sensors {before}, but the game has them in the order {now}"
+    else:
+        return
+    raise SparringError(
+        f"The checkpoint of behavior {checkpoint.behavior!r} {problem}. To keep what the agent has learned, start a "
+        "new run: give another --run-id, and this run's as --initialize-from."
+    )
+
+
+def _require_actor_fits(checkpoint: Checkpoint, learned: nn.Module, settings: BehaviorSettings) -> None:
     network = settings.network_settings
-    # These leave no trace in the weights' shapes.
     same = all(checkpoint.settings["network_settings"][key] == getattr(network, key) for key in _UNSEEN_IN_SHAPES)
     if not same or "actor" in parts(misfits(checkpoint.learned, learned.state_dict())):
-        raise SparringError(
-            f"{start} has another network{_changes(checkpoint, settings)}. Put the settings back, or train "
-            "from scratch."
-        )
+        raise _another_network(checkpoint, to_plain(settings))
+
+
+def _another_network(checkpoint: Checkpoint, settings: dict[str, Any]) -> SparringError:
+    return SparringError(
+        f"The checkpoint of behavior {checkpoint.behavior!r} has another network{_changes(checkpoint, settings)}. Put "
+        "the settings back, or first teach such a network with `sparring distill`."
+    )
 
 
 def misfits(saved: Weights, current: Weights) -> set[str]:
@@ -103,9 +124,9 @@ def parts(keys: Iterable[str]) -> list[str]:
     return sorted({key.partition(".")[0] for key in keys})
 
 
-def _changes(checkpoint: Checkpoint, settings: BehaviorSettings) -> str:
+def _changes(checkpoint: Checkpoint, settings: dict[str, Any]) -> str:
     """Describes the settings that shape networks and have changed, for a message."""
-    before, after = _shaping(checkpoint.settings), _shaping(to_plain(settings))
+    before, after = _shaping(checkpoint.settings), _shaping(settings)
     changes = [
         f"{key} was {before[key]} and is now {after[key]}"
         for key in before

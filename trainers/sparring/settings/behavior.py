@@ -300,6 +300,43 @@ class StopSettings(Section):
 
 
 @attrs.frozen(kw_only=True)
+class ListChange(Section):
+    """Where a list, such as a vector's values, has gained or lost entries. Places count from 0."""
+
+    inserted: tuple[int, ...] = setting((), "The places of the new entries, in the game as it is now.", least=0)
+    removed: tuple[int, ...] = setting((), "The places that the removed entries had before.", least=0)
+
+
+@attrs.frozen(kw_only=True)
+class SensorChange(ListChange):
+    """How one sensor has changed. In a stacked sensor, places count within one frame."""
+
+    was: str | None = setting(None, "The sensor's old name or number.")
+    new: bool = setting(False, "It is none of the old sensors, whatever its shape.")
+    tags: tuple[int, ...] = setting((), "For a ray sensor: how many Detectable Tags it had, and has.", least=0)
+    frames: tuple[int, ...] = setting((), "How many frames it stacked, and stacks, if its name does not say.", least=1)
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        for key in ("tags", "frames"):
+            if len(getattr(self, key)) not in (0, 2):
+                yield key, "expected the number before and the number now, such as [2, 3]."
+        if self.new and self.was is not None:
+            yield "new", "a sensor is either new, or was an old one. Remove one of `new` and `was`."
+        if self.tags and (self.inserted or self.removed):
+            yield "tags", "give either `tags`, or the places that are `inserted` and `removed`."
+
+
+@attrs.frozen(kw_only=True)
+class TransferSettings(Section):
+    """What the shapes cannot tell about a change of the game, for a run that starts from another's weights."""
+
+    sensors: dict[str, SensorChange] = setting(Factory(dict), "By the name or number that a sensor has now.")
+    continuous_actions: ListChange = setting(Factory(ListChange), "Where continuous actions came or went.")
+    branches: ListChange = setting(Factory(ListChange), "Where discrete branches came or went.")
+    choices: dict[str, ListChange] = setting(Factory(dict), "By a branch's number now: where its choices came or went.")
+
+
+@attrs.frozen(kw_only=True)
 class BehaviorSettings(Section):
     """All settings of one behavior: its block under `behaviors`."""
 
@@ -314,6 +351,7 @@ class BehaviorSettings(Section):
         Factory(lambda: {"extrinsic": RewardSettings()}), "Any of `extrinsic`, `curiosity`, `rnd` and `gail`."
     )
     init_path: str | None = setting(None, "A checkpoint to start from.")
+    transfer: TransferSettings | None = setting(None, "How the game has changed since the weights that it starts from.")
     keep_checkpoints: int = setting(5, "Numbered checkpoints to keep. 0 keeps all.")
     even_checkpoints: bool = setting(False, "Spread the kept checkpoints evenly over `max_steps`.")
     max_steps: int = setting(500000, "Agent steps to train for.", least=0)

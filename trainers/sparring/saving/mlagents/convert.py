@@ -9,23 +9,32 @@ import torch
 
 from sparring.errors import SparringError
 from sparring.saving.checkpoint import Checkpoint, MLAgentsCheckpoint
+from sparring.saving.mlagents.shapes import infer_spec
 from sparring.saving.mlagents.weights import convert_weights
 from sparring.saving.restore import misfits, parts
 from sparring.settings.behavior import BehaviorSettings
 from sparring.state import Weights
 from sparring.stats.tensorboard import read_curves
+from sparring.transfer.change import GameChange
 from sparring_envs import ActionSpec
+from sparring_envs.specs import same_shapes
 
 logger = logging.getLogger(__name__)
 
 
 def keep_image_order(
-    settings: BehaviorSettings, start: Checkpoint | MLAgentsCheckpoint, misdeclared: tuple[int, ...], package: str
+    settings: BehaviorSettings,
+    start: Checkpoint | MLAgentsCheckpoint,
+    misdeclared: tuple[int, ...],
+    package: str,
+    change: GameChange | None = None,
 ) -> BehaviorSettings:
     """Returns settings with which weights that were trained on scrambled images go on seeing them so."""
     sensors = misdeclared
     if isinstance(start, Checkpoint):
         sensors = tuple(start.settings["network_settings"]["scrambled_images"])
+        if change:
+            sensors = tuple(index for index, match in enumerate(change.sensors) if match.source in sensors)
     elif sensors:
         logger.warning(
             "Behavior %r was trained on scrambled images: package %s sends uncompressed sensors %s in another order "
@@ -44,17 +53,26 @@ def keep_image_order(
 
 
 def convert(source: MLAgentsCheckpoint, fresh: Checkpoint, resuming: bool) -> tuple[Checkpoint, list[str]]:
-    """Converts a checkpoint of ML-Agents, and names what it lacks. That is taken from `fresh`, a new trainer's."""
+    """Converts a checkpoint of ML-Agents, and names what it lacks. That is taken from `fresh`, a new trainer's.
+
+    Unless it is resumed, it may be of a game that has changed since. The result then has the old game's spec.
+    """
     current = fresh.learned
     is_sac = fresh.settings["trainer_type"] == "sac"
     try:
         learned = convert_weights(source.modules, current)
     except (KeyError, TypeError, AttributeError, ValueError, RuntimeError) as error:
         raise SparringError(f"{source.path} is not laid out as ML-Agents 1.x writes it. Use another one.") from error
+    spec = fresh.spec
+    if not resuming and "actor" in parts(misfits(learned, current)):
+        spec = infer_spec(learned, current, spec) or spec
     if is_sac:
-        learned |= _temperatures(source, fresh.spec.action_spec)
+        learned |= _temperatures(source, spec.action_spec)
     never_saved = {key: each for key, each in current.items() if key not in learned and _is_optional(key)}
-    _require_fit(source, learned | never_saved, current, resuming)
+    if same_shapes(spec, fresh.spec):
+        _require_fit(source, learned | never_saved, current, resuming)
+    else:
+        never_saved = {}
     progress: dict[str, Any] = fresh.progress | {"step": source.step, "checkpoint_rewards": {}}
     if is_sac:
         # So that it refills its replay buffer, and does not warm up again.
@@ -65,8 +83,9 @@ def convert(source: MLAgentsCheckpoint, fresh: Checkpoint, resuming: bool) -> tu
     if resuming and fresh.settings["self_play"] is not None:
         lacking.append("the opponents' snapshots")
     settings = fresh.settings | {"network_settings": fresh.settings["network_settings"] | {"activation": "swish"}}
+    settings |= {} if resuming else {"transfer": None}
     changes = {"settings": settings, "step": source.step, "learned": learned | never_saved, "progress": progress}
-    return attrs.evolve(fresh, **changes), lacking  # type: ignore[arg-type]
+    return attrs.evolve(fresh, spec=spec, **changes), lacking  # type: ignore[arg-type]
 
 
 def _is_optional(key: str) -> bool:
@@ -87,8 +106,12 @@ def _temperatures(source: MLAgentsCheckpoint, actions: ActionSpec) -> Weights:
 def _require_fit(source: MLAgentsCheckpoint, saved: Weights, current: Weights, whole: bool) -> None:
     if keys := sorted(key for key in misfits(saved, current) if whole or key.startswith("actor.")):
         was, now = (tuple(each[keys[0]].shape) if keys[0] in each else "absent" for each in (saved, current))
+        changed = (
+            " If the game has changed, --initialize-from keeps the agent, provided that the weights tell the old "
+            "shapes. Where they do not, first --resume the run for a moment in the old game."
+        )
         raise SparringError(
             f"The ML-Agents checkpoint {source.path} does not fit the {', '.join(parts(keys))} of behavior "
             f"{source.behavior!r}: {keys[0]} was {was}, and is now {now}. Use the game that it was trained on, and the "
-            f"settings in {source.path.parent.with_name('configuration.yaml')}."
+            f"settings in {source.path.parent.with_name('configuration.yaml')}.{changed}"
         )

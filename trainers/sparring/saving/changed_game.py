@@ -1,0 +1,32 @@
+"""A checkpoint, turned into one for a game that has changed since."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.restore import require_same_network
+from sparring.settings.load import load_network_settings
+from sparring.transfer.change import GameChange
+from sparring.transfer.weights import transfer
+
+_BY_SENSOR = ("encoders", "scrambled_images", "vis_encode_type", "goal_conditioning_type")
+"""The network's settings that a new sensor may call for."""
+
+
+def for_changed_game(old: Checkpoint, fresh: Checkpoint, change: GameChange) -> Checkpoint:
+    """Returns `old` with the shapes of `fresh`, which is an untrained trainer's for the game as it is now."""
+    require_same_network(old, fresh)
+    before, now = _networks(old.settings), _networks(fresh.settings)
+    networks = {part: (before[part], now[part]) for part in before.keys() & now.keys()}
+    means = old.progress.get("learner", {}).get("means", {}).get("by_column", {})
+    learned = transfer(old.learned, {key: each.cpu() for key, each in fresh.learned.items()}, change, networks, means)
+    by_sensor = {key: fresh.settings["network_settings"][key] for key in _BY_SENSOR}
+    settings = old.settings | {"network_settings": old.settings["network_settings"] | by_sensor}
+    return attrs.evolve(old, spec=fresh.spec, learned=learned, settings=settings, package_version=fresh.package_version)
+
+
+def _networks(settings: Mapping[str, Any]) -> dict[str, Any]:
+    blocks = {"actor": settings, **settings["reward_signals"]}
+    return {part: load_network_settings(block["network_settings"]) for part, block in blocks.items()}

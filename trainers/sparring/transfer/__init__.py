@@ -1,0 +1,1 @@
+"""Weights carried over to a game whose sensors or actions have changed."""

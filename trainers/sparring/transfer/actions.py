@@ -1,0 +1,83 @@
+"""The layers that give or read a changed game's actions."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparring.state import Weights, weights_under
+from sparring.transfer.change import GameChange
+from sparring.transfer.layers import Inputs, kept_inputs, move_inputs, move_linear, remove, take
+from sparring.transfer.positions import NEW, Positions, chained
+
+UNLIKELY = -4.0
+"""How far a new choice's logit starts below the mean of the old ones'."""
+_NEW_LOG_STD = -1.0
+
+
+def action_inputs(change: GameChange) -> tuple[Inputs, Inputs]:
+    """Returns the continuous actions as inputs, and the choices. A dropped branch is taken to be uniform."""
+    branches = change.old.action_spec.discrete_branches
+    shares = [(index in change.branches.dropped) / size for index, size in enumerate(branches) for _ in range(size)]
+    continuous = Inputs(change.continuous, torch.zeros(change.continuous.old_size))
+    return continuous, Inputs(change.all_choices, torch.tensor(shares).float())
+
+
+def move_head(weights: Weights, fresh: Weights, change: GameChange) -> None:
+    """Rearranges the actor's outputs. A new continuous action starts at 0, and a new branch at its first choice."""
+    old = remove(weights, "actor.head")
+    blank = weights_under(fresh, "actor.head")
+    for name, untrained in blank.items():
+        start = torch.zeros_like(untrained)
+        if name.startswith("branches."):
+            _, index, kind = name.split(".")
+            source, choices = change.branches.sources[int(index)], change.choices[int(index)]
+            if source == NEW:
+                start[1:] = UNLIKELY * (kind == "bias")
+            else:
+                before = old[f"branches.{source}.{kind}"]
+                start = take(before, choices, 0, before.mean(0) + UNLIKELY * (kind == "bias"))
+        else:
+            start = untrained if name == "log_std" else start + _NEW_LOG_STD * (name == "log_std_layer.bias")
+            if name in old:
+                start = take(old[name], change.continuous, int(name == "log_std"), start)
+        weights[f"actor.head.{name}"] = start
+
+
+def _rows_of_choices(rows: Tensor, change: GameChange, new_branch: Tensor) -> Tensor:
+    """Rearranges a critic's outputs (all choices, ...). A new choice is valued as the mean of its branch."""
+    old = rows.split(change.old.action_spec.discrete_branches) if change.branches.old_size else ()
+    parts = [
+        new_branch.expand(len(choices.sources), *new_branch.shape)
+        if source == NEW
+        else take(old[source], choices, 0, old[source].mean(0))
+        for source, choices in zip(change.branches.sources, change.choices, strict=True)
+    ]
+    return torch.cat([new_branch[None][:0], *parts])
+
+
+def move_action_models(weights: Weights, change: GameChange, features: Inputs) -> None:
+    """Rearranges what else reads or gives actions: the critics of SAC and DAC, and curiosity's models."""
+    continuous, choices = action_inputs(change)
+    for key in [key for key in weights if key.startswith(("q1.heads.", "q2.heads."))]:
+        mean = weights[key].mean(0)
+        weights[key] = _rows_of_choices(weights[key], change, mean) if change.choices else mean[None]
+    if "q1.body.hidden.layers.0.weight" in weights or "q1.body.hyper.bias" in weights:
+        had, has = (bool(spec.action_spec.continuous_size) for spec in (change.old, change.new))
+        temperatures = chained(Positions(np.full(int(has), 0 if had else NEW), int(had)), change.branches)
+        if (log_alpha := weights.get("log_alpha.0")) is not None:
+            weights["log_alpha.0"] = take(log_alpha, temperatures, 0, log_alpha.min())
+    for critic in (name for name in ("critic", "target") if f"{name}.weights.0" in weights):
+        memory = weights[f"{critic}.weights.0"].shape[1] - features.positions.old_size - change.continuous.old_size
+        move_inputs(weights, f"{critic}.weights.0", f"{critic}.biases.0", features + kept_inputs(memory) + continuous)
+        for key in (f"{critic}.weights.2", f"{critic}.biases.2"):
+            # DAC adds each branch's logits to those that all share, so a dropped branch's mean goes there.
+            blocks = weights[key].unflatten(2, (1 + choices.positions.old_size, -1)).movedim(2, 0)
+            shared = blocks[0] + torch.tensordot(choices.means, blocks[1:], 1)
+            moved = _rows_of_choices(blocks[1:], change, torch.zeros_like(shared))
+            weights[key] = torch.cat((shared[None], moved)).movedim(0, 2).flatten(2)
+    if (model := weights.get("curiosity.forward_model.0.layers.0.weight")) is not None:
+        actions = continuous + choices
+        encoding = kept_inputs(model.shape[1] - actions.positions.old_size)
+        move_linear(weights, "curiosity.forward_model.0.layers.0", encoding + actions)
+        for key in ("curiosity.inverse_model.1.weight", "curiosity.inverse_model.1.bias"):
+            weights[key] = take(weights[key], actions.positions, 0)

@@ -1,0 +1,118 @@
+"""The normalisers and encoders of a changed game's sensors."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparring.networks.attention import ENTITY_WIDTH
+from sparring.networks.body import ObservationEncoder
+from sparring.settings.behavior import ListChange, NetworkSettings
+from sparring.state import Weights, weights_under
+from sparring.transfer.change import GameChange
+from sparring.transfer.layers import Inputs, move_linear, put, remove, take
+from sparring.transfer.positions import NEW, Positions, all_new, nested, resized, shifted, unchanged
+
+_MOMENTS = ("count", "mean", "squares", "shift", "deviation")
+
+
+def raw_mean(old: Weights, means: Mapping[str, np.ndarray], index: int, shape: tuple[int, ...]) -> Tensor:
+    """Returns the mean of each of a sensor's values or channels, or zeros if it is not known."""
+    known = old.get(f"actor.normalizer.{index}.mean", means.get(f"obs_{index}"))
+    return torch.zeros(shape[-1 if len(shape) == 2 else 0]) if known is None else torch.as_tensor(known).float()
+
+
+def move_normalizer(weights: Weights, fresh: Weights, prefix: str, change: GameChange) -> None:
+    old = remove(weights, prefix)
+    for index, (source, values) in enumerate(change.sensors):
+        for name in _MOMENTS:
+            blank, before = fresh.get(f"{prefix}.{index}.{name}"), old.get(f"{source}.{name}")
+            if before is not None:
+                fill = 0 if blank is None else blank
+                weights[f"{prefix}.{index}.{name}"] = take(before, values, int(before.dim() > 1), fill)
+            elif blank is not None and source is None:
+                weights[f"{prefix}.{index}.{name}"] = blank
+
+
+def move_encoder(
+    weights: Weights,
+    fresh: Weights,
+    body: str,
+    change: GameChange,
+    networks: tuple[NetworkSettings, NetworkSettings],
+    means: list[Tensor],
+) -> tuple[Inputs, Inputs]:
+    """Moves each sensor's encoder to its new place. Returns all the encoded features, and the goal signals'."""
+    prefix = f"{body}.encoder"
+    before, now = ObservationEncoder(change.old, networks[0]), ObservationEncoder(change.new, networks[1])
+    before.load_state_dict(weights_under(weights, prefix))
+    sensors = change.old.observation_specs
+    typical = [
+        (mean.view(-1, 1, 1) if len(each.shape) == 3 else mean).expand(1, *each.shape)
+        for mean, each in zip(means, sensors, strict=True)
+    ]
+    mean_features, mean_goals = before.eval()(typical)
+    encoders = remove(weights, f"{prefix}.sensors")
+    encoded = {}
+    for index, width in now.widths.items():
+        source, values = change.sensors[index]
+        if source not in before.widths:
+            put(weights, f"{prefix}.sensors.{index}", weights_under(fresh, f"{prefix}.sensors.{index}"))
+            encoded[index] = all_new(width)
+        elif str(source) in before.sensors:
+            encoder = weights_under(encoders, str(source))
+            put(weights, f"{prefix}.sensors.{index}", _with_channels(encoder, Inputs(values, means[source])))
+            encoded[index] = unchanged(before.widths[source])
+        else:
+            encoded[index] = values
+
+    def side_by_side(old: list[int], new: list[int], mean: Tensor | None) -> Inputs:
+        starts = dict(zip(old, np.cumsum([0, *(before.widths[index] for index in old)]).tolist(), strict=False))
+        found = [(encoded[index].sources, starts.get(change.sensors[index].source)) for index in new]  # type: ignore[arg-type]
+        sources = [np.full_like(each, NEW) if start is None else shifted(each, start) for each, start in found]
+        size = sum(before.widths[index] for index in old)
+        positions = Positions(np.concatenate([np.zeros(0, int), *sources]), size)
+        return Inputs(positions, torch.zeros(0) if mean is None else mean[0, :size])
+
+    features = side_by_side(list(before.widths), list(now.widths), mean_features)
+    entities = _move_entities(weights, fresh, f"{prefix}.entities", change, (before.lists, now.lists), features)
+    pooled = Inputs(entities, mean_features[0, features.positions.old_size :])
+    return features + pooled, side_by_side(before.goals, now.goals, mean_goals)
+
+
+def _with_channels(encoder: Weights, channels: Inputs) -> Weights:
+    """Rearranges the channels that an image encoder's first layer reads: a convolution, or one over all pixels."""
+    if not channels.positions.unchanged:
+        layer = next(iter(encoder)).rpartition(".")[0]
+        pixels = encoder[f"{layer}.weight"].shape[1] // channels.positions.old_size
+        inputs = Inputs(nested(channels.positions, unchanged(pixels)), channels.means.repeat_interleave(pixels))
+        move_linear(encoder, layer, inputs)
+    return encoder
+
+
+def _move_entities(
+    weights: Weights, fresh: Weights, prefix: str, change: GameChange, lists: tuple[list[int], list[int]], own: Inputs
+) -> Positions:
+    """Moves the attention over entity lists, and returns the positions of its output."""
+    old, blank = remove(weights, prefix), weights_under(fresh, prefix)
+    before, now = lists
+    if not any(change.sensors[index].source in before for index in now):
+        put(weights, prefix, blank)
+        return Positions(np.full(ENTITY_WIDTH * bool(now), NEW), ENTITY_WIDTH * bool(before))
+    moved = blank | {name: each for name, each in old.items() if name.startswith("attention.")}
+    had_own, has_own = "own.weight" in old, "own.weight" in blank
+    mean_own = torch.zeros(0)
+    if had_own:
+        mean_own = torch.nn.functional.silu(old["own.weight"] @ own.means + old["own.bias"])
+    if had_own and has_own:
+        put(moved, "own", weights_under(old, "own"))
+        move_linear(moved, "own", own)
+    beside = Inputs(resized(len(mean_own), ENTITY_WIDTH * has_own, ListChange(), ""), mean_own)
+    for place, index in enumerate(now):
+        source, values = change.sensors[index]
+        if source in before:
+            put(moved, f"lists.{place}", weights_under(old, f"lists.{before.index(source)}"))
+            move_linear(moved, f"lists.{place}", beside + Inputs(values, torch.zeros(values.old_size)))
+    put(weights, prefix, moved)
+    return unchanged(ENTITY_WIDTH)
