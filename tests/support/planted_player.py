@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
-from sparring_envs.practice.game import SoloScene, Task
+from sparring_envs.practice.game import SoloScene, Task, vector
 from sparring_envs.practice.player import PracticePlayer
 from sparring_envs.practice.sensor_games import Grid
 from sparring_envs.practice.vector_games import Balance
@@ -38,12 +38,38 @@ def glimpse(side, raw):
     return Glimpse
 
 
+class Signpost(Task):
+    """Only value 1 of `Sign` says which of two choices pays. Its value 2 is constant, and all the rest is noise."""
+
+    spec = BehaviorSpec([vector(3, "Noise"), vector(4, "Sign")], ActionSpec(0, (3,)))
+    time_limit, default_agents = 4, 16
+
+    def restart(self, rows):
+        pass
+
+    def observe(self):
+        self.seen = self.random.normal(size=(self.agents, 7)).astype(np.float32)
+        self.seen[:, 5] = 1
+        return [self.seen[:, :3].copy(), self.seen[:, 3:].copy()]
+
+    def act(self, actions):
+        return 1.0 * (actions.discrete[:, 0] == (self.seen[:, 4] > 0)), np.zeros(self.agents, bool)
+
+    def expert(self):
+        return ActionTuple(discrete=self.seen[:, 4:5] > 0)
+
+
 def planted(flaw, after=0):
+    if flaw == "signpost":
+        return Signpost
+
     class Flawed(Grid if flaw == "black" else Balance):
         time_limit, steps = 10**9 if flaw == "endless" else 15 if flaw == "black" else 100, 0
 
         def observe(self):
             (obs,) = super().observe()
+            if flaw == "blind":
+                return [np.delete(obs, [3, 6], axis=1)]
             if flaw in ("constant", "black"):
                 obs[:] = flaw == "constant"
             if flaw == "huge":
@@ -70,6 +96,8 @@ def planted(flaw, after=0):
             if flaw == "endless":
                 self.gravity[rows] = 0
 
+    if flaw == "blind":
+        Flawed.spec = Balance.spec._replace(observation_specs=[vector(6)])
     Flawed.__name__ = Flawed.__base__.__name__
     return Flawed
 

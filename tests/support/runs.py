@@ -17,8 +17,10 @@ from side_by_side import free_ports
 from sparring.cli import tools
 from sparring.cli.learn import main
 from support import odd_player, planted_player
+from support.samples import ROOT
 
 RUN = Path("results/ppo")
+PLAYING = ("eval", "doctor", "record", "distill", "explain", "tournament", "tune")
 
 
 class Result(NamedTuple):
@@ -92,17 +94,28 @@ def learn(config, *flags, plan=None, code=0):
 
 def tool(*argv, plan=None, code=0):
     """Runs `sparring`. Those tools that play get free ports, and with a `plan`, its player."""
-    if argv[0] in ("eval", "doctor"):
+    if argv[0] in PLAYING:
         argv = (argv[0], "--base-port", free_ports(4), "--seed", 7, *argv[1:])
     result = call(tools.main, [*argv, *game_flags(plan)])
     assert result.code == code, result.text
     return result.text
 
 
+def figures(command, *argv, plan=None):
+    """What a tool prints with --json."""
+    text = tool(command, "--json", *argv, plan=plan)
+    return json.JSONDecoder().raw_decode(text, text.index("{\n"))[0]
+
+
 def evaluate(*argv):
     """Each behavior's figures."""
-    text = tool("eval", "--json", *argv)
-    return json.loads(text[text.index("{\n") :])["behaviors"]
+    return figures("eval", *argv)["behaviors"]
+
+
+def tuned(game, **changes):
+    """The file in config/ for a practice game."""
+    config = yaml.safe_load((ROOT / f"config/{game}.yaml").read_text())
+    return {"behaviors": {name: block | changes for name, block in config["behaviors"].items()}}
 
 
 @contextlib.contextmanager

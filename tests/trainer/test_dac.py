@@ -145,7 +145,7 @@ def test_the_replay_ratio_floats_between_its_bounds(slow, ratio, monkeypatch):
     run = Offline(scene, block)
     if slow == "game":
         step = scene.step
-        scene.step = lambda actions: (run.trainer and run.trainer.snapshot(), step(actions))[1]
+        scene.step = lambda actions: (run.trainer and run.trainer.checkpoint(), step(actions))[1]
     else:  # No update ends before the games must wait for it.
         monkeypatch.setattr(type(run.play(1)), "busy", True)
     trainer = run.play(3000)

@@ -177,6 +177,25 @@ def test_it_can_start_a_new_run_and_be_watched_and_is_left_alone(stored):
     assert snapshot() == stored
 
 
+def test_it_can_start_a_run_in_a_changed_game(stored):
+    names = "Shared", "Sac", "Poca"
+    frozen = {name: CONFIG["behaviors"][name] | {"max_steps": 1} for name in names}
+    same = {team: each for team, each in PLAN["behaviors"].items() if team.startswith(names)}
+    longer = {"Shared": [[[3, 4, 5], "png"], [4]], "Sac": [[5], [[2], "goal"]], "Poca": [[3], [1]]}
+    changed = {team: each | {"shapes": longer[team[:-7]], "continuous": 3} for team, each in same.items()}
+    for run, behaviors in (("same", same), ("changed", changed)):
+        text = learn({"behaviors": frozen}, "--initialize-from", "ppo", "--run-id", run, plan={"behaviors": behaviors})
+    assert text.count("Its game has changed") == 3 and "do not fit" not in text and snapshot() == stored
+    random = np.random.default_rng(0)
+    for name in names:
+        old, new = (checkpoint(name, Path("results", run)).spec.observation_specs for run in ("same", "changed"))
+        obs = [random.random((4, *each.shape)) for each in new]
+        before = [each[:, : sensor.shape[0]] for each, sensor in zip(obs, old, strict=False)]
+        was = sparring.load_policy("results/same", name).act(before, deterministic=True).actions.continuous
+        now = sparring.load_policy("results/changed", name).act(obs, deterministic=True).actions.continuous
+        np.testing.assert_allclose(now[:, : was.shape[1]], was, atol=0.02)
+
+
 def test_other_settings_are_refused_and_cost_nothing(stored):
     config = copy.deepcopy(CONFIG)
     config["behaviors"]["Poca"]["network_settings"]["hidden_units"] = 12

@@ -36,7 +36,7 @@ EVERYTHING = {
 
 
 def save(trainer):
-    trainer.checkpointer.write_checkpoint(trainer.snapshot(), None)
+    trainer.checkpointer.write_checkpoint(trainer.checkpoint(), None)
     trainer.checkpointer.write_replay(trainer.learner.saved_replay)
 
 

@@ -15,12 +15,13 @@ from sparring_envs.practice.maze import Maze
 from sparring_envs.practice.sensor_games import Grid, Seek
 from sparring_envs.practice.team_games import Doubles, Duel, Gate, Scrum
 from sparring_envs.practice.team_scene import TeamScene
-from sparring_envs.practice.vector_games import Balance, Corridor, Fetch, Puppet, Rover
+from sparring_envs.practice.vector_games import Balance, Corridor, Fetch, Gust, Puppet, Rover
 from sparring_envs.records import Records, random_actions
 from sparring_envs.specs import ActionTuple
 
+_TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze
 GAMES: dict[str, Callable[[World, int | None], Scene]] = {
-    **{task.__name__: partial(SoloScene, task) for task in (Balance, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze)},
+    **{task.__name__: partial(SoloScene, task) for task in _TASKS},
     **{match.__name__: partial(TeamScene, match) for match in (Doubles, Duel, Gate, Scrum)},
 }
 

@@ -46,6 +46,35 @@ class Balance(Task):
         return ActionTuple(((wanted - self.tilt) / 0.17).clip(-1, 1))
 
 
+class Gust(Balance):
+    """Tests a game that has changed.
+
+    Balance, under a new name, with a wind that pushes the ball and a sensor for it. Unity sorts sensors by name, so
+    the new one comes first.
+    """
+
+    spec = BehaviorSpec([vector(2, "Anemometer"), vector(8)], ActionSpec.create_continuous(2))
+
+    def __init__(self, world: World, agents: int) -> None:
+        super().__init__(world, agents)
+        self.wind = np.zeros((agents, 2), np.float32)
+
+    def restart(self, rows: np.ndarray) -> None:
+        super().restart(rows)
+        self.wind[rows] = self.random.uniform(-1, 1, (len(rows), 2))
+
+    def observe(self) -> list[np.ndarray]:
+        return [self.wind.copy(), *super().observe()]
+
+    def act(self, actions: ActionTuple) -> tuple[np.ndarray, np.ndarray]:
+        self.speed += 0.15 * self.wind
+        return super().act(actions)
+
+    def expert(self) -> ActionTuple:
+        wanted = -0.15 * self.position - 0.3 * self.speed - 0.15 * self.wind / (0.07 * self.gravity)
+        return ActionTuple(((wanted - self.tilt) / 0.17).clip(-1, 1))
+
+
 class Fetch(Task):
     """Tests discrete actions and action masks.
 

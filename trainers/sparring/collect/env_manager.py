@@ -24,6 +24,8 @@ class TeamInfo(NamedTuple):
     misdeclared: tuple[int, ...] = ()
     grouped: bool = False
     """Whether any of the first agents that it showed is in a group."""
+    shown: frozenset[str] = frozenset()
+    """All the behaviors that its game has shown so far."""
 
 
 class StepResult(NamedTuple):
@@ -106,7 +108,9 @@ class EnvManager:
                 if name not in teams:
                     misdeclared = game_step.misdeclared.get(name, ())
                     spec, grouped = game_step.specs[name], bool(records.group_id.any())
-                    teams[name] = TeamInfo(*split_name(name), spec, game_step.package_version, misdeclared, grouped)
+                    shown = frozenset(split_name(each)[0] for each in game_step.specs)
+                    version = game_step.package_version
+                    teams[name] = TeamInfo(*split_name(name), spec, version, misdeclared, grouped, shown)
                     self._collectors[teams[name].behavior] = self._collector_for(teams[name])
                     self._timers.lap("starting")
                 parts[teams[name].behavior].append(_Part(game_step.game, name, teams[name].number, records))

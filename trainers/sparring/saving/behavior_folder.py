@@ -8,8 +8,11 @@ from pathlib import Path
 from sparring.errors import SparringError, did_you_mean
 from sparring.files import rename, safe_name, unused_name, write_atomically
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, DamagedCheckpoint, read_checkpoint
+from sparring.saving.control import seed_folders
 
 logger = logging.getLogger(__name__)
+
+SNAPSHOTS = "snapshots"
 
 
 class BehaviorFolder:
@@ -64,6 +67,28 @@ class BehaviorFolder:
             f"Every checkpoint in {self.path} is damaged. Restore a backup, or start again with --force."
         )
 
+    def snapshot_path(self, snapshot: Checkpoint) -> Path:
+        return self.path / SNAPSHOTS / f"step{snapshot.step}_score{snapshot.score_value:.6g}.pt"
+
+    def snapshot_paths(self) -> list[Path]:
+        return sorted(self.path.glob(f"{SNAPSHOTS}/step*_score*.pt"))
+
+    def read_snapshots(self) -> list[Checkpoint]:
+        """Reads the snapshots along the learning curve, lowest score first. A damaged one is left out."""
+        snapshots = []
+        for path in self.snapshot_paths():
+            try:
+                snapshots.append(own_checkpoint(path))
+            except DamagedCheckpoint as error:
+                logger.warning("%s It is left out.", error)
+        return sorted(snapshots, key=lambda each: each.score_value)
+
+    def read_best(self) -> Checkpoint | None:
+        """Reads the best checkpoint, if there is a whole one."""
+        with suppress(SparringError):
+            return own_checkpoint(self.best)
+        return None
+
     def write_newest(self, data: bytes) -> None:
         """Writes checkpoint.pt, and keeps the one before it as checkpoint-previous.pt."""
         # A damaged one must not take the place of the good one before it.
@@ -91,8 +116,26 @@ def behavior_folders(run: Path) -> list[BehaviorFolder]:
     return [folder for folder in folders if folder.checkpoints()]
 
 
-def choose_checkpoints(run: Path, behavior: str | None, which: str) -> list[Checkpoint]:
-    """Loads a checkpoint for each behavior, or for the one that is named. `which` is "last", "best" or a step."""
+def best_seed(run: Path) -> Path:
+    """Returns the folder of the seed with the best model, or the run's own if it was trained without `--seeds`."""
+    if not (seeds := [seed for seed in seed_folders(run) if behavior_folders(seed)]):
+        return run
+
+    def score(seed: Path) -> tuple[int, float]:
+        found = [best for folder in behavior_folders(seed) if (best := folder.read_best()) and best.score]
+        lessons = sum(sum((best.score or {})["lessons"].values()) for best in found)
+        return len(found) + lessons, sum(best.score_value for best in found)
+
+    best = max(seeds, key=score)
+    logger.info("Of the %d seeds of %s, %s has the best score, and is used.", len(seeds), run, best.name)
+    return best
+
+
+def choose_checkpoints(run: Path, behavior: str | None, which: str | float) -> list[Checkpoint]:
+    """Loads a checkpoint for each behavior, or for the one that is named.
+
+    `which` is "last", "best", a step as text, or a skill from 0 to 1 as a float.
+    """
     folders = {each.path.name: each for each in behavior_folders(run)}
     if not folders:
         raise SparringError(f"{run} has no checkpoint yet. Train first, or name another run.")
@@ -108,7 +151,29 @@ def own_checkpoint(path: Path) -> Checkpoint:
     return _require_own(read_checkpoint(path))
 
 
-def _choose(folder: BehaviorFolder, which: str) -> Checkpoint:
+def _nearest_skill(folder: BehaviorFolder, skill: float) -> Checkpoint:
+    """Returns the snapshot whose score is nearest to that share of the way from the first score to the best."""
+    if not (snapshots := folder.read_snapshots()):
+        raise SparringError(
+            f"{folder.path} has no snapshots to take a skill from. A run keeps them as its score rises, if it is "
+            "trained with Sparring 0.3 or later. Use --mistakes to weaken its model, or train it anew."
+        )
+    if best := folder.read_best():  # It was scored over more episodes, so a higher score is luck.
+        snapshots = [*(each for each in snapshots if each.score_value < best.score_value), best]
+    first, top = snapshots[0].score_value, snapshots[-1].score_value
+    wanted = first + skill * (top - first)
+    chosen = min(snapshots, key=lambda each: abs(each.score_value - wanted))
+    scores = ", ".join(f"{each.score_value:.3g}" for each in snapshots)
+    message = "Skill %g of %r is a score of %.3g. The nearest snapshot scored %.3g, of these: %s."
+    logger.info(message, skill, chosen.behavior, wanted, chosen.score_value, scores)
+    if chosen.score and "inherited" in chosen.score:
+        logger.info("That score is from the run that this one started from. `sparring eval` measures it now.")
+    return chosen
+
+
+def _choose(folder: BehaviorFolder, which: str | float) -> Checkpoint:
+    if not isinstance(which, str):
+        return _nearest_skill(folder, which)
     if which.lower() == "last":
         return _require_own(folder.load())
     kept = {"best": folder.best} if folder.best.exists() else {}

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
@@ -151,6 +152,16 @@ class Checkpointer:
             score = "{measure} {value:.3f} over {episodes} episodes".format_map(best.score)
             logger.info("Exported %s, from step %d (%s).", self.folder.best_model, best.step, score)
 
+    def write_snapshots(self, snapshots: Iterable[Checkpoint]) -> None:
+        """Writes the snapshots that are not on disk yet, and then deletes those that are no longer kept."""
+        kept = {self.folder.snapshot_path(each): each for each in snapshots}
+        for path, snapshot in kept.items():
+            if not path.exists():
+                write_atomically(path, snapshot.to_bytes())
+        for path in set(self.folder.snapshot_paths()) - kept.keys():
+            with suppress(OSError):
+                path.unlink()
+
     def write_replay(self, replay: SavedReplay | None) -> None:
         """Writes the replay buffer, unless it is empty or the latest checkpoint could not be written."""
         if self._written and replay and replay.size:
@@ -170,7 +181,7 @@ class Checkpointer:
     def _export(self, checkpoint: Checkpoint, kind: str, actor: Actor | None = None) -> bytes | None:
         engine = self._engine or choose_engine(self._wanted_engine, checkpoint.package_version)
         try:
-            return export_model(actor or load_actor(checkpoint), engine)
+            return export_model(actor or load_actor(checkpoint), engine, checkpoint.metadata(self.folder.path.parent))
         except Exception as error:
             message = "The %s of %r is saved, but its export failed: %s"
             logger.warning(message, kind, checkpoint.behavior, error, exc_info=logger.isEnabledFor(logging.DEBUG))

@@ -1,5 +1,7 @@
 """Finding a run, and asking its trainer to stop. It works through files, and so on every system."""
 
+import fnmatch
+import re
 import time
 from pathlib import Path
 
@@ -7,6 +9,8 @@ from sparring.errors import SparringError, did_you_mean, listed
 from sparring_envs.system import try_lock
 
 LOCK, STOP = Path("run_logs", "lock"), Path("run_logs", "stop")
+SEEDS, STUDY = Path("run_logs", "seeds.json"), Path("run_logs", "study.db")
+"""A run that has one of these holds other runs: its seeds, or the trials of a search."""
 
 
 def find_run(results_dir: str | Path, run_id: str, asker: str) -> Path:
@@ -29,6 +33,21 @@ def run_ids(results: Path, depth: int = 4) -> list[str]:
         inner = [] if is_run or depth == 1 else run_ids(folder, depth - 1)
         names += [f"{folder.name}/{name}" for name in inner] or [folder.name]
     return names
+
+
+def matching_runs(results_dir: str | Path, pattern: str) -> list[str]:
+    """Expands `*` in a run's name. The shell looks for patterns in the wrong folder, and on Windows not at all.
+
+    The runs that `--force` has set aside are found only by their own names.
+    """
+    names = run_ids(Path(results_dir).expanduser()) if "*" in pattern else []
+    return [name for name in fnmatch.filter(names, pattern) if not re.search(r"\.old-\d+$", name)] or [pattern]
+
+
+def seed_folders(run: Path) -> list[Path]:
+    """Returns the runs inside one that was trained with `--seeds`, in the order of their seeds."""
+    found = [each for each in run.glob("seed-*") if each.name[5:].isdecimal() and (each / LOCK.parent).is_dir()]
+    return sorted(found, key=lambda each: int(each.name[5:]))
 
 
 def is_running(run: Path) -> bool:

@@ -45,14 +45,18 @@ def write_status(run: Path, entries: Mapping[str, Any]) -> None:
     _write_json(run, "training_status.json", {**entries, "metadata": metadata})
 
 
+def read_entries(run: Path) -> dict[str, Any]:
+    """Reads training_status.json."""
+    return json.loads((run / "run_logs" / "training_status.json").read_bytes())
+
+
 def read_status(run: Path, key: str) -> dict[str, float] | None:
     """Reads the `lesson_num` of each parameter, or the `elo` of each behavior, from training_status.json.
 
     Returns None if the file cannot be read.
     """
     try:
-        status = json.loads((run / "run_logs" / "training_status.json").read_bytes())
-        values = {name: float(entry[key]) for name, entry in status.items() if key in entry}
+        values = {name: float(entry[key]) for name, entry in read_entries(run).items() if key in entry}
     except (OSError, ValueError, TypeError, AttributeError):
         return None
     return {name: value for name, value in values.items() if math.isfinite(value)}

@@ -6,14 +6,14 @@ import os
 import shutil
 import time
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote
 
-from sparring.errors import SparringError, did_you_mean
+from sparring.errors import SparringError
 from sparring.files import PARTIAL, rename, safe_name, unused_name
-from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders
+from sparring.saving.behavior_folder import SNAPSHOTS, BehaviorFolder, behavior_folders, best_seed
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint, read_checkpoint
 from sparring.saving.control import LOCK, STOP, find_run, is_running, run_ids
 from sparring.saving.mlagents.folder import keep_original
@@ -35,7 +35,7 @@ class RunFolder:
     def __init__(self, settings: RunSettings) -> None:
         self._start = start = settings.checkpoint_settings
         self._results = Path(start.results_dir).expanduser()
-        self.path = self._results / start.run_id
+        self.path = start.folder
         self.logs = self.path / "run_logs"
         self._behaviors: dict[str, BehaviorFolder] = {}
         self._lock: BinaryIO | None = None
@@ -46,6 +46,8 @@ class RunFolder:
         self._owners: dict[str, str] = {}
         """The behavior whose checkpoints each folder holds, by the folder's name as Windows and macOS see it."""
         self._initial: dict[str, AnyCheckpoint] = {}
+        self._initial_snapshots: dict[str, list[Checkpoint]] = {}
+        self._listed = set(settings.behaviors)
         self._looked_at = self._checked_at = 0.0
         try:
             self._open(settings)
@@ -74,6 +76,12 @@ class RunFolder:
                 shutil.rmtree(self.path)
                 rename(self._aside, self.path)
                 logger.info("Nothing was trained, so the old run is back in %s.", self.path)
+
+    def discard_if_untrained(self) -> None:
+        """Deletes the empty curves of behaviors that got no checkpoint, so that the run's name can be used again."""
+        for folder in self._behaviors.values():
+            if not folder.checkpoints():
+                shutil.rmtree(folder.path, ignore_errors=True)
 
     def stop_requested(self) -> bool:
         """Says whether `sparring stop` has asked the run to end. It is cheap to ask on every step of the loop."""
@@ -139,14 +147,39 @@ class RunFolder:
     def behavior(self, name: str) -> BehaviorFolder:
         return self._behaviors.setdefault(safe_name(name), BehaviorFolder(self.path / safe_name(name)))
 
-    def initial_checkpoint(self, behavior: str, init_path: str | None) -> AnyCheckpoint | None:
-        """Returns the checkpoint that a behavior starts from when it is not resumed, or None for a fresh start."""
+    def initial_checkpoint(
+        self, behavior: str, init_path: str | None, shown: Set[str] = frozenset()
+    ) -> AnyCheckpoint | None:
+        """Returns the checkpoint that a behavior starts from when it is not resumed, or None for a fresh start.
+
+        `shown` has the game's behaviors. If one is new and one of the other run's is gone, that one was renamed.
+        """
         if init_path:
             return self._initial.get(behavior) or read_checkpoint(self._find_init_path(behavior, init_path))
-        if self._start.initialize_from and behavior not in self._initial:
-            message = "The run %r has no behavior %r, which starts fresh.%s"
-            logger.warning(message, self._start.initialize_from, behavior, did_you_mean(behavior, self._initial))
-        return self._initial.get(behavior)
+        source = self._start.initialize_from
+        if not source or behavior in self._initial:
+            return self._initial.get(behavior)
+        new = sorted({behavior, *shown} - self._initial.keys())
+        gone = sorted(self._initial.keys() - shown - self._listed)
+        if len(new) == len(gone) == 1:
+            logger.info("The run %r has no behavior %r, so that is taken to be its %r, renamed.", source, *new, *gone)
+            return self._initial[gone[0]]
+        example = self._results / source / safe_name((gone or ["NAME"])[0]) / "checkpoint.pt"
+        fix = f"To start a behavior from one of them, add a line such as `init_path: {example}` to its block."
+        if len(gone) == len(self._initial):
+            raise SparringError(f"The game has the behaviors {new}, but the run {source!r} has {gone}. {fix}")
+        logger.warning(
+            "The run %r has no behavior %r, which starts fresh. It has %s. %s",
+            source,
+            behavior,
+            sorted(self._initial),
+            fix,
+        )
+        return None
+
+    def initial_snapshots(self, checkpoint: Checkpoint) -> list[Checkpoint]:
+        """Returns the snapshots of the behavior that `--initialize-from` takes this checkpoint from."""
+        return self._initial_snapshots.get(checkpoint.behavior, [])
 
     def _open(self, settings: RunSettings) -> None:
         start = self._start
@@ -158,10 +191,12 @@ class RunFolder:
         else:
             # Read first, since --force may be about to move them.
             if start.initialize_from:
-                source = find_run(self._results, start.initialize_from, "--initialize-from")
+                source = best_seed(find_run(self._results, start.initialize_from, "--initialize-from"))
                 self._initial = _by_behavior({each.path.name: each.load() for each in behavior_folders(source)})
                 if not self._initial:
                     raise SparringError(f"--initialize-from names {source}, which has no checkpoint.")
+                for name in self._initial.keys() - init_paths.keys():
+                    self._initial_snapshots[name] = BehaviorFolder(source / safe_name(name)).read_snapshots()
             for name, path in init_paths.items():
                 self._initial[name] = read_checkpoint(self._find_init_path(name, path))
         if not start.inference:
@@ -196,7 +231,7 @@ class RunFolder:
             logger.info("The old run is now in %s.", aside)
             self._take_lock()
             self._aside = aside
-        for pattern in (f"*{PARTIAL}", f"*/*{PARTIAL}"):
+        for pattern in (f"*{PARTIAL}", f"*/*{PARTIAL}", f"*/{SNAPSHOTS}/*{PARTIAL}"):
             for leftover in self.path.glob(pattern):
                 with contextlib.suppress(OSError):
                     leftover.unlink()
@@ -212,7 +247,8 @@ class RunFolder:
 
         An attempt that never got as far as a summary or a checkpoint is not worth a flag.
         """
-        return any(next(self.path.glob(pattern), None) for pattern in ("*/*.pt", "*/events.out.*", "*.onnx", "*.nn"))
+        patterns = "*/*.pt", "*/events.out.*", "*.onnx", "*.nn", "seed-*/*/events.out.*", "trial-*/*/events.out.*"
+        return any(next(self.path.glob(pattern), None) for pattern in patterns)
 
     def _take_lock(self) -> None:
         self.logs.mkdir(parents=True, exist_ok=True)

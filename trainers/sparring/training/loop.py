@@ -16,6 +16,7 @@ from sparring.settings.run import RunSettings
 from sparring.stats.live import BehaviorStatus, LiveView, Overview
 from sparring.stats.tensorboard import read_curves
 from sparring.stats.timers import Timers, explain_time
+from sparring.stats.writers import end_writers
 from sparring.training.interrupts import Interrupts
 from sparring.training.reporter import Listeners
 from sparring.training.results import BehaviorResults, Results
@@ -34,12 +35,14 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
     with RunFolder(settings) as folder, torch_threads(1), ExitStack() as files:
         run = TrainingRun(settings, folder, seed, device, timers, listeners)
         files.callback(run.close_files)
+        ended_by = "error"
+        if listeners.writers:
+            files.callback(lambda: end_writers(listeners.writers, final_results(run, folder, ended_by)))
         # Under --inference there is no saver, and nothing is written or moves on.
         saver = Saver(run.list_writes, settings.checkpoint_settings.checkpoint_minutes) if run.training else None
         save = saver.save if saver else lambda: None
         logs = folder.logs if saver else None
         save()
-        ended_by = "signal"
         with (
             nullcontext() if settings.checkpoint_settings.allow_sleep else awake(),
             Interrupts() as interrupts,
@@ -61,13 +64,14 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
                         saver.save_what_is_due()
                         timers.lap("saving")
                     run.start_background_updates()
-                    view.show(lambda: live_status(run, games))
+                    (listeners.watch or view.show)(lambda: live_status(run, games))
                 ended_by = ending
             finally:
                 if saver:
                     _save_last(run, saver, interrupts)
                     interrupts.saved.set()
                     timers.lap("saving")
+        ended_by = "signal" if ended_by == "error" else ended_by  # `interrupts` has taken a second Ctrl-C.
         if saver:
             _explain_end(run, timers, ended_by, interrupts.name)
         return final_results(run, folder, ended_by)

@@ -11,6 +11,7 @@ from sparring.settings.structure import to_plain
 from sparring.stats.console import summary_line
 from sparring.stats.csv_writer import CsvWriter
 from sparring.stats.gauges import Gauges
+from sparring.stats.live import Watch
 from sparring.stats.tensorboard import TensorBoardWriter
 from sparring.stats.timers import Timers
 from sparring.stats.window import Stats
@@ -26,6 +27,8 @@ class Listeners(NamedTuple):
 
     callbacks: Sequence[Callback] = ()
     writers: Sequence[StatsWriter] = ()
+    watch: Watch | None = None
+    """Takes the place of the live view."""
 
 
 class Reporter:

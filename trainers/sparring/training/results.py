@@ -42,5 +42,5 @@ class Results:
 
     folder: Path
     ended_by: str
-    """`finished`, `callback`, `stop`, `signal` or `quit`."""
+    """`finished`, `callback`, `stop`, `signal` or `quit`. A stats writer can also be told of an `error`."""
     behaviors: dict[str, BehaviorResults]

@@ -47,7 +47,8 @@ class ReturnTracker(Stateful):
         "before_resume": "_before_resume",
     }
 
-    def __init__(self, settings: BehaviorSettings) -> None:
+    def __init__(self, settings: BehaviorSettings, window: int = EPISODES) -> None:
+        self._window = window
         self._rules = settings.stop or StopSettings()
         self._by_group = settings.hyperparameters.uses_groups
         self.measure = "Elo" if settings.self_play else "group reward" if self._by_group else "reward"
@@ -88,7 +89,7 @@ class ReturnTracker(Stateful):
 
     @property
     def half_full(self) -> bool:
-        return 2 * self._count >= EPISODES
+        return 2 * self._count >= self._window
 
     @property
     def why_no_score(self) -> str:
@@ -132,7 +133,7 @@ class ReturnTracker(Stateful):
 
     def window_is_full(self, version: int) -> bool:
         """Returns whether the window has enough episodes, is a fair sample, and spans an update."""
-        return self._count >= EPISODES and self._coverage >= 0 and version > self._opened_at
+        return self._count >= self._window and self._coverage >= 0 and version > self._opened_at
 
     def close_window(self, step: int, version: int, rating: float | None) -> dict[str, Any] | None:
         """Scores the window and opens the next. Returns the score if it makes a new best model."""

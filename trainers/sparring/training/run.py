@@ -17,9 +17,9 @@ from sparring.curriculum import BehaviorProgress, Curriculum
 from sparring.errors import SparringError, did_you_mean
 from sparring.games.interface import GameControls
 from sparring.saving import logs
-from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
+from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint
 from sparring.saving.checkpointer import Checkpointer
-from sparring.saving.mlagents.convert import convert, keep_image_order
+from sparring.saving.mlagents.convert import keep_image_order
 from sparring.saving.mlagents.folder import read_original_status
 from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Scope, Write, Writes
@@ -32,6 +32,7 @@ from sparring.stats.game_statistics import GameStatistics
 from sparring.stats.timers import Timers
 from sparring.training.awaited import AwaitedBehaviors
 from sparring.training.reporter import Listeners, Reporter
+from sparring.training.starting_point import change_since, initialize, resume
 from sparring.training.trainer import Trainer
 from sparring_envs import StatsAggregationMethod as Method
 from sparring_envs.specs import describe_spec, same_shapes
@@ -188,9 +189,10 @@ class TrainingRun(Stateful):
                 continue
             if last:
                 self._keep_best(trainer, trainer.newest_if_best(self.league.rating(name)))
-            checkpoint = trainer.snapshot(self.state_dict())
+            checkpoint = trainer.checkpoint(self.state_dict())
             checkpoints.append(partial(files.write_checkpoint, checkpoint, trainer.returns.mean_own_reward, last))
             others += [partial(files.write_models, trainer.learner.actor), files.write_best]
+            others.append(partial(files.write_snapshots, trainer.skills.snapshots))
             others.append(partial(files.write_replay, trainer.learner.saved_replay))
             others.append(partial(trainer.reporter.flush, last))
         path = self._folder.path
@@ -219,7 +221,11 @@ class TrainingRun(Stateful):
 
     def _status(self) -> dict[str, Any]:
         """Returns the entries of training_status.json, where behaviors and parameters share one set of keys."""
-        entries = {name: each.checkpointer.status() for name, each in self.trainers.items() if each.checkpointer}
+        entries = {
+            name: each.checkpointer.status() | {"step": each.step, "ended_by": each.ended_by}
+            for name, each in self.trainers.items()
+            if each.checkpointer
+        }
         for name, pool in self.league.pools.items():
             entries.setdefault(name, {})["elo"] = pool.latest.rating
         for name, lesson in self.curriculum.lessons.items():
@@ -244,11 +250,17 @@ class TrainingRun(Stateful):
         settings = self._settings.for_behavior(name)
         hint = did_you_mean(name, self._folder.resumed)
         own = self._folder.resumed.pop(name, None)
-        checkpoint = own or self._folder.initial_checkpoint(name, settings.init_path)
+        checkpoint = own or self._folder.initial_checkpoint(name, settings.init_path, team.shown)
         settings = self._final_settings(team, settings, checkpoint, bool(own))
+        resuming = bool(own) and self.training
+        snapshots = []
         if checkpoint:
-            checkpoint = attrs.evolve(checkpoint, behavior=name)  # `init_path` may name another behavior's.
-            settings = keep_image_order(settings, checkpoint, team.misdeclared, team.package_version)
+            change = None
+            if isinstance(checkpoint, Checkpoint) and not own:
+                snapshots = [] if settings.init_path else self._folder.initial_snapshots(checkpoint)
+                change = change_since(attrs.evolve(checkpoint, behavior=name), team.spec, settings)
+            checkpoint = attrs.evolve(checkpoint, behavior=name)  # It may be another behavior's.
+            settings = keep_image_order(settings, checkpoint, team.misdeclared, team.package_version, change)
         elif not self.training:
             raise SparringError(f"--inference has no weights for behavior {name!r}.{hint} Train it first.")
         elif start.resume:
@@ -260,8 +272,10 @@ class TrainingRun(Stateful):
             trainer.set_package_version(team.package_version)
         except SparringError as error:
             raise SparringError(f"Behavior {name!r}: {error}") from error.__cause__
-        if checkpoint:
-            _start_from(checkpoint, trainer, resuming=bool(own) and self.training)
+        if checkpoint and resuming:
+            resume(trainer, checkpoint)
+        elif checkpoint:
+            initialize(trainer, checkpoint, snapshots)
         trainer.begin(self.curriculum.lessons)
         self.trainers[name] = trainer
         self._settings_fit = True
@@ -288,19 +302,3 @@ class TrainingRun(Stateful):
             logger.info("Its replay ratio follows the machine's speed. For the seed to repeat, set steps_per_update.")
         logger.info("%s\n%s", heading, textwrap.indent(describe_changes(settings), "    "))
         return settings
-
-
-def _start_from(checkpoint: AnyCheckpoint, trainer: Trainer, resuming: bool) -> None:
-    name = trainer.name
-    if isinstance(checkpoint, MLAgentsCheckpoint):
-        checkpoint, lacking = convert(checkpoint, trainer.snapshot(), resuming)
-        note = f" These start fresh, as its checkpoints lack them: {', '.join(lacking)}." if lacking else ""
-        if trainer.learning:
-            logger.info("Behavior %r is imported from ML-Agents.%s", name, note)
-    if resuming:
-        trainer.restore(checkpoint)
-        logger.info("Resuming %r from step %d.", name, trainer.step)
-    else:
-        fresh = trainer.initialize_from(checkpoint)
-        note = f" These do not fit, and start fresh: {', '.join(fresh)}." if fresh and trainer.learning else ""
-        logger.info("Behavior %r starts from the weights of step %d.%s", name, checkpoint.step, note)

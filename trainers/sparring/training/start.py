@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from sparring.errors import SparringError
 from sparring.extensions import import_class
+from sparring.saving.control import SEEDS, STUDY
 from sparring.settings.behavior import BehaviorSettings, GAILSettings
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings
@@ -18,14 +19,21 @@ from sparring_envs.standard.make import import_package, is_standard
 from sparring_envs.system import keep_freed_memory, shorten_thread_spinning
 
 if TYPE_CHECKING:
+    from sparring.stats.live import Watch
     from sparring.stats.writers import StatsWriter
 
 logger = logging.getLogger(__name__)
 
 
-def start(settings: RunSettings, callbacks: Sequence[Callback] = (), writers: Sequence["StatsWriter"] = ()) -> Results:
+def start(
+    settings: RunSettings,
+    callbacks: Sequence[Callback] = (),
+    writers: Sequence["StatsWriter"] = (),
+    watch: "Watch | None" = None,
+) -> Results:
     """Checks the files that the settings name, imports torch, and trains."""
     logger.debug("The settings are:\n%s", to_yaml(settings))
+    _require_single_run(settings)
     check_files(settings)
     shorten_thread_spinning()
     # Last, because torch takes seconds to import, a quarter of them in looking for garbage that is not there.
@@ -42,7 +50,19 @@ def start(settings: RunSettings, callbacks: Sequence[Callback] = (), writers: Se
             gc.enable()
     logger.info("Sparring %s, with torch %s.", __version__, torch.__version__)
     keep_freed_memory()
-    return train(settings, Listeners(callbacks, [*writers, *installed_writers(settings)]))
+    return train(settings, Listeners(callbacks, [*writers, *installed_writers(settings)], watch))
+
+
+def _require_single_run(settings: RunSettings) -> None:
+    start = settings.checkpoint_settings
+    if start.resume or (start.inference and not start.initialize_from):
+        if (start.folder / STUDY).exists():
+            raise SparringError(f"{start.folder} is a search. Go on with `sparring tune`, or train its best.yaml.")
+        if (start.folder / SEEDS).exists():
+            raise SparringError(
+                f"{start.folder} has several seeds. `learn --resume` goes on with all. Here, name one, such as "
+                f"{start.run_id}/seed-1."
+            )
 
 
 def check_files(settings: RunSettings) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import zlib
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
@@ -27,6 +28,7 @@ from sparring.stats.window import Stats
 from sparring.training.health import LearningHealth
 from sparring.training.reporter import Reporter
 from sparring.training.returns import ReturnTracker
+from sparring.training.skills import SkillSnapshots
 from sparring_envs import StatsAggregationMethod as Method
 from sparring_envs.wire.package import Package
 
@@ -69,6 +71,7 @@ class Trainer(Stateful):
         """Those that were trained, and those with the ones that its agents have played on for other behaviors."""
         self.stats = Stats(reporter.listener)
         self.returns = ReturnTracker(settings)
+        self.skills = SkillSnapshots(settings)
         self._health = LearningHealth(self.name, self.spec.action_spec, settings)
         self.stopped_by: str | None = None
         """The stop rule that was met."""
@@ -125,7 +128,7 @@ class Trainer(Stateful):
 
     @property
     def busy(self) -> bool:
-        """Whether an update is running in the background, so that a snapshot would have to wait for it."""
+        """Whether an update is running in the background, so that a checkpoint would have to wait for it."""
         return bool(self._update and not self._update.done())
 
     def receive(self, rollout: Rollout, ratings: list[float], rating: float | None) -> Checkpoint | None:
@@ -146,6 +149,8 @@ class Trainer(Stateful):
         # Before the update that this rollout may bring, whose weights have not played yet.
         if self.learning:
             best = self._choose_best_model(rating)
+            version = self.collector.policy.version
+            self.skills.observe(rollout.episodes, rollout.scored_decisions, rating, version, self._playing_actor)
         if batch:
             self.steps_played += batch.steps
             self.step += 0 if self.finished else batch.steps
@@ -164,6 +169,7 @@ class Trainer(Stateful):
 
     def begin_lessons(self, lessons: dict[str, int]) -> None:
         """Starts the choice of the best model afresh if the lessons have changed."""
+        self.skills.begin_lessons(lessons, self.step, self.collector.policy.version)
         if self.returns.begin_lessons(lessons, self.step, self.collector.policy.version):
             self._candidate = None
             self._health.start_afresh()
@@ -175,11 +181,11 @@ class Trainer(Stateful):
 
     def newest_if_best(self, rating: float | None) -> Checkpoint | None:
         """At the run's end, returns the newest weights if their latest episodes beat the best model's."""
-        newest = self.snapshot().without_experience()
+        newest = self.checkpoint().without_experience()
         score = self.returns.score_latest(self.step, rating) if newest.is_finite else None
         return attrs.evolve(newest.copy(), score=score) if score else None
 
-    def snapshot(self, shared: dict[str, Any] | None = None) -> Checkpoint:
+    def checkpoint(self, shared: dict[str, Any] | None = None) -> Checkpoint:
         """Returns the trainer's state as a checkpoint. It shares the live tensors, so write or copy it at once."""
         if self._update:
             wait([self._update])  # It is not adopted here, or the timer's saves would change a seeded run.
@@ -202,10 +208,12 @@ class Trainer(Stateful):
         self.sync_policy()
         if self.checkpointer:
             self.checkpointer.resume(checkpoint, self.learner.saved_replay)
+            self.skills.snapshots = self.checkpointer.folder.read_snapshots()
 
-    def initialize_from(self, checkpoint: Checkpoint) -> list[str]:
+    def initialize_from(self, checkpoint: Checkpoint, snapshots: Sequence[Checkpoint] = ()) -> list[str]:
         """Takes the networks of another run's checkpoint. Returns the parts that do not fit, and start fresh."""
-        fresh = restore_what_fits(checkpoint, self.learner.learned, self.spec, self.settings)
+        fresh = restore_what_fits(checkpoint, self.learner.learned, self.settings)
+        self.skills.inherit([attrs.evolve(each, behavior=self.name) for each in snapshots])
         self.sync_policy()
         if self.checkpointer:
             self.checkpointer.unsaved_initial_weights = True
@@ -238,12 +246,25 @@ class Trainer(Stateful):
             self._thread.shutdown()
         self._adopt_background_update()
 
+    def _playing_actor(self) -> Checkpoint:
+        """Returns a copy of the weights that are playing, as a checkpoint that has nothing else."""
+        return Checkpoint(
+            behavior=self.name,
+            spec=self.spec,
+            settings=self._plain_settings,
+            package_version=self.package_version,
+            step=self.step,
+            learned={f"actor.{key}": each for key, each in self.collector.policy.weights.items()},
+            progress={},
+            shared={},
+        ).copy()
+
     def _choose_best_model(self, rating: float | None) -> Checkpoint | None:
         """Chooses the best model: returns the candidate checkpoint if its window of episodes has the best score."""
         returns = self.returns
         version = self.collector.policy.version
         if not self._candidate and not self._update and returns.half_full:
-            self._candidate = self.snapshot().without_experience().copy()
+            self._candidate = self.checkpoint().without_experience().copy()
         if not self._candidate or not returns.window_is_full(version):
             return None
         candidate, self._candidate = self._candidate, None
