@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from sparring.errors import SparringError
     from sparring.evaluation.interface import Decision
     from sparring.evaluation.policy import TrainedPolicy, load_policy
+    from sparring.export.foreign import export_policy
     from sparring.training.results import BehaviorResults, Progress, Results
     from sparring_envs import __version__
 
@@ -19,6 +20,7 @@ __all__ = [
     "SparringError",
     "TrainedPolicy",
     "__version__",
+    "export_policy",
     "load_policy",
     "train",
 ]
@@ -31,6 +33,7 @@ _HOMES = {
     "SparringError": "sparring.errors",
     "TrainedPolicy": "sparring.evaluation.policy",
     "__version__": "sparring_envs",
+    "export_policy": "sparring.export.foreign",
     "load_policy": "sparring.evaluation.policy",
     "train": "sparring.api",
 }

@@ -25,7 +25,8 @@ class UnityGymEnv(gymnasium.Env):
         self._game = Game(game, options)
         with self._game.closing_on_error():
             name = self._game.find_behavior(behavior)
-            self._translator = Translator(name, self._game.env.behavior_specs[name], uint8_images)
+            self.behavior_spec = self._game.env.behavior_specs[name]
+            self._translator = Translator(name, self.behavior_spec, uint8_images)
             self._only_step()
         self.observation_space = self._translator.observation_space()
         self.action_space = self._translator.action_space()

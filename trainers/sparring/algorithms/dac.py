@@ -50,6 +50,11 @@ _SPARE_STEPS = 32
 """The most gradient steps in an update that only fills the time which the games leave."""
 
 
+def bin_centres() -> Tensor:
+    """Returns the return (bins,) that each bin of the critic's histogram stands for, in the critic's units."""
+    return 1.25 * LARGEST_RETURN * torch.linspace(-1, 1, BINS)
+
+
 class DAC(Stateful):
     """Trains a policy off-policy from a replay buffer, beside the games."""
 
@@ -71,7 +76,7 @@ class DAC(Stateful):
         self.learned = nn.ModuleDict({**trained, "target": self.target, "return_scale": self.scale}).to(kit.device)
         self.learned["optimizer"] = optimizer = Adam({"actor": actor, **trained})
         self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
-        self._bins = 1.25 * LARGEST_RETURN * torch.linspace(-1, 1, BINS, device=kit.device)
+        self._bins = bin_centres().to(kit.device)
         self._choices = [torch.arange(choices, device=kit.device) for choices in self._branches]
         self._target_entropy = size * math.log(TARGET_DEVIATION * math.sqrt(2 * math.pi * math.e))
         capacity = min(hyper.buffer_size, max(rows_that_fit(actor.spec, actor.memory_size), hyper.batch_size))

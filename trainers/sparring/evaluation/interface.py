@@ -8,12 +8,19 @@ import numpy as np
 from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
 
 
-class Decision(NamedTuple):
-    """A policy's actions for a batch of agents, with their new memory."""
-
+class _ActionsAndMemory(NamedTuple):
     actions: ActionTuple
     memory: np.ndarray | None
     """(agents, memory size), to pass to the same agents' next decision. None for a policy without memory."""
+
+
+class Decision(_ActionsAndMemory):
+    """A policy's actions for a batch of agents, with their new memory. It unpacks as those two."""
+
+    value: np.ndarray | None = None
+    """(agents,): the discounted return that the critic expects, if the model has that output."""
+    probabilities: list[np.ndarray] | None = None
+    """(agents, choices) for each branch, if the model has that output."""
 
 
 class Model(Protocol):

@@ -11,6 +11,7 @@ import onnxruntime
 from sparring.errors import SparringError, listed
 from sparring.evaluation.interface import Decision
 from sparring.export.engines import Shape, choose_engine, input_names, input_shapes
+from sparring.export.outputs import PROBABILITIES, VALUE
 from sparring.settings.run import Engine
 from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
 
@@ -22,7 +23,8 @@ _OTHER_INPUTS = ("action_masks", "recurrent_in")
 class OnnxModel:
     """A `Model` that runs an `.onnx` file of Sparring's or ML-Agents' in ONNX Runtime."""
 
-    def __init__(self, path: Path, seed: int | None) -> None:
+    def __init__(self, path: Path, seed: int | None, content: bytes | None = None) -> None:
+        """Opens the model in the file at `path`, or the one in `content`, which messages then name so."""
         self._path = path
         self._random = np.random.default_rng(seed)
         options = onnxruntime.SessionOptions()
@@ -30,7 +32,7 @@ class OnnxModel:
         options.log_severity_level = 4
         onnxruntime.set_seed(int(self._random.integers(2**31)))
         try:
-            data = path.read_bytes()
+            data = content or path.read_bytes()
             self._session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
         except Exception as error:
             raise SparringError(
@@ -51,6 +53,9 @@ class OnnxModel:
             message = "%s declares a memory of %d, but has no recurrent input and output. It is played without one."
             logger.warning(message, path, self.memory_size)
             self.memory_size = 0
+        self.extra_outputs = {
+            name for name, key in (("value", VALUE), ("probabilities", PROBABILITIES)) if key in outputs
+        }
         self.actions = ActionSpec(int(np.sum(size)), tuple(int(each) for each in np.ravel(branches) if each))
         self._sensors = {
             name: shape for name, shape in self._inputs.items() if name not in _OTHER_INPUTS and all(shape)
@@ -89,7 +94,17 @@ class OnnxModel:
             inputs[name] = sensor if (before := inputs.get(name)) is None else np.hstack((before, sensor))
         outputs = self._run({name: np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs})
         continuous, discrete = (self._output(outputs, kind, deterministic) for kind in ("continuous", "discrete"))
-        return Decision(ActionTuple(continuous, discrete), None if memory is None else outputs["recurrent_out"][:, 0])
+        decision = Decision(
+            ActionTuple(continuous, discrete), None if memory is None else outputs["recurrent_out"][:, 0]
+        )
+        if VALUE in outputs:
+            decision.value = outputs[VALUE].reshape(-1)
+        if PROBABILITIES in outputs:
+            decision.probabilities = self._by_branch(outputs[PROBABILITIES])
+        return decision
+
+    def _by_branch(self, columns: np.ndarray) -> list[np.ndarray]:
+        return np.split(columns, np.cumsum(self.actions.discrete_branches)[:-1], axis=1)
 
     def _require_contract(self, outputs: set[str]) -> None:
         if not outputs >= {"version_number", "memory_size"}:
@@ -106,8 +121,7 @@ class OnnxModel:
             # Unity draws these itself, from log-probabilities.
             scores = outputs["discrete_actions"]
             scores = scores if deterministic else scores + self._random.gumbel(size=scores.shape)
-            branches = np.split(scores, np.cumsum(self.actions.discrete_branches)[:-1], axis=1)
-            return np.column_stack([each.argmax(axis=1) for each in branches])
+            return np.column_stack([each.argmax(axis=1) for each in self._by_branch(scores)])
         if (name := f"{'deterministic_' if deterministic else ''}{kind}_actions") not in outputs:
             raise SparringError(f"{self._path} has no output {name}. Play it with sampled actions, or play its run.")
         return outputs[name]

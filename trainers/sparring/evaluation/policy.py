@@ -1,7 +1,7 @@
 """A trained policy, to be asked for actions."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -54,16 +54,31 @@ def _rows(name: str, values: ArrayLike | None, agents: int, width: int) -> np.nd
 
 
 def load_policy(
-    path: str | os.PathLike[str], behavior: str | None = None, checkpoint: str | int = "last", seed: int | None = None
+    path: str | os.PathLike[str],
+    behavior: str | None = None,
+    checkpoint: str | int = "last",
+    seed: int | None = None,
+    *,
+    outputs: Collection[str] = (),
 ) -> TrainedPolicy:
     """Loads a trained policy. `path` is a run's folder, a checkpoint or an `.onnx` file.
 
-    In a folder, `behavior` chooses among several, and `checkpoint` is "last", "best" or a step.
+    In a folder, `behavior` chooses among several, and `checkpoint` is "last", "best" or a step. `outputs` can have
+    "value" and "probabilities", which each `Decision` then has. An `.onnx` file gives those that it was exported with.
     """
     # Here, so that importing `sparring` does not import torch.
     from sparring.evaluation.models import find_models
+    from sparring.evaluation.onnx_model import OnnxModel
+    from sparring.evaluation.shipping import shipped_model
 
-    models = find_models(Path(path).expanduser(), behavior, str(checkpoint), seed)
+    place = Path(path).expanduser()
+    models = find_models(place, behavior, str(checkpoint), seed)
     if len(models) > 1:
         raise SparringError(f"{path} has the behaviors {list(models)}. Choose one with behavior=.")
-    return TrainedPolicy(next(iter(models.values())).model)
+    model, _, source = next(iter(models.values()))
+    wanted = [outputs] if isinstance(outputs, str) else outputs
+    if source and wanted:
+        model = OnnxModel(place, seed, shipped_model(source, place, "inference_engine", wanted))
+    elif isinstance(model, OnnxModel) and (missing := set(wanted) - model.extra_outputs):
+        raise SparringError(f"{path} lacks {sorted(missing)}. Export it again with --with, or load its run.")
+    return TrainedPolicy(model)

@@ -1,15 +1,17 @@
 """The inputs, outputs and constants that each Unity engine expects of a model."""
 
 import copy
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import onnx
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sparring.errors import SparringError
 from sparring.export.engines import ENGINE_NAMES, input_names, input_shapes
 from sparring.export.graph import Graph, NotForBarracuda, Unsupported
+from sparring.export.outputs import PROBABILITIES, VALUE, action_outputs
 from sparring.export.tracer import Tracer
 from sparring.networks.actions import Distribution
 from sparring.networks.actor import Actor
@@ -18,52 +20,114 @@ from sparring.settings.run import Engine
 from sparring_envs import ActionSpec, BehaviorSpec, __version__
 
 
-def export_model(actor: Actor, engine: Engine) -> bytes:
+class Extras(NamedTuple):
+    """What a model may have beyond Unity's contract."""
+
+    mistakes: float = 0.0
+    """The chance that a sampled decision is a random one."""
+    probabilities: bool = False
+    value: nn.Module | None = None
+    """Gives the value (rows, 1) and its own new memory, from the normalised observations, the actor's encoding and
+    distribution, and that memory. It has a `memory_size`."""
+
+
+PLAIN = Extras()
+
+
+class Exportable(Protocol):
+    """A policy in the form that is traced."""
+
+    spec: BehaviorSpec
+    memory_size: int
+    culprit: str
+    """What a message blames for an operation that cannot be exported."""
+
+    def __call__(
+        self, obs: Sequence[Tensor], allowed: Tensor | None, memory: Tensor | None
+    ) -> tuple[Distribution, dict[str, Tensor]]:
+        """Returns the action distribution for raw observations, and the model's other outputs by name."""
+
+
+class _ExportedActor:
+    """An actor with its normaliser and extra outputs. A critic's memory travels after the actor's."""
+
+    culprit = "An encoder under network_settings.encoders"
+
+    def __init__(self, actor: Actor, extras: Extras) -> None:
+        self._actor = copy.deepcopy(actor).cpu().eval()
+        self._extras = extras
+        self.spec = actor.spec
+        self.memory_size = actor.memory_size + getattr(extras.value, "memory_size", 0)
+
+    def __call__(
+        self, obs: Sequence[Tensor], allowed: Tensor | None, memory: Tensor | None
+    ) -> tuple[Distribution, dict[str, Tensor]]:
+        actor, size = self._actor, self._actor.memory_size
+        own, critics = (None, None) if memory is None else (memory[:, :, :size], memory[:, :, size:])
+        obs = actor.normalizer(obs)
+        encoding, own = actor.body(obs, own)
+        distribution = actor.head(encoding, allowed)
+        outputs = {}
+        if self._extras.probabilities:
+            outputs[PROBABILITIES] = join([logits.softmax(1) for logits in distribution.discrete.logits])
+        if self._extras.value:
+            outputs[VALUE], critics = self._extras.value(obs, encoding, distribution, critics)
+        if own is not None:
+            outputs["recurrent_out"] = own if size == self.memory_size else join([own, critics], 2)  # type: ignore[list-item]
+        return distribution, outputs
+
+
+def export_model(
+    actor: Actor, engine: Engine, metadata: Mapping[str, str] | None = None, extras: Extras = PLAIN
+) -> bytes:
     """Exports the actor as the bytes of an ONNX model that `engine` can run."""
-    if actor.memory_size and engine == "barracuda1":
+    return write_model(_ExportedActor(actor, extras), engine, metadata or {}, extras.mistakes)
+
+
+def write_model(policy: Exportable, engine: Engine, metadata: Mapping[str, str], mistakes: float = 0) -> bytes:
+    """Traces a policy into Unity's contract, and returns the ONNX model's bytes."""
+    if policy.memory_size and engine == "barracuda1":
         raise SparringError(
             f"network_settings.memory is set, but {ENGINE_NAMES[engine]} cannot run a model with memory. Remove it, or "
             "update the game's ML-Agents package to 2.0 or later."
         )
-    frozen = copy.deepcopy(actor).cpu().eval()
     try:
         # Whatever was worked out from the batch size is frozen into the graph, and so shows as a difference.
-        model, twin = (_trace(frozen, engine, batch) for batch in (7, 11))
+        model, twin = (_trace(policy, engine, mistakes, batch) for batch in (7, 11))
         if model != twin:
             raise Unsupported("a tensor or a reshape that is made from the batch size")
     except NotForBarracuda as error:
         raise SparringError(
-            f"An encoder under network_settings.encoders uses {error}, which {ENGINE_NAMES[engine]} cannot be relied "
-            "on to run. Rewrite it, or update the game's ML-Agents package to 3.0 or later."
+            f"{policy.culprit} uses {error}, which {ENGINE_NAMES[engine]} cannot be relied on to run. Rewrite it, or "
+            "update the game's ML-Agents package to 3.0 or later."
         ) from None
     except Unsupported as error:
         raise SparringError(
-            f"An encoder under network_settings.encoders uses {error}, which cannot be exported. Rewrite it with the "
-            "operations that `sparring docs networks` lists."
+            f"{policy.culprit} uses {error}, which cannot be exported. Rewrite it with the operations that "
+            "`sparring docs networks` lists."
         ) from None
+    onnx.helper.set_model_props(model, {**metadata, **({"mistakes": f"{mistakes:g}"} if mistakes else {})})
     return model.SerializeToString()
 
 
-def _trace(actor: Actor, engine: Engine, batch: int) -> onnx.ModelProto:
+def _trace(policy: Exportable, engine: Engine, mistakes: float, batch: int) -> onnx.ModelProto:
     graph = Graph(for_barracuda=engine.startswith("barracuda"))
-    spec = actor.spec
+    spec = policy.spec
     tracer = Tracer(graph)
     actions = spec.action_spec
     shapes = input_shapes([sensor.shape for sensor in spec.observation_specs], engine)
     if actions.discrete_size:
         shapes["action_masks"] = (sum(actions.discrete_branches),)
-    if actor.memory_size:
-        shapes["recurrent_in"] = (1, actor.memory_size)
+    if policy.memory_size:
+        shapes["recurrent_in"] = (1, policy.memory_size)
     inputs = {name: tracer.track(torch.ones(batch, *shape), name) for name, shape in shapes.items()}
     for name, tensor in inputs.items():
         graph.input(name, tensor.shape)
+    allowed = inputs.get("action_masks")
     with torch.no_grad(), torch.random.fork_rng(devices=[]), tracer:
-        obs = actor.normalizer(_observations(spec, engine, inputs))
-        distribution, memory = actor(obs, inputs.get("action_masks"), inputs.get("recurrent_in"))
-        outputs = _version_2_actions(distribution) if engine == "barracuda1" else _actions(distribution)
-    if memory is not None:
-        outputs["recurrent_out"] = memory
-    for name, value in _constants(actions, actor.memory_size, engine).items():
+        distribution, others = policy(_observations(spec, engine, inputs), allowed, inputs.get("recurrent_in"))
+        outputs = action_outputs(distribution, allowed, mistakes, 2 if engine == "barracuda1" else 3) | others
+    for name, value in _constants(actions, policy.memory_size, engine).items():
         graph.constant_output(name, value, direct=engine.startswith("barracuda"))
     for name, tensor in outputs.items():
         graph.output(name, tracer.name_of(tensor), tensor.shape, whole=not tensor.is_floating_point())
@@ -82,32 +146,6 @@ def _observations(spec: BehaviorSpec, engine: Engine, inputs: dict[str, Tensor])
             # Unity writes the rows into transposed storage.
             obs[-1] = obs[-1].transpose(1, 2).reshape(-1, *shape)
     return obs
-
-
-def _actions(distribution: Distribution) -> dict[str, Tensor]:
-    outputs = {}
-    if gaussian := distribution.continuous:
-        outputs["continuous_actions"] = gaussian.to_action(gaussian.sample(torch.randn_like(gaussian.mean)))
-        outputs["deterministic_continuous_actions"] = gaussian.to_action(gaussian.mean)
-    if branches := distribution.discrete:
-        outputs["discrete_actions"] = join([logits.softmax(1).multinomial(1) for logits in branches.logits])
-        outputs["deterministic_discrete_actions"] = branches.mode()
-    return outputs
-
-
-def _version_2_actions(distribution: Distribution) -> dict[str, Tensor]:
-    """Returns the action outputs of model version 2, for package 1.x.
-
-    Unity draws discrete actions itself, from log-probabilities. Packages up to 1.6 read only `action`.
-    """
-    outputs = {}
-    if gaussian := distribution.continuous:
-        outputs["continuous_actions"] = gaussian.to_action(gaussian.sample(torch.randn_like(gaussian.mean)))
-    if branches := distribution.discrete:
-        outputs["discrete_actions"] = join([(logits.softmax(1) + 1e-30).log() for logits in branches.logits])
-    if len(outputs) == 1:
-        (outputs["action"],) = outputs.values()
-    return outputs
 
 
 def _constants(actions: ActionSpec, memory_size: int, engine: Engine) -> dict[str, Any]:

@@ -1,0 +1,99 @@
+"""A torch policy that was trained elsewhere, wrapped in Unity's contract."""
+
+import copy
+import os
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import get_args
+
+import torch
+from torch import Tensor, nn
+
+from sparring.errors import SparringError
+from sparring.export.engines import choose_engine
+from sparring.export.graph import Unsupported
+from sparring.export.model import write_model
+from sparring.files import write_for_user
+from sparring.networks.actions import ACTION_RANGE, Branches, Distribution, Gaussian, masked
+from sparring.networks.layers import join
+from sparring.settings.run import Engine
+from sparring_envs import BehaviorSpec
+
+
+def export_policy(
+    module: nn.Module,
+    spec: BehaviorSpec,
+    path: str | os.PathLike[str],
+    *,
+    engine: Engine = "auto",
+    deviation: float | Sequence[float] = 0.0,
+    memory_size: int = 0,
+) -> None:
+    """Writes any torch policy as an `.onnx` file that Unity's agents can play.
+
+    `module` is called with a batch from each sensor, and then the memory (batch, memory_size) if it has one. It returns
+    the continuous actions, then the logits of each branch, then the new memory: as one tensor, or as a tuple of them.
+    The model adds noise of `deviation` to the sampled continuous actions, clips them to [-1, 1], and applies the masks.
+    """
+    if not isinstance(module, nn.Module) or not isinstance(spec, BehaviorSpec):
+        kinds = f"{type(module).__name__} and a {type(spec).__name__}"
+        raise SparringError(f"export_policy takes a torch.nn.Module and a BehaviorSpec, but got a {kinds}.")
+    if engine not in get_args(Engine):
+        raise SparringError(f"engine is {engine!r}, but must be one of {', '.join(get_args(Engine))}.")
+    deviations = torch.as_tensor(deviation, dtype=torch.float32).detach().cpu().reshape(1, -1)
+    if deviations.shape[1] not in (1, spec.action_spec.continuous_size) or not (deviations >= 0).all():
+        raise SparringError(
+            f"deviation is {deviation}. Give one number of 0 or more, or one for each continuous action."
+        )
+    policy = _ForeignPolicy(module, spec, deviations, memory_size)
+    write_for_user(Path(path).expanduser(), write_model(policy, choose_engine(engine, ""), {}))
+
+
+class _ForeignPolicy:
+    """Splits a module's outputs into an action distribution and a memory."""
+
+    culprit = "The policy"
+
+    def __init__(self, module: nn.Module, spec: BehaviorSpec, deviations: Tensor, memory_size: int) -> None:
+        self._module = copy.deepcopy(module).cpu().float().eval()
+        self._log_std = (ACTION_RANGE * deviations).log()
+        self.spec = spec
+        self.memory_size = memory_size
+
+    def __call__(
+        self, obs: Sequence[Tensor], allowed: Tensor | None, memory: Tensor | None
+    ) -> tuple[Distribution, dict[str, Tensor]]:
+        size, branches = self.spec.action_spec
+        output = self._run([*obs, *([] if memory is None else [memory[:, 0]])])
+        gaussian = Gaussian(output[:, :size] * ACTION_RANGE, self._log_std, squashed=False) if size else None
+        starts = [sum(branches[:index]) for index in range(len(branches) + 1)]
+        logits = [
+            masked(output[:, size + start : size + end], allowed[:, start:end])  # type: ignore[index]
+            for start, end in pairwise(starts)
+        ]
+        others = {} if memory is None else {"recurrent_out": output[:, None, size + starts[-1] :]}
+        return Distribution(gaussian, Branches(logits) if logits else None), others
+
+    def _run(self, inputs: list[Tensor]) -> Tensor:
+        """Calls the module, and returns all of its outputs side by side."""
+        shapes = [("batch", *each.shape[1:]) for each in inputs]
+        try:
+            result = self._module(*inputs)
+        except Unsupported:
+            raise
+        except Exception as error:
+            raise SparringError(
+                f"The policy failed: {type(error).__name__}: {error}. It is called with tensors of the shapes {shapes}."
+            ) from error
+        parts = list(result) if isinstance(result, tuple | list) else [result]
+        size, branches = self.spec.action_spec
+        found = [tuple(each.shape) if isinstance(each, Tensor) else (type(each).__name__,) for each in parts]
+        wanted = size + sum(branches) + self.memory_size
+        if any(len(each) != 2 for each in found) or sum(part.shape[1] for part in parts) != wanted:
+            raise SparringError(
+                f"The policy gave {found} for a batch of {len(inputs[0])}. It must give {wanted} numbers for each "
+                f"agent: {size} continuous actions, the logits of the branches {list(branches)}, and "
+                f"{self.memory_size} of memory."
+            )
+        return join(parts)

@@ -1,0 +1,55 @@
+"""A policy's outputs, under the names that Unity reads, with the optional chance of a mistake."""
+
+from statistics import NormalDist
+
+import torch
+from torch import Tensor
+
+from sparring.networks.actions import Distribution
+from sparring.networks.layers import join
+
+VALUE, PROBABILITIES = "value_estimate", "action_probabilities"
+
+
+def action_outputs(
+    distribution: Distribution, allowed: Tensor | None, mistakes: float, version: int
+) -> dict[str, Tensor]:
+    """Returns the action outputs of model `version` 2 or 3.
+
+    With the chance `mistakes`, an agent's sampled actions are uniformly random among those that are `allowed`.
+    Version 2 is for package 1.x, which draws discrete actions itself, and up to 1.6 reads only `action`.
+    """
+    gaussian, branches = distribution
+    any_output = gaussian.mean if gaussian else branches.logits[0] if branches else torch.zeros(0, 1)
+    mistaken = _coin(any_output[:, :1], mistakes) if mistakes else None
+    outputs = {}
+    if gaussian:
+        sampled = gaussian.to_action(gaussian.sample(torch.randn_like(gaussian.mean)))
+        outputs["continuous_actions"] = sampled if mistaken is None else _mix(sampled, _uniform(sampled), mistaken)
+        outputs |= {"deterministic_continuous_actions": gaussian.to_action(gaussian.mean)} if version > 2 else {}
+    if branches and allowed is not None:
+        chances, start = [], 0
+        for logits in branches.logits:
+            chances.append(logits.softmax(1))
+            if mistaken is not None:
+                mask = allowed[:, start : (start := start + logits.shape[1])]
+                chances[-1] = _mix(chances[-1], mask / (mask.sum(1, keepdim=True) + 1e-7), mistaken)
+        outputs["discrete_actions"] = join([p.multinomial(1) if version > 2 else (p + 1e-30).log() for p in chances])
+        outputs |= {"deterministic_discrete_actions": branches.mode()} if version > 2 else {}
+    if version == 2 and len(outputs) == 1:
+        (outputs["action"],) = outputs.values()
+    return outputs
+
+
+def _coin(like: Tensor, chance: float) -> Tensor:
+    """Returns 1 with this chance, and otherwise 0. It uses normal noise, the only kind in Unity's own models."""
+    return (torch.randn_like(like) < NormalDist().inv_cdf(min(chance, 1 - 1e-12))).float()
+
+
+def _uniform(like: Tensor) -> Tensor:
+    """Returns noise that is uniform in [-1, 1]. The logistic curve is within 0.01 of the normal's distribution."""
+    return (torch.randn_like(like) * 1.702).sigmoid() * 2 - 1
+
+
+def _mix(usual: Tensor, random: Tensor, mistaken: Tensor) -> Tensor:
+    return usual * (1 - mistaken) + random * mistaken
