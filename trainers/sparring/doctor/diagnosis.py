@@ -20,7 +20,7 @@ def facts(survey: Survey, seconds: float) -> Iterator[str]:
     """Yields lines that describe a behavior's agents, sensors, actions, episodes, rewards and speed."""
     actions = survey.spec.action_spec
     lengths = survey.lengths
-    rewards = survey.rewards[np.isfinite(survey.rewards)]
+    rewards = np.extract(np.isfinite(survey.rewards), survey.rewards)
     yield f"Agents: {survey.agents}, in teams {sorted(survey.teams)}" + (", in groups" if survey.grouped else "")
     for index, (spec, sensor) in enumerate(zip(survey.spec.observation_specs, survey.sensors, strict=True)):
         span = f", from {sensor.low.min():.3g} to {sensor.high.max():.3g}" if sensor.low.size else ""
@@ -32,7 +32,7 @@ def facts(survey: Survey, seconds: float) -> Iterator[str]:
     if lengths:
         yield f"Episodes: {len(lengths)}, of {min(lengths)} to {max(lengths)} steps, {np.mean(lengths):.1f} on average"
     else:
-        yield f"Episodes: none ended within {max(survey.open.values(), default=0)} steps"
+        yield f"Episodes: none ended within {survey.longest_open} steps"
     if len(rewards):
         yield f"Rewards: from {rewards.min():.3g} to {rewards.max():.3g}, on {np.mean(rewards != 0):.1%} of the steps"
     if survey.steps < ENOUGH_STEPS:
@@ -50,8 +50,8 @@ def problems(survey: Survey) -> Iterator[str]:
     for index, (spec, sensor) in enumerate(zip(survey.spec.observation_specs, survey.sensors, strict=True)):
         if sensor.low.size:
             yield from (f"S{describe_sensor(index, spec)[1:]} {problem}" for problem in _of_sensor(sensor, enough))
-    yield from _of_rewards(survey.rewards, enough)
-    if (longest := max(survey.open.values(), default=0)) >= LONG_EPISODE and longest > max(survey.lengths, default=0):
+    yield from _of_rewards(np.array(survey.rewards), enough)
+    if (longest := survey.longest_open) >= LONG_EPISODE and longest > max(survey.lengths, default=0):
         yield (
             f"Episodes never end: one has lasted {longest} steps. Call EndEpisode(), or give the agent a Max Step. If "
             "they are meant to be longer, look again with more --seconds."

@@ -50,7 +50,7 @@ def _block(survey: Survey, self_play: bool) -> Iterator[tuple[str, str]]:
     yield "trainer_type: auto", f"It will choose {trainer}, because {reason}."
     if self_play:
         yield "self_play: {}", "The game has several teams. Remove this unless they compete."
-    if survey.steps >= ENOUGH_STEPS and not survey.rewards.any():
+    if survey.steps >= ENOUGH_STEPS and not any(survey.rewards):
         yield "reward_signals:", "Random play earned nothing, so finding something new pays too."
         yield "  extrinsic: {}", "The game's own reward."
         yield "  curiosity: {strength: 0.02}", "Remove it once the agents find the reward."

@@ -1,10 +1,10 @@
 """Plays a game with random actions, and notes what each behavior sends."""
 
 import time
-from collections.abc import Iterator
 
 import numpy as np
 
+from sparring.games.episodes import OpenEpisodes
 from sparring.games.interface import Games, split_name
 from sparring_envs import BehaviorSpec
 from sparring_envs.records import Records, as_float, random_actions
@@ -38,35 +38,25 @@ class Survey:
         self.agents = self.steps = 0
         self.grouped = False
         self.lengths: list[int] = []
-        self.open: dict[tuple[int, int, int], int] = {}
-        """The steps so far of each episode that is under way."""
-        self._rewards: list[np.ndarray] = []
+        self.rewards: list[float] = []
+        """Each step's reward, with the group's added."""
+        self._open = OpenEpisodes()
 
     @property
-    def rewards(self) -> np.ndarray:
-        """Returns each step's reward, with the group's added."""
-        return np.concatenate([np.zeros(0, np.float32), *self._rewards])
+    def longest_open(self) -> int:
+        """Returns the steps so far of the longest episode that is under way."""
+        return max((len(episode.rewards) for episode in self._open.values()), default=0)
 
     def add(self, game: int, team: int, records: Records) -> None:
         self.teams.add(team)
         self.grouped |= bool(records.group_id.any())
         for sensor, obs in zip(self.sensors, records.obs, strict=True):
             sensor.add(obs)
-        self._rewards.append((records.reward + records.group_reward)[list(self._follow(game, team, records))])
-        self.agents = max(self.agents, len(self.open))
-
-    def _follow(self, game: int, team: int, records: Records) -> Iterator[int]:
-        """Yields the rows that follow an action. Endings come first, since the same id can begin again at once."""
-        for row in np.argsort(~records.done, kind="stable").tolist():
-            key = game, team, int(records.agent_id[row])
-            if key in self.open:
-                self.steps += 1
-                self.open[key] += 1
-                yield row
-            if not records.done[row]:
-                self.open.setdefault(key, 0)
-            elif key in self.open:
-                self.lengths.append(self.open.pop(key))
+        ended, deciding = self._open.follow(game, str(team), records, 0)
+        self.lengths += [len(episode.rewards) for episode in ended]
+        self.rewards += [episode.rewards[-1] for episode in (*ended, *deciding) if episode.rewards]
+        self.steps = len(self.rewards)
+        self.agents = max(self.agents, len(self._open))
 
 
 def play_at_random(games: Games, seconds: float, seed: int) -> tuple[list[Survey], float]:

@@ -1,11 +1,13 @@
 """Decides which model plays which of a game's teams."""
 
+import copy
 import logging
 from collections.abc import Mapping
 
+from sparring.collect.env_manager import TeamInfo
 from sparring.errors import SparringError
 from sparring.evaluation.evaluator import Assignment
-from sparring.evaluation.models import LoadedModel
+from sparring.evaluation.models import ANY_BEHAVIOR, LoadedModel
 from sparring.games.interface import GameStep, split_name
 from sparring_envs.specs import describe_spec
 
@@ -15,7 +17,8 @@ logger = logging.getLogger(__name__)
 class ModelAssignment:
     """Chooses the model that plays each team.
 
-    With `opponents`, the `models` play only `team`, which defaults to the first that the game shows.
+    With `opponents`, the `models` play only `team`, which defaults to the first that the game shows. With
+    `only_one`, it refuses to score several behaviors.
     """
 
     def __init__(
@@ -24,22 +27,26 @@ class ModelAssignment:
         opponents: Mapping[str, LoadedModel] | None,
         team: int | None,
         behavior: str | None,
+        only_one: bool = False,
     ) -> None:
+        self._only_one = only_one
         self._models = models
         self._opponents = opponents
-        self._team = team
+        self.team = team
         self._behavior = behavior
-        self._teams_seen: set[int] = set()
+        self.teams_seen: set[int] = set()
+        self.scored: dict[str, tuple[TeamInfo, LoadedModel]] = {}
+        """The first team that was seen with each label, and its model."""
 
     def __call__(self, name: str, game_step: GameStep) -> Assignment:
         behavior, team = split_name(name)
         spec = game_step.specs[name]
-        self._teams_seen.add(team)
+        self.teams_seen.add(team)
         shown = [split_name(each) for each in game_step.specs]
         behaviors = sorted({each for each, _ in shown})
-        if self._team is None:
-            self._team = min([number for each, number in shown if self._pick(self._models, each, behaviors)] or [team])
-        is_opponent = self._opponents is not None and team != self._team
+        if self.team is None:
+            self.team = min([number for each, number in shown if self._pick(self._models, each, behaviors)] or [team])
+        is_opponent = self._opponents is not None and team != self.team
         loaded = self._pick(self._opponents or {} if is_opponent else self._models, behavior, behaviors)
         if not loaded:
             if not any(self._pick(self._models, each, behaviors) for each in behaviors) and not self._behavior:
@@ -55,20 +62,27 @@ class ModelAssignment:
                 f"{describe_spec(spec)}. Use the game that it was trained on."
             )
         label = behavior if self._opponents is None else f"{behavior}, team {team}"
-        return Assignment(loaded, label if self._behavior in (None, behavior) or is_opponent else None)
+        if self._behavior not in (None, behavior) and not is_opponent:
+            return Assignment(loaded, None)
+        self.scored.setdefault(label, (TeamInfo(behavior, team, spec, game_step.package_version), loaded))
+        if self._only_one and len(self.scored) > 1:
+            raise SparringError(f"The game has the behaviors {sorted(self.scored)}. Choose one with --behavior.")
+        return Assignment(loaded, label)
 
     def check_teams(self) -> None:
         """Raises an error if the game lacks the teams for `--against`. Call it after play: a team can appear late."""
-        if self._opponents is not None and self._team not in self._teams_seen:
-            raise SparringError(f"The game has no team {self._team}. Give --team one of {sorted(self._teams_seen)}.")
-        if self._opponents is not None and len(self._teams_seen) == 1:
-            raise SparringError(f"The game has only team {self._team}, but --against needs a second Team Id.")
+        if self._opponents is not None and self.team not in self.teams_seen:
+            raise SparringError(f"The game has no team {self.team}. Give --team one of {sorted(self.teams_seen)}.")
+        if self._opponents is not None and len(self.teams_seen) == 1:
+            raise SparringError(f"The game has only team {self.team}, but --against needs a second Team Id.")
 
     def _pick(self, models: Mapping[str, LoadedModel], behavior: str, behaviors: list[str]) -> LoadedModel | None:
         """Returns the model for a behavior, or None.
 
         A lone model also plays a lone behavior of another name. A file's name can end in a step or `-best`.
         """
+        if loaded := models.get(ANY_BEHAVIOR):
+            return loaded._replace(model=copy.copy(loaded.model))
         for name, loaded in models.items():
             if name == behavior or (not loaded.checkpoint and name.rpartition("-")[0] == behavior):
                 return loaded

@@ -9,8 +9,10 @@ import attrs
 import numpy as np
 
 from sparring.errors import SparringError
+from sparring.evaluation.interface import Model
 from sparring.evaluation.models import LoadedModel
 from sparring.evaluation.quota import EpisodeQuota, describe_returns
+from sparring.games.episodes import Episode, OpenEpisodes
 from sparring.games.interface import Games, GameStep, split_name
 from sparring_envs import ActionTuple
 from sparring_envs.records import Records, as_float, find_non_finite
@@ -27,19 +29,6 @@ class Assignment(NamedTuple):
 
     found: LoadedModel | None
     label: str | None
-
-
-@attrs.define
-class _Episode:
-    """One agent's episode under way: its memory, and its return and length so far."""
-
-    memory: np.ndarray
-    label: str | None
-    match: Hashable
-    """The same for groupmates that began together."""
-    total: float = 0.0
-    length: int = 0
-    seen_at: int = 0
 
 
 @attrs.define
@@ -60,15 +49,25 @@ class Evaluator:
     """Plays models in games until enough episodes are scored.
 
     `assign` is asked once for each team, with the step that first shows it. With no model, agents get zeros.
+    `keep` is given each episode that counts, with its steps.
     """
 
-    def __init__(self, assign: Callable[[str, GameStep], Assignment], episodes: int, deterministic: bool) -> None:
+    def __init__(
+        self,
+        assign: Callable[[str, GameStep], Assignment],
+        episodes: int,
+        deterministic: bool,
+        keep: Callable[[Episode], None] | None = None,
+    ) -> None:
         self._assign = assign
         self._episodes = episodes
         self._deterministic = deterministic
+        self._keep = keep
         self._assignments: dict[str, Assignment] = {}
         self._scores: dict[str, _Score] = {}
-        self._open: dict[tuple[int, str, int], _Episode] = {}
+        self._open = OpenEpisodes()
+        self._seated: dict[Episode, _Score] = {}
+        """The episodes under way that have a seat in a quota."""
         self._exchanges = 0
         self._warned = False
 
@@ -78,15 +77,13 @@ class Evaluator:
             if games.quit:
                 raise SparringError("The game quit before the episodes were played. Ask for fewer with --episodes.")
             for game_step in games.poll():
-                for key in [key for key in self._open if key[0] == game_step.game] if game_step.fresh else ():
-                    self._end(key, None)
+                for agent in [each for each in self._open if each.game == game_step.game] if game_step.fresh else ():
+                    self._end(self._open.pop(agent), whole=False)
                 games.step(game_step.game, {name: self._answer(game_step, name) for name in game_step.records})
                 self._exchanges += 1
-                if self._exchanges % 100 == 0:
-                    for key in [key for key, episode in self._open.items() if episode.label and self._is_gone(episode)]:
-                        episode = self._open[key]
-                        self._end(key, None)
-                        self._open[key] = attrs.evolve(episode, label=None)  # It may yet go on, but no longer counts.
+                # One that has fallen silent may yet go on, but no longer counts.
+                for episode in list(filter(self._is_gone, self._seated)) if self._exchanges % 100 == 0 else ():
+                    self._end(episode, whole=False)
             if self._exchanges > LONG_EPISODE and not self._scores:
                 raise SparringError(
                     f"No model plays any of the game's teams: {list(self._assignments)}. Check --behavior."
@@ -98,7 +95,7 @@ class Evaluator:
             raise SparringError("The agents left the game before any episode had ended. Call EndEpisode() first.")
         return {label: _figures(score) for label, score in sorted(self._scores.items()) if score.lengths}
 
-    def _is_gone(self, who: _Episode | _Score) -> bool:
+    def _is_gone(self, who: Episode | _Score) -> bool:
         return self._exchanges - who.seen_at > SILENT_EXCHANGES
 
     def _answer(self, game_step: GameStep, name: str) -> ActionTuple:
@@ -113,55 +110,43 @@ class Evaluator:
         if fault := find_non_finite(records, game_step.specs[name]):
             raise SparringError(f"Behavior {split_name(name)[0]!r}: {fault[1]}. `sparring doctor` looks for more.")
         decisions = records.select(~records.done)
-        if not loaded or not len(records.done):
+        if not loaded:
             return game_step.specs[name].action_spec.empty_action(len(decisions.done))
-        self._credit(game_step.game, name, records.select(records.done))
-        self._credit(game_step.game, name, decisions)
-        keys = [(game_step.game, name, agent) for agent in decisions.agent_id.tolist()]
-        if not keys:
+        keep_steps = bool(self._keep and label)
+        ended, deciding = self._open.follow(game_step.game, name, records, self._exchanges, keep_steps)
+        for episode in ended:
+            self._end(episode, whole=True)
+        if not deciding:
             return loaded.model.actions.empty_action(0)
-        if new := [key for key in keys if key not in self._open]:
-            groups = dict(zip(keys, decisions.group_id.tolist(), strict=True))
-            for key in new:
-                match = self._exchanges, name, groups[key] or key
-                self._open[key] = _Episode(
-                    np.zeros(loaded.model.memory_size, np.float32), label, match, seen_at=self._exchanges
-                )
-            if label:
-                self._scores[label].quota.begin(new)
-        memory = np.stack([self._open[key].memory for key in keys]) if loaded.model.memory_size else None
-        allowed = ~decisions.forbidden if decisions.forbidden.shape[1] else None
-        actions, memory = loaded.model.decide(
-            [as_float(each) for each in decisions.obs], allowed, memory, self._deterministic
-        )
-        for key, row in zip(keys, () if memory is None else memory, strict=False):
-            self._open[key].memory = row
+        if label and (begun := [episode for episode in deciding if not episode.rewards]):
+            self._seated |= dict.fromkeys(begun, self._scores[label])
+            self._scores[label].quota.begin([episode.agent for episode in begun])
+        if not self._warned and any(len(episode.rewards) == LONG_EPISODE for episode in deciding):
+            self._warned = True
+            message = "An episode has lasted %d steps. If it never ends, press Ctrl-C and give it a Max Step."
+            logger.warning(message, LONG_EPISODE)
+        actions = self._decide(loaded.model, decisions, deciding)
+        for row, episode in enumerate(deciding if keep_steps else ()):
+            episode.actions.append((actions, row))
         return actions
 
-    def _credit(self, game: int, name: str, records: Records) -> None:
-        """Adds the records' rewards to the open episodes, and ends those that are done.
+    def _decide(self, model: Model, records: Records, episodes: list[Episode]) -> ActionTuple:
+        blank = np.zeros(model.memory_size, np.float32)
+        memory = np.stack([blank if each.memory is None else each.memory for each in episodes]) if blank.size else None
+        allowed = ~records.forbidden if records.forbidden.shape[1] else None
+        actions, memory = model.decide([as_float(each) for each in records.obs], allowed, memory, self._deterministic)
+        for episode, row in zip(episodes, () if memory is None else memory, strict=False):
+            episode.memory = row
+        return actions
 
-        A reward on an episode's first record follows no action, and counts as little as it does in training.
-        """
-        rewards = (records.reward + records.group_reward).tolist()
-        for row, agent in enumerate(records.agent_id.tolist()):
-            if episode := self._open.get((game, name, agent)):
-                episode.total += rewards[row]
-                episode.length += 1
-                episode.seen_at = self._exchanges
-                if records.done[row]:
-                    self._end((game, name, agent), 0 if records.interrupted[row] else np.sign(rewards[row]))
-                elif episode.length == LONG_EPISODE and not self._warned:
-                    self._warned = True
-                    message = "An episode has lasted %d steps. If it never ends, press Ctrl-C and give it a Max Step."
-                    logger.warning(message, LONG_EPISODE)
-
-    def _end(self, key: tuple[int, str, int], sign: float | None) -> None:
-        episode = self._open.pop(key)
-        if episode.label and (score := self._scores[episode.label]).quota.end(key, whole=sign is not None):
-            score.returns.setdefault(episode.match, []).append(episode.total)
-            score.lengths.append(episode.length)
-            score.signs[episode.match] = sign or 0
+    def _end(self, episode: Episode, whole: bool) -> None:
+        """Gives up an episode's seat, and scores it if it counts. One that is not `whole` was lost."""
+        if (score := self._seated.pop(episode, None)) and score.quota.end(episode.agent, whole):
+            score.returns.setdefault(episode.match, []).append(sum(episode.rewards))
+            score.lengths.append(len(episode.rewards))
+            score.signs[episode.match] = 0 if episode.interrupted else np.sign(episode.rewards[-1])
+            if self._keep:
+                self._keep(episode)
 
 
 def _figures(score: _Score) -> dict[str, Any]:

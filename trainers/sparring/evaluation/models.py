@@ -11,7 +11,8 @@ from sparring.curriculum import Curriculum
 from sparring.devices import CPU
 from sparring.errors import SparringError, listed
 from sparring.evaluation.interface import Decision, Model
-from sparring.saving.behavior_folder import choose_checkpoints, own_checkpoint
+from sparring.evaluation.random_play import RandomModel
+from sparring.saving.behavior_folder import best_seed, choose_checkpoints, own_checkpoint
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.logs import read_status
 from sparring.saving.restore import load_actor
@@ -20,6 +21,9 @@ from sparring.settings.run import RunSettings
 from sparring.state import Random
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
+
+ANY_BEHAVIOR = ""
+"""The key of a model that plays whatever behavior it meets."""
 
 
 class LoadedModel(NamedTuple):
@@ -57,12 +61,17 @@ class CheckpointModel:
         )
 
 
-def find_models(path: Path, behavior: str | None, which: str, seed: int | None) -> dict[str, LoadedModel]:
-    """Loads the models at `path`, by behavior.
+def find_models(
+    path: Path | None, behavior: str | None, which: str | float, seed: int | None
+) -> dict[str, LoadedModel]:
+    """Loads the models at `path`, by behavior. No path means random play.
 
     An `.onnx` file does not name its behavior, and goes by `behavior` or by its file's name.
     """
+    if path is None:
+        return {ANY_BEHAVIOR: LoadedModel(RandomModel(seed), "random", None)}
     if path.is_dir():
+        path = best_seed(path)
         checkpoints = choose_checkpoints(path, behavior, which)
     elif not path.is_file():
         nearby = sorted(each.name for pattern in ("*.onnx", "*.pt") for each in path.parent.glob(pattern))
@@ -70,7 +79,8 @@ def find_models(path: Path, behavior: str | None, which: str, seed: int | None) 
             f"There is no {path}. Its folder has {listed(nearby) if nearby else 'no .onnx or .pt file'}."
         )
     elif which != "last":
-        raise SparringError(f"{path} is one model, so it has no checkpoint {which!r}. Name its run instead.")
+        kind = "checkpoint" if isinstance(which, str) else "skill"
+        raise SparringError(f"{path} is one model, so it has no {kind} {which!r}. Name its run instead.")
     elif path.suffix.lower() == ".onnx":
         from sparring.evaluation.onnx_model import OnnxModel
 
@@ -88,10 +98,10 @@ def parameters_for(
 ) -> dict[str, Sampler]:
     """Returns the environment parameters of the checkpoints' lessons.
 
-    An `.onnx` file has no lessons, and gets the latest of the run that it lies in.
+    An `.onnx` file or a snapshot has no lessons, and gets the latest of the run that it lies in.
     """
     curriculum = Curriculum(settings, seed)
-    shared = [each.shared for each in checkpoints if each]
+    shared = [each.shared for each in checkpoints if each and each.shared]
     if shared:
         curriculum.load_state_dict(shared[0]["curriculum"])
     elif run:

@@ -1,9 +1,10 @@
 """Which episodes count, and what their returns say."""
 
-import math
 import statistics
 from collections.abc import Hashable, Sequence
 from typing import Any
+
+from sparring.stats.intervals import interval_95
 
 
 class EpisodeQuota:
@@ -74,24 +75,11 @@ def describe_returns(matches: Sequence[Sequence[float]]) -> dict[str, Any]:
     count = len(returns)
     mean = statistics.fmean(returns)
     deviation = statistics.stdev(returns) if count > 1 else None
-    margin = _student_975(len(means) - 1) * statistics.stdev(means) / math.sqrt(len(means)) if means[1:] else None
-    interval = None if margin is None else [mean - margin, mean + margin]
     return {
         "episodes": count,
         "mean": mean,
-        "interval_95": interval,
+        "interval_95": interval_95(means, mean),
         "std": deviation,
         "min": min(returns),
         "max": max(returns),
     }
-
-
-def _student_975(freedom: int) -> float:
-    """Returns the 97.5% quantile of Student's t distribution.
-
-    It comes from a table, and then from the Cornish-Fisher expansion, which is within 0.1% from there on.
-    """
-    if freedom <= 6:
-        return (12.706, 4.303, 3.182, 2.776, 2.571, 2.447)[freedom - 1]
-    z = statistics.NormalDist().inv_cdf(0.975)
-    return z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2) + 2.56 / freedom**3

@@ -1,0 +1,62 @@
+"""Models that act at random: always, as a baseline, or now and then, as a weaker bot."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparring.evaluation.interface import Decision, Model
+from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
+from sparring_envs.records import random_actions
+
+
+class RandomModel:
+    """A `Model` that takes uniformly random actions among those that are allowed. It fits any behavior."""
+
+    memory_size = 0
+    description = "random actions"
+
+    def __init__(self, seed: int | None) -> None:
+        self._random = np.random.default_rng(seed)
+        self.actions = ActionSpec(0, ())
+
+    def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
+        return True
+
+    def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
+        self.actions = spec.action_spec
+        return True
+
+    def decide(
+        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
+    ) -> Decision:
+        return Decision(_draw(self._random, self.actions, len(obs[0]), allowed), None)
+
+
+class MistakenModel:
+    """A `Model` whose decisions are, with some chance, replaced by random ones, as `export --mistakes` does it."""
+
+    def __init__(self, model: Model, chance: float, seed: int | None) -> None:
+        self._model = model
+        self._chance = chance
+        self._random = np.random.default_rng(None if seed is None else (seed, 1))
+        self.actions, self.memory_size, self.description = model.actions, model.memory_size, model.description
+
+    def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
+        return self._model.takes(sensors)
+
+    def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
+        self.actions = spec.action_spec
+        return self._model.adapt_to(spec, package_version)
+
+    def decide(
+        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
+    ) -> Decision:
+        own, memory = self._model.decide(obs, allowed, memory, deterministic)
+        random = _draw(self._random, self.actions, len(obs[0]), allowed)
+        mistaken = self._random.random((len(obs[0]), 1)) < self._chance
+        continuous = np.where(mistaken, random.continuous, own.continuous)
+        return Decision(ActionTuple(continuous, np.where(mistaken, random.discrete, own.discrete)), memory)
+
+
+def _draw(random: np.random.Generator, spec: ActionSpec, agents: int, allowed: np.ndarray | None) -> ActionTuple:
+    return random_actions(random, spec, np.zeros((agents, 0), bool) if allowed is None else ~allowed)

@@ -1,0 +1,87 @@
+"""Follows each agent's episode through the records that games send, for the tools that play without learning."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from sparring.experience import Table
+from sparring_envs import ActionTuple
+from sparring_envs.records import Records, join_observations
+
+
+class Agent(NamedTuple):
+    """Identifies an agent: its game, its behavior's full name, and Unity's id."""
+
+    game: int
+    name: str
+    id: int
+
+
+@attrs.define(eq=False)
+class Episode:
+    """One agent's episode, under way or ended."""
+
+    agent: Agent
+    match: Hashable
+    """The same for groupmates that began together."""
+    seen_at: int
+    """The exchange in which it last reported."""
+    rewards: list[float] = attrs.Factory(list)
+    """What followed each action, with the group's reward. One on the first record follows none, and is left out."""
+    interrupted: bool = False
+    memory: np.ndarray | None = None
+    records: list[tuple[Records, int]] = attrs.Factory(list)
+    actions: list[tuple[ActionTuple, int]] = attrs.Factory(list)
+    """These two have each step's batch and its row there, if the steps are kept."""
+
+    def table(self) -> Table:
+        """Returns the kept steps of an episode that has ended, as a table of one trajectory."""
+        steps = len(self.rewards)
+        sensors = zip(*([obs[row, None] for obs in batch.obs] for batch, row in self.records), strict=True)
+        table = {f"obs_{index}": join_observations(rows) for index, rows in enumerate(sensors)}
+        actions = [*self.actions, self.actions[-1]]  # The last row is no step, and needs only the shapes.
+        if (continuous := np.stack([batch.continuous[row] for batch, row in actions])).size:
+            table["continuous_action"] = continuous
+        if (discrete := np.stack([batch.discrete[row] for batch, row in actions])).size:
+            table["discrete_action"] = discrete.astype(np.int64)
+            table["allowed"] = ~np.stack([batch.forbidden[row] for batch, row in self.records])
+        table["reward"] = np.array([*self.rewards, 0], np.float32)
+        table["position"] = position = np.arange(steps + 1)
+        table["remaining"] = steps - position
+        table["done"] = (position == steps - 1) & (not self.interrupted)
+        return table
+
+
+class Followed(NamedTuple):
+    """What one behavior's records in one exchange have shown."""
+
+    ended: list[Episode]
+    deciding: list[Episode]
+    """In the order of the records that want an action. Those without a reward yet have just begun."""
+
+
+class OpenEpisodes(dict[Agent, Episode]):
+    """Holds the episodes that are under way."""
+
+    def follow(self, game: int, name: str, records: Records, exchange: int, keep_steps: bool = False) -> Followed:
+        """Credits the records to their episodes. Endings come first, since the same id can begin again at once."""
+        followed = Followed([], [])
+        rewards = (records.reward + records.group_reward).tolist()
+        for row in np.argsort(~records.done, kind="stable").tolist():
+            agent, done = Agent(game, name, int(records.agent_id[row])), records.done[row]
+            if episode := self.get(agent):
+                episode.rewards.append(rewards[row])
+                episode.seen_at = exchange
+            elif done:
+                continue
+            else:
+                episode = self[agent] = Episode(agent, (exchange, name, int(records.group_id[row]) or agent), exchange)
+            if keep_steps:
+                episode.records.append((records, row))
+            if done:
+                episode.interrupted = bool(records.interrupted[row])
+                del self[agent]
+            (followed.ended if done else followed.deciding).append(episode)
+        return followed

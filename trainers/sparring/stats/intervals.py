@@ -1,0 +1,46 @@
+"""Confidence intervals and tests for a few samples, from Student's t distribution."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+_ANGLES = np.linspace(0, math.pi / 2, 5001)
+
+
+@lru_cache(64)
+def student_quantile(confidence: float, freedom: float) -> float:
+    """Returns the t for which the interval from -t to t has this probability.
+
+    With t = sqrt(freedom) * tan(angle), the density of the angle is a power of its cosine, which is easily summed.
+    """
+    density = np.cos(_ANGLES) ** (freedom - 1)
+    area = np.append(0, np.cumsum(density[1:] + density[:-1]))
+    return math.sqrt(freedom) * math.tan(np.interp(confidence * area[-1], area, _ANGLES))
+
+
+def interval_95(samples: Sequence[float], centre: float | None = None) -> list[float] | None:
+    """Returns the 95% interval of the samples' mean, or that width around `centre`. A single sample has none."""
+    if len(samples) < 2:
+        return None
+    centre = statistics.fmean(samples) if centre is None else centre
+    margin = student_quantile(0.95, len(samples) - 1) * statistics.stdev(samples) / math.sqrt(len(samples))
+    return [centre - margin, centre + margin]
+
+
+def surely_higher(one: Sequence[float], other: Sequence[float], error_rate: float) -> bool:
+    """Returns whether the mean of `one` is the higher by Welch's two-sided test."""
+    if min(len(one), len(other)) < 2:
+        return False
+    gap = statistics.fmean(one) - statistics.fmean(other)
+    variances = [statistics.variance(each) / len(each) for each in (one, other)]
+    if not (total := sum(variances)):
+        return gap > 0 and min(len(one), len(other)) > 3  # With fewer, a score of all or nothing can fall so by luck.
+    freedom = 1 / sum((part / total) ** 2 / (len(each) - 1) for part, each in zip(variances, (one, other), strict=True))
+    # A few samples can lie close together by luck, so the pooled variance holds if it gives the wider margin.
+    pooled = sum((len(each) - 1) * statistics.variance(each) for each in (one, other)) / (len(one) + len(other) - 2)
+    return gap > student_quantile(1 - error_rate, freedom) * math.sqrt(
+        max(total, pooled * (1 / len(one) + 1 / len(other)))
+    )
