@@ -3,18 +3,53 @@
 import argparse
 import re
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from sparring.errors import did_you_mean
+from sparring.errors import SparringError, did_you_mean
 from sparring.settings.flags import FLAGS, flag_of
 from sparring.text import printable
 
 _HIDDEN = ("load_model", "train_model")
 GAME_KEYS = [key for key, (section, _) in FLAGS.items() if section in ("env_settings", "engine_settings")]
+_ADDED = (
+    {
+        "editor_port",
+        "bind_address",
+        "raw_image_order",
+        "checkpoint_minutes",
+        "export_engine",
+        "precision",
+        "cuda_graphs",
+    },
+    {"side_channels", "ray_address", "cpus_per_game", "gpus_per_game", "games_per_actor"},
+    {
+        "auto",
+        "allow_sleep",
+        "set",
+        "seeds",
+        "jobs",
+        "resume_if_exists",
+        "skill",
+        "mistakes",
+        "outputs",
+        "smooth",
+        "time",
+    },
+)
+"""Flags that ML-Agents lacks, oldest first. Scripts abbreviate flags, and a newer one must not make that ambiguous."""
+IMAGE_FORMATS = ("png", "svg", "pdf", "jpg")
 
 
 class Parser(argparse.ArgumentParser):
-    """An argument parser with short errors, which suggest the nearest flag."""
+    """An argument parser with short errors, which suggest the nearest flag. Abbreviations keep working."""
+
+    def _get_option_tuples(self, option_string: str) -> list[Any]:
+        matches = super()._get_option_tuples(option_string)
+        for newest in reversed(_ADDED):
+            matches = [match for match in matches if match[0].dest not in newest] or matches
+        return matches
 
     def error(self, message: str) -> Any:
         self.exit(2, f"{self.prog}: {printable(message)}{self.hint(message)}\nSee {self.prog} --help.\n")
@@ -57,3 +92,51 @@ def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"expected a whole number above 0, but found {text!r}")
     return int(text)
+
+
+def share(text: str) -> float:
+    """Parses an argument as a number from 0 to 1."""
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, but found {text!r}")
+
+
+def add_set(parser: argparse.ArgumentParser) -> None:
+    text = "Change one setting. A behavior's key, such as max_steps, applies to all; behaviors.NAME.KEY to one."
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=text)
+
+
+def add_new_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--run-id", required=True, metavar="NAME", help="The name of the run to make.")
+    parser.add_argument("--force", action="store_true", help="Set an old run of this name aside.")
+
+
+def add_jobs(parser: argparse.ArgumentParser) -> None:
+    text = "The most runs to train at once. Default: as many as the cores or the Ray cluster allow."
+    parser.add_argument("--jobs", type=positive, default=None, metavar="N", help=text)
+
+
+def add_checkpoint(parser: argparse.ArgumentParser, skills: bool = True) -> None:
+    """Adds the flags that choose among a run's checkpoints, which `chosen_checkpoint` reads."""
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument(
+        "--checkpoint", default="last", metavar="WHICH", help="`last`, `best`, or a kept checkpoint's step."
+    )
+    if skills:
+        text = "Take the snapshot that is nearest to this share of the way from the first score (0) to the best (1)."
+        group.add_argument("--skill", type=share, metavar="S", help=text)
+        text = "The chance that a sampled decision is a random one among those allowed."
+        parser.add_argument("--mistakes", type=share, default=0.0, metavar="P", help=text)
+
+
+def chosen_checkpoint(arguments: argparse.Namespace) -> str | float:
+    skill = getattr(arguments, "skill", None)
+    return getattr(arguments, "checkpoint", "last") if skill is None else skill
+
+
+def image_format(output: Path) -> str:
+    """Returns the format that the name of `--output` asks for."""
+    if (file_format := output.suffix[1:].lower()) not in IMAGE_FORMATS:
+        raise SparringError(f"--output is {output}, but must end in one of .{', .'.join(IMAGE_FORMATS)}.")
+    return file_format

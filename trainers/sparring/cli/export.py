@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
-from sparring.cli.arguments import add_results_dir
+from sparring.cli.arguments import add_checkpoint, add_results_dir, chosen_checkpoint
 from sparring.errors import SparringError
 from sparring.export.engines import ENGINE_NAMES, choose_engine
 from sparring.files import safe_name, write_for_user
@@ -16,7 +16,11 @@ from sparring.terminal import say
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run_id", metavar="RUN_ID", help="The run's name.")
-    add("--checkpoint", default="last", metavar="WHICH", help="`last`, `best`, or the step of a kept checkpoint.")
+    add_checkpoint(parser)
+    text = (
+        "More outputs, with commas between: `value`, the return that it expects, and `probabilities`, of its choices."
+    )
+    add("--with", dest="outputs", default="", metavar="OUTPUTS", help=text)
     add("--behavior", metavar="NAME", help="Only this behavior.")
     engines = "`auto` follows the package that the run trained with."
     add("--engine", "--export-engine", default="auto", type=str.lower, choices=get_args(Engine), help=engines)
@@ -26,11 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     folder = find_run(arguments.results_dir, arguments.run_id, "sparring export")
-    from sparring.export.model import export_model
-    from sparring.saving.behavior_folder import choose_checkpoints
-    from sparring.saving.restore import load_actor
+    from sparring.evaluation.shipping import shipped_model
+    from sparring.saving.behavior_folder import best_seed, choose_checkpoints
 
-    checkpoints = choose_checkpoints(folder, arguments.behavior, arguments.checkpoint)
+    folder = best_seed(folder)
+    checkpoints = choose_checkpoints(folder, arguments.behavior, chosen_checkpoint(arguments))
+    outputs = arguments.outputs.lower().replace(",", " ").split()
     output = Path(arguments.output)
     is_file = output.suffix.lower() == ".onnx"
     if is_file and len(checkpoints) > 1:
@@ -40,8 +45,15 @@ def run(arguments: argparse.Namespace) -> None:
         )
     engines = [choose_engine(arguments.engine, each.package_version) for each in checkpoints]
     # All first, so that a refusal leaves nothing half done.
-    models = [export_model(load_actor(each), engine) for each, engine in zip(checkpoints, engines, strict=True)]
+    models = [
+        shipped_model(each, folder, engine, outputs, arguments.mistakes)
+        for each, engine in zip(checkpoints, engines, strict=True)
+    ]
     for checkpoint, engine, model in zip(checkpoints, engines, models, strict=True):
-        path = output if is_file else output / f"{safe_name(checkpoint.behavior)}-{checkpoint.step}.onnx"
+        mistakes = f"-mistakes{arguments.mistakes:g}" if arguments.mistakes else ""
+        path = output if is_file else output / f"{safe_name(checkpoint.behavior)}-{checkpoint.step}{mistakes}.onnx"
         write_for_user(path.expanduser(), model)
         say(f"Exported {path}: {checkpoint.behavior!r} at step {checkpoint.step}, for {ENGINE_NAMES[engine]}.")
+        if checkpoint.score:
+            without = ", without the mistakes" if mistakes else ""
+            say(f"Its score in training was {checkpoint.score_value:.3f} ({checkpoint.score['measure']}){without}.")

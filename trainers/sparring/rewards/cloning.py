@@ -1,13 +1,14 @@
 """Behavioral cloning: moves the actor toward the expert's actions, beside the trainer's own updates."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sparring.experience import Rows, Table, sequence_starts
-from sparring.networks.actions import ACTION_RANGE, Gaussian
+from sparring.networks.actions import ACTION_RANGE, Distribution, Gaussian
 from sparring.networks.actor import Actor
 from sparring.networks.adam import Adam
 from sparring.settings.behavior import BehaviorSettings, CloningSettings
@@ -47,26 +48,41 @@ class Cloning:
             minibatches = min(minibatches, max(settings.samples_per_update // (size * self._length), 1))
         for _ in range(settings.num_epoch or 3):
             for starts in self._random.numpy.permutation(self._starts)[: minibatches * size].reshape(-1, size):
-                loss = self.loss(Rows.sequences(self._expert, starts, self._length, self._device))
+                rows = Rows.sequences(self._expert, starts, self._length, self._device)
+                loss = cloning_loss(predict(self._actor, rows).distribution, rows)
                 self.optimizer.step(loss, rate)
                 yield {_TAG: loss}
 
-    def loss(self, rows: Rows) -> Tensor:
-        """Returns the squared error of the expert's continuous actions, plus the cross-entropy of the discrete ones."""
-        actor = self._actor
-        loss = torch.zeros((), device=rows.device)
-        sequences = len(rows.index) // rows.length
-        memory = torch.zeros(sequences, actor.memory_size, device=rows.device) if actor.memory_size else None
-        (gaussian, branches), _ = actor(actor.normalizer(rows.obs), None, memory, rows.length)
-        if gaussian:
-            loss = loss + rows.mean((self.predicted(gaussian) - rows["continuous_action"].clamp(-1, 1)).square())
-        if branches:
-            loss = loss - rows.mean(branches.log_prob(rows["discrete_action"]))
-        return loss
 
-    def predicted(self, gaussian: Gaussian) -> Tensor:
-        """Returns the mean action, on the game's scale.
+def cloning_loss(distribution: Distribution, rows: Rows) -> Tensor:
+    """Returns the squared error of the expert's continuous actions, plus the cross-entropy of the discrete ones."""
+    loss = torch.zeros((), device=rows.device)
+    gaussian, branches = distribution
+    if gaussian:
+        loss = loss + rows.mean((mean_action(gaussian) - rows["continuous_action"].clamp(-1, 1)).square())
+    if branches:
+        loss = loss - rows.mean(branches.log_prob(rows["discrete_action"]))
+    return loss
 
-        It is not clipped, so that one beyond the range is pulled back.
-        """
-        return gaussian.mean.tanh() if gaussian.squashed else gaussian.mean / ACTION_RANGE
+
+class Prediction(NamedTuple):
+    """Holds what an actor makes of some sequences."""
+
+    distribution: Distribution
+    encoding: Tensor
+    memory: Tensor | None
+    """After each sequence."""
+
+
+def predict(actor: Actor, rows: Rows) -> Prediction:
+    """Runs the actor over sequences. Where the table has no memory, as a demonstration's has not, it starts empty."""
+    memory = rows.memory()
+    if memory is None and actor.memory_size:
+        memory = torch.zeros(len(rows.index) // rows.length, actor.memory_size, device=rows.device)
+    encoding, memory = actor.body(actor.normalizer(rows.obs), memory, rows.length)
+    return Prediction(actor.head(encoding, rows.get("allowed")), encoding, memory)
+
+
+def mean_action(gaussian: Gaussian) -> Tensor:
+    """Returns the mean action, on the game's scale. It is not clipped, so that one beyond the range is pulled back."""
+    return gaussian.mean.tanh() if gaussian.squashed else gaussian.mean / ACTION_RANGE

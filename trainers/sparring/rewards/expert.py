@@ -1,6 +1,7 @@
 """Demonstration files as a table of experience."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -20,14 +21,25 @@ def load_expert(path: str, spec: BehaviorSpec, image_order: ImageOrder) -> Table
 
     It has the columns of observations and actions, `reward`, `done`, `position` and `remaining`.
     """
+    return as_table(usable_demos(path, image_order), spec, "the game")
+
+
+def usable_demos(path: str, image_order: ImageOrder) -> dict[Path, Demo]:
+    """Reads the demonstrations at `path`, and warns of those that cannot be read."""
     demos, problems = read_demos(path, image_order)
     for problem in problems:
         logger.warning("%s It is left out.", problem)
-    return join_tables([_as_table(file, demo, spec) for file, demo in demos.items()])
+    return demos
 
 
-def _as_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:
-    _require_fit(file, demo, spec)
+def as_table(demos: Mapping[Path, Demo], spec: BehaviorSpec, owner: str) -> Table:
+    """Joins demonstrations that must all have `spec`. A message names `owner` as what has that spec."""
+    for file, demo in demos.items():
+        _require_fit(file, demo, spec, owner)
+    return join_tables([_one_table(file, demo, spec) for file, demo in demos.items()])
+
+
+def _one_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:
     rows = np.arange(len(demo.done))
     is_step = demo.is_step
     if demo.cut_short:
@@ -59,7 +71,7 @@ def _as_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:
     return table
 
 
-def _require_fit(file: Path, demo: Demo, spec: BehaviorSpec) -> None:
+def _require_fit(file: Path, demo: Demo, spec: BehaviorSpec, owner: str) -> None:
     recorded, wanted = ([each.shape for each in one.observation_specs if all(each.shape)] for one in (demo.spec, spec))
     widths = demo.actions.continuous.shape[1], demo.actions.discrete.shape[1]
     # A demo declares only the agent's own branches, which come before those of its actuator components.
@@ -68,6 +80,6 @@ def _require_fit(file: Path, demo: Demo, spec: BehaviorSpec) -> None:
     same_branches = declared == branches or len(declared) < len(branches)
     if recorded != wanted or widths != (size, len(branches)) or not same_branches:
         raise SparringError(
-            f"The demo {file} has {describe_spec(demo.spec)}, but the game has {describe_spec(spec)}. "
+            f"The demo {file} has {describe_spec(demo.spec)}, but {owner} has {describe_spec(spec)}. "
             "Record it again with the agent as it is now."
         )

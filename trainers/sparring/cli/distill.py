@@ -1,0 +1,91 @@
+"""Teach a smaller or different network what a model does, in that model's game."""
+
+import argparse
+import json
+from typing import Any
+
+from sparring.cli.arguments import add_checkpoint, add_new_run, add_set, add_setting_flags, positive, typed_settings
+from sparring.cli.imitate import DEFAULTS
+from sparring.cli.playing import MODEL, Setup, add_game_arguments, game_flags, locate, set_up, with_interval
+from sparring.errors import SparringError
+from sparring.settings.flags import flag_block
+from sparring.settings.load import load_settings
+from sparring.settings.overrides import read_overrides
+from sparring.settings.run import RunSettings
+from sparring.terminal import say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="TEACHER", help=MODEL)
+    add_new_run(parser)
+    add("--hidden-units", type=positive, metavar="N", help="The student's width. Its memory is at most twice that.")
+    add(
+        "--num-layers", type=positive, metavar="N", help="Its hidden layers. Whatever is not given is as the teacher's."
+    )
+    add_set(parser)
+    add_checkpoint(parser, skills=False)
+    add("--steps", type=positive, default=40_000, metavar="N", help="Steps for the teacher to label.")
+    add("--episodes", type=positive, default=100, metavar="N", help="Episodes to score the two by.")
+    add("--deterministic", action="store_true", help="Teach the most likely actions, and not the teacher's randomness.")
+    add("--behavior", metavar="NAME", help="The behavior to teach, if the game has several.")
+    add("--json", action="store_true", help="Print the figures as JSON.")
+    add_game_arguments(parser)
+    add_setting_flags(parser, ["export_engine"], "default: the run's own")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    path = locate(arguments.model, arguments)
+    setup = set_up(path, arguments)
+    settings = _student_settings(setup, arguments)
+    if setup.folder and setup.folder.resolve().is_relative_to(settings.checkpoint_settings.folder.resolve()):
+        raise SparringError(f"--run-id {arguments.run_id} is the teacher's own run. Give the student another name.")
+    from sparring.evaluation.shipping import shipped_model
+    from sparring.export.engines import choose_engine
+    from sparring.imitation.distill import ROUNDS, distill, play
+    from sparring.imitation.student import new_student
+    from sparring.saving.logs import read_status
+    from sparring.saving.run_folder import RunFolder
+
+    lessons = read_status(setup.folder, "lesson_num") if setup.folder else None
+    with RunFolder(settings) as folder, setup.games() as games:
+        first = play(games, setup.models, arguments.behavior, arguments.episodes, arguments.steps // ROUNDS)
+        with new_student(settings, folder, first.team, setup.seed, lessons) as student:
+            taught = distill(games, setup.models, first, student, arguments.steps, arguments.deterministic)
+            student.save()
+    if checkpoint := first.player.checkpoint:
+        engine = choose_engine(settings.checkpoint_settings.export_engine, checkpoint.package_version)
+        size = len(shipped_model(checkpoint, setup.folder or folder.path, engine))
+    else:
+        size = path.stat().st_size if path else 0
+    figures = {
+        "teacher": _figures(first.figures, size),
+        "student": _figures(taught | {"model": str(student.model_path)}, student.model_path.stat().st_size),
+    }
+    if arguments.json:
+        say(json.dumps(figures, indent=2))
+    for who, each in () if arguments.json else figures.items():
+        returns = with_interval(each["mean"], each["interval_95"])
+        say(f"The {who}, {each['model']}: {each['bytes'] / 1000:,.1f} KB, with a mean return of {returns}")
+
+
+def _figures(score: dict[str, Any], size: int) -> dict[str, Any]:
+    return {"bytes": size} | {key: score[key] for key in ("model", "mean", "interval_95", "episodes")}
+
+
+def _student_settings(setup: Setup, arguments: argparse.Namespace) -> RunSettings:
+    """Returns the teacher's settings with the student's network. A teacher with no run gives only its memory's size."""
+    if len(setup.models) > 1 and not arguments.behavior:
+        raise SparringError(f"The run has the behaviors {list(setup.models)}. Choose one with --behavior.")
+    name = arguments.behavior if arguments.behavior in setup.models else next(iter(setup.models))
+    changes: dict[str, Any] = {"init_path": None, "transfer": None, "network_settings.scrambled_images": []}
+    changes |= {
+        f"network_settings.{key}": value for key in ("hidden_units", "num_layers") if (value := getattr(arguments, key))
+    }
+    if (memory_size := setup.models[name].model.memory_size) and (arguments.hidden_units or not setup.folder):
+        changes["network_settings.memory.memory_size"] = min(memory_size, 2 * (arguments.hidden_units or memory_size))
+    prefix = f"behaviors.{name}." if name in setup.settings.behaviors else ""
+    overrides = {prefix + key: value for key, value in changes.items()} | read_overrides(arguments.set)
+    config = setup.folder / "configuration.yaml" if setup.folder else {"default_settings": DEFAULTS}
+    flags = game_flags(arguments) | typed_settings(arguments) | {"resume": False, "inference": False}
+    return load_settings(config, flag_block(flags), overrides=overrides)

@@ -1,0 +1,51 @@
+"""Show what a model does, which observations it goes by, and its worst episode."""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+
+from sparring.cli.arguments import IMAGE_FORMATS, add_checkpoint, image_format, positive
+from sparring.cli.playing import MODEL, add_game_arguments, locate, set_up
+from sparring.files import write_for_user
+from sparring.terminal import say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=MODEL)
+    add_checkpoint(parser, skills=False)
+    add("--episodes", type=positive, default=50, metavar="N", help="Episodes to play.")
+    add("--deterministic", action="store_true", help="Take the most likely actions, and do not sample.")
+    add("--behavior", metavar="NAME", help="The behavior to explain, if the game has several.")
+    add("--output", default="explain.png", metavar="FILE", help=f"The figure: {', '.join(IMAGE_FORMATS)}.")
+    add("--json", action="store_true", help="Print the figures as JSON.")
+    add_game_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output = Path(arguments.output).expanduser()
+    file_format = image_format(output)
+    setup = set_up(locate(arguments.model, arguments), arguments)
+    from sparring.evaluation.assignment import ModelAssignment
+    from sparring.evaluation.evaluator import Evaluator
+    from sparring.experience import join_tables
+    from sparring.explanation.analysis import Sample, action_use, dependence
+    from sparring.explanation.figure import draw
+    from sparring.explanation.report import describe
+
+    assignment, sample = ModelAssignment(setup.models, None, None, arguments.behavior, only_one=True), Sample()
+    with setup.games() as games:
+        ((behavior, score),) = (
+            Evaluator(assignment, arguments.episodes, arguments.deterministic, sample.add).play(games).items()
+        )
+    team, player = assignment.scored[behavior]
+    actions = join_tables(sample.actions)
+    facts = {"behavior": behavior} | {key: score[key] for key in ("model", "episodes", "mean", "returns")}
+    facts["actions"] = action_use(actions, team.spec.action_spec)
+    facts["sensors"] = dependence(player.model, sample.episodes, team.spec, np.random.default_rng(setup.seed))
+    title = f"{behavior!r}, played by {player.source}"
+    write_for_user(output, draw(title, facts, actions, sample.worst, file_format))
+    text = f"{title}\n\n{describe(facts, sample.worst)}\n\nThe figure is in {output}."
+    say(json.dumps(facts, indent=2) if arguments.json else text)

@@ -1,0 +1,1 @@
+"""What a trained policy does, and which observations it goes by."""

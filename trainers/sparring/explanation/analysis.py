@@ -1,0 +1,107 @@
+"""The figures that explain a policy, from episodes that it has played."""
+
+from typing import Any
+
+import numpy as np
+
+from sparring.evaluation.interface import Model
+from sparring.evaluation.relabel import relabel
+from sparring.experience import Table, join_tables, step_rows
+from sparring.games.episodes import Episode
+from sparring_envs import ActionSpec, BehaviorSpec
+
+SATURATED = 0.98
+IGNORED, DECISIVE = 0.1, 0.25
+"""Bounds on a dependence, which is the share of the actions' variation that shuffling an input brings about."""
+_STEPS, _LONGEST_WITH_MEMORY = 2000, 100
+_MOST_BYTES = 64 * 2**20
+
+
+class Sample:
+    """Gathers what is needed of the episodes as they end: all actions, the worst episode, and some whole ones."""
+
+    def __init__(self) -> None:
+        self.actions: list[Table] = []
+        self.episodes: list[Table] = []
+        self.worst: Table = {}
+        self._steps = self._bytes = 0
+
+    def add(self, episode: Episode) -> None:
+        table = episode.table()
+        self.actions.append({name: column[:-1] for name, column in table.items() if name.endswith("_action")})
+        if not self.worst or table["reward"].sum() < self.worst["reward"].sum():
+            self.worst = table
+        if not self.episodes or (self._steps < 10 * _STEPS and self._bytes < _MOST_BYTES):
+            self.episodes.append(table)
+            self._steps += len(episode.rewards)
+            self._bytes += sum(column.nbytes for column in table.values())
+
+
+def action_use(actions: Table, spec: ActionSpec) -> dict[str, Any]:
+    """Returns how each continuous action is spread, and the share of the steps in which each choice was made."""
+    continuous = [
+        {"mean": float(each.mean()), "std": float(each.std()), "saturated": float((abs(each) > SATURATED).mean())}
+        for each in (actions["continuous_action"].T if spec.continuous_size else ())
+    ]
+    branches = [
+        (np.bincount(actions["discrete_action"][:, branch], minlength=size) / len(actions["discrete_action"])).tolist()
+        for branch, size in enumerate(spec.discrete_branches)
+    ]
+    return {"continuous": continuous, "branches": branches}
+
+
+def dependence(
+    model: Model, episodes: list[Table], spec: BehaviorSpec, random: np.random.Generator
+) -> list[dict[str, Any]]:
+    """Returns how much the actions depend on each sensor, and on each of its values: its permutation importance.
+
+    An input is shuffled among the steps, and the change of the most likely actions is measured. 1 is the change when
+    all inputs are shuffled. A value is a number of a vector, a channel of an image or a feature of an entity list, and
+    one that never varies has None.
+    """
+    table = _some_steps(episodes, bool(model.memory_size), random)
+    rows = step_rows(table)
+    order = np.arange(len(table["position"]))
+    order[rows] = random.permutation(rows)
+    usual = relabel(model, table, deterministic=True)
+
+    def change(columns: Table) -> float:
+        return _distance(usual, relabel(model, table | columns, deterministic=True), rows)
+
+    shuffled = {name: column[order] for name, column in table.items() if name.startswith("obs_")}
+    whole = change(shuffled) or 1.0
+    sensors = []
+    for index, sensor in enumerate(spec.observation_specs):
+        name, axis = f"obs_{index}", 2 if len(sensor.shape) == 2 else 1
+        values: list[float | None] = []
+        for value in range(table[name].shape[axis]):
+            place = (slice(None),) * axis + (value,)
+            column = table[name].copy()
+            column[place] = shuffled[name][place]
+            values.append(None if np.array_equal(column, table[name]) else change({name: column}) / whole)
+        varies = any(each is not None for each in values)
+        total = change({name: shuffled[name]}) / whole if varies else None
+        sensors.append({"name": sensor.name, "shape": sensor.shape, "dependence": total, "values": values})
+    return sensors
+
+
+def _some_steps(episodes: list[Table], recurrent: bool, random: np.random.Generator) -> Table:
+    """Returns about `_STEPS` steps. A policy with memory needs episodes from their start, and others any steps."""
+    if recurrent:
+        starts = [{name: column[: _LONGEST_WITH_MEMORY + 1] for name, column in each.items()} for each in episodes]
+        starts = [each | {"remaining": each["position"][::-1]} for each in starts]
+        return join_tables(starts[: np.cumsum([len(each["position"]) for each in starts]).searchsorted(_STEPS) + 1])
+    table = join_tables(episodes)
+    rows = random.permutation(step_rows(table))[:_STEPS]
+    return {name: column[rows] for name, column in table.items()}
+
+
+def _distance(one: Table, other: Table, rows: np.ndarray) -> float:
+    """Returns the mean squared change of the actions. A different choice counts as a change of 1."""
+    changes = [
+        np.square(one[name][rows] - other[name][rows])
+        if name == "continuous_action"
+        else one[name][rows] != other[name][rows]
+        for name in one
+    ]
+    return float(np.hstack(changes).mean())

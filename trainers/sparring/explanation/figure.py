@@ -1,0 +1,105 @@
+"""An explanation as one figure."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from sparring.experience import Table, observations
+from sparring.explanation.analysis import DECISIVE, IGNORED
+from sparring.explanation.report import sensor_label, strongest
+from sparring.stats.plot import as_image, literal
+from sparring_envs.records import as_float
+
+_FRAMES, _MOST_BARS, _MOST_CAMERAS = 8, 24, 2
+
+
+def draw(title: str, facts: Mapping[str, Any], actions: Table, worst: Table, file_format: str) -> bytes:
+    """Draws the actions, the dependence and the returns, and below them the worst episode."""
+    cameras = [each for each in observations(worst) if each.ndim == 4 and each.size][:_MOST_CAMERAS]
+    figure = Figure(figsize=(13, 7.5 + 1.6 * len(cameras)), dpi=100, layout="constrained")
+    figure.suptitle(literal(title))
+    heights = [4.3, 3, *[1.6] * len(cameras)]
+    grid = figure.add_gridspec(len(heights), height_ratios=heights)
+    top, middle, *strips = (figure.add_subfigure(grid[row]) for row in range(len(heights)))
+    panels = [*top.subplots(1, 3), *middle.subplots(1, 3)]
+    _action_use(panels[0], facts["actions"], actions)
+    _dependence(panels[1], facts["sensors"])
+    panels[2].hist(facts["returns"], bins=20)
+    panels[2].set(title="Returns", xlabel="Return", ylabel="Episodes")
+    middle.suptitle(f"The worst episode, with a return of {worst['reward'].sum():.3g}")
+    _episode(panels[3:], worst, facts["sensors"])
+    for axes in panels:
+        axes.spines[["top", "right"]].set_visible(False)
+    for strip, frames in zip(strips, cameras, strict=True):
+        _frames(strip, frames)
+    return as_image(figure, file_format)
+
+
+def _action_use(axes: Any, use: Mapping[str, Any], actions: Table) -> None:
+    """Draws a bar for each action, divided by how often it had each choice, or lay in each part of its range."""
+    edges = [-np.inf, -0.98, -0.33, 0.33, 0.98, np.inf]
+    bars = [
+        (f"continuous {index}", np.histogram(each, edges)[0] / len(each), ["at -1", "low", "near 0", "high", "at 1"])
+        for index, each in enumerate(actions["continuous_action"].T if use["continuous"] else ())
+    ]
+    bars += [
+        (f"branch {index}", shares, list(map(str, range(len(shares))))) for index, shares in enumerate(use["branches"])
+    ]
+    for label, shares, names in bars[:_MOST_BARS]:
+        colours = ["C3", "C0", "C7", "C9", "C1"] if label[0] == "c" else [f"C{at % 10}" for at in range(len(names))]
+        parts = axes.barh(label, shares, left=np.cumsum(shares) - shares, color=colours, edgecolor="white")
+        texts = [name if share > 0.025 * len(name) else "" for name, share in zip(names, shares, strict=True)]
+        axes.bar_label(parts, texts, label_type="center", color="white", fontsize=8)
+    axes.set(title="How often each action is used", xlabel="Share of the steps", xlim=(0, 1))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.invert_yaxis()
+
+
+def _dependence(axes: Any, sensors: list[dict[str, Any]]) -> None:
+    bars = [(sensor_label(index, each), each["dependence"] or 0) for index, each in enumerate(sensors)]
+    values = [
+        (f"{sensor_label(index, each)}[{place}]", share)
+        for index, each in enumerate(sensors)
+        for place, share in enumerate(each["values"] if each["values"][1:] else ())
+        if share is not None
+    ]
+    bars = (bars * (len(bars) > 1 or not values) + sorted(values, key=lambda bar: -bar[1]))[:_MOST_BARS]
+    colours = ["C1" if share >= DECISIVE else "C0" if share >= IGNORED else "C7" for _, share in bars]
+    labels = [literal(name if len(name) < 30 else f"...{name[-27:]}") for name, _ in bars]
+    axes.barh(range(len(bars)), [share for _, share in bars], color=colours, tick_label=labels)
+    axes.axvline(IGNORED, color="grey", linestyle=":")
+    axes.set(title="What it goes by (grey is ignored)", xlabel="Change of the actions when it is shuffled")
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.tick_params("y", labelsize=8)
+    axes.invert_yaxis()
+
+
+def _episode(panels: list[Any], episode: Table, sensors: list[dict[str, Any]]) -> None:
+    seen, done, earned = panels
+    for index, place in strongest(sensors, 4):
+        label = literal(f"{sensor_label(index, sensors[index])}[{place}]")
+        seen.plot(observations(episode)[index][:, place], ".-", label=label)
+    for kind, name in (("continuous", "continuous_action"), ("branch", "discrete_action")):
+        for index, each in enumerate(episode[name][:-1].T[:4] if name in episode else ()):
+            done.plot(each, ".-", drawstyle="steps-mid", label=f"{kind} {index}")
+    earned.plot(episode["reward"][:-1].cumsum(), ".-")
+    for axes, title in zip(panels, ("The values that matter most", "Actions", "Return so far"), strict=True):
+        axes.set(title=title, xlabel="Step")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set_visible(bool(axes.lines))
+        if axes is not earned and axes.lines:
+            axes.legend(fontsize=8, frameon=False)
+
+
+def _frames(strip: Any, frames: np.ndarray) -> None:
+    """Draws evenly spaced frames. Of a stack it draws the newest, and of other channels their highest value."""
+    steps = np.unique(np.linspace(0, len(frames) - 1, _FRAMES).round().astype(int))
+    for index, axes in enumerate(strip.subplots(1, _FRAMES)):
+        axes.set_axis_off()
+        if index < len(steps):
+            frame = as_float(frames[steps[index]])
+            axes.imshow(frame[-3:].transpose(1, 2, 0).clip(0, 1) if len(frame) % 3 == 0 else frame.max(0), cmap="gray")
+            axes.set_title(f"step {steps[index]}", fontsize=8)

@@ -1,0 +1,94 @@
+"""An explanation as text for the terminal."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparring.experience import Table, observations
+from sparring.explanation.analysis import DECISIVE, IGNORED
+from sparring.terminal import as_table
+
+_LAST_STEPS, _VALUES_SHOWN, _MOST_LISTED = 15, 3, 12
+
+
+def sensor_label(index: int, sensor: Mapping[str, Any]) -> str:
+    return sensor["name"] or f"sensor {index}"
+
+
+def strongest(sensors: Sequence[Mapping[str, Any]], count: int) -> list[tuple[int, int]]:
+    """Returns the sensor and the place of the vector values that the policy depends on most."""
+    found = [
+        (share, index, place)
+        for index, sensor in enumerate(sensors)
+        for place, share in enumerate(sensor["values"])
+        if share and len(sensor["shape"]) == 1
+    ]
+    return [(index, place) for _, index, place in sorted(found, reverse=True)[:count]]
+
+
+def describe(facts: Mapping[str, Any], worst: Table) -> str:
+    low, first, median, third, high = np.percentile(facts["returns"], [0, 25, 50, 75, 100])
+    rewards = worst["reward"][:-1]
+    sections = {
+        f"Returns of {facts['episodes']} episodes": [
+            f"mean {facts['mean']:.3f}, lowest {low:.3f}, quartiles {first:.3f}, {median:.3f} and {third:.3f}, "
+            f"highest {high:.3f}"
+        ],
+        "Actions": list(_actions(facts["actions"])),
+        "What it goes by (how much its actions change if this is shuffled, where shuffling all is 100%)": list(
+            _sensors(facts["sensors"])
+        ),
+        f"The worst episode: {len(rewards)} steps, for a return of {rewards.sum():.3f}": _last_steps(
+            worst, facts["sensors"]
+        ),
+    }
+    return "\n\n".join("\n  ".join([heading, *lines]) for heading, lines in sections.items())
+
+
+def _actions(use: Mapping[str, Any]) -> Iterator[str]:
+    for index, each in enumerate(use["continuous"]):
+        yield "continuous {}: mean {mean:+.2f}, deviation {std:.2f}, saturated in {saturated:.0%} of the steps".format(
+            index, **each
+        )
+    for index, shares in enumerate(use["branches"]):
+        parts = (f"{choice} {f'in {share:.0%}' if share else 'never'}" for choice, share in enumerate(shares))
+        yield f"branch {index}: choice {', '.join(parts)}"
+
+
+def _sensors(sensors: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    for index, sensor in enumerate(sensors):
+        total, shares = sensor["dependence"], sensor["values"]
+        verdict = "it never changes" if total is None else f"{total:.0%}" + ", ignored" * (total < IGNORED)
+        yield f"{sensor_label(index, sensor)!r} {tuple(sensor['shape'])}: {verdict}"
+        if total is None or len(shares) == 1:
+            continue
+        noun = {1: "values", 2: "features", 3: "channels"}[len(sensor["shape"])]
+        varying = sorted((place for place, share in enumerate(shares) if share is not None), key=lambda at: -shares[at])
+        groups = {
+            "decisive": [f"{at} ({shares[at]:.0%})" for at in varying if shares[at] >= DECISIVE],
+            "used": [f"{at} ({shares[at]:.0%})" for at in varying if IGNORED <= shares[at] < DECISIVE],
+            "ignored": [str(at) for at in sorted(varying) if shares[at] < IGNORED],
+            "constant": [str(at) for at, share in enumerate(shares) if share is None],
+        }
+        for kind, places in groups.items():
+            if places:
+                more = f" and {len(places) - _MOST_LISTED} more" if len(places) > _MOST_LISTED else ""
+                yield f"  {kind} {noun}: {', '.join(places[:_MOST_LISTED])}{more}"
+
+
+def _last_steps(episode: Table, sensors: Sequence[Mapping[str, Any]]) -> list[str]:
+    obs, shown = observations(episode), strongest(sensors, _VALUES_SHOWN)
+    steps = len(episode["reward"]) - 1
+    rows = []
+    for step in range(max(steps - _LAST_STEPS, 0), steps):
+        actions = (
+            [f"{each:+.2f}" for each in episode["continuous_action"][step]] if "continuous_action" in episode else []
+        )
+        actions += list(map(str, episode["discrete_action"][step])) if "discrete_action" in episode else []
+        values = (f"{obs[index][step, place]:+.3g}" for index, place in shown)
+        rows.append(
+            (step, *values, " ".join(actions[:8]) + " ..." * (len(actions) > 8), f"{episode['reward'][step]:+.3g}")
+        )
+    names = (f"{sensor_label(index, sensors[index])}[{place}]" for index, place in shown)
+    return as_table(("Step", *names, "Actions", "Reward"), rows).splitlines()

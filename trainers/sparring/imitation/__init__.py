@@ -1,0 +1,1 @@
+"""Policies that learn from other policies: recording, imitating and distilling."""

@@ -1,0 +1,49 @@
+"""Learns a policy from demonstrations, with no game running."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+from sparring.collect.env_manager import TeamInfo
+from sparring.devices import torch_threads
+from sparring.errors import SparringError
+from sparring.experience import step_rows
+from sparring.imitation.fit import Fit
+from sparring.imitation.student import new_student
+from sparring.rewards.expert import as_table, usable_demos
+from sparring.saving.run_folder import RunFolder
+from sparring.settings.run import RunSettings
+from sparring_envs import ActionSpec, BehaviorSpec, Demo
+
+logger = logging.getLogger(__name__)
+
+
+def imitate(path: str, settings: RunSettings, behavior: str | None) -> tuple[Path, Fit]:
+    """Fits a new run's actor to the demonstrations at `path`. Returns its model's path, and how well it fits."""
+    demos = usable_demos(path, settings.env_settings.raw_image_order)
+    names = sorted({demo.behavior for demo in demos.values()})
+    if behavior in names:
+        demos = {file: demo for file, demo in demos.items() if demo.behavior == behavior}
+    elif len(names) > 1:
+        raise SparringError(f"The demos in {path} are of the behaviors {names}. Choose one with --behavior.")
+    spec = _spec_of(demos)
+    table = as_table(demos, spec, f"the demo {next(iter(demos))}")
+    episodes = sum(len(demo.returns) + (not demo.done[-1]) for demo in demos.values())
+    logger.info("The demonstrations have %d steps, in %d episodes.", len(step_rows(table)), episodes)
+    team, seed = TeamInfo(behavior or names[0], 0, spec, ""), settings.env_settings.draw_seed()
+    with torch_threads(1), RunFolder(settings) as folder, new_student(settings, folder, team, seed) as student:
+        outcome = student.learn(table)
+        student.save()
+    return student.model_path, outcome
+
+
+def _spec_of(demos: Mapping[Path, Demo]) -> BehaviorSpec:
+    """Returns the first demo's spec, with the actions of actuator components, which a demo has but does not declare."""
+    first = next(iter(demos.values()))
+    branches = first.spec.action_spec.discrete_branches
+    count = first.actions.discrete.shape[1]
+    alike = [demo.actions.discrete for demo in demos.values() if demo.actions.discrete.shape[1] == count]
+    seen = tuple(1 + max(int(each[:, branch].max()) for each in alike) for branch in range(len(branches), count))
+    if seen:
+        logger.warning("The demos do not declare their last branches, which are taken to have %s choices.", list(seen))
+    return first.spec._replace(action_spec=ActionSpec(first.actions.continuous.shape[1], branches + seen))

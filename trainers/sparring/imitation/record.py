@@ -1,0 +1,51 @@
+"""Writes played episodes as a demonstration file."""
+
+from pathlib import Path
+
+from sparring.errors import SparringError
+from sparring.evaluation.assignment import ModelAssignment
+from sparring.experience import observations
+from sparring.files import PARTIAL, rename
+from sparring.games.episodes import Episode
+from sparring_envs import ActionTuple, DemoWriter
+
+
+class Recorder:
+    """A context manager that writes episodes one after the other, as if one agent had played them all.
+
+    The file appears whole at the end, or not at all.
+    """
+
+    def __init__(self, path: Path, assignment: ModelAssignment) -> None:
+        self._path, self._partial = path, path.with_name(path.name + PARTIAL)
+        self._assignment = assignment
+        self._writer: DemoWriter | None = None
+
+    def __enter__(self) -> "Recorder":
+        return self
+
+    def add(self, episode: Episode) -> None:
+        if not self._writer:
+            ((team, _),) = self._assignment.scored.values()
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._writer = DemoWriter(self._partial, team.behavior, team.spec)
+        obs = observations(episode.table())
+        self._writer.add([sensor[0] for sensor in obs])
+        for row, ((batch, at), reward) in enumerate(zip(episode.actions, episode.rewards, strict=True), start=1):
+            action = ActionTuple(batch.continuous[at, None], batch.discrete[at, None])
+            done = row == len(episode.rewards)
+            self._writer.add([sensor[row] for sensor in obs], action, reward, done, done and episode.interrupted)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            if self._writer:
+                self._writer.close()
+            if self._writer and not error:
+                rename(self._partial, self._path)
+        except OSError as failure:
+            error = failure
+        finally:
+            if self._writer:
+                self._partial.unlink(missing_ok=True)
+        if isinstance(error, OSError):
+            raise SparringError(f"Cannot write {self._path}: {error.strerror}. Choose another place.") from None
