@@ -27,8 +27,8 @@ def train(
     """Trains as `learn` does, and returns when the run has ended and is saved.
 
     `config` is a YAML file's path, or the same as a dict. `flags` are those of `learn` with underscores, such as
-    `run_id="first"`, `env="Builds/Game"` or `resume=True`. Each callback gets a `Progress` at every summary, and
-    ends the run by returning False. With `quiet`, log lines go only to Python's `logging`.
+    `run_id="first"`, `env="Builds/Game"` or `set={"max_steps": 5000}`. Each callback gets a `Progress` at every
+    summary, and ends the run by returning False. With `quiet`, log lines go only to Python's `logging`.
     """
     callbacks = _listed(callbacks)
     if not all(map(callable, callbacks)):

@@ -10,6 +10,7 @@ import attrs
 from sparring.errors import SparringError, did_you_mean
 from sparring.settings.block import Block, Location, as_blocks
 from sparring.settings.load import COMMAND_LINE, load_settings
+from sparring.settings.overrides import read_overrides
 from sparring.settings.run import FLAG_SECTIONS, RunSettings
 
 logger = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ FLAGS = {
     for field in attrs.fields(kind)  # type: ignore[arg-type]
 }
 """By YAML key."""
+_NOT_IN_YAML = ("auto", "deterministic", "set", "resume_if_exists")
 
 
 def flag_of(field: Any) -> str:
@@ -30,11 +32,13 @@ def flag_of(field: Any) -> str:
 def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[str, Any]) -> RunSettings:
     """Loads a configuration with flags laid over it.
 
-    `given` goes by YAML key or by flag, with underscores, and can have `auto`, `debug` and `deterministic`.
+    `given` goes by YAML key or by flag, with underscores, and can have those in `_NOT_IN_YAML`, and `debug`.
     """
     typed = _by_key(given)
     deterministic = typed.pop("deterministic", False)
     auto = typed.pop("auto", False)
+    overrides = read_overrides(typed.pop("set", None))
+    if_exists = typed.pop("resume_if_exists", False)
     resuming = any(typed.get(key) for key in ("resume", "load_model", "inference"))
     if config is None and resuming and "initialize_from" not in typed:
         config, typed = _saved_configuration(typed), as_resumed(typed)
@@ -43,7 +47,19 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
         auto = False
     elif config is None and not auto:
         logger.warning("No configuration was given, so every behavior uses the default PPO settings. Try --auto.")
-    return load_settings(config, flag_block(typed), deterministic, auto)
+    settings = load_settings(config, flag_block(typed), deterministic, auto, overrides)
+    return resumed_if_it_exists(settings) if if_exists else settings
+
+
+def resumed_if_it_exists(settings: RunSettings) -> RunSettings:
+    """Returns settings that resume their run if it has begun, and that otherwise start it as they would."""
+    start = settings.checkpoint_settings
+    signs = ["*/*.pt", "run_logs/seeds.json"] + ["*/events.out.*"] * (not start.initialize_from)
+    if any(next(start.folder.glob(sign), None) for sign in signs):
+        start = attrs.evolve(start, resume=True, initialize_from=None, force=False)
+    else:  # It may have been killed before it could save the weights that it starts from.
+        start = attrs.evolve(start, resume=False, force=True)
+    return attrs.evolve(settings, checkpoint_settings=start)
 
 
 def flag_block(typed: Mapping[str, Any]) -> Block:
@@ -60,10 +76,10 @@ def flag_block(typed: Mapping[str, Any]) -> Block:
 
 
 def _by_key(given: Mapping[str, Any]) -> dict[str, Any]:
-    keys = {name: name for name in (*FLAGS, "auto", "debug", "deterministic")}
+    keys = {name: name for name in (*FLAGS, *_NOT_IN_YAML, "debug")}
     keys |= {flag_of(field)[2:].replace("-", "_"): key for key, (_, field) in FLAGS.items()}
     for name in given.keys() - keys.keys():
-        hint = did_you_mean(name, keys) or " A behavior's settings belong in the configuration."
+        hint = did_you_mean(name, keys) or " A behavior's settings belong in the configuration, or in `set`."
         raise SparringError(f"There is no option {name!r}.{hint}")
     return {keys[name]: value for name, value in given.items()}
 

@@ -1,4 +1,4 @@
-"""From a file and flags to `RunSettings`. A flag beats the file, which beats `default_settings`."""
+"""From a file and flags to `RunSettings`. Flags beat `--set`, then come the file and `default_settings`."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from sparring.errors import did_you_mean
 from sparring.settings.behavior import AUTO, AutoSettings, BehaviorSettings, NetworkSettings, hyperparameters_of
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.legacy import convert_legacy
+from sparring.settings.overrides import SET, Overrides, refuse_unknown, with_overrides
 from sparring.settings.parameters import ParameterSettings
 from sparring.settings.run import RunSettings
 from sparring.settings.structure import Structurer, to_plain, trainer_type
@@ -23,11 +24,17 @@ _ONE_TIME = ("initialize_from", "load_model", "resume", "force", "train_model", 
 
 
 def load_settings(
-    config: Path | Mapping[str, Any] | None, flags: Block | None = None, deterministic: bool = False, auto: bool = False
+    config: Path | Mapping[str, Any] | None,
+    flags: Block | None = None,
+    deterministic: bool = False,
+    auto: bool = False,
+    overrides: Overrides | None = None,
+    trying: bool = False,
 ) -> RunSettings:
     """Loads and checks a run's settings. With no `config`, every behavior gets the built-in defaults.
 
-    With `auto`, every block has `trainer_type: auto`.
+    With `auto`, every block has `trainer_type: auto`. With `trying`, the `overrides` are values of a search space:
+    each is checked by itself, and no warning is shown.
     """
     diagnostics = Diagnostics()
     if isinstance(config, Path):
@@ -36,23 +43,34 @@ def load_settings(
         written = as_blocks({"default_settings": {}} if config is None else config, Location("the configuration"))
     if not written:
         diagnostics.error(written.location, "it is empty. Add `behaviors:`, or give no file to use the defaults.")
-    settings = resolve(written, diagnostics, flags, auto)
+    settings = resolve(written, diagnostics, flags, auto, overrides, trying)
     return _all_deterministic(settings) if deterministic else settings
 
 
-def resolve(written: Block, diagnostics: Diagnostics, flags: Block | None = None, auto: bool = False) -> RunSettings:
+def resolve(
+    written: Block,
+    diagnostics: Diagnostics,
+    flags: Block | None = None,
+    auto: bool = False,
+    overrides: Overrides | None = None,
+    trying: bool = False,
+) -> RunSettings:
     """Turns the written blocks and the flags into `RunSettings`.
 
     It raises `SparringError` with every mistake, those already in `diagnostics` included.
     """
     flags = flags or Block(COMMAND_LINE)
-    structurer = Structurer(diagnostics)
-    block = flags.laid_over(convert_legacy(written, diagnostics))
+    structurer = Structurer(diagnostics, compare_keys=not trying)
+    source = "search_space" if trying else SET
+    block = flags.laid_over(with_overrides(convert_legacy(written, diagnostics), overrides or {}, source, diagnostics))
     block = _inherit_defaults(_all_auto(block, diagnostics) if auto else block, structurer)
     settings = structurer.structure(block, RunSettings, written.location)
     if isinstance(settings, RunSettings):
         settings = _settle_start(settings, block, flags, diagnostics)
         settings = _name_lessons(settings, block, diagnostics)
+    refuse_unknown(source, diagnostics)
+    if trying:
+        diagnostics.warnings.clear()
     diagnostics.report()
     return settings
 
@@ -73,7 +91,7 @@ def to_yaml(settings: Any) -> str:
 def describe_changes(settings: BehaviorSettings) -> str:
     """Returns the trainer and the settings that differ from its defaults, as YAML with a line for each block."""
     style: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True, "width": 10_000}
-    changes = {"trainer_type": settings.trainer_type} | _changed(settings)
+    changes = {"trainer_type": settings.trainer_type} | changed_keys(settings)
     changes = _without(changes, settings.hyperparameters.behavior_defaults)
     return "\n".join(yaml.safe_dump({key: value}, **style).strip()[1:-1] for key, value in changes.items())
 
@@ -89,10 +107,10 @@ def _without(changes: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[st
     return kept
 
 
-def _changed(value: Any) -> Any:
+def changed_keys(value: Any) -> Any:
     """Returns a block's keys that do not have their default, as plain data."""
     if isinstance(value, dict):
-        return {key: _changed(each) for key, each in value.items()}
+        return {key: changed_keys(each) for key, each in value.items()}
     if not attrs.has(type(value)):
         return to_plain(value)
     changed = {}
@@ -101,7 +119,7 @@ def _changed(value: Any) -> Any:
         if isinstance(default, attrs.Factory):  # type: ignore[arg-type]
             default = default.factory(value) if default.takes_self else default.factory()
         if getattr(value, field.name) != default:
-            changed[field.name] = _changed(getattr(value, field.name))
+            changed[field.name] = changed_keys(getattr(value, field.name))
     return changed
 
 

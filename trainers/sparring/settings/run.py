@@ -4,7 +4,7 @@ import random
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Literal
 
 import attrs
@@ -85,6 +85,10 @@ class CheckpointSettings(Section):
     export_engine: Engine = setting("auto", "The engine to export for. `auto` follows the game's package.")
     allow_sleep: bool = setting(False, "Let Windows or macOS sleep when idle, although that pauses training.")
 
+    @property
+    def folder(self) -> Path:
+        return Path(self.results_dir, self.run_id).expanduser()
+
     def mistakes(self) -> Iterator[tuple[str, str]]:
         for key, name in (("run_id", self.run_id), ("initialize_from", self.initialize_from)):
             if name is None:
@@ -134,6 +138,25 @@ class RaySettings(Section):
 
 
 @attrs.frozen(kw_only=True)
+class SearchRange(Section):
+    """The values that `sparring tune` tries for one key: a range, or a list."""
+
+    low: float | None = setting(None, "The lowest value. A key that takes only whole numbers gets those.")
+    high: float | None = setting(None, "The highest value.")
+    log: bool = setting(False, "Spread the values evenly on a logarithmic scale, as suits a rate.")
+    choices: tuple[str, ...] = setting((), "The values to choose among, in place of a range.")
+
+    def mistakes(self) -> Iterator[tuple[str, str]]:
+        if self.choices:
+            if self.low is not None or self.high is not None:
+                yield "choices", "give either these, or `low` and `high`."
+        elif self.low is None or self.high is None or self.low >= self.high:
+            yield "low", "give `low` and a larger `high`, or `choices`."
+        elif self.log and self.low <= 0:
+            yield "low", "a logarithmic range must be above 0."
+
+
+@attrs.frozen(kw_only=True)
 class RunSettings(Section):
     """All settings of a run: the whole YAML file, with the flags laid over it."""
 
@@ -145,11 +168,17 @@ class RunSettings(Section):
     checkpoint_settings: CheckpointSettings = setting(Factory(CheckpointSettings), "The run's folder.")
     torch_settings: TorchSettings = setting(Factory(TorchSettings), "Where to compute.")
     ray_settings: RaySettings = setting(Factory(RaySettings), "Games on other machines.")
+    search_space: dict[str, SearchRange] | None = setting(None, "For `sparring tune`: by key, as `--set` takes it.")
     debug: bool = setting(False, "Show tracebacks, the resolved settings and the game's output.")
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.ray_settings.ray_address and self.env_settings.env_path is None:
             yield "ray_settings", "the Editor cannot run on a cluster. Name a build with --env."
+
+    @property
+    def blocks(self) -> list[BehaviorSettings]:
+        """Returns the settings of the listed behaviors, or the defaults if none is listed."""
+        return list(self.behaviors.values()) or [self.default_settings or BehaviorSettings()]
 
     def find_behavior(self, name: str) -> BehaviorSettings | None:
         """Returns a behavior's own settings, else `default_settings`, else None."""

@@ -7,7 +7,7 @@ import attrs
 
 from sparring.settings.behavior import AUTO, HYPERPARAMETERS, REWARD_SIGNALS, BehaviorSettings, RewardSettings
 from sparring.settings.parameters import SAMPLERS, ParameterSettings, Sampler
-from sparring.settings.run import RunSettings
+from sparring.settings.run import RunSettings, SearchRange
 
 Schema = dict[str, Any]
 
@@ -51,6 +51,8 @@ def _of(kind: Any) -> Schema:
         return {"allOf": [_BEHAVIOR if kind is BehaviorSettings else _SAMPLER]}
     if kind is ParameterSettings:
         return {"anyOf": [_SAMPLER, _section(kind)]}
+    if kind is SearchRange:
+        return {"anyOf": [{"type": "array"}, _section(kind)]}
     if origin is UnionType:
         return {"anyOf": [_of(each) for each in arguments]}
     if origin is Literal:

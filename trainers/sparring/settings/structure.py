@@ -25,7 +25,7 @@ from sparring.settings.behavior import (
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks, plain_block
 from sparring.settings.fields import Section
 from sparring.settings.parameters import SAMPLERS, Constant, Lesson, ParameterSettings, Sampler
-from sparring.settings.run import RunSettings
+from sparring.settings.run import RunSettings, SearchRange
 from sparring.settings.values import BadValue
 
 S = TypeVar("S", bound=Section)
@@ -64,6 +64,7 @@ class Structurer:
             (lambda kind: kind is BehaviorSettings, self._behavior),
             (lambda kind: kind == dict[str, RewardSettings], self._reward_signals),
             (lambda kind: kind is ParameterSettings, self._parameter),
+            (lambda kind: kind is SearchRange, self._search_range),
             (lambda kind: kind is Sampler, self._sampler),
         ]
         for applies, hook in hooks:
@@ -202,6 +203,12 @@ class Structurer:
             return self._section(value, cls)
         # Its one lesson is named after the parameter, once the name is known.
         return cls(curriculum=(Lesson(name="", value=self._sampler(value, Sampler)),))
+
+    def _search_range(self, value: Any, cls: type[SearchRange]) -> SearchRange:
+        """A plain list stands for `choices`."""
+        return (
+            cls(choices=values.to_arguments(value)) if value and isinstance(value, list) else self._section(value, cls)
+        )
 
     def _sampler(self, value: Any, cls: type[Sampler]) -> Sampler:
         if not isinstance(value, Block):
