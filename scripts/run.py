@@ -29,6 +29,7 @@ EXTRAS = {
     "hub": rb"^sparring pu(sh|ll) ",
     "pettingzoo": rb"\bpettingzoo:",
     "ray": rb"--ray|\bray_address: *(?!null)\S",
+    "tune": rb"^sparring tune ",
 }
 """Each extra, and the words that ask for it."""
 

@@ -257,7 +257,11 @@ def test_it_trains_when_installed_outside_the_checkout(source):
         (requirement,) = Path("dist").glob("*.whl")
     subprocess.run([programs / "pip", "install", "--no-deps", requirement], check=True)
     (next(Path("env").rglob("site-packages")) / "borrowed.pth").write_text(str(Path(np.__file__).parent.parent))
-    Path("config.yaml").write_text(json.dumps({"default_settings": tiny()}))
-    subprocess.run([programs / "learn", "config.yaml", "--env", "practice:Fetch"], check=True)
+    rules = "--set", "stop.reward=0.8", "--set", "max_steps=30000"
+    subprocess.run([programs / "learn", "--auto", "--env", "practice:Fetch", *rules], check=True)
+    assert "--skill" in subprocess.check_output([programs / "sparring", "docs", "changing"], text=True)
+    subprocess.run(
+        [programs / "python", "-c", "import sparring_envs.compat as c; c.install(); import mlagents_envs"], check=True
+    )
     where = subprocess.check_output([programs / "python", "-c", "import sparring; print(sparring.__file__)"], text=True)
-    assert checkpoint("Fetch").step > 300 and Path(where.strip()).is_relative_to(Path("env").resolve())
+    assert checkpoint("Fetch").score_value > 0.78 and Path(where.strip()).is_relative_to(Path("env").resolve())

@@ -9,7 +9,7 @@ from sparring import hub
 from sparring.api import train
 from sparring.cli.arguments import Parser
 from sparring.cli.learn import build_parser, main, read_settings
-from sparring.cli.reporting import reporting
+from sparring.reporting import reporting
 from sparring.settings.block import Diagnostics
 from sparring.settings.load import load_settings
 from sparring.settings.options import RunOptions

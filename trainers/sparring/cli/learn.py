@@ -4,12 +4,12 @@ import argparse
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import attrs
 
-from sparring.cli.arguments import Parser, add_setting_flags
-from sparring.cli.reporting import reporting
+from sparring.cli.arguments import Parser, add_jobs, add_set, add_setting_flags, positive
+from sparring.reporting import reporting
+from sparring.saving.control import SEEDS
 from sparring.settings.flags import FLAGS, settings_with_flags
 from sparring.settings.run import RunSettings
 from sparring.terminal import set_debug
@@ -18,20 +18,6 @@ from sparring_envs import __version__
 
 logger = logging.getLogger(__name__)
 
-_ADDED = (
-    {
-        "editor_port",
-        "bind_address",
-        "raw_image_order",
-        "checkpoint_minutes",
-        "export_engine",
-        "precision",
-        "cuda_graphs",
-    },
-    {"side_channels", "ray_address", "cpus_per_game", "gpus_per_game", "games_per_actor"},
-    {"auto", "allow_sleep"},
-)
-"""Flags that ML-Agents lacks, oldest first. Scripts abbreviate flags, and a newer one must not make that ambiguous."""
 _REMOVED = {
     "--save-freq": "Use checkpoint_interval in the YAML.",
     "--keep-checkpoints": "Use keep_checkpoints in the YAML.",
@@ -40,19 +26,13 @@ _REMOVED = {
     "--cpu": "Use --torch-device cpu.",
     "--slow": "Use --time-scale 1.",
     "--lesson": "A resumed run goes on at its saved lesson.",
-    "--num-runs": "Run the command once for each run.",
+    "--num-runs": "Use --seeds.",
     "--multi-gpu": "Choose one card with --torch-device.",
 }
 
 
 class _Parser(Parser):
-    """The parser of `learn`. It keeps ML-Agents' abbreviations working, and explains the flags that were removed."""
-
-    def _get_option_tuples(self, option_string: str) -> list[Any]:
-        matches = super()._get_option_tuples(option_string)
-        for newest in reversed(_ADDED):
-            matches = [match for match in matches if match[0].dest not in newest] or matches
-        return matches
+    """The parser of `learn`. It explains the flags that were removed."""
 
     def hint(self, message: str) -> str:
         hints = [f"\n{flag} was removed from ML-Agents. {fix}" for flag, fix in _REMOVED.items() if flag in message]
@@ -64,6 +44,10 @@ def build_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("config", nargs="?", default=None, help="The YAML file. With --resume it defaults to the run's own.")
     add("--auto", action="store_true", default=False, help="Choose the trainer and its settings. It needs no YAML.")
+    add_set(parser)
+    add("--seeds", type=positive, default=None, metavar="N", help="Train N seeds under this run id, several at once.")
+    add_jobs(parser)
+    add("--resume-if-exists", action="store_true", help="Resume the run if it has begun, and otherwise start it.")
     add("--deterministic", action="store_true", default=False, help="Always take the most likely action.")
     add("--debug", action="store_true", default=False, help=attrs.fields(RunSettings).debug.metadata["help"])
     add("--version", action="version", version=f"Sparring {__version__}")
@@ -78,6 +62,7 @@ def read_settings(arguments: argparse.Namespace) -> RunSettings:
     if typed.pop("framework", False):
         logger.warning("--torch and --tensorflow have no effect.")
     config = typed.pop("config")
+    del typed["seeds"], typed["jobs"]
     return settings_with_flags(Path(config).expanduser() if config else None, typed)
 
 
@@ -86,4 +71,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     with reporting(arguments.debug):
         settings = read_settings(arguments)
         set_debug(settings.debug)
-        start(settings)
+        run = settings.checkpoint_settings
+        if arguments.seeds or (run.resume and not run.inference and (run.folder / SEEDS).exists()):
+            from sparring.experiments.seeds import train_seeds
+
+            train_seeds(settings, arguments.seeds, arguments.jobs)
+        else:
+            start(settings)

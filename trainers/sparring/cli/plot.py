@@ -1,24 +1,19 @@
 """Draw runs' curves to an image. Runs that differ only in their seed make one line, with a band."""
 
 import argparse
-import fnmatch
 import logging
 import re
 from collections import defaultdict
 from itertools import takewhile
 from pathlib import Path
 
-import yaml
-
-from sparring.cli.arguments import add_results_dir
+from sparring.cli.arguments import IMAGE_FORMATS, add_results_dir, image_format, share
 from sparring.errors import SparringError, did_you_mean, listed
 from sparring.files import safe_name, write_for_user
-from sparring.saving.control import find_run, run_ids
+from sparring.saving.control import find_run, matching_runs, seed_folders
 from sparring.terminal import say
 
 logger = logging.getLogger(__name__)
-
-_FORMATS = ("png", "svg", "pdf", "jpg")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,17 +22,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tag", action="append", metavar="TAG", help="A curve, or part of its name. Repeat it for more panels.")
     add("--behavior", metavar="NAME", help="Only this behavior.")
     add("--separate", action="store_true", help="Draw a line for each run, even for seeds of one experiment.")
-    add("--output", default="plot.png", metavar="FILE", help=f"The image: {', '.join(_FORMATS)}.")
+    add("--smooth", type=share, default=0.0, metavar="W", help="Smooth the curves, from 0 to 1, as TensorBoard does.")
+    add("--time", action="store_true", help="Draw them against the time that was trained, and not against steps.")
+    add("--output", default="plot.png", metavar="FILE", help=f"The image: {', '.join(IMAGE_FORMATS)}.")
     add_results_dir(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     output = Path(arguments.output).expanduser()
-    if (file_format := output.suffix[1:].lower()) not in _FORMATS:
-        raise SparringError(f"--output is {output}, but must end in one of .{', .'.join(_FORMATS)}.")
-    runs = {name: find_run(arguments.results_dir, name, "sparring plot") for name in _expand(arguments)}
-    from sparring.stats.plot import draw
-    from sparring.stats.tensorboard import read_curves
+    file_format = image_format(output)
+    runs = _runs(arguments)
+    from sparring.stats.plot import Curve, draw, smoothed
+    from sparring.stats.tensorboard import read_curves, read_seconds
 
     curves_of = {(name, each.name): read_curves(each) for name, run in runs.items() for each in sorted(run.iterdir())}
     curves_of = {key: curves for key, curves in curves_of.items() if curves}
@@ -54,23 +50,32 @@ def run(arguments: argparse.Namespace) -> None:
     curves_of = {key: curves for key, curves in curves_of.items() if key[1] in behaviors}
     tags = sorted({tag for curves in curves_of.values() for tag in curves})
     labels = _labels(runs, arguments.separate)
-    panels: dict[str, dict[str, list[dict[int, float]]]] = {}
+    times = {key: read_seconds(runs[key[0]] / key[1]) for key in curves_of} if arguments.time else {}
+    longest = max((max(each.values()) for each in times.values()), default=0)
+    axis, unit = ("Hours", 3600) if longest > 10_000 else ("Minutes", 60) if longest > 180 else ("Seconds", 1)
+    panels: dict[str, dict[str, list[Curve]]] = {}
     for tag in [_find_tag(each, tags) for each in arguments.tag] if arguments.tag else _default_tags(tags):
         lines = panels[tag] = defaultdict(list)
         for (name, behavior), curves in curves_of.items():
             if tag in curves:
                 label = f"{labels[name]}: {behavior}" if len(behaviors) > 1 else labels[name]
-                lines[label].append(curves[tag])
-    write_for_user(output, draw(panels, file_format))
+                curve = _by_time(curves[tag], times[name, behavior], unit) if times else curves[tag]
+                lines[label].append(smoothed(curve, arguments.smooth))
+    write_for_user(output, draw(panels, file_format, axis if times else "Steps"))
     say(f"Drew {', '.join(panels)} to {output}.")
 
 
-def _expand(arguments: argparse.Namespace) -> list[str]:
-    """Expands `*` in the runs' names. The shell looks for patterns in the wrong folder, and on Windows not at all."""
-    names = run_ids(Path(arguments.results_dir).expanduser())
-    # The runs that --force has set aside are drawn only by their own names.
-    names = [name for name in names if not re.search(r"\.old-\d+$", name)]
-    return [name for each in arguments.run_ids for name in ("*" in each and fnmatch.filter(names, each)) or [each]]
+def _runs(arguments: argparse.Namespace) -> dict[str, Path]:
+    """Returns the folder of each run that is named, with each of its seeds as a run of its own."""
+    runs: dict[str, Path] = {}
+    for name in (name for each in arguments.run_ids for name in matching_runs(arguments.results_dir, each)):
+        folder = find_run(arguments.results_dir, name, "sparring plot")
+        runs |= {f"{name}/{seed.name}": seed for seed in seed_folders(folder)} or {name: folder}
+    return runs
+
+
+def _by_time(curve: dict[int, float], seconds: dict[int, float], unit: float) -> dict[float, float]:
+    return {seconds[step] / unit: value for step, value in curve.items()}
 
 
 def _labels(runs: dict[str, Path], separate: bool) -> dict[str, str]:
@@ -79,7 +84,7 @@ def _labels(runs: dict[str, Path], separate: bool) -> dict[str, str]:
         groups[name if separate else _experiment(folder)].append(name)
     labels: dict[str, str] = {}
     for names in groups.values():
-        label = names[0] if len(names) == 1 else _common_start(names).rstrip("-_ .")
+        label = names[0] if len(names) == 1 else _common_start(names).partition("/seed-")[0].rstrip("-_ .")
         labels |= dict.fromkeys(names, label if label and label not in labels.values() else ", ".join(names))
     return labels
 
@@ -90,15 +95,12 @@ def _common_start(names: list[str]) -> str:
 
 def _experiment(folder: Path) -> str:
     """Returns a key for what a run trained and on what, whatever the seed. A run that does not say stands alone."""
-    try:
-        config = yaml.load((folder / "configuration.yaml").read_bytes(), yaml.BaseLoader)
-        game = [config["env_settings"].get(key) for key in ("env_path", "env_args", "num_envs")]
-        start = config["checkpoint_settings"].get("initialize_from")
-        return re.sub(
-            r"'seed': '-?\d+'", "", repr([config["behaviors"], config["environment_parameters"], game, start])
-        )
-    except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
-        return str(folder)
+    from sparring.experiments.records import stored_settings
+
+    if folder in seed_folders(folder.parent):
+        return str(folder.parent)
+    settings = {key: value for key, value in stored_settings(folder).items() if key != "env_settings.seed"}
+    return re.sub(r"seed': -?\d+", "", repr(settings)) if settings else str(folder)
 
 
 def _default_tags(tags: list[str]) -> list[str]:

@@ -4,33 +4,52 @@ import argparse
 from collections.abc import Sequence
 from types import ModuleType
 
-from sparring.cli import check, compat, demo, docs, doctor, evaluate, export, plot, pull, push, schema, stop
+from sparring.cli import (
+    check,
+    compare,
+    compat,
+    demo,
+    distill,
+    docs,
+    doctor,
+    evaluate,
+    explain,
+    export,
+    imitate,
+    plot,
+    pull,
+    push,
+    record,
+    runs,
+    schema,
+    stop,
+    tournament,
+    tune,
+)
 from sparring.cli.arguments import Parser
-from sparring.cli.reporting import reporting
+from sparring.reporting import reporting
 from sparring_envs import __version__
 
-TOOLS: dict[str, ModuleType] = {
-    "doctor": doctor,
-    "check": check,
-    "stop": stop,
-    "eval": evaluate,
-    "export": export,
-    "plot": plot,
-    "demo": demo,
-    "push": push,
-    "pull": pull,
-    "compat": compat,
-    "schema": schema,
-    "docs": docs,
+GROUPS: dict[str, dict[str, ModuleType]] = {
+    "Before training": {"doctor": doctor, "check": check},
+    "Watch and judge a run": {"runs": runs, "plot": plot, "stop": stop, "eval": evaluate, "explain": explain},
+    "Find better settings": {"compare": compare, "tournament": tournament, "tune": tune},
+    "Learn from recorded play": {"record": record, "demo": demo, "imitate": imitate},
+    "Ship and share a model": {"export": export, "distill": distill, "push": push, "pull": pull},
+    "Set up": {"docs": docs, "schema": schema, "compat": compat},
 }
+TOOLS = {name: tool for group in GROUPS.values() for name, tool in group.items()}
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = Parser("sparring", description="Tools that go with training. To train, use `learn`.")
+    lines = ["Tools that go with training. To train, use `learn`. `sparring COMMAND --help` says more."]
+    for heading, group in GROUPS.items():
+        lines += ["", f"{heading}:", *(f"  {name:12}{tool.__doc__}" for name, tool in group.items())]
+    parser = Parser("sparring", description="\n".join(lines), formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--version", action="version", version=f"Sparring {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", help="One of those above.")
     for name, tool in TOOLS.items():
-        command = commands.add_parser(name, help=tool.__doc__, description=tool.__doc__)
+        command = commands.add_parser(name, description=tool.__doc__)
         tool.add_arguments(command)
         command.add_argument("--debug", action="store_true", help="Show tracebacks.")
         command.set_defaults(tool=tool, parser=command)

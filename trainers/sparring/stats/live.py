@@ -42,6 +42,10 @@ class Overview(NamedTuple):
     games: Mapping[int, str]
 
 
+Watch = Callable[[Callable[[], Overview]], None]
+"""Is called on every step of the loop, with the function that gives the overview."""
+
+
 class LiveView:
     """A context manager that draws the run's progress below the log lines.
 
@@ -76,7 +80,9 @@ class LiveView:
         overview = status()
         width = self._live.console.width
         lines = [line for behavior in overview.behaviors for line in self._behavior(behavior, width)]
-        lines += [Text(printable(lesson)) for lesson in overview.lessons] + [_games(overview.games)]
+        lines += [Text(printable(lesson)) for lesson in overview.lessons] + [_games(overview.games)] * bool(
+            overview.games
+        )
         for line in lines:
             line.truncate(width, overflow="crop")
         with suppress(OSError):  # A closed terminal must not end a run.

@@ -2,6 +2,8 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,7 +11,15 @@ from matplotlib.ticker import EngFormatter
 
 from sparring.text import printable
 
-Curve = Mapping[int, float]
+Curve = Mapping[Any, float]
+"""Values by step, or by seconds."""
+
+
+def smoothed(curve: Curve, weight: float) -> Curve:
+    """Returns the exponential moving average of a curve, corrected at its start, as TensorBoard's slider gives it."""
+    totals = accumulate(curve.values(), lambda total, value: weight * total + value)
+    counts = accumulate([1.0] * len(curve), lambda count, one: weight * count + one)
+    return {at: total / count for at, total, count in zip(curve, totals, counts, strict=True)}
 
 
 def band(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -20,7 +30,7 @@ def band(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray, np.ndarray, n
     return steps, values.mean(axis=0), values.min(axis=0), values.max(axis=0)
 
 
-def draw(panels: Mapping[str, Mapping[str, Sequence[Curve]]], file_format: str) -> bytes:
+def draw(panels: Mapping[str, Mapping[str, Sequence[Curve]]], file_format: str, axis: str = "Steps") -> bytes:
     """Draws the curves and returns the image's bytes. `panels` goes by tag, then by the line's label."""
     figure = Figure(figsize=(7, 0.6 + 3.2 * len(panels)), dpi=110, layout="constrained")
     labels = list(dict.fromkeys(label for lines in panels.values() for label in lines))
@@ -32,17 +42,22 @@ def draw(panels: Mapping[str, Mapping[str, Sequence[Curve]]], file_format: str) 
             if len(curves) > 1:
                 axes.fill_between(steps, low, high, color=colour, alpha=0.2, linewidth=0)
         names = [f"{label} ({len(curves)} seeds)" if len(curves) > 1 else label for label, curves in lines.items()]
-        axes.legend(axes.get_lines(), [_literal(name) for name in names], frameon=False)
-        axes.set(title=_literal(tag), xlabel="Steps")
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.legend(axes.get_lines(), [literal(name) for name in names], frameon=False)
+        axes.set(title=literal(tag), xlabel=axis)
+        if axis == "Steps":
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
+    return as_image(figure, file_format)
+
+
+def as_image(figure: Figure, file_format: str) -> bytes:
     image = io.BytesIO()
     figure.savefig(image, format=file_format)
     return image.getvalue()
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Escapes text so that it is drawn as it is.
 
     Matplotlib reads what is between dollars as a formula, and older ones hide a label that begins with `_`.

@@ -91,6 +91,22 @@ def read_curves(folder: Path) -> dict[str, dict[int, float]]:
     return {tag: dict(sorted(curve.items())) for tag, curve in curves.items() if curve}
 
 
+def read_seconds(folder: Path) -> dict[int, float]:
+    """Reads how long a behavior had trained at each summary, by step. The time between launches does not count."""
+    seconds: dict[int, float] = {}
+    for path in sorted(folder.glob("events.out.tfevents.*")):
+        started: float | None = None
+        earlier: float | None = None
+        for event in _events(path.read_bytes()):
+            if event.session_log.status == event_pb2.SessionLog.START:
+                seconds = {step: each for step, each in seconds.items() if step < event.step}
+            started = event.wall_time if started is None else started
+            if any(value.HasField("simple_value") for value in event.summary.value):
+                earlier = max(seconds.values(), default=0) if earlier is None else earlier
+                seconds[event.step] = earlier + event.wall_time - started
+    return dict(sorted(seconds.items()))
+
+
 def curves_as_events(curves: Mapping[str, Mapping[int, float]]) -> bytes:
     """Returns an events file that holds these curves and nothing else."""
     file = io.BytesIO()

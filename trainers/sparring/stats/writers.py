@@ -71,6 +71,18 @@ class StatsWriter(ABC):
     def add_property(self, category: str, property_type: StatsPropertyType, value: Any) -> None:  # noqa: B027
         """Receives a behavior's properties, such as its hyperparameters, when it first appears."""
 
+    def on_run_end(self, results: Any) -> None:  # noqa: B027
+        """Receives the run's `Results` once it is saved, however it has ended."""
+
+
+def end_writers(writers: Iterable[StatsWriter], results: Any) -> None:
+    """Tells the writers that the run has ended. One that was written for ML-Agents may not have that method."""
+    for writer in writers:
+        try:
+            getattr(writer, "on_run_end", lambda _: None)(results)
+        except Exception as error:
+            _complain(f"The stats writer {type(writer).__name__} failed in on_run_end", error)
+
 
 def installed_writers(settings: RunSettings) -> list[StatsWriter]:
     """Loads the stats writers of installed plug-ins. One that cannot be loaded is left out, with a warning."""

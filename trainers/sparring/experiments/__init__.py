@@ -1,0 +1,1 @@
+"""Several runs at a time: seeds, searches, comparisons and tournaments."""

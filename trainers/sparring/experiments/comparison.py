@@ -1,0 +1,77 @@
+"""Compares experiments by their seeds' learning curves."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparring.experiments.records import ScoreCurve
+from sparring.stats.intervals import interval_95, surely_higher
+
+ERROR_RATE = 0.02
+"""Of each of the two tests. Together they stay under 5%, with room for scores that are not normal."""
+_FINAL_SHARE = 0.1
+
+
+def final_score(curve: ScoreCurve) -> float:
+    """Returns the mean score over the last tenth of a run's steps."""
+    return float(curve.scores[curve.steps >= (1 - _FINAL_SHARE) * curve.steps[-1]].mean())
+
+
+def mean_score(curve: ScoreCurve, first: float, last: float) -> float:
+    """Returns the mean height of a curve between two steps. One that ends sooner keeps its last score."""
+    return float(np.interp(np.linspace(first, last, 200), curve.steps, curve.scores).mean())
+
+
+def compare(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | None = None) -> dict[str, Any]:
+    """Returns each experiment's figures over its seeds, and under `better` the one that surely beats all others.
+
+    It is better if its final score is higher. If no final score differs surely from the leader's in that way, it is
+    better if it learns sooner: its mean score is higher over the steps that all have played.
+    """
+    finals = {name: [final_score(curve) for curve in curves] for name, curves in experiments.items()}
+    every = [curve for curves in experiments.values() for curve in curves]
+    if target is None:  # One that the weakest can reach too.
+        first, lowest = min(curve.scores[0] for curve in every), min(map(statistics.fmean, finals.values()))
+        target = float(first + 0.9 * (lowest - first))
+    span = max(curve.steps[0] for curve in every), min(curve.steps[-1] for curve in every)
+    means = {name: [mean_score(curve, min(span), span[1]) for curve in curves] for name, curves in experiments.items()}
+    rate = ERROR_RATE / max(len(experiments) - 1, 1)
+    better = by = None
+    for name in experiments:
+        others = [other for other in experiments if other != name]
+        higher = [surely_higher(finals[name], finals[other], rate) for other in others]
+        sooner = [
+            surely_higher(means[name], means[other], rate) and not surely_higher(finals[other], finals[name], rate)
+            for other in others
+        ]
+        if others and all(map(max, higher, sooner)):
+            better, by = name, "final_score" if all(higher) else "learning_speed"
+    figures = {
+        name: {
+            "seeds": len(curves),
+            "steps": int(statistics.median(curve.steps[-1] for curve in curves)),
+            "final_score": _summary(finals[name]),
+            "mean_score": _summary(means[name]),
+            **_reaching(curves, target),
+        }
+        for name, curves in experiments.items()
+    }
+    return {"better": better, "by": by, "target": target, "runs": figures}
+
+
+def _reaching(curves: Sequence[ScoreCurve], target: float) -> dict[str, Any]:
+    """Returns how many seeds reached `target`, and the steps and seconds that those took."""
+    reached = [(curve, np.argmax(curve.scores >= target)) for curve in curves if curve.scores.max() >= target]
+    return {
+        "reached": len(reached),
+        "steps_to_target": _summary([float(curve.steps[at]) for curve, at in reached]),
+        "seconds_to_target": _summary([float(curve.seconds[at]) for curve, at in reached]),
+    }
+
+
+def _summary(samples: list[float]) -> dict[str, Any] | None:
+    return (
+        {"mean": statistics.fmean(samples), "interval_95": interval_95(samples), "seeds": samples} if samples else None
+    )

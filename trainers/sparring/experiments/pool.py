@@ -1,0 +1,153 @@
+"""Trains the runs of an experiment, several at once, under one live view. One that fails does not end the others."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+import attrs
+
+from sparring.errors import SparringError
+from sparring.experiments.local_job import Job, LocalJob
+from sparring.saving.run_folder import RunFolder
+from sparring.settings.run import RaySettings, RunSettings
+from sparring.stats.live import BehaviorStatus, LiveView, Overview
+from sparring.training.interrupts import Interrupts
+from sparring_envs.standard.make import is_standard
+from sparring_envs.system import usable_cores
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1
+
+
+class Ended(NamedTuple):
+    """Describes a job that has ended."""
+
+    name: str
+    error: str | None
+    cut_short: bool
+    """It was asked to stop before its end."""
+
+
+@attrs.define
+class Running:
+    """A job in the pool."""
+
+    job: Job
+    place: int
+    """No other job has it meanwhile, so it decides the ports."""
+    behaviors: list[BehaviorStatus] = attrs.Factory(list)
+    errors: list[str] = attrs.Factory(list)
+    stop: bool = False
+
+
+class Pool:
+    """Runs jobs in folders inside one run's. Ctrl-C and `sparring stop` make them all save and end."""
+
+    def __init__(
+        self, size: int, launch: Callable[[RunSettings], Job], folder: RunFolder, interrupts: Interrupts, view: LiveView
+    ) -> None:
+        self._size = size
+        self._launch = launch
+        self._folder = folder
+        self._interrupts = interrupts
+        self._view = view
+        self._warnings: set[str] = set()
+        self.running: dict[str, Running] = {}
+        self.stopping = False
+        self.shows_summaries = True
+
+    @property
+    def has_room(self) -> bool:
+        return len(self.running) < self._size and not self.stopping
+
+    def start(self, name: str, settings: RunSettings, seed: int) -> None:
+        """Starts training `settings` with this seed, in the folder `name` inside their run's."""
+        place = min(set(range(self._size)) - {each.place for each in self.running.values()})
+        env, start = settings.env_settings, settings.checkpoint_settings
+        env = attrs.evolve(env, seed=seed, base_port=min(env.base_port + place * env.num_envs, 65535))
+        start = attrs.evolve(start, run_id=f"{start.run_id}/{name}", resume=False, force=False)
+        own = attrs.evolve(
+            settings, env_settings=env, checkpoint_settings=start, ray_settings=RaySettings(), search_space=None
+        )
+        self.running[name] = Running(self._launch(own), place)
+
+    def wait(self, note: str) -> list[Ended]:
+        """Waits briefly, shows the progress with `note` below it, and returns the jobs that have ended."""
+        time.sleep(_POLL_SECONDS)
+        if not self.stopping and (self._interrupts.count or self._folder.stop_requested()):
+            self.stopping = True
+            logger.info("Waiting for %s to save.", ", ".join(self.running) or "nothing")
+        ended = []
+        for name, each in list(self.running.items()):
+            lines, behaviors, exit_code = each.job.poll(each.stop or self.stopping)
+            each.behaviors = behaviors or each.behaviors
+            for line in lines:
+                self._relay(name, each, line)
+            if exit_code is not None:
+                self.running.pop(name).job.close()
+                error = "\n".join(each.errors[-20:] or [f"Its exit status was {exit_code}."]) if exit_code else None
+                if error:
+                    logger.warning("%s failed: %s", name, error)
+                ended.append(Ended(name, error, each.stop or self.stopping))
+        self._view.show(lambda: Overview(self._statuses(), [note], {}))
+        return ended
+
+    def close(self) -> None:
+        for each in self.running.values():
+            each.job.close()
+
+    def _statuses(self) -> list[BehaviorStatus]:
+        return [
+            status._replace(name=f"{name} {status.name}")
+            for name, each in self.running.items()
+            for status in each.behaviors
+        ]
+
+    def _relay(self, name: str, running: Running, line: str) -> None:
+        """Shows a job's summaries, and each warning once. An error and what follows it are kept for its end."""
+        level, _, text = line.partition("] ")
+        logger.debug("%s: %s", name, line)
+        if level == "[ERROR" or running.errors or line.startswith("Traceback"):
+            running.errors.append(line.removeprefix("[ERROR] "))
+        elif level == "[WARNING" and text not in self._warnings:
+            self._warnings.add(text)
+            logger.warning("%s: %s", name, text)
+        elif self.shows_summaries and level == "[INFO" and ". Step: " in text:
+            logger.info("%s: %s", name, text)
+
+
+def require_build(settings: RunSettings, what: str) -> None:
+    """Refuses settings that several runs cannot share."""
+    if settings.env_settings.env_path is None:
+        raise SparringError(f"{what} needs a build, since the Editor is one game only. Name one with --env.")
+    if settings.checkpoint_settings.inference:
+        raise SparringError(f"{what} is for training. Leave out --inference, or use `sparring eval`.")
+
+
+@contextmanager
+def open_pool(settings: RunSettings, folder: RunFolder, size: int | None) -> Iterator[Pool]:
+    """Gives a pool of `size` jobs at once, or of as many as the cores or the Ray cluster have room for."""
+    env, cluster = settings.env_settings, settings.ray_settings
+    # A trainer and its only game take turns, so they share a core.
+    room = max(usable_cores() // (1 if is_standard(env.env_path) else env.num_envs), 1)
+    launch: Callable[[RunSettings], Job] = LocalJob
+    with ExitStack() as stack:
+        interrupts = stack.enter_context(Interrupts())
+        if cluster.ray_address:
+            from sparring.remote.cluster import connected, live_nodes
+
+            stack.enter_context(connected(cluster, (size or room) * env.num_envs))
+            from sparring.experiments.ray_job import RayJobs
+
+            if not (room := sum(node.room // env.num_envs for node in live_nodes(cluster))):
+                raise SparringError(f"No node of the Ray cluster has room for {env.num_envs} games. Lower --num-envs.")
+            launch = RayJobs(settings)
+        pool = Pool(size or room, launch, folder, interrupts, stack.enter_context(LiveView(True)))
+        stack.callback(pool.close)
+        try:
+            yield pool
+        except KeyboardInterrupt:  # A second Ctrl-C, which does not wait for the saves.
+            pool.stopping = True

@@ -1,0 +1,134 @@
+"""One run of an experiment, as a Ray task. Its folder travels to the node and back, so no disk need be shared."""
+
+import math
+import os
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import attrs
+import ray
+import yaml
+
+from sparring.experiments.local_job import JobReport, LocalJob
+from sparring.files import write_for_user
+from sparring.remote.builds import Build, Piece, describe_build, find_copy, pack, unpack
+from sparring.saving.behavior_folder import best_seed
+from sparring.saving.control import LOCK, STOP
+from sparring.settings.load import to_yaml
+from sparring.settings.run import RaySettings, RunSettings
+from sparring_envs.launch import PRACTICE_PREFIX
+from sparring_envs.standard.make import is_standard
+
+Files = dict[str, bytes]
+"""By path within the results."""
+_SECONDS_BETWEEN_REPORTS = 0.3
+
+
+class Mailbox:
+    """A Ray actor that passes reports from the tasks to the trainer's machine, and requests to stop the other way."""
+
+    def __init__(self) -> None:
+        self._reports: dict[str, list[JobReport]] = defaultdict(list)
+        self._stop: dict[str, bool] = {}
+
+    def post(self, run_id: str, report: JobReport) -> bool:
+        self._reports[run_id].append(report)
+        return self._stop.get(run_id, False)
+
+    def collect(self, run_id: str, stop: bool) -> list[JobReport]:
+        self._stop[run_id] = stop
+        return self._reports.pop(run_id, [])
+
+
+class RayJobs:
+    """Starts jobs on the cluster that this process is connected to. The build is sent only once."""
+
+    def __init__(self, settings: RunSettings) -> None:
+        cluster, games = settings.ray_settings, settings.env_settings.num_envs
+        self._needs = {"num_cpus": games * cluster.cpus_per_game, "num_gpus": games * cluster.gpus_per_game}
+        self._needs = {name: need if need < 1 else math.ceil(need) for name, need in self._needs.items()}
+        self._mailbox = ray.remote(num_cpus=0)(Mailbox).remote()
+        path = str(settings.env_settings.env_path)
+        self._build = None if path.startswith(PRACTICE_PREFIX) or is_standard(path) else describe_build(path)
+        self._pieces = pack(self._build, ray.put) if self._build else []
+
+    def __call__(self, settings: RunSettings) -> "RayJob":
+        start = settings.checkpoint_settings
+        results = Path(start.results_dir).expanduser()
+        files = _read(results, start.folder)
+        if start.initialize_from:
+            files |= _read(results, best_seed(results / start.initialize_from))
+        task = ray.remote(max_retries=0, **self._needs)(_train_on_node)
+        result = task.remote(settings, files, self._build, self._pieces, os.getcwd(), self._mailbox)
+        return RayJob(settings, result, self._mailbox)
+
+
+class RayJob:
+    """A `Job` on a cluster. Its folder is written here once it has ended."""
+
+    def __init__(self, settings: RunSettings, result: Any, mailbox: Any) -> None:
+        self._start = settings.checkpoint_settings
+        self._result, self._mailbox = result, mailbox
+
+    def poll(self, stop: bool) -> JobReport:
+        try:
+            ended, _ = ray.wait([self._result], timeout=0)
+            reports = ray.get(self._mailbox.collect.remote(self._start.run_id, stop))
+            exit_code, files = ray.get(self._result) if ended else (None, {})
+        except ray.exceptions.RayError as error:
+            return JobReport([f"[ERROR] Its Ray task failed: {str(error).strip().splitlines()[-1]}"], [], 1)
+        results = Path(self._start.results_dir).expanduser()
+        for name, content in files.items():
+            write_for_user(results / name, content)
+        for name in _paths(self._start.folder) if files else ():
+            if name.relative_to(results).as_posix() not in files:  # The run has pruned it.
+                name.unlink()
+        if files:
+            (self._start.folder / LOCK.parent).mkdir(exist_ok=True)
+        lines = [line for report in reports for line in report.lines]
+        return JobReport(lines, next((each.behaviors for each in reversed(reports) if each.behaviors), []), exit_code)
+
+    def close(self) -> None:
+        with suppress(Exception):
+            ray.cancel(self._result, force=True)
+
+
+def _train_on_node(
+    settings: RunSettings, files: Files, build: Build | None, pieces: list[Piece], working_folder: str, mailbox: Any
+) -> tuple[int, Files]:
+    """Trains in a temporary results folder, and returns the exit code with the run's files."""
+    with suppress(OSError):  # If the node has that folder too, relative paths in the settings work.
+        os.chdir(working_folder)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as results:
+        for name, content in files.items():
+            write_for_user(Path(results, name), content)
+        env = settings.env_settings
+        env = attrs.evolve(env, env_path=find_copy(build) or unpack(build, pieces, ray.get)) if build else env
+        start = attrs.evolve(settings.checkpoint_settings, results_dir=results)
+        local = attrs.evolve(settings, env_settings=env, checkpoint_settings=start, ray_settings=RaySettings())
+        with closing(LocalJob(local)) as job:
+            stop, exit_code = False, None
+            while exit_code is None:
+                time.sleep(_SECONDS_BETWEEN_REPORTS)
+                report = job.poll(stop)
+                stop, exit_code = ray.get(mailbox.post.remote(start.run_id, report)), report.exit_code
+        written = _read(Path(results), start.folder)
+    name = f"{start.folder.relative_to(results).as_posix()}/configuration.yaml"
+    if name in written:  # It names the node's own paths.
+        config = yaml.safe_load(written[name])
+        config["env_settings"]["env_path"] = settings.env_settings.env_path
+        config["checkpoint_settings"]["results_dir"] = settings.checkpoint_settings.results_dir
+        written[name] = to_yaml(config).encode()
+    return exit_code, written
+
+
+def _paths(run: Path) -> list[Path]:
+    return [path for path in run.rglob("*") if path.is_file() and path.relative_to(run) not in (LOCK, STOP)]
+
+
+def _read(results: Path, run: Path) -> Files:
+    return {path.relative_to(results).as_posix(): path.read_bytes() for path in _paths(run)}

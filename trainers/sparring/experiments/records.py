@@ -1,0 +1,140 @@
+"""What stored runs say about themselves: their settings, scores and state."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import yaml
+
+from sparring.files import safe_name
+from sparring.saving.behavior_folder import behavior_folders
+from sparring.saving.control import SEEDS, STUDY, is_running, seed_folders
+from sparring.saving.logs import read_entries
+from sparring.stats.console import GROUP_REWARD, REWARD
+from sparring.stats.tensorboard import read_curves, read_seconds
+
+_GAME = ("env_path", "env_args")
+
+
+class ScoreCurve(NamedTuple):
+    """One behavior's mean return at each summary of one run."""
+
+    steps: np.ndarray
+    scores: np.ndarray
+    seconds: np.ndarray
+
+
+def score_curves(run: Path) -> dict[str, ScoreCurve]:
+    """Reads each behavior's returns, the group's reward included, by its folder's name."""
+    found = {}
+    for folder in sorted(each for each in run.glob("*") if each.is_dir()):
+        curves = read_curves(folder)
+        if own := {step: each for step, each in curves.get(REWARD, {}).items() if np.isfinite(each)}:
+            scores = np.array(list(own.values()))
+            if group := curves.get(GROUP_REWARD):
+                scores += np.interp(list(own), list(group), list(group.values()))
+            seconds = read_seconds(folder)
+            found[folder.name] = ScoreCurve(np.array(list(own)), scores, np.array([seconds[step] for step in own]))
+    return found
+
+
+def stored_settings(run: Path) -> dict[str, Any]:
+    """Returns the settings that shape a run's learning, by dotted key. A run that does not say has none."""
+    with suppress(OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
+        config = yaml.safe_load((next(iter(seed_folders(run)), run) / "configuration.yaml").read_bytes())
+        env = {key: config["env_settings"].get(key) for key in (*_GAME, "num_envs", "seed")}
+        kept = {"behaviors": config["behaviors"], "environment_parameters": config.get("environment_parameters")}
+        start = {"initialize_from": config["checkpoint_settings"].get("initialize_from")}
+        return dict(_flattened(kept | {"env_settings": env, "checkpoint_settings": start}))
+    return {}
+
+
+def game_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns those of a run's settings that say which game it played."""
+    keys = ("environment_parameters", *(f"env_settings.{key}" for key in _GAME))
+    return {
+        key: value
+        for key, value in settings.items()
+        if key.startswith(keys) and not key.endswith(".seed") and value not in (None, [])
+    }
+
+
+def differences(runs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Returns each run's settings in which it differs from another that has the key too. Names are shortened."""
+    keys = dict.fromkeys(key for run in runs for key in run)
+    differing = [key for key in keys if len({repr(run[key]) for run in runs if key in run}) > 1]
+    # A block that one run has as null has no keys there to differ from.
+    nulls = {key for run in runs for key, value in run.items() if value is None}
+    differing += [key for key in keys if key in nulls and any(each.startswith(f"{key}.") for each in keys)]
+    found = []
+    for run in runs:
+        own = {key: run.get(key, "on") for key in differing if key in run or any(k.startswith(f"{key}.") for k in run)}
+        last = [key.rpartition(".")[2] for key in own]
+        found.append({(name if last.count(name) == 1 else key): own[key] for key, name in zip(own, last, strict=True)})
+    return found
+
+
+def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if not isinstance(value, dict) or not value:
+        yield key, value
+        return
+    if key.endswith("reward_signals"):
+        yield key, sorted(value)
+    for name, each in value.items():
+        yield from _flattened(each, f"{key}.{name}" if key else str(name))
+
+
+def summarize(run: Path) -> dict[str, Any]:
+    """Returns a run's state, and each behavior's steps and best score. Over seeds, those two are means."""
+    parts = seed_folders(run) or [run]
+    entries = [_behaviors(part) for part in parts]
+    behaviors = {}
+    for name in dict.fromkeys(name for each in entries for name in each):
+        own = [each[name] for each in entries if name in each]
+        scores = [each["best_score"] for each in own if each["best_score"] is not None]
+        steps = round(np.mean([each["steps"] for each in own]))
+        behaviors[name] = {"steps": steps, "best_score": float(np.mean(scores)) if scores else None}
+    ended = all(entry and all(each["ended"] for each in entry.values()) for entry in entries)
+    ended = ended and len(parts) >= _seeds_planned(run)
+    if (run / STUDY).exists():
+        state = "search, " + (
+            "running" if is_running(run) else "finished" if (run / "best.yaml").exists() else "stopped"
+        )
+    else:
+        state = "running" if is_running(run) else "finished" if ended else "stopped" if behaviors else "empty"
+    return {"state": state, "seeds": len(parts), "behaviors": behaviors}
+
+
+def _seeds_planned(run: Path) -> int:
+    with suppress(OSError, yaml.YAMLError, KeyError, TypeError):
+        return int(yaml.safe_load((run / SEEDS).read_bytes())["count"])
+    return 1
+
+
+def _behaviors(run: Path) -> dict[str, dict[str, Any]]:
+    status: dict[str, Any] = {}
+    with suppress(OSError, ValueError):
+        status = {safe_name(name): entry for name, entry in dict(read_entries(run)).items()}
+    settings = {
+        safe_name(key.removeprefix("behaviors.").removesuffix(".max_steps")): value
+        for key, value in stored_settings(run).items()
+    }
+    folders = {folder.path.name: folder for folder in behavior_folders(run)}
+    curves = score_curves(run)
+    found = {}
+    for name in sorted(folders.keys() | curves.keys()):
+        entry, folder = status.get(name, {}), folders.get(name)
+        steps = max(
+            [
+                entry.get("step", 0),
+                *(folder.steps() if folder else ()),
+                *(curves[name].steps[-1:] if name in curves else ()),
+            ]
+        )
+        best = folder.read_best() if folder else None
+        score = best.score_value if best else float(curves[name].scores.max()) if name in curves else None
+        ended = entry.get("ended_by") or steps >= settings.get(name, np.inf) or (folder and not steps)
+        found[name] = {"steps": int(steps), "best_score": score, "ended": bool(ended)}
+    return found

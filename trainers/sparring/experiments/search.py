@@ -1,0 +1,214 @@
+"""`sparring tune`: searches for settings with Optuna, and confirms the leaders on fresh seeds."""
+
+import logging
+import sqlite3
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sparring.errors import SparringError
+from sparring.experiments.comparison import mean_score
+from sparring.experiments.pool import Ended, Pool
+from sparring.experiments.records import score_curves
+from sparring.experiments.space import SearchSpace, rounded
+from sparring.files import safe_name
+from sparring.saving.control import STUDY
+from sparring.settings.overrides import Overrides
+from sparring.settings.run import RunSettings
+from sparring_envs.extras import import_extra
+
+logger = logging.getLogger(__name__)
+
+LEADERS, CONFIRMING_SEEDS = 3, 3
+_STAGES, _STAGES_UNPRUNED, _TRIALS_UNPRUNED = 10, 3, 5
+_MOST_REFUSED, _MOST_FAILED_AT_FIRST = 100, 5
+
+
+class Candidate(NamedTuple):
+    """Some settings, with their scores on the confirming seeds."""
+
+    name: str
+    overrides: Overrides
+    scores: list[float]
+
+
+@contextmanager
+def open_study(folder: Path, fingerprint: str, seed: int, fresh: bool) -> Iterator[Any]:
+    """Opens the study in a run's folder, or makes a `fresh` one. One that searched something else is refused."""
+    if fresh:  # A search that got as far as a trial has been set aside by now.
+        (folder / STUDY).unlink(missing_ok=True)
+    optuna = import_extra("optuna", "tune")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    # The path is not put into the URL, where some of its characters would have a meaning.
+    options = {"creator": lambda: sqlite3.connect(folder / STUDY, check_same_thread=False)}
+    storage = optuna.storages.RDBStorage("sqlite://", engine_kwargs=options)
+    try:
+        pruner = optuna.pruners.MedianPruner(_TRIALS_UNPRUNED, _STAGES_UNPRUNED)
+        study = optuna.create_study(
+            storage=storage, study_name="search", direction="maximize", pruner=pruner, load_if_exists=True
+        )
+        study.sampler = optuna.samplers.TPESampler(
+            n_startup_trials=8, seed=(seed + len(study.trials)) % 2**32, constant_liar=True
+        )
+        if study.user_attrs.get("fingerprint", fingerprint) != fingerprint:
+            raise SparringError(
+                f"{folder} is a search with other settings. Put them back, start again with --force, or choose "
+                "another --run-id."
+            )
+        study.set_user_attr("fingerprint", fingerprint)
+        yield study
+    finally:
+        storage.remove_session()
+        storage.engine.dispose()
+
+
+class Search:
+    """Runs a study's trials in a pool. A trial's score is its mean return over the second half of its steps.
+
+    `load` gives the configuration with some overrides, and raises if they contradict each other.
+    """
+
+    def __init__(
+        self,
+        study: Any,
+        space: SearchSpace,
+        load: Callable[[Overrides], RunSettings],
+        pool: Pool,
+        behavior: str | None,
+        seed: int,
+    ) -> None:
+        self._study = study
+        self._space = space
+        self._load = load
+        self._pool = pool
+        self._behavior = behavior
+        self._seed = seed
+        self._states = import_extra("optuna", "tune").trial.TrialState
+        self._trials: dict[str, Any] = {}
+        self._stages: Counter[str] = Counter()
+
+    def explore(self, count: int) -> None:
+        """Runs trials until the study has `count` that have ended. Those that a kill left open go on first."""
+        for trial in self._study.get_trials(states=[self._states.RUNNING]):
+            if "name" in trial.user_attrs:
+                self._study.enqueue_trial(trial.params, {"name": trial.user_attrs["name"]})
+            self._study.tell(trial.number, state=self._states.FAIL)
+        pool, ended = self._pool, len(self._ended())
+        while pool.running or (ended < count and not pool.stopping):
+            while pool.has_room and ended + len(pool.running) < count:
+                self._start_trial()
+            for each in pool.wait(f"{ended} of {count} trials have ended"):
+                ended += self._end_trial(each)
+            self._prune()
+
+    def confirm(self) -> list[Candidate]:
+        """Trains the leading trials and the file's own settings on fresh seeds, and returns them, the best first."""
+        scored = sorted(self._study.get_trials(states=[self._states.COMPLETE]), key=lambda trial: -trial.value)
+        if not scored:
+            raise SparringError(
+                "No trial has a score. Put right what their messages say, and start again with --force."
+            )
+        candidates = [Candidate(trial.user_attrs["name"], rounded(trial.params), []) for trial in scored[:LEADERS]]
+        candidates.append(Candidate("unchanged", {}, []))
+        jobs = {
+            f"{each.name}-seed-{seed}": (each, seed)
+            for each in candidates
+            for seed in range(self._seed + 1, self._seed + 1 + CONFIRMING_SEEDS)
+        }
+        known = self._study.user_attrs.get("confirmed", {})
+        waiting, pool = [name for name in jobs if name not in known], self._pool
+        logger.info("Confirming %s on %d fresh seeds.", ", ".join(each.name for each in candidates), CONFIRMING_SEEDS)
+        while pool.running or (waiting and not pool.stopping):
+            while waiting and pool.has_room:
+                candidate, seed = jobs[name := waiting.pop(0)]
+                pool.start(name, self._load(candidate.overrides), seed)
+            for name, error, cut_short in pool.wait(f"{len(waiting)} more confirming runs are waiting"):
+                if not error and not cut_short and (score := self._score(name)) is not None:
+                    known[name] = score
+                    self._study.set_user_attr("confirmed", known)
+        for name in jobs.keys() & known.keys():
+            jobs[name][0].scores.append(known[name])
+        # One that failed on a seed is behind those that did not.
+        return sorted(candidates, key=lambda each: (-len(each.scores), -statistics.fmean(each.scores or [0])))
+
+    def _ended(self) -> list[Any]:
+        return [
+            trial
+            for trial in self._study.get_trials(deepcopy=False)
+            if trial.user_attrs.get("ended") and trial.state.is_finished()
+        ]
+
+    def _start_trial(self) -> None:
+        for _ in range(_MOST_REFUSED):
+            trial = self._study.ask()
+            try:
+                settings = self._load(self._space.suggest(trial))
+            except SparringError as error:
+                refusal = error
+                self._study.tell(trial, state=self._states.FAIL)
+                continue
+            taken = {each.user_attrs.get("name") for each in self._study.get_trials(deepcopy=False)} - {None}
+            trial.set_user_attr("name", name := trial.user_attrs.get("name", f"trial-{len(taken) + 1}"))
+            self._trials[name] = trial
+            self._pool.start(name, settings, self._seed)
+            return
+        raise SparringError(f"The search space gives only settings that are refused, such as: {refusal}")
+
+    def _prune(self) -> None:
+        """Stops each trial whose return is below the median of those before it, at the same share of its steps."""
+        for name, running in self._pool.running.items():
+            own = [each for each in running.behaviors if self._behavior in (None, each.name)]
+            rewards = [each.reward for each in own if each.reward is not None]
+            stage = min((_STAGES * each.step // max(each.max_steps, 1) for each in own), default=0)
+            if rewards and self._stages[name] < stage < _STAGES and not running.stop:
+                self._stages[name] = stage
+                self._trials[name].report(statistics.fmean(rewards), stage)
+                running.stop = self._trials[name].should_prune()
+
+    def _end_trial(self, ended: Ended) -> bool:
+        """Tells the study how a trial has ended. Returns False for one that was interrupted, and will go on."""
+        name, error, cut_short = ended
+        trial = self._trials.pop(name)
+        if cut_short and self._pool.stopping:
+            return False
+        score = None if error or cut_short else self._score(name)
+        states = self._states
+        trial.set_user_attr("ended", True)
+        self._study.tell(
+            trial,
+            score,
+            states.COMPLETE if score is not None else states.PRUNED if cut_short and not error else states.FAIL,
+        )
+        outcome = (
+            "failed"
+            if error
+            else "was pruned"
+            if cut_short
+            else "ended no episode"
+            if score is None
+            else f"scored {score:.3f}"
+        )
+        logger.info("%s %s, with %s.", name, outcome, describe_overrides(rounded(trial.params)))
+        if len(so_far := self._ended()) >= _MOST_FAILED_AT_FIRST and all(each.state == states.FAIL for each in so_far):
+            raise SparringError(
+                f"The first {len(so_far)} trials have no score. Put that right, and start again with --force."
+            )
+        return True
+
+    def _score(self, name: str) -> float | None:
+        settings = self._load({})
+        curves = score_curves(settings.checkpoint_settings.folder / name)
+        wanted = [
+            each for folder, each in curves.items() if self._behavior is None or folder == safe_name(self._behavior)
+        ]
+        # A stop rule may end a good trial early, and its last score then holds.
+        steps = max(block.max_steps for block in settings.blocks)
+        scores = [mean_score(curve, steps / 2, steps) for curve in wanted]
+        return statistics.fmean(scores) if scores else None
+
+
+def describe_overrides(overrides: Overrides) -> str:
+    return " ".join(f"{key.removeprefix('hyperparameters.')}={value}" for key, value in overrides.items())

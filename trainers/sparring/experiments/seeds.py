@@ -1,0 +1,54 @@
+"""`learn --seeds`: one configuration trained with several seeds. Each is an ordinary run, in `NAME/seed-N`."""
+
+import json
+import logging
+from typing import Any
+
+import attrs
+
+from sparring.errors import SparringError
+from sparring.experiments.pool import open_pool, require_build
+from sparring.files import write_for_user
+from sparring.saving.behavior_folder import behavior_folders
+from sparring.saving.control import SEEDS, STUDY
+from sparring.saving.run_folder import RunFolder
+from sparring.settings.load import to_yaml
+from sparring.settings.run import RunSettings
+from sparring.training.start import check_files
+
+logger = logging.getLogger(__name__)
+
+
+def train_seeds(settings: RunSettings, count: int | None, at_once: int | None) -> None:
+    """Trains `count` seeds, from the run's seed upwards. A resume goes on with those it has, and adds any more."""
+    require_build(settings, "--seeds")
+    check_files(settings)
+    start = settings.checkpoint_settings
+    first = settings.env_settings.seed if settings.env_settings.seed >= 0 else 1
+    plan: dict[str, Any] = {"first": first, "count": count, "initialize_from": start.initialize_from}
+    failed = []
+    with RunFolder(settings) as folder:
+        if start.resume and (behavior_folders(folder.path) or (folder.path / STUDY).exists()):
+            raise SparringError(f"{folder.path} was not started with --seeds. Leave that out, or use another --run-id.")
+        if start.resume and (folder.path / SEEDS).exists():
+            plan = json.loads((folder.path / SEEDS).read_bytes())
+            plan["count"] = max(plan["count"], count or 0)
+        write_for_user(folder.path / SEEDS, json.dumps(plan).encode())
+        write_for_user(folder.path / "configuration.yaml", to_yaml(settings).encode())
+        waiting = list(range(plan["first"], plan["first"] + plan["count"]))
+        settings = attrs.evolve(
+            settings, checkpoint_settings=attrs.evolve(start, initialize_from=plan["initialize_from"])
+        )
+        logger.info("Training the seeds %s in %s.", waiting, folder.path)
+        with open_pool(settings, folder, at_once) as pool:
+            while pool.running or (waiting and not pool.stopping):
+                while waiting and pool.has_room:
+                    seed = waiting.pop(0)
+                    pool.start(f"seed-{seed}", settings, seed)
+                for name, error, cut_short in pool.wait(f"{len(waiting)} more seeds are waiting"):
+                    failed += [name] if error else []
+                    if not error:
+                        logger.info("%s is saved%s.", name, "" if cut_short else ", and has ended")
+    if failed:
+        raise SparringError(f"Of {plan['count']} seeds, {', '.join(failed)} failed. --resume tries them again.")
+    logger.info("--resume goes on." if pool.stopping else "All seeds have ended. `sparring compare` sums them up.")

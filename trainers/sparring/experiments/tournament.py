@@ -1,0 +1,69 @@
+"""Plays every model against every other on both sides, and rates them."""
+
+import logging
+import math
+from collections.abc import Mapping
+from itertools import permutations
+
+import numpy as np
+
+from sparring.errors import SparringError
+from sparring.evaluation.assignment import ModelAssignment
+from sparring.evaluation.evaluator import Evaluator
+from sparring.evaluation.models import LoadedModel
+from sparring.games.interface import Games
+
+logger = logging.getLogger(__name__)
+
+MEAN_RATING = 1200
+_RESAMPLES = 500
+
+
+def play_all(
+    games: Games, players: Mapping[str, Mapping[str, LoadedModel]], episodes: int, deterministic: bool
+) -> np.ndarray:
+    """Returns the wins, draws and losses (players, players, 3) of each player as the first team against each other."""
+    names = list(players)
+    results = np.zeros((len(names), len(names), 3), int)
+    for one, other in permutations(range(len(names)), 2):
+        games.reset()
+        assignment = ModelAssignment(players[names[one]], players[names[other]], None, None)
+        scores = Evaluator(assignment, episodes, deterministic).play(games)
+        if len(assignment.teams_seen) < 2:
+            raise SparringError("The game has only one Team Id, so nobody plays against anybody. Use `sparring eval`.")
+        # Each match is counted from the first team's side only, and by one of its behaviors.
+        label = min(scores, key=lambda label: (assignment.scored[label][0].number != assignment.team, label))
+        results[one, other] = [scores[label][kind] for kind in ("wins", "draws", "losses")]
+        logger.info("%s against %s: won %d, drew %d, lost %d.", names[one], names[other], *results[one, other])
+    return results
+
+
+def both_sides(results: np.ndarray) -> np.ndarray:
+    """Adds each player's results as the second team to those as the first."""
+    return results + results.swapaxes(-2, -3)[..., ::-1]
+
+
+def ratings(results: np.ndarray) -> np.ndarray:
+    """Returns the Elo ratings (..., players) under which results (..., players, players, 3) are the most likely.
+
+    This is the Bradley-Terry model, fitted by Newton's method. A draw is half a win. Each pair is given one more draw,
+    so that a player who always wins has a finite rating.
+    """
+    totals = both_sides(results)
+    count = totals.shape[-2]
+    points = totals[..., 0] + totals[..., 1] / 2 + (1 - np.eye(count)) / 2
+    matches = points + points.swapaxes(-1, -2)
+    strength = np.zeros(points.shape[:-1])
+    for _ in range(50):
+        expected = 1 / (1 + np.exp(strength[..., None, :] - strength[..., None]))
+        weights = matches * expected * (1 - expected)
+        curvature = np.eye(count) * weights.sum(-1)[..., None] - weights + 1 / count
+        strength += np.linalg.solve(curvature, (points - matches * expected).sum(-1)[..., None])[..., 0].clip(-1, 1)
+    return MEAN_RATING + 400 / math.log(10) * (strength - strength.mean(-1, keepdims=True))
+
+
+def rating_intervals(results: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Returns each rating's 95% interval (players, 2), by a Bayesian bootstrap over the matches of each pairing."""
+    shares = random.gamma(results + 1 / 3, size=(_RESAMPLES, *results.shape))
+    drawn = shares / shares.sum(-1, keepdims=True) * results.sum(-1, keepdims=True)
+    return np.percentile(ratings(drawn), [2.5, 97.5], axis=0).T
