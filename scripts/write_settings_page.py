@@ -19,7 +19,8 @@ INTRODUCTION = """# Settings
 A flag beats the YAML file, and can be shortened while it stays unambiguous. `default_settings` takes a behavior's keys:
 each listed behavior is laid over it, and it also serves those that are not listed.
 A *step* is one decision of one agent.
-`learn` also has `--deterministic`, which sets that key for every behavior, and `--debug`.
+`learn` also has [`--auto`](auto.md), [`--set`, `--seeds`, `--jobs` and `--resume-if-exists`](experiments.md),
+`--debug`, and `--deterministic`, which sets that key for every behavior.
 """
 
 
@@ -53,15 +54,18 @@ def page():
 def tool_lines(name, tool):
     parser = argparse.ArgumentParser(add_help=False)
     tool.add_arguments(parser)
-    shared = {FLAGS[each.dest][0] for each in parser._actions if each.default is argparse.SUPPRESS}
-    also = f" It also takes the flags of `{'` and `'.join(sorted(shared - {'torch_settings'}))}`." if shared else ""
-    also += " `--torch-device` names the device to try." * ("torch_settings" in shared)
+    shared = [each.dest for each in parser._actions if each.default is argparse.SUPPRESS]
+    whole = [name for name, kind in FLAG_SECTIONS.items() if attrs.fields_dict(kind).keys() <= set(shared)]
+    single = [flag_of(FLAGS[key][1]) for key in shared if FLAGS[key][0] not in whole]
+    also = f" It also takes the flags of `{'`, `'.join(whole)}`" if whole else ""
+    also += (f", and `{'`, `'.join(single)}`." if single else ".") if whole else ""
     yield from (f"## sparring {name}\n", f"{tool.__doc__}{also}\n", "| Argument | Default | Meaning |", "|---|---|---|")
     for each in parser._actions:
         if each.default is not argparse.SUPPRESS:
             form = " ".join(filter(None, [*each.option_strings[:1], each.metavar])) or each.dest.upper()
             choices = f" One of `{'`, `'.join(each.choices)}`." if each.choices else ""
-            yield f"| `{form}` | {f'`{each.default}`' if each.default else ''} | {each.help}{choices} |"
+            default = f"`{each.default}`" if each.default else ""
+            yield f"| `{form}` | {default} | {each.help.replace('%%', '%')}{choices} |"
     yield ""
 
 

@@ -32,6 +32,12 @@ from support.samples import ROOT, UNITY_CONFIGS, needs_samples
 EXAMPLES = [block for page in PAGES.keys() - {"plug-ins"} for block in blocks(page, "yaml")]
 EXAMPLES += [path.read_text() for path in ROOT.glob("config/**/*.yaml")]
 SCRIPT = "from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel\n"
+SHORTER = {
+    "distill": ("--steps", 200, "--episodes", 12),
+    "tournament": ("--episodes", 8),
+    "tune": ("--trials", 1, "--steps", 600),
+    "eval": ("--episodes", 24),
+}
 
 
 def test_what_is_generated_is_current():
@@ -123,16 +129,17 @@ def shorten(path, steps):
 def run_command(program, *words):
     """In this process. A player that dials in stands for the Editor."""
     with contextlib.ExitStack() as stack:
-        if program == "learn" or words[0] in ("eval", "doctor"):
+        if program == "learn" or words[0] in runs.PLAYING:
             port = free_ports(8)
             words = (*words, "--base-port", port + 1)
             if "--editor" in words or (
-                program == "learn" and "--env" not in words and not words[0].startswith("config/")
+                program == "learn" and "--env" not in words and not words[0].startswith(("config/", "results/"))
             ):
                 words = (*words, "--editor-port", port)
                 (build,) = Path("Builds").resolve().glob("MyGame.*")
                 editor = stack.enter_context(subprocess.Popen([build, "--mlagents-port", str(port)]))
                 stack.callback(editor.kill)
+        words = (*words, *SHORTER.get(words[0], ()), *(("--seeds", 1) if "--seeds" in words else ()))
         if words[0] == "stop":
             stack.enter_context(runs.learning(tiny(max_steps=10**9), "--run-id", "NAME-2", plan={}))
             runs.wait_for_output("Step: ")
@@ -147,14 +154,16 @@ def test_the_commands_run(page, monkeypatch):
     """Installing, Ray and the measurements have slow tests and scripts of their own."""
     lay_out_a_project(page)
     monkeypatch.setattr("sparring.auto.MAX_STEPS", 300)
+    monkeypatch.setattr("sparring.experiments.search.CONFIRMING_SEEDS", 1)
     for line in "".join(blocks(page, "sh")).replace("python scripts/run.py ", "").splitlines():
         program, *words = shlex.split(line, comments=True)
         if "--ray-address" in words:
             assert learn_command.read_settings(learn_command.build_parser().parse_args(words)).ray_settings.ray_address
         elif program in ("learn", "sparring"):
             if program == "learn" and words[0].endswith(".yaml"):
-                # The page on the tools needs a best model.
-                shorten(Path(words[0]), 3000 if page == "tools" else 300)
+                # Some pages need a best model.
+                needs_best = page in ("tools", "changing") or "doubles" in words
+                shorten(Path(words[0]), (6000 if page == "changing" else 3000) if needs_best else 300)
             run_command(program, *words)
         elif words[:3] == ["-m", "sparring_envs.compat", "script.py"]:
             subprocess.run([sys.executable, *words], check=True, timeout=60)
