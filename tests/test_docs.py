@@ -57,7 +57,10 @@ def test_every_link_leads_somewhere():
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             assert (ROOT / ("docs" * (page != "README")) / path).exists()
             headings = re.findall(r"^#+ (.*)", PAGES.get(Path(path or page).stem, ""), re.MULTILINE)
-            assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings], (page, anchor)
+            assert not anchor or anchor in [each.lower().replace(",", "").replace(" ", "-") for each in headings], (
+                page,
+                anchor,
+            )
 
 
 def test_every_example_and_config_loads_without_a_warning(caplog):

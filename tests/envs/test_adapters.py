@@ -18,6 +18,7 @@ from sparring_envs import (
     adapters,
 )
 from sparring_envs.adapters import UnityAECEnv, UnityGymEnv, UnityParallelEnv, UnityVectorEnv
+from support.runs import evaluate
 from support.samples import ROOT
 from support.scripted import NAME, ScriptedEnv
 
@@ -194,4 +195,4 @@ def test_the_manual_names_every_adapter_and_its_examples_run(port):
 def test_stable_baselines3_learns_balance_as_in_the_manual(port):
     names = {}
     exec(on_port(LEARNING, port), names)
-    assert names["mean"] > 9
+    assert names["mean"] > 9 and evaluate("Balance.onnx", "--env", "practice:Balance")["Balance"]["mean"] > 9

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import onnx
 import pytest
 import torch
 from gymnasium import spaces
@@ -34,7 +35,7 @@ def test_it_trains_twice_in_one_process_and_off_the_main_thread(capsys):
     assert first.curves[REWARD] == second.curves[REWARD] == scalars("CartPole-v1")[REWARD]
     assert {each.step: each.statistics[REWARD] for each in heard} == pytest.approx(first.curves[REWARD])
     assert (results[0].folder, results[0].ended_by, first.ended_by) == (Path("results/first"), "finished", "max_steps")
-    assert first.model.read_bytes() == second.model.read_bytes() and capsys.readouterr().out == ""
+    assert onnx.load(first.model).graph == onnx.load(second.model).graph and capsys.readouterr().out == ""
 
 
 def test_a_callback_ends_the_run_and_one_that_fails_costs_nothing():

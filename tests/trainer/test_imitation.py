@@ -110,7 +110,7 @@ def test_the_familiar_earns_less_than_the_new(name):
         > 3 * learner.rewards(Rows(familiar, step_rows(familiar), CPU)).mean()
     )
     learner.ingest(learner.pending.take())
-    counts = [int(value) for key, value in learner.learned.state_dict().items() if key.endswith("count")]
+    counts = [int(value[0]) for key, value in learner.learned.state_dict().items() if key.endswith("count")]
     assert set(counts) == {1 + run.trainer.step}
     assert learner.rewards.discounts(np.array([True, False])).tolist() == [[np.float32(0.99)]] * 2
 
@@ -133,7 +133,9 @@ def test_all_signals_together_with_a_folder_of_demos_shorter_than_a_batch(traine
     for name in "ab":
         write_noise_demo(f"demos/{name}.demo", {"continuous": 2}, records=3)
     signals = {"extrinsic": {}, "curiosity": {}, "rnd": {}, "gail": {"demo_path": ".\\demos", "use_vail": True}}
-    learn(tiny(trainer, reward_signals=signals, behavioral_cloning={"demo_path": "demos", "steps": 150}), plan={})
+    numbers = {"steps_per_update": 2} if trainer == "dac" else {}  # It clones after every 32 gradient steps.
+    cloning = {"demo_path": "demos", "steps": 150}
+    learn(tiny(trainer, hyperparameters=numbers, reward_signals=signals, behavioral_cloning=cloning), plan={})
     curves = scalars()
     losses = ["Curiosity Forward", "Curiosity Inverse", "RND", "GAIL", "GAIL KL"]
     policy = [

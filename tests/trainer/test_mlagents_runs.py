@@ -180,11 +180,12 @@ def test_it_can_start_a_new_run_and_be_watched_and_is_left_alone(stored):
 def test_it_can_start_a_run_in_a_changed_game(stored):
     names = "Shared", "Sac", "Poca"
     frozen = {name: CONFIG["behaviors"][name] | {"max_steps": 1} for name in names}
+    start = "--initialize-from", "ppo", "--set", "hyperparameters.learning_rate=0"
     same = {team: each for team, each in PLAN["behaviors"].items() if team.startswith(names)}
     longer = {"Shared": [[[3, 4, 5], "png"], [4]], "Sac": [[5], [[2], "goal"]], "Poca": [[3], [1]]}
     changed = {team: each | {"shapes": longer[team[:-7]], "continuous": 3} for team, each in same.items()}
     for run, behaviors in (("same", same), ("changed", changed)):
-        text = learn({"behaviors": frozen}, "--initialize-from", "ppo", "--run-id", run, plan={"behaviors": behaviors})
+        text = learn({"behaviors": frozen}, *start, "--run-id", run, plan={"behaviors": behaviors})
     assert text.count("Its game has changed") == 3 and "do not fit" not in text and snapshot() == stored
     random = np.random.default_rng(0)
     for name in names:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sparring.cli import learn, tools
+from sparring.cli import arguments, learn, tools
 from sparring.errors import SparringError
 from sparring.settings.flags import FLAGS
 from sparring.settings.load import describe_changes, load_settings
@@ -172,7 +172,7 @@ def test_wrong_flags_name_the_fix():
 def test_help_and_mistakes_come_before_torch():
     Path("config.yaml").write_text("behaviours: {}")
     script = """import sys
-from sparring.cli import learn, tools
+from sparring.cli import arguments, learn, tools
 for argv in [["--help"], ["config.yaml"], ["--env", "none"], ["check", "config.yaml"]]:
     try:
         (tools if "check" in argv else learn).main(argv)
@@ -296,7 +296,7 @@ def test_every_flag_that_mlagents_lacks_is_known_as_added():
         restarts_rate_limit_n restarts_rate_limit_period_s width height quality_level time_scale target_frame_rate
         capture_frame_rate no_graphics no_graphics_monitor run_id initialize_from load_model resume force train_model
         inference results_dir device"""
-    assert set(FLAGS) - set(of_mlagents.split()) == set(FLAGS) & set().union(*learn._ADDED)
+    assert set(FLAGS) - set(of_mlagents.split()) == set(FLAGS) & set().union(*arguments._ADDED)
 
 
 def test_start_up_shows_what_differs_from_the_defaults_and_reads_back_the_same():

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from sparring.experience import Table
 from sparring_envs import ActionTuple
 from sparring_envs.records import Records, join_observations
 
@@ -36,7 +35,7 @@ class Episode:
     actions: list[tuple[ActionTuple, int]] = attrs.Factory(list)
     """These two have each step's batch and its row there, if the steps are kept."""
 
-    def table(self) -> Table:
+    def table(self) -> dict[str, np.ndarray]:
         """Returns the kept steps of an episode that has ended, as a table of one trajectory."""
         steps = len(self.rewards)
         sensors = zip(*([obs[row, None] for obs in batch.obs] for batch, row in self.records), strict=True)

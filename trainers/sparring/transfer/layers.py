@@ -22,6 +22,7 @@ class Inputs(NamedTuple):
 
 def take(tensor: Tensor, positions: Positions, dim: int, fill: Tensor | float = 0.0) -> Tensor:
     """Rearranges one axis of a tensor. New entries get `fill`."""
+    assert tensor.shape[dim] == positions.old_size, "the weights are not those of the old game"
     shape = list(tensor.shape)
     shape[dim] = len(positions.sources)
     result = torch.zeros(shape, dtype=tensor.dtype).add_(fill)

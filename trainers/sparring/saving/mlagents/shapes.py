@@ -9,8 +9,8 @@ from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, Observati
 def infer_spec(learned: Weights, fresh: Weights, game: BehaviorSpec) -> BehaviorSpec | None:
     """Returns the spec behind converted weights, or None if they do not tell it. `fresh` are those for `game`.
 
-    Images and entity lists are taken to be the game's. The size of each vector is in the normaliser. Without one, only
-    their sum is known, which is enough if it has not changed or if the game has a single vector.
+    Images, entity lists and the places of goal signals are taken to be the game's. The size of each vector is in the
+    normaliser. Without one, only their sum is known, which is enough if that is unchanged or the game has one vector.
     """
     first = "actor.body.hidden.layers.0.weight"
     if first not in learned or first not in fresh:
@@ -30,8 +30,19 @@ def infer_spec(learned: Weights, fresh: Weights, game: BehaviorSpec) -> Behavior
     if vectors and vectors != own:
         sensors = [each for each in sensors if len(each.shape) > 1]
         for index, size in sorted(vectors.items()):
-            sensors.insert(index, ObservationSpec((size,), (DimensionProperty.NONE,), ObservationType.DEFAULT, ""))
+            kind = game.observation_specs[index].observation_type if index in own else ObservationType.DEFAULT
+            sensors.insert(index, ObservationSpec((size,), (DimensionProperty.NONE,), kind, ""))
     encoders = {int(match[1]) for key in learned if (match := re.match(r"actor.body.encoder.sensors.(\d+)", key))}
     images = {index for index, each in enumerate(sensors) if len(each.shape) == 3}
     adds_up = sum((vectors or own).values()) + gained == sum(own.values()) and min(vectors.values(), default=0) >= 0
+    if (steering := "actor.body.hyper.hidden.layers.0.weight") in learned and steering in fresh:
+        adds_up &= (
+            _goal_size(game.observation_specs) - _goal_size(sensors)
+            == fresh[steering].shape[1] - learned[steering].shape[1]
+        )
     return BehaviorSpec(sensors, actions) if adds_up and encoders == images else None
+
+
+def _goal_size(sensors: list[ObservationSpec]) -> int:
+    goals = (each for each in sensors if each.observation_type is ObservationType.GOAL_SIGNAL)
+    return sum(each.shape[0] for each in goals if len(each.shape) == 1)
