@@ -34,6 +34,7 @@ EXAMPLES += [path.read_text() for path in ROOT.glob("config/**/*.yaml")]
 SCRIPT = "from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel\n"
 SHORTER = {
     "distill": ("--steps", 200, "--episodes", 12),
+    "skills": ("--episodes", 12),
     "tournament": ("--episodes", 8),
     "tune": ("--trials", 1, "--steps", 600),
     "eval": ("--episodes", 24),

@@ -20,7 +20,7 @@ from support import odd_player, planted_player
 from support.samples import ROOT
 
 RUN = Path("results/ppo")
-PLAYING = ("eval", "doctor", "record", "distill", "explain", "tournament", "tune")
+PLAYING = ("eval", "doctor", "record", "distill", "explain", "tournament", "tune", "skills")
 
 
 class Result(NamedTuple):

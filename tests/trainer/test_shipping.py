@@ -1,6 +1,7 @@
 """Skills, mistakes, extra outputs, metadata, and policies that were trained elsewhere."""
 
 import math
+import re
 import shutil
 from itertools import pairwise
 from pathlib import Path
@@ -75,9 +76,13 @@ def test_skills_rise_and_survive_a_resume_and_a_change_of_the_game():
     for skill in (0, 0.5, 1):
         text = tool("export", "ppo", "--skill", skill, "--output", f"{skill}.onnx")
         scores.append(float(metadata(f"{skill}.onnx")["score"]))
-        assert f"Its score in training was {scores[-1]:.3f}" in text
-    assert scores[0] < scores[1] < scores[2] == pytest.approx(folder.read_best().score["value"], rel=1e-5)
+        assert f"Its score is {scores[-1]:.3f}" in text
+    assert scores[0] < scores[1] < scores[2] == pytest.approx(folder.read_best().score_value, rel=1e-5)
     learn(tuned("Gust", max_steps=5000), "--env", "practice:Gust", "--run-id", "gust", "--initialize-from", "ppo")
+    assert "`sparring skills` measures" in tool("export", "gust", "--skill", 0, "--output", "old.onnx")
+    assert metadata("old.onnx")["measure"] == "reward in the run that this one started from"
+    lowest = re.search(r"\n0 +[\d.-]+ +([\d.-]+) ", tool("skills", "gust", "--episodes", 12))[1]
+    assert f"Its score is {lowest} (reward)" in tool("export", "gust", "--skill", 0)
     weak, strong = (evaluate("gust", "--skill", skill, "--episodes", 24)["Gust"] for skill in (0, 1))
     assert weak["interval_95"][1] < strong["interval_95"][0]
 

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
+import sparring
 from side_by_side import peer_command
 from sparring.imitation.fit import split
 from sparring_envs import read_demo
 from sparring_envs.practice.catalog import best_return, record_expert
-from support.odd_player import EPISODE, write_noise_demo
+from support.odd_player import EPISODE, make_spec, write_noise_demo
 from support.runs import RUN, checkpoint, evaluate, figures, learn, snapshot, tiny, tool, tuned
 
 TWO = {
@@ -77,7 +79,18 @@ def test_a_student_learns_from_a_lone_onnx_file_and_the_teacher_is_untouched():
         "the teacher's own run" in tool("distill", "ppo", "--run-id", "ppo", "--force", code=1) and snapshot() == before
     )
     found = figures(
-        "distill", "teacher.onnx", "--run-id", "small", "--hidden-units", 8, "--steps", 1000, "--env", "practice:Fetch"
+        "distill",
+        "teacher.onnx",
+        "--run-id",
+        "small",
+        "--hidden-units",
+        8,
+        "--steps",
+        1000,
+        "--set",
+        "trainer_type=sac",
+        "--env",
+        "practice:Fetch",
     )
     assert found["teacher"]["bytes"] == Path("teacher.onnx").stat().st_size > 10 * found["student"]["bytes"]
     assert evaluate("small")["Fetch"]["mean"] > 0.9 * found["teacher"]["mean"] > 0.7
@@ -93,6 +106,14 @@ def test_explain_tells_planted_observations_apart():
     text = tool("explain", "ppo")
     assert re.search(r"'Noise' \(3,\): \d%, ignored", text) and re.search(r"decisive values: 1 \(\d+%\)\n", text)
     assert "ignored values: 0, 3\n" in text and "constant values: 2\n" in text and Image.open("why.png").width > 1000
+
+
+def test_many_values_that_all_matter_are_not_called_ignored():
+    layer = torch.nn.Linear(30, 1)
+    layer.weight.data[0] = torch.tensor([0.05, -0.05] * 14 + [0, 0])
+    sparring.export_policy(layer, make_spec([(30,)], 1), "wide.onnx")
+    text = tool("explain", "wide.onnx", plan={"behaviors": {"Odd?team=0": {"shapes": [[30]], "continuous": 1}}})
+    assert "ignored values: 28, 29\n" in text
 
 
 def test_explain_follows_a_sign_through_the_memory_and_draws_frames():

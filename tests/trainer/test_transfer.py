@@ -353,6 +353,12 @@ def test_a_refusal_changes_nothing_and_a_resume_points_here():
     assert {path: data for path, data in snapshot().items() if path.suffix == ".pt"}.items() <= before.items()
 
 
+def test_a_sensor_that_takes_anothers_place_is_never_matched_silently():
+    learn(tiny(max_steps=20), plan=plan(shapes=[[[3], "health"]]))
+    text = learn(tiny(max_steps=20), "--initialize-from", "ppo", "--run-id", "b", plan=plan(shapes=[[[3], "compass"]]))
+    assert "was sensor 0 ('health0')" in text
+
+
 def test_the_yaml_of_the_last_change_does_no_harm_in_the_next_run():
     learn(tiny(), plan={})
     block = tiny(transfer={"sensors": {"0": {"inserted": [1]}}})

@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import logging
+from pathlib import Path
 from typing import Any
 
 from sparring.cli.arguments import add_checkpoint, add_new_run, add_set, add_setting_flags, positive, typed_settings
@@ -14,6 +16,8 @@ from sparring.settings.overrides import read_overrides
 from sparring.settings.run import RunSettings
 from sparring.terminal import say
 
+logger = logging.getLogger(__name__)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -23,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--num-layers", type=positive, metavar="N", help="Its hidden layers. Whatever is not given is as the teacher's."
     )
+    add("--config", metavar="FILE", help="A YAML file to take the student's settings from, in place of the teacher's.")
     add_set(parser)
     add_checkpoint(parser, skills=False)
     add("--steps", type=positive, default=40_000, metavar="N", help="Steps for the teacher to label.")
@@ -58,6 +63,8 @@ def run(arguments: argparse.Namespace) -> None:
         size = len(shipped_model(checkpoint, setup.folder or folder.path, engine))
     else:
         size = path.stat().st_size if path else 0
+    if settings.for_behavior(first.team.behavior).self_play:
+        logger.warning("Each has played against itself. `sparring tournament` plays them against each other.")
     figures = {
         "teacher": _figures(first.figures, size),
         "student": _figures(taught | {"model": str(student.model_path)}, student.model_path.stat().st_size),
@@ -75,17 +82,22 @@ def _figures(score: dict[str, Any], size: int) -> dict[str, Any]:
 
 def _student_settings(setup: Setup, arguments: argparse.Namespace) -> RunSettings:
     """Returns the teacher's settings with the student's network. A teacher with no run gives only its memory's size."""
-    if len(setup.models) > 1 and not arguments.behavior:
-        raise SparringError(f"The run has the behaviors {list(setup.models)}. Choose one with --behavior.")
-    name = arguments.behavior if arguments.behavior in setup.models else next(iter(setup.models))
+    name, given = setup.only_behavior(arguments.behavior), read_overrides(arguments.set)
     changes: dict[str, Any] = {"init_path": None, "transfer": None, "network_settings.scrambled_images": []}
     changes |= {
         f"network_settings.{key}": value for key in ("hidden_units", "num_layers") if (value := getattr(arguments, key))
     }
-    if (memory_size := setup.models[name].model.memory_size) and (arguments.hidden_units or not setup.folder):
+    if any(key.endswith("trainer_type") for key in given):
+        changes["hyperparameters"] = None
+    memory_size = setup.models[name].model.memory_size
+    if memory_size and not arguments.config and (arguments.hidden_units or not setup.folder):
         changes["network_settings.memory.memory_size"] = min(memory_size, 2 * (arguments.hidden_units or memory_size))
-    prefix = f"behaviors.{name}." if name in setup.settings.behaviors else ""
-    overrides = {prefix + key: value for key, value in changes.items()} | read_overrides(arguments.set)
+    prefix = f"behaviors.{name}." if name in setup.settings.behaviors and not arguments.config else ""
+    overrides = {prefix + key: value for key, value in changes.items()} | given
     config = setup.folder / "configuration.yaml" if setup.folder else {"default_settings": DEFAULTS}
-    flags = game_flags(arguments) | typed_settings(arguments) | {"resume": False, "inference": False}
-    return load_settings(config, flag_block(flags), overrides=overrides)
+    env = setup.settings.env_settings
+    flags = {"env_path": env.env_path, "env_args": env.env_args} | game_flags(arguments) | typed_settings(arguments)
+    flags |= {"resume": False, "inference": False}
+    return load_settings(
+        Path(arguments.config).expanduser() if arguments.config else config, flag_block(flags), overrides=overrides
+    )

@@ -15,7 +15,7 @@ from sparring.terminal import say
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=MODEL)
-    add_checkpoint(parser, skills=False)
+    add_checkpoint(parser)
     add("--episodes", type=positive, default=50, metavar="N", help="Episodes to play.")
     add("--deterministic", action="store_true", help="Take the most likely actions, and do not sample.")
     add("--behavior", metavar="NAME", help="The behavior to explain, if the game has several.")

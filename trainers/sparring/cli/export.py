@@ -56,4 +56,4 @@ def run(arguments: argparse.Namespace) -> None:
         say(f"Exported {path}: {checkpoint.behavior!r} at step {checkpoint.step}, for {ENGINE_NAMES[engine]}.")
         if checkpoint.score:
             without = ", without the mistakes" if mistakes else ""
-            say(f"Its score in training was {checkpoint.score_value:.3f} ({checkpoint.score['measure']}){without}.")
+            say(f"Its score is {checkpoint.score_value:.3f} ({checkpoint.measure}){without}.")

@@ -39,6 +39,12 @@ class Setup(NamedTuple):
     seed: int
     parameters: dict[str, Sampler]
 
+    def only_behavior(self, chosen: str | None) -> str:
+        """Returns the key of the model that a tool for one behavior is to take."""
+        if len(self.models) > 1 and not chosen:
+            raise SparringError(f"The run has the behaviors {list(self.models)}. Choose one with --behavior.")
+        return chosen if chosen and chosen in self.models else next(iter(self.models))
+
     @contextmanager
     def games(self) -> Iterator[Games]:
         from sparring.devices import torch_threads

@@ -22,6 +22,7 @@ from sparring.cli import (
     record,
     runs,
     schema,
+    skills,
     stop,
     tournament,
     tune,
@@ -35,7 +36,7 @@ GROUPS: dict[str, dict[str, ModuleType]] = {
     "Watch and judge a run": {"runs": runs, "plot": plot, "stop": stop, "eval": evaluate, "explain": explain},
     "Find better settings": {"compare": compare, "tournament": tournament, "tune": tune},
     "Learn from recorded play": {"record": record, "demo": demo, "imitate": imitate},
-    "Ship and share a model": {"export": export, "distill": distill, "push": push, "pull": pull},
+    "Ship and share a model": {"export": export, "skills": skills, "distill": distill, "push": push, "pull": pull},
     "Set up": {"docs": docs, "schema": schema, "compat": compat},
 }
 TOOLS = {name: tool for group in GROUPS.values() for name, tool in group.items()}

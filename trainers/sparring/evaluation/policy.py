@@ -59,12 +59,14 @@ def load_policy(
     checkpoint: str | int = "last",
     seed: int | None = None,
     *,
+    skill: float | None = None,
     outputs: Collection[str] = (),
 ) -> TrainedPolicy:
     """Loads a trained policy. `path` is a run's folder, a checkpoint or an `.onnx` file.
 
-    In a folder, `behavior` chooses among several, and `checkpoint` is "last", "best" or a step. `outputs` can have
-    "value" and "probabilities", which each `Decision` then has. An `.onnx` file gives those that it was exported with.
+    In a folder, `behavior` chooses among several, and `checkpoint` is "last", "best" or a step. In its place, `skill`
+    takes a snapshot, from 0 to 1. `outputs` can have "value" and "probabilities", which each `Decision` then has. An
+    `.onnx` file gives those that it was exported with.
     """
     # Here, so that importing `sparring` does not import torch.
     from sparring.evaluation.models import find_models
@@ -72,7 +74,7 @@ def load_policy(
     from sparring.evaluation.shipping import shipped_model
 
     place = Path(path).expanduser()
-    models = find_models(place, behavior, str(checkpoint), seed)
+    models = find_models(place, behavior, str(checkpoint) if skill is None else float(skill), seed)
     if len(models) > 1:
         raise SparringError(f"{path} has the behaviors {list(models)}. Choose one with behavior=.")
     model, _, source = next(iter(models.values()))

@@ -52,6 +52,8 @@ class MistakenModel:
         self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
     ) -> Decision:
         own, memory = self._model.decide(obs, allowed, memory, deterministic)
+        if deterministic:
+            return Decision(own, memory)
         random = _draw(self._random, self.actions, len(obs[0]), allowed)
         mistaken = self._random.random((len(obs[0]), 1)) < self._chance
         continuous = np.where(mistaken, random.continuous, own.continuous)

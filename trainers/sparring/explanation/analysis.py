@@ -1,5 +1,6 @@
 """The figures that explain a policy, from episodes that it has played."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from sparring.games.episodes import Episode
 from sparring_envs import ActionSpec, BehaviorSpec
 
 SATURATED = 0.98
-IGNORED, DECISIVE = 0.1, 0.25
-"""Bounds on a dependence, which is the share of the actions' variation that shuffling an input brings about."""
+IGNORED, DECISIVE = 0.1, 0.5
+"""Bounds on a dependence, as shares of the largest that a single value has."""
 _STEPS, _LONGEST_WITH_MEMORY = 2000, 100
 _MOST_BYTES = 64 * 2**20
 
@@ -83,6 +84,15 @@ def dependence(
         total = change({name: shuffled[name]}) / whole if varies else None
         sensors.append({"name": sensor.name, "shape": sensor.shape, "dependence": total, "values": values})
     return sensors
+
+
+def bounds(sensors: Sequence[Mapping[str, Any]]) -> tuple[float, float]:
+    """Returns the dependence below which an input is ignored, and that from which it is decisive.
+
+    They are relative, since each of many values that all matter has only a small share.
+    """
+    largest = max((share or 0 for sensor in sensors for share in sensor["values"]), default=0) or 1e-6
+    return IGNORED * largest, DECISIVE * largest
 
 
 def _some_steps(episodes: list[Table], recurrent: bool, random: np.random.Generator) -> Table:

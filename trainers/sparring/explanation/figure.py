@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from sparring.experience import Table, observations
-from sparring.explanation.analysis import DECISIVE, IGNORED
+from sparring.explanation.analysis import bounds
 from sparring.explanation.report import sensor_label, strongest
 from sparring.stats.plot import as_image, literal
 from sparring_envs.records import as_float
@@ -21,14 +21,15 @@ def draw(title: str, facts: Mapping[str, Any], actions: Table, worst: Table, fil
     cameras = [each for each in observations(worst) if each.ndim == 4 and each.size][:_MOST_CAMERAS]
     figure = Figure(figsize=(13, 7.5 + 1.6 * len(cameras)), dpi=100, layout="constrained")
     figure.suptitle(literal(title))
-    heights = [4.3, 3, *[1.6] * len(cameras)]
+    heights = [4.1, 3.4, *[1.6] * len(cameras)]
     grid = figure.add_gridspec(len(heights), height_ratios=heights)
     top, middle, *strips = (figure.add_subfigure(grid[row]) for row in range(len(heights)))
-    panels = [*top.subplots(1, 3), *middle.subplots(1, 3)]
+    panels = [*top.subplots(1, 3), *middle.subplots(1, 2 + bool(strongest(facts["sensors"], 1)))]
     _action_use(panels[0], facts["actions"], actions)
     _dependence(panels[1], facts["sensors"])
     panels[2].hist(facts["returns"], bins=20)
     panels[2].set(title="Returns", xlabel="Return", ylabel="Episodes")
+    panels[2].yaxis.set_major_locator(MaxNLocator(integer=True))
     middle.suptitle(f"The worst episode, with a return of {worst['reward'].sum():.3g}")
     _episode(panels[3:], worst, facts["sensors"])
     for axes in panels:
@@ -67,18 +68,21 @@ def _dependence(axes: Any, sensors: list[dict[str, Any]]) -> None:
         if share is not None
     ]
     bars = (bars * (len(bars) > 1 or not values) + sorted(values, key=lambda bar: -bar[1]))[:_MOST_BARS]
-    colours = ["C1" if share >= DECISIVE else "C0" if share >= IGNORED else "C7" for _, share in bars]
+    ignored, decisive = bounds(sensors)
+    colours = ["C1" if share >= decisive else "C0" if share >= ignored else "C7" for _, share in bars]
     labels = [literal(name if len(name) < 30 else f"...{name[-27:]}") for name, _ in bars]
     axes.barh(range(len(bars)), [share for _, share in bars], color=colours, tick_label=labels)
-    axes.axvline(IGNORED, color="grey", linestyle=":")
-    axes.set(title="What it goes by (grey is ignored)", xlabel="Change of the actions when it is shuffled")
+    axes.axvline(ignored, color="grey", linestyle=":")
+    axes.set(
+        title="What it goes by (orange: decisive, grey: ignored)", xlabel="Change of the actions when it is shuffled"
+    )
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.tick_params("y", labelsize=8)
     axes.invert_yaxis()
 
 
 def _episode(panels: list[Any], episode: Table, sensors: list[dict[str, Any]]) -> None:
-    seen, done, earned = panels
+    seen, (done, earned) = panels[0], panels[-2:]
     for index, place in strongest(sensors, 4):
         label = literal(f"{sensor_label(index, sensors[index])}[{place}]")
         seen.plot(observations(episode)[index][:, place], ".-", label=label)
@@ -86,12 +90,11 @@ def _episode(panels: list[Any], episode: Table, sensors: list[dict[str, Any]]) -
         for index, each in enumerate(episode[name][:-1].T[:4] if name in episode else ()):
             done.plot(each, ".-", drawstyle="steps-mid", label=f"{kind} {index}")
     earned.plot(episode["reward"][:-1].cumsum(), ".-")
-    for axes, title in zip(panels, ("The values that matter most", "Actions", "Return so far"), strict=True):
+    for axes, title in zip(panels[::-1], ("Return so far", "Actions", "The values that matter most"), strict=False):
         axes.set(title=title, xlabel="Step")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set_visible(bool(axes.lines))
-        if axes is not earned and axes.lines:
-            axes.legend(fontsize=8, frameon=False)
+        if axes is not earned:
+            axes.legend(fontsize=8, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
 
 
 def _frames(strip: Any, frames: np.ndarray) -> None:

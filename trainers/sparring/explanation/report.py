@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparring.experience import Table, observations
-from sparring.explanation.analysis import DECISIVE, IGNORED
+from sparring.explanation.analysis import bounds
 from sparring.terminal import as_table
 
 _LAST_STEPS, _VALUES_SHOWN, _MOST_LISTED = 15, 3, 12
@@ -57,18 +57,22 @@ def _actions(use: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _sensors(sensors: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    ignored, decisive = bounds(sensors)
     for index, sensor in enumerate(sensors):
         total, shares = sensor["dependence"], sensor["values"]
-        verdict = "it never changes" if total is None else f"{total:.0%}" + ", ignored" * (total < IGNORED)
+        verdict = "it never changes" if total is None else f"{total:.0%}" + ", ignored" * (total < ignored)
         yield f"{sensor_label(index, sensor)!r} {tuple(sensor['shape'])}: {verdict}"
         if total is None or len(shares) == 1:
+            continue
+        if total >= ignored > max(share or 0 for share in shares):
+            yield "  No single value matters much: they repeat each other."
             continue
         noun = {1: "values", 2: "features", 3: "channels"}[len(sensor["shape"])]
         varying = sorted((place for place, share in enumerate(shares) if share is not None), key=lambda at: -shares[at])
         groups = {
-            "decisive": [f"{at} ({shares[at]:.0%})" for at in varying if shares[at] >= DECISIVE],
-            "used": [f"{at} ({shares[at]:.0%})" for at in varying if IGNORED <= shares[at] < DECISIVE],
-            "ignored": [str(at) for at in sorted(varying) if shares[at] < IGNORED],
+            "decisive": [f"{at} ({shares[at]:.0%})" for at in varying if shares[at] >= decisive],
+            "used": [f"{at} ({shares[at]:.0%})" for at in varying if ignored <= shares[at] < decisive],
+            "ignored": [str(at) for at in sorted(varying) if shares[at] < ignored],
             "constant": [str(at) for at, share in enumerate(shares) if share is None],
         }
         for kind, places in groups.items():

@@ -41,7 +41,13 @@ def export_policy(
         raise SparringError(f"export_policy takes a torch.nn.Module and a BehaviorSpec, but got a {kinds}.")
     if engine not in get_args(Engine):
         raise SparringError(f"engine is {engine!r}, but must be one of {', '.join(get_args(Engine))}.")
-    deviations = torch.as_tensor(deviation, dtype=torch.float32).detach().cpu().reshape(1, -1)
+    if Path(path).suffix.lower() != ".onnx":
+        raise SparringError(f"The path is {path}, but must end in .onnx.")
+    if not all(each.isfinite().all() for each in module.parameters()):
+        raise SparringError("The policy's weights hold NaN or infinity. Export an earlier one.")
+    deviations = (
+        torch.as_tensor(0 if deviation is None else deviation, dtype=torch.float32).detach().cpu().reshape(1, -1)
+    )
     if deviations.shape[1] not in (1, spec.action_spec.continuous_size) or not (deviations >= 0).all():
         raise SparringError(
             f"deviation is {deviation}. Give one number of 0 or more, or one for each continuous action."
@@ -56,7 +62,11 @@ class _ForeignPolicy:
     culprit = "The policy"
 
     def __init__(self, module: nn.Module, spec: BehaviorSpec, deviations: Tensor, memory_size: int) -> None:
-        self._module = copy.deepcopy(module).cpu().float().eval()
+        try:
+            self._module = copy.deepcopy(module).cpu().float().eval()
+        except (RuntimeError, TypeError) as error:
+            problem = f"{str(error)[:200]} Give only the layers that act, as in a torch.nn.Sequential."
+            raise SparringError(f"The policy cannot be copied: {problem}") from error
         self._log_std = (ACTION_RANGE * deviations).log()
         self.spec = spec
         self.memory_size = memory_size

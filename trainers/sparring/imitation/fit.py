@@ -40,7 +40,9 @@ class Fit(NamedTuple):
     """The share of the discrete actions that it finds the most likely."""
 
     def __str__(self) -> str:
-        parts = [] if self.error is None else [f"is off by {self.error:.3f} in continuous actions"]
+        parts = (
+            [] if self.error is None else [f"differs by {self.error:.3f} in continuous actions, their noise included"]
+        )
         parts += [] if self.accuracy is None else [f"makes {self.accuracy:.1%} of the discrete choices alike"]
         return f"on {self.held_out_steps} held-out steps, it {' and '.join(parts)}"
 

@@ -26,6 +26,8 @@ def imitate(path: str, settings: RunSettings, behavior: str | None) -> tuple[Pat
         demos = {file: demo for file, demo in demos.items() if demo.behavior == behavior}
     elif len(names) > 1:
         raise SparringError(f"The demos in {path} are of the behaviors {names}. Choose one with --behavior.")
+    elif behavior:
+        logger.warning("The demos are of the behavior %r, and the run calls it %r.", names[0], behavior)
     spec = _spec_of(demos)
     table = as_table(demos, spec, f"the demo {next(iter(demos))}")
     episodes = sum(len(demo.returns) + (not demo.done[-1]) for demo in demos.values())

@@ -83,6 +83,18 @@ class BehaviorFolder:
                 logger.warning("%s It is left out.", error)
         return sorted(snapshots, key=lambda each: each.score_value)
 
+    def read_skills(self) -> list[Checkpoint]:
+        """Reads the snapshots that scored less than the best checkpoint, and then that one."""
+        if not (snapshots := self.read_snapshots()):
+            raise SparringError(
+                f"{self.path} has no snapshots to take a skill from. `learn` keeps them as the score rises, from "
+                "Sparring 0.3 on, and a distilled run's are with its teacher. --mistakes can weaken any model."
+            )
+        best = self.read_best()
+        if not best or any(each.step == best.step and "measured" in (each.score or ()) for each in snapshots):
+            return snapshots
+        return [*(each for each in snapshots if each.score_value < best.score_value), best]
+
     def read_best(self) -> Checkpoint | None:
         """Reads the best checkpoint, if there is a whole one."""
         with suppress(SparringError):
@@ -153,21 +165,18 @@ def own_checkpoint(path: Path) -> Checkpoint:
 
 def _nearest_skill(folder: BehaviorFolder, skill: float) -> Checkpoint:
     """Returns the snapshot whose score is nearest to that share of the way from the first score to the best."""
-    if not (snapshots := folder.read_snapshots()):
-        raise SparringError(
-            f"{folder.path} has no snapshots to take a skill from. A run keeps them as its score rises, if it is "
-            "trained with Sparring 0.3 or later. Use --mistakes to weaken its model, or train it anew."
-        )
-    if best := folder.read_best():  # It was scored over more episodes, so a higher score is luck.
-        snapshots = [*(each for each in snapshots if each.score_value < best.score_value), best]
+    snapshots = folder.read_skills()
     first, top = snapshots[0].score_value, snapshots[-1].score_value
     wanted = first + skill * (top - first)
     chosen = min(snapshots, key=lambda each: abs(each.score_value - wanted))
-    scores = ", ".join(f"{each.score_value:.3g}" for each in snapshots)
-    message = "Skill %g of %r is a score of %.3g. The nearest snapshot scored %.3g, of these: %s."
+    scores = ", ".join(f"{each.score_value:.4g}" for each in snapshots)
+    message = "Skill %g of %r is a score of %.4g. The nearest snapshot scored %.4g, of these: %s."
     logger.info(message, skill, chosen.behavior, wanted, chosen.score_value, scores)
-    if chosen.score and "inherited" in chosen.score:
-        logger.info("That score is from the run that this one started from. `sparring eval` measures it now.")
+    scored = [each.score or {} for each in snapshots]
+    if len(snapshots) == 1:
+        logger.warning("Its score has not risen yet, so every skill gives this one model.")
+    elif any("inherited" in each or each["lessons"] != scored[-1]["lessons"] for each in scored):
+        logger.warning("The lower scores are from an earlier run or lesson. `sparring skills` measures them anew.")
     return chosen
 
 

@@ -47,23 +47,37 @@ class Checkpoint:
     shared: dict[str, Any]
     """What the run's behaviors share: lessons and opponents. The highest `serial` is the newest."""
     score: dict[str, Any] | None = None
-    """Of a best checkpoint or a snapshot: its `measure`, `value`, `episodes` and `lessons`."""
+    """Of a best checkpoint or a snapshot: its `measure`, `value`, `episodes` and `lessons`.
+
+    If `value` is a lower bound, it also has the `mean`. A snapshot's can be marked as `inherited` or `measured`.
+    """
 
     @property
     def score_value(self) -> float:
         """Returns its own score, or else the mean return of the episodes before it, or NaN if none had ended."""
         recent = [value for value, _ in self.progress.get("judge", {}).get("recent", ())]
-        return float(self.score["value"] if self.score else np.mean(recent or np.nan))
+        return float(self.score.get("mean", self.score["value"]) if self.score else np.mean(recent or np.nan))
 
     @property
     def is_finite(self) -> bool:
         return all(tensor.isfinite().all() for tensor in self.learned.values())
 
+    @property
+    def measure(self) -> str:
+        """Returns what `score_value` measures, in words."""
+        own = self.score or {"measure": "reward"}
+        return own["measure"] + " in the run that this one started from" * ("inherited" in own)
+
+    def actor_only(self) -> "Checkpoint":
+        """Returns the checkpoint as a snapshot, which can play but not be resumed."""
+        learned = {key: each for key, each in self.learned.items() if key.startswith("actor.")}
+        return attrs.evolve(self, learned=learned, progress={}, shared={})
+
     def metadata(self, run: Path) -> dict[str, str]:
         """Returns what an exported model says about where it came from."""
         name = "/".join(run.absolute().parts[-2 if run.name.startswith("seed-") else -1 :])
         score = {"score": f"{self.score_value:.6g}"} if np.isfinite(self.score_value) else {}
-        measure = {"measure": self.score["measure"] if self.score else "reward"} if score else {}
+        measure = {"measure": self.measure} if score else {}
         return {"run": printable(name), "behavior": self.behavior, "step": str(self.step), **score, **measure}
 
     def without_experience(self) -> "Checkpoint":

@@ -108,7 +108,7 @@ def _require_actor_fits(checkpoint: Checkpoint, learned: nn.Module, settings: Be
 def _another_network(checkpoint: Checkpoint, settings: dict[str, Any]) -> SparringError:
     return SparringError(
         f"The checkpoint of behavior {checkpoint.behavior!r} has another network{_changes(checkpoint, settings)}. Put "
-        "the settings back, or first teach such a network with `sparring distill`."
+        "the settings back, in the YAML or with --set. To change the network, teach it with `sparring distill`."
     )
 
 

@@ -211,7 +211,8 @@ class RunFolder:
             if self.resumed and not (settings.default_settings or self.resumed.keys() & settings.behaviors.keys()):
                 raise SparringError(
                     f"The run {self.path} has the behaviors {list(self.resumed)}, but the configuration has only "
-                    f"{list(settings.behaviors)}. Check --run-id, and that no Behavior Name has changed."
+                    f"{list(settings.behaviors)}. Check --run-id. If a Behavior Name has changed, start a new run: "
+                    "give another --run-id, and this run's as --initialize-from."
                 )
             imported = [each.path for each in self.resumed.values() if isinstance(each, MLAgentsCheckpoint)]
             if imported and not start.inference:

@@ -154,10 +154,12 @@ class ReturnTracker(Stateful):
         if not (self._recent_is_fair or self._longer_is_better):
             return None
         returns = self.recent
-        value = statistics.fmean(returns[-_LATEST:]) - 3 * statistics.stdev(returns) / math.sqrt(_LATEST)
+        mean = statistics.fmean(returns[-_LATEST:])
+        value = mean - 3 * statistics.stdev(returns) / math.sqrt(_LATEST)
         if self._unconfirmed_best is not None:  # Only a whole window may set the old score aside.
             self.best = self._unconfirmed_best
-        return self._compete(value if rating is None else rating, _LATEST, step)
+        score = self._compete(value if rating is None else rating, _LATEST, step)
+        return score | {"mean": mean} if score and rating is None else score
 
     def stop_reason(self, step: int, seconds: float, last_lesson: bool) -> StopReason | None:
         """Returns the first early-stopping rule that is met, if any is."""

@@ -29,7 +29,7 @@ class SkillSnapshots:
     def inherit(self, snapshots: Sequence[Checkpoint]) -> None:
         """Takes another run's snapshots. They stay if they scored less than this run does at first."""
         self.snapshots = [
-            attrs.evolve(each, score=(each.score or {}) | {"inherited": True}, progress={}) for each in snapshots
+            attrs.evolve(each.actor_only(), score=(each.score or {}) | {"inherited": True}) for each in snapshots
         ]
 
     def begin_lessons(self, lessons: Mapping[str, int], step: int, version: int) -> None:

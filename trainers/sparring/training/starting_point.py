@@ -48,7 +48,7 @@ def initialize(trainer: Trainer, start: AnyCheckpoint, snapshots: Sequence[Check
     fresh = trainer.initialize_from(checkpoint, snapshots)
     note = f" These do not fit, and start fresh: {', '.join(fresh)}." if fresh and trainer.learning else ""
     logger.info("Behavior %r starts from the weights of step %d.%s", trainer.name, checkpoint.step, note)
-    if not change.unchanged:
+    if not change.unchanged or change.renamed:
         table = textwrap.indent(describe_change(change), "    ")
         logger.info("Its game has changed. If this is not how, see `sparring docs changing`:\n%s", table)
 

@@ -36,6 +36,13 @@ class GameChange(NamedTuple):
         return same_shapes(self.old, self.new) and in_place and all(each.unchanged for each in lists)
 
     @property
+    def renamed(self) -> bool:
+        """Returns whether a sensor was matched with one of another name."""
+        old, new = self.old.observation_specs, self.new.observation_specs
+        sources = ((match.source, sensor) for match, sensor in zip(self.sensors, new, strict=True))
+        return any(source is not None and old[source].name not in ("", now.name) for source, now in sources)
+
+    @property
     def all_choices(self) -> Positions:
         """Returns the positions of all branches' choices, side by side."""
         starts = np.cumsum([0, *self.old.action_spec.discrete_branches])

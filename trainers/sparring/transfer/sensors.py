@@ -96,7 +96,8 @@ def _match_values(old: ObservationSpec, new: ObservationSpec, change: SensorChan
     before, now = sizes[0] // frames[0], sizes[1] // frames[1]
     tags = change.tags
     placed = change.inserted or change.removed
-    if not tags and not placed and before != now and len(new.shape) == 1 and _RAYS.search(new.name):
+    guessing = not tags and not placed and before != now and len(new.shape) == 1
+    if guessing and _RAYS.search(new.name) and _RAYS.search(old.name or new.name):
         if len(layouts := ray_layouts(before, now)) != 1:
             options = " or ".join(f"`tags: {list(each)}`" for each in layouts) or "`tags: [BEFORE, NOW]`"
             raise SparringError(
@@ -105,6 +106,8 @@ def _match_values(old: ObservationSpec, new: ObservationSpec, change: SensorChan
             )
         tags = layouts[0]
     values = recast(before, now, tags, key) if tags else resized(before, now, change, key)
+    if guessing and not tags and "Vector" not in new.name and ray_layouts(before, now):
+        values = values._replace(note=f"{values.note}, but a ray sensor needs `tags`")
     return nested(restacked(frames[0], frames[1]), values)
 
 
