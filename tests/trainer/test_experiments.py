@@ -71,11 +71,11 @@ def test_set_reaches_every_behavior_or_one():
         ("network_settings.hiden_units=1", "unknown key. Did you mean 'hidden_units'?"),
         ("hyperparamters.beta=1", "Did you mean 'hyperparameters'?"),
         ("env_setings.seed=1", "Did you mean 'env_settings'?"),
-        ("learning_rate=1", "It belongs under hyperparameters"),
+        ("learning_rate=1", "Write hyperparameters.learning_rate."),
         ("max_steps=many", "--set: max_steps: expected a number"),
         ("hyperparameters.batch_size=99999", "is smaller than batch_size 99999"),
         ("behaviors.Walkr.max_steps=1", "Did you mean 'Walker'?"),
-        ("Walker.max_steps=1", "write behaviors.Walker.max_steps"),
+        ("Walker.max_steps=1", "Write behaviors.Walker.max_steps"),
         ("max_steps", "is not KEY=VALUE"),
         ("max_steps=[1", "not YAML"),
     ],
@@ -92,6 +92,15 @@ def test_one_command_starts_a_job_and_resumes_it():
     step = checkpoint().step
     assert f"Resuming 'Odd' from step {step}" in learn(tiny(max_steps=600), *flags, "--force", plan={})
     assert sorted(path.name for path in Path("results").iterdir()) == ["first", "ppo"]
+    assert "Using the run's own settings" in learn(None, *flags) and checkpoint().settings["time_horizon"] == 8
+
+
+def test_seeds_that_never_trained_do_not_claim_the_name():
+    (RUN / "seed-1/run_logs").mkdir(parents=True)
+    (RUN / "run_logs").mkdir()
+    (RUN / "run_logs/seeds.json").write_text("{}")
+    learn(tiny(max_steps=20), plan={})
+    assert "Resuming 'Odd'" in learn(None, "--resume") and figures("runs")["ppo"]["seeds"] == 1
 
 
 def test_a_writer_is_given_the_results_however_the_run_ends():
@@ -175,7 +184,7 @@ def test_runs_shows_the_settings_that_differ_and_compare_refuses_other_games():
         rf"\nb +finished +Odd +{checkpoint(run=Path('results/b')).step} +-?[\d.]+ +beta=0.1 ", tool("runs")
     )
     assert "The seeds cannot tell" in tool("compare", "a", "b")
-    assert set(figures("eval", "a", "b", "random", "--episodes", 4)["models"]) == {"a", "b", "random"}
+    assert set(figures("eval", "a", "b:last", "random", "--episodes", 4)["models"]) == {"a", "b:last", "random"}
     learn(tiny(), "--run-id", "c", "--set", "environment_parameters.wind=2", plan={})
     learn(tiny(), "--run-id", "d", "--env", "practice:Fetch")
     assert "different games: environment_parameters.wind" in tool("compare", "a", "c", code=1)
@@ -304,7 +313,9 @@ def test_a_search_finds_the_setting_that_learns_and_is_not_repeated(monkeypatch)
     assert "is fine" in tool("check", RUN / "best.yaml") and figures("runs")["ppo"]["state"] == "search, finished"
     assert "scored" not in tool(*command, plan=plan)
     assert "a search with other settings" in tool(*command, "--steps", 99, plan=plan, code=1)
-    assert "is a search" in learn(None, "--resume", code=1) + tool("eval", "ppo", code=1)
+    refusals = learn(None, "--resume", code=1), learn(tiny(), "--resume-if-exists", code=1), tool("plot", "ppo", code=1)
+    assert all("is a search" in each for each in refusals)
+    assert list(figures("runs", "ppo/trial-*")) == ["ppo/trial-1", "ppo/trial-2"]
 
 
 @pytest.mark.slow

@@ -16,9 +16,9 @@ import yaml
 
 from sparring import compat
 from sparring.files import safe_name
+from sparring.results_folder import is_running
 from sparring.saving import run_folder
 from sparring.saving.checkpoint import read_checkpoint
-from sparring.saving.control import is_running
 from sparring.training import interrupts
 from sparring_envs import clock
 from support.runs import RUN, checkpoint, learn, learning, scalars, snapshot, tiny, tool, wait_for_output

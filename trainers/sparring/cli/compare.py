@@ -10,7 +10,7 @@ from typing import Any
 from sparring.cli.arguments import add_results_dir
 from sparring.errors import SparringError
 from sparring.files import safe_name
-from sparring.saving.control import find_run, matching_runs, seed_folders
+from sparring.results_folder import matching_seeds
 from sparring.settings import values
 from sparring.terminal import as_table, say
 
@@ -26,7 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="A run with seeds, or a pattern such as `ppo-*` whose runs are seeds.",
     )
     add(
-        "--score", type=_score, metavar="X", help="The score to time. Default: 90%% of the way to the lowest final one."
+        "--target",
+        type=_score,
+        metavar="X",
+        help="The score to time. Default: 90%% of the way to the lowest final one.",
     )
     add("--behavior", metavar="NAME", help="The behavior to compare, if the runs have several.")
     add("--any-game", action="store_true", help="Compare them although their games differ.")
@@ -35,7 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    experiments = {pattern: _seeds(pattern, arguments.results_dir) for pattern in arguments.run_ids}
+    experiments = {
+        pattern: list(matching_seeds(arguments.results_dir, pattern, "sparring compare").values())
+        for pattern in arguments.run_ids
+    }
     every = [seed for seeds in experiments.values() for seed in seeds]
     if twice := [seed for seed in every if every.count(seed) > 1]:
         raise SparringError(f"{twice[0]} is in two of {list(experiments)}. Name each run once.")
@@ -52,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
     behaviors = _behaviors(curves, arguments)
     _check_settings(experiments, arguments.any_game)
     found = {name: [curves[seed][behaviors[seed]] for seed in seeds] for name, seeds in experiments.items()}
-    result = compare(found, arguments.score)
+    result = compare(found, arguments.target)
     say(json.dumps(result, indent=2) if arguments.json else _describe(result))
 
 
@@ -61,11 +67,6 @@ def _score(text: str) -> float:
         return values.to_float(text)
     except values.BadValue as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def _seeds(pattern: str, results_dir: str) -> list[Path]:
-    runs = [find_run(results_dir, name, "sparring compare") for name in matching_runs(results_dir, pattern)]
-    return [seed for run in runs for seed in seed_folders(run) or [run]]
 
 
 def _behaviors(curves: Mapping[Path, Mapping[str, Any]], arguments: argparse.Namespace) -> dict[Path, str]:
@@ -88,7 +89,7 @@ def _behaviors(curves: Mapping[Path, Mapping[str, Any]], arguments: argparse.Nam
 
 def _check_settings(experiments: Mapping[str, Sequence[Path]], any_game: bool) -> None:
     """Refuses runs of different games, and warns of runs that are not the independent seeds that they are taken for."""
-    from sparring.experiments.records import game_of, stored_settings
+    from sparring.experiments.records import game_of, stored_settings, without_seeds
 
     settings = {seed: stored_settings(seed) for seeds in experiments.values() for seed in seeds}
     (first, game), *others = [(seed, game_of(each)) for seed, each in settings.items() if each] or [(Path(), {})]
@@ -104,7 +105,7 @@ def _check_settings(experiments: Mapping[str, Sequence[Path]], any_game: bool) -
         )
     for name, seeds in experiments.items():
         numbers = [settings[seed].get("env_settings.seed", -1) for seed in seeds]
-        if len({repr({k: v for k, v in settings[seed].items() if not k.endswith(".seed")}) for seed in seeds}) > 1:
+        if len({without_seeds(settings[seed]) for seed in seeds}) > 1:
             logger.warning("The runs of %r differ in more than their seed. `sparring runs` shows how.", name)
         elif any(number >= 0 and numbers.count(number) > 1 for number in numbers):
             logger.warning("Some runs of %r have the same seed, so its intervals are too narrow.", name)
@@ -120,7 +121,7 @@ def _describe(result: Mapping[str, Any]) -> str:
     runs = result["runs"]
     rows = [
         (
-            *(name, each["seeds"], f"{each['steps']:,}", cell(each["final_score"], ".3f", -float("inf"))),
+            *(name, each["seeds"], f"{each['steps']['mean']:,.0f}", cell(each["final_score"], ".3f", -float("inf"))),
             *(
                 f"{each['reached']} of {each['seeds']}",
                 cell(each["steps_to_target"], ",.0f"),
@@ -139,9 +140,9 @@ def _describe(result: Mapping[str, Any]) -> str:
         "Seconds to that",
     )
     lines = [as_table(heading, rows), "In brackets are 95% intervals over the seeds."]
-    lengths = [each["steps"] for each in runs.values()]
+    lengths = [steps for each in runs.values() for steps in each["steps"]["values"]]
     if max(lengths) > 1.1 * min(lengths):
-        lines.append("The runs differ in length, and each final score is taken at that run's own end.")
+        lines.append("The runs or their seeds differ in length, and each final score is taken at its own end.")
     if result["by"] == "final_score":
         lines.append(f"{result['better']} is better: its final score is higher.")
     elif result["better"]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from sparring.cli.arguments import add_checkpoint, positive
-from sparring.cli.playing import MODEL, Setup, add_game_arguments, locate, set_up, with_interval
-from sparring.saving.control import seed_folders
+from sparring.cli.playing import MODEL, Setup, add_game_arguments, locate, locate_with_checkpoint, set_up, with_interval
+from sparring.results_folder import seed_folders
 from sparring.stats.intervals import interval_95
 from sparring.terminal import say
 
@@ -18,7 +18,12 @@ logger = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("models", nargs="+", metavar="MODEL", help=f"{MODEL} `random` plays at random. Give several to score each.")
+    add(
+        "models",
+        nargs="+",
+        metavar="MODEL",
+        help=f"{MODEL} Also RUN:best, RUN:STEP or `random`. Give several to score each.",
+    )
     add_checkpoint(parser)
     add("--episodes", type=positive, default=100, metavar="N", help="Episodes to score for each behavior.")
     add("--deterministic", action="store_true", help="Take the most likely actions, and do not sample.")
@@ -31,14 +36,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    paths = {name: locate(name, arguments) for name in arguments.models}
+    places = {name: locate_with_checkpoint(name, arguments) for name in arguments.models}
     opponent = locate(arguments.against, arguments) if arguments.against else None
     # All are loaded first, so that a mistake in the last does not come after an hour of play.
     setups = {
-        name: {each.name if each else "": set_up(each, arguments, None if each else "last") for each in _seeds(path)}
-        for name, path in paths.items()
+        name: {each.name if each else "": set_up(each, arguments, which) for each in _seeds(path)}
+        for name, (path, which) in places.items()
     }
-    _share_the_game(setups, [name for name, path in paths.items() if path is None])
+    _share_the_game(setups, [name for name, (path, _) in places.items() if path is None])
     results = {}
     for name, seeds in setups.items():
         played = {seed: _play(setup, opponent, arguments) for seed, setup in seeds.items()}

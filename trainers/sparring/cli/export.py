@@ -8,7 +8,7 @@ from sparring.cli.arguments import add_checkpoint, add_results_dir, chosen_check
 from sparring.errors import SparringError
 from sparring.export.engines import ENGINE_NAMES, choose_engine
 from sparring.files import safe_name, write_for_user
-from sparring.saving.control import find_run
+from sparring.results_folder import find_trained_run
 from sparring.settings.run import Engine
 from sparring.terminal import say
 
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    folder = find_run(arguments.results_dir, arguments.run_id, "sparring export")
+    folder = find_trained_run(arguments.results_dir, arguments.run_id, "sparring export")
     from sparring.evaluation.shipping import shipped_model
     from sparring.saving.behavior_folder import best_seed, choose_checkpoints
 

@@ -9,7 +9,7 @@ import attrs
 
 from sparring.cli.arguments import Parser, add_jobs, add_set, add_setting_flags, positive
 from sparring.reporting import reporting
-from sparring.saving.control import SEEDS
+from sparring.results_folder import SEEDS
 from sparring.settings.flags import FLAGS, settings_with_flags
 from sparring.settings.run import RunSettings
 from sparring.terminal import set_debug
@@ -77,4 +77,6 @@ def main(argv: Sequence[str] | None = None) -> None:
 
             train_seeds(settings, arguments.seeds, arguments.jobs)
         else:
+            if arguments.jobs:
+                logger.warning("--jobs has no effect without --seeds. For more copies of the game, use --num-envs.")
             start(settings)

@@ -11,7 +11,7 @@ from sparring.cli.arguments import GAME_KEYS, add_results_dir, add_setting_flags
 from sparring.errors import SparringError, did_you_mean
 from sparring.games.interface import Games
 from sparring.games.open_games import open_games
-from sparring.saving.control import STUDY, find_run
+from sparring.results_folder import find_trained_run
 from sparring.settings import values
 from sparring.settings.flags import as_resumed, flag_block
 from sparring.settings.load import load_settings
@@ -71,14 +71,18 @@ def locate(name: str, arguments: argparse.Namespace) -> Path | None:
     if not Path(arguments.results_dir, name).expanduser().is_dir():
         if name == "random":
             return None
-        if path.suffix.lower() in (".onnx", ".pt", ".nn") or (path / "configuration.yaml").is_file():
+        if path.suffix.lower() in (".onnx", ".pt", ".nn"):
             return path
-    run = find_run(arguments.results_dir, name, arguments.parser.prog)
-    if (run / STUDY).exists():
-        raise SparringError(
-            f"{run} is a search. Train its best.yaml, or name one of its trials, such as {name}/trial-1."
-        )
-    return run
+    return find_trained_run(arguments.results_dir, name, arguments.parser.prog)
+
+
+def locate_with_checkpoint(name: str, arguments: argparse.Namespace) -> tuple[Path | None, str | None]:
+    """Does as `locate`, and also returns the checkpoint of a name such as RUN:best or RUN:STEP."""
+    run, _, which = name.rpartition(":")
+    if run and (which.isdecimal() or which in ("best", "last")) and not Path(arguments.results_dir, name).is_dir():
+        return locate(run, arguments), which
+    path = locate(name, arguments)
+    return path, None if path else "last"
 
 
 def game_flags(arguments: argparse.Namespace) -> dict[str, Any]:

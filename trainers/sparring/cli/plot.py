@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import re
 from collections import defaultdict
 from itertools import takewhile
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from sparring.cli.arguments import IMAGE_FORMATS, add_results_dir, image_format, share
 from sparring.errors import SparringError, did_you_mean, listed
 from sparring.files import safe_name, write_for_user
-from sparring.saving.control import find_run, matching_runs, seed_folders
+from sparring.results_folder import matching_seeds, seed_folders
 from sparring.terminal import say
 
 logger = logging.getLogger(__name__)
@@ -31,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     output = Path(arguments.output).expanduser()
     file_format = image_format(output)
-    runs = _runs(arguments)
+    found = (matching_seeds(arguments.results_dir, each, "sparring plot") for each in arguments.run_ids)
+    runs = {name: folder for each in found for name, folder in each.items()}
     from sparring.stats.plot import Curve, draw, smoothed
     from sparring.stats.tensorboard import read_curves, read_seconds
 
@@ -65,15 +65,6 @@ def run(arguments: argparse.Namespace) -> None:
     say(f"Drew {', '.join(panels)} to {output}.")
 
 
-def _runs(arguments: argparse.Namespace) -> dict[str, Path]:
-    """Returns the folder of each run that is named, with each of its seeds as a run of its own."""
-    runs: dict[str, Path] = {}
-    for name in (name for each in arguments.run_ids for name in matching_runs(arguments.results_dir, each)):
-        folder = find_run(arguments.results_dir, name, "sparring plot")
-        runs |= {f"{name}/{seed.name}": seed for seed in seed_folders(folder)} or {name: folder}
-    return runs
-
-
 def _by_time(curve: dict[int, float], seconds: dict[int, float], unit: float) -> dict[float, float]:
     return {seconds[step] / unit: value for step, value in curve.items()}
 
@@ -95,12 +86,11 @@ def _common_start(names: list[str]) -> str:
 
 def _experiment(folder: Path) -> str:
     """Returns a key for what a run trained and on what, whatever the seed. A run that does not say stands alone."""
-    from sparring.experiments.records import stored_settings
+    from sparring.experiments.records import stored_settings, without_seeds
 
     if folder in seed_folders(folder.parent):
         return str(folder.parent)
-    settings = {key: value for key, value in stored_settings(folder).items() if key != "env_settings.seed"}
-    return re.sub(r"seed': -?\d+", "", repr(settings)) if settings else str(folder)
+    return without_seeds(settings) if (settings := stored_settings(folder)) else str(folder)
 
 
 def _default_tags(tags: list[str]) -> list[str]:

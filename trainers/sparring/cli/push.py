@@ -4,7 +4,7 @@ import argparse
 
 from sparring import hub
 from sparring.cli.arguments import add_results_dir
-from sparring.saving.control import find_run
+from sparring.results_folder import find_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sparring.cli.arguments import add_results_dir
-from sparring.saving.control import find_run, matching_runs, run_ids
+from sparring.results_folder import find_run, matching_runs, run_ids
 from sparring.terminal import as_table, say
 
 _MOST_SETTINGS = 6

@@ -8,7 +8,7 @@ from sparring.cli.arguments import positive
 from sparring.cli.playing import add_game_arguments, locate, set_up, with_interval
 from sparring.errors import SparringError
 from sparring.files import safe_name, write_for_user
-from sparring.saving.control import is_running
+from sparring.results_folder import is_running
 from sparring.terminal import as_table, say
 
 

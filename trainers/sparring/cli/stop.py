@@ -5,7 +5,7 @@ import logging
 
 from sparring.cli.arguments import add_results_dir
 from sparring.errors import SparringError
-from sparring.saving.control import find_run, is_running, stop_run
+from sparring.results_folder import find_run, is_running, stop_run
 from sparring.terminal import say
 
 logger = logging.getLogger(__name__)

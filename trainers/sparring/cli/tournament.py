@@ -2,13 +2,12 @@
 
 import argparse
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sparring.cli.arguments import positive
-from sparring.cli.playing import add_game_arguments, locate, set_up
+from sparring.cli.playing import add_game_arguments, locate_with_checkpoint, set_up
 from sparring.errors import SparringError
 from sparring.terminal import as_table, say
 
@@ -27,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     names = list(dict.fromkeys(arguments.players))
     if len(names) < 2:
         raise SparringError("A tournament needs two different players. Add an earlier checkpoint, or `random`.")
-    places = [_locate(name, arguments) for name in names]
+    places = [locate_with_checkpoint(name, arguments) for name in names]
     setups = [set_up(path, arguments, which) for path, which in places]
     from sparring.experiments.tournament import both_sides, play_all, rating_intervals, ratings
 
@@ -50,13 +49,6 @@ def run(arguments: argparse.Namespace) -> None:
         for one in np.argsort(-rated)
     }
     say(json.dumps({"ranking": list(table), "players": table}, indent=2) if arguments.json else _describe(table))
-
-
-def _locate(name: str, arguments: argparse.Namespace) -> tuple[Path | None, str]:
-    run, _, which = name.rpartition(":")
-    if run and (which.isdecimal() or which in ("best", "last")):
-        return locate(run, arguments), which
-    return locate(name, arguments), "last"
 
 
 def _describe(table: dict[str, Any]) -> str:

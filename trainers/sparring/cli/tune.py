@@ -22,13 +22,13 @@ from sparring.cli.arguments import (
 )
 from sparring.errors import SparringError, did_you_mean
 from sparring.files import write_for_user
-from sparring.saving.control import STUDY
+from sparring.results_folder import STUDY, has_curves, has_weights
 from sparring.settings.behavior import AutoSettings
 from sparring.settings.flags import FLAGS, flag_block
 from sparring.settings.load import changed_keys, load_settings, to_yaml
 from sparring.settings.overrides import Overrides, read_overrides
 from sparring.settings.run import RunSettings
-from sparring.stats.intervals import interval_95
+from sparring.stats.intervals import interval_95, surely_higher
 from sparring.terminal import as_table, say, silenced
 from sparring.text import printable
 from sparring.training.start import check_files
@@ -77,15 +77,17 @@ def run(arguments: argparse.Namespace) -> None:
 
     require_build(settings, "sparring tune")
     check_files(settings)
-    space = SearchSpace(settings, lambda each: load_settings(config, flags, overrides=given | {**each}, trying=True))
+    space = SearchSpace(
+        load_trial({}), lambda each: load_settings(config, flags, overrides=given | {**each}, trying=True)
+    )
     start, seed = settings.checkpoint_settings, max(settings.env_settings.seed, 0)
     if resuming := (start.folder / STUDY).exists() and not start.force:
         logger.info("The search in %s goes on.", start.folder)
+    elif not start.force and (has_weights(start.folder) or has_curves(start.folder)):
+        raise SparringError(f"{start.folder} is a run, and no search. Choose another --run-id.")
     with (
         RunFolder(attrs.evolve(settings, checkpoint_settings=attrs.evolve(start, resume=resuming))) as folder,
-        open_study(
-            folder.path, _fingerprint(load_trial({}), space.ranges, arguments.behavior), seed, fresh=not resuming
-        ) as study,
+        open_study(folder.path, _fingerprint(load_trial({}), space.ranges, arguments.behavior), seed) as study,
         open_pool(settings, folder, arguments.jobs) as pool,
     ):
         write_for_user(folder.path / "configuration.yaml", to_yaml(settings).encode())
@@ -127,7 +129,7 @@ def _fingerprint(trial: RunSettings, ranges: Any, behavior: str | None) -> str:
 
 
 def _write_best(path: Path, settings: RunSettings, candidates: Sequence["Candidate"]) -> None:
-    from sparring.experiments.search import describe_overrides
+    from sparring.experiments.search import UNCHANGED, describe_overrides
 
     best = candidates[0]
     if not best.scores:
@@ -150,4 +152,9 @@ def _write_best(path: Path, settings: RunSettings, candidates: Sequence["Candida
         score = f"{statistics.fmean(each.scores):.3f}" if each.scores else "failed"
         rows.append((each.name, score, interval, describe_overrides(each.overrides)))
     say(as_table(("Settings", "Score on fresh seeds", "95% interval", ""), rows))
-    say(f"The first are in {path}. Train them with: learn {path} --run-id NAME")
+    (own,) = (each for each in candidates if each.name == UNCHANGED)
+    if best is not own and not surely_higher(best.scores, own.scores, 0.05):
+        say("These seeds cannot tell the first from the unchanged file.")
+    source = settings.checkpoint_settings.initialize_from
+    flag = f" --initialize-from {source}" if source else ""
+    say(f"The first are in {path}. Train them with: learn {path} --run-id NAME{flag}")

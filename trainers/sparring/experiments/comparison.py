@@ -27,8 +27,8 @@ def mean_score(curve: ScoreCurve, first: float, last: float) -> float:
 def compare(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | None = None) -> dict[str, Any]:
     """Returns each experiment's figures over its seeds, and under `better` the one that surely beats all others.
 
-    It is better if its final score is higher. If no final score differs surely from the leader's in that way, it is
-    better if it learns sooner: its mean score is higher over the steps that all have played.
+    One beats another if its final score is higher. It also does if that is not surely lower, and it learns sooner: its
+    mean score is higher over the steps that all have played.
     """
     finals = {name: [final_score(curve) for curve in curves] for name, curves in experiments.items()}
     every = [curve for curves in experiments.values() for curve in curves]
@@ -51,7 +51,7 @@ def compare(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | Non
     figures = {
         name: {
             "seeds": len(curves),
-            "steps": int(statistics.median(curve.steps[-1] for curve in curves)),
+            "steps": _summary([float(curve.steps[-1]) for curve in curves]),
             "final_score": _summary(finals[name]),
             "mean_score": _summary(means[name]),
             **_reaching(curves, target),
@@ -73,5 +73,5 @@ def _reaching(curves: Sequence[ScoreCurve], target: float) -> dict[str, Any]:
 
 def _summary(samples: list[float]) -> dict[str, Any] | None:
     return (
-        {"mean": statistics.fmean(samples), "interval_95": interval_95(samples), "seeds": samples} if samples else None
+        {"mean": statistics.fmean(samples), "interval_95": interval_95(samples), "values": samples} if samples else None
     )

@@ -10,6 +10,7 @@ import attrs
 
 from sparring.errors import SparringError
 from sparring.experiments.local_job import Job, LocalJob
+from sparring.experiments.worker import CUT_SHORT
 from sparring.saving.run_folder import RunFolder
 from sparring.settings.run import RaySettings, RunSettings
 from sparring.stats.live import BehaviorStatus, LiveView, Overview
@@ -28,7 +29,7 @@ class Ended(NamedTuple):
     name: str
     error: str | None
     cut_short: bool
-    """It was asked to stop before its end."""
+    """It was stopped before its end."""
 
 
 @attrs.define
@@ -88,10 +89,14 @@ class Pool:
                 self._relay(name, each, line)
             if exit_code is not None:
                 self.running.pop(name).job.close()
-                error = "\n".join(each.errors[-20:] or [f"Its exit status was {exit_code}."]) if exit_code else None
+                error = (
+                    "\n".join(each.errors[-20:] or [f"Its exit status was {exit_code}."])
+                    if exit_code not in (0, CUT_SHORT)
+                    else None
+                )
                 if error:
                     logger.warning("%s failed: %s", name, error)
-                ended.append(Ended(name, error, each.stop or self.stopping))
+                ended.append(Ended(name, error, exit_code == CUT_SHORT))
         self._view.show(lambda: Overview(self._statuses(), [note], {}))
         return ended
 

@@ -1,5 +1,7 @@
 """What stored runs say about themselves: their settings, scores and state."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,8 +11,8 @@ import numpy as np
 import yaml
 
 from sparring.files import safe_name
+from sparring.results_folder import SEEDS, STUDY, is_running, seed_folders
 from sparring.saving.behavior_folder import behavior_folders
-from sparring.saving.control import SEEDS, STUDY, is_running, seed_folders
 from sparring.saving.logs import read_entries
 from sparring.stats.console import GROUP_REWARD, REWARD
 from sparring.stats.tensorboard import read_curves, read_seconds
@@ -61,8 +63,16 @@ def game_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def without_seeds(settings: Mapping[str, Any]) -> str:
+    """Returns a key that is the same for runs whose settings differ only in their seeds, a sampler's included."""
+    return re.sub(r"seed': -?\d+", "", repr(settings))
+
+
 def differences(runs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Returns each run's settings in which it differs from another that has the key too. Names are shortened."""
+    """Returns each run's settings in which it differs from another that has the key too. Names are shortened.
+
+    A value that most of the runs have, and at least two, is left out.
+    """
     keys = dict.fromkeys(key for run in runs for key in run)
     differing = [key for key in keys if len({repr(run[key]) for run in runs if key in run}) > 1]
     # A block that one run has as null has no keys there to differ from.
@@ -71,9 +81,18 @@ def differences(runs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     found = []
     for run in runs:
         own = {key: run.get(key, "on") for key in differing if key in run or any(k.startswith(f"{key}.") for k in run)}
+        own = {
+            key: value
+            for key, value in own.items()
+            if not _is_usual(value, [each[key] for each in runs if key in each])
+        }
         last = [key.rpartition(".")[2] for key in own]
         found.append({(name if last.count(name) == 1 else key): own[key] for key, name in zip(own, last, strict=True)})
     return found
+
+
+def _is_usual(value: Any, values: list[Any]) -> bool:
+    return values.count(value) > max(len(values) / 2, 1)
 
 
 def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -108,8 +127,8 @@ def summarize(run: Path) -> dict[str, Any]:
 
 
 def _seeds_planned(run: Path) -> int:
-    with suppress(OSError, yaml.YAMLError, KeyError, TypeError):
-        return int(yaml.safe_load((run / SEEDS).read_bytes())["count"])
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return int(json.loads((run / SEEDS).read_bytes())["count"])
     return 1
 
 
@@ -134,7 +153,7 @@ def _behaviors(run: Path) -> dict[str, dict[str, Any]]:
             ]
         )
         best = folder.read_best() if folder else None
-        score = best.score_value if best else float(curves[name].scores.max()) if name in curves else None
+        score = best.score_value if best else float(curves[name].scores[-1]) if name in curves else None
         ended = entry.get("ended_by") or steps >= settings.get(name, np.inf) or (folder and not steps)
         found[name] = {"steps": int(steps), "best_score": score, "ended": bool(ended)}
     return found

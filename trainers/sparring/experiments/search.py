@@ -15,7 +15,7 @@ from sparring.experiments.pool import Ended, Pool
 from sparring.experiments.records import score_curves
 from sparring.experiments.space import SearchSpace, rounded
 from sparring.files import safe_name
-from sparring.saving.control import STUDY
+from sparring.results_folder import STUDY
 from sparring.settings.overrides import Overrides
 from sparring.settings.run import RunSettings
 from sparring_envs.extras import import_extra
@@ -23,6 +23,7 @@ from sparring_envs.extras import import_extra
 logger = logging.getLogger(__name__)
 
 LEADERS, CONFIRMING_SEEDS = 3, 3
+UNCHANGED = "unchanged"
 _STAGES, _STAGES_UNPRUNED, _TRIALS_UNPRUNED = 10, 3, 5
 _MOST_REFUSED, _MOST_FAILED_AT_FIRST = 100, 5
 
@@ -36,10 +37,8 @@ class Candidate(NamedTuple):
 
 
 @contextmanager
-def open_study(folder: Path, fingerprint: str, seed: int, fresh: bool) -> Iterator[Any]:
-    """Opens the study in a run's folder, or makes a `fresh` one. One that searched something else is refused."""
-    if fresh:  # A search that got as far as a trial has been set aside by now.
-        (folder / STUDY).unlink(missing_ok=True)
+def open_study(folder: Path, fingerprint: str, seed: int) -> Iterator[Any]:
+    """Opens the study in a run's folder, or creates it. One that searched something else is refused."""
     optuna = import_extra("optuna", "tune")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     # The path is not put into the URL, where some of its characters would have a meaning.
@@ -112,9 +111,9 @@ class Search:
                 "No trial has a score. Put right what their messages say, and start again with --force."
             )
         candidates = [Candidate(trial.user_attrs["name"], rounded(trial.params), []) for trial in scored[:LEADERS]]
-        candidates.append(Candidate("unchanged", {}, []))
+        candidates.insert(0, Candidate(UNCHANGED, {}, []))  # So it wins a tie.
         jobs = {
-            f"{each.name}-seed-{seed}": (each, seed)
+            f"confirm-{each.name}/seed-{seed}": (each, seed)
             for each in candidates
             for seed in range(self._seed + 1, self._seed + 1 + CONFIRMING_SEEDS)
         }

@@ -9,8 +9,8 @@ import attrs
 from sparring.errors import SparringError
 from sparring.experiments.pool import open_pool, require_build
 from sparring.files import write_for_user
+from sparring.results_folder import SEEDS, STUDY
 from sparring.saving.behavior_folder import behavior_folders
-from sparring.saving.control import SEEDS, STUDY
 from sparring.saving.run_folder import RunFolder
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings
@@ -34,7 +34,9 @@ def train_seeds(settings: RunSettings, count: int | None, at_once: int | None) -
             plan = json.loads((folder.path / SEEDS).read_bytes())
             plan["count"] = max(plan["count"], count or 0)
         write_for_user(folder.path / SEEDS, json.dumps(plan).encode())
-        write_for_user(folder.path / "configuration.yaml", to_yaml(settings).encode())
+        configuration = to_yaml(settings).encode()
+        if not start.resume:  # On a resume they wait until a seed has accepted them.
+            write_for_user(folder.path / "configuration.yaml", configuration)
         waiting = list(range(plan["first"], plan["first"] + plan["count"]))
         settings = attrs.evolve(
             settings, checkpoint_settings=attrs.evolve(start, initialize_from=plan["initialize_from"])
@@ -46,9 +48,11 @@ def train_seeds(settings: RunSettings, count: int | None, at_once: int | None) -
                     seed = waiting.pop(0)
                     pool.start(f"seed-{seed}", settings, seed)
                 for name, error, cut_short in pool.wait(f"{len(waiting)} more seeds are waiting"):
-                    failed += [name] if error else []
-                    if not error:
-                        logger.info("%s is saved%s.", name, "" if cut_short else ", and has ended")
+                    if error:
+                        failed.append(name)
+                    else:
+                        write_for_user(folder.path / "configuration.yaml", configuration)
+                        logger.info("%s is saved%s.", name, ", before its end" if cut_short else ", and has ended")
     if failed:
         raise SparringError(f"Of {plan['count']} seeds, {', '.join(failed)} failed. --resume tries them again.")
     logger.info("--resume goes on." if pool.stopping else "All seeds have ended. `sparring compare` sums them up.")

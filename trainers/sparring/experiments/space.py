@@ -16,9 +16,10 @@ def _among(*choices: int) -> SearchRange:
     return SearchRange(choices=tuple(map(str, choices)))
 
 
+_BUFFER_SIZES = 1024, 2048, 4096, 8192, 16384
 _COMMON = {"learning_rate": _log(1e-4, 3e-3), "batch_size": _among(64, 128, 256, 512, 1024)}
 _ON_POLICY = {
-    "buffer_size": _among(1024, 2048, 4096, 8192, 16384),
+    "buffer_size": _among(*_BUFFER_SIZES),
     "beta": _log(1e-4, 2e-2),
     "lambd": SearchRange(low=0.8, high=0.99),
     "num_epoch": SearchRange(low=3, high=8),
@@ -72,4 +73,7 @@ def _default_ranges(settings: RunSettings) -> dict[str, SearchRange]:
     trainers = {block.trainer_type for block in (*settings.blocks, settings.default_settings) if block}
     spaces = [SPACES.get(trainer, {}) for trainer in trainers]
     shared = {key: each for key, each in spaces[0].items() if all(space.get(key) == each for space in spaces)}
+    if "buffer_size" in shared:  # A trial needs several updates.
+        steps = min(block.max_steps for block in settings.blocks)
+        shared["buffer_size"] = _among(*(size for size in _BUFFER_SIZES if size <= max(steps / 4, _BUFFER_SIZES[0])))
     return {f"hyperparameters.{key}": each for key, each in (_COMMON | shared).items()}

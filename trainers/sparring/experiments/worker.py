@@ -16,6 +16,8 @@ from sparring.training.start import start
 if TYPE_CHECKING:
     from sparring.stats.live import Overview
 
+CUT_SHORT = 75
+"""The exit status of a job that is saved, but was stopped before its end."""
 _SECONDS_BETWEEN_REPORTS = 0.2
 
 
@@ -31,7 +33,8 @@ def main(settings_file: Path, progress_file: Path) -> None:
                 progress_file.write_text(json.dumps(list(overview().behaviors)))
 
     with reporting(plain["debug"]):
-        start(resumed_if_it_exists(load_settings(plain)), watch=report)
+        results = start(resumed_if_it_exists(load_settings(plain)), watch=report)
+    sys.exit(CUT_SHORT if results.ended_by in ("stop", "signal") else 0)
 
 
 if __name__ == "__main__":

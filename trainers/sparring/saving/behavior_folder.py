@@ -7,8 +7,8 @@ from pathlib import Path
 
 from sparring.errors import SparringError, did_you_mean
 from sparring.files import rename, safe_name, unused_name, write_atomically
+from sparring.results_folder import seed_folders
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, DamagedCheckpoint, read_checkpoint
-from sparring.saving.control import seed_folders
 
 logger = logging.getLogger(__name__)
 

@@ -13,9 +13,20 @@ from urllib.parse import unquote
 
 from sparring.errors import SparringError
 from sparring.files import PARTIAL, rename, safe_name, unused_name
+from sparring.results_folder import (
+    LOCK,
+    SEEDS,
+    STOP,
+    STUDY,
+    find_run,
+    has_curves,
+    has_weights,
+    is_running,
+    run_ids,
+    seed_folders,
+)
 from sparring.saving.behavior_folder import SNAPSHOTS, BehaviorFolder, behavior_folders, best_seed
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint, read_checkpoint
-from sparring.saving.control import LOCK, STOP, find_run, is_running, run_ids
 from sparring.saving.mlagents.folder import keep_original
 from sparring.settings.run import RunSettings
 from sparring_envs.system import try_lock
@@ -232,6 +243,11 @@ class RunFolder:
             logger.info("The old run is now in %s.", aside)
             self._take_lock()
             self._aside = aside
+        elif not resume:  # An experiment that never began to train must not claim this run.
+            for leftover in seed_folders(self.path):
+                shutil.rmtree(leftover, ignore_errors=True)
+            for name in (SEEDS, STUDY):
+                (self.path / name).unlink(missing_ok=True)
         for pattern in (f"*{PARTIAL}", f"*/*{PARTIAL}", f"*/{SNAPSHOTS}/*{PARTIAL}"):
             for leftover in self.path.glob(pattern):
                 with contextlib.suppress(OSError):
@@ -248,8 +264,7 @@ class RunFolder:
 
         An attempt that never got as far as a summary or a checkpoint is not worth a flag.
         """
-        patterns = "*/*.pt", "*/events.out.*", "*.onnx", "*.nn", "seed-*/*/events.out.*", "trial-*/*/events.out.*"
-        return any(next(self.path.glob(pattern), None) for pattern in patterns)
+        return has_weights(self.path) or has_curves(self.path)
 
     def _take_lock(self) -> None:
         self.logs.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from sparring.errors import SparringError, did_you_mean
+from sparring.results_folder import SEEDS, STUDY, has_curves, has_weights
 from sparring.settings.block import Block, Location, as_blocks
 from sparring.settings.load import COMMAND_LINE, load_settings
 from sparring.settings.overrides import read_overrides
@@ -39,6 +40,10 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
     auto = typed.pop("auto", False)
     overrides = read_overrides(typed.pop("set", None))
     if_exists = typed.pop("resume_if_exists", False)
+    if if_exists and config is None and (has_weights(_folder(typed)) or (_folder(typed) / SEEDS).exists()):
+        typed = {key: value for key, value in typed.items() if key not in ("initialize_from", "force")} | {
+            "resume": True
+        }
     resuming = any(typed.get(key) for key in ("resume", "load_model", "inference"))
     if config is None and resuming and "initialize_from" not in typed:
         config, typed = _saved_configuration(typed), as_resumed(typed)
@@ -54,10 +59,11 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
 def resumed_if_it_exists(settings: RunSettings) -> RunSettings:
     """Returns settings that resume their run if it has begun, and that otherwise start it as they would."""
     start = settings.checkpoint_settings
-    signs = ["*/*.pt", "run_logs/seeds.json"] + ["*/events.out.*"] * (not start.initialize_from)
-    if any(next(start.folder.glob(sign), None) for sign in signs):
+    # One with curves and no weights may have been killed before it could save those that it starts from.
+    too_early = start.initialize_from and not any((start.folder / name).exists() for name in (SEEDS, STUDY))
+    if has_weights(start.folder) or (has_curves(start.folder) and not too_early):
         start = attrs.evolve(start, resume=True, initialize_from=None, force=False)
-    else:  # It may have been killed before it could save the weights that it starts from.
+    else:
         start = attrs.evolve(start, resume=False, force=True)
     return attrs.evolve(settings, checkpoint_settings=start)
 
@@ -96,8 +102,12 @@ def as_resumed(typed: dict[str, Any]) -> dict[str, Any]:
     return start | {"run_id": "ppo", "results_dir": "results"} | typed | {"resume": True}
 
 
+def _folder(typed: Mapping[str, Any]) -> Path:
+    return Path(str(typed.get("results_dir", "results")), str(typed.get("run_id", "ppo"))).expanduser()
+
+
 def _saved_configuration(typed: Mapping[str, Any]) -> Path | None:
-    folder = Path(str(typed.get("results_dir", "results")), str(typed.get("run_id", "ppo"))).expanduser()
+    folder = _folder(typed)
     if not folder.is_dir():
         return None
     if not (folder / "configuration.yaml").is_file():

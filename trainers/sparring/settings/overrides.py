@@ -6,12 +6,14 @@ from typing import Any
 import attrs
 
 from sparring.errors import SparringError, did_you_mean
-from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.behavior import HYPERPARAMETERS, BehaviorSettings, NetworkSettings
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks
-from sparring.settings.run import RunSettings
+from sparring.settings.run import FLAG_SECTIONS, RunSettings
 from sparring.settings.yaml_file import parse_yaml
 
 SET = "--set"
+_BLOCKS: list[tuple[str, Any]] = [("hyperparameters", kind) for kind in HYPERPARAMETERS.values()]
+_BLOCKS += [("network_settings", NetworkSettings), *FLAG_SECTIONS.items()]
 Overrides = Mapping[str, Any]
 """Values by dotted key. Text is read as it would be in a YAML file."""
 
@@ -57,8 +59,9 @@ def _paths(block: Block, key: str, location: Location, diagnostics: Diagnostics)
     has_defaults = block.get("default_settings") is not None or not names
     if first not in attrs.fields_dict(RunSettings):
         own = attrs.fields_dict(BehaviorSettings)
-        if first in names and first not in own:
-            diagnostics.error(location, f"to reach one behavior, write behaviors.{key}.")
+        homes = ["behaviors"] * (first in names) + [name for name, kind in _BLOCKS if first in attrs.fields_dict(kind)]
+        if homes and first not in own:
+            diagnostics.error(location, f"this key needs its block. Write {homes[0]}.{key}.")
             return []
         if (hint := did_you_mean(first, attrs.fields_dict(RunSettings))) and hint == did_you_mean(
             first, [*own, *attrs.fields_dict(RunSettings)]

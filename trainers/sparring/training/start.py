@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sparring.errors import SparringError
 from sparring.extensions import import_class
-from sparring.saving.control import SEEDS, STUDY
+from sparring.results_folder import SEEDS, STUDY
 from sparring.settings.behavior import BehaviorSettings, GAILSettings
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings

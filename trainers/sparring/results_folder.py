@@ -1,4 +1,4 @@
-"""Finding a run, and asking its trainer to stop. It works through files, and so on every system."""
+"""The folder of results: finding its runs and their seeds, and asking a trainer to stop, all through files."""
 
 import fnmatch
 import re
@@ -25,6 +25,26 @@ def find_run(results_dir: str | Path, run_id: str, asker: str) -> Path:
     )
 
 
+def find_trained_run(results_dir: str | Path, name: str, asker: str) -> Path:
+    """Returns the folder of a run that a tool is to read, which may also be given as a path. A search is refused."""
+    path = Path(name).expanduser()
+    is_path = (path / "configuration.yaml").is_file() and not Path(results_dir, name).expanduser().is_dir()
+    run = path if is_path else find_run(results_dir, name, asker)
+    if (run / STUDY).exists():
+        raise SparringError(f"{run} is a search. Train its best.yaml, or name its trials, as in {name}/trial-1.")
+    return run
+
+
+def has_weights(run: Path) -> bool:
+    """Says whether a folder has a checkpoint or a model of its own."""
+    return any(next(run.glob(sign), None) for sign in ("*/*.pt", "*.onnx", "*.nn"))
+
+
+def has_curves(run: Path) -> bool:
+    """Says whether a run, or any of its seeds or trials, has begun to train."""
+    return any(next(run.glob(f"{inner}*/events.out.*"), None) for inner in ("", "seed-*/", "trial-*/"))
+
+
 def run_ids(results: Path, depth: int = 4) -> list[str]:
     """Returns the names of the runs in a results folder. One that lies in a further folder has a `/` in its name."""
     names = []
@@ -40,7 +60,13 @@ def matching_runs(results_dir: str | Path, pattern: str) -> list[str]:
 
     The runs that `--force` has set aside are found only by their own names.
     """
-    names = run_ids(Path(results_dir).expanduser()) if "*" in pattern else []
+    results = Path(results_dir).expanduser()
+    names = run_ids(results) if "*" in pattern else []
+    for name in list(names) if "/" in pattern else ():  # Those inside an experiment.
+        inner = (
+            each for each in sorted((results / name).iterdir()) if (each / LOCK.parent).is_dir() or seed_folders(each)
+        )
+        names += [f"{name}/{each.name}" for each in inner]
     return [name for name in fnmatch.filter(names, pattern) if not re.search(r"\.old-\d+$", name)] or [pattern]
 
 
@@ -48,6 +74,15 @@ def seed_folders(run: Path) -> list[Path]:
     """Returns the runs inside one that was trained with `--seeds`, in the order of their seeds."""
     found = [each for each in run.glob("seed-*") if each.name[5:].isdecimal() and (each / LOCK.parent).is_dir()]
     return sorted(found, key=lambda each: int(each.name[5:]))
+
+
+def matching_seeds(results_dir: str | Path, pattern: str, asker: str) -> dict[str, Path]:
+    """Returns the folders of the runs that a name or a pattern means, by name. Each seed counts as a run."""
+    found: dict[str, Path] = {}
+    for name in matching_runs(results_dir, pattern):
+        run = find_trained_run(results_dir, name, asker)
+        found |= {f"{name}/{seed.name}": seed for seed in seed_folders(run)} or {name: run}
+    return found
 
 
 def is_running(run: Path) -> bool:
