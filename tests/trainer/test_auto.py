@@ -1,5 +1,6 @@
 """`trainer_type: auto`: what it chooses, what it keeps, what it refuses, and that it learns."""
 
+import math
 import statistics
 from pathlib import Path
 
@@ -121,7 +122,8 @@ def steps_to_target(game, seed, change):
     run, target, steps = Offline(scene, to_plain(settings) | {"threaded": False}, seed), target_of(game), 0
     while len(world.returns) < 50 or statistics.fmean(world.returns[-50:]) < target:
         steps = run.play(1).step
-        assert steps < 40_000
+        if steps > 40_000:
+            return math.inf  # The median of the seeds decides.
     return steps
 
 

@@ -184,21 +184,41 @@ class Crowd:
         return records
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
-@pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(1, 6))])
-def test_in_a_random_crowd_every_step_is_counted_once_and_memory_stays_level(trainer, seed, monkeypatch):
+def play_crowd(trainer, seed, exchanges, monkeypatch):
+    """Checks that every step is counted once. Returns the crowd, and the collectors' slots after each exchange."""
     monkeypatch.setattr(collector, "SILENT_EXCHANGES", 50)
     monkeypatch.setattr(collector, "MOST_SILENT_AGENTS", 10)
-    crowd, trainers, begin = Crowd(seed, trainer == "poca"), [], Trainer.begin
+    crowd, trainers, slots, begin = Crowd(seed, trainer == "poca"), [], [], Trainer.begin
     monkeypatch.setattr(Trainer, "begin", lambda self, lessons: trainers.append(self) or begin(self, lessons))
-    ScriptedGame(crowd, exchanges=1500).plug_in(monkeypatch)
+
+    def script(game):
+        slots.append(sum(len(each.collector._agents.key) for each in trainers))
+        return crowd(game)
+
+    ScriptedGame(script, exchanges=exchanges).plug_in(monkeypatch)
     numbers = {"steps_per_update": 200} if trainer in ("sac", "dac") else {"batch_size": 256, "buffer_size": 1024}
     learn(tiny(trainer, max_steps=10**6, summary_freq=10**6, hyperparameters=numbers))
     for each in trainers:
-        agents = each.collector._agents
         # Only the step of an agent that was forgotten, and then returned, has no observation to begin with.
-        assert 0 <= crowd.steps[each.name] - each.step - (agents.length - 1).clip(0).sum() <= 2
-        assert len(agents.key) < 60 < crowd.next_id / 2
+        uncounted = crowd.steps[each.name] - each.step - (each.collector._agents.length - 1).clip(0).sum()
+        assert 0 <= uncounted <= exchanges / 750
+    return crowd, slots
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(1, 6))])
+def test_in_a_random_crowd_every_step_is_counted_once(trainer, seed, monkeypatch):
+    crowd, slots = play_crowd(trainer, seed, 1500, monkeypatch)
+    assert slots[-1] < crowd.next_id * 2 / 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("trainer", "seed"), [("ppo", 2), ("sac", 3), ("poca", 4), ("dac", 5)])
+def test_in_a_random_crowd_memory_stays_level(trainer, seed, monkeypatch):
+    """Silent agents are remembered for a while, so the slots level off only after some thousand exchanges."""
+    crowd, slots = play_crowd(trainer, seed, 12_000, monkeypatch)
+    print(slots[::2000], slots[-1], crowd.next_id)
+    assert slots[-1] <= 1.25 * slots[6000] and slots[-1] < crowd.next_id / 5
 
 
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])

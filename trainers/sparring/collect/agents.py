@@ -76,8 +76,11 @@ class AgentTable:
 
     def silent(self, exchanges: int) -> np.ndarray:
         """Marks the slots whose agents have not reported for `exchanges`, and for longer than is usual in this game."""
-        silence = self._exchanges.take(self.key >> 32, mode="clip") - self.seen_at
-        return (self.key != _FREE) & (silence > max(exchanges, 2 * self.longest_silence))
+        return (self.key != _FREE) & (self._silences() > max(exchanges, 2 * self.longest_silence))
+
+    def count_reporting(self, exchanges: int) -> int:
+        """Returns how many agents are in an episode, and have reported within `exchanges`."""
+        return int(np.count_nonzero(self.playing & (self._silences() <= exchanges)))
 
     def longest_silent(self, slots: np.ndarray, count: int) -> np.ndarray:
         """Returns the `count` among `slots` that reported longest ago."""
@@ -90,6 +93,9 @@ class AgentTable:
 
     def slots_of_game(self, game: int) -> np.ndarray:
         return np.flatnonzero(self.key >> 32 == game)
+
+    def _silences(self) -> np.ndarray:
+        return self._exchanges.take(self.key >> 32, mode="clip") - self.seen_at
 
     def _admit(self, keys: np.ndarray) -> np.ndarray:
         size = len(self.key)

@@ -162,7 +162,7 @@ class Collector:
         self._unscored += int(agents.steps[new].sum())
         agents.set_aside[:] = False
         agents.set_aside[silent] = True
-        if (excess := len(silent) - max(MOST_SILENT_AGENTS, 4 * (int(agents.playing.sum()) - len(silent)))) > 0:
+        if (excess := len(silent) - max(MOST_SILENT_AGENTS, 4 * agents.count_reporting(SILENT_EXCHANGES))) > 0:
             agents.release(agents.longest_silent(silent, excess))
 
     def _decide(self, decisions: SlottedRecords) -> Table:
