@@ -166,6 +166,7 @@ def plot(results, path):
         if task.target:
             axes.axhline(task.target, color="grey", linestyle=":")
         axes.set(title=name, xlabel="agent steps")
+        axes.tick_params("x", which="minor", labelbottom=False)
     figure.axes[0].set_ylabel(f"mean return of {WINDOW} episodes")
     figure.axes[0].legend()
     figure.savefig(path, dpi=80)
