@@ -9,7 +9,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jsonschema
 import pytest
 import yaml
 
@@ -27,6 +26,7 @@ from support import peer_runs, runs
 from support.manual import PAGES, blocks
 from support.runs import RUN, learn, tiny
 from support.samples import ROOT, UNITY_CONFIGS, needs_samples
+from support.wine import wine_lacks
 
 # The plug-ins' own tests run theirs.
 EXAMPLES = [block for page in PAGES.keys() - {"plug-ins"} for block in blocks(page, "yaml")]
@@ -72,9 +72,19 @@ def test_every_example_and_config_loads_without_a_warning(caplog):
     assert len(EXAMPLES) > 25 and not caplog.text.count("WARNING")
 
 
-def test_the_schema_takes_sound_files_and_marks_mistakes():
+@pytest.fixture
+def validator():
+    import jsonschema
+
     jsonschema.Draft7Validator.check_schema(config_schema())
-    validator = jsonschema.Draft7Validator(config_schema())
+    return jsonschema.Draft7Validator(config_schema())
+
+
+needs_jsonschema = wine_lacks("bcryptprimitives.dll, which jsonschema needs")
+
+
+@needs_jsonschema
+def test_the_schema_takes_sound_files_and_marks_mistakes(validator):
     for text in EXAMPLES:
         validator.validate(yaml.safe_load(text))
     for mistake in (
@@ -89,8 +99,8 @@ def test_the_schema_takes_sound_files_and_marks_mistakes():
 
 
 @needs_samples
-def test_the_schema_takes_unitys_configs():
-    validator = jsonschema.Draft7Validator(config_schema())
+@needs_jsonschema
+def test_the_schema_takes_unitys_configs(validator):
     for path in UNITY_CONFIGS.values():
         validator.validate(yaml.safe_load(path.read_text()))
 

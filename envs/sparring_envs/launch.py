@@ -29,7 +29,9 @@ def find_build(file_name: str, platform: str = sys.platform, must_run: bool = Tr
         game = require_game(file_name.removeprefix(PRACTICE_PREFIX))
         return [sys.executable, "-m", "sparring_envs.practice", "--game", game]
     path = Path(os.path.abspath(os.path.expanduser(file_name.strip())))
-    stem = path.with_suffix("") if path.suffix.lower() in _SUFFIXES else path
+    stem = path
+    while stem.suffix.lower() in _SUFFIXES:
+        stem = stem.with_suffix("")
     candidates = _candidates(stem, platform)
     if path.is_file():
         candidates.insert(0, path)

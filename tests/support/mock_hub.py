@@ -60,6 +60,7 @@ def serving():
         server.repos, server.url = {}, f"http://127.0.0.1:{server.server_port}"
         server.variables = {"HF_ENDPOINT": server.url, "HF_TOKEN": "mock", "HF_HOME": "hf", "NO_PROXY": "127.0.0.1"}
         server.variables |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1", "HF_HUB_OFFLINE": "0"}
+        server.variables |= {"HF_HUB_ETAG_TIMEOUT": "60", "HF_HUB_DOWNLOAD_TIMEOUT": "60"}
         threading.Thread(target=server.serve_forever).start()
         try:
             yield server

@@ -31,7 +31,8 @@ def problems(text):
 @pytest.mark.parametrize("flaw", FLAWS)
 def test_each_planted_flaw_is_found_and_nothing_else(flaw, monkeypatch):
     monkeypatch.setattr(survey, "EXCHANGES", 150)
-    (found,) = problems(tool("doctor", "--seconds", 12 if flaw == "endless" else 100, plan={"planted": flaw}, code=1))
+    monkeypatch.setattr("sparring.doctor.diagnosis.LONG_EPISODE", 120)
+    (found,) = problems(tool("doctor", "--seconds", 5 if flaw == "endless" else 100, plan={"planted": flaw}, code=1))
     assert re.search(FLAWS[flaw], found)
 
 

@@ -16,10 +16,11 @@ from sparring_envs.practice.player import PracticePlayer
 from support import recordings, runs
 from support.odd_player import NoiseScene
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, wait_for_output, wait_until
+from support.wine import UNDER_WINE
 
 one_or_several = pytest.mark.parametrize("games", [1, 3])
 # Long enough that games start on a busy machine.
-TIMEOUT = ("--timeout-wait", 6)
+TIMEOUT = ("--timeout-wait", 25 if UNDER_WINE else 6)
 
 
 @one_or_several
@@ -74,7 +75,8 @@ def test_a_malformed_message_ends_the_run_saved(fault, said, games):
 )
 def test_each_failure_to_start_has_its_own_message(fault, at, said, games):
     assert re.search(said, learn(tiny(), "--num-envs", games, *TIMEOUT, plan={"fault": fault, "at": at}, code=1))
-    assert len(runs.players()) == games and runs.players_are_gone()
+    # None is restarted. A crash can end the run before the others have started.
+    assert len(runs.players()) in (range(1, games + 1) if fault == "crash" else [games]) and runs.players_are_gone()
 
 
 def test_failures_before_any_game_runs(port):

@@ -191,7 +191,8 @@ def test_a_killed_and_resumed_run_is_one_curve_in_a_real_tensorboard(port):
             return []
 
     # TensorBoard has two loaders, and which one runs depends on the system.
-    for fast in ("auto", "false"):
+    for offset, fast in enumerate(("auto", "false")):
+        port += offset
         flags = [
             "--logdir",
             "results",
@@ -201,8 +202,6 @@ def test_a_killed_and_resumed_run_is_one_curve_in_a_real_tensorboard(port):
             str(port),
             "--load_fast",
             fast,
-            "--reuse_port",
-            "true",
         ]
         with subprocess.Popen([sys.executable, "-m", "tensorboard.main", *flags], stdin=subprocess.PIPE) as server:
             try:
