@@ -16,7 +16,7 @@ from sparring_envs.practice.player import PracticePlayer
 from support import recordings, runs
 from support.odd_player import NoiseScene
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, wait_for_output, wait_until
-from support.wine import UNDER_WINE
+from support.wine import UNDER_WINE, wine_lacks
 
 one_or_several = pytest.mark.parametrize("games", [1, 3])
 # Long enough that games start on a busy machine.
@@ -181,6 +181,7 @@ def test_two_updates_that_fail_in_the_background_do_not_cost_the_save(monkeypatc
     assert min(checkpoint(name).step for name in "AB") > 64
 
 
+@wine_lacks("sends that finish whole however large they are, which gRPC counts on")
 @pytest.mark.parametrize("games", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_step_of_256_megabytes(games):
     plan = {"behaviors": {"Odd?team=0": {"shapes": [[2**20]], "continuous": 1, "agents": 64}}, "fault": "quit", "at": 1}

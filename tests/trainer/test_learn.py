@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import urllib.parse
 import urllib.request
 from pathlib import Path
 
@@ -182,8 +183,9 @@ def test_a_killed_and_resumed_run_is_one_curve_in_a_real_tensorboard(port):
     learn(tiny(max_steps=12_000, summary_freq=500), "--resume", plan={})
 
     def steps():
+        run = urllib.parse.quote(str(Path("ppo/Odd")))
         try:
-            url = f"http://127.0.0.1:{port}/data/plugin/scalars/scalars?run=ppo/Odd&tag=Environment/Cumulative+Reward"
+            url = f"http://127.0.0.1:{port}/data/plugin/scalars/scalars?run={run}&tag=Environment/Cumulative+Reward"
             return [
                 step for _, step, _ in json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url))
             ]

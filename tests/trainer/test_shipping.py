@@ -245,8 +245,10 @@ def test_a_foreign_policy_that_does_not_fit_is_refused(module, message):
 @pytest.mark.parametrize("seed", [1, 2, 3])
 @pytest.mark.parametrize("trainer", ["ppo", "auto"])
 def test_three_skills_score_in_order_and_apart(trainer, seed):
-    config = tuned("Balance", max_steps=40_000) if trainer == "ppo" else {"trainer_type": "auto", "max_steps": 20_000}
+    config = tuned("Balance", max_steps=40_000) if trainer == "ppo" else {"trainer_type": "auto", "max_steps": 12_000}
     learn(config, "--env", "practice:Balance", "--seed", seed)
+    if trainer == "auto":  # It learns this game within a few episodes, so the scores from training are guesses.
+        tool("skills", "ppo", "--episodes", 48)
     scores = [evaluate("ppo", "--skill", skill, "--episodes", 200)["Balance"] for skill in (0.2, 0.6, 1)]
     print(f"Skills 0.2, 0.6 and 1 with {trainer}:", [np.round(each["interval_95"], 2).tolist() for each in scores])
     assert all(weaker["interval_95"][1] < stronger["interval_95"][0] for weaker, stronger in pairwise(scores))

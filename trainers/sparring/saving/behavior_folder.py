@@ -175,6 +175,8 @@ def _nearest_skill(folder: BehaviorFolder, skill: float) -> Checkpoint:
     scored = [each.score or {} for each in snapshots]
     if len(snapshots) == 1:
         logger.warning("Its score has not risen yet, so every skill gives this one model.")
+    elif "estimated" in (chosen.score or ()):
+        logger.warning("The agent learned too quickly here for more than a guess. `sparring skills` measures it.")
     elif any("inherited" in each or each["lessons"] != scored[-1]["lessons"] for each in scored):
         logger.warning("The lower scores are from an earlier run or lesson. `sparring skills` measures them anew.")
     return chosen

@@ -49,7 +49,7 @@ class Checkpoint:
     score: dict[str, Any] | None = None
     """Of a best checkpoint or a snapshot: its `measure`, `value`, `episodes` and `lessons`.
 
-    If `value` is a lower bound, it also has the `mean`. A snapshot's can be marked as `inherited` or `measured`.
+    If `value` is a lower bound, it also has the `mean`. A snapshot's can be `inherited`, `estimated` or `measured`.
     """
 
     @property

@@ -10,6 +10,9 @@ from sparring.settings.behavior import BehaviorSettings
 from sparring.training.returns import ReturnTracker
 
 MOST_SNAPSHOTS = 16
+_MOST_CANDIDATES = 8
+_LEAP = 0.4
+"""A share of the whole rise so far."""
 _EPISODES = 30
 """Fewer than for the best model, since most of the skill can come within a few hundred episodes."""
 
@@ -17,14 +20,19 @@ _EPISODES = 30
 class SkillSnapshots:
     """Keeps a bounded set of actor-only checkpoints whose scores rise, and are spread as evenly as it can.
 
-    A window of episodes with a new highest score adds the actor that was playing in its middle.
+    A window of episodes with a new highest score adds the actor that was playing in the middle of its steps.
     """
 
     def __init__(self, settings: BehaviorSettings) -> None:
         self.snapshots: list[Checkpoint] = []
         """In the order of their scores."""
         self._returns = ReturnTracker(settings, _EPISODES)
-        self._candidate: Checkpoint | None = None
+        self._candidates: list[Checkpoint] = []
+        """Evenly spaced over the open window's steps, since its end is not known yet."""
+        self._unscored: list[Checkpoint] = []
+        """Those from the second half of the window before."""
+        self._spacing = 1
+        self._decisions = self._version = 0
 
     def inherit(self, snapshots: Sequence[Checkpoint]) -> None:
         """Takes another run's snapshots. They stay if they scored less than this run does at first."""
@@ -34,7 +42,7 @@ class SkillSnapshots:
 
     def begin_lessons(self, lessons: Mapping[str, int], step: int, version: int) -> None:
         if self._returns.begin_lessons(lessons, step, version):
-            self._candidate = None
+            self._candidates, self._unscored = [], []
 
     def observe(
         self,
@@ -47,23 +55,55 @@ class SkillSnapshots:
         """Scores the episodes that have ended. `playing` copies the actor that plays, which is of `version`."""
         returns = self._returns
         returns.observe(episodes, decisions)
-        if not self._candidate and returns.half_full:
-            self._candidate = playing()
-        if self._candidate and returns.window_is_full(version):
-            candidate, self._candidate = self._candidate, None
-            if (score := returns.close_window(candidate.step, version, rating)) and candidate.is_finite:
-                self.snapshots = thinned(with_snapshot(self.snapshots, attrs.evolve(candidate, score=score)))
+        self._decisions += decisions
+        if not self._candidates or (version > self._version and self._decisions >= self._spacing):
+            self._candidates.append(playing())
+            self._version, self._decisions = version, 0
+            if len(self._candidates) > _MOST_CANDIDATES:
+                self._candidates, self._spacing = self._candidates[::2], 2 * self._spacing
+        if returns.window_is_full(version):
+            candidates, self._candidates = self._candidates, []
+            self._spacing = max((candidates[-1].step - candidates[0].step) // 8, 1)
+            half = len(candidates) // 2
+            middle, passed, self._unscored = (
+                candidates[half],
+                self._unscored + candidates[:half],
+                candidates[half + 1 :],
+            )
+            if (score := returns.close_window(middle.step, version, rating)) and middle.is_finite:
+                new = attrs.evolve(middle, score=score)
+                for each in (*bridging(self.snapshots, passed, new), new):
+                    self.snapshots = thinned(with_snapshot(self.snapshots, each))
+
+
+def bridging(snapshots: Sequence[Checkpoint], passed: Sequence[Checkpoint], new: Checkpoint) -> list[Checkpoint]:
+    """Returns the actors that played before `new` if its score is a leap, with scores that are only interpolated.
+
+    DAC can learn a small game within a few episodes, which is too soon for those to score it on the way.
+    """
+    if not snapshots or not _rivals(last := snapshots[-1], new):
+        return []
+    gain = new.score_value - last.score_value
+    if gain <= _LEAP * (new.score_value - snapshots[0].score_value):
+        return []
+    shares = ((each, (each.step - last.step) / max(new.step - last.step, 1)) for each in passed if each.is_finite)
+    return [
+        attrs.evolve(each, score=(new.score or {}) | {"value": last.score_value + share * gain, "estimated": True})
+        for each, share in shares
+        if 0 < share < 1
+    ]
+
+
+def _rivals(old: Checkpoint, new: Checkpoint) -> bool:
+    """Returns whether two snapshots were scored in the same run and lesson."""
+    assert old.score and new.score
+    return "inherited" not in old.score and all(old.score[key] == new.score[key] for key in ("measure", "lessons"))
 
 
 def with_snapshot(snapshots: Sequence[Checkpoint], new: Checkpoint) -> list[Checkpoint]:
     """Adds a snapshot if it has the highest score of its lesson and run. Higher ones of others no longer count."""
-
-    def rivals(old: Checkpoint) -> bool:
-        assert old.score and new.score
-        return "inherited" not in old.score and all(old.score[key] == new.score[key] for key in ("measure", "lessons"))
-
     higher = [each for each in snapshots if each.score_value >= new.score_value]
-    if any(map(rivals, higher)):
+    if any(_rivals(each, new) for each in higher):
         return list(snapshots)
     return [*snapshots[: len(snapshots) - len(higher)], new]
 
