@@ -78,7 +78,9 @@ def test_it_learns_as_well_as_the_peer(case):
     # Every seed that the peer was run with. A game whose runs vary widely has more than three.
     seeds = len(compare_learning.read_peer_results()[case]["runs"])
     ours = steps_to_target(SPARRING, game, read_config(case), target, range(1, seeds + 1))
-    assert compare_learning.learns_as_well(ours, compare_learning.peer_runs(case, target, seeds))
+    theirs = compare_learning.peer_runs(case, target, seeds)
+    print(f"{case}: Sparring {compare_learning.median_steps(ours)}, peer {compare_learning.median_steps(theirs)}")
+    assert compare_learning.learns_as_well(ours, theirs)
 
 
 @pytest.mark.parametrize(
