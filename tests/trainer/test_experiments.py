@@ -158,7 +158,8 @@ def test_ctrl_c_saves_every_seed_and_a_resume_starts_the_rest_and_outlives_a_fai
     steps = checkpoint(run=RUN / "seed-1").step
     for path in (RUN / "seed-2/Odd").glob("*.pt"):
         path.write_text("damaged")
-    text = learn(None, "--resume", "--set", "max_steps=100", "--jobs", 3, code=1)
+    text = learn(None, "--resume", "--set", "max_steps=100", "--jobs", 3, "--seed", 8, code=1)
+    assert "The seed 8 is ignored" in text and not (RUN / "seed-8").exists()
     assert "seed-2 failed: Every checkpoint" in text and "Of 3 seeds, seed-2 failed" in text
     assert checkpoint(run=RUN / "seed-1").step >= steps > 0 and checkpoint(run=RUN / "seed-3").step > 100
 

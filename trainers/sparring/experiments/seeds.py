@@ -33,6 +33,8 @@ def train_seeds(settings: RunSettings, count: int | None, at_once: int | None) -
         if start.resume and (folder.path / SEEDS).exists():
             plan = json.loads((folder.path / SEEDS).read_bytes())
             plan["count"] = max(plan["count"], count or 0)
+            if settings.env_settings.seed >= 0 and first != plan["first"]:
+                logger.warning("The seed %d is ignored: a resume keeps its seeds. A larger --seeds adds more.", first)
         write_for_user(folder.path / SEEDS, json.dumps(plan).encode())
         configuration = to_yaml(settings).encode()
         if not start.resume:  # On a resume they wait until a seed has accepted them.
