@@ -31,7 +31,7 @@ def main():
     parser.add_argument("--peer", metavar="VENV", help="the virtual environment of ML-Agents 1.1.0")
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3], help="the peer has only the first")
     options = parser.parse_args()
-    ours = statistics.median(measure("Sparring", SPARRING, {"trainer_type": "auto"}, s, 600) for s in options.seeds)
+    ours = statistics.median(measure("Sparring", SPARRING, {"trainer_type": "auto"}, s, 1200) for s in options.seeds)
     if options.peer:
         measure("ML-Agents", peer_command(options.peer), CRAWLER["ppo"], options.seeds[0], 10 * ours)
 
