@@ -81,7 +81,8 @@ def test_skills_rise_and_survive_a_resume_and_a_change_of_the_game():
     learn(tuned("Gust", max_steps=5000), "--env", "practice:Gust", "--run-id", "gust", "--initialize-from", "ppo")
     assert "`sparring skills` measures" in tool("export", "gust", "--skill", 0, "--output", "old.onnx")
     assert metadata("old.onnx")["measure"] == "reward in the run that this one started from"
-    lowest = re.search(r"Score now\n\d+ +[\d.-]+ +([\d.-]+) ", tool("skills", "gust", "--episodes", 12))[1]
+    measured = re.findall(r"^\d+ +[\d.-]+ +([\d.-]+) ", tool("skills", "gust", "--episodes", 12), re.MULTILINE)
+    lowest = min(measured, key=float)
     assert f"Its score is {lowest} (reward)" in tool("export", "gust", "--skill", 0)
     weak, strong = (evaluate("gust", "--skill", skill, "--episodes", 24)["Gust"] for skill in (0, 1))
     assert weak["interval_95"][1] < strong["interval_95"][0]
