@@ -23,8 +23,10 @@ from sparring_envs.wire.package import ImageOrder, Package
 from sparring_envs.wire.unity_side import RecordWriter, encode_brain
 
 BRAIN_AT = 33
-# Its images are channels-last both as declared and as stored, so no reader has to guess.
-_WRITTEN_AS = Package("2.0.1")
+# Its images are channels-first both as declared and as stored, which is how ML-Agents 1.1.0 reads them.
+_WRITTEN_AS = Package("4.0.1")
+_OWN_NAME = "Sparring CHW"
+"""The name in the files that `DemoWriter` writes. It settles their layout, since a demo does not name its package."""
 
 
 class DemoException(UnityException):
@@ -123,7 +125,10 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
     channels_first = any(tuple(obs.dimension_properties) == (1, 2, 2) for obs in infos[0].observations)
     spec = decode_action_spec(brain)
     name = brain.brain_name.partition("?team=")[0]
-    decoder = BehaviorDecoder(name, spec, infos[0], Package(""), raw_image_order if channels_first else "hwc")
+    if meta.demonstration_name == _OWN_NAME:
+        decoder = BehaviorDecoder(name, spec, infos[0], _WRITTEN_AS, "auto")
+    else:
+        decoder = BehaviorDecoder(name, spec, infos[0], Package(""), raw_image_order if channels_first else "hwc")
     records = decoder.decode(infos)
     # Unity stores the action that led to a record. Files converted from before 1.0 store the one that followed,
     # and begin their brain with a field that has since been retired.
@@ -221,7 +226,7 @@ class DemoWriter:
     def __init__(self, path: str | os.PathLike[str], behavior_name: str, spec: BehaviorSpec) -> None:
         self._spec = spec
         self._writer = RecordWriter(spec, _WRITTEN_AS)
-        self._meta = schema.messages.DemonstrationMeta(api_version=1, demonstration_name="Sparring")
+        self._meta = schema.messages.DemonstrationMeta(api_version=1, demonstration_name=_OWN_NAME)
         self._steps = self._episodes = 0
         self._reward = 0.0
         self._file = open(path, "wb")  # noqa: SIM115

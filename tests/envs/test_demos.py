@@ -6,7 +6,7 @@ import pytest
 from sparring.cli import tools
 from sparring_envs import ActionTuple, DemoException, DemoWriter, read_demo
 from support.odd_player import make_spec
-from support.runs import call
+from support.runs import ROOT, call
 from support.samples import SAMPLES, needs_samples
 
 SPEC = make_spec([(2,), (3, 4, 5), (3, 4, 5)], continuous=1, branches=(9,))
@@ -30,6 +30,18 @@ def test_each_observation_is_paired_with_the_action_taken_on_it():
     )
     assert (demo.behavior, demo.spec, demo.returns.tolist(), demo.cut_short) == ("Walk", SPEC, [6, 11], False)
     assert np.array_equal(demo.obs[1][3], PIXELS) and np.array_equal(demo.obs[2][3], PIXELS / 2)
+
+
+@pytest.mark.parametrize("order", ["auto", "hwc", "chw"])
+def test_a_written_image_reads_the_same_whatever_order_the_game_needs(order):
+    write("a.demo")
+    assert np.array_equal(read_demo("a.demo", order).obs[2][3], PIXELS / 2)
+    assert (PIXELS / 2).astype(np.float32).tobytes() in Path("a.demo").read_bytes()
+
+
+def test_a_file_that_an_earlier_release_wrote_channels_last_reads_the_same():
+    demo = read_demo(ROOT / "tests/data/format-2/images.demo")
+    assert demo.spec == SPEC and np.array_equal(demo.obs[1][3], PIXELS) and np.array_equal(demo.obs[2][3], PIXELS / 2)
 
 
 def test_a_recording_cut_short_by_a_crash_keeps_its_whole_records():
