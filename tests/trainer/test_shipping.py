@@ -84,6 +84,11 @@ def test_skills_rise_and_survive_a_resume_and_a_change_of_the_game():
     measured = re.findall(r"^\d+ +[\d.-]+ +([\d.-]+) ", tool("skills", "gust", "--episodes", 12), re.MULTILINE)
     lowest = min(measured, key=float)
     assert f"Its score is {lowest} (reward)" in tool("export", "gust", "--skill", 0)
+    for path in folder.snapshot_paths():
+        if f"score{scores[0]:.6g}" not in path.name:
+            path.unlink()
+    assert "No snapshot scored near that" in tool("export", "ppo", "--skill", 0.5, "--output", "far.onnx")
+    assert "No snapshot" not in tool("export", "ppo", "--skill", 0.9, "--output", "near.onnx")
     weak, strong = (evaluate("gust", "--skill", skill, "--episodes", 24)["Gust"] for skill in (0, 1))
     assert weak["interval_95"][1] < strong["interval_95"][0]
 
@@ -249,7 +254,7 @@ def test_three_skills_score_in_order_and_apart(trainer, seed):
     config = tuned("Balance", max_steps=40_000) if trainer == "ppo" else {"trainer_type": "auto", "max_steps": 12_000}
     learn(config, "--env", "practice:Balance", "--seed", seed)
     if trainer == "auto":  # It learns this game within a few episodes, so the scores from training are guesses.
-        tool("skills", "ppo", "--episodes", 48)
+        tool("skills", "ppo")
     scores = [evaluate("ppo", "--skill", skill, "--episodes", 200)["Balance"] for skill in (0.2, 0.6, 1)]
     print(f"Skills 0.2, 0.6 and 1 with {trainer}:", [np.round(each["interval_95"], 2).tolist() for each in scores])
     assert all(weaker["interval_95"][1] < stronger["interval_95"][0] for weaker, stronger in pairwise(scores))

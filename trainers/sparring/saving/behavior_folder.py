@@ -13,6 +13,8 @@ from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, DamagedCheckpo
 logger = logging.getLogger(__name__)
 
 SNAPSHOTS = "snapshots"
+_NEAR = 0.15
+"""A difference in skill that needs no warning."""
 
 
 class BehaviorFolder:
@@ -179,6 +181,8 @@ def _nearest_skill(folder: BehaviorFolder, skill: float) -> Checkpoint:
         logger.warning("The agent learned too quickly here for more than a guess. `sparring skills` measures it.")
     elif any("inherited" in each or each["lessons"] != scored[-1]["lessons"] for each in scored):
         logger.warning("The lower scores are from an earlier run or lesson. `sparring skills` measures them anew.")
+    elif abs(chosen.score_value - wanted) > _NEAR * (top - first):
+        logger.warning("No snapshot scored near that. For a level in between, add --mistakes to a stronger one.")
     return chosen
 
 

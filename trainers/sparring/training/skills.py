@@ -10,7 +10,9 @@ from sparring.settings.behavior import BehaviorSettings
 from sparring.training.returns import ReturnTracker
 
 MOST_SNAPSHOTS = 16
-_MOST_CANDIDATES = 8
+_MOST_CANDIDATES = 24
+_GROWTH = 1.125
+"""How much further into its window each candidate is than the one before."""
 _LEAP = 0.4
 """A share of the whole rise so far."""
 _EPISODES = 30
@@ -27,12 +29,13 @@ class SkillSnapshots:
         self.snapshots: list[Checkpoint] = []
         """In the order of their scores."""
         self._returns = ReturnTracker(settings, _EPISODES)
-        self._candidates: list[Checkpoint] = []
-        """Evenly spaced over the open window's steps, since its end is not known yet."""
+        self._candidates: dict[int, Checkpoint] = {}
+        """By the decisions since the window opened. They are closest at its start: a window is long when the agent
+        soon stopped failing, and that is when it gained its skill."""
         self._unscored: list[Checkpoint] = []
         """Those from the second half of the window before."""
-        self._spacing = 1
-        self._decisions = self._version = 0
+        self._decisions = 0
+        self._version = 0
 
     def inherit(self, snapshots: Sequence[Checkpoint]) -> None:
         """Takes another run's snapshots. They stay if they scored less than this run does at first."""
@@ -42,7 +45,7 @@ class SkillSnapshots:
 
     def begin_lessons(self, lessons: Mapping[str, int], step: int, version: int) -> None:
         if self._returns.begin_lessons(lessons, step, version):
-            self._candidates, self._unscored = [], []
+            self._candidates, self._unscored = {}, []
 
     def observe(
         self,
@@ -55,21 +58,18 @@ class SkillSnapshots:
         """Scores the episodes that have ended. `playing` copies the actor that plays, which is of `version`."""
         returns = self._returns
         returns.observe(episodes, decisions)
-        self._decisions += decisions
-        if not self._candidates or (version > self._version and self._decisions >= self._spacing):
-            self._candidates.append(playing())
-            self._version, self._decisions = version, 0
+        self._decisions = self._decisions + decisions if self._candidates else 0
+        if not self._candidates or (version > self._version and self._decisions >= _GROWTH * max(self._candidates)):
+            self._candidates[self._decisions] = playing()
+            self._version = version
             if len(self._candidates) > _MOST_CANDIDATES:
-                self._candidates, self._spacing = self._candidates[::2], 2 * self._spacing
+                del self._candidates[min(self._candidates)]
         if returns.window_is_full(version):
-            candidates, self._candidates = self._candidates, []
-            self._spacing = max((candidates[-1].step - candidates[0].step) // 8, 1)
-            half = len(candidates) // 2
-            middle, passed, self._unscored = (
-                candidates[half],
-                self._unscored + candidates[:half],
-                candidates[half + 1 :],
-            )
+            candidates, self._candidates = self._candidates, {}
+            half = min(candidates, key=lambda at: abs(at - self._decisions / 2))
+            middle = candidates[half]
+            passed = self._unscored + [each for at, each in candidates.items() if at < half]
+            self._unscored = [each for at, each in candidates.items() if at > half]
             if (score := returns.close_window(middle.step, version, rating)) and middle.is_finite:
                 new = attrs.evolve(middle, score=score)
                 for each in (*bridging(self.snapshots, passed, new), new):
@@ -86,11 +86,11 @@ def bridging(snapshots: Sequence[Checkpoint], passed: Sequence[Checkpoint], new:
     gain = new.score_value - last.score_value
     if gain <= _LEAP * (new.score_value - snapshots[0].score_value):
         return []
-    shares = ((each, (each.step - last.step) / max(new.step - last.step, 1)) for each in passed if each.is_finite)
+    between = [each for each in passed if each.is_finite and last.step < each.step < new.step]
+    values = (last.score_value + gain * (index + 1) / (len(between) + 1) for index in range(len(between)))
     return [
-        attrs.evolve(each, score=(new.score or {}) | {"value": last.score_value + share * gain, "estimated": True})
-        for each, share in shares
-        if 0 < share < 1
+        attrs.evolve(each, score=(new.score or {}) | {"value": value, "estimated": True})
+        for each, value in zip(between, values, strict=True)
     ]
 
 
