@@ -87,10 +87,10 @@ def bridging(snapshots: Sequence[Checkpoint], passed: Sequence[Checkpoint], new:
     if gain <= _LEAP * (new.score_value - snapshots[0].score_value):
         return []
     between = [each for each in passed if each.is_finite and last.step < each.step < new.step]
-    values = (last.score_value + gain * (index + 1) / (len(between) + 1) for index in range(len(between)))
+    score = (new.score or {}) | {"estimated": True}
     return [
-        attrs.evolve(each, score=(new.score or {}) | {"value": value, "estimated": True})
-        for each, value in zip(between, values, strict=True)
+        attrs.evolve(each, score=score | {"value": last.score_value + gain * rank / (len(between) + 1)})
+        for rank, each in enumerate(between, 1)
     ]
 
 
