@@ -106,6 +106,7 @@ def main(command):
         sys.exit(__doc__)
     set_up(extras_for(command))
     os.environ["PATH"] = f"{PROGRAMS}{os.pathsep}{os.environ.get('PATH', '')}"
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # A script may import ONNX Runtime before Sparring.
     program = shutil.which(command[0])
     if not program:
         sys.exit(f"There is no command {command[0]!r}. Try learn, sparring, tensorboard or pytest.")

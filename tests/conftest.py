@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+import sparring  # noqa: F401  It turns telemetry off, before any test imports ONNX Runtime.
 from side_by_side import free_ports
 from support.samples import NAMED_FOLDER, SAMPLES
 

@@ -1,5 +1,6 @@
 """Trains Unity ML-Agents games. docs/python-api.md describes these names."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,11 @@ __all__ = [
     "load_policy",
     "train",
 ]
+
+# Each of these libraries would report on its use, and reads its switch as it is imported. Child processes inherit them.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 
 _HOMES = {
     "BehaviorResults": "sparring.training.results",

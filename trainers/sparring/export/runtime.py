@@ -11,6 +11,9 @@ from sparring.export.graph import Unsupported
 Session = Any
 Binding = Any
 
+# Older builds for Windows do not read the variable that `sparring/__init__.py` sets.
+onnxruntime.disable_telemetry_events()
+
 
 def open_session(model: onnx.ModelProto, threads: int = 1) -> Session:
     options = onnxruntime.SessionOptions()

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 _SECONDS_TO_ANSWER = 20
 _QUIET = {"logging_level": logging.ERROR, "configure_logging": False, "log_to_driver": False}
 # Ray would end this process, and the run unsaved, after a minute without the head node.
-_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_gcs_rpc_server_reconnect_timeout_s": "86400"}
+_ENVIRONMENT = {"RAY_gcs_rpc_server_reconnect_timeout_s": "86400"}
 # With this, on every system, Ray takes the loopback address for its own.
 _PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
