@@ -266,3 +266,16 @@ def test_an_old_scripts_options_are_obeyed_although_they_have_every_key(monkeypa
     learn(tiny(max_steps=50))
     compat.run_cli(compat.parse_command_line(["config.yaml", "--force"]))
     assert Path("results/ppo.old-1").is_dir()
+
+
+@pytest.mark.parametrize(
+    "kept", ["seed-1/A/checkpoint.pt", "seed-2/A.onnx", "trial-3/A/snapshots/s.pt", "seed-1/A/checkpoint.pt.damaged-1"]
+)
+def test_an_experiment_that_has_lost_its_curves_keeps_its_weights(kept):
+    (RUN / kept).parent.mkdir(parents=True)
+    (RUN / Path(kept).parts[0] / "run_logs").mkdir()
+    (RUN / kept).write_text("weights")
+    assert "There is already a run" in learn(tiny(), plan={}, code=1)
+    assert (RUN / kept).read_text() == "weights"
+    learn(tiny(max_steps=20), "--force", plan={})
+    assert Path(f"{RUN}.old-1", kept).read_text() == "weights"

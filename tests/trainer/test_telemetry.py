@@ -19,6 +19,8 @@ SWITCHES = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "RAY_
 )
 def test_the_switches_are_set_when_a_library_is_first_imported(library, code):
     """A stand-in takes the library's place, so that a failure sends nothing."""
-    Path(f"{library}.py").write_text(f"import os\nprint(*map(os.environ.get, {list(SWITCHES)}), flush=True)\nos._exit(0)")
+    Path(f"{library}.py").write_text(
+        f"import os\nprint(*map(os.environ.get, {list(SWITCHES)}), flush=True)\nos._exit(0)"
+    )
     clean = {name: value for name, value in os.environ.items() if name not in SWITCHES}
     assert subprocess.check_output([sys.executable, "-c", code], env=clean, text=True).split() == [*SWITCHES.values()]

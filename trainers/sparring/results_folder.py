@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+import shutil
 import time
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from sparring_envs.system import try_lock
 LOCK, STOP = Path("run_logs", "lock"), Path("run_logs", "stop")
 SEEDS, STUDY = Path("run_logs", "seeds.json"), Path("run_logs", "study.db")
 """A run that has one of these holds other runs: its seeds, or the trials of a search."""
+_WEIGHTS = re.compile(r"\.(pt|onnx|nn)(\.\w+-\d+)?$")
 
 
 def find_run(results_dir: str | Path, run_id: str, asker: str) -> Path:
@@ -40,9 +42,27 @@ def has_weights(run: Path) -> bool:
     return any(next(run.glob(sign), None) for sign in ("*/*.pt", "*.onnx", "*.nn"))
 
 
+def holds_weights(folder: Path) -> bool:
+    """Says whether there is a checkpoint or a model at any depth, also one that was set aside as damaged."""
+    return any(_WEIGHTS.search(each.name) for each in folder.rglob("*"))
+
+
+def delete_unless_trained(folder: Path) -> bool:
+    """Deletes a folder of results unless it holds weights, and says whether it is gone. Nothing else deletes one."""
+    if not holds_weights(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+    return not folder.exists()
+
+
 def has_curves(run: Path) -> bool:
     """Says whether a run, or any of its seeds or trials, has begun to train."""
     return any(next(run.glob(f"{inner}*/events.out.*"), None) for inner in ("", "seed-*/", "trial-*/"))
+
+
+def has_begun(run: Path) -> bool:
+    """Says whether a run, or any of its seeds or trials, has weights or curves. An attempt without is no run."""
+    jobs = (each for kind in ("seed", "trial", "confirm") for each in run.glob(f"{kind}-*"))
+    return has_weights(run) or has_curves(run) or any(map(holds_weights, jobs))
 
 
 def run_ids(results: Path, depth: int = 4) -> list[str]:

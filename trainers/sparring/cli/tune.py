@@ -22,7 +22,7 @@ from sparring.cli.arguments import (
 )
 from sparring.errors import SparringError, did_you_mean
 from sparring.files import write_for_user
-from sparring.results_folder import STUDY, has_curves, has_weights
+from sparring.results_folder import STUDY, has_begun
 from sparring.settings.behavior import AutoSettings
 from sparring.settings.flags import FLAGS, flag_block
 from sparring.settings.load import changed_keys, load_settings, to_yaml
@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> None:
     start, seed = settings.checkpoint_settings, max(settings.env_settings.seed, 0)
     if resuming := (start.folder / STUDY).exists() and not start.force:
         logger.info("The search in %s goes on.", start.folder)
-    elif not start.force and (has_weights(start.folder) or has_curves(start.folder)):
+    elif not start.force and has_begun(start.folder):
         raise SparringError(f"{start.folder} is a run, and no search. Choose another --run-id.")
     with (
         RunFolder(attrs.evolve(settings, checkpoint_settings=attrs.evolve(start, resume=resuming))) as folder,

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import os
-import shutil
 import time
 import unicodedata
 from collections.abc import Iterable, Mapping, Set
@@ -18,9 +17,9 @@ from sparring.results_folder import (
     SEEDS,
     STOP,
     STUDY,
+    delete_unless_trained,
     find_run,
-    has_curves,
-    has_weights,
+    has_begun,
     is_running,
     run_ids,
     seed_folders,
@@ -82,17 +81,15 @@ class RunFolder:
         if self._lock:
             self._lock.close()
         # A forced start that came to nothing puts the old run back.
-        if self._aside and not self._is_used():
+        if self._aside and not has_begun(self.path) and delete_unless_trained(self.path):
             with contextlib.suppress(OSError):
-                shutil.rmtree(self.path)
                 rename(self._aside, self.path)
                 logger.info("Nothing was trained, so the old run is back in %s.", self.path)
 
     def discard_if_untrained(self) -> None:
         """Deletes the empty curves of behaviors that got no checkpoint, so that the run's name can be used again."""
         for folder in self._behaviors.values():
-            if not folder.checkpoints():
-                shutil.rmtree(folder.path, ignore_errors=True)
+            delete_unless_trained(folder.path)
 
     def stop_requested(self) -> bool:
         """Says whether `sparring stop` has asked the run to end. It is cheap to ask on every step of the loop."""
@@ -231,7 +228,7 @@ class RunFolder:
 
     def _claim(self, resume: bool) -> None:
         self._take_lock()
-        if self._is_used() and not resume:
+        if has_begun(self.path) and not resume:
             if not self._start.force:
                 raise SparringError(
                     f"There is already a run at {self.path}. Continue it with --resume, start again with --force, or "
@@ -245,7 +242,7 @@ class RunFolder:
             self._aside = aside
         elif not resume:  # An experiment that never began to train must not claim this run.
             for leftover in seed_folders(self.path):
-                shutil.rmtree(leftover, ignore_errors=True)
+                delete_unless_trained(leftover)
             for name in (SEEDS, STUDY):
                 (self.path / name).unlink(missing_ok=True)
         for pattern in (f"*{PARTIAL}", f"*/*{PARTIAL}", f"*/{SNAPSHOTS}/*{PARTIAL}"):
@@ -258,13 +255,6 @@ class RunFolder:
         if not is_running(self.path):
             rename(self.path, aside := unused_name(self.path, "other"))
             logger.warning("Another run was put in the place of this one, which is training. It is now in %s.", aside)
-
-    def _is_used(self) -> bool:
-        """Says whether the folder holds a run.
-
-        An attempt that never got as far as a summary or a checkpoint is not worth a flag.
-        """
-        return has_weights(self.path) or has_curves(self.path)
 
     def _take_lock(self) -> None:
         self.logs.mkdir(parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from sparring.errors import SparringError, did_you_mean
-from sparring.results_folder import SEEDS, STUDY, has_curves, has_weights
+from sparring.results_folder import SEEDS, STUDY, has_begun, has_weights
 from sparring.settings.block import Block, Location, as_blocks
 from sparring.settings.load import COMMAND_LINE, load_settings
 from sparring.settings.overrides import read_overrides
@@ -61,7 +61,7 @@ def resumed_if_it_exists(settings: RunSettings) -> RunSettings:
     start = settings.checkpoint_settings
     # One with curves and no weights may have been killed before it could save those that it starts from.
     too_early = start.initialize_from and not any((start.folder / name).exists() for name in (SEEDS, STUDY))
-    if has_weights(start.folder) or (has_curves(start.folder) and not too_early):
+    if has_weights(start.folder) or (has_begun(start.folder) and not too_early):
         start = attrs.evolve(start, resume=True, initialize_from=None, force=False)
     else:
         start = attrs.evolve(start, resume=False, force=True)
