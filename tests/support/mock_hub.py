@@ -16,7 +16,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body, repos = self.rfile.read(int(self.headers["Content-Length"])), self.server.repos
         if self.path == "/api/repos/create":
-            name = "{organization}/{name}".format_map(json.loads(body))
+            wish = json.loads(body)
+            name = "{organization}/{name}".format_map(wish)
+            private = wish["visibility"] == "private" if wish.get("visibility") else wish.get("private")
+            self.server.private.setdefault(name, self.server.private_by_default if private is None else private)
             repos.setdefault(name, {})
             self.answer({"url": f"{self.server.url}/{name}"})
         elif "/preupload/" in self.path:
@@ -33,6 +36,8 @@ class Handler(BaseHTTPRequestHandler):
         path, repos = unquote(urlsplit(self.path).path), self.server.repos
         if (found := re.match(r"/api/models/(.*)/tree/", path)) and found[1] in repos:
             self.answer([{"type": "file", "path": name, "size": 1, "oid": COMMIT} for name in repos[found[1]]])
+        elif (name := path.removeprefix("/api/models/")) in repos:
+            self.answer({"id": name, "sha": COMMIT, "private": self.server.private[name]})
         elif (found := re.match(r"/(.*)/resolve/[^/]*/(.*)", path)) and found[1] in repos:
             self.answer(repos[found[1]][found[2]])
         else:
@@ -58,6 +63,7 @@ def serving():
     """Gives the server. `repos` has each repository's files, and `variables` point a new process at it."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.repos, server.url = {}, f"http://127.0.0.1:{server.server_port}"
+        server.private, server.private_by_default = {}, False
         server.variables = {"HF_ENDPOINT": server.url, "HF_TOKEN": "mock", "HF_HOME": "hf", "NO_PROXY": "127.0.0.1"}
         server.variables |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1", "HF_HUB_OFFLINE": "0"}
         server.variables |= {"HF_HUB_ETAG_TIMEOUT": "60", "HF_HUB_DOWNLOAD_TIMEOUT": "60"}

@@ -77,6 +77,18 @@ def test_a_run_goes_there_and_back_without_logs_paths_or_code(hub):
     assert "Mean return" in tool("eval", pulled / "Odd.onnx", "--episodes", 4, plan={})
 
 
+def test_push_never_publishes_what_was_meant_to_be_private(hub):
+    RUN.mkdir(parents=True)
+    (RUN / "configuration.yaml").write_text("default_settings: {}")
+    (RUN / "A.onnx").write_text("model")
+    hub.private_by_default = True
+    sparring("push", "ppo", "studio/new")
+    assert hub.private["studio/new"] and "A.onnx" in hub.repos["studio/new"]
+    hub.repos["studio/open"], hub.private["studio/open"] = {}, False
+    assert "is public" in sparring("push", "ppo", "studio/open", "--private", code=1)
+    assert not hub.repos["studio/open"]
+
+
 def test_a_missing_repository_or_an_existing_folder_changes_nothing(hub):
     assert "hf auth login" in sparring("pull", "me/missing", code=1) and not os.listdir("results")
     Path("results/mine").mkdir()

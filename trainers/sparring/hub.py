@@ -48,7 +48,13 @@ def push(
         # The files themselves have the machine's name and the settings' paths.
         files[f"{folder.name}/events.out.tfevents.0.sparring"] = curves_as_events(read_curves(folder))
     with _client(repo_id) as hub:
-        url = hub.create_repo(repo_id, private=private, exist_ok=True)
+        # False would override an organization whose default is private. An existing repository ignores the value.
+        url = hub.create_repo(repo_id, private=private or None, exist_ok=True)
+        if private and not hub.repo_info(url.repo_id).private:
+            raise SparringError(
+                f"{url} exists and is public, so nothing was uploaded. Make it private in its settings on the Hub, "
+                "or choose another name."
+            )
         operations = [hub.CommitOperationAdd(name, content) for name, content in files.items()]
         hub.create_commit(url.repo_id, operations, commit_message=message)
     logger.info("Uploaded %s to %s.", ", ".join(files), url)

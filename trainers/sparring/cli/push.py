@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("run_id", metavar="RUN_ID", help="The run's name.")
     add("repo_id", metavar="USER/NAME", help="The repository. It is made if it does not exist.")
     add("--message", default=hub.COMMIT_MESSAGE, metavar="TEXT", help="The commit's message.")
-    add("--private", action="store_true", help="Make a new repository private.")
+    add("--private", action="store_true", help="Make a new repository private, and refuse a public one.")
     add_results_dir(parser)
 
 
