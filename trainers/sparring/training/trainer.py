@@ -263,13 +263,16 @@ class Trainer(Stateful):
         """Chooses the best model: returns the candidate checkpoint if its window of episodes has the best score."""
         returns = self.returns
         version = self.collector.policy.version
-        if not self._candidate and not self._update and returns.half_full:
-            self._candidate = self.checkpoint().without_experience().copy()
+        self._take_candidate()
         if not self._candidate or not returns.window_is_full(version):
             return None
         candidate, self._candidate = self._candidate, None
         score = returns.close_window(self.step, version, rating) if candidate.is_finite else None
         return attrs.evolve(candidate, score=score) if score else None
+
+    def _take_candidate(self) -> None:
+        if not self._candidate and not self._update and self.returns.half_full:
+            self._candidate = self.checkpoint().without_experience().copy()
 
     def _learn(self, table: Table) -> None:
         learner = self.learner
@@ -290,6 +293,7 @@ class Trainer(Stateful):
             wait([self._update])  # First, so that a Ctrl-C meanwhile does not lose track of it.
             update, self._update = self._update, None
             self._adopt(update.result())
+            self._take_candidate()  # The next update may start before the next rollout.
 
     def _adopt(self, update: Update) -> None:
         self.collector.policy.load(update.weights, update.version)
