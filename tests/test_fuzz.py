@@ -12,8 +12,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparring.errors import SparringError
-from sparring.files import safe_name
+from sparring.base.errors import SparringError
+from sparring.base.files import safe_name
 from sparring.settings.load import load_settings, to_yaml
 from sparring.settings.structure import sections
 from sparring_envs import FloatPropertiesChannel, StatsSideChannel, UnityException, read_demo

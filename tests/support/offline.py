@@ -6,8 +6,8 @@ import numpy as np
 
 from sparring.collect.collector import Rollout
 from sparring.collect.env_manager import EnvManager
-from sparring.devices import CPU
 from sparring.games.interface import GameStep
+from sparring.networks.devices import CPU
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpointer import Checkpointer
 from sparring.settings.block import Diagnostics, Location, as_blocks

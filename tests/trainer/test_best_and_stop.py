@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import yaml
 
-from sparring.experience import Episodes
+from sparring.base.experience import Episodes
 from sparring.saving.checkpoint import read_checkpoint
 from sparring.training.returns import ReturnTracker
 from support import runs

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from sparring.base.experience import join_tables
+from sparring.base.state import Random, copy_state
 from sparring.collect.policy import Policy
-from sparring.devices import CPU, Placement
-from sparring.experience import join_tables
 from sparring.learner import Learner
 from sparring.networks.actor import build_actor
-from sparring.state import Random, copy_state
+from sparring.networks.devices import CPU, Placement
 from support.networks import NETWORKS
 from support.odd_player import NoiseScene, make_spec
 from support.offline import Offline, behavior_settings

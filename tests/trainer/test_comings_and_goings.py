@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sparring.base.experience import TableList, join_tables
 from sparring.collect import collector
 from sparring.collect.env_manager import EnvManager
 from sparring.evaluation import evaluator
-from sparring.experience import TableList, join_tables
 from sparring.stats.timers import Timers
 from sparring.training.trainer import Trainer
 from support.offline import Offline

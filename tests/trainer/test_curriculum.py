@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sparring.base.experience import Episodes
 from sparring.curriculum import BehaviorProgress, Curriculum
-from sparring.experience import Episodes
 from support.offline import run_settings
 from support.runs import checkpoint, learn, scalars, tiny
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from sparring.algorithms import maths
 from sparring.algorithms.dac import BINS, LARGEST_RETURN
-from sparring.devices import CPU
-from sparring.experience import Rows, join_tables, step_rows
+from sparring.base.experience import Rows, join_tables, step_rows
 from sparring.learner import Learner
+from sparring.networks.devices import CPU
 from sparring_envs.practice.game import Task
 from support.odd_player import NoiseScene, make_spec, write_noise_demo
 from support.offline import Offline, behavior_settings, solo

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 
-from sparring import devices
 from sparring.algorithms.replay import ReplayBuffer
-from sparring.devices import CPU, Placement, place
-from sparring.experience import DeviceTable, Rows, join_tables, step_rows
+from sparring.base.experience import DeviceTable, Rows, join_tables, step_rows
+from sparring.base.state import Random
 from sparring.learner import Learner
+from sparring.networks import devices
+from sparring.networks.devices import CPU, Placement, place
 from sparring.settings.run import TorchSettings
-from sparring.state import Random
 from sparring.stats.timers import PARTS, explain_time
 from support.odd_player import NoiseScene, make_spec
 from support.offline import Offline, behavior_settings, run_settings

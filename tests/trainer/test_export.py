@@ -7,14 +7,14 @@ import onnxruntime
 import pytest
 import torch
 
+from sparring.base.errors import SparringError
+from sparring.base.state import Random
 from sparring.collect.policy import Policy
-from sparring.devices import CPU
-from sparring.errors import SparringError
 from sparring.export.engines import choose_engine
 from sparring.export.model import export_model
 from sparring.learner import Learner
 from sparring.networks.actor import build_actor
-from sparring.state import Random
+from sparring.networks.devices import CPU
 from support.odd_player import make_spec
 from support.offline import behavior_settings
 from support.runs import tiny

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from sparring.devices import CPU
-from sparring.experience import Rows, join_tables, step_rows
+from sparring.base.experience import Rows, join_tables, step_rows
 from sparring.learner import Learner
+from sparring.networks.devices import CPU
 from sparring.rewards.expert import load_expert
 from sparring_envs import read_demo
 from sparring_envs.practice.catalog import record_expert

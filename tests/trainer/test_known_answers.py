@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from sparring.devices import CPU
-from sparring.errors import SparringError
-from sparring.experience import Rows, join_tables, sequence_starts, step_rows
+from sparring.base.errors import SparringError
+from sparring.base.experience import Rows, join_tables, sequence_starts, step_rows
 from sparring.learner import Learner
+from sparring.networks.devices import CPU
 from sparring_envs.practice.game import Task
 from support.odd_player import NoiseScene, make_spec
 from support.offline import Offline, behavior_settings, solo
@@ -99,7 +99,7 @@ def test_padding_changes_no_loss(trainer, monkeypatch):
     signals = {"extrinsic": {}, "curiosity": {}, "rnd": {}}
     run = Offline(NoiseScene(HYBRID, np.random.default_rng(0)), remembering(trainer, 8, reward_signals=signals))
     run.play(60, learn=False)
-    monkeypatch.setattr("sparring.state.Random.normal", lambda self, like: torch.full_like(like, 0.5))
+    monkeypatch.setattr("sparring.base.state.Random.normal", lambda self, like: torch.full_like(like, 0.5))
     found = []
     for length in (8, 32):
         learner, table = ingested(run, remembering(trainer, length, reward_signals=signals))

@@ -15,8 +15,8 @@ import pytest
 import torch
 import yaml
 
-from sparring import devices
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
+from sparring.networks import devices
 from support import recordings, runs
 from support.runs import RUN, checkpoint, learn, learning, scalars, snapshot, tiny, wait_for_output, wait_until
 from support.samples import ROOT

@@ -16,7 +16,7 @@ import pytest
 import compare_learning
 from compare_learning import read_config, steps_to_target, target_of
 from side_by_side import SPARRING
-from sparring.devices import CPU, place
+from sparring.networks.devices import CPU, place
 from sparring.settings.run import TorchSettings
 from sparring_envs import ActionTuple
 from sparring_envs.practice.catalog import GAMES, best_return, random_return, record_expert

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
 import sparring
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.settings.block import Diagnostics
 from sparring.settings.load import resolve, to_yaml
 from sparring.settings.yaml_file import parse_yaml

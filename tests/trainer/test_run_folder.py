@@ -15,8 +15,8 @@ import pytest
 import yaml
 
 from sparring import compat
-from sparring.files import safe_name
-from sparring.results_folder import is_running
+from sparring.base.files import safe_name
+from sparring.base.stored_run import is_running
 from sparring.saving import run_folder
 from sparring.saving.checkpoint import read_checkpoint
 from sparring.training import interrupts

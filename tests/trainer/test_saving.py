@@ -13,8 +13,8 @@ import torch
 import yaml
 
 import kill_test
-from sparring import files
-from sparring.errors import SparringError
+from sparring.base import files
+from sparring.base.errors import SparringError
 from sparring.saving.checkpoint import FORMAT_VERSION, read_checkpoint
 from support.odd_player import NoiseScene, write_noise_demo
 from support.offline import Offline, feed

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from sparring.base.experience import Episodes, TrajectoryBatch
 from sparring.collect.collector import Rollout
-from sparring.experience import Episodes, TrajectoryBatch
 from sparring.self_play import League
 from sparring.settings.behavior import SelfPlaySettings
 from support.runs import RUN, checkpoint, learn, scalars, tiny

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from sparring.base.errors import SparringError
 from sparring.cli import arguments, learn, tools
-from sparring.errors import SparringError
 from sparring.settings.flags import FLAGS
 from sparring.settings.load import describe_changes, load_settings
 from sparring.settings.structure import to_plain

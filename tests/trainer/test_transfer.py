@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparring
-from sparring.errors import SparringError
-from sparring.experience import Rows
+from sparring.base.errors import SparringError
+from sparring.base.experience import Rows
 from sparring.learner import Learner
 from sparring.networks.normalizer import RunningMoments
 from sparring.settings.behavior import ListChange

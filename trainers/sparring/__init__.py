@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sparring.api import train
-    from sparring.errors import SparringError
+    from sparring.base.errors import SparringError
     from sparring.evaluation.interface import Decision
     from sparring.evaluation.policy import TrainedPolicy, load_policy
     from sparring.export.foreign import export_policy
@@ -36,7 +36,7 @@ _HOMES = {
     "Decision": "sparring.evaluation.interface",
     "Progress": "sparring.training.results",
     "Results": "sparring.training.results",
-    "SparringError": "sparring.errors",
+    "SparringError": "sparring.base.errors",
     "TrainedPolicy": "sparring.evaluation.policy",
     "__version__": "sparring_envs",
     "export_policy": "sparring.export.foreign",

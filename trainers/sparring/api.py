@@ -6,9 +6,9 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
+from sparring.base.terminal import set_debug, showing_logs
 from sparring.settings.flags import settings_with_flags
-from sparring.terminal import set_debug, showing_logs
 from sparring.training.results import Callback, Results
 from sparring.training.start import start
 

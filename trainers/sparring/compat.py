@@ -7,16 +7,16 @@ from typing import ClassVar
 
 from sparring import hub
 from sparring.api import train
+from sparring.base.exits import reporting
+from sparring.base.terminal import showing_logs
 from sparring.cli.arguments import Parser
 from sparring.cli.learn import build_parser, main, read_settings
-from sparring.reporting import reporting
 from sparring.settings.block import Diagnostics
 from sparring.settings.load import load_settings
 from sparring.settings.options import RunOptions
 from sparring.settings.yaml_file import read_yaml
 from sparring.stats.writers import MLAGENTS_GROUP as ML_AGENTS_STATS_WRITER
 from sparring.stats.writers import StatsPropertyType, StatsSummary, StatsWriter
-from sparring.terminal import showing_logs
 from sparring.training.start import start
 from sparring_envs import StatsAggregationMethod
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from sparring.errors import SparringError, did_you_mean, listed
-from sparring.experience import Episodes
+from sparring.base.errors import SparringError, did_you_mean, listed
+from sparring.base.experience import Episodes
+from sparring.base.state import Stateful
 from sparring.settings.parameters import CompletionCriteria, Constant, Sampler
 from sparring.settings.run import RunSettings
-from sparring.state import Stateful
 
 logger = logging.getLogger(__name__)
 

@@ -15,9 +15,9 @@ from typing import Any
 import attrs
 import yaml
 
-from sparring.errors import SparringError
-from sparring.extensions import UNTRUSTED
-from sparring.files import PARTIAL, rename, write_for_user
+from sparring.base.errors import SparringError
+from sparring.base.extensions import UNTRUSTED
+from sparring.base.files import PARTIAL, rename, write_for_user
 from sparring.settings.block import Diagnostics, plain_block
 from sparring.settings.legacy import convert_legacy
 from sparring.settings.yaml_file import read_yaml

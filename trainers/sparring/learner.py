@@ -16,20 +16,28 @@ from sparring.algorithms.poca import POCA
 from sparring.algorithms.ppo import PPO
 from sparring.algorithms.replay import ReplayBuffer
 from sparring.algorithms.sac import SAC
-from sparring.devices import ONE_CORE, LearnerThreads, Placement
-from sparring.errors import SparringError
-from sparring.experience import Table, TableList, join_tables, observations, sequence_starts, step_rows, without_copies
-from sparring.extensions import plug_in_trainer
+from sparring.base.errors import SparringError
+from sparring.base.experience import (
+    Table,
+    TableList,
+    join_tables,
+    observations,
+    sequence_starts,
+    step_rows,
+    without_copies,
+)
+from sparring.base.extensions import plug_in_trainer
+from sparring.base.state import Random, Stateful, Weights, copy_state
 from sparring.networks.actor import build_actor
 from sparring.networks.adam import Adam
 from sparring.networks.custom import layers_idle_in_eval_mode
+from sparring.networks.devices import ONE_CORE, LearnerThreads, Placement
 from sparring.networks.normalizer import ObservationMeans
 from sparring.networks.precision import reduce_precision
 from sparring.rewards.cloning import Cloning
 from sparring.rewards.expert import load_expert
 from sparring.rewards.streams import RewardStreams
 from sparring.settings.behavior import BehaviorSettings
-from sparring.state import Random, Stateful, Weights, copy_state
 from sparring.stats.window import Entry, Metrics
 from sparring_envs import BehaviorSpec
 from sparring_envs.wire.package import ImageOrder

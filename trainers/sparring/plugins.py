@@ -3,11 +3,11 @@
 from sparring.algorithms.interface import Kit
 from sparring.algorithms.maths import lambda_returns
 from sparring.algorithms.replay import ReplayBuffer
-from sparring.experience import Rows, join_tables, step_rows
+from sparring.base.experience import Rows, join_tables, step_rows
+from sparring.base.state import Stateful
 from sparring.networks.adam import Adam
 from sparring.settings.behavior import Hyperparameters
 from sparring.settings.fields import setting
-from sparring.state import Stateful
 from sparring.stats.writers import StatsPropertyType, StatsSummary, StatsWriter
 
 __all__ = [

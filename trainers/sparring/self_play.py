@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from sparring.base.experience import Episodes
+from sparring.base.state import Random, Stateful, Weights, copy_state
 from sparring.collect.collector import Collector, Rollout
-from sparring.experience import Episodes
-from sparring.presence import Presence
+from sparring.collect.silence import Presence
 from sparring.settings.behavior import SelfPlaySettings
-from sparring.state import Random, Stateful, Weights, copy_state
 
 logger = logging.getLogger(__name__)
 

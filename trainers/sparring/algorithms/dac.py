@@ -26,14 +26,14 @@ from sparring.algorithms import maths
 from sparring.algorithms.interface import Kit
 from sparring.algorithms.replay import REFILL_BATCHES, ReplayBuffer, rows_that_fit
 from sparring.algorithms.return_scale import ReturnScale
+from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
+from sparring.base.state import Stateful
 from sparring.capture.step import GradientStep
-from sparring.experience import Minibatch, Rows, Table, step_rows, to_tensor
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
 from sparring.networks.critics import TwinCritic
 from sparring.networks.layers import join
 from sparring.settings.behavior import DACSettings
-from sparring.state import Stateful
 
 logger = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Protocol
 import torch
 from torch import nn
 
-from sparring.devices import Placement
-from sparring.experience import Table
+from sparring.base.experience import Table
+from sparring.base.state import Random
 from sparring.networks.actor import Actor
+from sparring.networks.devices import Placement
 from sparring.rewards.streams import RewardStreams
 from sparring.settings.behavior import BehaviorSettings
-from sparring.state import Random
 from sparring.stats.window import Metrics
 
 

@@ -9,11 +9,11 @@ from torch import nn
 from sparring.algorithms import maths
 from sparring.algorithms.interface import Kit
 from sparring.algorithms.return_scale import ReturnScale
+from sparring.base.experience import DeviceTable, Minibatch, Rows, Table, join_tables, sequence_starts, step_rows
+from sparring.base.state import Stateful
 from sparring.capture.step import GradientStep
-from sparring.devices import fits_on_gpu
-from sparring.experience import DeviceTable, Minibatch, Rows, Table, join_tables, sequence_starts, step_rows
+from sparring.networks.devices import fits_on_gpu
 from sparring.settings.behavior import OnPolicySettings
-from sparring.state import Stateful
 
 POLICY_COLUMNS = ("continuous_sample", "discrete_action", "log_prob", "advantage")
 """The columns that the clipped objective reads."""

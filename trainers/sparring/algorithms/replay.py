@@ -8,9 +8,9 @@ from typing import BinaryIO
 import numpy as np
 import torch
 
-from sparring.devices import fits_on_gpu
-from sparring.experience import DeviceTable, Rows, Table, begins_sequence, write_rows
-from sparring.state import Random
+from sparring.base.experience import DeviceTable, Rows, Table, begins_sequence, write_rows
+from sparring.base.state import Random
+from sparring.networks.devices import fits_on_gpu
 from sparring_envs import BehaviorSpec
 from sparring_envs.system import memory_bytes
 

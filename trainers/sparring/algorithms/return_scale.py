@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from sparring.algorithms.unroll import by_time_step
-from sparring.experience import Table, step_rows
+from sparring.base.experience import Table, step_rows
 
 
 class ReturnScale(nn.Module):

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparring.experience import Rows, Table, to_tensor, write_rows
-from sparring.state import Stateful
+from sparring.base.experience import Rows, Table, to_tensor, write_rows
+from sparring.base.state import Stateful
 
 Evaluate = Callable[[Rows, Tensor | None], tuple[Tensor, Tensor | None]]
 """Rows and their memories (rows, size) to outputs (rows, n) and the next memories."""

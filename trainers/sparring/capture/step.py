@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 import torch
 from torch import Tensor
 
+from sparring.base.experience import Minibatch
 from sparring.capture.recorder import record
-from sparring.devices import Placement
-from sparring.experience import Minibatch
 from sparring.export.graph import Unsupported
 from sparring.networks.adam import Adam
+from sparring.networks.devices import Placement
 
 logger = logging.getLogger(__name__)
 

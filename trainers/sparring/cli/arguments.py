@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sparring.errors import SparringError, did_you_mean
+from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.text import printable
 from sparring.settings.flags import FLAGS, flag_of
-from sparring.text import printable
 
 _HIDDEN = ("load_model", "train_model")
 GAME_KEYS = [key for key, (section, _) in FLAGS.items() if section in ("env_settings", "engine_settings")]

@@ -4,11 +4,11 @@ import argparse
 import json
 from pathlib import Path
 
+from sparring.base.terminal import say
 from sparring.cli.arguments import add_set
 from sparring.settings.load import load_settings, to_yaml
 from sparring.settings.overrides import read_overrides
 from sparring.settings.structure import to_plain
-from sparring.terminal import say
 from sparring.training.start import check_demos
 
 

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sparring.base.errors import SparringError
+from sparring.base.files import safe_name
+from sparring.base.stored_run import matching_seeds
+from sparring.base.terminal import as_table, say
 from sparring.cli.arguments import add_results_dir
-from sparring.errors import SparringError
-from sparring.files import safe_name
-from sparring.results_folder import matching_seeds
 from sparring.settings import values
-from sparring.terminal import as_table, say
 
 logger = logging.getLogger(__name__)
 

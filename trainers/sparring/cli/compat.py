@@ -10,8 +10,8 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
-from sparring.errors import SparringError
-from sparring.terminal import say
+from sparring.base.errors import SparringError
+from sparring.base.terminal import say
 from sparring_envs.compat.environment import VERSION
 
 # pip writes the commands, also on Windows, and plug-ins that require these distributions find them.

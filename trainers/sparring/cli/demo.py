@@ -5,7 +5,7 @@ import logging
 
 import numpy as np
 
-from sparring.terminal import say
+from sparring.base.terminal import say
 from sparring_envs import Demo
 from sparring_envs.demos import read_demos
 from sparring_envs.specs import describe_sensor

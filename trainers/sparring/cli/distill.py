@@ -6,15 +6,15 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from sparring.base.errors import SparringError
+from sparring.base.terminal import say
 from sparring.cli.arguments import add_checkpoint, add_new_run, add_set, add_setting_flags, positive, typed_settings
 from sparring.cli.imitate import DEFAULTS
 from sparring.cli.playing import MODEL, Setup, add_game_arguments, game_flags, locate, set_up, with_interval
-from sparring.errors import SparringError
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.overrides import read_overrides
 from sparring.settings.run import RunSettings
-from sparring.terminal import say
 
 logger = logging.getLogger(__name__)
 

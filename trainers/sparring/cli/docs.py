@@ -3,8 +3,8 @@
 import argparse
 from importlib import resources
 
-from sparring.errors import SparringError, did_you_mean
-from sparring.terminal import say
+from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.terminal import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

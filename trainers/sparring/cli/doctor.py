@@ -5,19 +5,19 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from sparring.base.errors import SparringError
+from sparring.base.files import write_for_user
+from sparring.base.terminal import say
+from sparring.base.text import printable
 from sparring.cli.arguments import GAME_KEYS, add_setting_flags, positive, typed_settings
 from sparring.doctor.diagnosis import facts, problems
 from sparring.doctor.installation import examine
 from sparring.doctor.survey import play_at_random
-from sparring.errors import SparringError
-from sparring.files import write_for_user
 from sparring.games.open_games import open_games
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
-from sparring.terminal import say
-from sparring.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,11 +7,11 @@ import statistics
 from pathlib import Path
 from typing import Any
 
+from sparring.base.stored_run import seed_folders
+from sparring.base.terminal import say
 from sparring.cli.arguments import add_checkpoint, positive
 from sparring.cli.playing import MODEL, Setup, add_game_arguments, locate, locate_with_checkpoint, set_up, with_interval
-from sparring.results_folder import seed_folders
 from sparring.stats.intervals import interval_95
-from sparring.terminal import say
 
 logger = logging.getLogger(__name__)
 

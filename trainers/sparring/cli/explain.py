@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from sparring.base.files import write_for_user
+from sparring.base.terminal import say
 from sparring.cli.arguments import IMAGE_FORMATS, add_checkpoint, image_format, positive
 from sparring.cli.playing import MODEL, add_game_arguments, locate, set_up
-from sparring.files import write_for_user
-from sparring.terminal import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,9 +28,9 @@ def run(arguments: argparse.Namespace) -> None:
     output = Path(arguments.output).expanduser()
     file_format = image_format(output)
     setup = set_up(locate(arguments.model, arguments), arguments)
+    from sparring.base.experience import join_tables
     from sparring.evaluation.assignment import ModelAssignment
     from sparring.evaluation.evaluator import Evaluator
-    from sparring.experience import join_tables
     from sparring.explanation.analysis import Sample, action_use, dependence
     from sparring.explanation.figure import draw
     from sparring.explanation.report import describe

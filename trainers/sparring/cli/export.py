@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 from typing import get_args
 
+from sparring.base.errors import SparringError
+from sparring.base.files import safe_name, write_for_user
+from sparring.base.stored_run import find_trained_run
+from sparring.base.terminal import say
 from sparring.cli.arguments import add_checkpoint, add_results_dir, chosen_checkpoint
-from sparring.errors import SparringError
 from sparring.export.engines import ENGINE_NAMES, choose_engine
-from sparring.files import safe_name, write_for_user
-from sparring.results_folder import find_trained_run
 from sparring.settings.run import Engine
-from sparring.terminal import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

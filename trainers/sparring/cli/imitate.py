@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
+from sparring.base.terminal import say
 from sparring.cli.arguments import GAME_KEYS, add_new_run, add_results_dir, add_set, add_setting_flags, typed_settings
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.overrides import read_overrides
-from sparring.terminal import say
 
 DEFAULTS = {"hyperparameters": {"batch_size": 128, "buffer_size": 2048}, "network_settings": {"normalize": True}}
 """PPO, since it can go on from a cloned policy without first unlearning it."""

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import attrs
 
+from sparring.base.exits import reporting
+from sparring.base.stored_run import SEEDS
+from sparring.base.terminal import set_debug
 from sparring.cli.arguments import Parser, add_jobs, add_set, add_setting_flags, positive
-from sparring.reporting import reporting
-from sparring.results_folder import SEEDS
 from sparring.settings.flags import FLAGS, settings_with_flags
 from sparring.settings.run import RunSettings
-from sparring.terminal import set_debug
 from sparring.training.start import start
 from sparring_envs import __version__
 

@@ -7,11 +7,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.stored_run import find_trained_run
 from sparring.cli.arguments import GAME_KEYS, add_results_dir, add_setting_flags, chosen_checkpoint, typed_settings
-from sparring.errors import SparringError, did_you_mean
 from sparring.games.interface import Games
 from sparring.games.open_games import open_games
-from sparring.results_folder import find_trained_run
 from sparring.settings import values
 from sparring.settings.flags import as_resumed, flag_block
 from sparring.settings.load import load_settings
@@ -47,7 +47,7 @@ class Setup(NamedTuple):
 
     @contextmanager
     def games(self) -> Iterator[Games]:
-        from sparring.devices import torch_threads
+        from sparring.networks.devices import torch_threads
 
         check_game(self.settings)
         with torch_threads(1), closing(open_games(self.settings, self.seed, Timers())) as games:

@@ -6,11 +6,11 @@ from collections import defaultdict
 from itertools import takewhile
 from pathlib import Path
 
+from sparring.base.errors import SparringError, did_you_mean, listed
+from sparring.base.files import safe_name, write_for_user
+from sparring.base.stored_run import matching_seeds, seed_folders
+from sparring.base.terminal import say
 from sparring.cli.arguments import IMAGE_FORMATS, add_results_dir, image_format, share
-from sparring.errors import SparringError, did_you_mean, listed
-from sparring.files import safe_name, write_for_user
-from sparring.results_folder import matching_seeds, seed_folders
-from sparring.terminal import say
 
 logger = logging.getLogger(__name__)
 

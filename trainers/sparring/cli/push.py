@@ -3,8 +3,8 @@
 import argparse
 
 from sparring import hub
+from sparring.base.stored_run import find_run
 from sparring.cli.arguments import add_results_dir
-from sparring.results_folder import find_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
+from sparring.base.errors import SparringError
+from sparring.base.terminal import say
 from sparring.cli.arguments import add_checkpoint, positive
 from sparring.cli.playing import MODEL, add_game_arguments, locate, set_up
-from sparring.errors import SparringError
-from sparring.terminal import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
+from sparring.base.stored_run import find_run, matching_runs, run_ids
+from sparring.base.terminal import as_table, say
 from sparring.cli.arguments import add_results_dir
-from sparring.results_folder import find_run, matching_runs, run_ids
-from sparring.terminal import as_table, say
 
 _MOST_SETTINGS = 6
 

@@ -4,9 +4,9 @@ import argparse
 import json
 from pathlib import Path
 
-from sparring.files import write_for_user
+from sparring.base.files import write_for_user
+from sparring.base.terminal import say
 from sparring.settings.schema import config_schema
-from sparring.terminal import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,12 +4,12 @@ import argparse
 
 import attrs
 
+from sparring.base.errors import SparringError
+from sparring.base.files import safe_name, write_for_user
+from sparring.base.stored_run import is_running
+from sparring.base.terminal import as_table, say
 from sparring.cli.arguments import positive
 from sparring.cli.playing import add_game_arguments, locate, set_up, with_interval
-from sparring.errors import SparringError
-from sparring.files import safe_name, write_for_user
-from sparring.results_folder import is_running
-from sparring.terminal import as_table, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,10 +3,10 @@
 import argparse
 import logging
 
+from sparring.base.errors import SparringError
+from sparring.base.stored_run import find_run, is_running, stop_run
+from sparring.base.terminal import say
 from sparring.cli.arguments import add_results_dir
-from sparring.errors import SparringError
-from sparring.results_folder import find_run, is_running, stop_run
-from sparring.terminal import say
 
 logger = logging.getLogger(__name__)
 

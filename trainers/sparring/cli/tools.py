@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 from types import ModuleType
 
+from sparring.base.exits import reporting
 from sparring.cli import (
     check,
     compare,
@@ -28,7 +29,6 @@ from sparring.cli import (
     tune,
 )
 from sparring.cli.arguments import Parser
-from sparring.reporting import reporting
 from sparring_envs import __version__
 
 GROUPS: dict[str, dict[str, ModuleType]] = {

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from sparring.base.errors import SparringError
+from sparring.base.terminal import as_table, say
 from sparring.cli.arguments import positive
 from sparring.cli.playing import add_game_arguments, locate_with_checkpoint, set_up
-from sparring.errors import SparringError
-from sparring.terminal import as_table, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,6 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.files import write_for_user
+from sparring.base.stored_run import STUDY, has_begun
+from sparring.base.terminal import as_table, say, silenced
+from sparring.base.text import printable
 from sparring.cli.arguments import (
     GAME_KEYS,
     add_jobs,
@@ -20,17 +25,12 @@ from sparring.cli.arguments import (
     positive,
     typed_settings,
 )
-from sparring.errors import SparringError, did_you_mean
-from sparring.files import write_for_user
-from sparring.results_folder import STUDY, has_begun
 from sparring.settings.behavior import AutoSettings
 from sparring.settings.flags import FLAGS, flag_block
 from sparring.settings.load import changed_keys, load_settings, to_yaml
 from sparring.settings.overrides import Overrides, read_overrides
 from sparring.settings.run import RunSettings
 from sparring.stats.intervals import interval_95, surely_higher
-from sparring.terminal import as_table, say, silenced
-from sparring.text import printable
 from sparring.training.start import check_files
 from sparring_envs.extras import import_extra
 

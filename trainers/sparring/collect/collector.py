@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparring.base.experience import Episodes, Table, TrajectoryBatch, write_rows
+from sparring.base.state import Weights
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.faults import BadValueGuard, BlankCameras
 from sparring.collect.policy import Policy
 from sparring.collect.trajectories import Trajectories
-from sparring.experience import Episodes, Table, TrajectoryBatch, write_rows
 from sparring.settings.behavior import BehaviorSettings
-from sparring.state import Weights
 from sparring_envs.records import Records
 
 Opponents = Mapping[int, tuple[int, Weights]]

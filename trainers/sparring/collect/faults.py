@@ -6,9 +6,9 @@ from collections import deque
 import attrs
 import numpy as np
 
+from sparring.base.errors import SparringError
+from sparring.base.experience import Table
 from sparring.collect.agents import AgentTable, SlottedRecords
-from sparring.errors import SparringError
-from sparring.experience import Table
 from sparring_envs import BehaviorSpec
 from sparring_envs.records import Records, find_non_finite
 from sparring_envs.specs import describe_sensor

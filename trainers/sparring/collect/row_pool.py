@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sparring.experience import Table, write_rows
+from sparring.base.experience import Table, write_rows
 
 
 class RowPool:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparring.base.experience import Episodes, Table, TrajectoryBatch, widen
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.groups import NOBODY, Groups, group_keys
 from sparring.collect.row_pool import RowPool
-from sparring.experience import Episodes, Table, TrajectoryBatch, widen
 
 _OUTCOMES = ("reward", "group_reward", "done", "mates_reward")
 """These arrive with a step's next record, so in the pool they are one row late."""

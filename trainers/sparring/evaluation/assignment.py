@@ -4,8 +4,8 @@ import copy
 import logging
 from collections.abc import Mapping
 
+from sparring.base.errors import SparringError
 from sparring.collect.env_manager import TeamInfo
-from sparring.errors import SparringError
 from sparring.evaluation.evaluator import Assignment
 from sparring.evaluation.models import ANY_BEHAVIOR, LoadedModel
 from sparring.games.interface import GameStep, split_name

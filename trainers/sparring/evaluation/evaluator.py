@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.evaluation.interface import Model
 from sparring.evaluation.models import LoadedModel
 from sparring.evaluation.quota import EpisodeQuota, describe_returns

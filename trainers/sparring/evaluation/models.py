@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparring.base.errors import SparringError, listed
+from sparring.base.state import Random
 from sparring.collect.policy import Policy
 from sparring.curriculum import Curriculum
-from sparring.devices import CPU
-from sparring.errors import SparringError, listed
 from sparring.evaluation.interface import Decision, Model
 from sparring.evaluation.random_play import RandomModel
+from sparring.networks.devices import CPU
 from sparring.saving.behavior_folder import best_seed, choose_checkpoints, own_checkpoint
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.logs import read_status
 from sparring.saving.restore import load_actor
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
-from sparring.state import Random
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 

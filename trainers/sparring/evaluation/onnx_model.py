@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from sparring.errors import SparringError, listed
+from sparring.base.errors import SparringError, listed
 from sparring.evaluation.interface import Decision
 from sparring.export.engines import Shape, choose_engine, input_names, input_shapes
 from sparring.export.outputs import PROBABILITIES, VALUE

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.evaluation.interface import Decision, Model
 from sparring_envs.records import as_float
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sparring.base.experience import Table, observations, step_rows
 from sparring.evaluation.interface import Model
-from sparring.experience import Table, observations, step_rows
 from sparring_envs.records import as_float
 
 _BATCH = 512

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sparring.algorithms.dac import BINS, LARGEST_RETURN, bin_centres
-from sparring.errors import SparringError, did_you_mean
+from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.state import weights_under
 from sparring.export.model import Extras, export_model
 from sparring.networks.actions import Distribution
 from sparring.networks.actor import Actor
@@ -19,7 +20,6 @@ from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.restore import load_actor
 from sparring.settings.load import load_network_settings
 from sparring.settings.run import Engine
-from sparring.state import weights_under
 
 OUTPUTS = ("value", "probabilities")
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from sparring.results_folder import STOP
+from sparring.base.stored_run import STOP
 from sparring.settings.run import RunSettings
 from sparring.settings.structure import to_plain
 from sparring.stats.live import BehaviorStatus

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import attrs
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.experiments.local_job import Job, LocalJob
 from sparring.experiments.worker import CUT_SHORT
 from sparring.saving.run_folder import RunFolder

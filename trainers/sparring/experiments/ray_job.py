@@ -13,10 +13,10 @@ import attrs
 import ray
 import yaml
 
+from sparring.base.files import write_for_user
+from sparring.base.stored_run import LOCK, STOP
 from sparring.experiments.local_job import JobReport, LocalJob
-from sparring.files import write_for_user
 from sparring.remote.builds import Build, Piece, describe_build, find_copy, pack, unpack
-from sparring.results_folder import LOCK, STOP
 from sparring.saving.behavior_folder import best_seed
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RaySettings, RunSettings

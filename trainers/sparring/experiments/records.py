@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from sparring.files import safe_name
-from sparring.results_folder import SEEDS, STUDY, is_running, seed_folders
+from sparring.base.files import safe_name
+from sparring.base.stored_run import SEEDS, STUDY, is_running, seed_folders
 from sparring.saving.behavior_folder import behavior_folders
 from sparring.saving.logs import read_entries
 from sparring.stats.console import GROUP_REWARD, REWARD

@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
+from sparring.base.files import safe_name
+from sparring.base.stored_run import STUDY
 from sparring.experiments.comparison import mean_score
 from sparring.experiments.pool import Ended, Pool
 from sparring.experiments.records import score_curves
 from sparring.experiments.space import SearchSpace, rounded
-from sparring.files import safe_name
-from sparring.results_folder import STUDY
 from sparring.settings.overrides import Overrides
 from sparring.settings.run import RunSettings
 from sparring_envs.extras import import_extra

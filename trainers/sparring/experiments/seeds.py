@@ -6,10 +6,10 @@ from typing import Any
 
 import attrs
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
+from sparring.base.files import write_for_user
+from sparring.base.stored_run import SEEDS, STUDY
 from sparring.experiments.pool import open_pool, require_build
-from sparring.files import write_for_user
-from sparring.results_folder import SEEDS, STUDY
 from sparring.saving.behavior_folder import behavior_folders
 from sparring.saving.run_folder import RunFolder
 from sparring.settings.load import to_yaml

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.settings.overrides import Overrides
 from sparring.settings.run import RunSettings, SearchRange
 

@@ -7,7 +7,7 @@ from itertools import permutations
 
 import numpy as np
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.evaluation.assignment import ModelAssignment
 from sparring.evaluation.evaluator import Evaluator
 from sparring.evaluation.models import LoadedModel

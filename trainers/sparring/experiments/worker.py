@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sparring.reporting import reporting
+from sparring.base.exits import reporting
 from sparring.settings.flags import resumed_if_it_exists
 from sparring.settings.load import load_settings
 from sparring.training.start import start

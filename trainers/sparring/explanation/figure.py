@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from sparring.experience import Table, observations
+from sparring.base.experience import Table, observations
 from sparring.explanation.analysis import bounds
 from sparring.explanation.report import sensor_label, strongest
 from sparring.stats.plot import as_image, literal

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sparring.experience import Table, observations
+from sparring.base.experience import Table, observations
+from sparring.base.terminal import as_table
 from sparring.explanation.analysis import bounds
-from sparring.terminal import as_table
 
 _LAST_STEPS, _VALUES_SHOWN, _MOST_LISTED = 15, 3, 12
 

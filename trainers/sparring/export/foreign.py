@@ -10,11 +10,11 @@ from typing import get_args
 import torch
 from torch import Tensor, nn
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
+from sparring.base.files import write_for_user
 from sparring.export.engines import choose_engine
 from sparring.export.graph import Unsupported
 from sparring.export.model import write_model
-from sparring.files import write_for_user
 from sparring.networks.actions import ACTION_RANGE, Branches, Distribution, Gaussian, masked
 from sparring.networks.layers import join
 from sparring.settings.run import Engine

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparring.base.state import Weights
 from sparring.export.graph import Graph, Unsupported, Value
 from sparring.export.operators import RULES, Rule, Shape
 from sparring.export.runtime import bind_input, open_session
 from sparring.export.tracer import Tracer
-from sparring.state import Weights
 
 Arrays = dict[str, np.ndarray]
 Function = Callable[[dict[str, Tensor]], dict[str, Tensor]]

@@ -8,7 +8,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.export.engines import ENGINE_NAMES, input_names, input_shapes
 from sparring.export.graph import Graph, NotForBarracuda, Unsupported
 from sparring.export.outputs import PROBABILITIES, VALUE, action_outputs

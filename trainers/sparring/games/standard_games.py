@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.games.interface import GameStep
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import EnvSettings

@@ -7,8 +7,8 @@ from concurrent.futures import Executor
 from pathlib import Path
 from queue import SimpleQueue
 
-from sparring.errors import SparringError
-from sparring.extensions import import_class
+from sparring.base.errors import SparringError
+from sparring.base.extensions import import_class
 from sparring.games.interface import GameStep
 from sparring.settings.parameters import Constant, Gaussian, MultiRangeUniform, Sampler, Uniform
 from sparring.settings.run import EnvSettings, RunSettings

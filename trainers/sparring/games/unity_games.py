@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.games.interface import GameStep
 from sparring.games.unity_game import UnityGame
 from sparring.settings.parameters import Sampler

@@ -5,12 +5,12 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from sparring.base.experience import Table, join_tables
 from sparring.collect.env_manager import TeamInfo
 from sparring.evaluation.assignment import ModelAssignment
 from sparring.evaluation.evaluator import Evaluator
 from sparring.evaluation.models import LoadedModel
 from sparring.evaluation.relabel import relabel
-from sparring.experience import Table, join_tables
 from sparring.games.episodes import Episode
 from sparring.games.interface import Games
 from sparring.imitation.student import Student

@@ -9,14 +9,14 @@ import torch
 from torch import nn
 
 from sparring.algorithms.maths import lambda_returns
-from sparring.devices import CPU
-from sparring.errors import SparringError
-from sparring.experience import Rows, Table, sequence_starts
+from sparring.base.errors import SparringError
+from sparring.base.experience import Rows, Table, sequence_starts
+from sparring.base.state import copy_state
 from sparring.networks.actions import ACTION_RANGE, action_input
 from sparring.networks.actor import Actor
 from sparring.networks.adam import Adam
+from sparring.networks.devices import CPU
 from sparring.rewards.cloning import cloning_loss, mean_action, predict
-from sparring.state import copy_state
 
 logger = logging.getLogger(__name__)
 

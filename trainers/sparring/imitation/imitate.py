@@ -4,12 +4,12 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
+from sparring.base.errors import SparringError
+from sparring.base.experience import step_rows
 from sparring.collect.env_manager import TeamInfo
-from sparring.devices import torch_threads
-from sparring.errors import SparringError
-from sparring.experience import step_rows
 from sparring.imitation.fit import Fit
 from sparring.imitation.student import new_student
+from sparring.networks.devices import torch_threads
 from sparring.rewards.expert import as_table, usable_demos
 from sparring.saving.run_folder import RunFolder
 from sparring.settings.run import RunSettings

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
+from sparring.base.experience import observations
+from sparring.base.files import PARTIAL, rename
 from sparring.evaluation.assignment import ModelAssignment
-from sparring.experience import observations
-from sparring.files import PARTIAL, rename
 from sparring.games.episodes import Episode
 from sparring_envs import ActionTuple, DemoWriter
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from sparring.base.experience import Table
 from sparring.collect.env_manager import TeamInfo
-from sparring.devices import choose_device
 from sparring.evaluation.models import CheckpointModel, LoadedModel
-from sparring.experience import Table
 from sparring.imitation.fit import Fit, fit
+from sparring.networks.devices import choose_device
 from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Saver
 from sparring.settings.run import RunSettings

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparring.experience import Rows
+from sparring.base.experience import Rows
 from sparring.networks.layers import join, kaiming_linear
 from sparring_envs import ActionSpec
 

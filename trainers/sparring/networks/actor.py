@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.networks.actions import ActionHead, Distribution
 from sparring.networks.body import Body
 from sparring.networks.normalizer import Normalizer

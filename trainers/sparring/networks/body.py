@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.networks.attention import ENTITY_WIDTH, EntityEncoder
 from sparring.networks.custom import custom_encoder, encoders_by_index
 from sparring.networks.images import SMALLEST_SIDE, image_encoder

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import nn
 
-from sparring.errors import SparringError, did_you_mean
-from sparring.extensions import import_class
+from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.extensions import import_class
 from sparring_envs import BehaviorSpec
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparring.experience import Table, observations, step_rows
+from sparring.base.experience import Table, observations, step_rows
+from sparring.base.state import Stateful
 from sparring.settings.behavior import NetworkSettings
-from sparring.state import Stateful
 from sparring_envs import BehaviorSpec
 from sparring_envs.records import as_float
 

@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 from unittest import mock
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.settings.run import RaySettings
 from sparring_envs.extras import import_extra
 

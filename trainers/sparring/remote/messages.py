@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from sparring.base.state import Weights
 from sparring.collect.env_manager import StepResult, TeamInfo
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.parameters import Sampler
-from sparring.state import Weights
 
 Arrays = dict[str, np.ndarray]
 """Weights on their way. Arrays pickle many times as fast as tensors."""

@@ -12,10 +12,10 @@ from pathlib import Path
 import ray
 from ray.exceptions import RayError
 
+from sparring.base.errors import SparringError
+from sparring.base.files import write_atomically
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import StepResult, TeamInfo
-from sparring.errors import SparringError
-from sparring.files import write_atomically
 from sparring.remote.builds import describe_build, pack
 from sparring.remote.cluster import fetch, group_size, kill, live_nodes, require_room, spread
 from sparring.remote.messages import WorkerReply

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparring.base.experience import Episodes, TrajectoryBatch, join_tables, without_copies
 from sparring.collect.collector import Rollout
 from sparring.collect.env_manager import StepResult
-from sparring.experience import Episodes, TrajectoryBatch, join_tables, without_copies
 from sparring_envs.side_channels.standard import EnvironmentStats
 
 

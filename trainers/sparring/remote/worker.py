@@ -14,20 +14,20 @@ from pathlib import Path
 
 import torch
 
+from sparring.base.errors import SparringError
+from sparring.base.state import Random
+from sparring.base.terminal import LOGGERS
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import EnvManager, TeamInfo
 from sparring.collect.policy import Policy
-from sparring.devices import CPU
-from sparring.errors import SparringError
 from sparring.games.interface import Games
 from sparring.games.open_games import open_games
 from sparring.networks.actor import build_actor
+from sparring.networks.devices import CPU
 from sparring.remote.messages import WorkerReply, WorkerRequest, to_weights
 from sparring.remote.rollout_queue import RolloutQueue
 from sparring.settings.run import RunSettings
-from sparring.state import Random
 from sparring.stats.timers import Timers
-from sparring.terminal import LOGGERS
 from sparring_envs import UnityException
 
 _LONGEST_WAIT, _SHORTEST_WAIT = 0.2, 0.05

@@ -8,8 +8,8 @@ import attrs
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from sparring.base.errors import SparringError
 from sparring.collect.collector import Collector, Opponents
-from sparring.errors import SparringError
 from sparring.remote.builds import Build, Piece, unpack
 from sparring.remote.cluster import Node
 from sparring.remote.messages import PolicyUpdate, WorkerRequest, to_arrays

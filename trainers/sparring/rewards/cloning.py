@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparring.experience import Rows, Table, sequence_starts
+from sparring.base.experience import Rows, Table, sequence_starts
+from sparring.base.state import Random
 from sparring.networks.actions import ACTION_RANGE, Distribution, Gaussian
 from sparring.networks.actor import Actor
 from sparring.networks.adam import Adam
 from sparring.settings.behavior import BehaviorSettings, CloningSettings
-from sparring.state import Random
 
 _TAG = "Losses/Pretraining Loss"
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparring.experience import Rows, Table
+from sparring.base.experience import Rows, Table
 from sparring.networks.actions import action_input, action_input_size
 from sparring.networks.layers import MLP, xavier_linear
 from sparring.rewards.signal import Features

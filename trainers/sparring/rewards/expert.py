@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sparring.errors import SparringError
-from sparring.experience import Table, join_tables
+from sparring.base.errors import SparringError
+from sparring.base.experience import Table, join_tables
 from sparring_envs import BehaviorSpec, Demo
 from sparring_envs.demos import read_demos
 from sparring_envs.specs import describe_spec

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from sparring.experience import Rows, Table, step_rows
+from sparring.base.experience import Rows, Table, step_rows
+from sparring.base.state import Random
 from sparring.networks.actions import action_input, action_input_size
 from sparring.networks.layers import kaiming_linear, xavier_linear
 from sparring.rewards.signal import Features
 from sparring.settings.behavior import GAILSettings
-from sparring.state import Random
 from sparring_envs import BehaviorSpec
 
 _EPSILON = 1e-7

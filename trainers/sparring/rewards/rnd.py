@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from sparring.experience import Rows, Table
+from sparring.base.experience import Rows, Table
 from sparring.rewards.signal import Features
 from sparring.settings.behavior import RewardSettings
 from sparring_envs import BehaviorSpec

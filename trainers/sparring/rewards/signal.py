@@ -6,7 +6,7 @@ from typing import Protocol
 import attrs
 from torch import Tensor, nn
 
-from sparring.experience import Rows, Table
+from sparring.base.experience import Rows, Table
 from sparring.networks.body import Body
 from sparring.networks.normalizer import Normalizer
 from sparring.settings.behavior import RewardSettings

@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from sparring.errors import SparringError, did_you_mean
-from sparring.files import rename, safe_name, unused_name, write_atomically
-from sparring.results_folder import seed_folders
+from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.files import rename, safe_name, unused_name, write_atomically
+from sparring.base.stored_run import seed_folders
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, DamagedCheckpoint, read_checkpoint
 
 logger = logging.getLogger(__name__)

@@ -13,9 +13,9 @@ import attrs
 import numpy as np
 import torch
 
-from sparring.errors import SparringError
-from sparring.state import Weights, copy_state
-from sparring.text import printable
+from sparring.base.errors import SparringError
+from sparring.base.state import Weights, copy_state
+from sparring.base.text import printable
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 
 FORMAT_VERSION = 3

@@ -8,10 +8,10 @@ from typing import Any, BinaryIO, Protocol
 
 import attrs
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
+from sparring.base.files import rename, unused_name, write_atomically
 from sparring.export.engines import ENGINE_NAMES, choose_engine
 from sparring.export.model import export_model
-from sparring.files import rename, unused_name, write_atomically
 from sparring.networks.actor import Actor
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, read_checkpoint

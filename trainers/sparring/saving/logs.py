@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from sparring.files import write_atomically
+from sparring.base.files import write_atomically
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings

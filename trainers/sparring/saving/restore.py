@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import nn
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
+from sparring.base.state import Weights, weights_under
 from sparring.networks.actor import Actor
 from sparring.saving.checkpoint import Checkpoint
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.load import load_network_settings
 from sparring.settings.structure import to_plain
-from sparring.state import Weights, weights_under
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote
 
-from sparring.errors import SparringError
-from sparring.files import PARTIAL, rename, safe_name, unused_name
-from sparring.results_folder import (
+from sparring.base.errors import SparringError
+from sparring.base.files import PARTIAL, rename, safe_name, unused_name
+from sparring.base.stored_run import (
     LOCK,
     SEEDS,
     STOP,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Literal, NamedTuple
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Literal
 import attrs
 from attrs import Factory
 
-from sparring.errors import SparringError
-from sparring.extensions import plug_in_trainer
+from sparring.base.errors import SparringError
+from sparring.base.extensions import plug_in_trainer
 from sparring.settings.block import Block
 from sparring.settings.fields import REQUIRED, Section, setting
 

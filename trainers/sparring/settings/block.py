@@ -6,7 +6,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import attrs
 
-from sparring.errors import SparringError, did_you_mean
-from sparring.results_folder import SEEDS, STUDY, has_begun, has_weights
+from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.stored_run import SEEDS, STUDY, has_begun, has_weights
 from sparring.settings.block import Block, Location, as_blocks
 from sparring.settings.load import COMMAND_LINE, load_settings
 from sparring.settings.overrides import read_overrides

@@ -7,7 +7,7 @@ from typing import Any
 
 import attrs
 
-from sparring.errors import listed
+from sparring.base.errors import listed
 from sparring.settings import values
 from sparring.settings.behavior import HYPERPARAMETERS, BehaviorSettings
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import yaml
 
-from sparring.errors import did_you_mean
+from sparring.base.errors import did_you_mean
 from sparring.settings.behavior import AUTO, AutoSettings, BehaviorSettings, NetworkSettings, hyperparameters_of
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.legacy import convert_legacy

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from sparring.errors import SparringError, did_you_mean
+from sparring.base.errors import SparringError, did_you_mean
 from sparring.settings.behavior import HYPERPARAMETERS, BehaviorSettings, NetworkSettings
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.run import FLAG_SECTIONS, RunSettings

@@ -10,8 +10,8 @@ from typing import Literal
 import attrs
 from attrs import Factory
 
-from sparring.errors import SparringError, did_you_mean
-from sparring.files import NOT_ON_WINDOWS
+from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.files import NOT_ON_WINDOWS
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.fields import MAX_INT32, Section, setting
 from sparring.settings.parameters import ParameterSettings

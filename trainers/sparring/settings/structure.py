@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import attrs
 import cattrs
 
-from sparring.errors import did_you_mean
-from sparring.extensions import TRAINER_TYPES, installed
+from sparring.base.errors import did_you_mean
+from sparring.base.extensions import TRAINER_TYPES, installed
 from sparring.settings import values
 from sparring.settings.behavior import (
     AUTO,

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from sparring.errors import did_you_mean
+from sparring.base.errors import did_you_mean
 from sparring.settings.fields import MAX_FLOAT32
 
 _BOOLS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)

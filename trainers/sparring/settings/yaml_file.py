@@ -14,7 +14,7 @@ from typing import Any
 import webencodings
 import yaml
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.settings.block import Block, Diagnostics, Location
 
 MAX_BYTES = 256 * 1024

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from sparring.base.text import printable
 from sparring.stats.window import Summary
-from sparring.text import printable
 
 REWARD, GROUP_REWARD, ELO = ("Environment/Cumulative Reward", "Environment/Group Cumulative Reward", "Self-play/ELO")
 

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from sparring.files import rename, unused_name, write_atomically
+from sparring.base.files import rename, unused_name, write_atomically
 from sparring.stats.tensorboard import read_curves
 from sparring.stats.window import Summary
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sparring.text import printable
+from sparring.base.text import printable
 from sparring_envs import StatsAggregationMethod as Method
 from sparring_envs.side_channels.standard import EnvironmentStats
 

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from sparring.text import printable
+from sparring.base.text import printable
 
 _REFRESH_SECONDS = 0.5
 _SPEED_SAMPLES = 120

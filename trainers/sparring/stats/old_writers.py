@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from sparring.files import safe_name
+from sparring.base.files import safe_name
 from sparring.stats.writers import StatsSummary, StatsWriter
 from sparring_envs.compat.timers import set_gauge
 

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from sparring.text import printable
+from sparring.base.text import printable
 
 Curve = Mapping[Any, float]
 """Values by step, or by seconds."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from sparring.state import Stateful
+from sparring.base.state import Stateful
 from sparring_envs import StatsAggregationMethod as Method
 
 Entry = tuple[str, np.ndarray, Method]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Iterable
 
-from sparring.presence import Presence
+from sparring.collect.silence import Presence
 from sparring_envs.clock import ListeningClock
 
 logger = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from collections import deque
 
 import numpy as np
 
-from sparring.experience import TrajectoryBatch, step_rows
+from sparring.base.experience import TrajectoryBatch, step_rows
 from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.window import Entry
 from sparring_envs import ActionSpec

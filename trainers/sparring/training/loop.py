@@ -7,9 +7,9 @@ from pathlib import Path
 
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import EnvManager, StepResult, TeamInfo
-from sparring.devices import choose_device, torch_threads
 from sparring.games.interface import GameControls
 from sparring.games.open_games import open_games
+from sparring.networks.devices import choose_device, torch_threads
 from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Saver
 from sparring.settings.run import RunSettings

@@ -16,9 +16,9 @@ import statistics
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sparring.experience import Episodes
+from sparring.base.experience import Episodes
+from sparring.base.state import Stateful
 from sparring.settings.behavior import BehaviorSettings, StopSettings
-from sparring.state import Stateful
 
 EPISODES = 100
 _ACCOUNTED = 0.9

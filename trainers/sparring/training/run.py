@@ -11,10 +11,11 @@ import numpy as np
 import torch
 
 from sparring.auto import choose, chosen_before
+from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.state import Stateful, copy_state
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import StepResult, TeamInfo
 from sparring.curriculum import BehaviorProgress, Curriculum
-from sparring.errors import SparringError, did_you_mean
 from sparring.games.interface import GameControls
 from sparring.saving import logs
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint
@@ -27,7 +28,6 @@ from sparring.self_play import League
 from sparring.settings.behavior import AutoSettings, BehaviorSettings, RewardSettings
 from sparring.settings.load import describe_changes
 from sparring.settings.run import RunSettings
-from sparring.state import Stateful, copy_state
 from sparring.stats.game_statistics import GameStatistics
 from sparring.stats.timers import Timers
 from sparring.training.awaited import AwaitedBehaviors

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from sparring.experience import Episodes
+from sparring.base.experience import Episodes
 from sparring.saving.checkpoint import Checkpoint
 from sparring.settings.behavior import BehaviorSettings
 from sparring.training.returns import ReturnTracker

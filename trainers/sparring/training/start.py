@@ -5,9 +5,9 @@ import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from sparring.errors import SparringError
-from sparring.extensions import import_class
-from sparring.results_folder import SEEDS, STUDY
+from sparring.base.errors import SparringError
+from sparring.base.extensions import import_class
+from sparring.base.stored_run import SEEDS, STUDY
 from sparring.settings.behavior import BehaviorSettings, GAILSettings
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings

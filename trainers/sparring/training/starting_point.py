@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import attrs
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.saving.changed_game import for_changed_game
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
 from sparring.saving.mlagents.convert import convert

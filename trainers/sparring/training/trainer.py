@@ -10,19 +10,19 @@ import attrs
 import numpy as np
 import torch
 
+from sparring.base.experience import Episodes, Table, step_rows
+from sparring.base.state import Random, Stateful
 from sparring.collect.collector import Collector, Rollout
 from sparring.collect.env_manager import TeamInfo
 from sparring.collect.policy import Policy
-from sparring.devices import place
-from sparring.experience import Episodes, Table, step_rows
 from sparring.learner import Learner, Update
+from sparring.networks.devices import place
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.checkpointer import Checkpointer
 from sparring.saving.restore import restore_everything, restore_what_fits
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import RunSettings
 from sparring.settings.structure import to_plain
-from sparring.state import Random, Stateful
 from sparring.stats.console import ELO, GROUP_REWARD, REWARD
 from sparring.stats.window import Stats
 from sparring.training.health import LearningHealth

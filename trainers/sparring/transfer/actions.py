@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparring.state import Weights, weights_under
+from sparring.base.state import Weights, weights_under
 from sparring.transfer.change import GameChange
 from sparring.transfer.layers import Inputs, kept_inputs, move_inputs, move_linear, remove, take
 from sparring.transfer.positions import NEW, Positions, chained

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
+from sparring.base.terminal import as_table
 from sparring.networks.custom import encoders_by_index
 from sparring.settings.behavior import ListChange, TransferSettings
-from sparring.terminal import as_table
 from sparring.transfer.positions import NEW, Positions, all_new, resized, shifted
 from sparring.transfer.sensors import SensorMatch, match_sensors, value_count
 from sparring_envs import BehaviorSpec

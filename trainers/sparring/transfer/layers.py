@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparring.state import Weights, weights_under
+from sparring.base.state import Weights, weights_under
 from sparring.transfer.positions import NEW, Positions, chained, unchanged
 
 

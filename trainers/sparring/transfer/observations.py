@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparring.base.state import Weights, weights_under
 from sparring.networks.attention import ENTITY_WIDTH
 from sparring.networks.body import ObservationEncoder
 from sparring.settings.behavior import ListChange, NetworkSettings
-from sparring.state import Weights, weights_under
 from sparring.transfer.change import GameChange
 from sparring.transfer.layers import Inputs, move_linear, put, remove, take
 from sparring.transfer.positions import NEW, Positions, all_new, nested, resized, shifted, unchanged

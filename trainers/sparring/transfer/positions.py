@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.settings.behavior import ListChange
 
 NEW = -1

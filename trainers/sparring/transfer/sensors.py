@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from sparring.errors import SparringError, did_you_mean
+from sparring.base.errors import SparringError, did_you_mean
 from sparring.settings.behavior import SensorChange
 from sparring.transfer.positions import Positions, all_new, nested, ray_layouts, recast, resized, restacked
 from sparring_envs import ObservationSpec

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
+from sparring.base.state import Weights
 from sparring.settings.behavior import NetworkSettings
-from sparring.state import Weights
 from sparring.transfer.actions import action_inputs, move_action_models, move_head
 from sparring.transfer.change import GameChange
 from sparring.transfer.layers import Inputs, kept_inputs, move_linear, take

@@ -7,13 +7,13 @@ from typing import Any
 import attrs
 import torch
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
+from sparring.base.state import Weights
 from sparring.saving.checkpoint import Checkpoint, MLAgentsCheckpoint
 from sparring.saving.mlagents.shapes import infer_spec
 from sparring.saving.mlagents.weights import convert_weights
 from sparring.saving.restore import misfits, parts
 from sparring.settings.behavior import BehaviorSettings
-from sparring.state import Weights
 from sparring.stats.tensorboard import read_curves
 from sparring.transfer.change import GameChange
 from sparring_envs import ActionSpec

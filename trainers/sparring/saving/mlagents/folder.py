@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from sparring.files import PARTIAL, rename, unused_name
+from sparring.base.files import PARTIAL, rename, unused_name
 from sparring.saving.logs import read_status
 
 logger = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from sparring.state import Weights
+from sparring.base.state import Weights
 
 # Each module of a checkpoint, and what its keys begin with here.
 PARTS = {

@@ -2,7 +2,7 @@
 
 import re
 
-from sparring.state import Weights
+from sparring.base.state import Weights
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 
 

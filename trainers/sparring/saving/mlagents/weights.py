@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
+from sparring.base.state import Weights
 from sparring.saving.mlagents.names import PARTS, rename_module
-from sparring.state import Weights
 
 
 def convert_weights(modules: Mapping[str, Any], like: Weights) -> Weights:

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sparring.errors import SparringError
-from sparring.terminal import showing_logs
+from sparring.base.errors import SparringError
+from sparring.base.terminal import showing_logs
 from sparring_envs import UnityException
 
 logger = logging.getLogger(__name__)

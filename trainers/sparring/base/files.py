@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 
 PARTIAL = ".partial"
 _RENAME_DELAYS = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from sparring.text import printable
+from sparring.base.text import printable
 
 LOGGERS = ("sparring", "sparring_envs")
 

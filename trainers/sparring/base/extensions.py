@@ -3,7 +3,7 @@
 from importlib.metadata import entry_points
 from typing import Any
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring_envs.extras import import_own
 
 TRAINER_TYPES = "sparring.trainer_type"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import torch
 
-from sparring.errors import SparringError
+from sparring.base.errors import SparringError
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import TorchSettings
 from sparring_envs import BehaviorSpec

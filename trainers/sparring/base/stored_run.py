@@ -6,7 +6,7 @@ import shutil
 import time
 from pathlib import Path
 
-from sparring.errors import SparringError, did_you_mean, listed
+from sparring.base.errors import SparringError, did_you_mean, listed
 from sparring_envs.system import try_lock
 
 LOCK, STOP = Path("run_logs", "lock"), Path("run_logs", "stop")

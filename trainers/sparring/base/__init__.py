@@ -1,0 +1,1 @@
+"""What every layer uses: errors, text, files, state and tables."""
