@@ -10,11 +10,11 @@ import torch
 from sparring.base.errors import SparringError
 from sparring.base.state import Random
 from sparring.collect.policy import Policy
-from sparring.export.engines import choose_engine
-from sparring.export.model import export_model
 from sparring.learner import Learner
 from sparring.networks.actor import build_actor
 from sparring.networks.devices import CPU
+from sparring.onnx.unity.engines import choose_engine
+from sparring.onnx.unity.model import export_model
 from support.odd_player import make_spec
 from support.offline import behavior_settings
 from support.runs import tiny

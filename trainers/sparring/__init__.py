@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from sparring.base.errors import SparringError
     from sparring.evaluation.interface import Decision
     from sparring.evaluation.policy import TrainedPolicy, load_policy
-    from sparring.export.foreign import export_policy
+    from sparring.onnx.unity.foreign import export_policy
     from sparring.training.results import BehaviorResults, Progress, Results
     from sparring_envs import __version__
 
@@ -39,7 +39,7 @@ _HOMES = {
     "SparringError": "sparring.base.errors",
     "TrainedPolicy": "sparring.evaluation.policy",
     "__version__": "sparring_envs",
-    "export_policy": "sparring.export.foreign",
+    "export_policy": "sparring.onnx.unity.foreign",
     "load_policy": "sparring.evaluation.policy",
     "train": "sparring.api",
 }

@@ -28,11 +28,11 @@ from sparring.algorithms.replay import REFILL_BATCHES, ReplayBuffer, rows_that_f
 from sparring.algorithms.return_scale import ReturnScale
 from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
 from sparring.base.state import Stateful
-from sparring.capture.step import GradientStep
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
 from sparring.networks.critics import TwinCritic
 from sparring.networks.layers import join
+from sparring.onnx.gradients.step import GradientStep
 from sparring.settings.behavior import DACSettings
 
 logger = logging.getLogger(__name__)

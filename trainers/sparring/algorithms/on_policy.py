@@ -11,8 +11,8 @@ from sparring.algorithms.interface import Kit
 from sparring.algorithms.return_scale import ReturnScale
 from sparring.base.experience import DeviceTable, Minibatch, Rows, Table, join_tables, sequence_starts, step_rows
 from sparring.base.state import Stateful
-from sparring.capture.step import GradientStep
 from sparring.networks.devices import fits_on_gpu
+from sparring.onnx.gradients.step import GradientStep
 from sparring.settings.behavior import OnPolicySettings
 
 POLICY_COLUMNS = ("continuous_sample", "discrete_action", "log_prob", "advantage")

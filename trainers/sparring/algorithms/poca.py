@@ -17,10 +17,10 @@ from sparring.algorithms.on_policy import POLICY_COLUMNS, OnPolicyBuffer
 from sparring.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.base.experience import Minibatch, Rows, Table, to_tensor
 from sparring.base.state import Stateful
-from sparring.capture.step import GradientStep
 from sparring.networks.actions import action_input
 from sparring.networks.adam import Adam
 from sparring.networks.critics import GroupCritic
+from sparring.onnx.gradients.step import GradientStep
 from sparring.settings.behavior import OnPolicySettings
 
 

@@ -11,10 +11,10 @@ from sparring.algorithms.on_policy import POLICY_COLUMNS, OnPolicyBuffer
 from sparring.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.base.experience import Minibatch, Rows, Table
 from sparring.base.state import Stateful
-from sparring.capture.step import GradientStep
 from sparring.networks.adam import Adam
 from sparring.networks.body import Body
 from sparring.networks.critics import Critic
+from sparring.onnx.gradients.step import GradientStep
 from sparring.settings.behavior import PPOSettings
 
 

@@ -17,12 +17,12 @@ from sparring.algorithms.replay import REFILL_BATCHES, ReplayBuffer
 from sparring.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
 from sparring.base.state import Stateful
-from sparring.capture.step import GradientStep
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
 from sparring.networks.body import Body
 from sparring.networks.critics import Critic
 from sparring.networks.layers import join
+from sparring.onnx.gradients.step import GradientStep
 from sparring.settings.behavior import SACSettings
 
 

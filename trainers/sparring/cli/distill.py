@@ -46,9 +46,9 @@ def run(arguments: argparse.Namespace) -> None:
     if setup.folder and setup.folder.resolve().is_relative_to(settings.checkpoint_settings.folder.resolve()):
         raise SparringError(f"--run-id {arguments.run_id} is the teacher's own run. Give the student another name.")
     from sparring.evaluation.shipping import shipped_model
-    from sparring.export.engines import choose_engine
     from sparring.imitation.distill import ROUNDS, distill, play
     from sparring.imitation.student import new_student
+    from sparring.onnx.unity.engines import choose_engine
     from sparring.saving.logs import read_status
     from sparring.saving.run_folder import RunFolder
 

@@ -9,7 +9,7 @@ from sparring.base.files import safe_name, write_for_user
 from sparring.base.stored_run import find_trained_run
 from sparring.base.terminal import say
 from sparring.cli.arguments import add_checkpoint, add_results_dir, chosen_checkpoint
-from sparring.export.engines import ENGINE_NAMES, choose_engine
+from sparring.onnx.unity.engines import ENGINE_NAMES, choose_engine
 from sparring.settings.run import Engine
 
 

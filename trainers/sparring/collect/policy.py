@@ -10,10 +10,10 @@ from torch import Tensor
 
 from sparring.base.experience import Table, to_tensor
 from sparring.base.state import Random, Weights, copy_state
-from sparring.export.graph import Unsupported
-from sparring.export.live import LiveModel
 from sparring.networks.actor import Actor
 from sparring.networks.layers import join
+from sparring.onnx.acting import LiveModel
+from sparring.onnx.graph import Unsupported
 from sparring_envs.records import as_float
 
 logger = logging.getLogger(__name__)

@@ -35,10 +35,10 @@ def _learn_and_export(settings: RunSettings) -> str:
     import onnxruntime
     import torch
 
-    from sparring.export.model import export_model
     from sparring.networks.actor import Actor
     from sparring.networks.adam import Adam
     from sparring.networks.devices import choose_device
+    from sparring.onnx.unity.model import export_model
     from sparring.settings.behavior import NetworkSettings
 
     device = choose_device(settings.torch_settings.device)

@@ -10,8 +10,8 @@ import onnxruntime
 
 from sparring.base.errors import SparringError, listed
 from sparring.evaluation.interface import Decision
-from sparring.export.engines import Shape, choose_engine, input_names, input_shapes
-from sparring.export.outputs import PROBABILITIES, VALUE
+from sparring.onnx.unity.engines import Shape, choose_engine, input_names, input_shapes
+from sparring.onnx.unity.outputs import PROBABILITIES, VALUE
 from sparring.settings.run import Engine
 from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
 

@@ -10,12 +10,12 @@ from torch.nn import functional
 from sparring.algorithms.dac import BINS, LARGEST_RETURN, bin_centres
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.state import weights_under
-from sparring.export.model import Extras, export_model
 from sparring.networks.actions import Distribution
 from sparring.networks.actor import Actor
 from sparring.networks.body import Body
 from sparring.networks.critics import Critic
 from sparring.networks.layers import join, layer_norm
+from sparring.onnx.unity.model import Extras, export_model
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.restore import load_actor
 from sparring.settings.load import load_network_settings

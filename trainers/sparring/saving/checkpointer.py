@@ -10,9 +10,9 @@ import attrs
 
 from sparring.base.errors import SparringError
 from sparring.base.files import rename, unused_name, write_atomically
-from sparring.export.engines import ENGINE_NAMES, choose_engine
-from sparring.export.model import export_model
 from sparring.networks.actor import Actor
+from sparring.onnx.unity.engines import ENGINE_NAMES, choose_engine
+from sparring.onnx.unity.model import export_model
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, read_checkpoint
 from sparring.saving.logs import checkpoint_status

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from sparring.base.experience import Minibatch
-from sparring.capture.recorder import record
-from sparring.export.graph import Unsupported
 from sparring.networks.adam import Adam
 from sparring.networks.devices import Placement
+from sparring.onnx.gradients.recorder import record
+from sparring.onnx.graph import Unsupported
 
 logger = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from sparring.capture.operators import DECOMPOSITIONS, ELEMENT_TYPES, OPSET, RULES, Operand, unrolled_lstm
-from sparring.export.graph import Graph, Unsupported
-from sparring.export.runtime import bind_input, bind_output, open_session
+from sparring.onnx.gradients.operators import DECOMPOSITIONS, ELEMENT_TYPES, OPSET, RULES, Operand, unrolled_lstm
+from sparring.onnx.graph import Graph, Unsupported
+from sparring.onnx.runtime import bind_input, bind_output, open_session
 
 _FACTORIES = ("ones_like", "zeros_like", "full_like", "new_zeros", "new_ones", "new_full")
 """Operators whose result depends only on the shape of their input."""

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from sparring.base.errors import SparringError
-from sparring.export.engines import ENGINE_NAMES, input_names, input_shapes
-from sparring.export.graph import Graph, NotForBarracuda, Unsupported
-from sparring.export.outputs import PROBABILITIES, VALUE, action_outputs
-from sparring.export.tracer import Tracer
 from sparring.networks.actions import Distribution
 from sparring.networks.actor import Actor
 from sparring.networks.layers import join
+from sparring.onnx.graph import Graph, NotForBarracuda, Unsupported
+from sparring.onnx.unity.engines import ENGINE_NAMES, input_names, input_shapes
+from sparring.onnx.unity.outputs import PROBABILITIES, VALUE, action_outputs
+from sparring.onnx.unity.tracer import Tracer
 from sparring.settings.run import Engine
 from sparring_envs import ActionSpec, BehaviorSpec, __version__
 

@@ -13,7 +13,7 @@ import onnx
 import torch
 from torch import Tensor
 
-from sparring.export.graph import Graph, Unsupported, Value
+from sparring.onnx.graph import Graph, Unsupported, Value
 
 Shape = tuple[int, ...]
 Rule = Callable[..., str | list[str]]

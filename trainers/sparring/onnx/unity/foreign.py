@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from sparring.base.errors import SparringError
 from sparring.base.files import write_for_user
-from sparring.export.engines import choose_engine
-from sparring.export.graph import Unsupported
-from sparring.export.model import write_model
 from sparring.networks.actions import ACTION_RANGE, Branches, Distribution, Gaussian, masked
 from sparring.networks.layers import join
+from sparring.onnx.graph import Unsupported
+from sparring.onnx.unity.engines import choose_engine
+from sparring.onnx.unity.model import write_model
 from sparring.settings.run import Engine
 from sparring_envs import BehaviorSpec
 

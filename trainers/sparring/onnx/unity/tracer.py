@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from sparring.export.graph import Graph, Unsupported, Value
-from sparring.export.operators import RULES, Rule
+from sparring.onnx.graph import Graph, Unsupported, Value
+from sparring.onnx.unity.operators import RULES, Rule
 
 _READS_VALUES = ("item", "bool", "int", "float", "index", "tolist", "numpy", "array", "setitem")
 

@@ -13,7 +13,7 @@ import torch
 from onnx import TensorProto
 from torch import Tensor
 
-from sparring.export.graph import Graph, Unsupported
+from sparring.onnx.graph import Graph, Unsupported
 
 OPSET = 18
 ELEMENT_TYPES = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64, torch.bool: TensorProto.BOOL}

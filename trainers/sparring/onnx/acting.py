@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from sparring.base.state import Weights
-from sparring.export.graph import Graph, Unsupported, Value
-from sparring.export.operators import RULES, Rule, Shape
-from sparring.export.runtime import bind_input, open_session
-from sparring.export.tracer import Tracer
+from sparring.onnx.graph import Graph, Unsupported, Value
+from sparring.onnx.runtime import bind_input, open_session
+from sparring.onnx.unity.operators import RULES, Rule, Shape
+from sparring.onnx.unity.tracer import Tracer
 
 Arrays = dict[str, np.ndarray]
 Function = Callable[[dict[str, Tensor]], dict[str, Tensor]]

@@ -6,7 +6,7 @@ import onnx
 import onnxruntime
 from torch import Tensor
 
-from sparring.export.graph import Unsupported
+from sparring.onnx.graph import Unsupported
 
 Session = Any
 Binding = Any

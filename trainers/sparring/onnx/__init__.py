@@ -1,0 +1,1 @@
+"""Networks as ONNX graphs: for Unity, for acting, and for gradient steps."""
