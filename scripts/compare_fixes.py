@@ -15,11 +15,11 @@ import torch
 
 from compare_learning import median_steps, read_config, steps_to_target, target_of
 from side_by_side import SPARRING
-from sparring.algorithms.sac import SAC
 from sparring.cli import learn
-from sparring.rewards import expert
-from sparring.rewards.cloning import Cloning
-from sparring.rewards.gail import GAIL
+from sparring.learning.algorithms.sac import SAC
+from sparring.learning.rewards import expert
+from sparring.learning.rewards.cloning import Cloning
+from sparring.learning.rewards.gail import GAIL
 from sparring_envs import ActionTuple
 from sparring_envs.practice.catalog import record_expert
 

@@ -34,7 +34,7 @@ def test_the_trainer_follows_groups_and_self_play(grouped, written, trainer):
 
 @pytest.mark.parametrize(("shape", "encoder"), [((3, 84, 84), "simple"), ((5, 7, 7), "fully_connected")])
 def test_the_encoder_follows_the_image_and_the_replay_fits_the_machine(shape, encoder, monkeypatch):
-    monkeypatch.setattr("sparring.algorithms.replay.memory_bytes", lambda: 2**30)
+    monkeypatch.setattr("sparring.learning.algorithms.replay.memory_bytes", lambda: 2**30)
     settings = chosen(make_spec([shape], 1)).settings
     assert settings.network_settings.vis_encode_type == encoder
     assert 2**25 < settings.hyperparameters.buffer_size * np.prod(shape) < 2**27

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import sparring
-from sparring.learner import Learner
+from sparring.learning.learner import Learner
 from support.runs import checkpoint, learn, tiny
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from sparring.algorithms.return_scale import ReturnScale
+from sparring.learning.algorithms.return_scale import ReturnScale
 from support.runs import checkpoint, learn, scalars, tiny
 from support.scripted_game import Record, ScriptedGame, episodes
 

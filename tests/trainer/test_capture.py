@@ -9,7 +9,7 @@ import torch
 from sparring.base.experience import join_tables
 from sparring.base.state import Random, copy_state
 from sparring.collect.policy import Policy
-from sparring.learner import Learner
+from sparring.learning.learner import Learner
 from sparring.networks.actor import build_actor
 from sparring.networks.devices import CPU, Placement
 from support.networks import NETWORKS

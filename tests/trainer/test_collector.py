@@ -8,12 +8,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparring.algorithms.replay import ReplayBuffer
 from sparring.base.experience import join_tables, step_rows, write_rows
 from sparring.base.state import Random, copy_state
 from sparring.collect.collector import Collector
 from sparring.collect.groups import groupmates
 from sparring.collect.policy import Policy
+from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.networks.actor import build_actor
 from sparring.networks.devices import CPU
 from sparring_envs.records import Records

@@ -14,7 +14,7 @@ import pytest
 import torch
 from PIL import Image
 
-from sparring.algorithms import maths
+from sparring.learning.algorithms import maths
 from sparring.networks.adam import Adam
 from sparring.stats.csv_writer import CsvWriter
 from sparring.stats.plot import band

@@ -6,10 +6,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparring.algorithms import maths
-from sparring.algorithms.dac import BINS, LARGEST_RETURN
 from sparring.base.experience import Rows, join_tables, step_rows
-from sparring.learner import Learner
+from sparring.learning.algorithms import maths
+from sparring.learning.algorithms.dac import BINS, LARGEST_RETURN
+from sparring.learning.learner import Learner
 from sparring.networks.devices import CPU
 from sparring_envs.practice.game import Task
 from support.odd_player import NoiseScene, make_spec, write_noise_demo

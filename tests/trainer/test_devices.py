@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from sparring.algorithms.replay import ReplayBuffer
 from sparring.base.experience import DeviceTable, Rows, join_tables, step_rows
 from sparring.base.state import Random
-from sparring.learner import Learner
+from sparring.learning.algorithms.replay import ReplayBuffer
+from sparring.learning.learner import Learner
 from sparring.networks import devices
 from sparring.networks.devices import CPU, Placement, place
 from sparring.settings.run import TorchSettings
@@ -71,12 +71,12 @@ def test_a_threaded_gpu_run_resumes_on_the_cpu(trainer):
 @pytest.mark.parametrize("trainer", ["ppo", "poca", "dac"])
 def test_a_buffer_on_the_device_changes_nothing(trainer, monkeypatch):
     plain = updated(tiny(trainer), Placement())[0].learned.state_dict()
-    monkeypatch.setattr("sparring.algorithms.on_policy.fits_on_gpu", lambda size, device: True)
+    monkeypatch.setattr("sparring.learning.algorithms.on_policy.fits_on_gpu", lambda size, device: True)
     torch.testing.assert_close(updated(tiny(trainer), Placement())[0].learned.state_dict(), plain)
 
 
 def test_a_replay_on_the_device_follows_its_ring(monkeypatch):
-    monkeypatch.setattr("sparring.algorithms.replay.fits_on_gpu", lambda size, device: True)
+    monkeypatch.setattr("sparring.learning.algorithms.replay.fits_on_gpu", lambda size, device: True)
     replay = ReplayBuffer(5, 1)
     for pixels in (np.array([51, 102], np.uint8), np.array([153, 204], np.uint8), np.array([0.3, 0.7], np.float32)):
         replay.add({"obs_0": pixels, "position": np.array([0, 1]), "remaining": np.array([1, 0])})

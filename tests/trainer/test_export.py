@@ -10,7 +10,7 @@ import torch
 from sparring.base.errors import SparringError
 from sparring.base.state import Random
 from sparring.collect.policy import Policy
-from sparring.learner import Learner
+from sparring.learning.learner import Learner
 from sparring.networks.actor import build_actor
 from sparring.networks.devices import CPU
 from sparring.onnx.unity.engines import choose_engine

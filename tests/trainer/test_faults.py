@@ -175,7 +175,7 @@ def test_two_updates_that_fail_in_the_background_do_not_cost_the_save(monkeypatc
         both_are_updating.wait()
         raise SparringError("It broke.")
 
-    monkeypatch.setattr("sparring.learner.Learner.update", fail)
+    monkeypatch.setattr("sparring.learning.learner.Learner.update", fail)
     plan = {"behaviors": {f"{name}?team=0": {"continuous": 1} for name in "AB"}}
     assert "It broke." in learn(tiny(threaded=True), plan=plan, code=1)
     assert min(checkpoint(name).step for name in "AB") > 64
@@ -227,7 +227,7 @@ def test_networks_that_cannot_work_are_refused_before_training(network, plan, sa
 
 
 def test_black_cameras_and_a_replay_beyond_the_memory_draw_warnings(monkeypatch):
-    monkeypatch.setattr("sparring.algorithms.replay.memory_bytes", lambda: 10**9)
+    monkeypatch.setattr("sparring.learning.algorithms.replay.memory_bytes", lambda: 10**9)
     plan = {"behaviors": {"Odd?team=0": {"shapes": [[[3, 20, 20], "png"], [[3, 20, 20], "black"]], "continuous": 1}}}
     text = learn(
         tiny("sac", hyperparameters={"buffer_size": 10**6, "buffer_init_steps": 290}), "--no-graphics", plan=plan

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from sparring.base.experience import Rows, join_tables, step_rows
-from sparring.learner import Learner
+from sparring.learning.learner import Learner
+from sparring.learning.rewards.expert import load_expert
 from sparring.networks.devices import CPU
-from sparring.rewards.expert import load_expert
 from sparring_envs import read_demo
 from sparring_envs.practice.catalog import record_expert
 from sparring_envs.practice.vector_games import Rover
@@ -33,7 +33,7 @@ def clone(path, epochs, trainer="ppo", **network):
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            "sparring.learner.load_expert", lambda *_, **__: {name: each[:cut] for name, each in table.items()}
+            "sparring.learning.learner.load_expert", lambda *_, **__: {name: each[:cut] for name, each in table.items()}
         )
         learner = Learner("B", spec, behavior_settings(block), seed=0)
     assert list(learner.cloning.learn(0))

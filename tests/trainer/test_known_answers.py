@@ -8,7 +8,7 @@ import torch
 
 from sparring.base.errors import SparringError
 from sparring.base.experience import Rows, join_tables, sequence_starts, step_rows
-from sparring.learner import Learner
+from sparring.learning.learner import Learner
 from sparring.networks.devices import CPU
 from sparring_envs.practice.game import Task
 from support.odd_player import NoiseScene, make_spec

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import distributions
 
-from sparring.algorithms import maths
+from sparring.learning.algorithms import maths
 from sparring.networks.actions import Branches, Distribution, Gaussian
 from sparring.networks.adam import Adam
 from sparring.networks.layers import MLP

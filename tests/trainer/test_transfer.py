@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import sparring
 from sparring.base.errors import SparringError
 from sparring.base.experience import Rows
-from sparring.learner import Learner
+from sparring.learning.learner import Learner
 from sparring.networks.normalizer import RunningMoments
 from sparring.settings.behavior import ListChange
 from sparring.settings.structure import to_plain

@@ -7,8 +7,8 @@ import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sparring.algorithms.replay import row_bytes, rows_that_fit
 from sparring.base.errors import SparringError
+from sparring.learning.algorithms.replay import row_bytes, rows_that_fit
 from sparring.networks.images import SMALLEST_SIDE
 from sparring.settings.behavior import AutoSettings, BehaviorSettings, DACSettings
 from sparring.settings.block import Diagnostics, as_blocks

@@ -1,10 +1,10 @@
 """What a plug-in builds on. docs/plug-ins.md shows how."""
 
-from sparring.algorithms.interface import Kit
-from sparring.algorithms.maths import lambda_returns
-from sparring.algorithms.replay import ReplayBuffer
 from sparring.base.experience import Rows, join_tables, step_rows
 from sparring.base.state import Stateful
+from sparring.learning.algorithms.interface import Kit
+from sparring.learning.algorithms.maths import lambda_returns
+from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.networks.adam import Adam
 from sparring.settings.behavior import Hyperparameters
 from sparring.settings.fields import setting

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparring.algorithms.dac import BINS, LARGEST_RETURN, bin_centres
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.state import weights_under
+from sparring.learning.algorithms.dac import BINS, LARGEST_RETURN, bin_centres
 from sparring.networks.actions import Distribution
 from sparring.networks.actor import Actor
 from sparring.networks.body import Body

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from sparring.algorithms.maths import lambda_returns
 from sparring.base.errors import SparringError
 from sparring.base.experience import Rows, Table, sequence_starts
 from sparring.base.state import copy_state
+from sparring.learning.algorithms.maths import lambda_returns
+from sparring.learning.rewards.cloning import cloning_loss, mean_action, predict
 from sparring.networks.actions import ACTION_RANGE, action_input
 from sparring.networks.actor import Actor
 from sparring.networks.adam import Adam
 from sparring.networks.devices import CPU
-from sparring.rewards.cloning import cloning_loss, mean_action, predict
 
 logger = logging.getLogger(__name__)
 

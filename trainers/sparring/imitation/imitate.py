@@ -9,8 +9,8 @@ from sparring.base.experience import step_rows
 from sparring.collect.env_manager import TeamInfo
 from sparring.imitation.fit import Fit
 from sparring.imitation.student import new_student
+from sparring.learning.rewards.expert import as_table, usable_demos
 from sparring.networks.devices import torch_threads
-from sparring.rewards.expert import as_table, usable_demos
 from sparring.saving.run_folder import RunFolder
 from sparring.settings.run import RunSettings
 from sparring_envs import ActionSpec, BehaviorSpec, Demo

@@ -15,7 +15,7 @@ from sparring.base.state import Random, Stateful
 from sparring.collect.collector import Collector, Rollout
 from sparring.collect.env_manager import TeamInfo
 from sparring.collect.policy import Policy
-from sparring.learner import Learner, Update
+from sparring.learning.learner import Learner, Update
 from sparring.networks.devices import place
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.checkpointer import Checkpointer

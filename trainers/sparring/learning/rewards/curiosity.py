@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sparring.base.experience import Rows, Table
+from sparring.learning.rewards.signal import Features
 from sparring.networks.actions import action_input, action_input_size
 from sparring.networks.layers import MLP, xavier_linear
-from sparring.rewards.signal import Features
 from sparring.settings.behavior import RewardSettings
 from sparring_envs import BehaviorSpec
 

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from sparring.base.experience import Rows, Table, step_rows
 from sparring.base.state import Random
+from sparring.learning.rewards.signal import Features
 from sparring.networks.actions import action_input, action_input_size
 from sparring.networks.layers import kaiming_linear, xavier_linear
-from sparring.rewards.signal import Features
 from sparring.settings.behavior import GAILSettings
 from sparring_envs import BehaviorSpec
 

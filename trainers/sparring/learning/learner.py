@@ -10,12 +10,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from sparring.algorithms.dac import DAC
-from sparring.algorithms.interface import Algorithm, Kit
-from sparring.algorithms.poca import POCA
-from sparring.algorithms.ppo import PPO
-from sparring.algorithms.replay import ReplayBuffer
-from sparring.algorithms.sac import SAC
 from sparring.base.errors import SparringError
 from sparring.base.experience import (
     Table,
@@ -28,15 +22,21 @@ from sparring.base.experience import (
 )
 from sparring.base.extensions import plug_in_trainer
 from sparring.base.state import Random, Stateful, Weights, copy_state
+from sparring.learning.algorithms.dac import DAC
+from sparring.learning.algorithms.interface import Algorithm, Kit
+from sparring.learning.algorithms.poca import POCA
+from sparring.learning.algorithms.ppo import PPO
+from sparring.learning.algorithms.replay import ReplayBuffer
+from sparring.learning.algorithms.sac import SAC
+from sparring.learning.rewards.cloning import Cloning
+from sparring.learning.rewards.expert import load_expert
+from sparring.learning.rewards.streams import RewardStreams
 from sparring.networks.actor import build_actor
 from sparring.networks.adam import Adam
 from sparring.networks.custom import layers_idle_in_eval_mode
 from sparring.networks.devices import ONE_CORE, LearnerThreads, Placement
 from sparring.networks.normalizer import ObservationMeans
 from sparring.networks.precision import reduce_precision
-from sparring.rewards.cloning import Cloning
-from sparring.rewards.expert import load_expert
-from sparring.rewards.streams import RewardStreams
 from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.window import Entry, Metrics
 from sparring_envs import BehaviorSpec

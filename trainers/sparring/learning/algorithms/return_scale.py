@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparring.algorithms.unroll import by_time_step
 from sparring.base.experience import Table, step_rows
+from sparring.learning.algorithms.unroll import by_time_step
 
 
 class ReturnScale(nn.Module):

@@ -22,12 +22,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparring.algorithms import maths
-from sparring.algorithms.interface import Kit
-from sparring.algorithms.replay import REFILL_BATCHES, ReplayBuffer, rows_that_fit
-from sparring.algorithms.return_scale import ReturnScale
 from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
 from sparring.base.state import Stateful
+from sparring.learning.algorithms import maths
+from sparring.learning.algorithms.interface import Kit
+from sparring.learning.algorithms.replay import REFILL_BATCHES, ReplayBuffer, rows_that_fit
+from sparring.learning.algorithms.return_scale import ReturnScale
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
 from sparring.networks.critics import TwinCritic

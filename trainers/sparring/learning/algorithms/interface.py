@@ -8,9 +8,9 @@ from torch import nn
 
 from sparring.base.experience import Table
 from sparring.base.state import Random
+from sparring.learning.rewards.streams import RewardStreams
 from sparring.networks.actor import Actor
 from sparring.networks.devices import Placement
-from sparring.rewards.streams import RewardStreams
 from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.window import Metrics
 

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from sparring.base.experience import Rows, Table, step_rows
 from sparring.base.state import Random, Stateful
+from sparring.learning.rewards.curiosity import Curiosity
+from sparring.learning.rewards.gail import GAIL
+from sparring.learning.rewards.rnd import RND
+from sparring.learning.rewards.signal import LearnedReward
 from sparring.networks.adam import Adam
-from sparring.rewards.curiosity import Curiosity
-from sparring.rewards.gail import GAIL
-from sparring.rewards.rnd import RND
-from sparring.rewards.signal import LearnedReward
 from sparring.settings.behavior import BehaviorSettings, GAILSettings, LearnedRewardSettings
 from sparring.stats.window import Metrics
 from sparring_envs import BehaviorSpec

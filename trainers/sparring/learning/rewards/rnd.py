@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from sparring.base.experience import Rows, Table
-from sparring.rewards.signal import Features
+from sparring.learning.rewards.signal import Features
 from sparring.settings.behavior import RewardSettings
 from sparring_envs import BehaviorSpec
 

@@ -5,12 +5,12 @@ from typing import cast
 
 from torch import Tensor, nn
 
-from sparring.algorithms import maths
-from sparring.algorithms.interface import Kit
-from sparring.algorithms.on_policy import POLICY_COLUMNS, OnPolicyBuffer
-from sparring.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.base.experience import Minibatch, Rows, Table
 from sparring.base.state import Stateful
+from sparring.learning.algorithms import maths
+from sparring.learning.algorithms.interface import Kit
+from sparring.learning.algorithms.on_policy import POLICY_COLUMNS, OnPolicyBuffer
+from sparring.learning.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.networks.adam import Adam
 from sparring.networks.body import Body
 from sparring.networks.critics import Critic

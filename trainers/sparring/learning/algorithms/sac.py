@@ -11,12 +11,12 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from sparring.algorithms import maths
-from sparring.algorithms.interface import Kit
-from sparring.algorithms.replay import REFILL_BATCHES, ReplayBuffer
-from sparring.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
 from sparring.base.state import Stateful
+from sparring.learning.algorithms import maths
+from sparring.learning.algorithms.interface import Kit
+from sparring.learning.algorithms.replay import REFILL_BATCHES, ReplayBuffer
+from sparring.learning.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
 from sparring.networks.body import Body

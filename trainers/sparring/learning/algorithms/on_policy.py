@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from sparring.algorithms import maths
-from sparring.algorithms.interface import Kit
-from sparring.algorithms.return_scale import ReturnScale
 from sparring.base.experience import DeviceTable, Minibatch, Rows, Table, join_tables, sequence_starts, step_rows
 from sparring.base.state import Stateful
+from sparring.learning.algorithms import maths
+from sparring.learning.algorithms.interface import Kit
+from sparring.learning.algorithms.return_scale import ReturnScale
 from sparring.networks.devices import fits_on_gpu
 from sparring.onnx.gradients.step import GradientStep
 from sparring.settings.behavior import OnPolicySettings

@@ -1,0 +1,1 @@
+"""How experience becomes better weights. It knows nothing of games or files."""
