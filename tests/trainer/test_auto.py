@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from compare_learning import target_of
-from sparring import auto
 from sparring.settings.structure import to_plain
+from sparring.training import auto
 from sparring_envs.practice.catalog import GAMES
 from sparring_envs.practice.game import World
 from support.odd_player import make_spec

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sparring.base.experience import Episodes
-from sparring.curriculum import BehaviorProgress, Curriculum
+from sparring.training.curriculum import BehaviorProgress, Curriculum
 from support.offline import run_settings
 from support.runs import checkpoint, learn, scalars, tiny
 

@@ -10,7 +10,7 @@ from sparring.networks.actions import Branches, Distribution, Gaussian
 from sparring.networks.adam import Adam
 from sparring.networks.layers import MLP
 from sparring.networks.normalizer import RunningMoments
-from sparring.self_play import elo_change
+from sparring.training.league import elo_change
 
 RANDOM = np.random.default_rng(0)
 

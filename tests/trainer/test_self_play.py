@@ -6,8 +6,8 @@ import torch
 
 from sparring.base.experience import Episodes, TrajectoryBatch
 from sparring.collect.collector import Rollout
-from sparring.self_play import League
 from sparring.settings.behavior import SelfPlaySettings
+from sparring.training.league import League
 from support.runs import RUN, checkpoint, learn, scalars, tiny
 
 

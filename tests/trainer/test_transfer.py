@@ -16,11 +16,11 @@ from sparring.base.errors import SparringError
 from sparring.base.experience import Rows
 from sparring.learning.learner import Learner
 from sparring.networks.normalizer import RunningMoments
+from sparring.saving.transfer.change import find_change
+from sparring.saving.transfer.positions import NEW, ray_layouts, recast, resized
+from sparring.saving.transfer.weights import transfer
 from sparring.settings.behavior import ListChange
 from sparring.settings.structure import to_plain
-from sparring.transfer.change import find_change
-from sparring.transfer.positions import NEW, ray_layouts, recast, resized
-from sparring.transfer.weights import transfer
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 from support.odd_player import AXES, write_noise_demo
 from support.offline import behavior_settings

@@ -4,9 +4,9 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 
-from sparring.auto import choose_trainer, is_large
 from sparring.doctor.diagnosis import ENOUGH_STEPS
 from sparring.doctor.survey import Survey
+from sparring.training.auto import choose_trainer, is_large
 from sparring_envs.system import usable_cores
 
 _STEPS = {"dac": 150_000, "ppo": 1_000_000, "poca": 1_000_000}

@@ -9,7 +9,6 @@ import numpy as np
 from sparring.base.errors import SparringError, listed
 from sparring.base.state import Random
 from sparring.collect.policy import Policy
-from sparring.curriculum import Curriculum
 from sparring.evaluation.interface import Decision, Model
 from sparring.evaluation.random_play import RandomModel
 from sparring.networks.devices import CPU
@@ -19,6 +18,7 @@ from sparring.saving.logs import read_status
 from sparring.saving.restore import load_actor
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
+from sparring.training.curriculum import Curriculum
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 

@@ -7,9 +7,9 @@ import attrs
 
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.restore import require_same_network
+from sparring.saving.transfer.change import GameChange
+from sparring.saving.transfer.weights import transfer
 from sparring.settings.load import load_network_settings
-from sparring.transfer.change import GameChange
-from sparring.transfer.weights import transfer
 
 _BY_SENSOR = ("encoders", "scrambled_images", "vis_encode_type", "goal_conditioning_type")
 """The network's settings that a new sensor may call for."""

@@ -10,12 +10,10 @@ import attrs
 import numpy as np
 import torch
 
-from sparring.auto import choose, chosen_before
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.state import Stateful, copy_state
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import StepResult, TeamInfo
-from sparring.curriculum import BehaviorProgress, Curriculum
 from sparring.games.interface import GameControls
 from sparring.saving import logs
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint
@@ -24,13 +22,15 @@ from sparring.saving.mlagents.convert import keep_image_order
 from sparring.saving.mlagents.folder import read_original_status
 from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Scope, Write, Writes
-from sparring.self_play import League
 from sparring.settings.behavior import AutoSettings, BehaviorSettings, RewardSettings
 from sparring.settings.load import describe_changes
 from sparring.settings.run import RunSettings
 from sparring.stats.game_statistics import GameStatistics
 from sparring.stats.timers import Timers
+from sparring.training.auto import choose, chosen_before
 from sparring.training.awaited import AwaitedBehaviors
+from sparring.training.curriculum import BehaviorProgress, Curriculum
+from sparring.training.league import League
 from sparring.training.reporter import Listeners, Reporter
 from sparring.training.starting_point import change_since, initialize, resume
 from sparring.training.trainer import Trainer

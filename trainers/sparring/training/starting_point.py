@@ -10,10 +10,10 @@ from sparring.base.errors import SparringError
 from sparring.saving.changed_game import for_changed_game
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
 from sparring.saving.mlagents.convert import convert
+from sparring.saving.transfer.change import GameChange, describe_change, find_change
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.structure import to_plain
 from sparring.training.trainer import Trainer
-from sparring.transfer.change import GameChange, describe_change, find_change
 from sparring_envs import BehaviorSpec
 
 logger = logging.getLogger(__name__)

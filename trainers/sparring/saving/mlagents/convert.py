@@ -13,9 +13,9 @@ from sparring.saving.checkpoint import Checkpoint, MLAgentsCheckpoint
 from sparring.saving.mlagents.shapes import infer_spec
 from sparring.saving.mlagents.weights import convert_weights
 from sparring.saving.restore import misfits, parts
+from sparring.saving.transfer.change import GameChange
 from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.tensorboard import read_curves
-from sparring.transfer.change import GameChange
 from sparring_envs import ActionSpec
 from sparring_envs.specs import same_shapes
 

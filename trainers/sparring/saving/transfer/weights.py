@@ -11,12 +11,12 @@ import torch
 
 from sparring.base.errors import SparringError
 from sparring.base.state import Weights
+from sparring.saving.transfer.actions import action_inputs, move_action_models, move_head
+from sparring.saving.transfer.change import GameChange
+from sparring.saving.transfer.layers import Inputs, kept_inputs, move_linear, take
+from sparring.saving.transfer.observations import move_encoder, move_normalizer, raw_mean
+from sparring.saving.transfer.positions import nested, unchanged
 from sparring.settings.behavior import NetworkSettings
-from sparring.transfer.actions import action_inputs, move_action_models, move_head
-from sparring.transfer.change import GameChange
-from sparring.transfer.layers import Inputs, kept_inputs, move_linear, take
-from sparring.transfer.observations import move_encoder, move_normalizer, raw_mean
-from sparring.transfer.positions import nested, unchanged
 
 Networks = Mapping[str, tuple[NetworkSettings, NetworkSettings]]
 """The old and the new settings of the networks of `actor`, which the critics share, and of each reward signal."""

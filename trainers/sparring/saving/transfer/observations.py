@@ -9,10 +9,10 @@ from torch import Tensor
 from sparring.base.state import Weights, weights_under
 from sparring.networks.attention import ENTITY_WIDTH
 from sparring.networks.body import ObservationEncoder
+from sparring.saving.transfer.change import GameChange
+from sparring.saving.transfer.layers import Inputs, move_linear, put, remove, take
+from sparring.saving.transfer.positions import NEW, Positions, all_new, nested, resized, shifted, unchanged
 from sparring.settings.behavior import ListChange, NetworkSettings
-from sparring.transfer.change import GameChange
-from sparring.transfer.layers import Inputs, move_linear, put, remove, take
-from sparring.transfer.positions import NEW, Positions, all_new, nested, resized, shifted, unchanged
 
 _MOMENTS = ("count", "mean", "squares", "shift", "deviation")
 
