@@ -9,8 +9,8 @@ import pytest
 from sparring.base.experience import TableList, join_tables
 from sparring.collect import collector
 from sparring.collect.env_manager import EnvManager
-from sparring.evaluation import evaluator
 from sparring.stats.timers import Timers
+from sparring.tools.playing import evaluator
 from sparring.training.trainer import Trainer
 from support.offline import Offline
 from support.runs import RUN, checkpoint, evaluate, learn, scalars, tiny

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from compare_learning import target_of
-from sparring.doctor import diagnosis, starter, survey
+from sparring.tools.doctor import diagnosis, starter, survey
 from sparring_envs.practice.catalog import GAMES
 from support.odd_player import make_spec
 from support.runs import evaluate, learn, tool
@@ -31,7 +31,7 @@ def problems(text):
 @pytest.mark.parametrize("flaw", FLAWS)
 def test_each_planted_flaw_is_found_and_nothing_else(flaw, monkeypatch):
     monkeypatch.setattr(survey, "EXCHANGES", 150)
-    monkeypatch.setattr("sparring.doctor.diagnosis.LONG_EPISODE", 120)
+    monkeypatch.setattr("sparring.tools.doctor.diagnosis.LONG_EPISODE", 120)
     (found,) = problems(tool("doctor", "--seconds", 5 if flaw == "endless" else 100, plan={"planted": flaw}, code=1))
     assert re.search(FLAWS[flaw], found)
 

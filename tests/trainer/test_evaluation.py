@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparring.evaluation.quota import EpisodeQuota, describe_returns
+from sparring.tools.playing.quota import EpisodeQuota, describe_returns
 from support.runs import RUN, checkpoint, evaluate, learn, snapshot, tiny, tool
 
 WIND = {"environment_parameters": {"wind": 3, "rain": 4}}

@@ -17,9 +17,6 @@ import yaml
 import sparring
 from kill_test import is_alive
 from side_by_side import free_ports
-from sparring.experiments.comparison import compare
-from sparring.experiments.records import ScoreCurve
-from sparring.experiments.tournament import rating_intervals, ratings
 from sparring.plugins import StatsWriter
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.settings.flags import settings_with_flags
@@ -27,6 +24,9 @@ from sparring.stats.intervals import student_quantile, surely_higher
 from sparring.stats.plot import smoothed
 from sparring.stats.tensorboard import TensorBoardWriter, read_seconds
 from sparring.stats.window import Stats
+from sparring.tools.experiments.comparison import compare
+from sparring.tools.experiments.records import ScoreCurve
+from sparring.tools.experiments.tournament import rating_intervals, ratings
 from support.manual import blocks
 from support.runs import (
     RUN,
@@ -298,8 +298,8 @@ def test_a_search_space_is_checked_before_anything_starts(space, message):
 
 
 def test_a_search_finds_the_setting_that_learns_and_is_not_repeated(monkeypatch):
-    monkeypatch.setattr("sparring.experiments.search.CONFIRMING_SEEDS", 1)
-    monkeypatch.setattr("sparring.experiments.search.LEADERS", 1)
+    monkeypatch.setattr("sparring.tools.experiments.search.CONFIRMING_SEEDS", 1)
+    monkeypatch.setattr("sparring.tools.experiments.search.LEADERS", 1)
     block = tiny(hyperparameters={"learning_rate": 0}, max_steps=1500)
     space = {
         "hyperparameters.learning_rate": {"low": 0.003, "high": 0.01, "log": True},
@@ -368,7 +368,7 @@ def test_seeds_and_trials_run_as_ray_tasks(monkeypatch):
     learn(None, "--resume", "--set", "max_steps=600", "--ray-address", "local")
     assert list(scalars(run=RUN / "seed-1")["Policy/Entropy"]) == list(range(100, 700, 100))
     assert evaluate("ppo", "--episodes", 4)["Odd"]["seeds"] == 2
-    monkeypatch.setattr("sparring.experiments.search.CONFIRMING_SEEDS", 1)
+    monkeypatch.setattr("sparring.tools.experiments.search.CONFIRMING_SEEDS", 1)
     tool("tune", "config.yaml", "--run-id", "search", "--trials", 2, "--ray-address", "local", plan={})
     assert Path("results/search/best.yaml").is_file() and players_are_gone()
 

@@ -13,7 +13,7 @@ from PIL import Image
 
 import sparring
 from side_by_side import peer_command
-from sparring.imitation.fit import split
+from sparring.tools.imitation.fit import split
 from sparring_envs import read_demo
 from sparring_envs.practice.catalog import best_return, record_expert
 from support.odd_player import EPISODE, make_spec, write_noise_demo

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sparring.api import train
     from sparring.base.errors import SparringError
-    from sparring.evaluation.interface import Decision
-    from sparring.evaluation.policy import TrainedPolicy, load_policy
     from sparring.onnx.unity.foreign import export_policy
+    from sparring.tools.playing.interface import Decision
+    from sparring.tools.playing.policy import TrainedPolicy, load_policy
     from sparring.training.results import BehaviorResults, Progress, Results
     from sparring_envs import __version__
 
@@ -33,14 +33,14 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 
 _HOMES = {
     "BehaviorResults": "sparring.training.results",
-    "Decision": "sparring.evaluation.interface",
+    "Decision": "sparring.tools.playing.interface",
     "Progress": "sparring.training.results",
     "Results": "sparring.training.results",
     "SparringError": "sparring.base.errors",
-    "TrainedPolicy": "sparring.evaluation.policy",
+    "TrainedPolicy": "sparring.tools.playing.policy",
     "__version__": "sparring_envs",
     "export_policy": "sparring.onnx.unity.foreign",
-    "load_policy": "sparring.evaluation.policy",
+    "load_policy": "sparring.tools.playing.policy",
     "train": "sparring.api",
 }
 

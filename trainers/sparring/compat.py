@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from sparring import hub
 from sparring.api import train
 from sparring.base.exits import reporting
 from sparring.base.terminal import showing_logs
@@ -17,6 +16,7 @@ from sparring.settings.options import RunOptions
 from sparring.settings.yaml_file import read_yaml
 from sparring.stats.writers import MLAGENTS_GROUP as ML_AGENTS_STATS_WRITER
 from sparring.stats.writers import StatsPropertyType, StatsSummary, StatsWriter
+from sparring.tools import hub
 from sparring.training.start import start
 from sparring_envs import StatsAggregationMethod
 

@@ -45,8 +45,8 @@ def run(arguments: argparse.Namespace) -> None:
     every = [seed for seeds in experiments.values() for seed in seeds]
     if twice := [seed for seed in every if every.count(seed) > 1]:
         raise SparringError(f"{twice[0]} is in two of {list(experiments)}. Name each run once.")
-    from sparring.experiments.comparison import compare
-    from sparring.experiments.records import score_curves
+    from sparring.tools.experiments.comparison import compare
+    from sparring.tools.experiments.records import score_curves
 
     curves = {seed: score_curves(seed) for seed in every}
     for seed in [seed for seed in every if not curves[seed]]:
@@ -89,7 +89,7 @@ def _behaviors(curves: Mapping[Path, Mapping[str, Any]], arguments: argparse.Nam
 
 def _check_settings(experiments: Mapping[str, Sequence[Path]], any_game: bool) -> None:
     """Refuses runs of different games, and warns of runs that are not the independent seeds that they are taken for."""
-    from sparring.experiments.records import game_of, stored_settings, without_seeds
+    from sparring.tools.experiments.records import game_of, stored_settings, without_seeds
 
     settings = {seed: stored_settings(seed) for seeds in experiments.values() for seed in seeds}
     (first, game), *others = [(seed, game_of(each)) for seed, each in settings.items() if each] or [(Path(), {})]

@@ -45,12 +45,12 @@ def run(arguments: argparse.Namespace) -> None:
     settings = _student_settings(setup, arguments)
     if setup.folder and setup.folder.resolve().is_relative_to(settings.checkpoint_settings.folder.resolve()):
         raise SparringError(f"--run-id {arguments.run_id} is the teacher's own run. Give the student another name.")
-    from sparring.evaluation.shipping import shipped_model
-    from sparring.imitation.distill import ROUNDS, distill, play
-    from sparring.imitation.student import new_student
     from sparring.onnx.unity.engines import choose_engine
     from sparring.saving.logs import read_status
     from sparring.saving.run_folder import RunFolder
+    from sparring.tools.imitation.distill import ROUNDS, distill, play
+    from sparring.tools.imitation.student import new_student
+    from sparring.tools.playing.shipping import shipped_model
 
     lessons = read_status(setup.folder, "lesson_num") if setup.folder else None
     with RunFolder(settings) as folder, setup.games() as games:

@@ -10,14 +10,14 @@ from sparring.base.files import write_for_user
 from sparring.base.terminal import say
 from sparring.base.text import printable
 from sparring.cli.arguments import GAME_KEYS, add_setting_flags, positive, typed_settings
-from sparring.doctor.diagnosis import facts, problems
-from sparring.doctor.installation import examine
-from sparring.doctor.survey import play_at_random
 from sparring.games.open_games import open_games
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
+from sparring.tools.doctor.diagnosis import facts, problems
+from sparring.tools.doctor.installation import examine
+from sparring.tools.doctor.survey import play_at_random
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +53,7 @@ def _examine_game(settings: RunSettings, seconds: int, config: Path | None) -> i
     count = 0
     with closing(open_games(settings, seed, Timers())) as games:
         surveys, played = play_at_random(games, seconds, seed)
-    from sparring.doctor.starter import has_sides, starting_config, time_estimate
+    from sparring.tools.doctor.starter import has_sides, starting_config, time_estimate
 
     for survey in surveys:
         estimate = time_estimate(survey, played, has_sides(surveys), settings.env_settings.num_envs)

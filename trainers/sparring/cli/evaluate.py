@@ -68,9 +68,9 @@ def _share_the_game(setups: dict[str, dict[str, Setup]], random: list[str]) -> N
 
 
 def _play(setup: Setup, opponent: Path | None, arguments: argparse.Namespace) -> dict[str, Any]:
-    from sparring.evaluation.assignment import ModelAssignment
-    from sparring.evaluation.evaluator import Evaluator
-    from sparring.evaluation.models import find_models
+    from sparring.tools.playing.assignment import ModelAssignment
+    from sparring.tools.playing.evaluator import Evaluator
+    from sparring.tools.playing.models import find_models
 
     opponents = find_models(opponent, None, arguments.against_checkpoint, setup.seed + 1) if arguments.against else None
     assignment = ModelAssignment(setup.models, opponents, arguments.team, arguments.behavior)

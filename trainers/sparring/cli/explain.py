@@ -29,11 +29,11 @@ def run(arguments: argparse.Namespace) -> None:
     file_format = image_format(output)
     setup = set_up(locate(arguments.model, arguments), arguments)
     from sparring.base.experience import join_tables
-    from sparring.evaluation.assignment import ModelAssignment
-    from sparring.evaluation.evaluator import Evaluator
-    from sparring.explanation.analysis import Sample, action_use, dependence
-    from sparring.explanation.figure import draw
-    from sparring.explanation.report import describe
+    from sparring.tools.explanation.analysis import Sample, action_use, dependence
+    from sparring.tools.explanation.figure import draw
+    from sparring.tools.explanation.report import describe
+    from sparring.tools.playing.assignment import ModelAssignment
+    from sparring.tools.playing.evaluator import Evaluator
 
     assignment, sample = ModelAssignment(setup.models, None, None, arguments.behavior, only_one=True), Sample()
     with setup.games() as games:

@@ -30,8 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     folder = find_trained_run(arguments.results_dir, arguments.run_id, "sparring export")
-    from sparring.evaluation.shipping import shipped_model
     from sparring.saving.behavior_folder import best_seed, choose_checkpoints
+    from sparring.tools.playing.shipping import shipped_model
 
     folder = best_seed(folder)
     checkpoints = choose_checkpoints(folder, arguments.behavior, chosen_checkpoint(arguments))

@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
     config = Path(arguments.config).expanduser() if arguments.config else {"default_settings": DEFAULTS}
     flags = flag_block({"resume": False, "inference": False} | typed_settings(arguments))
     settings = load_settings(config, flags, overrides=read_overrides(arguments.set))
-    from sparring.imitation.imitate import imitate
+    from sparring.tools.imitation.imitate import imitate
 
     model, fit = imitate(arguments.demos, settings, arguments.behavior)
     say(f"Wrote {model}. After {fit.gradient_steps} gradient steps, {fit}.")

@@ -73,7 +73,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         set_debug(settings.debug)
         run = settings.checkpoint_settings
         if arguments.seeds or (run.resume and not run.inference and (run.folder / SEEDS).exists()):
-            from sparring.experiments.seeds import train_seeds
+            from sparring.tools.experiments.seeds import train_seeds
 
             train_seeds(settings, arguments.seeds, arguments.jobs)
         else:

@@ -21,7 +21,7 @@ from sparring.stats.timers import Timers
 from sparring.training.start import check_game
 
 if TYPE_CHECKING:
-    from sparring.evaluation.models import LoadedModel
+    from sparring.tools.playing.models import LoadedModel
 
 logger = logging.getLogger(__name__)
 
@@ -94,9 +94,9 @@ def game_flags(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def set_up(path: Path | None, arguments: argparse.Namespace, which: str | float | None = None) -> Setup:
     """Loads the model at `path`, and the settings of its game with the flags laid over them."""
-    from sparring.evaluation.models import find_models, parameters_for
-    from sparring.evaluation.random_play import MistakenModel
     from sparring.saving.behavior_folder import best_seed
+    from sparring.tools.playing.models import find_models, parameters_for
+    from sparring.tools.playing.random_play import MistakenModel
 
     path = path and best_seed(path)
     nearby = (path, *path.absolute().parents[:3]) if path else ()

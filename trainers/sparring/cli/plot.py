@@ -86,7 +86,7 @@ def _common_start(names: list[str]) -> str:
 
 def _experiment(folder: Path) -> str:
     """Returns a key for what a run trained and on what, whatever the seed. A run that does not say stands alone."""
-    from sparring.experiments.records import stored_settings, without_seeds
+    from sparring.tools.experiments.records import stored_settings, without_seeds
 
     if folder in seed_folders(folder.parent):
         return str(folder.parent)

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from sparring import hub
 from sparring.cli.arguments import add_results_dir
+from sparring.tools import hub
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,9 +2,9 @@
 
 import argparse
 
-from sparring import hub
 from sparring.base.stored_run import find_run
 from sparring.cli.arguments import add_results_dir
+from sparring.tools import hub
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -28,9 +28,9 @@ def run(arguments: argparse.Namespace) -> None:
     if output.exists() and not arguments.force:
         raise SparringError(f"{output} exists, and is left as it is. Give --output another name, or add --force.")
     setup = set_up(locate(arguments.model, arguments), arguments)
-    from sparring.evaluation.assignment import ModelAssignment
-    from sparring.evaluation.evaluator import Evaluator
-    from sparring.imitation.record import Recorder
+    from sparring.tools.imitation.record import Recorder
+    from sparring.tools.playing.assignment import ModelAssignment
+    from sparring.tools.playing.evaluator import Evaluator
 
     assignment = ModelAssignment(setup.models, None, None, arguments.behavior, only_one=True)
     with Recorder(output, assignment) as recorder, setup.games() as games:

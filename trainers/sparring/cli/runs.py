@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     results = Path(arguments.results_dir).expanduser()
     names = [name for each in arguments.run_ids for name in matching_runs(results, each)] or run_ids(results)
     folders = {name: find_run(results, name, "sparring runs") for name in names}
-    from sparring.experiments.records import differences, stored_settings, summarize
+    from sparring.tools.experiments.records import differences, stored_settings, summarize
 
     differing = differences([stored_settings(folder) for folder in folders.values()])
     runs: dict[str, dict[str, Any]] = {

@@ -25,10 +25,10 @@ def run(arguments: argparse.Namespace) -> None:
     if not path or not path.is_dir() or is_running(path):
         raise SparringError(f"{arguments.run_id} must be a run that is not training. `sparring runs` lists them.")
     setup = set_up(path, arguments)
-    from sparring.evaluation.assignment import ModelAssignment
-    from sparring.evaluation.evaluator import Evaluator
-    from sparring.evaluation.models import CheckpointModel, LoadedModel
     from sparring.saving.behavior_folder import BehaviorFolder
+    from sparring.tools.playing.assignment import ModelAssignment
+    from sparring.tools.playing.evaluator import Evaluator
+    from sparring.tools.playing.models import CheckpointModel, LoadedModel
 
     name = setup.only_behavior(arguments.behavior)
     folder = BehaviorFolder((setup.folder or path) / safe_name(name))

@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise SparringError("A tournament needs two different players. Add an earlier checkpoint, or `random`.")
     places = [locate_with_checkpoint(name, arguments) for name in names]
     setups = [set_up(path, arguments, which) for path, which in places]
-    from sparring.experiments.tournament import both_sides, play_all, rating_intervals, ratings
+    from sparring.tools.experiments.tournament import both_sides, play_all, rating_intervals, ratings
 
     host = next((each for each in setups if each.settings.env_settings.env_path), setups[0])
     with host.games() as games:

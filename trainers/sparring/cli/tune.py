@@ -35,7 +35,7 @@ from sparring.training.start import check_files
 from sparring_envs.extras import import_extra
 
 if TYPE_CHECKING:
-    from sparring.experiments.search import Candidate
+    from sparring.tools.experiments.search import Candidate
 
 logger = logging.getLogger(__name__)
 
@@ -63,10 +63,10 @@ def run(arguments: argparse.Namespace) -> None:
     settings = load_settings(config, flags, overrides=given)
     length = _trial_length(settings, arguments)
     import_extra("optuna", "tune")
-    from sparring.experiments.pool import open_pool, require_build
-    from sparring.experiments.search import Search, open_study
-    from sparring.experiments.space import SearchSpace
     from sparring.saving.run_folder import RunFolder
+    from sparring.tools.experiments.pool import open_pool, require_build
+    from sparring.tools.experiments.search import Search, open_study
+    from sparring.tools.experiments.space import SearchSpace
 
     def load(overrides: Overrides) -> RunSettings:
         with silenced():  # Its warnings have been shown.
@@ -129,7 +129,7 @@ def _fingerprint(trial: RunSettings, ranges: Any, behavior: str | None) -> str:
 
 
 def _write_best(path: Path, settings: RunSettings, candidates: Sequence["Candidate"]) -> None:
-    from sparring.experiments.search import UNCHANGED, describe_overrides
+    from sparring.tools.experiments.search import UNCHANGED, describe_overrides
 
     best = candidates[0]
     if not best.scores:

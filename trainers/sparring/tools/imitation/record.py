@@ -5,8 +5,8 @@ from pathlib import Path
 from sparring.base.errors import SparringError
 from sparring.base.experience import observations
 from sparring.base.files import PARTIAL, rename
-from sparring.evaluation.assignment import ModelAssignment
 from sparring.games.episodes import Episode
+from sparring.tools.playing.assignment import ModelAssignment
 from sparring_envs import ActionTuple, DemoWriter
 
 

@@ -9,10 +9,10 @@ import onnx
 import onnxruntime
 
 from sparring.base.errors import SparringError, listed
-from sparring.evaluation.interface import Decision
 from sparring.onnx.unity.engines import Shape, choose_engine, input_names, input_shapes
 from sparring.onnx.unity.outputs import PROBABILITIES, VALUE
 from sparring.settings.run import Engine
+from sparring.tools.playing.interface import Decision
 from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
 
 logger = logging.getLogger(__name__)

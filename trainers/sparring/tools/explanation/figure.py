@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from sparring.base.experience import Table, observations
-from sparring.explanation.analysis import bounds
-from sparring.explanation.report import sensor_label, strongest
 from sparring.stats.plot import as_image, literal
+from sparring.tools.explanation.analysis import bounds
+from sparring.tools.explanation.report import sensor_label, strongest
 from sparring_envs.records import as_float
 
 _FRAMES, _MOST_BARS, _MOST_CAMERAS = 8, 24, 2

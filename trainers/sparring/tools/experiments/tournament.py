@@ -8,10 +8,10 @@ from itertools import permutations
 import numpy as np
 
 from sparring.base.errors import SparringError
-from sparring.evaluation.assignment import ModelAssignment
-from sparring.evaluation.evaluator import Evaluator
-from sparring.evaluation.models import LoadedModel
 from sparring.games.interface import Games
+from sparring.tools.playing.assignment import ModelAssignment
+from sparring.tools.playing.evaluator import Evaluator
+from sparring.tools.playing.models import LoadedModel
 
 logger = logging.getLogger(__name__)
 

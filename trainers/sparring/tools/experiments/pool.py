@@ -9,11 +9,11 @@ from typing import NamedTuple
 import attrs
 
 from sparring.base.errors import SparringError
-from sparring.experiments.local_job import Job, LocalJob
-from sparring.experiments.worker import CUT_SHORT
 from sparring.saving.run_folder import RunFolder
 from sparring.settings.run import RaySettings, RunSettings
 from sparring.stats.live import BehaviorStatus, LiveView, Overview
+from sparring.tools.experiments.local_job import Job, LocalJob
+from sparring.tools.experiments.worker import CUT_SHORT
 from sparring.training.interrupts import Interrupts
 from sparring_envs.standard.make import is_standard
 from sparring_envs.system import usable_cores
@@ -145,7 +145,7 @@ def open_pool(settings: RunSettings, folder: RunFolder, size: int | None) -> Ite
             from sparring.remote.cluster import connected, live_nodes
 
             stack.enter_context(connected(cluster, (size or room) * env.num_envs))
-            from sparring.experiments.ray_job import RayJobs
+            from sparring.tools.experiments.ray_job import RayJobs
 
             if not (room := sum(node.room // env.num_envs for node in live_nodes(cluster))):
                 raise SparringError(f"No node of the Ray cluster has room for {env.num_envs} games. Lower --num-envs.")

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from sparring.base.errors import SparringError
 from sparring.base.files import safe_name
 from sparring.base.stored_run import STUDY
-from sparring.experiments.comparison import mean_score
-from sparring.experiments.pool import Ended, Pool
-from sparring.experiments.records import score_curves
-from sparring.experiments.space import SearchSpace, rounded
 from sparring.settings.overrides import Overrides
 from sparring.settings.run import RunSettings
+from sparring.tools.experiments.comparison import mean_score
+from sparring.tools.experiments.pool import Ended, Pool
+from sparring.tools.experiments.records import score_curves
+from sparring.tools.experiments.space import SearchSpace, rounded
 from sparring_envs.extras import import_extra
 
 logger = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""Trains one job in a process of its own: `python -m sparring.experiments.worker SETTINGS.json PROGRESS.json`."""
+"""Trains one job in a process of its own: `python -m sparring.tools.experiments.worker SETTINGS.json PROGRESS.json`."""
 
 import json
 import sys

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparring.base.experience import Table, observations, step_rows
-from sparring.evaluation.interface import Model
+from sparring.tools.playing.interface import Model
 from sparring_envs.records import as_float
 
 _BATCH = 512

@@ -7,12 +7,12 @@ from pathlib import Path
 from sparring.base.errors import SparringError
 from sparring.base.experience import step_rows
 from sparring.collect.env_manager import TeamInfo
-from sparring.imitation.fit import Fit
-from sparring.imitation.student import new_student
 from sparring.learning.rewards.expert import as_table, usable_demos
 from sparring.networks.devices import torch_threads
 from sparring.saving.run_folder import RunFolder
 from sparring.settings.run import RunSettings
+from sparring.tools.imitation.fit import Fit
+from sparring.tools.imitation.student import new_student
 from sparring_envs import ActionSpec, BehaviorSpec, Demo
 
 logger = logging.getLogger(__name__)

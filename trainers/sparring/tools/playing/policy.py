@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sparring.base.errors import SparringError
-from sparring.evaluation.interface import Decision, Model
+from sparring.tools.playing.interface import Decision, Model
 from sparring_envs.records import as_float
 
 
@@ -69,9 +69,9 @@ def load_policy(
     `.onnx` file gives those that it was exported with.
     """
     # Here, so that importing `sparring` does not import torch.
-    from sparring.evaluation.models import find_models
-    from sparring.evaluation.onnx_model import OnnxModel
-    from sparring.evaluation.shipping import shipped_model
+    from sparring.tools.playing.models import find_models
+    from sparring.tools.playing.onnx_model import OnnxModel
+    from sparring.tools.playing.shipping import shipped_model
 
     place = Path(path).expanduser()
     models = find_models(place, behavior, str(checkpoint) if skill is None else float(skill), seed)

@@ -43,7 +43,7 @@ class LocalJob:
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         job, self._progress, log = (Path(self._scratch.name, name) for name in ("job.json", "progress.json", "log"))
         job.write_text(json.dumps(to_plain(settings)))
-        command = [sys.executable, "-m", "sparring.experiments.worker", str(job), str(self._progress)]
+        command = [sys.executable, "-m", "sparring.tools.experiments.worker", str(job), str(self._progress)]
         with log.open("wb") as output:
             self._process = ChildProcess(command, os.environ | {"PYTHONIOENCODING": "utf-8"}, output)
         self._log = log.open("rb")

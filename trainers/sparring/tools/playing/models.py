@@ -9,8 +9,6 @@ import numpy as np
 from sparring.base.errors import SparringError, listed
 from sparring.base.state import Random
 from sparring.collect.policy import Policy
-from sparring.evaluation.interface import Decision, Model
-from sparring.evaluation.random_play import RandomModel
 from sparring.networks.devices import CPU
 from sparring.saving.behavior_folder import best_seed, choose_checkpoints, own_checkpoint
 from sparring.saving.checkpoint import Checkpoint
@@ -18,6 +16,8 @@ from sparring.saving.logs import read_status
 from sparring.saving.restore import load_actor
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
+from sparring.tools.playing.interface import Decision, Model
+from sparring.tools.playing.random_play import RandomModel
 from sparring.training.curriculum import Curriculum
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
@@ -82,7 +82,7 @@ def find_models(
         kind = "checkpoint" if isinstance(which, str) else "skill"
         raise SparringError(f"{path} is one model, so it has no {kind} {which!r}. Name its run instead.")
     elif path.suffix.lower() == ".onnx":
-        from sparring.evaluation.onnx_model import OnnxModel
+        from sparring.tools.playing.onnx_model import OnnxModel
 
         return {behavior or path.stem: LoadedModel(OnnxModel(path, seed), str(path), None)}
     else:

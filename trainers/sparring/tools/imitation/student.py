@@ -8,13 +8,13 @@ import numpy as np
 
 from sparring.base.experience import Table
 from sparring.collect.env_manager import TeamInfo
-from sparring.evaluation.models import CheckpointModel, LoadedModel
-from sparring.imitation.fit import Fit, fit
 from sparring.networks.devices import choose_device
 from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Saver
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
+from sparring.tools.imitation.fit import Fit, fit
+from sparring.tools.playing.models import CheckpointModel, LoadedModel
 from sparring.training.reporter import Listeners
 from sparring.training.run import TrainingRun
 

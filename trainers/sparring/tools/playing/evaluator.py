@@ -9,11 +9,11 @@ import attrs
 import numpy as np
 
 from sparring.base.errors import SparringError
-from sparring.evaluation.interface import Model
-from sparring.evaluation.models import LoadedModel
-from sparring.evaluation.quota import EpisodeQuota, describe_returns
 from sparring.games.episodes import Episode, OpenEpisodes
 from sparring.games.interface import Games, GameStep, split_name
+from sparring.tools.playing.interface import Model
+from sparring.tools.playing.models import LoadedModel
+from sparring.tools.playing.quota import EpisodeQuota, describe_returns
 from sparring_envs import ActionTuple
 from sparring_envs.records import Records, as_float, find_non_finite
 

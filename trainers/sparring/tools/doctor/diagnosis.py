@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sparring.doctor.survey import Sensor, Survey
+from sparring.tools.doctor.survey import Sensor, Survey
 from sparring_envs.specs import describe_sensor
 
 HUGE_OBSERVATION = 100

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from sparring.base.experience import Table, join_tables
 from sparring.collect.env_manager import TeamInfo
-from sparring.evaluation.assignment import ModelAssignment
-from sparring.evaluation.evaluator import Evaluator
-from sparring.evaluation.models import LoadedModel
-from sparring.evaluation.relabel import relabel
 from sparring.games.episodes import Episode
 from sparring.games.interface import Games
-from sparring.imitation.student import Student
+from sparring.tools.imitation.student import Student
+from sparring.tools.playing.assignment import ModelAssignment
+from sparring.tools.playing.evaluator import Evaluator
+from sparring.tools.playing.models import LoadedModel
+from sparring.tools.playing.relabel import relabel
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sparring.experiments.records import ScoreCurve
 from sparring.stats.intervals import interval_95, surely_higher
+from sparring.tools.experiments.records import ScoreCurve
 
 ERROR_RATE = 0.02
 """Of each of the two tests. Together they stay under 5%, with room for scores that are not normal."""

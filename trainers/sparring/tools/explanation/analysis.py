@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from sparring.base.experience import Table, join_tables, step_rows
-from sparring.evaluation.interface import Model
-from sparring.evaluation.relabel import relabel
 from sparring.games.episodes import Episode
+from sparring.tools.playing.interface import Model
+from sparring.tools.playing.relabel import relabel
 from sparring_envs import ActionSpec, BehaviorSpec
 
 SATURATED = 0.98

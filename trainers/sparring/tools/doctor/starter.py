@@ -4,8 +4,8 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 
-from sparring.doctor.diagnosis import ENOUGH_STEPS
-from sparring.doctor.survey import Survey
+from sparring.tools.doctor.diagnosis import ENOUGH_STEPS
+from sparring.tools.doctor.survey import Survey
 from sparring.training.auto import choose_trainer, is_large
 from sparring_envs.system import usable_cores
 

@@ -9,11 +9,11 @@ import attrs
 from sparring.base.errors import SparringError
 from sparring.base.files import write_for_user
 from sparring.base.stored_run import SEEDS, STUDY
-from sparring.experiments.pool import open_pool, require_build
 from sparring.saving.behavior_folder import behavior_folders
 from sparring.saving.run_folder import RunFolder
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings
+from sparring.tools.experiments.pool import open_pool, require_build
 from sparring.training.start import check_files
 
 logger = logging.getLogger(__name__)

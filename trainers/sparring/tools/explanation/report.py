@@ -7,7 +7,7 @@ import numpy as np
 
 from sparring.base.experience import Table, observations
 from sparring.base.terminal import as_table
-from sparring.explanation.analysis import bounds
+from sparring.tools.explanation.analysis import bounds
 
 _LAST_STEPS, _VALUES_SHOWN, _MOST_LISTED = 15, 3, 12
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparring.evaluation.interface import Decision, Model
+from sparring.tools.playing.interface import Decision, Model
 from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
 from sparring_envs.records import random_actions
 

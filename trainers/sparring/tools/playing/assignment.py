@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from sparring.base.errors import SparringError
 from sparring.collect.env_manager import TeamInfo
-from sparring.evaluation.evaluator import Assignment
-from sparring.evaluation.models import ANY_BEHAVIOR, LoadedModel
 from sparring.games.interface import GameStep, split_name
+from sparring.tools.playing.evaluator import Assignment
+from sparring.tools.playing.models import ANY_BEHAVIOR, LoadedModel
 from sparring_envs.specs import describe_spec
 
 logger = logging.getLogger(__name__)

@@ -15,11 +15,11 @@ import yaml
 
 from sparring.base.files import write_for_user
 from sparring.base.stored_run import LOCK, STOP
-from sparring.experiments.local_job import JobReport, LocalJob
 from sparring.remote.builds import Build, Piece, describe_build, find_copy, pack, unpack
 from sparring.saving.behavior_folder import best_seed
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RaySettings, RunSettings
+from sparring.tools.experiments.local_job import JobReport, LocalJob
 from sparring_envs.launch import PRACTICE_PREFIX
 from sparring_envs.standard.make import is_standard
 

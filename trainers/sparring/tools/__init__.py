@@ -1,0 +1,1 @@
+"""What stands on training: playing, imitating, explaining, experiments, the doctor and the Hub."""
