@@ -4,10 +4,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import sparring  # noqa: F401  It turns telemetry off, before any test imports ONNX Runtime.
-from side_by_side import free_ports
 from support.samples import NAMED_FOLDER, SAMPLES
+from support.side_by_side import free_ports
 
-# scripts/fuzz.py asks for many more examples, and for new ones on each run.
+# scripts/stress/fuzz.py asks for many more examples, and for new ones on each run.
 EXAMPLES = int(os.environ.get("SPARRING_FUZZ_EXAMPLES", 0))
 settings.register_profile(
     "sparring",

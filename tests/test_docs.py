@@ -14,8 +14,7 @@ import yaml
 
 import sparring
 import sparring_envs
-import write_settings_page
-from side_by_side import free_ports
+from scripts.generate import settings_page
 from sparring import plugins
 from sparring.cli import learn as learn_command
 from sparring.cli import tools
@@ -26,6 +25,7 @@ from support import peer_runs, runs
 from support.manual import PAGES, blocks
 from support.runs import RUN, learn, tiny
 from support.samples import ROOT, UNITY_CONFIGS, needs_samples
+from support.side_by_side import free_ports
 from support.wine import wine_lacks
 
 # The plug-ins' own tests run theirs.
@@ -42,8 +42,8 @@ SHORTER = {
 
 
 def test_what_is_generated_is_current():
-    assert PAGES["settings"] == write_settings_page.page()
-    assert json.loads(write_settings_page.SCHEMA.read_text()) == config_schema()
+    assert PAGES["settings"] == settings_page.page()
+    assert json.loads(settings_page.SCHEMA.read_text()) == config_schema()
 
 
 def test_the_manual_names_the_public_surface_and_every_game():

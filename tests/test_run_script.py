@@ -2,7 +2,7 @@
 
 import pytest
 
-from run import extras_for, obstacle, obstacle_here
+from scripts.run import extras_for, obstacle, obstacle_here
 from support.samples import ROOT
 
 

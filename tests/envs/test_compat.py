@@ -11,7 +11,7 @@ import grpc
 import numpy as np
 import pytest
 
-import record_old_script
+from scripts.generate import old_script
 from sparring_envs import UnityTimeOutException, compat, read_demo
 from sparring_envs.compat import protos
 from sparring_envs.compat.environment import UnityEnvironment
@@ -38,8 +38,8 @@ def differences(ours, theirs, where=""):
 
 
 def test_an_old_script_sees_what_it_saw_under_the_real_package():
-    theirs = json.loads(record_old_script.RECORD.read_text())
-    assert differences(record_old_script.run_old_script(LAYER), theirs) == []
+    theirs = json.loads(old_script.RECORD.read_text())
+    assert differences(old_script.run_old_script(LAYER), theirs) == []
 
 
 def test_every_alias_of_the_environment_layer_leads_somewhere():

@@ -8,10 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from side_by_side import peer_command
 from support.odd_player import write_noise_demo
 from support.runs import arguments, tiny
 from support.samples import ROOT
+from support.side_by_side import peer_command
 
 FOLDER = ROOT / "tests" / "data" / "mlagents"
 SMALL = {"network_settings": {"hidden_units": 8, "num_layers": 1, "normalize": True}}

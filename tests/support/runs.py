@@ -12,12 +12,11 @@ from typing import NamedTuple
 import psutil
 import yaml
 
-from kill_test import is_alive
-from side_by_side import free_ports
 from sparring.cli import tools
 from sparring.cli.learn import main
 from support import odd_player, planted_player
 from support.samples import ROOT
+from support.side_by_side import free_ports, is_alive
 
 RUN = Path("results/ppo")
 PLAYING = ("eval", "doctor", "record", "distill", "explain", "tournament", "tune", "skills")

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import yaml
 
-from compare_learning import target_of
 from sparring.settings.structure import to_plain
 from sparring.training import auto
 from sparring_envs.practice.catalog import GAMES
@@ -16,6 +15,7 @@ from sparring_envs.practice.game import World
 from support.odd_player import make_spec
 from support.offline import Offline, behavior_settings
 from support.runs import RUN, checkpoint, learn
+from support.targets import target_of
 
 SHORT = {"trainer_type": "auto", "max_steps": 100}
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from compare_learning import target_of
 from sparring.tools.doctor import diagnosis, starter, survey
 from sparring_envs.practice.catalog import GAMES
 from support.odd_player import make_spec
 from support.runs import evaluate, learn, tool
 from support.scripted_game import Record, ScriptedGame
+from support.targets import target_of
 
 FLAWS = {
     "constant": "is constant",

@@ -15,8 +15,6 @@ import torch
 import yaml
 
 import sparring
-from kill_test import is_alive
-from side_by_side import free_ports
 from sparring.plugins import StatsWriter
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.settings.flags import settings_with_flags
@@ -43,6 +41,7 @@ from support.runs import (
     wait_for_output,
     wait_until,
 )
+from support.side_by_side import free_ports, is_alive
 
 CONFIG = {"default_settings": {"time_horizon": 5}, "behaviors": {"A": {"max_steps": 7}, "A.b": None}}
 

@@ -13,11 +13,11 @@ import pytest
 import torch
 import yaml
 
-from side_by_side import free_ports
 from support import mock_hub
 from support.odd_player import write_noise_demo
 from support.runs import RUN, checkpoint, learn, scalars, tiny, tool
 from support.samples import ROOT
+from support.side_by_side import free_ports
 
 ENCODER = """
 from pathlib import Path

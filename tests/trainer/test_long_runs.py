@@ -13,9 +13,7 @@ import onnxruntime
 import psutil
 import pytest
 
-import compare_learning
-from compare_learning import read_config, steps_to_target, target_of
-from side_by_side import SPARRING
+from scripts.measure import learning as comparison
 from sparring.networks.devices import CPU, place
 from sparring.settings.run import TorchSettings
 from sparring_envs import ActionTuple
@@ -24,6 +22,8 @@ from sparring_envs.practice.game import World
 from sparring_envs.records import as_float
 from support.offline import behavior_settings
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny
+from support.side_by_side import SPARRING
+from support.targets import read_config, steps_to_target, target_of
 
 pytestmark = pytest.mark.slow
 
@@ -71,16 +71,16 @@ def play(game, paths, episodes=1000):
     return world
 
 
-@pytest.mark.parametrize("case", compare_learning.CASES)
+@pytest.mark.parametrize("case", comparison.CASES)
 def test_it_learns_as_well_as_the_peer(case):
-    game = compare_learning.game_of(case)
+    game = comparison.game_of(case)
     target = target_of(game)
     # Every seed that the peer was run with. A game whose runs vary widely has more than three.
-    seeds = len(compare_learning.read_peer_results()[case]["runs"])
+    seeds = len(comparison.read_peer_results()[case]["runs"])
     ours = steps_to_target(SPARRING, game, read_config(case), target, range(1, seeds + 1))
-    theirs = compare_learning.peer_runs(case, target, seeds)
-    print(f"{case}: Sparring {compare_learning.median_steps(ours)}, peer {compare_learning.median_steps(theirs)}")
-    assert compare_learning.learns_as_well(ours, theirs)
+    theirs = comparison.peer_runs(case, target, seeds)
+    print(f"{case}: Sparring {comparison.median_steps(ours)}, peer {comparison.median_steps(theirs)}")
+    assert comparison.learns_as_well(ours, theirs)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_it_learns_as_well_as_the_peer(case):
     ],
 )
 def test_the_exported_model_plays_as_well_as_the_policy(case, steps):
-    game, config = compare_learning.game_of(case), changed(case, max_steps=steps)
+    game, config = comparison.game_of(case), changed(case, max_steps=steps)
     learn(config, "--env", f"practice:{game}")
     flags = [
         "--inference",
@@ -125,7 +125,7 @@ def test_the_exported_model_plays_as_well_as_the_policy(case, steps):
     ],
 )
 def test_bfloat16_learns_as_well_as_float32(case, numbers):
-    game = compare_learning.game_of(case)
+    game = comparison.game_of(case)
     config = changed(case, hyperparameters=numbers, network_settings={"hidden_units": 256} if numbers else {})
     spec = next(iter(GAMES[game](World(np.random.default_rng(0)), None).specs.values()))
     if not place(CPU, TorchSettings(), spec, behavior_settings(config["behaviors"][game])).bfloat16:
@@ -137,7 +137,7 @@ def test_bfloat16_learns_as_well_as_float32(case, numbers):
         for precision in ("auto", "float32")
     )
     print(case, "bfloat16", reduced, "float32", full)
-    assert compare_learning.learns_as_well(reduced, full)
+    assert comparison.learns_as_well(reduced, full)
 
 
 def test_the_corridor_is_not_solved_without_memory():
@@ -249,7 +249,7 @@ def test_memory_stays_level_over_ten_million_steps_of_agents_that_come_and_go():
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_it_trains_when_installed_outside_the_checkout(source):
     """The new environment borrows this one's dependencies, but not its link to the checkout."""
-    root = compare_learning.ROOT
+    root = comparison.ROOT
     subprocess.run([sys.executable, "-m", "venv", "env"], check=True)
     programs = Path("env", "Scripts" if sys.platform == "win32" else "bin").resolve()
     requirement = f"git+{root.as_uri()}"

@@ -10,11 +10,11 @@ import pytest
 import yaml
 
 import sparring
-from compare_learning import target_of
 from sparring.plugins import StatsWriter
 from support import runs
 from support.manual import blocks
 from support.runs import RUN, checkpoint, learn, scalars, tiny, tool
+from support.targets import target_of
 
 OLD_WRITER = """from mlagents.trainers.settings import RunOptions
 from mlagents.trainers.stats import StatsPropertyType, StatsWriter

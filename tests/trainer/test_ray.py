@@ -12,7 +12,6 @@ import psutil
 import pytest
 import yaml
 
-from ray_cluster import Cluster
 from sparring.networks.actor import build_actor
 from sparring.remote import builds
 from sparring.remote.cluster import Node, group_size, spread
@@ -21,6 +20,7 @@ from sparring.remote.worker import RolloutWorker
 from sparring.settings.run import RaySettings
 from support import runs
 from support.offline import run_settings
+from support.ray_cluster import Cluster
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, tool, wait_for_output, wait_until
 from support.samples import ROOT
 

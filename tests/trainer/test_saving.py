@@ -12,7 +12,6 @@ import pytest
 import torch
 import yaml
 
-import kill_test
 from sparring.base import files
 from sparring.base.errors import SparringError
 from sparring.saving.checkpoint import FORMAT_VERSION, read_checkpoint
@@ -228,7 +227,7 @@ def test_an_unreadable_replay_warns_and_is_kept():
 
 @pytest.mark.parametrize("kills", [2, pytest.param(6, marks=pytest.mark.slow)])
 def test_kills_at_random_instants(kills):
-    assert kill_test.run(kills=kills, seed=0) == []
+    assert kills.run(kills=kills, seed=0) == []
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -12,12 +12,12 @@ import torch
 from PIL import Image
 
 import sparring
-from side_by_side import peer_command
 from sparring.tools.imitation.fit import split
 from sparring_envs import read_demo
 from sparring_envs.practice.catalog import best_return, record_expert
 from support.odd_player import EPISODE, make_spec, write_noise_demo
 from support.runs import RUN, checkpoint, evaluate, figures, learn, snapshot, tiny, tool, tuned
+from support.side_by_side import peer_command
 
 TWO = {
     "behaviors": {"A?team=0": {"continuous": 1, "branches": [3], "pays_actions": True}, "B?team=0": {"continuous": 1}}

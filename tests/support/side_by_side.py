@@ -1,4 +1,4 @@
-"""Runs Sparring or ML-Agents, the peer, on a practice player. Shared by the scripts beside it."""
+"""Runs Sparring or ML-Agents, the peer, on a practice player."""
 
 import json
 import shutil
@@ -12,7 +12,6 @@ from pathlib import Path
 import psutil
 import yaml
 
-ROOT = Path(__file__).resolve().parent.parent
 SPARRING = [sys.executable, "-m", "sparring"]
 
 
@@ -78,3 +77,10 @@ def trainer_memory(process):
     except psutil.Error:
         pass
     return total
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,6 +1,6 @@
 """Records which names each module of ML-Agents 1.1.0 has, so that the compatibility layer can resolve all of them.
 
-    VENV/bin/python scripts/record_old_names.py
+    VENV/bin/python -m scripts.generate.old_names
 
 Run it with the Python of a virtual environment that has ML-Agents. For each module, the file lists its names by where
 they come from: one of the package's own modules, or another package's.
@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
-RECORD = Path(__file__).resolve().parent.parent / "envs/sparring_envs/compat/names.json"
+RECORD = Path(__file__).resolve().parents[2] / "envs/sparring_envs/compat/names.json"
 
 
 def modules():

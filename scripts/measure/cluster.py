@@ -1,6 +1,6 @@
 """Measures training on a real Ray cluster of two nodes, both on this machine. Run nothing else meanwhile.
 
-    python scripts/measure_ray.py [learning] [rate] [recovery]
+    python -m scripts.measure.cluster [learning] [rate] [recovery]
 
 learning: the steps to Balance's target return with four games, against a local run, over three seeds.
 rate: sixteen games that sleep 50 ms a step, and what each step costs the learner.
@@ -19,11 +19,12 @@ from pathlib import Path
 
 import yaml
 
-from benchmark import GRID, ball
-from compare_learning import ALLOWED_RATIO, read_config, target_of
-from ray_cluster import Cluster
-from side_by_side import SPARRING, free_ports, train
+from scripts.measure.learning import ALLOWED_RATIO
+from scripts.measure.speed import GRID, ball
 from sparring.stats.tensorboard import read_curves
+from support.ray_cluster import Cluster
+from support.side_by_side import SPARRING, free_ports, train
+from support.targets import read_config, target_of
 
 # It reports the first summary that reaches the target. The learner counts, so the games need not agree.
 _UNTIL_TARGET = """import json, sys, sparring

@@ -10,8 +10,9 @@ import tempfile
 import time
 
 import sparring
-from side_by_side import ROOT, free_ports
 from sparring.stats.live import LiveView
+from support.samples import ROOT
+from support.side_by_side import free_ports
 
 
 def train():
@@ -35,4 +36,4 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         train()
     os.environ["TERM"] = "xterm"
-    sys.exit(os.waitstatus_to_exitcode(pty.spawn([sys.executable, __file__, "in a terminal"])))
+    sys.exit(os.waitstatus_to_exitcode(pty.spawn([sys.executable, "-m", "scripts.measure.live_view", "in a terminal"])))

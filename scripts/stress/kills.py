@@ -1,6 +1,6 @@
 """Kills training at random instants, and checks that every resume works and that no game is left running.
 
-    python scripts/kill_test.py [--kills 100] [--seed 0]
+    python -m scripts.stress.kills [--kills 100] [--seed 0]
 
 Checkpoints come so often here that kills fall inside saves too. It says how many did.
 """
@@ -17,7 +17,8 @@ from pathlib import Path
 import psutil
 import yaml
 
-from side_by_side import ROOT, SPARRING, free_ports
+from support.samples import ROOT
+from support.side_by_side import SPARRING, free_ports, is_alive
 
 # A file in config/, its game, and the number of copies.
 CASES = [("Rover", "Rover", 2), ("sac/Balance", "Balance", 1), ("auto", "Fetch", 1), ("Duel", "Duel", 1)]
@@ -63,13 +64,6 @@ def launch_and_kill(folder, game, copies, delay, after):
     while any(map(is_alive, children)) and time.monotonic() < deadline:
         time.sleep(0.02)
     return (folder / "log").read_text(), list(filter(is_alive, children))
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def run(kills, seed):

@@ -1,6 +1,6 @@
 """Measures Sparring and ML-Agents 1.1.0, the peer, on the same practice player and the same YAML.
 
-    python scripts/benchmark.py [ROW ...] [--peer VENV] [--runs 3] [--precision float32]
+    python -m scripts.measure.speed [ROW ...] [--peer VENV] [--runs 3] [--precision float32]
 
 The speed is in agent steps per second, updates included. The player keeps the time, from its first action to its
 last. The trainers take turns, and each figure is the median of the runs. Run nothing else meanwhile.
@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 import torch
 
-from side_by_side import ROOT, SPARRING, peer_command, train
 from sparring_envs.system import usable_cores
+from support.samples import ROOT
+from support.side_by_side import SPARRING, peer_command, train
 
-REPLY_ONLY = [sys.executable, str(ROOT / "scripts" / "reply_only.py")]
+REPLY_ONLY = [sys.executable, str(ROOT / "scripts/measure/reply_only.py")]
 
 
 def block(trainer, numbers, layers, normalize, gamma, horizon, summary_freq, **more):

@@ -1,6 +1,6 @@
 """Checks that Sparring learns as well as ML-Agents 1.1.0, the peer, with the same YAML.
 
-    python scripts/compare_learning.py [CASE ...] [--peer VENV] [--seeds N]
+    python -m scripts.measure.learning [CASE ...] [--peer VENV] [--seeds N]
 
 The player counts the steps until its last 50 episodes average 90% of the way from random play to the best
 return. Over three seeds, Sparring's median may be at most 1.25 times the peer's. The peer's results are
@@ -14,12 +14,11 @@ import math
 import statistics
 import sys
 
-import yaml
+from support.samples import ROOT
+from support.side_by_side import SPARRING, peer_command
+from support.targets import read_config, steps_to_target, target_of
 
-from side_by_side import ROOT, SPARRING, peer_command, train
-from sparring_envs.practice.catalog import best_return, random_return
-
-PEER_RESULTS = ROOT / "scripts" / "peer_results.json"
+PEER_RESULTS = ROOT / "scripts/measure/peer_results.json"
 ALLOWED_RATIO = 1.25
 
 # A case is a file in config/, named after its game.
@@ -40,25 +39,6 @@ CASES = [
 
 def game_of(case):
     return case.rpartition("/")[2]
-
-
-def read_config(case):
-    return yaml.safe_load((ROOT / "config" / f"{case}.yaml").read_text())
-
-
-def target_of(game):
-    worst, best = random_return(game), best_return(game)
-    return round(worst + 0.9 * (best - worst), 3)
-
-
-def steps_to_target(trainer, game, config, target, seeds=(1, 2, 3)):
-    """Per seed, the steps and seconds that it took. The steps are None if `max_steps` came first."""
-    runs = []
-    for seed in seeds:
-        (report,), _ = train(trainer, config, ["--game", game, "--quit-at-return", target], seed)
-        reached = report["episodes"] >= 50 and report["recent_return"] >= target
-        runs.append({"steps": report["steps"] if reached else None, "seconds": round(report["seconds"])})
-    return runs
 
 
 def peer_runs(case, target, seeds=3, venv=None):

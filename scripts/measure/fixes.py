@@ -1,11 +1,12 @@
 """Trains with each fix that can change learning, and with ML-Agents' form of it patched back in.
 
-    python scripts/compare_fixes.py [FIX ...] [--seeds N]
+    python -m scripts.measure.fixes [FIX ...] [--seeds N]
 
-It prints the steps to the target return, as compare_learning.py counts them. docs/differences.md has the results.
+It prints the steps to the target return, as learning.py counts them. docs/differences.md has the results.
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -13,8 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from compare_learning import median_steps, read_config, steps_to_target, target_of
-from side_by_side import SPARRING
+from scripts.measure.learning import median_steps
 from sparring.cli import learn
 from sparring.learning.algorithms.sac import SAC
 from sparring.learning.rewards import expert
@@ -22,6 +22,9 @@ from sparring.learning.rewards.cloning import Cloning
 from sparring.learning.rewards.gail import GAIL
 from sparring_envs import ActionTuple
 from sparring_envs.practice.catalog import record_expert
+from support.samples import ROOT
+from support.side_by_side import SPARRING
+from support.targets import read_config, steps_to_target, target_of
 
 
 def hybrid_entropy_sign():
@@ -99,7 +102,8 @@ def compare(name, seeds):
         if change:
             record_expert(game, Path(scratch, "expert.demo"), 200 if game == "Rover" else 20)
             change(config["behaviors"][game], f"{scratch}/expert.demo")
-        old = [sys.executable, str(Path(__file__).resolve()), "--old", name]
+        os.environ["PYTHONPATH"] = str(ROOT)  # The trainer starts in another folder.
+        old = [sys.executable, "-m", "scripts.measure.fixes", "--old", name]
         forms = {"fixed": (SPARRING, config), "old": (old, config)}
         if name == "double-q":
             # Counting Q twice should be much the same as halving the temperature.

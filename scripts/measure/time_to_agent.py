@@ -1,6 +1,6 @@
 """Measures the wall-clock time until Walker2d scores 2,000, when it runs as a Unity build of 1,000 steps a second.
 
-    python scripts/measure_time_to_agent.py [--peer VENV] [--seeds 1 2 3]
+    python -m scripts.measure.time_to_agent [--peer VENV] [--seeds 1 2 3]
 
 Sparring has `trainer_type: auto` and nothing else, as with `learn --auto`. ML-Agents 1.1.0, the peer, has Unity's
 settings for Crawler, and is stopped once it has had ten times Sparring's median. Times run from the command's start
@@ -10,8 +10,8 @@ until the game's last 50 episodes average 2,000. It needs `gymnasium[mujoco]`. R
 import argparse
 import statistics
 
-from measure_auto import CRAWLER
-from side_by_side import SPARRING, peer_command, train
+from scripts.measure.auto import CRAWLER
+from support.side_by_side import SPARRING, peer_command, train
 
 TARGET = 2000
 GAME = ["--game", "gym:Walker2d-v4", "--agents", 10, "--pace", 1000, "--quit-at-return", TARGET]

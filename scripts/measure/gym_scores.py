@@ -1,6 +1,6 @@
 """Trains the files in config/gym with seeds 1 to 3, and scores each last policy over 100 deterministic episodes.
 
-    python scripts/score_standard_tasks.py [CartPole] [Pendulum] [Hopper]
+    python -m scripts.measure.gym_scores [CartPole] [Pendulum] [Hopper]
 
 Hopper needs: pip install "gymnasium[mujoco]"
 """
@@ -12,7 +12,7 @@ import sys
 import tempfile
 
 import sparring
-from side_by_side import ROOT
+from support.samples import ROOT
 
 MARKS = {"CartPole": 475, "Pendulum": -180, "Hopper": 2000}
 

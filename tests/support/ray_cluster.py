@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from side_by_side import free_ports
+from support.side_by_side import free_ports
 
 RAY = shutil.which("ray", path=str(Path(sys.executable).parent))
 # SIOCSIFFLAGS brings the namespace's loopback up.

@@ -1,7 +1,7 @@
-"""The public tasks that `measure_auto.py` trains on, as Gymnasium environments that record every episode's return.
+"""The public tasks that `auto.py` trains on, as Gymnasium environments that record every episode's return.
 
 They need: pip install "gymnasium[mujoco,box2d]" minatar minigrid
-Train on one with: learn --auto --env gym:standard_tasks:Sparring/Breakout --num-envs 10, from this folder.
+Train on one with: learn --auto --env gym:scripts.measure.standard_tasks:Sparring/Breakout --num-envs 10
 """
 
 from typing import ClassVar

@@ -1,6 +1,6 @@
 """Runs the quick tests, Ray's aside, with Windows' Python under Wine. The first time, it sets that up in FOLDER.
 
-    python scripts/run_under_wine.py FOLDER [pytest's arguments]
+    python -m scripts.stress.wine FOLDER [pytest's arguments]
 
 It needs Linux with `wine` and `micromamba`, and 2 GB. Python is conda-forge's 3.11, since later ones ask WMI for the
 system's version, which Wine 8 cannot answer.
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 WINDOWS = {"sys_platform": "win32", "os_name": "nt", "platform_machine": "AMD64", "python_full_version": "3.11.9"}
 RUNTIME = "ucrtbase,msvcp140,msvcp140_1,vcruntime140,vcruntime140_1"
 

@@ -5,16 +5,16 @@ from typing import Literal, get_args, get_origin
 
 import attrs
 
-from side_by_side import ROOT
 from sparring.cli.tools import TOOLS, main
 from sparring.settings.flags import FLAGS, flag_of
 from sparring.settings.run import FLAG_SECTIONS
 from sparring.settings.structure import sections
+from support.samples import ROOT
 
 PAGE, SCHEMA = ROOT / "docs" / "settings.md", ROOT / "config" / "schema.json"
 INTRODUCTION = """# Settings
 
-<!-- Written by scripts/write_settings_page.py. Edit the settings classes instead. -->
+<!-- Written by scripts/generate/settings_page.py. Edit the settings classes instead. -->
 
 A flag beats the YAML file, and can be shortened while it stays unambiguous. `default_settings` takes a behavior's keys:
 each listed behavior is laid over it, and it also serves those that are not listed.

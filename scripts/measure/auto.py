@@ -1,6 +1,6 @@
 """Measures `trainer_type: auto` against Unity's example PPO and SAC settings, and prints the table of the docs.
 
-    python scripts/measure_auto.py [TASK ...] [--trainers auto ppo sac] [--seeds 1 2 3] [--plot FILE]
+    python -m scripts.measure.auto [TASK ...] [--trainers auto ppo sac] [--seeds 1 2 3] [--plot FILE]
 
 Each run has ten agents and one core. It is appended to auto_results.jsonl, and is not repeated while it is there, so
 the measurement can be interrupted, or shared between processes. A score is the best mean of 50 episodes in a row.
@@ -20,8 +20,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-import compare_learning
-from side_by_side import SPARRING
+from scripts.measure import learning as comparison
+from support.side_by_side import SPARRING
 
 RESULTS = Path(__file__).with_name("auto_results.jsonl")
 WINDOW = 50
@@ -69,7 +69,7 @@ TASKS = {
     "Breakout": Task(None, 200_000, PUSH_BLOCK, {"ppo": 5, "sac": 3}),
     "DoorKey": Task(0.9, 200_000, PUSH_BLOCK, {"ppo": 1, "sac": 1}),
 }
-PRACTICE_GAMES = [case for case in compare_learning.CASES if "/" not in case]
+PRACTICE_GAMES = [case for case in comparison.CASES if "/" not in case]
 
 
 def running_means(episodes):
@@ -82,13 +82,13 @@ def running_means(episodes):
 def train(name, settings, budget, seed):
     """Trains in this process, which must be fresh, and returns the run's figures."""
     import sparring
-    from standard_tasks import Recorded
+    from scripts.measure.standard_tasks import Recorded
 
     started = time.process_time()
     with tempfile.TemporaryDirectory() as scratch:
         sparring.train(
             {"default_settings": settings | {"summary_freq": 1000}},
-            env=f"gym:standard_tasks:Sparring/{name}",
+            env=f"gym:scripts.measure.standard_tasks:Sparring/{name}",
             num_envs=10,
             seed=seed,
             results_dir=scratch,
@@ -114,14 +114,14 @@ def kept_runs(results, name, trainer):
 
 def play_practice_game(game, trainer, seed):
     """`auto` keeps only what the game needs of the tuned file: that it has memory, or self-play."""
-    config = compare_learning.read_config(game)
+    config = comparison.read_config(game)
     if trainer == "auto":
         tuned = config["behaviors"][game]
         block = {"trainer_type": "auto", "max_steps": 2 * tuned["max_steps"]}
         block |= {"self_play": {}} if "self_play" in tuned else {}
         block |= {"network_settings": {"memory": {}}} if "memory" in tuned["network_settings"] else {}
         config = {"behaviors": {game: block}}
-    (run,) = compare_learning.steps_to_target(SPARRING, game, config, compare_learning.target_of(game), [seed])
+    (run,) = comparison.steps_to_target(SPARRING, game, config, comparison.target_of(game), [seed])
     return {"reached_at": run["steps"]}
 
 

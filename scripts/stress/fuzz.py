@@ -1,13 +1,13 @@
 """Runs the property tests of every reader for much longer than CI does, on new examples each time.
 
-python scripts/fuzz.py [EXAMPLES_FOR_EACH_TEST]
+python -m scripts.stress.fuzz [EXAMPLES_FOR_EACH_TEST]
 """
 
 import os
 import subprocess
 import sys
 
-from side_by_side import ROOT
+from support.samples import ROOT
 
 if __name__ == "__main__":
     environment = os.environ | {"SPARRING_FUZZ_EXAMPLES": sys.argv[1] if len(sys.argv) > 1 else "5000"}

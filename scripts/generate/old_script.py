@@ -1,6 +1,6 @@
 """Runs tests/data/compat/old_script.py under ML-Agents 1.1.0, and keeps what it saw for the tests to compare with.
 
-usage: python scripts/record_old_script.py PEER_VENV
+usage: python -m scripts.generate.old_script PEER_VENV
 """
 
 import json
@@ -9,7 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from side_by_side import ROOT, free_ports, peer_command
+from support.samples import ROOT
+from support.side_by_side import free_ports, peer_command
 
 SCRIPT = ROOT / "tests/data/compat/old_script.py"
 RECORD = SCRIPT.with_name("peer.json")

@@ -1,0 +1,1 @@
+"""Scripts that write files which are kept in the checkout."""
