@@ -3,6 +3,7 @@
 import logging
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -32,7 +33,7 @@ from sparring.learning.rewards.cloning import Cloning
 from sparring.learning.rewards.expert import load_expert
 from sparring.learning.rewards.streams import RewardStreams
 from sparring.networks.actor import build_actor
-from sparring.networks.adam import Adam
+from sparring.networks.adam import Adam, CutShort
 from sparring.networks.custom import layers_idle_in_eval_mode
 from sparring.networks.devices import ONE_CORE, LearnerThreads, Placement
 from sparring.networks.normalizer import ObservationMeans
@@ -164,13 +165,13 @@ class Learner(Stateful):
 
     def ingest(self, tables: list[Table]) -> list[Entry]:
         """Gives trajectories to the algorithm without an update, and returns their metrics."""
-        with self._threads.for_update():
+        with self._threads.for_update(), suppress(CutShort):
             self._add(tables)
         return self._metrics.take()
 
     def update(self, tables: list[Table], step: int) -> Update:
         """Gives trajectories to the algorithm, and lets it take its gradient steps."""
-        with self._threads.for_update():
+        with self._threads.for_update(), suppress(CutShort):
             self._add(tables)
             for _ in self.algorithm.update(step):
                 if self.cloning:
@@ -182,6 +183,11 @@ class Learner(Stateful):
                 self._metrics.add(f"Policy/{part}Gradient Norm", norm)
         self._check_health()
         return Update(self.actor_weights(), self.version, self._metrics.take())
+
+    def cut_short(self) -> None:
+        """Makes the running update, and any later one, return before its next gradient step. Any thread may call it."""
+        for optimizer in self._optimizers:
+            optimizer.stopped = True
 
     def _add(self, tables: list[Table]) -> None:
         """Scores trajectories with the reward signals, and adds them. It empties `tables`, to free their memory."""

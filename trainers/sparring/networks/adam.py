@@ -9,6 +9,10 @@ from torch import Tensor, nn
 _CONSTANTS = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
 
 
+class CutShort(BaseException):
+    """Raised in place of a gradient step, to end the update. A plug-in's `except Exception` lets it pass."""
+
+
 class Adam(nn.Module):
     """Optimizes the parameters of some networks with Adam.
 
@@ -34,6 +38,8 @@ class Adam(nn.Module):
         self._state: tuple[list[Tensor], ...] = self._means, self._squares, [], [self.steps] * len(named)
         self.gradient_count = len(named) + 1
         """The length of what `gradients` returns."""
+        self.stopped = False
+        """Once this is set, from any thread, a step raises `CutShort`."""
         self._tried = 0
         self._skipped: Tensor | int = 0
         self._sizes: Tensor | None = None
@@ -51,6 +57,8 @@ class Adam(nn.Module):
 
     def apply_gradients(self, gradients: Sequence[Tensor], rate: float) -> None:
         """Moves the parameters by what `gradients` returned."""
+        if self.stopped:
+            raise CutShort
         *gradients, self._sizes = gradients
         broken = None
         self._tried += 1

@@ -115,16 +115,16 @@ class DAC(Stateful):
             return
         learning_rate = maths.learning_rate(kit.settings, step)
         target, online = list(self.target.parameters()), list(self.critic.parameters())
+        cloning_rounds = len(range(-self.updates % _SPARE_STEPS, count, _SPARE_STEPS))
         of_rewards = []
         for _ in range(count):
             rows = self.replay.sample(self._sequences, kit.random, kit.device)
             self.gradient_step(self.minibatch(rows), learning_rate)
             soft_update(cast(list[Tensor], target), cast(list[Tensor], online), self._hyper.tau)
+            self.updates += 1
+            self._required -= 1
+            self._allowed -= 1
             of_rewards.append(kit.rewards.learn(rows))
-        cloning_rounds = len(range(-self.updates % _SPARE_STEPS, count, _SPARE_STEPS))
-        self.updates += count
-        self._required -= count
-        self._allowed -= count
         kit.stats.add_means([{"Policy/Learning Rate": learning_rate} | self.gradient_step.take_means()])
         kit.stats.add_means(of_rewards)
         kit.stats.add("Policy/Replay Ratio", count / max(self._steps_since_report, 1))

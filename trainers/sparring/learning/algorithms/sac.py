@@ -98,9 +98,9 @@ class SAC(Stateful):
             return
         learning_rate = maths.learning_rate(kit.settings, step)
         while self._unspent_steps > hyperparameters.steps_per_update:
-            self._unspent_steps -= hyperparameters.steps_per_update
             self.gradient_step(self.minibatch(self._sample()), learning_rate)
             soft_update(self._target_weights, self._value_weights, hyperparameters.tau)
+            self._unspent_steps -= hyperparameters.steps_per_update
             self.updates += 1
             yield
         if means := self.gradient_step.take_means():
