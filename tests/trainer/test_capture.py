@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from sparring.base.experience import join_tables
 from sparring.base.state import Random, copy_state
@@ -12,6 +13,9 @@ from sparring.collect.policy import Policy
 from sparring.learning.learner import Learner
 from sparring.networks.actor import build_actor
 from sparring.networks.devices import CPU, Placement
+from sparring.onnx.gradients.operators import DECOMPOSITIONS
+from sparring.onnx.gradients.recorder import record
+from sparring.onnx.graph import Unsupported
 from support.networks import NETWORKS
 from support.odd_player import NoiseScene, make_spec
 from support.offline import Offline, behavior_settings
@@ -99,6 +103,33 @@ def test_a_replayed_step_that_is_not_finite_is_skipped(trainer, bad):
         each[3] = bad
     learner.algorithm.gradient_step(minibatches[0], 0.1)
     torch.testing.assert_close(learner.learned.state_dict(), before, rtol=0, atol=0)
+
+
+def slopes(activation, x):
+    """Returns a function that gives the activation's derivative at each of `x`."""
+    return lambda: torch.autograd.grad(activation(x * 1).sum(), x)
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_the_replayed_slope_of_an_elu_is_the_closed_form(inplace):
+    x = torch.linspace(-3, 3, 8, requires_grad=True)
+    (found,) = record(slopes(nn.ELU(0.5, inplace), x), threads=1)()
+    torch.testing.assert_close(found, torch.where(x > 0, 1, 0.5 * x.exp()))
+
+
+def test_a_wrong_decomposition_is_not_replayed(monkeypatch):
+    monkeypatch.setitem(DECOMPOSITIONS, "tanh_backward", lambda grad, y: grad - grad * y)
+    with pytest.raises(Unsupported, match="another result"):
+        record(slopes(torch.tanh, torch.linspace(-3, 3, 8, requires_grad=True)), threads=1)
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [nn.SELU(), nn.Softplus(beta=2), nn.Softplus(threshold=1), nn.Threshold(1, 0), lambda x: torch.rsub(x, 1, alpha=2)],
+)
+def test_an_argument_without_a_rule_is_not_ignored(activation):
+    with pytest.raises(Unsupported, match=r"with these arguments|^threshold$"):
+        record(slopes(activation, torch.linspace(-3, 3, 8, requires_grad=True)), threads=1)
 
 
 def test_an_encoder_that_cannot_be_captured_learns_as_without_capture():

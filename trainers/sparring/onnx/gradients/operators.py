@@ -2,6 +2,7 @@
 
 A rule writes one of torch's operators as ONNX nodes. It is given the graph, the shape and type of the (first) result,
 and torch's own arguments. A decomposition writes an operator in plain torch, in terms of those that have rules.
+An argument that neither declares makes the operator unsupported, so its backward pass only ever sees the default.
 """
 
 import math
@@ -248,7 +249,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "stack": lambda parts, dim=0: torch.cat([each.unsqueeze(dim) for each in parts], dim),
     "unbind": lambda x, dim=0: [x.select(dim, index) for index in range(x.shape[dim])],
     "split": _equal_split,
-    "foreach_norm": lambda tensors, order=2: [torch.linalg.vector_norm(each) for each in tensors],
+    "foreach_norm": lambda tensors, order=2: [torch.linalg.vector_norm(each, order) for each in tensors],
     "silu": lambda x: x * x.sigmoid(),
     "gelu": lambda x, approximate="none": x * _gelu_gate(x, approximate),
     "silu_backward": _silu_backward,
@@ -258,7 +259,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "threshold_backward": lambda grad, relu, threshold: grad * relu.sgn(),
     "leaky_relu_backward": lambda grad, x, slope, is_result: torch.where(x > 0, grad, grad * slope),
     "elu_backward": lambda grad, alpha, scale, input_scale, is_result, x: torch.where(
-        x > 0, grad, grad * alpha * x.exp()
+        x > 0, grad, grad * (x + alpha) if is_result else grad * alpha * x.exp()
     ),
     "softplus_backward": lambda grad, x, beta, threshold: grad * (x * beta).sigmoid(),
     "softmax_backward_data": lambda grad, y, dim, dtype: y * (grad - (grad * y).sum(dim, True)),

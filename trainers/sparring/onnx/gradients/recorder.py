@@ -22,15 +22,15 @@ _FACTORIES = ("ones_like", "zeros_like", "full_like", "new_zeros", "new_ones", "
 
 
 def record(function: Callable[[], Sequence[Tensor]], threads: int) -> Callable[[], Sequence[Tensor]]:
-    """Runs `function` once, and returns a replay of it. It raises `Unsupported` if there can be none.
+    """Returns a replay of `function`, checked against plain torch. It raises `Unsupported` if there can be none.
 
     The replay reads the memory of the very tensors that `function` read, and overwrites its own outputs each time.
     """
     recorder = _Recorder()
     with _UnrolledLSTM(), recorder:
-        expected = function()
-    outputs = [torch.empty(each.shape) for each in expected]
-    session = open_session(recorder.model(expected), threads)
+        recorded = function()
+    outputs = [torch.empty(each.shape) for each in recorded]
+    session = open_session(recorder.model(recorded), threads)
     binding = session.io_binding()
     for name, tensor in recorder.inputs.items():
         bind_input(binding, name, tensor)
@@ -41,7 +41,8 @@ def record(function: Callable[[], Sequence[Tensor]], threads: int) -> Callable[[
         session.run_with_iobinding(binding)
         return outputs
 
-    # Users' own encoders can call an operator in a way that no rule foresaw.
+    # Users' own encoders can call an operator in a way that no rule or decomposition foresaw.
+    expected = function()
     scale = max(float(each.detach().norm()) for each in expected)
     if any(
         (ours - theirs).norm() > 0.01 * theirs.norm() + 1e-5 * scale
@@ -74,9 +75,13 @@ class _Recorder(TorchDispatchMode):
         return False  # Or torch would import its compiler.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        kwargs, name = kwargs or {}, func.overloadpacket.__name__
-        in_place = name.endswith("_")
-        name = name.strip("_")
+        name = func.overloadpacket.__name__
+        try:
+            return self._write(func, name.strip("_"), name.endswith("_"), args, kwargs or {})
+        except (TypeError, KeyError):
+            raise Unsupported(f"{name} with these arguments") from None
+
+    def _write(self, func: Any, name: str, in_place: bool, args: Sequence[Any], kwargs: Any) -> Any:
         if name in DECOMPOSITIONS and not in_place:
             with self:
                 return DECOMPOSITIONS[name](*args, **kwargs)
@@ -91,27 +96,24 @@ class _Recorder(TorchDispatchMode):
         operands = [self._operand(each) for each in args]
         named = {key: self._operand(each) for key, each in kwargs.items()}
         if in_place:
-            if any(_storage(args[0]) == _storage(each) for each in self.inputs.values()):
+            if self._is_input(args[0]):
                 raise Unsupported("a change to a weight or an input")
-            self._known[_storage(args[0])] = {
-                None: self._known[_storage(args[0])].popitem()[1]
-            }  # Its other views are now out of date.
+            # Its other views are now out of date.
+            self._known[_storage(args[0])] = {None: self._known[_storage(args[0])].popitem()[1]}
         result = func(*args, **kwargs)
         tensors = result if isinstance(result, tuple | list) else [result]
-        first = next(each for each in tensors if each is not None)
-        try:
-            names = RULES[name](self._graph, Operand("", tuple(first.shape), first.dtype), *operands, **named)
-        except (TypeError, KeyError):
-            raise Unsupported(f"{name} with these arguments") from None
+        names = RULES[name](self._graph, Operand("", tuple(tensors[0].shape), tensors[0].dtype), *operands, **named)
         for tensor, each in zip(tensors, [names] if isinstance(names, str) else names, strict=True):
-            if tensor is not None:
-                self._track(tensor, each)
+            self._track(tensor, each)
         return result
 
     def model(self, outputs: Sequence[Tensor]) -> onnx.ModelProto:
         for index, tensor in enumerate(outputs):
             self._graph.output(f"output_{index}", self._operand(tensor).name, tensor.shape, batched=False)
         return self._graph.model(opset=OPSET)
+
+    def _is_input(self, tensor: Tensor) -> bool:
+        return any(_storage(tensor) == _storage(each) for each in self.inputs.values())
 
     def _track(self, tensor: Tensor, name: str) -> None:
         views = self._known.setdefault(_storage(tensor), {})
@@ -124,7 +126,7 @@ class _Recorder(TorchDispatchMode):
             return argument
         views = self._known.get(_storage(argument), {})
         if _view(argument) not in views:
-            computed = views and not any(_storage(argument) == _storage(each) for each in self.inputs.values())
+            computed = views and not self._is_input(argument)
             if argument.numel() and (computed or not argument.is_contiguous()):
                 raise Unsupported("a view of a tensor that was changed in place")
             if argument.dtype not in ELEMENT_TYPES:
