@@ -62,22 +62,13 @@ def trained_once(trainer, game, **changes):
     return learner, minibatches
 
 
-def away_from_kinks(learner, minibatch):
-    """Where a convolution's output is 0 but for rounding, the two sides of its leaky ReLU have different slopes."""
-    nearest = [1.0]
-    for module in learner.learned.modules():
-        if isinstance(module, torch.nn.LeakyReLU):
-            module.register_forward_pre_hook(lambda _, inputs: nearest.append(inputs[0].abs().min().item()))
-    learner.algorithm.objective(minibatch)
-    return min(nearest) > 2e-7
-
-
 ACTIONS = {
     "hybrid": {"continuous": 2, "branches": [3, 2]},
     "continuous": {"continuous": 1},
     "discrete": {"branches": [3]},
 }
-CASES = [(each, "hybrid") for each in NETWORKS] + [("vectors", "continuous"), ("vectors", "discrete")]
+WITHOUT_IMAGES = [name for name, (_, settings) in NETWORKS.items() if "vis_encode_type" not in settings]
+CASES = [(each, "hybrid") for each in WITHOUT_IMAGES] + [("vectors", "continuous"), ("vectors", "discrete")]
 
 
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
@@ -88,7 +79,7 @@ def test_replayed_gradients_are_torchs(trainer, network, actions, monkeypatch):
     game = {"shapes": shapes, "grouped": actions != "discrete", **ACTIONS[actions]}
     learner, minibatches = trained_once(trainer, game, network_settings=settings)
     step = learner.algorithm.gradient_step
-    minibatch = next(each for each in reversed(minibatches[1:]) if away_from_kinks(learner, each))
+    minibatch = minibatches[1:][-1]
     expected = step._compute(minibatch)
     monkeypatch.setattr(step, "_objective", None)
     torch.testing.assert_close(step.gradients(minibatch), expected, atol=2e-5, rtol=1e-3)
@@ -132,16 +123,23 @@ def test_an_argument_without_a_rule_is_not_ignored(activation):
         record(slopes(activation, torch.linspace(-3, 3, 8, requires_grad=True)), threads=1)
 
 
-def test_an_encoder_that_cannot_be_captured_learns_as_without_capture():
-    Path("strided.py").write_text(
+@pytest.mark.parametrize(
+    ("features", "cause"),
+    [("y[:, ::2].sin()", "sin"), ("nn.functional.conv1d(y[:, None], self.bias[None, None, :2])[:, 0]", "convolution")],
+)
+def test_an_encoder_that_cannot_be_captured_learns_as_without_capture(features, cause, caplog):
+    Path(f"with_{cause}.py").write_text(
         "from torch import nn\n"
-        "class Strided(nn.Linear):\n"
+        "class Encoder(nn.Linear):\n"
         "    def __init__(self, shape, width): super().__init__(shape[0], 8)\n"
-        "    def forward(self, x): return super().forward(x)[:, ::2].sin()\n"
+        f"    def forward(self, x): y = super().forward(x); return {features}\n"
     )
-    block = tiny(network_settings={"encoders": {"0": "strided:Strided"}})
+    caplog.set_level("INFO", "sparring")
+    block = tiny(network_settings={"encoders": {"0": f"with_{cause}:Encoder"}})
     run = Offline(NoiseScene({"B?team=0": ACTIONS["hybrid"]}, np.random.default_rng(0)), block)
     run.play(80, learn=False)
     learners = [Learner("B", run.team.spec, behavior_settings(block), 0, Placement(capture=each)) for each in (0, 1)]
     updates = [each.update([join_tables([batch.table for batch in run.batches])], 80) for each in learners]
     torch.testing.assert_close(*(each.weights for each in updates), rtol=0, atol=0)
+    assert caplog.text.count(f"torch computes it, more slowly: {cause}") == 1
+    assert caplog.text.count("The policy acts through torch") == 1

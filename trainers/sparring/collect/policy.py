@@ -85,7 +85,7 @@ class Policy:
         try:
             return LiveModel(lambda inputs: decide(self.actor, inputs), self.actor, shapes)
         except Unsupported as error:
-            logger.debug("The policy acts through torch, because it has %s.", error)
+            logger.info("The policy acts through torch, more slowly, because it has %s.", error)
             return None
 
 

@@ -1,1 +1,1 @@
-"""Networks as ONNX graphs: for Unity, for acting, and for gradient steps."""
+"""Networks as ONNX graphs: exported for Unity, and run by ONNX Runtime to speed up acting and gradient steps."""

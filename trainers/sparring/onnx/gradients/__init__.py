@@ -1,1 +1,1 @@
-"""A gradient step that is captured once and then replayed, without Python between its operators."""
+"""Gradient steps, replayed by ONNX Runtime or as a CUDA graph where that pays, and otherwise computed by torch."""

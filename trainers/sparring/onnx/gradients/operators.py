@@ -99,24 +99,6 @@ def _layer_norm(g: Graph, out: Operand, x: Operand, shape: Any, weight: Any, bia
     return g.nodes("LayerNormalization", [x.name, *affine], 3, {"axis": -len(shape), "epsilon": eps})
 
 
-def _convolution(
-    g: Graph, out: Operand, x: Operand, weight: Operand, bias: Operand | None,
-    stride: Any, padding: Any, dilation: Any, transposed: bool, output_padding: Any, groups: int,
-) -> str:  # fmt: skip
-    sizes = {"strides": stride, "pads": [*padding, *padding], "dilations": dilation, "group": groups}
-    sizes |= {"output_padding": output_padding} if transposed else {}
-    return g.node(
-        "ConvTranspose" if transposed else "Conv", x.name, weight.name, *([bias.name] if bias else []), **sizes
-    )
-
-
-def _max_pool(g: Graph, out: Operand, x: Operand, kernel: Any, stride: Any = (), padding: Any = (0, 0)) -> list[str]:
-    sizes = {"kernel_shape": kernel, "strides": stride or kernel, "pads": [*padding, *padding]}
-    values, indices = g.nodes("MaxPool", [x.name], 2, sizes)
-    # ONNX counts through the whole tensor, and torch through each channel.
-    return [values, g.node("Mod", indices, _whole(g, math.prod(x.shape[2:])))]
-
-
 RULES: dict[str, Rule] = {
     **{name.lower(): _elementwise(name) for name in ("Mul", "Div", "Pow", "Neg", "Abs", "Exp", "Log", "Sqrt")},
     **{name.lower(): _elementwise(name) for name in ("Sigmoid", "Tanh", "Relu", "Floor", "Reciprocal")},
@@ -144,8 +126,6 @@ RULES: dict[str, Rule] = {
     "mm": lambda g, out, x, y: g.node("Gemm", x.name, y.name),
     "addmm": lambda g, out, bias, x, y: g.node("Gemm", x.name, y.name, bias.name),
     "native_layer_norm": _layer_norm,
-    "convolution": _convolution,
-    "max_pool2d_with_indices": _max_pool,
     "sum": _reduction("ReduceSum"),
     "mean": _reduction("ReduceMean"),
     "amax": _reduction("ReduceMax"),
@@ -217,27 +197,6 @@ def _layer_norm_backward(
     return for_x, (grad * normal).sum(outer) if wanted[1] else None, grad.sum(outer) if wanted[2] else None
 
 
-def _convolution_backward(
-    grad: Tensor, x: Tensor, weight: Tensor, bias_sizes: Any,
-    stride: Any, padding: Any, dilation: Any, transposed: bool, output_padding: Any, groups: int, wanted: Any,
-) -> tuple[Tensor | None, ...]:  # fmt: skip
-    if transposed or groups != 1 or list(dilation) != [1, 1]:
-        raise Unsupported("a convolution that is not plain")
-    height, width = weight.shape[2:]
-    spare = [(x.shape[2 + i] + 2 * padding[i] - weight.shape[2 + i]) % stride[i] for i in (0, 1)]
-    for_x = torch.convolution(grad, weight, None, stride, padding, dilation, True, spare, 1) if wanted[0] else None
-    # The weight's gradient is a convolution too, with the batch in the place of the channels.
-    summed = torch.convolution(x.transpose(0, 1), grad.transpose(0, 1), None, [1, 1], padding, stride, False, [0, 0], 1)
-    for_weight = summed[:, :, :height, :width].transpose(0, 1)
-    return for_x, for_weight if wanted[1] else None, grad.sum([0, 2, 3]) if wanted[2] else None
-
-
-def _max_pool_backward(grad: Tensor, x: Tensor, *settings_and_indices: Any) -> Tensor:
-    flat = (*x.shape[:2], -1)
-    zeros = torch.zeros_like(x).view(flat)
-    return zeros.scatter_add(2, settings_and_indices[-1].reshape(flat), grad.reshape(flat)).view(x.shape)
-
-
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "t": _transpose,
     "transpose": _transpose,
@@ -267,8 +226,6 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "slice_backward": _slice_backward,
     "select_backward": _select_backward,
     "native_layer_norm_backward": _layer_norm_backward,
-    "convolution_backward": _convolution_backward,
-    "max_pool2d_with_indices_backward": _max_pool_backward,
 }
 
 

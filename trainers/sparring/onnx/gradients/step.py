@@ -83,8 +83,8 @@ class GradientStep:
                 replay = record(lambda: self._compute(inputs), self._placement.threads)
         except (Unsupported, RuntimeError) as error:
             self._may_capture = False
-            level = logging.WARNING if device.type == "cuda" else logging.DEBUG
-            logger.log(level, "The gradient step cannot be captured, so it runs as usual: %s", error)
+            level = logging.WARNING if device.type == "cuda" else logging.INFO
+            logger.log(level, "The gradient step cannot be captured, so torch computes it, more slowly: %s", error)
         else:
             self._captured[shapes] = inputs, replay
 

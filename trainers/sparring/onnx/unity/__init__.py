@@ -1,1 +1,1 @@
-"""The actor as an ONNX file that Unity runs."""
+"""The ONNX files that Unity runs: writing an actor or a foreign model as one, in operators that its engines have."""
