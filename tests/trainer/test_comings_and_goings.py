@@ -98,7 +98,7 @@ def test_a_lesson_by_a_statistic_needs_no_episode(monkeypatch):
 def test_in_endless_episodes_a_dropped_agent_recovers_and_opponents_change(monkeypatch):
     _, rollouts = collected(lambda game: [Record(0, np.nan if game.time == 10 else 0)], 400)
     assert sum(each.decisions for each in rollouts) == 400 - 200
-    monkeypatch.setattr(collector, "LONG_EPISODE", 50)
+    monkeypatch.setattr(collector, "LONGEST_MATCH", 50)
     playing, _ = collected(lambda game: [Record(0)], 1)
     agents = playing._agents
     for age, expected in ((10, 1), (60, 2)):
@@ -186,8 +186,8 @@ class Crowd:
 
 def play_crowd(trainer, seed, exchanges, monkeypatch):
     """Checks that every step is counted once. Returns the crowd, and the collectors' slots after each exchange."""
-    monkeypatch.setattr(collector, "SILENT_EXCHANGES", 50)
-    monkeypatch.setattr(collector, "MOST_SILENT_AGENTS", 10)
+    monkeypatch.setattr(collector, "AGENT_SILENCE", 50)
+    monkeypatch.setattr("sparring.collect.agents.MOST_SILENT_AGENTS", 10)
     crowd, trainers, slots, begin = Crowd(seed, trainer == "poca"), [], [], Trainer.begin
     monkeypatch.setattr(Trainer, "begin", lambda self, lessons: trainers.append(self) or begin(self, lessons))
 

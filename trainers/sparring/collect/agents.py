@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparring.collect.silence import allowed_silence
 from sparring_envs.records import Records
 
 _FREE = -1
+MOST_SILENT_AGENTS = 1000
+"""Silent agents are remembered, in case they return, up to this many or four for each that reports."""
 
 
 class SlottedRecords(NamedTuple):
@@ -35,9 +38,8 @@ class AgentTable:
         self.dropped = np.zeros(1, int)
         """After a bad value, the clean steps that must follow before the agent is trained again in this episode."""
         self.unscored = np.zeros(1, bool)
-        """The episode's return says nothing about the current lesson: it began in another, or a part was missed."""
         self.set_aside = np.zeros(1, bool)
-        """It has been silent for so long that no score waits for its episode."""
+        """These two belong to `Scoring`."""
         self.began_at = np.zeros(1, int)
         self.seen_at = np.zeros(1, int)
         """The exchanges of its game when its episode began, and when it last reported."""
@@ -74,17 +76,16 @@ class AgentTable:
         self.seen_at[slots] = now
         return slots
 
-    def silent(self, exchanges: int) -> np.ndarray:
-        """Marks the slots whose agents have not reported for `exchanges`, and for longer than is usual in this game."""
-        return (self.key != _FREE) & (self._silences() > max(exchanges, 2 * self.longest_silence))
+    def silent(self, limit: int) -> np.ndarray:
+        """Marks the slots whose agents have been silent for longer than `limit` allows."""
+        return (self.key != _FREE) & (self._silences() > allowed_silence(limit, self.longest_silence))
 
-    def count_reporting(self, exchanges: int) -> int:
-        """Returns how many agents are in an episode, and have reported within `exchanges`."""
-        return int(np.count_nonzero(self.playing & (self._silences() <= exchanges)))
-
-    def longest_silent(self, slots: np.ndarray, count: int) -> np.ndarray:
-        """Returns the `count` among `slots` that reported longest ago."""
-        return slots[(self.seen_at[slots] - self._exchanges[self.key[slots] >> 32]).argsort(kind="stable")[:count]]
+    def forget_surplus(self, silent: np.ndarray, limit: int) -> None:
+        """Releases the longest silent of the slots `silent`, if there are too many to remember."""
+        silences = self._silences()
+        reporting = int(np.count_nonzero(self.playing & (silences <= limit)))
+        if (surplus := len(silent) - max(MOST_SILENT_AGENTS, 4 * reporting)) > 0:
+            self.release(silent[(-silences[silent]).argsort(kind="stable")[:surplus]])
 
     def release(self, slots: np.ndarray) -> None:
         for name in self._columns:

@@ -4,25 +4,25 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from sparring.base.experience import Episodes, Table, TrajectoryBatch, write_rows
-from sparring.base.state import Weights
+from sparring.base.state import Random, Weights
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.faults import BadValueGuard, BlankCameras
 from sparring.collect.policy import Policy
+from sparring.collect.scoring import Scoring
+from sparring.collect.silence import AGENT_SILENCE
 from sparring.collect.trajectories import Trajectories
+from sparring.networks.actor import Actor
 from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.run import RunSettings
 from sparring_envs.records import Records
 
 Opponents = Mapping[int, tuple[int, Weights]]
 """For each team that does not learn, the number and the weights of a frozen policy."""
 
-
-SILENT_EXCHANGES = 1000
-"""After this many exchanges without a word from an agent, the steps that it has taken are handed over."""
-MOST_SILENT_AGENTS = 1000
-"""Silent agents are remembered, in case they return, up to this many or four for each that reports."""
-LONG_EPISODE = 5000
+LONGEST_MATCH = 5000
 """In an episode of this many exchanges, the next opponent does not wait for the end."""
 
 
@@ -71,8 +71,9 @@ class Collector:
         self._guard = BadValueGuard(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
         with_mates = settings.hyperparameters.uses_groups
-        self._trajectories = Trajectories(behavior, self._agents, settings.time_horizon, with_mates)
-        self._exchanges = self._unscored = 0
+        self._scoring = Scoring(self._agents)
+        self._trajectories = Trajectories(behavior, self._agents, self._scoring, settings.time_horizon, with_mates)
+        self._exchanges = 0
         self._frozen: dict[int, Policy] = {}
         self.opponents: Opponents = {}
         self.rated_opponent = 0
@@ -88,9 +89,9 @@ class Collector:
         numbers = np.zeros_like(agents.opponent)
         for team, (number, _) in opponents.items():
             numbers[agents.team == team] = number
-        changing = (agents.opponent > 0) & ((numbers == 0) | (agents.seen_at - agents.began_at > LONG_EPISODE))
+        changing = (agents.opponent > 0) & ((numbers == 0) | (agents.seen_at - agents.began_at > LONGEST_MATCH))
         agents.opponent[changing] = numbers[changing]
-        agents.unscored[changing] = True
+        self._scoring.exclude(np.flatnonzero(changing))
         in_play = set(self._agents.opponent.tolist())
         self._frozen = {number: each for number, each in self._frozen.items() if number in in_play}
         for number, weights in opponents.values():
@@ -104,7 +105,7 @@ class Collector:
 
     def stop_scoring(self, game: int) -> None:
         """Leaves a game's open episodes out of every score, since its environment parameters have changed."""
-        self._stop_scoring(self._agents.slots_of_game(game))
+        self._scoring.exclude(self._agents.slots_of_game(game))
 
     def act(self, records: Records, games: np.ndarray, teams: np.ndarray) -> Table:
         """Chooses actions for the records that are not done.
@@ -131,39 +132,24 @@ class Collector:
         if (skipped := dropped | opposing).any():
             # An episode that ended well in this same exchange is still to be closed.
             lost = np.setdiff1d(decisions.slots[dropped], terminals.slots) if terminals else decisions.slots[dropped]
-            self._stop_scoring(lost)
+            self._scoring.exclude(lost)
             agents.length[lost] = agents.group[lost] = 0
             agents.dropped[decisions.slots[dropped]] -= 1
             decisions = decisions.select(~skipped)
             outputs = {name: column[~skipped] for name, column in outputs.items()}
         outputs["version"] = np.full(len(decisions.slots), self.policy.version)
         self._exchanges += 1
-        silent = agents.silent(SILENT_EXCHANGES) if self._exchanges % (SILENT_EXCHANGES // 10) == 0 else None
+        silent = agents.silent(AGENT_SILENCE) if self._exchanges % (AGENT_SILENCE // 10) == 0 else None
         batch = self._trajectories.add(terminals, decisions, outputs, self.rated_opponent, silent)
         if terminals:
-            agents.unscored[terminals.slots] = False
+            self._scoring.end_episodes(terminals.slots)
             if len(gone := terminals.slots[~agents.playing[terminals.slots]]):
                 agents.release(gone)
         if silent is not None:
-            self._set_aside(np.flatnonzero(silent))
-        unscored, self._unscored = self._unscored + int(np.count_nonzero(agents.unscored[decisions.slots])), 0
-        counts = int(np.count_nonzero(opposing)), self._guard.take_count(), len(decisions.slots), unscored
-        return Rollout(batch, *counts)
-
-    def _stop_scoring(self, slots: np.ndarray) -> None:
-        agents = self._agents
-        self._unscored += int(agents.steps[slots] @ ((agents.length[slots] > 0) & ~agents.unscored[slots]))
-        agents.unscored[slots] = True
-
-    def _set_aside(self, silent: np.ndarray) -> None:
-        """Keeps the silent agents' episodes from holding up a score, and forgets the oldest if there are too many."""
-        agents = self._agents
-        new = silent[~agents.set_aside[silent] & (agents.length[silent] > 0) & ~agents.unscored[silent]]
-        self._unscored += int(agents.steps[new].sum())
-        agents.set_aside[:] = False
-        agents.set_aside[silent] = True
-        if (excess := len(silent) - max(MOST_SILENT_AGENTS, 4 * agents.count_reporting(SILENT_EXCHANGES))) > 0:
-            agents.release(agents.longest_silent(silent, excess))
+            self._scoring.set_aside(silent)
+            agents.forget_surplus(np.flatnonzero(silent), AGENT_SILENCE)
+        unscored = self._scoring.take_unscored(decisions.slots)
+        return Rollout(batch, int(np.count_nonzero(opposing)), self._guard.take_count(), len(decisions.slots), unscored)
 
     def _decide(self, decisions: SlottedRecords) -> Table:
         agents = self._agents
@@ -206,3 +192,11 @@ class Collector:
             )
             write_rows(outputs, len(numbers), rows, part)
         return outputs
+
+
+def build_collector(
+    behavior: str, actor: Actor, settings: BehaviorSettings, run: RunSettings, device: torch.device, random: Random
+) -> Collector:
+    """Builds a behavior's collector, which acts on `device` with its own copy of `actor`."""
+    policy = Policy(actor, device, random, settings.network_settings.deterministic)
+    return Collector(behavior, policy, settings, run.engine_settings.renders_nothing)

@@ -5,12 +5,11 @@ import logging
 import numpy as np
 
 from sparring.collect.agents import AgentTable, SlottedRecords
+from sparring.collect.silence import GROUPMATE_SILENCE
 
 logger = logging.getLogger(__name__)
 
 NOBODY = -1
-PATIENCE = 100
-"""The exchanges for which a silent groupmate keeps its group from ending, unless longer silences are usual."""
 
 
 def groupmates(groups: np.ndarray) -> np.ndarray:
@@ -60,7 +59,7 @@ class Groups:
         agents = self._agents
         if not self.mates().shape[1]:
             return np.ones(len(slots), bool)
-        silent = agents.silent(PATIENCE)
+        silent = agents.silent(GROUPMATE_SILENCE)
         out = silent.copy()
         out[slots] = True
         ended = self.of_mates(slots, out, True).min(axis=1, initial=True)

@@ -1,9 +1,20 @@
-"""Tells a team or behavior that has left the game from one that is only waiting for its turn."""
+"""Tells who has left the game from who is only waiting for a turn. Every limit is a count of exchanges."""
 
 from collections.abc import Hashable, Iterable
 
-PATIENCE = 200
-"""The exchanges of silence after which someone counts as gone, unless longer silences are usual in this game."""
+GROUPMATE_SILENCE = 100
+"""After this, an agent's group can end without it."""
+TEAM_SILENCE = 200
+"""After this, self-play no longer waits for a team, and the run gives a behavior its last `timeout_wait`."""
+AGENT_SILENCE = 1000
+"""After this, an agent's steps are handed over, and no score waits for its episode."""
+EVALUATION_SILENCE = 5000
+"""After this, an evaluation no longer waits for an agent or a behavior."""
+
+
+def allowed_silence(limit: int, longest_silence: int) -> int:
+    """Returns how long someone may be silent: `limit`, or more in a game where others came back after longer."""
+    return max(limit, 2 * longest_silence)
 
 
 class Presence:
@@ -23,4 +34,4 @@ class Presence:
 
     def is_gone(self, who: Hashable) -> bool:
         """Returns whether someone has been silent for too long. One who was never seen has been silent all along."""
-        return self._exchanges - self._seen_at.get(who, 0) > max(PATIENCE, 2 * self._longest_silence)
+        return self._exchanges - self._seen_at.get(who, 0) > allowed_silence(TEAM_SILENCE, self._longest_silence)

@@ -17,9 +17,8 @@ import torch
 from sparring.base.errors import SparringError
 from sparring.base.state import Random
 from sparring.base.terminal import LOGGERS
-from sparring.collect.collector import Collector
+from sparring.collect.collector import Collector, build_collector
 from sparring.collect.env_manager import EnvManager, TeamInfo
-from sparring.collect.policy import Policy
 from sparring.games.interface import Games
 from sparring.games.open_games import open_games
 from sparring.networks.actor import build_actor
@@ -163,13 +162,10 @@ class RolloutWorker:
             )
             if (name := team.behavior) not in self._collectors:
                 share = len(self._indices) / self._settings.env_settings.num_envs
-                random = Random(
-                    self._seed, zlib.crc32(name.encode()), self._indices[0], policy_updates[name].version, 2
-                )
-                policy = Policy(build_actor(team.spec, settings), CPU, random, settings.network_settings.deterministic)
-                self._collectors[name] = Collector(
-                    name, policy, settings, self._settings.engine_settings.renders_nothing
-                )
+                version = policy_updates[name].version
+                random = Random(self._seed, zlib.crc32(name.encode()), self._indices[0], version, 2)
+                actor = build_actor(team.spec, settings)
+                self._collectors[name] = build_collector(name, actor, settings, self._settings, CPU, random)
                 self._allowances[name] = share * settings.hyperparameters.steps_ahead
             self._follow(games)
             return self._collectors[name]
