@@ -16,17 +16,17 @@ import copy
 import logging
 import math
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
-from sparring.base.state import Stateful
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.interface import Kit
-from sparring.learning.algorithms.replay import REFILL_BATCHES, ReplayBuffer, rows_that_fit
+from sparring.learning.algorithms.off_policy import FloatingSchedule
+from sparring.learning.algorithms.replay import ReplayBuffer, rows_that_fit
 from sparring.learning.algorithms.return_scale import ReturnScale
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
@@ -44,10 +44,8 @@ TARGET_DEVIATION = 0.15
 """The temperature of continuous actions is steered so that they keep the entropy of this deviation."""
 POLICY_KEPT, LOWEST_LOG_PROB = 0.9, -4
 """The share of its log-probabilities that a discrete policy keeps. The floor lets a rejected choice come back."""
-STEPS_PER_UPDATE = 8, 4
-"""The bounds of a floating replay ratio."""
-_SPARE_STEPS = 32
-"""The most gradient steps in an update that only fills the time which the games leave."""
+_STEPS_PER_CLONING = 32
+"""Behavioral cloning goes by gradient steps, since the updates' sizes follow the game's speed."""
 
 
 def bin_centres() -> Tensor:
@@ -55,10 +53,8 @@ def bin_centres() -> Tensor:
     return 1.25 * LARGEST_RETURN * torch.linspace(-1, 1, BINS)
 
 
-class DAC(Stateful):
+class DAC:
     """Trains a policy off-policy from a replay buffer, beside the games."""
-
-    saved = ("updates", "_required", "_allowed", "_peak_replay_size", "_steps_since_report", "_running_returns")
 
     def __init__(self, kit: Kit) -> None:
         self._kit = kit
@@ -85,51 +81,46 @@ class DAC(Stateful):
         self.replay = ReplayBuffer(capacity, network.sequence_length)
         self._sequences = 2 * max(hyper.batch_size // network.sequence_length // 2, 1)
         self._demonstrations = kit.load_expert(hyper.demo_path) if hyper.demo_path else None
-        slowest, fastest = [hyper.steps_per_update] * 2 if hyper.steps_per_update else STEPS_PER_UPDATE
-        self._replay_ratios = 1 / slowest, 1 / (fastest if kit.settings.threaded else slowest)
-        self._required = self._allowed = 0.0
-        """The gradient steps that must, and that may, still be taken for the agent steps so far."""
-        self.updates = self._peak_replay_size = 0
-        self._steps_since_report = 0
+        self.schedule = FloatingSchedule(self.replay, hyper, kit.settings.threaded)
+        self.updates = 0
 
     def due(self, waiting_rows: int) -> bool:
-        allowed = self._allowed + waiting_rows * self._replay_ratios[1]
-        return self.replay.size + waiting_rows >= self._warm_up and allowed >= 1
+        return self.schedule.due(waiting_rows)
 
     def add(self, table: Table) -> None:
         """Stores trajectories in the replay buffer, and counts their steps toward the next gradient steps."""
         if self._demonstrations and not self.replay.size:
-            self._store(self._like(table, self._demonstrations))
-        self._store(table)
-        if self.replay.size >= self._warm_up:
-            steps = len(step_rows(table))
-            self._required += steps * self._replay_ratios[0]
-            self._allowed += steps * self._replay_ratios[1]
-            self._steps_since_report += steps
+            self.replay.add(self._prepared(self._like(table, self._demonstrations)))
+        self.schedule.add(self._prepared(table))
 
     def update(self, step: int) -> Iterator[None]:
         """Takes the gradient steps that the replay ratio requires, or a few more if it allows them."""
         kit = self._kit
-        count = int(min(max(self._required, _SPARE_STEPS), self._allowed))
-        if count < 1 or self.replay.size < self._warm_up:
+        if not (count := self.schedule.owed()):
             return
         learning_rate = maths.learning_rate(kit.settings, step)
         target, online = list(self.target.parameters()), list(self.critic.parameters())
-        cloning_rounds = len(range(-self.updates % _SPARE_STEPS, count, _SPARE_STEPS))
+        cloning_rounds = len(range(-self.updates % _STEPS_PER_CLONING, count, _STEPS_PER_CLONING))
         of_rewards = []
         for _ in range(count):
             rows = self.replay.sample(self._sequences, kit.random, kit.device)
             self.gradient_step(self.minibatch(rows), learning_rate)
             soft_update(cast(list[Tensor], target), cast(list[Tensor], online), self._hyper.tau)
             self.updates += 1
-            self._required -= 1
-            self._allowed -= 1
+            self.schedule.spend()
             of_rewards.append(kit.rewards.learn(rows))
         kit.stats.add_means([{"Policy/Learning Rate": learning_rate} | self.gradient_step.take_means()])
         kit.stats.add_means(of_rewards)
-        kit.stats.add("Policy/Replay Ratio", count / max(self._steps_since_report, 1))
-        self._steps_since_report = 0
-        yield from [None] * cloning_rounds  # By gradient steps, since the updates' sizes follow the game's speed.
+        kit.stats.add("Policy/Replay Ratio", self.schedule.take_ratio(count))
+        yield from [None] * cloning_rounds
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"updates": self.updates, "running_returns": self.scale.running, **self.schedule.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.updates = state["updates"]
+        self.scale.running = state["running_returns"]
+        self.schedule.load_state_dict(state)
 
     def minibatch(self, rows: Rows) -> Minibatch:
         """Gathers sampled rows with their n-step returns, and what is needed of the rows that those lead to."""
@@ -261,21 +252,8 @@ class DAC(Stateful):
         """Reduces (2, ..., streams, bins) to a value (...): the twins' mean, with streams at their true sizes."""
         return (self._value(logits).mean(0) * (self.scale.largest / self.scale.largest.sum())).sum(-1)
 
-    @property
-    def _running_returns(self) -> np.ndarray:
-        return self.scale.running
-
-    @_running_returns.setter
-    def _running_returns(self, returns: np.ndarray) -> None:
-        self.scale.running = returns
-
-    @property
-    def _warm_up(self) -> int:
-        """Returns the rows that the replay needs before learning. It is more after a resume that lost the replay."""
-        refill = min(self._peak_replay_size, REFILL_BATCHES * self._hyper.batch_size)
-        return min(max(self._hyper.buffer_init_steps, refill, 1), self.replay.capacity)
-
-    def _store(self, table: Table) -> None:
+    def _prepared(self, table: Table) -> Table:
+        """Readies trajectories for the replay, and lets the normaliser and the return scale see them."""
         kit = self._kit
         if self._branches:
             # An episode's last record has no mask, and the one before it is the best guess.
@@ -283,8 +261,7 @@ class DAC(Stateful):
             table["allowed"][ends] = table["allowed"][ends - 1]
         kit.actor.normalizer.update(table)
         self.scale.update(table, kit.rewards.discounts(table["done"]))
-        self.replay.add(table)
-        self._peak_replay_size = max(self._peak_replay_size, self.replay.size)
+        return table
 
     def _like(self, table: Table, demonstrations: Table) -> Table:
         """Gives the demonstrations the columns that `table` has. Every choice is allowed, and the memory is empty."""

@@ -16,8 +16,6 @@ from sparring_envs.system import memory_bytes
 
 logger = logging.getLogger(__name__)
 
-REFILL_BATCHES = 40
-"""A resume without a replay first gathers this many minibatches, since a few would soon be memorised."""
 _UNUSED = ("entropy", "version", "slot", "first", "last", "rewards")
 
 

@@ -6,16 +6,17 @@ Discrete branches take exact expectations, averaged over the branches, and each 
 import copy
 import math
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
-from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
+from sparring.base.experience import Minibatch, Rows, Table, to_tensor
 from sparring.base.state import Stateful
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.interface import Kit
-from sparring.learning.algorithms.replay import REFILL_BATCHES, ReplayBuffer
+from sparring.learning.algorithms.off_policy import FixedSchedule
+from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.learning.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
@@ -29,14 +30,7 @@ from sparring.settings.behavior import SACSettings
 class SAC(Stateful):
     """Trains a policy off-policy from a replay buffer. `steps_per_update` is the inverse of the replay ratio."""
 
-    saved = {
-        "updates": "updates",
-        "credit": "_unspent_steps",
-        "reward_credit": "_unspent_reward_steps",
-        "steps_seen": "_steps_seen",
-        "rows_held": "_peak_replay_size",
-        "sweep": "_unroll",
-    }
+    saved = {"updates": "updates", "sweep": "_unroll"}
 
     def __init__(self, kit: Kit) -> None:
         self._kit = kit
@@ -66,49 +60,45 @@ class SAC(Stateful):
         self.replay = ReplayBuffer(self._hyper.buffer_size, network.sequence_length)
         self._sequences = max(self._hyper.batch_size // network.sequence_length, 1)
         self._unroll = CriticUnroll(3 * kit.actor.memory_size, kit.device)
-        self.updates = self._steps_seen = self._peak_replay_size = 0
-        # Agent steps not yet spent on updates, so that a resume can change the replay ratio with no pause or burst.
-        self._unspent_steps = self._unspent_reward_steps = 0.0
+        self.schedule = FixedSchedule(self.replay, self._hyper)
+        self.updates = 0
         self.gradient_step = GradientStep(
             self.objective, [self._actor_optimizer, self._critic_optimizer], kit.placement
         )
 
     def due(self, waiting_rows: int) -> bool:
-        enough = self.replay.size + waiting_rows >= self._hyper.batch_size
-        return enough and self._unspent_steps + self._past_warm_up(waiting_rows) > self._hyper.steps_per_update
+        return self.schedule.due(waiting_rows)
 
     def add(self, table: Table) -> None:
         """Stores trajectories in the replay buffer, and counts their steps toward the next gradient steps."""
-        steps = len(step_rows(table))
-        if not self._refilling():
+        if not self.schedule.refilling:
             self._kit.actor.normalizer.update(table)
-            self._unspent_steps += self._past_warm_up(steps)
-            self._unspent_reward_steps += self._past_warm_up(steps) * bool(self._kit.rewards.learned)
-        self._steps_seen += steps
         values = self._unroll(table, self._value_and_memories)
         self._kit.rewards.report("Policy/{} Value", trajectory_means(table, values))
-        self.replay.add(table)
-        self._peak_replay_size = max(self._peak_replay_size, self.replay.size)
+        self.schedule.add(table, bool(self._kit.rewards.learned))
 
     def update(self, step: int) -> Iterator[None]:
         """Takes as many gradient steps as the replay ratio allows, and yields after each."""
         kit = self._kit
-        hyperparameters = self._hyper
-        if self._refilling():
+        if self.schedule.refilling:
             return
         learning_rate = maths.learning_rate(kit.settings, step)
-        while self._unspent_steps > hyperparameters.steps_per_update:
+        while self.schedule.owed():
             self.gradient_step(self.minibatch(self._sample()), learning_rate)
-            soft_update(self._target_weights, self._value_weights, hyperparameters.tau)
-            self._unspent_steps -= hyperparameters.steps_per_update
+            soft_update(self._target_weights, self._value_weights, self._hyper.tau)
+            self.schedule.spend()
             self.updates += 1
             yield
         if means := self.gradient_step.take_means():
             kit.stats.add_means([{**means, **self._temperatures(), "Policy/Learning Rate": learning_rate}])
-        owed, self._unspent_reward_steps = divmod(
-            self._unspent_reward_steps, hyperparameters.reward_signal_steps_per_update
-        )
-        kit.stats.add_means(kit.rewards.learn(self._sample()) for _ in range(int(owed)))
+        kit.stats.add_means(kit.rewards.learn(self._sample()) for _ in range(self.schedule.take_reward_steps()))
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | self.schedule.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.schedule.load_state_dict(state)
 
     def minibatch(self, rows: Rows) -> Minibatch:
         batch = rows.minibatch("continuous_action", "discrete_action")
@@ -222,13 +212,6 @@ class SAC(Stateful):
 
     def _sample(self) -> Rows:
         return self.replay.sample(self._sequences, self._kit.random, self._kit.device)
-
-    def _past_warm_up(self, new_steps: int) -> int:
-        return min(max(self._steps_seen + new_steps - self._hyper.buffer_init_steps, 0), new_steps)
-
-    def _refilling(self) -> bool:
-        wanted = max(self._hyper.buffer_init_steps, REFILL_BATCHES * self._hyper.batch_size)
-        return self.replay.size < min(self._peak_replay_size, self.replay.capacity, wanted)
 
     def _temperatures(self) -> dict[str, float]:
         alpha = self.log_alpha[0].detach().exp().tolist()
