@@ -46,9 +46,9 @@ class SceneGames:
 class Offline:
     """Trains one behavior. `batches` keeps all that its collector handed over."""
 
-    def __init__(self, scene, block, seed=0, device=CPU):
+    def __init__(self, scene, block, seed=0, device=CPU, executor=None):
         self.run, self.seed, self.device = run_settings({"default_settings": block}), seed, device
-        self.trainer, self.batches = None, []
+        self.trainer, self.batches, self.executor = None, [], executor
         self.manager = EnvManager(SceneGames(scene), self.collector_for, Timers())
 
     def collector_for(self, team):
@@ -61,7 +61,7 @@ class Offline:
         settings, seed = self.run.default_settings, self.seed if seed is None else seed
         reporter = Reporter(self.team.behavior, settings, Listeners(), Timers())
         files = Checkpointer(BehaviorFolder(Path("B")), settings, "auto")
-        return Trainer(self.team, settings, self.run, seed, self.device, reporter, files)
+        return Trainer(self.team, settings, self.run, seed, self.device, reporter, files, executor=self.executor)
 
     def play(self, steps, learn=True):
         played = 0

@@ -147,7 +147,7 @@ def test_the_replay_ratio_floats_between_its_bounds(slow, ratio, monkeypatch):
         step = scene.step
         scene.step = lambda actions: (run.trainer and run.trainer.checkpoint(), step(actions))[1]
     else:  # No update ends before the games must wait for it.
-        monkeypatch.setattr(type(run.play(1)), "busy", True)
+        monkeypatch.setattr(type(run.play(1).updates), "busy", True)
     trainer = run.play(3000)
     trainer.close()
     assert trainer.learner.algorithm.updates / 3000 == pytest.approx(ratio, rel=0.15)

@@ -42,9 +42,9 @@ class Checkpoint:
     step: int
     learned: Weights
     """Every network and optimizer. The first word of a key names its part, such as `actor`."""
-    progress: dict[str, Any]
+    progress: dict[str, Any] = attrs.Factory(dict)
     """The rest of the behavior's state."""
-    shared: dict[str, Any]
+    shared: dict[str, Any] = attrs.Factory(dict)
     """What the run's behaviors share: lessons and opponents. The highest `serial` is the newest."""
     score: dict[str, Any] | None = None
     """Of a best checkpoint or a snapshot: its `measure`, `value`, `episodes` and `lessons`.

@@ -1,11 +1,11 @@
-"""A run's folder: who may write it, and which checkpoints the run starts from."""
+"""A run's folder: who may write it."""
 
 import contextlib
 import logging
 import os
 import time
 import unicodedata
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import unquote
@@ -24,9 +24,10 @@ from sparring.base.stored_run import (
     run_ids,
     seed_folders,
 )
-from sparring.saving.behavior_folder import SNAPSHOTS, BehaviorFolder, behavior_folders, best_seed
-from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint, read_checkpoint
+from sparring.saving.behavior_folder import SNAPSHOTS, BehaviorFolder, behavior_folders
+from sparring.saving.checkpoint import MLAgentsCheckpoint
 from sparring.saving.mlagents.folder import keep_original
+from sparring.saving.sources import Sources
 from sparring.settings.run import RunSettings
 from sparring_envs.system import try_lock
 
@@ -37,10 +38,7 @@ _POLL_SECONDS = 0.2
 
 
 class RunFolder:
-    """A context manager that locks a run's folder, and reads the checkpoints that the run starts from.
-
-    Under `--inference` it neither locks nor changes anything.
-    """
+    """A context manager that locks a run's folder, and reads the `sources` that the run starts from."""
 
     def __init__(self, settings: RunSettings) -> None:
         self._start = start = settings.checkpoint_settings
@@ -51,16 +49,12 @@ class RunFolder:
         self._lock: BinaryIO | None = None
         self._identity: os.stat_result
         self._aside: Path | None = None
-        self.resumed: dict[str, AnyCheckpoint] = {}
-        """By behavior, until it takes its own."""
+        self.sources = Sources(settings)
         self._owners: dict[str, str] = {}
         """The behavior whose checkpoints each folder holds, by the folder's name as Windows and macOS see it."""
-        self._initial: dict[str, AnyCheckpoint] = {}
-        self._initial_snapshots: dict[str, list[Checkpoint]] = {}
-        self._listed = set(settings.behaviors)
         self._looked_at = self._checked_at = 0.0
         try:
-            self._open(settings)
+            self._open()
         except OSError as error:
             self.close()
             raise SparringError(
@@ -133,14 +127,14 @@ class RunFolder:
 
     def require_own_files(self, behavior: str, training: Iterable[str]) -> None:
         """Refuses a new behavior that would write over the files of another, on this system or on any other."""
-        if behavior in self.resumed:
+        if behavior in self.sources.resumed:
             return
         if twin := next((each for each in training if _folded(each) == _folded(behavior)), None):
             raise SparringError(
                 f"The behaviors {twin!r} and {behavior!r} would share a folder on Windows and macOS. Rename one."
             )
         folder = self.behavior(behavior)
-        owners = {_folded(name): name for name in self.resumed} | self._owners
+        owners = {_folded(name): name for name in self.sources.resumed} | self._owners
         if owner := owners.get(_folded(behavior)):
             raise SparringError(
                 f"The game has the behavior {behavior!r}, but its files in {self.path} belong to {owner!r}. Put the "
@@ -155,76 +149,19 @@ class RunFolder:
     def behavior(self, name: str) -> BehaviorFolder:
         return self._behaviors.setdefault(safe_name(name), BehaviorFolder(self.path / safe_name(name)))
 
-    def initial_checkpoint(
-        self, behavior: str, init_path: str | None, shown: Set[str] = frozenset()
-    ) -> AnyCheckpoint | None:
-        """Returns the checkpoint that a behavior starts from when it is not resumed, or None for a fresh start.
-
-        `shown` has the game's behaviors. If one is new and one of the other run's is gone, that one was renamed.
-        """
-        if init_path:
-            return self._initial.get(behavior) or read_checkpoint(self._find_init_path(behavior, init_path))
-        source = self._start.initialize_from
-        if not source or behavior in self._initial:
-            return self._initial.get(behavior)
-        new = sorted({behavior, *shown} - self._initial.keys())
-        gone = sorted(self._initial.keys() - shown - self._listed)
-        if len(new) == len(gone) == 1:
-            logger.info("The run %r has no behavior %r, so that is taken to be its %r, renamed.", source, *new, *gone)
-            return self._initial[gone[0]]
-        example = self._results / source / safe_name((gone or ["NAME"])[0]) / "checkpoint.pt"
-        fix = f"To start a behavior from one of them, add a line such as `init_path: {example}` to its block."
-        if len(gone) == len(self._initial):
-            raise SparringError(f"The game has the behaviors {new}, but the run {source!r} has {gone}. {fix}")
-        logger.warning(
-            "The run %r has no behavior %r, which starts fresh. It has %s. %s",
-            source,
-            behavior,
-            sorted(self._initial),
-            fix,
-        )
-        return None
-
-    def initial_snapshots(self, checkpoint: Checkpoint) -> list[Checkpoint]:
-        """Returns the snapshots of the behavior that `--initialize-from` takes this checkpoint from."""
-        return self._initial_snapshots.get(checkpoint.behavior, [])
-
-    def _open(self, settings: RunSettings) -> None:
+    def _open(self) -> None:
         start = self._start
-        init_paths = {name: each.init_path for name, each in settings.behaviors.items() if each.init_path}
-        given_weights = start.initialize_from or init_paths or getattr(settings.default_settings, "init_path", None)
-        resume = start.resume or (start.inference and not given_weights)
-        if resume:
-            find_run(self._results, start.run_id, "--resume" if start.resume else "--inference")
-        else:
-            # Read first, since --force may be about to move them.
-            if start.initialize_from:
-                source = best_seed(find_run(self._results, start.initialize_from, "--initialize-from"))
-                self._initial = _by_behavior({each.path.name: each.load() for each in behavior_folders(source)})
-                if not self._initial:
-                    raise SparringError(f"--initialize-from names {source}, which has no checkpoint.")
-                for name in self._initial.keys() - init_paths.keys():
-                    self._initial_snapshots[name] = BehaviorFolder(source / safe_name(name)).read_snapshots()
-            for name, path in init_paths.items():
-                self._initial[name] = read_checkpoint(self._find_init_path(name, path))
-        if not start.inference:
-            self._claim(resume)
-        if resume:
-            self._behaviors = {each.path.name: each for each in behavior_folders(self.path)}
-            by_folder = {name: folder.load() for name, folder in self._behaviors.items()}
-            self._owners = {_folded(unquote(name)): each.behavior for name, each in by_folder.items()}
-            self.resumed = _by_behavior(by_folder)
-            if start.inference and not self.resumed:
-                raise SparringError(f"--inference needs weights, but {self.path} has no checkpoint. Train first.")
-            if self.resumed and not (settings.default_settings or self.resumed.keys() & settings.behaviors.keys()):
-                raise SparringError(
-                    f"The run {self.path} has the behaviors {list(self.resumed)}, but the configuration has only "
-                    f"{list(settings.behaviors)}. Check --run-id. If a Behavior Name has changed, start a new run: "
-                    "give another --run-id, and this run's as --initialize-from."
-                )
-            imported = [each.path for each in self.resumed.values() if isinstance(each, MLAgentsCheckpoint)]
-            if imported and not start.inference:
-                keep_original(self.path, imported)
+        if not start.resume:
+            self.sources.read_initial()  # First, since --force may be about to move them.
+            self._claim(resume=False)
+            return
+        find_run(self._results, start.run_id, "--resume")
+        self._claim(resume=True)
+        self._behaviors = {each.path.name: each for each in behavior_folders(self.path)}
+        by_folder = self.sources.read_own(list(self._behaviors.values()))
+        self._owners = {_folded(unquote(name)): each.behavior for name, each in by_folder.items()}
+        if imported := [each.path for each in self.sources.resumed.values() if isinstance(each, MLAgentsCheckpoint)]:
+            keep_original(self.path, imported)
 
     def _claim(self, resume: bool) -> None:
         self._take_lock()
@@ -265,27 +202,12 @@ class RunFolder:
         self._lock, self._identity = lock, self.path.stat()
         (self.path / STOP).unlink(missing_ok=True)
 
-    def _find_init_path(self, behavior: str, init_path: str) -> Path:
-        path = Path(init_path).expanduser()
-        path = path if path.exists() else Path(init_path.replace("\\", "/"))
-        if self._start.initialize_from and len(path.parts) == 1:
-            return self._results / self._start.initialize_from / safe_name(behavior) / path
-        return path
-
 
 def _holds_lock(run: Path, lock: BinaryIO) -> bool:
     try:
         return os.path.samestat(os.fstat(lock.fileno()), os.stat(run / LOCK))
     except OSError:
         return False
-
-
-def _by_behavior(by_folder: Mapping[str, AnyCheckpoint]) -> dict[str, AnyCheckpoint]:
-    """Picks each behavior's checkpoint. Sparring's beats ML-Agents', and its own folder's beats a copy's."""
-    ranked = sorted(
-        by_folder.items(), key=lambda at: (isinstance(at[1], Checkpoint), at[0] == safe_name(at[1].behavior))
-    )
-    return {checkpoint.behavior: checkpoint for _, checkpoint in ranked}
 
 
 def _folded(name: str) -> str:

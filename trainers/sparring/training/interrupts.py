@@ -4,7 +4,7 @@ import _thread
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -20,12 +20,13 @@ _SECONDS_TO_END_A_STEP, _SECONDS_TO_SAVE = 1.5, 3.4
 class Interrupts:
     """Handles Ctrl-C and other stop signals, as a context manager.
 
-    The first signal is only counted, so that the loop ends between two steps.
-
-    A later one raises `KeyboardInterrupt`, to cut a long update or wait short, except while `shielded`.
+    The first signal is counted, so that the loop ends between two steps. If that takes more than a moment, `hurry` is
+    called, from another thread. A later signal calls it at once, and raises `KeyboardInterrupt` unless `shielded`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, hurry: Callable[[], None] = lambda: None) -> None:
+        self._hurry = hurry
+        self._hurry_soon = threading.Timer(_SECONDS_TO_END_A_STEP, hurry)
         self.count = 0
         self.name = "Ctrl-C"
         """What came first."""
@@ -50,6 +51,7 @@ class Interrupts:
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> bool:
         self.saved.set()
+        self._hurry_soon.cancel()
         self._console.close()
         for number, handler in self._before.items():
             signal.signal(number, handler)
@@ -69,6 +71,7 @@ class Interrupts:
         self.name = "closing its window"
         self.count += 1
         if not self.saved.wait(_SECONDS_TO_END_A_STEP):
+            self._hurry()
             if not self._shielded:
                 _thread.interrupt_main()
             self.saved.wait(_SECONDS_TO_SAVE)
@@ -77,6 +80,7 @@ class Interrupts:
         if not self.count and number != signal.SIGINT:
             self.name = f"the signal {signal.Signals(number).name}"
         self.count += 1
+        (self._hurry_soon.start if self.count == 1 else self._hurry)()
         # Those that follow at once would land in the clean-up, before it enters `shielded`.
         if self.count > 1 and not self._shielded and time.monotonic() > self._quiet_until:
             self._quiet_until = time.monotonic() + 1

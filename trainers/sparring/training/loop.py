@@ -10,6 +10,7 @@ from sparring.collect.env_manager import EnvManager, StepResult, TeamInfo
 from sparring.games.interface import GameControls
 from sparring.games.open_games import open_games
 from sparring.networks.devices import choose_device, torch_threads
+from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Saver
 from sparring.settings.run import RunSettings
@@ -38,23 +39,18 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
         ended_by = "error"
         if listeners.writers:
             files.callback(lambda: end_writers(listeners.writers, final_results(run, folder, ended_by)))
-        # Under --inference there is no saver, and nothing is written or moves on.
-        saver = Saver(run.list_writes, settings.checkpoint_settings.checkpoint_minutes) if run.training else None
-        save = saver.save if saver else lambda: None
-        logs = folder.logs if saver else None
-        save()
+        saver = Saver(run.list_writes, settings.checkpoint_settings.checkpoint_minutes)
+        saver.save()
         with (
             nullcontext() if settings.checkpoint_settings.allow_sleep else awake(),
-            Interrupts() as interrupts,
-            open_rollouts(settings, seed, timers, logs, save, run.collector_for) as (games, step),
-            LiveView(run.training) as view,
+            Interrupts(run.cut_updates_short) as interrupts,
+            open_rollouts(settings, seed, timers, folder.logs, saver.save, run.collector_for) as (games, step),
+            LiveView(True) as view,
         ):
             games.set_parameters(run.curriculum.parameters())
             try:
                 while not (ending := _ending(run, games, folder, interrupts)):
                     run.receive(step())
-                    if not saver:
-                        continue
                     run.advance(games)
                     timers.lap("learning")
                     run.check_folder(soon=False)
@@ -67,13 +63,12 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
                     (listeners.watch or view.show)(lambda: live_status(run, games))
                 ended_by = ending
             finally:
-                if saver:
-                    _save_last(run, saver, interrupts)
-                    interrupts.saved.set()
-                    timers.lap("saving")
-        ended_by = "signal" if ended_by == "error" else ended_by  # `interrupts` has taken a second Ctrl-C.
-        if saver:
-            _explain_end(run, timers, ended_by, interrupts.name)
+                _save_last(run, saver, interrupts)
+                interrupts.saved.set()
+                timers.lap("saving")
+        if ended_by == "error":  # No error has come this far but a second Ctrl-C, which `interrupts` swallows.
+            ended_by = "signal"
+        _explain_end(run, timers, ended_by, interrupts.name)
         return final_results(run, folder, ended_by)
 
 
@@ -116,22 +111,16 @@ def live_status(run: TrainingRun, games: GameControls) -> Overview:
 
 def final_results(run: TrainingRun, folder: RunFolder, ended_by: str) -> Results:
     """Returns each behavior's last step, mean return, files and curves at the run's end."""
-    behaviors = {}
-    for name, trainer in run.trainers.items():
-        files = folder.behavior(name)
-        model, best, newest = (
-            path if path.exists() else None for path in (files.model, files.best_model, files.newest)
-        )
-        behaviors[name] = BehaviorResults(
-            trainer.step,
-            trainer.returns.mean_return,
-            trainer.ended_by,
-            model,
-            best,
-            newest,
-            read_curves(files.path),
-        )
+    behaviors = {
+        name: behavior_results(folder.behavior(name), each.step, each.returns.mean_return, each.ended_by)
+        for name, each in run.trainers.items()
+    }
     return Results(folder.path, ended_by, behaviors)
+
+
+def behavior_results(files: BehaviorFolder, step: int, reward: float | None, ended_by: str | None) -> BehaviorResults:
+    model, best, newest = (path if path.exists() else None for path in (files.model, files.best_model, files.newest))
+    return BehaviorResults(step, reward, ended_by, model, best, newest, read_curves(files.path))
 
 
 def _ending(run: TrainingRun, games: GameControls, folder: RunFolder, interrupts: Interrupts) -> str | None:
@@ -156,7 +145,7 @@ def _explain_end(run: TrainingRun, timers: Timers, ended_by: str, signal: str) -
     if run.trainers:
         logger.info("%s", explain_time(timers.shares(), run.settings))
     for name, trainer in run.trainers.items():
-        if trainer.checkpointer and not trainer.checkpointer.best:
+        if not trainer.checkpointer.best:
             logger.info("Behavior %r has no best model yet: it has %s.", name, trainer.returns.why_no_score)
     rules = {trainer.ended_by for trainer in run.trainers.values()}
     if ended_by == "finished" and run.unfinished:

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from sparring.base.experience import step_rows
+from sparring.collect.collector import Rollout
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.load import to_yaml
 from sparring.settings.structure import to_plain
-from sparring.stats.console import summary_line
+from sparring.stats.console import GROUP_REWARD, REWARD, summary_line
 from sparring.stats.csv_writer import CsvWriter
 from sparring.stats.gauges import Gauges
 from sparring.stats.live import Watch
@@ -32,7 +34,7 @@ class Listeners(NamedTuple):
 
 
 class Reporter:
-    """Turns one behavior's statistics into a summary every `summary_freq` steps."""
+    """Turns one behavior's rollouts and statistics into a summary every `summary_freq` steps."""
 
     def __init__(self, name: str, settings: BehaviorSettings, listeners: Listeners, timers: Timers) -> None:
         self._name = name
@@ -40,16 +42,17 @@ class Reporter:
         self._listeners = listeners
         self._timers = timers
         self._seconds_before = dict(timers.seconds)
-        self._reported_at = 0
+        self._played = self._reported_at = 0
+        self._warned_of_groups = False
         self._curves: TensorBoardWriter | None = None
         self._csv: CsvWriter | None = None
         self._feed = WriterFeed(name, listeners.writers)
-        self.listener = self._feed.add if listeners.writers else None
+        self.stats = Stats(self._feed.add if listeners.writers else None)
         self.gauges = Gauges()
 
     def begin(self, step: int, folder: Path | None) -> None:
         """Starts reporting from `step`. With no `folder`, nothing is written to disk."""
-        self._reported_at = step
+        self._played = self._reported_at = step
         if folder:
             # The curves come first, since a CSV file that has gone is rebuilt from them.
             self._curves = TensorBoardWriter(folder, step + 1 if step else 0, to_yaml(self._settings))
@@ -58,13 +61,36 @@ class Reporter:
         if self._listeners.writers:
             self._feed.introduce(to_plain(self._settings))
 
-    def due(self, step: int) -> bool:
-        """Returns whether `step` has reached the next multiple of `summary_freq`."""
-        return step // self._settings.summary_freq > self._reported_at // self._settings.summary_freq
+    def observe(self, rollout: Rollout) -> None:
+        """Counts a rollout's steps and episodes."""
+        stats = self.stats
+        if rollout.dropped:
+            stats.add("Environment/Dropped Episodes", rollout.dropped, Method.SUM)
+        if not (batch := rollout.batch):
+            return
+        self._played += batch.steps
+        stats.add("Policy/Entropy", batch.table["entropy"][step_rows(batch.table)])
+        if not (episodes := batch.episodes):
+            return
+        stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
+        # One short, as in ML-Agents, so that old curves compare.
+        stats.add("Environment/Episode Length", episodes.length - 1)
+        if self._settings.hyperparameters.uses_groups:
+            stats.add(GROUP_REWARD, episodes.group_reward[episodes.group_ended], Method.HISTOGRAM)
+        elif not self._warned_of_groups and episodes.group_reward.any():
+            self._warned_of_groups = True
+            message = "Behavior %r gets group rewards, which are added to its own. trainer_type: poca suits groups."
+            logger.warning(message, self._name)
 
-    def summarize(self, stats: Stats, step: int, lessons: Mapping[str, int], training: bool) -> bool:
-        """Reports `stats` at the last multiple of `summary_freq`. Returns whether a callback asks the run to end."""
-        self._reported_at = step = step - step % self._settings.summary_freq
+    @property
+    def due(self) -> bool:
+        """Whether the steps played have reached the next multiple of `summary_freq`."""
+        return self._played // self._settings.summary_freq > self._reported_at // self._settings.summary_freq
+
+    def summarize(self, lessons: Mapping[str, int], training: bool) -> bool:
+        """Reports at the last multiple of `summary_freq`. Returns whether a callback asks the run to end."""
+        stats = self.stats
+        self._reported_at = step = self._played - self._played % self._settings.summary_freq
         training = training and step <= self._settings.max_steps
         for name, lesson in lessons.items():
             stats.add(f"Environment/Lesson Number/{name}", lesson, Method.MOST_RECENT)

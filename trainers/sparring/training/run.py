@@ -1,7 +1,6 @@
 """A training run: a trainer for each behavior that the games show, and the curriculum and league that they share."""
 
 import logging
-import textwrap
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -11,31 +10,25 @@ import numpy as np
 import torch
 
 from sparring.base.errors import SparringError, did_you_mean
-from sparring.base.state import Stateful, copy_state
+from sparring.base.state import Stateful
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import StepResult, TeamInfo
 from sparring.games.interface import GameControls
 from sparring.saving import logs
-from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint
+from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.checkpointer import Checkpointer
-from sparring.saving.mlagents.convert import keep_image_order
 from sparring.saving.mlagents.folder import read_original_status
 from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Scope, Write, Writes
-from sparring.settings.behavior import AutoSettings, BehaviorSettings, RewardSettings
-from sparring.settings.load import describe_changes
 from sparring.settings.run import RunSettings
 from sparring.stats.game_statistics import GameStatistics
 from sparring.stats.timers import Timers
-from sparring.training.auto import choose, chosen_before
 from sparring.training.awaited import AwaitedBehaviors
 from sparring.training.curriculum import BehaviorProgress, Curriculum
 from sparring.training.league import League
 from sparring.training.reporter import Listeners, Reporter
-from sparring.training.starting_point import change_since, initialize, resume
+from sparring.training.starting_point import fitted_to_game, imported, require_same_shapes, starting_point
 from sparring.training.trainer import Trainer
-from sparring_envs import StatsAggregationMethod as Method
-from sparring_envs.specs import describe_spec, same_shapes
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +53,6 @@ class TrainingRun(Stateful):
         self._device = device
         self._timers = timers
         self._listeners = listeners
-        self.training = not settings.checkpoint_settings.inference
         self.trainers: dict[str, Trainer] = {}
         self.curriculum = Curriculum(settings, seed)
         self.league = League(seed)
@@ -68,7 +60,7 @@ class TrainingRun(Stateful):
         """The number of saves, which tells whose checkpoint has the newest shared state."""
         self.callback_wants_stop = self.folder_changed = False
         self._game_statistics = GameStatistics()
-        self._settings_fit = not folder.resumed
+        self._settings_fit = not folder.sources.resumed
         """Settings that a resume may yet refuse must not replace the run's own."""
         self._awaited = AwaitedBehaviors(settings.env_settings.timeout_wait)
         self._configured = -1
@@ -79,18 +71,17 @@ class TrainingRun(Stateful):
     @property
     def finished(self) -> bool:
         """Returns whether every behavior has stopped learning, or has left the game."""
-        if not self.trainers or not self.training:
+        if not self.trainers:
             return False
         return not (unfinished := self.unfinished) or self._awaited.give_up(unfinished)
 
     @property
     def unfinished(self) -> list[str]:
         """Returns the behaviors that have steps to go, with those of a resumed run that the game has not shown yet."""
-        blocks = {name: self._settings.find_behavior(name) for name in self._folder.resumed}
-        unseen = [
-            name for name, block in blocks.items() if block and self._folder.resumed[name].step <= block.max_steps
-        ]
-        return [name for name, trainer in self.trainers.items() if trainer.learning] + unseen
+        resumed = self._folder.sources.resumed
+        blocks = {name: self._settings.find_behavior(name) for name in resumed}
+        unseen = [name for name, block in blocks.items() if block and resumed[name].step <= block.max_steps]
+        return [name for name, trainer in self.trainers.items() if not trainer.ended_by] + unseen
 
     @property
     def checkpoint_due(self) -> bool:
@@ -98,13 +89,13 @@ class TrainingRun(Stateful):
 
         A run that has finished is about to be saved anyway.
         """
-        due = any(each.checkpointer and each.checkpointer.due(each.step) for each in self.trainers.values())
+        due = any(each.checkpointer.due(each.step) for each in self.trainers.values())
         return due and not self.finished
 
     @property
     def busy(self) -> bool:
         """Whether a save would have to wait for an update in the background."""
-        return any(trainer.busy for trainer in self.trainers.values())
+        return any(trainer.updates.busy for trainer in self.trainers.values())
 
     @property
     def settings(self) -> RunSettings:
@@ -115,11 +106,7 @@ class TrainingRun(Stateful):
     def collector_for(self, team: TeamInfo) -> Collector:
         """Returns the collector for a team that a game has just shown, and creates its trainer if it is the first."""
         trainer = self.trainers.get(team.behavior) or self._create_trainer(team)
-        if not same_shapes(trainer.spec, team.spec):
-            raise SparringError(
-                f"Behavior {team.behavior!r} has {describe_spec(trainer.spec)}, but its team {team.number} now has "
-                f"{describe_spec(team.spec)}. Agents that differ need different Behavior Names."
-            )
+        require_same_shapes(trainer.spec, team)
         # The package can be updated between Stop and Play.
         if team.package_version != trainer.package_version:
             trainer.set_package_version(team.package_version)
@@ -129,28 +116,23 @@ class TrainingRun(Stateful):
 
     def receive(self, result: StepResult) -> None:
         """Hands out the games' statistics and each behavior's rollout, and writes the summaries that are due."""
-        for game, stats in result.stats:
-            for key, tag, values, method in self._game_statistics.read(stats):
-                self.curriculum.observe_statistic(key, [] if result.stale else values[np.isfinite(values)].tolist())
-                # They belong to no behavior, so each one shows them.
-                for trainer in self.trainers.values() if game == 0 or method is not Method.MOST_RECENT else ():
-                    trainer.stats.add(tag, values, method)
+        for key, values in self._game_statistics.report(result.stats, [each.stats for each in self.trainers.values()]):
+            self.curriculum.observe_statistic(key, [] if result.stale else values[np.isfinite(values)].tolist())
         self._awaited.observe(result.rollouts)
         self.league.observe_teams(result.rollouts)
         for name, rollout in result.rollouts.items():
             trainer = self.trainers[name]
             ratings = self.league.observe(name, rollout)
             rating = self.league.rating(name)
-            self._keep_best(trainer, trainer.receive(rollout, ratings, rating))
+            trainer.receive(rollout, ratings, rating)
             share = 1 if trainer.stopped_by else trainer.step / max(trainer.settings.max_steps, 1)
             progress = BehaviorProgress(share, rating)
             self.curriculum.observe(name, progress, rollout.episodes)
-            if trainer.reporter.due(trainer.steps_played):
+            if trainer.reporter.due:
                 self.check_folder()
-                self.callback_wants_stop |= trainer.summarize(self.curriculum.lessons)
-                if self.training:
-                    self.curriculum.explain(name)
-                    self._awaited.remind()
+                self.callback_wants_stop |= trainer.reporter.summarize(self.curriculum.lessons, not trainer.stopped_by)
+                self.curriculum.explain(name)
+                self._awaited.remind()
 
     def advance(self, games: GameControls) -> None:
         """Goes on to the next lesson or the next learning team, and applies the stop rules."""
@@ -159,9 +141,9 @@ class TrainingRun(Stateful):
             for trainer in self.trainers.values():
                 trainer.begin_lessons(self.curriculum.lessons)
         for trainer in self.trainers.values():
-            if trainer.settings.stop and trainer.learning:
+            if trainer.settings.stop and not trainer.ended_by:
                 trainer.apply_stop_rules(self._timers.elapsed, self.curriculum.is_over)
-        changed = self.league.change_teams(lambda name: not self.trainers[name].learning)
+        changed = self.league.change_teams(lambda name: bool(self.trainers[name].ended_by))
         if changed or any(criteria.require_reset for criteria in passed):
             games.reset()
 
@@ -181,20 +163,13 @@ class TrainingRun(Stateful):
         self.check_folder()
         self.folder_changed = False
         self.serial += 1
-        last = scope == "last"
         checkpoints: list[Write] = []
         others: list[Write] = []
         for name, trainer in self.trainers.items():
-            if not (files := trainer.checkpointer) or (scope == "due" and not files.due(trainer.step)):
-                continue
-            if last:
-                self._keep_best(trainer, trainer.newest_if_best(self.league.rating(name)))
-            checkpoint = trainer.checkpoint(self.state_dict())
-            checkpoints.append(partial(files.write_checkpoint, checkpoint, trainer.returns.mean_own_reward, last))
-            others += [partial(files.write_models, trainer.learner.actor), files.write_best]
-            others.append(partial(files.write_snapshots, trainer.skills.snapshots))
-            others.append(partial(files.write_replay, trainer.learner.saved_replay))
-            others.append(partial(trainer.reporter.flush, last))
+            if scope != "due" or trainer.checkpointer.due(trainer.step):
+                writes = trainer.list_writes(scope == "last", self.league.rating(name))
+                checkpoints += writes.checkpoints
+                others += writes.others
         path = self._folder.path
         if self._settings_fit and (scope != "due" or self._configured != len(self.trainers)):
             self._configured = len(self.trainers)
@@ -204,6 +179,11 @@ class TrainingRun(Stateful):
             others.append(lambda: logs.write_status(path, self._status()))
             others.append(lambda: logs.write_timers(path, self._timers.tree(), gauges))
         return Writes(checkpoints, others)
+
+    def cut_updates_short(self) -> None:
+        """Ends each update that is running before its next gradient step. Any thread may call it."""
+        for trainer in list(self.trainers.values()):
+            trainer.learner.cut_short()
 
     def close(self) -> None:
         """Waits for every update in the background, even if one of them has failed."""
@@ -215,16 +195,11 @@ class TrainingRun(Stateful):
         for trainer in self.trainers.values():
             trainer.reporter.close()
 
-    def _keep_best(self, trainer: Trainer, best: Checkpoint | None) -> None:
-        if best and trainer.checkpointer:
-            trainer.checkpointer.set_best(attrs.evolve(best, shared=copy_state(self.state_dict())))
-
     def _status(self) -> dict[str, Any]:
         """Returns the entries of training_status.json, where behaviors and parameters share one set of keys."""
         entries = {
             name: each.checkpointer.status() | {"step": each.step, "ended_by": each.ended_by}
             for name, each in self.trainers.items()
-            if each.checkpointer
         }
         for name, pool in self.league.pools.items():
             entries.setdefault(name, {})["elo"] = pool.latest.rating
@@ -233,72 +208,44 @@ class TrainingRun(Stateful):
         return entries
 
     def _resume(self) -> None:
-        shared = [each.shared for each in self._folder.resumed.values() if isinstance(each, Checkpoint)]
-        if shared:
-            self.load_state_dict(max(shared, key=lambda each: each["serial"]))
-        elif self._folder.resumed:
+        sources = self._folder.sources
+        if shared := sources.shared:
+            self.load_state_dict(shared)
+        elif sources.resumed:
             self.curriculum.skip_to(read_original_status(self._folder.path, "lesson_num"))
-        if len(shared) < len(self._folder.resumed):
+        if not all(isinstance(each, Checkpoint) for each in sources.resumed.values()):
             self.league.imported_ratings = read_original_status(self._folder.path, "elo")
 
     def _create_trainer(self, team: TeamInfo) -> Trainer:
         """Builds the trainer of a new behavior, with the weights that it starts from."""
         name = team.behavior
-        start = self._settings.checkpoint_settings
+        run = self._settings
         self._settings_fit = False
         self._folder.require_own_files(name, self.trainers)
-        settings = self._settings.for_behavior(name)
-        hint = did_you_mean(name, self._folder.resumed)
-        own = self._folder.resumed.pop(name, None)
-        checkpoint = own or self._folder.initial_checkpoint(name, settings.init_path, team.shown)
-        settings = self._final_settings(team, settings, checkpoint, bool(own))
-        resuming = bool(own) and self.training
-        snapshots = []
-        if checkpoint:
-            change = None
-            if isinstance(checkpoint, Checkpoint) and not own:
-                snapshots = [] if settings.init_path else self._folder.initial_snapshots(checkpoint)
-                change = change_since(attrs.evolve(checkpoint, behavior=name), team.spec, settings)
-            checkpoint = attrs.evolve(checkpoint, behavior=name)  # It may be another behavior's.
-            settings = keep_image_order(settings, checkpoint, team.misdeclared, team.package_version, change)
-        elif not self.training:
-            raise SparringError(f"--inference has no weights for behavior {name!r}.{hint} Train it first.")
-        elif start.resume:
-            logger.warning("Behavior %r has no checkpoint, so it starts from random weights.%s", name, hint)
-        files = Checkpointer(self._folder.behavior(name), settings, start.export_engine) if self.training else None
+        start = starting_point(team, run.for_behavior(name), self._folder.sources, bool(self.curriculum.describe()))
+        settings = start.settings
+        if settings.hyperparameters.floating and settings.threaded and run.env_settings.seed >= 0:
+            logger.info("Its replay ratio follows the machine's speed. For the seed to repeat, set steps_per_update.")
+        logger.info("%s", start.description)
+        files = Checkpointer(self._folder.behavior(name), settings, run.checkpoint_settings.export_engine)
         reporter = Reporter(name, settings, self._listeners, self._timers)
         try:
-            trainer = Trainer(team, settings, self._settings, self._seed, self._device, reporter, files)
+            trainer = Trainer(team, settings, run, self._seed, self._device, reporter, files, self.state_dict)
             trainer.set_package_version(team.package_version)
         except SparringError as error:
             raise SparringError(f"Behavior {name!r}: {error}") from error.__cause__
-        if checkpoint and resuming:
-            resume(trainer, checkpoint)
-        elif checkpoint:
-            initialize(trainer, checkpoint, snapshots)
+        if start.checkpoint and start.is_own:
+            trainer.restore(imported(start.checkpoint, trainer.checkpoint(), resuming=True))
+            logger.info("Resuming %r from step %d.", name, trainer.step)
+        elif start.checkpoint:
+            checkpoint, *snapshots = fitted_to_game(start, trainer.checkpoint())
+            fresh = trainer.initialize_from(checkpoint, snapshots)
+            note = f" These do not fit, and start fresh: {', '.join(fresh)}." if fresh else ""
+            logger.info("Behavior %r starts from the weights of step %d.%s", name, checkpoint.step, note)
+        elif run.checkpoint_settings.resume:
+            hint = did_you_mean(name, self._folder.sources.resumed)
+            logger.warning("Behavior %r has no checkpoint, so it starts from random weights.%s", name, hint)
         trainer.begin(self.curriculum.lessons)
         self.trainers[name] = trainer
         self._settings_fit = True
         return trainer
-
-    def _final_settings(
-        self, team: TeamInfo, settings: BehaviorSettings, checkpoint: AnyCheckpoint | None, resuming: bool
-    ) -> BehaviorSettings:
-        """Makes the choices that `auto` leaves open, and says what the behavior trains with."""
-        logger.info("Connected new behavior %r, with %s.", team.behavior, describe_spec(team.spec))
-        heading = "Its trainer, and the settings that are not the defaults:"
-        if isinstance(settings, AutoSettings):
-            saved = checkpoint.settings if isinstance(checkpoint, Checkpoint) else None
-            has_lessons = bool(self.curriculum.describe())
-            if saved and resuming:
-                settings, reason = chosen_before(settings, saved, has_lessons)
-            else:
-                settings, reason = choose(settings, team.spec, team.grouped, has_lessons, saved)
-            heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"
-        if not self.training:
-            signals = {"extrinsic": RewardSettings()}
-            return attrs.evolve(settings, reward_signals=signals, behavioral_cloning=None, self_play=None)
-        if settings.hyperparameters.floating and settings.threaded and self._settings.env_settings.seed >= 0:
-            logger.info("Its replay ratio follows the machine's speed. For the seed to repeat, set steps_per_update.")
-        logger.info("%s\n%s", heading, textwrap.indent(describe_changes(settings), "    "))
-        return settings

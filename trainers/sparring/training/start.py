@@ -43,6 +43,7 @@ def start(
         import torch
 
         from sparring.stats.writers import installed_writers
+        from sparring.training.inference import infer
         from sparring.training.loop import train
         from sparring.training.reporter import Listeners
     finally:
@@ -50,7 +51,8 @@ def start(
             gc.enable()
     logger.info("Sparring %s, with torch %s.", __version__, torch.__version__)
     keep_freed_memory()
-    return train(settings, Listeners(callbacks, [*writers, *installed_writers(settings)], watch))
+    run = infer if settings.checkpoint_settings.inference else train
+    return run(settings, Listeners(callbacks, [*writers, *installed_writers(settings)], watch))
 
 
 def _require_single_run(settings: RunSettings) -> None:

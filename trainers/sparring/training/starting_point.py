@@ -1,25 +1,99 @@
-"""Gives a new trainer the weights that it starts from: its own run's, or another's, perhaps of a changed game."""
+"""What a behavior starts from: its final settings, and its own weights or another run's, perhaps of a changed game."""
 
 import logging
 import textwrap
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import attrs
 
 from sparring.base.errors import SparringError
+from sparring.collect.env_manager import TeamInfo
 from sparring.saving.changed_game import for_changed_game
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
-from sparring.saving.mlagents.convert import convert
+from sparring.saving.mlagents.convert import convert, keep_image_order
+from sparring.saving.sources import Sources
 from sparring.saving.transfer.change import GameChange, describe_change, find_change
-from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.behavior import AutoSettings, BehaviorSettings
+from sparring.settings.load import describe_changes
 from sparring.settings.structure import to_plain
-from sparring.training.trainer import Trainer
+from sparring.training.auto import choose, chosen_before
 from sparring_envs import BehaviorSpec
+from sparring_envs.specs import describe_spec, same_shapes
 
 logger = logging.getLogger(__name__)
 
 
-def change_since(checkpoint: Checkpoint, spec: BehaviorSpec, settings: BehaviorSettings) -> GameChange:
+class StartingPoint(NamedTuple):
+    """Holds a new behavior's settings, with the choices of `auto` made, and the weights that it starts from."""
+
+    settings: BehaviorSettings
+    description: str
+    checkpoint: AnyCheckpoint | None
+    is_own: bool
+    """The checkpoint is this run's."""
+    snapshots: Sequence[Checkpoint]
+
+
+def starting_point(team: TeamInfo, settings: BehaviorSettings, sources: Sources, has_lessons: bool) -> StartingPoint:
+    """Finds what the behavior of a team that a game has just shown starts from."""
+    name = team.behavior
+    own = sources.resumed.pop(name, None)
+    checkpoint = own or sources.initial_checkpoint(name, settings.init_path, team.shown)
+    logger.info("Connected new behavior %r, with %s.", name, describe_spec(team.spec))
+    heading = "Its trainer, and the settings that are not the defaults:"
+    if isinstance(settings, AutoSettings):
+        saved = checkpoint.settings if isinstance(checkpoint, Checkpoint) else None
+        if saved and own:
+            settings, reason = chosen_before(settings, saved, has_lessons)
+        else:
+            settings, reason = choose(settings, team.spec, team.grouped, has_lessons, saved)
+        heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"
+    description = f"{heading}\n{textwrap.indent(describe_changes(settings), '    ')}"
+    snapshots: Sequence[Checkpoint] = []
+    if checkpoint:
+        if isinstance(checkpoint, Checkpoint) and not own and not settings.init_path:
+            snapshots = sources.initial_snapshots(checkpoint)
+        checkpoint = attrs.evolve(checkpoint, behavior=name)  # It may be another behavior's.
+        change = _change(checkpoint, team.spec, settings) if isinstance(checkpoint, Checkpoint) and not own else None
+        settings = keep_image_order(settings, checkpoint, team.misdeclared, team.package_version, change)
+    return StartingPoint(settings, description, checkpoint, bool(own), snapshots)
+
+
+def imported(checkpoint: AnyCheckpoint, untrained: Checkpoint, resuming: bool) -> Checkpoint:
+    """Converts a checkpoint of ML-Agents to the layout of an `untrained` one. Sparring's is returned as it is."""
+    if not isinstance(checkpoint, MLAgentsCheckpoint):
+        return checkpoint
+    converted, lacking = convert(checkpoint, untrained, resuming)
+    note = f" These start fresh, as its checkpoints lack them: {', '.join(lacking)}." if lacking else ""
+    logger.info("Behavior %r is imported from ML-Agents.%s", untrained.behavior, note)
+    return converted
+
+
+def fitted_to_game(start: StartingPoint, untrained: Checkpoint) -> list[Checkpoint]:
+    """Returns the starting checkpoint and then its snapshots, rearranged if the game has changed since."""
+    assert start.checkpoint
+    checkpoint = imported(start.checkpoint, untrained, resuming=False)
+    change = _change(checkpoint, untrained.spec, start.settings)
+    if not change.unchanged or change.renamed:
+        table = textwrap.indent(describe_change(change), "    ")
+        logger.info("Its game has changed. If this is not how, see `sparring docs changing`:\n%s", table)
+    if change.unchanged:
+        return [checkpoint, *start.snapshots]
+    snapshots = [attrs.evolve(each, progress=checkpoint.progress) for each in start.snapshots]
+    return [for_changed_game(each, untrained.copy(), change) for each in (checkpoint, *snapshots)]
+
+
+def require_same_shapes(spec: BehaviorSpec, team: TeamInfo) -> None:
+    """Refuses a further team of a behavior whose agents differ from those that it began with."""
+    if not same_shapes(spec, team.spec):
+        raise SparringError(
+            f"Behavior {team.behavior!r} has {describe_spec(spec)}, but its team {team.number} now has "
+            f"{describe_spec(team.spec)}. Agents that differ need different Behavior Names."
+        )
+
+
+def _change(checkpoint: Checkpoint, spec: BehaviorSpec, settings: BehaviorSettings) -> GameChange:
     """Works out how the game has changed since a checkpoint was written."""
     # A YAML file may still describe the change before the last, which these weights have been through already.
     stale = checkpoint.spec == spec and checkpoint.settings.get("transfer") == to_plain(settings.transfer)
@@ -29,35 +103,3 @@ def change_since(checkpoint: Checkpoint, spec: BehaviorSpec, settings: BehaviorS
         )
     except SparringError as error:
         raise SparringError(f"Behavior {checkpoint.behavior!r} has changed. {error}") from None
-
-
-def resume(trainer: Trainer, checkpoint: AnyCheckpoint) -> None:
-    """Lets a trainer go on from its run's own checkpoint."""
-    trainer.restore(_imported(trainer, checkpoint, resuming=True))
-    logger.info("Resuming %r from step %d.", trainer.name, trainer.step)
-
-
-def initialize(trainer: Trainer, start: AnyCheckpoint, snapshots: Sequence[Checkpoint]) -> None:
-    """Gives a trainer another run's networks and snapshots, rearranged if the game has changed."""
-    checkpoint = _imported(trainer, start, resuming=False)
-    change = change_since(checkpoint, trainer.spec, trainer.settings)
-    if not change.unchanged:
-        untrained = trainer.checkpoint().copy()
-        snapshots = [attrs.evolve(each, progress=checkpoint.progress) for each in snapshots]
-        checkpoint, *snapshots = (for_changed_game(each, untrained, change) for each in (checkpoint, *snapshots))
-    fresh = trainer.initialize_from(checkpoint, snapshots)
-    note = f" These do not fit, and start fresh: {', '.join(fresh)}." if fresh and trainer.learning else ""
-    logger.info("Behavior %r starts from the weights of step %d.%s", trainer.name, checkpoint.step, note)
-    if not change.unchanged or change.renamed:
-        table = textwrap.indent(describe_change(change), "    ")
-        logger.info("Its game has changed. If this is not how, see `sparring docs changing`:\n%s", table)
-
-
-def _imported(trainer: Trainer, checkpoint: AnyCheckpoint, resuming: bool) -> Checkpoint:
-    if not isinstance(checkpoint, MLAgentsCheckpoint):
-        return checkpoint
-    converted, lacking = convert(checkpoint, trainer.checkpoint(), resuming)
-    note = f" These start fresh, as its checkpoints lack them: {', '.join(lacking)}." if lacking else ""
-    if trainer.learning:
-        logger.info("Behavior %r is imported from ML-Agents.%s", trainer.name, note)
-    return converted
