@@ -1,15 +1,21 @@
 """Learning beside the games, with `threaded: true`."""
 
+import signal
 import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import sparring
 from sparring.learning.learner import Learner
+from support.clock import SimulatedLearnerThread
+from support.odd_player import NoiseScene
+from support.offline import Offline
 from support.runs import checkpoint, learn, tiny
+from support.scripted_game import ScriptedGame, episodes
 
 
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
@@ -39,3 +45,38 @@ def test_summaries_saves_and_the_best_model_do_not_wait_for_an_update(monkeypatc
     sparring.train({"default_settings": block}, env="gym:CartPole-v1", seed=1, callbacks=watch, quiet=True)
     steps = sorted(int(path.stem.rpartition("-")[2]) for path in Path().rglob("CartPole-v1-[0-9]*.pt"))
     assert waits == [True, True] and 1400 <= steps[0] < 1600
+
+
+@pytest.mark.parametrize(("step_cost", "ratio"), [(1, 1 / 4), (5, 1 / 5), (6.5, 1 / 6.5), (30, 1 / 8)])
+def test_a_floating_ratio_fills_the_games_time_and_a_best_model_is_chosen_at_any(step_cost, ratio):
+    """An agent's step takes 1, and a gradient step takes `step_cost`. The batch size is the default."""
+    clock = SimulatedLearnerThread(step_cost)
+    scene = NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0))
+    numbers = {"steps_per_update": None, "batch_size": 256}
+    block = tiny("dac", threaded=True, max_steps=9999, hyperparameters=numbers, stop={"patience": 1})
+    run = Offline(scene, block, executor=clock)
+    step = scene.step
+
+    def timed_step(actions):
+        clock.now += len(actions["B?team=0"].continuous)
+        return step(actions)
+
+    scene.step = timed_step
+    trainer = run.play(5000)
+    assert trainer.learner.algorithm.updates / trainer.step == pytest.approx(ratio, rel=0.1)
+    assert (clock.waited > 0.05 * clock.now) == (step_cost > 8)
+    assert trainer.checkpointer.best.progress["learner"]["version"] > 0
+    trainer.apply_stop_rules(0, last_lesson=True)
+    assert trainer.stopped_by == "patience"
+
+
+@pytest.mark.parametrize("threaded", [True, False])
+def test_one_signal_cuts_a_long_update_short_and_the_run_is_saved(threaded, monkeypatch):
+    """The update would take over a million gradient steps."""
+    update = Learner.update
+    monkeypatch.setattr("sparring.training.interrupts._SECONDS_TO_END_A_STEP", 0.3)
+    monkeypatch.setattr(Learner, "update", lambda *arguments: signal.raise_signal(signal.SIGINT) or update(*arguments))
+    ScriptedGame(lambda game: episodes(game.time, range(8))).plug_in(monkeypatch)
+    block = tiny("dac", threaded=threaded, max_steps=10**6, hyperparameters={"steps_per_update": 1e-6})
+    assert "ended by Ctrl-C" in learn(block)
+    assert checkpoint("A").progress["learner"]["algorithm"]["required"] > 10**6
