@@ -1,7 +1,6 @@
 """Search for better settings, and write them to best.yaml in the run's folder."""
 
 import argparse
-import hashlib
 import logging
 import statistics
 from collections.abc import Sequence
@@ -31,6 +30,7 @@ from sparring.settings.load import changed_keys, load_settings, to_yaml
 from sparring.settings.overrides import Overrides, read_overrides
 from sparring.settings.run import RunSettings
 from sparring.stats.intervals import interval_95, surely_higher
+from sparring.tools.experiments.fingerprint import fingerprint
 from sparring.training.start import check_files
 from sparring_envs.extras import import_extra
 
@@ -87,7 +87,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise SparringError(f"{start.folder} is a run, and no search. Choose another --run-id.")
     with (
         RunFolder(attrs.evolve(settings, checkpoint_settings=attrs.evolve(start, resume=resuming))) as folder,
-        open_study(folder.path, _fingerprint(load_trial({}), space.ranges, arguments.behavior), seed) as study,
+        open_study(folder.path, fingerprint(load_trial({}), space.ranges, arguments.behavior), seed) as study,
         open_pool(settings, folder, arguments.jobs) as pool,
     ):
         write_for_user(folder.path / "configuration.yaml", to_yaml(settings).encode())
@@ -118,14 +118,6 @@ def _trial_length(settings: RunSettings, arguments: argparse.Namespace) -> dict[
         raise SparringError("Under trainer_type: auto a run has no fixed length. Give each trial's with --steps.")
     steps = arguments.steps or max(block.max_steps for block in blocks)
     return {"max_steps": steps, "summary_freq": max(steps // _SUMMARIES, 1), "keep_checkpoints": 1}
-
-
-def _fingerprint(trial: RunSettings, ranges: Any, behavior: str | None) -> str:
-    """Returns a digest of all that decides a trial's score. Ports, machines and the number of trials do not."""
-    env = trial.env_settings
-    game = [env.env_path, env.env_args, env.num_envs, env.seed, trial.checkpoint_settings.initialize_from]
-    parts = [trial.default_settings, trial.behaviors, trial.environment_parameters, ranges, behavior, game]
-    return hashlib.sha256(to_yaml(parts).encode()).hexdigest()
 
 
 def _write_best(path: Path, settings: RunSettings, candidates: Sequence["Candidate"]) -> None:
