@@ -48,36 +48,35 @@ def run(arguments: argparse.Namespace) -> None:
     from sparring.onnx.unity.engines import choose_engine
     from sparring.saving.logs import read_status
     from sparring.saving.run_folder import RunFolder
-    from sparring.tools.imitation.distill import ROUNDS, distill, play
+    from sparring.tools.imitation.distill import ROUNDS, gather, teach
     from sparring.tools.imitation.student import new_student
     from sparring.tools.playing.shipping import shipped_model
 
     lessons = read_status(setup.folder, "lesson_num") if setup.folder else None
     with RunFolder(settings) as folder, setup.games() as games:
-        first = play(games, setup.models, arguments.behavior, arguments.episodes, arguments.steps // ROUNDS)
-        with new_student(settings, folder, first.team, setup.seed, lessons) as student:
-            taught = distill(games, setup.models, first, student, arguments.steps, arguments.deterministic)
+        first, table = gather(games, setup.models, arguments.behavior, arguments.episodes, arguments.steps // ROUNDS)
+        with new_student(settings, folder, first.played.team, setup.seed, lessons) as student:
+            taught = teach(games, setup.models, (first, table), student, arguments.steps, arguments.deterministic)
             student.save()
-    if checkpoint := first.player.checkpoint:
+    if checkpoint := first.played.player.checkpoint:
         engine = choose_engine(settings.checkpoint_settings.export_engine, checkpoint.package_version)
         size = len(shipped_model(checkpoint, setup.folder or folder.path, engine))
     else:
         size = path.stat().st_size if path else 0
-    if settings.for_behavior(first.team.behavior).self_play:
+    if settings.for_behavior(first.played.team.behavior).self_play:
         logger.warning("Each has played against itself. `sparring tournament` plays them against each other.")
+    keys = "model", "mean", "interval_95", "episodes"
+    taught = taught._replace(model=str(student.model_path))
     figures = {
-        "teacher": _figures(first.figures, size),
-        "student": _figures(taught | {"model": str(student.model_path)}, student.model_path.stat().st_size),
+        "teacher": {"bytes": size} | first.figures(*keys),
+        "student": {"bytes": student.model_path.stat().st_size} | taught.figures(*keys),
     }
     if arguments.json:
         say(json.dumps(figures, indent=2))
-    for who, each in () if arguments.json else figures.items():
+        return
+    for who, each in figures.items():
         returns = with_interval(each["mean"], each["interval_95"])
         say(f"The {who}, {each['model']}: {each['bytes'] / 1000:,.1f} KB, with a mean return of {returns}")
-
-
-def _figures(score: dict[str, Any], size: int) -> dict[str, Any]:
-    return {"bytes": size} | {key: score[key] for key in ("model", "mean", "interval_95", "episodes")}
 
 
 def _student_settings(setup: Setup, arguments: argparse.Namespace) -> RunSettings:

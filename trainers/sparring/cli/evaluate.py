@@ -5,13 +5,16 @@ import json
 import logging
 import statistics
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sparring.base.stored_run import seed_folders
 from sparring.base.terminal import say
 from sparring.cli.arguments import add_checkpoint, positive
 from sparring.cli.playing import MODEL, Setup, add_game_arguments, locate, locate_with_checkpoint, set_up, with_interval
 from sparring.stats.intervals import interval_95
+
+if TYPE_CHECKING:
+    from sparring.tools.playing.evaluator import BehaviorScore
 
 logger = logging.getLogger(__name__)
 
@@ -68,20 +71,27 @@ def _share_the_game(setups: dict[str, dict[str, Setup]], random: list[str]) -> N
 
 
 def _play(setup: Setup, opponent: Path | None, arguments: argparse.Namespace) -> dict[str, Any]:
-    from sparring.tools.playing.assignment import ModelAssignment
-    from sparring.tools.playing.evaluator import Evaluator
     from sparring.tools.playing.models import find_models
+    from sparring.tools.playing.play import play
 
     opponents = find_models(opponent, None, arguments.against_checkpoint, setup.seed + 1) if arguments.against else None
-    assignment = ModelAssignment(setup.models, opponents, arguments.team, arguments.behavior)
     with setup.games() as games:
-        scores = Evaluator(assignment, arguments.episodes, arguments.deterministic).play(games)
-    assignment.check_teams()
-    for score in () if opponents else scores.values():
-        del score["wins"], score["draws"], score["losses"]
+        scores = play(
+            games,
+            setup.models,
+            arguments.episodes,
+            behavior=arguments.behavior,
+            deterministic=arguments.deterministic,
+            opponents=opponents,
+            team=arguments.team,
+        )
     if not arguments.json:
         say("\n".join(_describe(label, score, arguments) for label, score in scores.items()))
-    return {"deterministic": arguments.deterministic, "seed": setup.seed, "behaviors": scores}
+    behaviors = {label: score.figures() for label, score in scores.items()}
+    if not opponents:
+        for each in behaviors.values():
+            del each["wins"], each["draws"], each["losses"]
+    return {"deterministic": arguments.deterministic, "seed": setup.seed, "behaviors": behaviors}
 
 
 def _over_seeds(name: str, seeds: dict[str, dict[str, Any]], arguments: argparse.Namespace) -> dict[str, Any]:
@@ -96,13 +106,13 @@ def _over_seeds(name: str, seeds: dict[str, dict[str, Any]], arguments: argparse
     return {"deterministic": arguments.deterministic, "behaviors": behaviors, "seeds": seeds}
 
 
-def _describe(label: str, score: dict[str, Any], arguments: argparse.Namespace) -> str:
+def _describe(label: str, score: "BehaviorScore", arguments: argparse.Namespace) -> str:
     kind = "deterministic" if arguments.deterministic else "sampled"
     lines = [
-        f"{label!r}, played by {score['model']}, with {kind} actions",
-        f"  Mean return: {with_interval(score['mean'], score['interval_95'])} over {score['episodes']} episodes",
-        f"  Lowest {score['min']:.3f}, highest {score['max']:.3f}, mean length {score['mean_length']:.1f} steps",
+        f"{label!r}, played by {score.model}, with {kind} actions",
+        f"  Mean return: {with_interval(score.mean, score.interval_95)} over {score.episodes} episodes",
+        f"  Lowest {score.min:.3f}, highest {score.max:.3f}, mean length {score.mean_length:.1f} steps",
     ]
     if arguments.against:
-        lines.append(f"  Matches: won {score['wins']}, drew {score['draws']}, lost {score['losses']}")
+        lines.append(f"  Matches: won {score.wins}, drew {score.draws}, lost {score.losses}")
     return "\n".join(lines)

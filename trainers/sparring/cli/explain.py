@@ -32,20 +32,24 @@ def run(arguments: argparse.Namespace) -> None:
     from sparring.tools.explanation.analysis import Sample, action_use, dependence
     from sparring.tools.explanation.figure import draw
     from sparring.tools.explanation.report import describe
-    from sparring.tools.playing.assignment import ModelAssignment
-    from sparring.tools.playing.evaluator import Evaluator
+    from sparring.tools.playing.play import play
 
-    assignment, sample = ModelAssignment(setup.models, None, None, arguments.behavior, only_one=True), Sample()
+    sample = Sample()
     with setup.games() as games:
-        ((behavior, score),) = (
-            Evaluator(assignment, arguments.episodes, arguments.deterministic, sample.add).play(games).items()
-        )
-    team, player = assignment.scored[behavior]
+        ((behavior, score),) = play(
+            games,
+            setup.models,
+            arguments.episodes,
+            behavior=arguments.behavior,
+            deterministic=arguments.deterministic,
+            keep=sample.add,
+        ).items()
+    spec = score.played.team.spec
     actions = join_tables(sample.actions)
-    facts = {"behavior": behavior} | {key: score[key] for key in ("model", "episodes", "mean", "returns")}
-    facts["actions"] = action_use(actions, team.spec.action_spec)
-    facts["sensors"] = dependence(player.model, sample.episodes, team.spec, np.random.default_rng(setup.seed))
-    title = f"{behavior!r}, played by {player.source}"
+    facts = {"behavior": behavior} | score.figures("model", "episodes", "mean", "returns")
+    facts["actions"] = action_use(actions, spec.action_spec)
+    facts["sensors"] = dependence(score.played.player.model, sample.episodes, spec, np.random.default_rng(setup.seed))
+    title = f"{behavior!r}, played by {score.model}"
     write_for_user(output, draw(title, facts, actions, sample.worst, file_format))
     text = f"{title}\n\n{describe(facts, sample.worst)}\n\nThe figure is in {output}."
     say(json.dumps(facts, indent=2) if arguments.json else text)

@@ -29,15 +29,19 @@ def run(arguments: argparse.Namespace) -> None:
         raise SparringError(f"{output} exists, and is left as it is. Give --output another name, or add --force.")
     setup = set_up(locate(arguments.model, arguments), arguments)
     from sparring.tools.imitation.record import Recorder
-    from sparring.tools.playing.assignment import ModelAssignment
-    from sparring.tools.playing.evaluator import Evaluator
+    from sparring.tools.playing.play import play
 
-    assignment = ModelAssignment(setup.models, None, None, arguments.behavior, only_one=True)
-    with Recorder(output, assignment) as recorder, setup.games() as games:
-        scores = Evaluator(assignment, arguments.episodes, arguments.deterministic, recorder.add).play(games)
-    ((behavior, score),) = scores.items()
-    steps = round(score["episodes"] * score["mean_length"])
+    with Recorder(output) as recorder, setup.games() as games:
+        ((behavior, score),) = play(
+            games,
+            setup.models,
+            arguments.episodes,
+            behavior=arguments.behavior,
+            deterministic=arguments.deterministic,
+            keep=recorder.add,
+        ).items()
+    steps = round(score.episodes * score.mean_length)
     say(
-        f"Recorded {score['episodes']} episodes of {behavior!r} in {output}: {steps} steps, with a mean return of "
-        f"{score['mean']:.3f}."
+        f"Recorded {score.episodes} episodes of {behavior!r} in {output}: {steps} steps, with a mean return of "
+        f"{score.mean:.3f}."
     )

@@ -26,9 +26,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise SparringError(f"{arguments.run_id} must be a run that is not training. `sparring runs` lists them.")
     setup = set_up(path, arguments)
     from sparring.saving.behavior_folder import BehaviorFolder
-    from sparring.tools.playing.assignment import ModelAssignment
-    from sparring.tools.playing.evaluator import Evaluator
     from sparring.tools.playing.models import CheckpointModel, LoadedModel
+    from sparring.tools.playing.play import play
 
     name = setup.only_behavior(arguments.behavior)
     folder = BehaviorFolder((setup.folder or path) / safe_name(name))
@@ -42,15 +41,11 @@ def run(arguments: argparse.Namespace) -> None:
         for snapshot in snapshots:
             games.reset()
             models = setup.models | {name: LoadedModel(CheckpointModel(snapshot, setup.seed), name, snapshot)}
-            (found,) = (
-                Evaluator(ModelAssignment(models, None, None, name), arguments.episodes, False).play(games).values()
-            )
+            (found,) = play(games, models, arguments.episodes, behavior=name).values()
             score = {key: (snapshots[-1].score or {})[key] for key in ("measure", "lessons")}
-            score |= {"value": found["mean"], "episodes": found["episodes"], "measured": True}
+            score |= {"value": found.mean, "episodes": found.episodes, "measured": True}
             measured.append(attrs.evolve(snapshot.actor_only(), score=score))
-            rows.append(
-                (snapshot.step, f"{snapshot.score_value:.3f}", with_interval(found["mean"], found["interval_95"]))
-            )
+            rows.append((snapshot.step, f"{snapshot.score_value:.3f}", with_interval(found.mean, found.interval_95)))
     for snapshot in measured:
         write_for_user(folder.snapshot_path(snapshot), snapshot.to_bytes())
     for old in set(before) - set(map(folder.snapshot_path, measured)):

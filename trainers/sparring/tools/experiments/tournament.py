@@ -7,11 +7,9 @@ from itertools import permutations
 
 import numpy as np
 
-from sparring.base.errors import SparringError
 from sparring.games.interface import Games
-from sparring.tools.playing.assignment import ModelAssignment
-from sparring.tools.playing.evaluator import Evaluator
 from sparring.tools.playing.models import LoadedModel
+from sparring.tools.playing.play import play
 
 logger = logging.getLogger(__name__)
 
@@ -27,13 +25,12 @@ def play_all(
     results = np.zeros((len(names), len(names), 3), int)
     for one, other in permutations(range(len(names)), 2):
         games.reset()
-        assignment = ModelAssignment(players[names[one]], players[names[other]], None, None)
-        scores = Evaluator(assignment, episodes, deterministic).play(games)
-        if len(assignment.teams_seen) < 2:
-            raise SparringError("The game has only one Team Id, so nobody plays against anybody. Use `sparring eval`.")
+        scores = play(
+            games, players[names[one]], episodes, deterministic=deterministic, opponents=players[names[other]]
+        )
         # Each match is counted from the first team's side only, and by one of its behaviors.
-        label = min(scores, key=lambda label: (assignment.scored[label][0].number != assignment.team, label))
-        results[one, other] = [scores[label][kind] for kind in ("wins", "draws", "losses")]
+        score = min(scores.values(), key=lambda each: each.played.is_opponent)
+        results[one, other] = score.wins, score.draws, score.losses
         logger.info("%s against %s: won %d, drew %d, lost %d.", names[one], names[other], *results[one, other])
     return results
 

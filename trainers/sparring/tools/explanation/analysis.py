@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparring.base.experience import Table, join_tables, step_rows
+from sparring.collect.env_manager import TeamInfo
 from sparring.games.episodes import Episode
 from sparring.tools.playing.interface import Model
 from sparring.tools.playing.relabel import relabel
@@ -27,7 +28,7 @@ class Sample:
         self.worst: Table = {}
         self._steps = self._bytes = 0
 
-    def add(self, episode: Episode) -> None:
+    def add(self, episode: Episode, team: TeamInfo) -> None:
         table = episode.table()
         self.actions.append({name: column[:-1] for name, column in table.items() if name.endswith("_action")})
         if not self.worst or table["reward"].sum() < self.worst["reward"].sum():

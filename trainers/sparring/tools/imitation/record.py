@@ -5,8 +5,8 @@ from pathlib import Path
 from sparring.base.errors import SparringError
 from sparring.base.experience import observations
 from sparring.base.files import PARTIAL, rename
+from sparring.collect.env_manager import TeamInfo
 from sparring.games.episodes import Episode
-from sparring.tools.playing.assignment import ModelAssignment
 from sparring_envs import ActionTuple, DemoWriter
 
 
@@ -16,17 +16,16 @@ class Recorder:
     The file appears whole at the end, or not at all.
     """
 
-    def __init__(self, path: Path, assignment: ModelAssignment) -> None:
-        self._path, self._partial = path, path.with_name(path.name + PARTIAL)
-        self._assignment = assignment
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._partial = path.with_name(path.name + PARTIAL)
         self._writer: DemoWriter | None = None
 
     def __enter__(self) -> "Recorder":
         return self
 
-    def add(self, episode: Episode) -> None:
+    def add(self, episode: Episode, team: TeamInfo) -> None:
         if not self._writer:
-            ((team, _),) = self._assignment.scored.values()
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._writer = DemoWriter(self._partial, team.behavior, team.spec)
         obs = observations(episode.table())

@@ -15,11 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 class ModelAssignment:
-    """Chooses the model that plays each team.
-
-    With `opponents`, the `models` play only `team`, which defaults to the first that the game shows. With
-    `only_one`, it refuses to score several behaviors.
-    """
+    """Chooses the model that plays each team, as `play` describes. With `only_one`, it refuses to score several."""
 
     def __init__(
         self,
@@ -27,26 +23,25 @@ class ModelAssignment:
         opponents: Mapping[str, LoadedModel] | None,
         team: int | None,
         behavior: str | None,
-        only_one: bool = False,
+        only_one: bool,
     ) -> None:
         self._only_one = only_one
         self._models = models
         self._opponents = opponents
-        self.team = team
+        self._team = team
         self._behavior = behavior
-        self.teams_seen: set[int] = set()
-        self.scored: dict[str, tuple[TeamInfo, LoadedModel]] = {}
-        """The first team that was seen with each label, and its model."""
+        self._teams_seen: set[int] = set()
+        self._labels: set[str] = set()
 
-    def __call__(self, name: str, game_step: GameStep) -> Assignment:
+    def __call__(self, name: str, game_step: GameStep) -> Assignment | None:
         behavior, team = split_name(name)
         spec = game_step.specs[name]
-        self.teams_seen.add(team)
+        self._teams_seen.add(team)
         shown = [split_name(each) for each in game_step.specs]
         behaviors = sorted({each for each, _ in shown})
-        if self.team is None:
-            self.team = min([number for each, number in shown if self._pick(self._models, each, behaviors)] or [team])
-        is_opponent = self._opponents is not None and team != self.team
+        if self._team is None:
+            self._team = min([number for each, number in shown if self._pick(self._models, each, behaviors)] or [team])
+        is_opponent = self._opponents is not None and team != self._team
         loaded = self._pick(self._opponents or {} if is_opponent else self._models, behavior, behaviors)
         if not loaded:
             if not any(self._pick(self._models, each, behaviors) for each in behaviors) and not self._behavior:
@@ -55,26 +50,30 @@ class ModelAssignment:
                     "one with --behavior."
                 )
             logger.warning("No model plays %r of team %d, so its actions are zeros.", behavior, team)
-            return Assignment(None, None)
+            return None
         if not loaded.model.adapt_to(spec, game_step.package_version):
             raise SparringError(
                 f"The model {loaded.source} has {loaded.model.description}, but the game's behavior {behavior!r} has "
                 f"{describe_spec(spec)}. Use the game that it was trained on."
             )
         label = behavior if self._opponents is None else f"{behavior}, team {team}"
+        info = TeamInfo(behavior, team, spec, game_step.package_version)
         if self._behavior not in (None, behavior) and not is_opponent:
-            return Assignment(loaded, None)
-        self.scored.setdefault(label, (TeamInfo(behavior, team, spec, game_step.package_version), loaded))
-        if self._only_one and len(self.scored) > 1:
-            raise SparringError(f"The game has the behaviors {sorted(self.scored)}. Choose one with --behavior.")
-        return Assignment(loaded, label)
+            return Assignment(info, loaded, None, is_opponent)
+        self._labels.add(label)
+        if self._only_one and len(self._labels) > 1:
+            raise SparringError(f"The game has the behaviors {sorted(self._labels)}. Choose one with --behavior.")
+        return Assignment(info, loaded, label, is_opponent)
 
     def check_teams(self) -> None:
-        """Raises an error if the game lacks the teams for `--against`. Call it after play: a team can appear late."""
-        if self._opponents is not None and self.team not in self.teams_seen:
-            raise SparringError(f"The game has no team {self.team}. Give --team one of {sorted(self.teams_seen)}.")
-        if self._opponents is not None and len(self.teams_seen) == 1:
-            raise SparringError(f"The game has only team {self.team}, but --against needs a second Team Id.")
+        """Raises an error if the game lacks the teams for opponents. Call it after play: a team can appear late."""
+        if self._opponents is not None and self._team not in self._teams_seen:
+            raise SparringError(f"The game has no team {self._team}. Give --team one of {sorted(self._teams_seen)}.")
+        if self._opponents is not None and len(self._teams_seen) == 1:
+            raise SparringError(
+                f"The game has only one Team Id, {self._team}, but an opponent needs a second Team Id. Use "
+                "`sparring eval` without --against."
+            )
 
     def _pick(self, models: Mapping[str, LoadedModel], behavior: str, behaviors: list[str]) -> LoadedModel | None:
         """Returns the model for a behavior, or None.

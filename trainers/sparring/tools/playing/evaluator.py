@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from sparring.base.errors import SparringError
+from sparring.collect.env_manager import TeamInfo
 from sparring.games.episodes import Episode, OpenEpisodes
 from sparring.games.interface import Games, GameStep, split_name
 from sparring.tools.playing.interface import Model
@@ -27,16 +28,46 @@ SILENT_EXCHANGES = 5000
 class Assignment(NamedTuple):
     """The model that plays a team. Teams with one `label` are scored together, and those with none are not scored."""
 
-    found: LoadedModel | None
+    team: TeamInfo
+    player: LoadedModel
     label: str | None
+    is_opponent: bool
+
+
+class BehaviorScore(NamedTuple):
+    """What the episodes of one behavior came to. The fields after `played` are the keys of `--json`."""
+
+    played: Assignment
+    """The first of its teams that was seen, and the model."""
+    model: str
+    episodes: int
+    mean: float
+    interval_95: list[float] | None
+    std: float | None
+    min: float
+    max: float
+    mean_length: float
+    wins: int
+    draws: int
+    losses: int
+    returns: list[float]
+
+    def figures(self, *keys: str) -> dict[str, Any]:
+        """Returns these fields, or all, for `--json`."""
+        return {key: getattr(self, key) for key in keys or self._fields[1:]}
+
+
+Scores = dict[str, BehaviorScore]
+"""By label: a behavior's name, with its team if there are opponents."""
+Keep = Callable[[Episode, TeamInfo], None]
 
 
 @attrs.define
-class _Score:
+class _Tally:
     """The counted episodes of the teams that have one label."""
 
     quota: EpisodeQuota
-    source: str
+    played: Assignment
     returns: dict[Hashable, list[float]] = attrs.Factory(dict)
     """By match."""
     lengths: list[int] = attrs.Factory(list)
@@ -48,42 +79,35 @@ class _Score:
 class Evaluator:
     """Plays models in games until enough episodes are scored.
 
-    `assign` is asked once for each team, with the step that first shows it. With no model, agents get zeros.
-    `keep` is given each episode that counts, with its steps.
+    `assign` is asked once for each team, with the step that first shows it. If it gives None, the agents get zeros.
     """
 
     def __init__(
         self,
-        assign: Callable[[str, GameStep], Assignment],
+        assign: Callable[[str, GameStep], Assignment | None],
         episodes: int,
         deterministic: bool,
-        keep: Callable[[Episode], None] | None = None,
+        keep: Keep | None,
     ) -> None:
         self._assign = assign
         self._episodes = episodes
         self._deterministic = deterministic
         self._keep = keep
-        self._assignments: dict[str, Assignment] = {}
-        self._scores: dict[str, _Score] = {}
+        self._assignments: dict[str, Assignment | None] = {}
+        self._scores: dict[str, _Tally] = {}
         self._open = OpenEpisodes()
-        self._seated: dict[Episode, _Score] = {}
+        self._seated: dict[Episode, _Tally] = {}
         """The episodes under way that have a seat in a quota."""
         self._exchanges = 0
         self._warned = False
 
-    def play(self, games: Games) -> dict[str, dict[str, Any]]:
+    def play(self, games: Games) -> Scores:
         """Plays until every quota of episodes is met, and returns each label's figures."""
         while not (self._scores and all(each.quota.done or self._is_gone(each) for each in self._scores.values())):
             if games.quit:
                 raise SparringError("The game quit before the episodes were played. Ask for fewer with --episodes.")
             for game_step in games.poll():
-                for agent in [each for each in self._open if each.game == game_step.game] if game_step.fresh else ():
-                    self._end(self._open.pop(agent), whole=False)
-                games.step(game_step.game, {name: self._answer(game_step, name) for name in game_step.records})
-                self._exchanges += 1
-                # One that has fallen silent may yet go on, but no longer counts.
-                for episode in list(filter(self._is_gone, self._seated)) if self._exchanges % 100 == 0 else ():
-                    self._end(episode, whole=False)
+                self._exchange(games, game_step)
             if self._exchanges > LONG_EPISODE and not self._scores:
                 raise SparringError(
                     f"No model plays any of the game's teams: {list(self._assignments)}. Check --behavior."
@@ -93,31 +117,42 @@ class Evaluator:
                 logger.warning("%r stopped reporting after %d of its episodes.", label, len(score.lengths))
         if not any(score.lengths for score in self._scores.values()):
             raise SparringError("The agents left the game before any episode had ended. Call EndEpisode() first.")
-        return {label: _figures(score) for label, score in sorted(self._scores.items()) if score.lengths}
+        return {label: _summarize(score) for label, score in sorted(self._scores.items()) if score.lengths}
 
-    def _is_gone(self, who: Episode | _Score) -> bool:
+    def _exchange(self, games: Games, game_step: GameStep) -> None:
+        if game_step.fresh:
+            for agent in [each for each in self._open if each.game == game_step.game]:
+                self._end(self._open.pop(agent), whole=False)
+        games.step(game_step.game, {name: self._answer(game_step, name) for name in game_step.records})
+        self._exchanges += 1
+        if self._exchanges % 100 == 0:  # One that has fallen silent may yet go on, but no longer counts.
+            for episode in list(filter(self._is_gone, self._seated)):
+                self._end(episode, whole=False)
+
+    def _is_gone(self, who: Episode | _Tally) -> bool:
         return self._exchanges - who.seen_at > SILENT_EXCHANGES
 
     def _answer(self, game_step: GameStep, name: str) -> ActionTuple:
         if name not in self._assignments:
-            loaded, label = self._assignments[name] = self._assign(name, game_step)
-            if loaded and label:
-                self._scores.setdefault(label, _Score(EpisodeQuota(self._episodes), loaded.source))
-        loaded, label = self._assignments[name]
-        if label in self._scores:
+            self._assignments[name] = self._assign(name, game_step)
+        played = self._assignments[name]
+        label = played.label if played else None
+        if played and label:
+            if label not in self._scores:
+                self._scores[label] = _Tally(EpisodeQuota(self._episodes), played)
             self._scores[label].seen_at = self._exchanges
         records = game_step.records[name]
         if fault := find_non_finite(records, game_step.specs[name]):
             raise SparringError(f"Behavior {split_name(name)[0]!r}: {fault[1]}. `sparring doctor` looks for more.")
         decisions = records.select(~records.done)
-        if not loaded:
+        if not played:
             return game_step.specs[name].action_spec.empty_action(len(decisions.done))
         keep_steps = bool(self._keep and label)
         ended, deciding = self._open.follow(game_step.game, name, records, self._exchanges, keep_steps)
         for episode in ended:
             self._end(episode, whole=True)
         if not deciding:
-            return loaded.model.actions.empty_action(0)
+            return played.player.model.actions.empty_action(0)
         if label and (begun := [episode for episode in deciding if not episode.rewards]):
             self._seated |= dict.fromkeys(begun, self._scores[label])
             self._scores[label].quota.begin([episode.agent for episode in begun])
@@ -125,9 +160,10 @@ class Evaluator:
             self._warned = True
             message = "An episode has lasted %d steps. If it never ends, press Ctrl-C and give it a Max Step."
             logger.warning(message, LONG_EPISODE)
-        actions = self._decide(loaded.model, decisions, deciding)
-        for row, episode in enumerate(deciding if keep_steps else ()):
-            episode.actions.append((actions, row))
+        actions = self._decide(played.player.model, decisions, deciding)
+        if keep_steps:
+            for row, episode in enumerate(deciding):
+                episode.actions.append((actions, row))
         return actions
 
     def _decide(self, model: Model, records: Records, episodes: list[Episode]) -> ActionTuple:
@@ -135,8 +171,9 @@ class Evaluator:
         memory = np.stack([blank if each.memory is None else each.memory for each in episodes]) if blank.size else None
         allowed = ~records.forbidden if records.forbidden.shape[1] else None
         actions, memory = model.decide([as_float(each) for each in records.obs], allowed, memory, self._deterministic)
-        for episode, row in zip(episodes, () if memory is None else memory, strict=False):
-            episode.memory = row
+        if memory is not None:
+            for episode, row in zip(episodes, memory, strict=True):
+                episode.memory = row
         return actions
 
     def _end(self, episode: Episode, whole: bool) -> None:
@@ -146,12 +183,19 @@ class Evaluator:
             score.lengths.append(len(episode.rewards))
             score.signs[episode.match] = 0 if episode.interrupted else np.sign(episode.rewards[-1])
             if self._keep:
-                self._keep(episode)
+                self._keep(episode, score.played.team)
 
 
-def _figures(score: _Score) -> dict[str, Any]:
-    matches = list(score.returns.values())
-    signs = list(score.signs.values())
-    results = {name: signs.count(sign) for name, sign in (("wins", 1), ("draws", 0), ("losses", -1))}
-    figures = {"model": score.source, **describe_returns(matches), "mean_length": statistics.fmean(score.lengths)}
-    return figures | results | {"returns": [each for match in matches for each in match]}
+def _summarize(tally: _Tally) -> BehaviorScore:
+    matches = list(tally.returns.values())
+    signs = list(tally.signs.values())
+    return BehaviorScore(
+        played=tally.played,
+        model=tally.played.player.source,
+        **describe_returns(matches),
+        mean_length=statistics.fmean(tally.lengths),
+        wins=signs.count(1),
+        draws=signs.count(0),
+        losses=signs.count(-1),
+        returns=[each for match in matches for each in match],
+    )
