@@ -59,7 +59,12 @@ def tool_lines(name, tool):
     single = [flag_of(FLAGS[key][1]) for key in shared if FLAGS[key][0] not in whole]
     also = f" It also takes the flags of `{'`, `'.join(whole)}`" if whole else ""
     also += (f", and `{'`, `'.join(single)}`." if single else ".") if whole else ""
-    yield from (f"## sparring {name}\n", f"{tool.__doc__}{also}\n", "| Argument | Default | Meaning |", "|---|---|---|")
+    yield from (
+        f"## sparring {name}\n",
+        f"{tool.run.__doc__}{also}\n",
+        "| Argument | Default | Meaning |",
+        "|---|---|---|",
+    )
     for each in parser._actions:
         if each.default is not argparse.SUPPRESS:
             form = " ".join(filter(None, [*each.option_strings[:1], each.metavar])) or each.dest.upper()

@@ -2,15 +2,22 @@
 
 import argparse
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.stored_run import find_trained_run
 from sparring.base.text import printable
-from sparring.settings.flags import FLAGS, flag_of
+from sparring.settings import values
+from sparring.settings.flags import FLAGS, as_resumed, flag_of
+from sparring.settings.parameters import Constant, Sampler
 
+if TYPE_CHECKING:
+    from sparring.tools.playing.setup import Setup
+
+MODEL = "A run's name or folder, a .pt checkpoint or an .onnx file."
 _HIDDEN = ("load_model", "train_model")
 GAME_KEYS = [key for key, (section, _) in FLAGS.items() if section in ("env_settings", "engine_settings")]
 _ADDED = (
@@ -40,6 +47,13 @@ _ADDED = (
 )
 """Flags that ML-Agents lacks, oldest first. Scripts abbreviate flags, and a newer one must not make that ambiguous."""
 IMAGE_FORMATS = ("png", "svg", "pdf", "jpg")
+
+
+class Tool(NamedTuple):
+    """A command of `sparring`. The docstring of `run` is its line in the help."""
+
+    add_arguments: Callable[[argparse.ArgumentParser], None]
+    run: Callable[[argparse.Namespace], None]
 
 
 class Parser(argparse.ArgumentParser):
@@ -112,6 +126,10 @@ def add_new_run(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="Set an old run of this name aside.")
 
 
+def add_deterministic(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--deterministic", action="store_true", help="Take the most likely actions, and do not sample.")
+
+
 def add_jobs(parser: argparse.ArgumentParser) -> None:
     text = "The most runs to train at once. Default: as many as the cores or the Ray cluster allow."
     parser.add_argument("--jobs", type=positive, default=None, metavar="N", help=text)
@@ -140,3 +158,67 @@ def image_format(output: Path) -> str:
     if (file_format := output.suffix[1:].lower()) not in IMAGE_FORMATS:
         raise SparringError(f"--output is {output}, but must end in one of .{', .'.join(IMAGE_FORMATS)}.")
     return file_format
+
+
+def add_game_arguments(parser: argparse.ArgumentParser) -> None:
+    text = "Set an environment parameter. The others are those of the model's lesson."
+    parser.add_argument("--parameter", action="append", type=_parameter, default=[], metavar="NAME=VALUE", help=text)
+    add_results_dir(parser)
+    add_setting_flags(parser, GAME_KEYS, "default: the run's own")
+
+
+def _parameter(text: str) -> tuple[str, Sampler]:
+    name, _, value = text.rpartition("=")
+    try:
+        if not name.strip() or not name.isascii():
+            raise values.BadValue("expected NAME=VALUE, with a name in ASCII.")
+        return name.strip(), Constant(value=values.to_float(value))
+    except values.BadValue as error:
+        raise argparse.ArgumentTypeError(f"{text!r}: {error}") from None
+
+
+def locate(name: str, arguments: argparse.Namespace) -> Path | None:
+    """Returns the path of the run, checkpoint or `.onnx` file that `name` means, or None for `random`.
+
+    A run's name comes first, since a folder beside the results may well have the same one.
+    """
+    path = Path(name).expanduser()
+    if not Path(arguments.results_dir, name).expanduser().is_dir():
+        if name == "random":
+            return None
+        if path.suffix.lower() in (".onnx", ".pt", ".nn"):
+            return path
+    return find_trained_run(arguments.results_dir, name, arguments.parser.prog)
+
+
+def locate_with_checkpoint(name: str, arguments: argparse.Namespace) -> tuple[Path | None, str | None]:
+    """Does as `locate`, and also returns the checkpoint of a name such as RUN:best or RUN:STEP."""
+    run, _, which = name.rpartition(":")
+    if run and (which.isdecimal() or which in ("best", "last")) and not Path(arguments.results_dir, name).is_dir():
+        return locate(run, arguments), which
+    path = locate(name, arguments)
+    return path, None if path else "last"
+
+
+def game_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Returns the flags that start a run's game anew."""
+    typed = {key: value for key, value in typed_settings(arguments).items() if key in GAME_KEYS}
+    # As many games as trained would be too many if they were on a cluster, and their seed was seen in training.
+    return as_resumed({"seed": -1, "num_envs": 1} | typed)
+
+
+def load_setup(path: Path | None, arguments: argparse.Namespace, which: str | None = None) -> "Setup":
+    """Loads the model at `path` and its game, as the flags of a tool that plays say. `which` beats `--checkpoint`."""
+    mistakes = getattr(arguments, "mistakes", 0)
+    if mistakes and arguments.deterministic:
+        raise SparringError("--mistakes changes only the sampled actions. Leave out --deterministic.")
+    from sparring.tools.playing.setup import set_up
+
+    behavior = getattr(arguments, "behavior", None)
+    checkpoint = which or chosen_checkpoint(arguments)
+    return set_up(path, game_flags(arguments), dict(arguments.parameter), behavior, checkpoint, mistakes)
+
+
+def with_interval(mean: float, interval: list[float] | None, form: str = ".3f") -> str:
+    """Returns a mean as text, with its 95% interval if it has one."""
+    return f"{mean:{form}}" + (f" (95% interval {interval[0]:{form}} to {interval[1]:{form}})" if interval else "")

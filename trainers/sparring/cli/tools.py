@@ -1,43 +1,20 @@
-"""`sparring`: the tools that go with training. Each is a module with `add_arguments` and `run`."""
+"""`sparring`: the tools that go with training. Each group of them has a file."""
 
 import argparse
 from collections.abc import Sequence
-from types import ModuleType
 
 from sparring.base.exits import reporting
-from sparring.cli import (
-    check,
-    compare,
-    compat,
-    demo,
-    distill,
-    docs,
-    doctor,
-    evaluate,
-    explain,
-    export,
-    imitate,
-    plot,
-    pull,
-    push,
-    record,
-    runs,
-    schema,
-    skills,
-    stop,
-    tournament,
-    tune,
-)
+from sparring.cli import improve, prepare, recordings, set_up, ship, watch
 from sparring.cli.arguments import Parser
 from sparring_envs import __version__
 
-GROUPS: dict[str, dict[str, ModuleType]] = {
-    "Before training": {"doctor": doctor, "check": check},
-    "Watch and judge a run": {"runs": runs, "plot": plot, "stop": stop, "eval": evaluate, "explain": explain},
-    "Find better settings": {"compare": compare, "tournament": tournament, "tune": tune},
-    "Learn from recorded play": {"record": record, "demo": demo, "imitate": imitate},
-    "Ship and share a model": {"export": export, "skills": skills, "distill": distill, "push": push, "pull": pull},
-    "Set up": {"docs": docs, "schema": schema, "compat": compat},
+GROUPS = {
+    "Before training": prepare.TOOLS,
+    "Watch and judge a run": watch.TOOLS,
+    "Find better settings": improve.TOOLS,
+    "Learn from recorded play": recordings.TOOLS,
+    "Ship and share a model": ship.TOOLS,
+    "Set up": set_up.TOOLS,
 }
 TOOLS = {name: tool for group in GROUPS.values() for name, tool in group.items()}
 
@@ -45,12 +22,12 @@ TOOLS = {name: tool for group in GROUPS.values() for name, tool in group.items()
 def build_parser() -> argparse.ArgumentParser:
     lines = ["Tools that go with training. To train, use `learn`. `sparring COMMAND --help` says more."]
     for heading, group in GROUPS.items():
-        lines += ["", f"{heading}:", *(f"  {name:12}{tool.__doc__}" for name, tool in group.items())]
+        lines += ["", f"{heading}:", *(f"  {name:12}{tool.run.__doc__}" for name, tool in group.items())]
     parser = Parser("sparring", description="\n".join(lines), formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--version", action="version", version=f"Sparring {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND", help="One of those above.")
     for name, tool in TOOLS.items():
-        command = commands.add_parser(name, description=tool.__doc__)
+        command = commands.add_parser(name, description=tool.run.__doc__)
         tool.add_arguments(command)
         command.add_argument("--debug", action="store_true", help="Show tracebacks.")
         command.set_defaults(tool=tool, parser=command)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sparring.base.terminal import as_table
 from sparring.stats.intervals import interval_95, surely_higher
 from sparring.tools.experiments.records import ScoreCurve
 
@@ -75,3 +76,43 @@ def _summary(samples: list[float]) -> dict[str, Any] | None:
     return (
         {"mean": statistics.fmean(samples), "interval_95": interval_95(samples), "values": samples} if samples else None
     )
+
+
+def describe(result: Mapping[str, Any]) -> str:
+    """Returns what `compare` has found as a table, with its verdict."""
+
+    def cell(summary: Mapping[str, Any] | None, form: str, least: float = 0) -> str:
+        if not summary:
+            return "never"
+        low, high = summary["interval_95"] or (None, None)
+        return f"{summary['mean']:{form}}" + ("" if low is None else f" ({max(low, least):{form}} to {high:{form}})")
+
+    runs = result["runs"]
+    rows = [
+        (
+            *(name, each["seeds"], f"{each['steps']['mean']:,.0f}", cell(each["final_score"], ".3f", -float("inf"))),
+            *(
+                f"{each['reached']} of {each['seeds']}",
+                cell(each["steps_to_target"], ",.0f"),
+                cell(each["seconds_to_target"], ",.0f"),
+            ),
+        )
+        for name, each in runs.items()
+    ]
+    reach = f"Reach {result['target']:.3g}"
+    heading = "Run", "Seeds", "Steps", "Final score", reach, "Steps to that", "Seconds to that"
+    lines = [as_table(heading, rows), "In brackets are 95% intervals over the seeds."]
+    lengths = [steps for each in runs.values() for steps in each["steps"]["values"]]
+    if max(lengths) > 1.1 * min(lengths):
+        lines.append("The runs or their seeds differ in length, and each final score is taken at its own end.")
+    if result["by"] == "final_score":
+        lines.append(f"{result['better']} is better: its final score is higher.")
+    elif result["better"]:
+        lines.append(f"{result['better']} is better: it learns sooner. The seeds cannot tell all final scores apart.")
+    elif len(runs) > 1:
+        few = min(each["seeds"] for each in runs.values()) < 3
+        lines.append(
+            "The seeds cannot tell which is better. "
+            + ("Train at least 3 of each, with --seeds." if few else "More seeds may.")
+        )
+    return "\n".join(lines)

@@ -4,12 +4,15 @@ import logging
 import math
 from collections.abc import Mapping
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
+from sparring.base.terminal import as_table
 from sparring.games.interface import Games
 from sparring.tools.playing.models import LoadedModel
 from sparring.tools.playing.play import play
+from sparring.tools.playing.setup import Setup
 
 logger = logging.getLogger(__name__)
 
@@ -64,3 +67,38 @@ def rating_intervals(results: np.ndarray, random: np.random.Generator) -> np.nda
     shares = random.gamma(results + 1 / 3, size=(_RESAMPLES, *results.shape))
     drawn = shares / shares.sum(-1, keepdims=True) * results.sum(-1, keepdims=True)
     return np.percentile(ratings(drawn), [2.5, 97.5], axis=0).T
+
+
+def tournament(setups: Mapping[str, Setup], episodes: int, deterministic: bool) -> dict[str, Any]:
+    """Returns each player's rating and results, the best first. The game is that of the first which has one."""
+    names = list(setups)
+    host = next((each for each in setups.values() if each.settings.env_settings.env_path), setups[names[0]])
+    with host.games() as games:
+        results = play_all(games, {name: each.models for name, each in setups.items()}, episodes, deterministic)
+    rated = ratings(results)
+    intervals = rating_intervals(results, np.random.default_rng(host.seed))
+    totals = both_sides(results).tolist()
+    return {
+        names[one]: {
+            "rating": rated[one],
+            "interval_95": intervals[one].tolist(),
+            "against": {
+                name: dict(zip(("wins", "draws", "losses"), each, strict=True))
+                for name, each in zip(names, totals[one], strict=True)
+                if name != names[one]
+            },
+        }
+        for one in np.argsort(-rated)
+    }
+
+
+def describe(table: dict[str, Any]) -> str:
+    rows = [
+        (
+            *(rank, name, f"{each['rating']:.0f}", "{:.0f} to {:.0f}".format(*each["interval_95"])),
+            *("{wins}-{draws}-{losses}".format(**each["against"][other]) if other != name else "" for other in table),
+        )
+        for rank, (name, each) in enumerate(table.items(), start=1)
+    ]
+    heading = "", "Player", "Rating", "95% interval", *(f"Against {rank}" for rank in range(1, len(table) + 1))
+    return f"{as_table(heading, rows)}\nMatches are won-drawn-lost, on both sides together."

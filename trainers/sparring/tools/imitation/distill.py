@@ -3,16 +3,28 @@
 import logging
 import math
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
+from sparring.base.errors import SparringError
 from sparring.base.experience import Table, join_tables
 from sparring.collect.env_manager import TeamInfo
 from sparring.games.episodes import Episode
 from sparring.games.interface import Games
-from sparring.tools.imitation.student import Student
+from sparring.onnx.unity.engines import choose_engine
+from sparring.saving.logs import read_status
+from sparring.saving.run_folder import RunFolder
+from sparring.settings.flags import flag_block
+from sparring.settings.load import load_settings
+from sparring.settings.run import RunSettings
+from sparring.tools.imitation.imitate import DEFAULTS
+from sparring.tools.imitation.student import Student, new_student
 from sparring.tools.playing.evaluator import BehaviorScore
 from sparring.tools.playing.models import LoadedModel
 from sparring.tools.playing.play import play
 from sparring.tools.playing.relabel import relabel
+from sparring.tools.playing.setup import Setup
+from sparring.tools.playing.shipping import shipped_model
 
 logger = logging.getLogger(__name__)
 
@@ -63,3 +75,65 @@ def teach(
         score, table = gather(games, players, behavior, episodes, 0 if last else steps // ROUNDS)
         logger.info("Round %d of %d: the student's return is %.3f, and %s.", number, ROUNDS, score.mean, outcome)
     return score
+
+
+def student_settings(
+    setup: Setup,
+    behavior: str | None,
+    config: Path | None,
+    network: Mapping[str, int],
+    given: dict[str, Any],
+    flags: dict[str, Any],
+) -> RunSettings:
+    """Returns the teacher's settings, or those in `config`, with the student's `network`, overrides and flags.
+
+    A teacher with no run gives only its memory's size.
+    """
+    name = setup.only_behavior(behavior)
+    changes: dict[str, Any] = {"init_path": None, "transfer": None, "network_settings.scrambled_images": []}
+    changes |= {f"network_settings.{key}": value for key, value in network.items()}
+    if any(key.endswith("trainer_type") for key in given):
+        changes["hyperparameters"] = None
+    memory_size = setup.models[name].model.memory_size
+    if memory_size and not config and ("hidden_units" in network or not setup.folder):
+        changes["network_settings.memory.memory_size"] = min(memory_size, 2 * network.get("hidden_units", memory_size))
+    prefix = f"behaviors.{name}." if name in setup.settings.behaviors and not config else ""
+    overrides = {prefix + key: value for key, value in changes.items()} | given
+    own = setup.folder / "configuration.yaml" if setup.folder else {"default_settings": DEFAULTS}
+    env = setup.settings.env_settings
+    flags = {"env_path": env.env_path, "env_args": env.env_args} | flags | {"resume": False, "inference": False}
+    return load_settings(config or own, flag_block(flags), overrides=overrides)
+
+
+def distill(
+    setup: Setup,
+    path: Path | None,
+    settings: RunSettings,
+    behavior: str | None,
+    episodes: int,
+    steps: int,
+    deterministic: bool,
+) -> dict[str, dict[str, Any]]:
+    """Makes a run with `settings` that is taught by the model at `path`. Returns the figures of both."""
+    start = settings.checkpoint_settings
+    if setup.folder and setup.folder.resolve().is_relative_to(start.folder.resolve()):
+        raise SparringError(f"--run-id {start.run_id} is the teacher's own run. Give the student another name.")
+    lessons = read_status(setup.folder, "lesson_num") if setup.folder else None
+    with RunFolder(settings) as folder, setup.games() as games:
+        first, table = gather(games, setup.models, behavior, episodes, steps // ROUNDS)
+        with new_student(settings, folder, first.played.team, setup.seed, lessons) as student:
+            taught = teach(games, setup.models, (first, table), student, steps, deterministic)
+            student.save()
+    if checkpoint := first.played.player.checkpoint:
+        engine = choose_engine(start.export_engine, checkpoint.package_version)
+        size = len(shipped_model(checkpoint, setup.folder or folder.path, engine))
+    else:
+        size = path.stat().st_size if path else 0
+    if settings.for_behavior(first.played.team.behavior).self_play:
+        logger.warning("Each has played against itself. `sparring tournament` plays them against each other.")
+    keys = "model", "mean", "interval_95", "episodes"
+    taught = taught._replace(model=str(student.model_path))
+    return {
+        "teacher": {"bytes": size} | first.figures(*keys),
+        "student": {"bytes": student.model_path.stat().st_size} | taught.figures(*keys),
+    }

@@ -17,6 +17,9 @@ from sparring_envs import ActionSpec, BehaviorSpec, Demo
 
 logger = logging.getLogger(__name__)
 
+DEFAULTS = {"hyperparameters": {"batch_size": 128, "buffer_size": 2048}, "network_settings": {"normalize": True}}
+"""PPO, since it can go on from a cloned policy without first unlearning it."""
+
 
 def imitate(path: str, settings: RunSettings, behavior: str | None) -> tuple[Path, Fit]:
     """Fits a new run's actor to the demonstrations at `path`. Returns its model's path, and how well it fits."""
@@ -32,7 +35,8 @@ def imitate(path: str, settings: RunSettings, behavior: str | None) -> tuple[Pat
     table = as_table(demos, spec, f"the demo {next(iter(demos))}")
     episodes = sum(len(demo.returns) + (not demo.done[-1]) for demo in demos.values())
     logger.info("The demonstrations have %d steps, in %d episodes.", len(step_rows(table)), episodes)
-    team, seed = TeamInfo(behavior or names[0], 0, spec, ""), settings.env_settings.draw_seed()
+    team = TeamInfo(behavior or names[0], 0, spec, "")
+    seed = settings.env_settings.draw_seed()
     with torch_threads(1), RunFolder(settings) as folder, new_student(settings, folder, team, seed) as student:
         outcome = student.learn(table)
         student.save()

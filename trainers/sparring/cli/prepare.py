@@ -1,6 +1,7 @@
-"""Check the installation. With a game, also look for what would spoil its training."""
+"""The tools for before training."""
 
 import argparse
+import json
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -9,18 +10,21 @@ from sparring.base.errors import SparringError
 from sparring.base.files import write_for_user
 from sparring.base.terminal import say
 from sparring.base.text import printable
-from sparring.cli.arguments import GAME_KEYS, add_setting_flags, positive, typed_settings
+from sparring.cli.arguments import GAME_KEYS, Tool, add_set, add_setting_flags, positive, typed_settings
 from sparring.games.open_games import open_games
 from sparring.settings.flags import flag_block
-from sparring.settings.load import load_settings
+from sparring.settings.load import load_settings, to_yaml
+from sparring.settings.overrides import read_overrides
 from sparring.settings.run import RunSettings
+from sparring.settings.structure import to_plain
 from sparring.stats.timers import Timers
 from sparring.tools.doctor.diagnosis import facts, problems
 from sparring.tools.doctor.installation import examine
 from sparring.tools.doctor.survey import play_at_random
+from sparring.training.start import check_demos
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_doctor(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--editor", action="store_true", help="Examine the game in the Editor. For a build, give --env.")
     add("--seconds", type=positive, default=20, metavar="S", help="The longest that it plays.")
@@ -28,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_setting_flags(parser, [*GAME_KEYS, "device"], "as for learn")
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run_doctor(arguments: argparse.Namespace) -> None:
+    """Check the installation. With a game, also look for what would spoil its training."""
     typed = typed_settings(arguments)
     settings = load_settings(None, flag_block(typed))
     config = Path(arguments.write_config).expanduser() if arguments.write_config else None
@@ -66,3 +71,29 @@ def _examine_game(settings: RunSettings, seconds: int, config: Path | None) -> i
         write_for_user(config, starting_config(surveys).encode())
         say(f"Wrote a starting configuration to {config}.")
     return count
+
+
+def add_check(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="The YAML file.")
+    add_set(parser)
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--yaml", action="store_true", help="Print the resolved settings, with every key, as YAML.")
+    form.add_argument("--json", action="store_true", help="Print them as JSON.")
+
+
+def run_check(arguments: argparse.Namespace) -> None:
+    """Find the mistakes in a YAML file, without training."""
+    settings = load_settings(Path(arguments.config).expanduser(), overrides=read_overrides(arguments.set))
+    check_demos(settings)
+    if arguments.json:
+        say(json.dumps(to_plain(settings), indent=2))
+    elif arguments.yaml:
+        say(to_yaml(settings).rstrip())
+    else:
+        names = [repr(name) for name in settings.behaviors]
+        if settings.default_settings:
+            names.append("any other behavior")
+        say(f"{arguments.config} is fine. It has settings for {', '.join(names) or 'no behavior'}.")
+
+
+TOOLS = {"doctor": Tool(add_doctor, run_doctor), "check": Tool(add_check, run_check)}

@@ -1,6 +1,5 @@
-"""Make the imports and commands of ML-Agents lead to Sparring in this Python environment, or take that back."""
+"""The small wheels that make the imports and commands of ML-Agents lead to Sparring."""
 
-import argparse
 import base64
 import hashlib
 import subprocess
@@ -11,11 +10,11 @@ from importlib import metadata
 from pathlib import Path
 
 from sparring.base.errors import SparringError
-from sparring.base.terminal import say
 from sparring_envs.compat.environment import VERSION
 
 # pip writes the commands, also on Windows, and plug-ins that require these distributions find them.
 _VERSION = f"{VERSION}+sparring"
+# Users' environments hold these targets and `sparring_envs.compat.install`, so none of them may move.
 _COMMANDS = {
     "mlagents-learn": "sparring.cli.entry:learn",
     "mlagents-run-experiment": "sparring.compat:run_experiment",
@@ -63,19 +62,9 @@ _FILES = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", choices=("install", "uninstall"), help="Which of the two.")
-
-
-def run(arguments: argparse.Namespace) -> None:
-    versions = {name: each.version for name in _FILES for each in metadata.distributions(name=name)}
-    ours = [name for name, version in versions.items() if version.endswith("+sparring")]
-    if arguments.action == "uninstall":
-        if ours:
-            _pip("uninstall", "--yes", *ours)
-        say("The imports and commands of ML-Agents no longer lead to Sparring." if ours else "It was not installed.")
-        return
-    if real := [name for name in versions if name not in ours]:
+def install() -> str:
+    """Installs the wheels in this Python environment, and returns what to tell the user."""
+    if real := _installed(ours=False):
         raise SparringError(
             f"The real {' and '.join(real)} is installed in {sys.prefix}, and is left as it is. Use a Python "
             f"environment without it, or first run: pip uninstall {' '.join(real)}"
@@ -83,7 +72,20 @@ def run(arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         wheels = [str(_write_wheel(Path(folder), name, files)) for name, files in _FILES.items()]
         _pip("install", "--no-index", "--no-deps", "--force-reinstall", *wheels)
-    say(f"In {sys.prefix}, {', '.join(_FILES)} and these commands now lead to Sparring: {', '.join(_COMMANDS)}.")
+    return f"In {sys.prefix}, {', '.join(_FILES)} and these commands now lead to Sparring: {', '.join(_COMMANDS)}."
+
+
+def uninstall() -> str:
+    """Takes `install` back, and returns what to tell the user."""
+    if not (ours := _installed(ours=True)):
+        return "It was not installed."
+    _pip("uninstall", "--yes", *ours)
+    return "The imports and commands of ML-Agents no longer lead to Sparring."
+
+
+def _installed(ours: bool) -> list[str]:
+    versions = {name: each.version for name in _FILES for each in metadata.distributions(name=name)}
+    return [name for name, version in versions.items() if version.endswith("+sparring") == ours]
 
 
 def _write_wheel(folder: Path, name: str, files: dict[str, str]) -> Path:

@@ -1,0 +1,250 @@
+"""The tools that watch and judge a run."""
+
+import argparse
+import json
+import logging
+import statistics
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sparring.base.errors import SparringError
+from sparring.base.files import write_for_user
+from sparring.base.stored_run import (
+    find_run,
+    is_running,
+    matching_runs,
+    matching_seeds,
+    run_ids,
+    stop_run,
+)
+from sparring.base.terminal import as_table, say
+from sparring.cli.arguments import (
+    IMAGE_FORMATS,
+    MODEL,
+    Tool,
+    add_checkpoint,
+    add_deterministic,
+    add_game_arguments,
+    add_results_dir,
+    image_format,
+    load_setup,
+    locate,
+    locate_with_checkpoint,
+    positive,
+    share,
+    with_interval,
+)
+from sparring.stats.intervals import interval_95
+
+if TYPE_CHECKING:
+    from sparring.tools.playing.evaluator import BehaviorScore
+    from sparring.tools.playing.setup import Setup
+
+logger = logging.getLogger(__name__)
+
+_MOST_SETTINGS = 6
+
+
+def add_runs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_ids", nargs="*", metavar="RUN_ID", help="Only these. `*` stands for any letters.")
+    parser.add_argument("--json", action="store_true", help="Print them as JSON, with every setting that differs.")
+    add_results_dir(parser)
+
+
+def run_runs(arguments: argparse.Namespace) -> None:
+    """List the runs, with their state, steps, best score, and the settings in which they differ."""
+    results = Path(arguments.results_dir).expanduser()
+    names = [name for each in arguments.run_ids for name in matching_runs(results, each)] or run_ids(results)
+    folders = {name: find_run(results, name, "sparring runs") for name in names}
+    from sparring.tools.experiments.records import differences, stored_settings, summarize
+
+    differing = differences([stored_settings(folder) for folder in folders.values()])
+    runs: dict[str, dict[str, Any]] = {
+        name: summarize(folder) | {"settings": own}
+        for (name, folder), own in zip(folders.items(), differing, strict=True)
+    }
+    if arguments.json:
+        say(json.dumps(runs, indent=2, default=str))
+        return
+    rows = []
+    for name, each in runs.items():
+        shown = [f"{key}={value}" for key, value in each["settings"].items()]
+        settings = " ".join(shown[:_MOST_SETTINGS])
+        if len(shown) > _MOST_SETTINGS:
+            settings += f" and {len(shown) - _MOST_SETTINGS} more"
+        state = each["state"] + f", {each['seeds']} seeds" * (each["seeds"] > 1)
+        for behavior, figures in each["behaviors"].items() or [("", {"steps": 0, "best_score": None})]:
+            score = "" if figures["best_score"] is None else f"{figures['best_score']:.3f}"
+            rows.append((name, state, behavior, f"{figures['steps']:,}" if behavior else "", score, settings))
+            name = state = settings = ""
+    heading = "Run", "State", "Behavior", "Steps", "Best score", "Differs in"
+    say(as_table(heading, rows) if rows else f"{results} has no runs. Train one, or give --results-dir.")
+
+
+def add_plot(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run_ids", nargs="+", metavar="RUN_ID", help="The runs' names. `*` stands for any letters.")
+    add("--tag", action="append", metavar="TAG", help="A curve, or part of its name. Repeat it for more panels.")
+    add("--behavior", metavar="NAME", help="Only this behavior.")
+    add("--separate", action="store_true", help="Draw a line for each run, even for seeds of one experiment.")
+    add("--smooth", type=share, default=0.0, metavar="W", help="Smooth the curves, from 0 to 1, as TensorBoard does.")
+    add("--time", action="store_true", help="Draw them against the time that was trained, and not against steps.")
+    add("--output", default="plot.png", metavar="FILE", help=f"The image: {', '.join(IMAGE_FORMATS)}.")
+    add_results_dir(parser)
+
+
+def run_plot(arguments: argparse.Namespace) -> None:
+    """Draw runs' curves to an image. Runs that differ only in their seed make one line, with a band."""
+    output = Path(arguments.output).expanduser()
+    file_format = image_format(output)
+    found = (matching_seeds(arguments.results_dir, each, "sparring plot") for each in arguments.run_ids)
+    runs = {name: folder for each in found for name, folder in each.items()}
+    from sparring.stats.plot import draw
+    from sparring.tools.experiments.plot import panels_of
+
+    panels, axis = panels_of(
+        runs, arguments.tag, arguments.behavior, arguments.separate, arguments.smooth, arguments.time
+    )
+    write_for_user(output, draw(panels, file_format, axis))
+    say(f"Drew {', '.join(panels)} to {output}.")
+
+
+def add_stop(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_id", metavar="RUN_ID", help="The run's name.")
+    add_results_dir(parser)
+
+
+def run_stop(arguments: argparse.Namespace) -> None:
+    """End a running trainer, and wait until it has saved."""
+    folder = find_run(arguments.results_dir, arguments.run_id, "sparring stop")
+    try:
+        if not is_running(folder):
+            running = [each.name for each in sorted(folder.parent.iterdir()) if is_running(each)]
+            raise SparringError(f"The run {arguments.run_id!r} is not running. Running now: {running or 'none'}.")
+        logger.info("Waiting for the trainer to finish its update and save.")
+        stop_run(folder)
+    except OSError as error:
+        raise SparringError(
+            f"Cannot write {error.filename}: {error.strerror}. Use the trainer's own account."
+        ) from None
+    say(f"The run {arguments.run_id!r} has stopped.")
+
+
+def add_eval(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "models",
+        nargs="+",
+        metavar="MODEL",
+        help=f"{MODEL} Also RUN:best, RUN:STEP or `random`. Give several to score each.",
+    )
+    add_checkpoint(parser)
+    add("--episodes", type=positive, default=100, metavar="N", help="Episodes to score for each behavior.")
+    add_deterministic(parser)
+    add("--behavior", metavar="NAME", help="The behavior to score, or that an .onnx file is to play.")
+    add("--against", metavar="MODEL", help="A second model, to play the other teams.")
+    add("--against-checkpoint", default="last", metavar="WHICH", help="Its checkpoint, if it is a run.")
+    add("--team", type=int, metavar="ID", help="With --against, the first model's team. Default: the lowest.")
+    add("--json", action="store_true", help="Print the figures, and each return, as JSON.")
+    add_game_arguments(parser)
+
+
+def run_eval(arguments: argparse.Namespace) -> None:
+    """Play runs, checkpoints or .onnx files for some episodes, and report the mean return."""
+    places = {name: locate_with_checkpoint(name, arguments) for name in arguments.models}
+    opponent = locate(arguments.against, arguments) if arguments.against else None
+    from sparring.tools.playing.setup import share_the_game, trained_seeds
+
+    # All are loaded first, so that a mistake in the last does not come after an hour of play.
+    setups = {
+        name: {each.name if each else "": load_setup(each, arguments, which) for each in trained_seeds(path)}
+        for name, (path, which) in places.items()
+    }
+    share_the_game(setups, [name for name, (path, _) in places.items() if path is None])
+    results = {}
+    for name, seeds in setups.items():
+        played = {seed: _play(setup, opponent, arguments) for seed, setup in seeds.items()}
+        results[name] = next(iter(played.values())) if len(played) == 1 else _over_seeds(name, played, arguments)
+    if arguments.json:
+        say(json.dumps(results[arguments.models[0]] if len(results) == 1 else {"models": results}, indent=2))
+
+
+def _play(setup: "Setup", opponent: Path | None, arguments: argparse.Namespace) -> dict[str, Any]:
+    from sparring.tools.playing.models import find_models
+    from sparring.tools.playing.play import play
+
+    opponents = find_models(opponent, None, arguments.against_checkpoint, setup.seed + 1) if arguments.against else None
+    with setup.games() as games:
+        scores = play(
+            games,
+            setup.models,
+            arguments.episodes,
+            behavior=arguments.behavior,
+            deterministic=arguments.deterministic,
+            opponents=opponents,
+            team=arguments.team,
+        )
+    if not arguments.json:
+        say("\n".join(_describe(label, score, arguments) for label, score in scores.items()))
+    behaviors = {label: score.figures() for label, score in scores.items()}
+    if not opponents:
+        for each in behaviors.values():
+            del each["wins"], each["draws"], each["losses"]
+    return {"deterministic": arguments.deterministic, "seed": setup.seed, "behaviors": behaviors}
+
+
+def _over_seeds(name: str, seeds: dict[str, dict[str, Any]], arguments: argparse.Namespace) -> dict[str, Any]:
+    """Returns each behavior's mean over a run's seeds. The interval is that of the seeds, not of the episodes."""
+    behaviors = {}
+    for label in dict.fromkeys(label for each in seeds.values() for label in each["behaviors"]):
+        means = [each["behaviors"][label]["mean"] for each in seeds.values() if label in each["behaviors"]]
+        mean, interval = statistics.fmean(means), interval_95(means)
+        behaviors[label] = {"mean": mean, "interval_95": interval, "seeds": len(means)}
+        if not arguments.json:
+            say(f"{label!r}, over the {len(means)} seeds of {name}\n  Mean return: {with_interval(mean, interval)}")
+    return {"deterministic": arguments.deterministic, "behaviors": behaviors, "seeds": seeds}
+
+
+def _describe(label: str, score: "BehaviorScore", arguments: argparse.Namespace) -> str:
+    kind = "deterministic" if arguments.deterministic else "sampled"
+    lines = [
+        f"{label!r}, played by {score.model}, with {kind} actions",
+        f"  Mean return: {with_interval(score.mean, score.interval_95)} over {score.episodes} episodes",
+        f"  Lowest {score.min:.3f}, highest {score.max:.3f}, mean length {score.mean_length:.1f} steps",
+    ]
+    if arguments.against:
+        lines.append(f"  Matches: won {score.wins}, drew {score.draws}, lost {score.losses}")
+    return "\n".join(lines)
+
+
+def add_explain(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=MODEL)
+    add_checkpoint(parser)
+    add("--episodes", type=positive, default=50, metavar="N", help="Episodes to play.")
+    add_deterministic(parser)
+    add("--behavior", metavar="NAME", help="The behavior to explain, if the game has several.")
+    add("--output", default="explain.png", metavar="FILE", help=f"The figure: {', '.join(IMAGE_FORMATS)}.")
+    add("--json", action="store_true", help="Print the figures as JSON.")
+    add_game_arguments(parser)
+
+
+def run_explain(arguments: argparse.Namespace) -> None:
+    """Show what a model does, which observations it goes by, and its worst episode."""
+    output = Path(arguments.output).expanduser()
+    file_format = image_format(output)
+    setup = load_setup(locate(arguments.model, arguments), arguments)
+    from sparring.tools.explanation.explain import explain
+
+    facts, text, image = explain(setup, arguments.behavior, arguments.episodes, arguments.deterministic, file_format)
+    write_for_user(output, image)
+    say(json.dumps(facts, indent=2) if arguments.json else f"{text}\n\nThe figure is in {output}.")
+
+
+TOOLS = {
+    "runs": Tool(add_runs, run_runs),
+    "plot": Tool(add_plot, run_plot),
+    "stop": Tool(add_stop, run_stop),
+    "eval": Tool(add_eval, run_eval),
+    "explain": Tool(add_explain, run_explain),
+}

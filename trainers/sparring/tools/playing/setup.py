@@ -1,0 +1,98 @@
+"""Finds a model together with the game that it was trained in."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.stored_run import seed_folders
+from sparring.games.interface import Games
+from sparring.games.open_games import open_games
+from sparring.networks.devices import torch_threads
+from sparring.saving.behavior_folder import best_seed
+from sparring.settings.flags import flag_block
+from sparring.settings.load import load_settings
+from sparring.settings.parameters import Sampler
+from sparring.settings.run import RunSettings
+from sparring.stats.timers import Timers
+from sparring.tools.playing.models import LoadedModel, find_models, parameters_for
+from sparring.tools.playing.random_play import MistakenModel
+from sparring.training.start import check_game
+
+logger = logging.getLogger(__name__)
+
+
+class Setup(NamedTuple):
+    """A model, and the game that it is to play."""
+
+    models: dict[str, LoadedModel]
+    """By behavior."""
+    folder: Path | None
+    """The run that it belongs to."""
+    settings: RunSettings
+    seed: int
+    parameters: dict[str, Sampler]
+
+    def only_behavior(self, chosen: str | None) -> str:
+        """Returns the key of the model that a tool for one behavior is to take."""
+        if len(self.models) > 1 and not chosen:
+            raise SparringError(f"The run has the behaviors {list(self.models)}. Choose one with --behavior.")
+        return chosen if chosen and chosen in self.models else next(iter(self.models))
+
+    @contextmanager
+    def games(self) -> Iterator[Games]:
+
+        check_game(self.settings)
+        with torch_threads(1), closing(open_games(self.settings, self.seed, Timers())) as games:
+            games.set_parameters(self.parameters)
+            yield games
+
+
+def set_up(
+    path: Path | None,
+    flags: Mapping[str, Any],
+    given: Mapping[str, Sampler],
+    behavior: str | None,
+    which: str | float,
+    mistakes: float,
+) -> Setup:
+    """Loads the model at `path`, and its game's settings with `flags` and the `given` parameters laid over them."""
+    path = path and best_seed(path)
+    nearby = (path, *path.absolute().parents[:3]) if path else ()
+    folder = next((each for each in nearby if (each / "configuration.yaml").is_file()), None)
+    settings = load_settings(folder and folder / "configuration.yaml", flag_block(flags))
+    seed = settings.env_settings.draw_seed()
+    models = find_models(path, behavior, which, seed)
+    parameters = parameters_for(settings, seed, folder, [each.checkpoint for each in models.values()])
+    if mistakes:
+        for name, each in models.items():
+            source = f"{each.source}, {mistakes:.0%} mistakes"
+            models[name] = each._replace(model=MistakenModel(each.model, mistakes, seed), source=source)
+    if behavior and path and path.is_dir():
+        # The run's other behaviors play too, or the chosen one would be alone in the game.
+        models = find_models(path, None, "last", seed) | models
+    if folder:
+        for name in sorted(given.keys() - parameters.keys()):
+            message = "The run never set the parameter %r, and a game ignores one that it does not read.%s"
+            logger.warning(message, name, did_you_mean(name, parameters))
+    return Setup(models, folder, settings, seed, {**parameters, **given})
+
+
+def trained_seeds(path: Path | None) -> list[Path | None]:
+    """Returns the seeds of a run that have a checkpoint, or else the model itself."""
+    seeds = seed_folders(path) if path else []
+    return [each for each in seeds if any(each.glob("*/*.pt"))] or [path]
+
+
+def share_the_game(setups: dict[str, dict[str, Setup]], random: list[str]) -> None:
+    """Lets random play take the first model's game, and warns if the models' own games differ."""
+    own = [setup for name, seeds in setups.items() if name not in random for setup in seeds.values()]
+    if not own:
+        return
+    for name in random:
+        setups[name] = {"": own[0]._replace(models=setups[name][""].models)}
+    games = {(each.settings.env_settings.env_path, each.settings.env_settings.env_args) for each in own}
+    if len(games) > 1:
+        logger.warning("The models play different games, so their returns do not compare. Name one with --env.")

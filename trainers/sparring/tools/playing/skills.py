@@ -1,0 +1,44 @@
+"""Scores a run's snapshots anew, by playing each of them."""
+
+from pathlib import Path
+
+import attrs
+
+from sparring.base.errors import SparringError
+from sparring.base.files import safe_name, write_for_user
+from sparring.saving.behavior_folder import BehaviorFolder
+from sparring.saving.checkpoint import Checkpoint
+from sparring.tools.playing.evaluator import BehaviorScore
+from sparring.tools.playing.models import CheckpointModel, LoadedModel
+from sparring.tools.playing.play import play
+from sparring.tools.playing.setup import Setup
+
+
+def measure_snapshots(
+    setup: Setup, run: Path, behavior: str | None, episodes: int
+) -> list[tuple[Checkpoint, BehaviorScore]]:
+    """Stores a new score for each of a behavior's snapshots. Returns each one as it was, with how it has played."""
+    name = setup.only_behavior(behavior)
+    folder = BehaviorFolder((setup.folder or run) / safe_name(name))
+    snapshots = folder.read_skills()
+    before = folder.snapshot_paths()
+    if snapshots[-1].settings["self_play"]:
+        raise SparringError(
+            "Under self-play, a snapshot's return says little. `sparring tournament` can play their files."
+        )
+    measured = []
+    results = []
+    with setup.games() as games:
+        for snapshot in snapshots:
+            games.reset()
+            models = setup.models | {name: LoadedModel(CheckpointModel(snapshot, setup.seed), name, snapshot)}
+            (found,) = play(games, models, episodes, behavior=name).values()
+            score = {key: (snapshots[-1].score or {})[key] for key in ("measure", "lessons")}
+            score |= {"value": found.mean, "episodes": found.episodes, "measured": True}
+            measured.append(attrs.evolve(snapshot.actor_only(), score=score))
+            results.append((snapshot, found))
+    for snapshot in measured:
+        write_for_user(folder.snapshot_path(snapshot), snapshot.to_bytes())
+    for old in set(before) - set(map(folder.snapshot_path, measured)):
+        old.unlink()
+    return results
