@@ -163,6 +163,13 @@ def test_ctrl_c_saves_every_seed_and_a_resume_starts_the_rest_and_outlives_a_fai
     assert checkpoint(run=RUN / "seed-1").step >= steps > 0 and checkpoint(run=RUN / "seed-3").step > 100
 
 
+def test_a_seed_that_dies_without_a_log_record_is_reported_by_what_it_printed(monkeypatch):
+    Path("crash.py").write_text("raise ValueError('planted')")
+    monkeypatch.setattr("sparring.tools.experiments.worker.__name__", "crash")
+    text = learn(tiny(), "--seeds", 1, plan={}, code=1)
+    assert "seed-1 failed: Traceback" in text and "ValueError: planted" in text
+
+
 def test_runs_shows_the_settings_that_differ_and_compare_refuses_other_games():
     learn(tiny(), "--run-id", "a", plan={})
     learn(

@@ -19,7 +19,7 @@ _OUT_OF_MEMORY = re.compile(
 
 
 @contextmanager
-def reporting(debug: bool, log_to: str = "stdout") -> Iterator[None]:
+def reporting(debug: bool, log_to: str | logging.Handler = "stdout") -> Iterator[None]:
     """Shows log lines. What a user can put right ends the program with a message, and exit status 1."""
     with showing_logs(log_to, debug):
         try:

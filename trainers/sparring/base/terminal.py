@@ -44,9 +44,9 @@ class _Handler(logging.Handler):
 
 
 @contextmanager
-def showing_logs(stream_name: str = "stdout", debug: bool = False) -> Iterator[None]:
-    """Prints Sparring's log lines for the length of the context."""
-    handler = _Handler(stream_name)
+def showing_logs(to: str | logging.Handler = "stdout", debug: bool = False) -> Iterator[None]:
+    """Prints Sparring's log lines on the stream of this name, or gives them to a handler, within the context."""
+    handler = _Handler(to) if isinstance(to, str) else to
     levels = {name: logging.getLogger(name).level for name in LOGGERS}
     for name in LOGGERS:
         logging.getLogger(name).addHandler(handler)

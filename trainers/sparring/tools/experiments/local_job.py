@@ -1,6 +1,7 @@
 """One run of an experiment, as a process on this machine."""
 
 import json
+import logging
 import os
 import sys
 import tempfile
@@ -12,17 +13,19 @@ from sparring.base.stored_run import STOP
 from sparring.settings.run import RunSettings
 from sparring.settings.structure import to_plain
 from sparring.stats.live import BehaviorStatus
+from sparring.tools.experiments import worker
 from sparring_envs.system import ChildProcess
 
 
 class JobReport(NamedTuple):
     """What a job has done since it was last asked."""
 
-    lines: list[str]
-    """Those that it has logged."""
+    records: list[logging.LogRecord]
     behaviors: list[BehaviorStatus]
     """Empty if there is no news."""
     exit_code: int | None
+    output: str = ""
+    """Once it has ended: what it printed beside its records, such as the traceback of a crash."""
 
 
 class Job(Protocol):
@@ -41,12 +44,12 @@ class LocalJob:
     def __init__(self, settings: RunSettings) -> None:
         self._folder = settings.checkpoint_settings.folder
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        job, self._progress, log = (Path(self._scratch.name, name) for name in ("job.json", "progress.json", "log"))
-        job.write_text(json.dumps(to_plain(settings)))
-        command = [sys.executable, "-m", "sparring.tools.experiments.worker", str(job), str(self._progress)]
-        with log.open("wb") as output:
+        self._shared = Path(self._scratch.name)
+        (self._shared / worker.SETTINGS).write_text(json.dumps(to_plain(settings)))
+        self._records = (self._shared / worker.RECORDS).open("w+b")
+        command = [sys.executable, "-m", worker.__name__, str(self._shared)]
+        with (self._shared / "output").open("wb") as output:
             self._process = ChildProcess(command, os.environ | {"PYTHONIOENCODING": "utf-8"}, output)
-        self._log = log.open("rb")
         self._unfinished = b""
 
     def poll(self, stop: bool) -> JobReport:
@@ -54,15 +57,16 @@ class LocalJob:
         if stop and exit_code is None:
             with suppress(OSError):  # Asked at each poll, since a trainer that is just starting clears old requests.
                 (self._folder / STOP).touch()
-        *lines, self._unfinished = (self._unfinished + self._log.read()).split(b"\n")
+        *lines, self._unfinished = (self._unfinished + self._records.read()).split(b"\n")
         behaviors = []
         with suppress(OSError, ValueError):
-            behaviors = [BehaviorStatus(*each) for each in json.loads(self._progress.read_bytes())]
-        return JobReport([line.decode(errors="replace").rstrip() for line in lines], behaviors, exit_code)
+            behaviors = [BehaviorStatus(*each) for each in json.loads((self._shared / worker.PROGRESS).read_bytes())]
+        output = "" if exit_code is None else (self._shared / "output").read_text("utf-8", errors="replace")
+        return JobReport([logging.makeLogRecord(json.loads(line)) for line in lines], behaviors, exit_code, output)
 
     def close(self) -> None:
         self._process.kill()
-        self._log.close()
+        self._records.close()
         self._scratch.cleanup()
         with suppress(OSError):
             (self._folder / STOP).unlink(missing_ok=True)

@@ -12,8 +12,9 @@ from sparring.base.errors import SparringError
 from sparring.saving.run_folder import RunFolder
 from sparring.settings.run import RaySettings, RunSettings
 from sparring.stats.live import BehaviorStatus, LiveView, Overview
-from sparring.tools.experiments.local_job import Job, LocalJob
+from sparring.tools.experiments.local_job import Job, JobReport, LocalJob
 from sparring.tools.experiments.worker import CUT_SHORT
+from sparring.training import reporter
 from sparring.training.interrupts import Interrupts
 from sparring_envs.standard.make import is_standard
 from sparring_envs.system import usable_cores
@@ -67,7 +68,8 @@ class Pool:
     def start(self, name: str, settings: RunSettings, seed: int) -> None:
         """Starts training `settings` with this seed, in the folder `name` inside their run's."""
         place = min(set(range(self._size)) - {each.place for each in self.running.values()})
-        env, start = settings.env_settings, settings.checkpoint_settings
+        env = settings.env_settings
+        start = settings.checkpoint_settings
         env = attrs.evolve(env, seed=seed, base_port=min(env.base_port + place * env.num_envs, 65535))
         start = attrs.evolve(start, run_id=f"{start.run_id}/{name}", resume=False, force=False)
         own = attrs.evolve(
@@ -83,20 +85,12 @@ class Pool:
             logger.info("Waiting for %s to save.", ", ".join(self.running) or "nothing")
         ended = []
         for name, each in list(self.running.items()):
-            lines, behaviors, exit_code = each.job.poll(each.stop or self.stopping)
-            each.behaviors = behaviors or each.behaviors
-            for line in lines:
-                self._relay(name, each, line)
-            if exit_code is not None:
-                self.running.pop(name).job.close()
-                error = (
-                    "\n".join(each.errors[-20:] or [f"Its exit status was {exit_code}."])
-                    if exit_code not in (0, CUT_SHORT)
-                    else None
-                )
-                if error:
-                    logger.warning("%s failed: %s", name, error)
-                ended.append(Ended(name, error, exit_code == CUT_SHORT))
+            report = each.job.poll(each.stop or self.stopping)
+            each.behaviors = report.behaviors or each.behaviors
+            for record in report.records:
+                self._relay(name, each, record)
+            if report.exit_code is not None:
+                ended.append(self._end(name, report))
         self._view.show(lambda: Overview(self._statuses(), [note], {}))
         return ended
 
@@ -111,17 +105,28 @@ class Pool:
             for status in each.behaviors
         ]
 
-    def _relay(self, name: str, running: Running, line: str) -> None:
-        """Shows a job's summaries, and each warning once. An error and what follows it are kept for its end."""
-        level, _, text = line.partition("] ")
-        logger.debug("%s: %s", name, line)
-        if level == "[ERROR" or running.errors or line.startswith("Traceback"):
-            running.errors.append(line.removeprefix("[ERROR] "))
-        elif level == "[WARNING" and text not in self._warnings:
+    def _relay(self, name: str, running: Running, record: logging.LogRecord) -> None:
+        """Shows a job's summaries, and each warning once. Errors are kept for its end."""
+        text = record.getMessage()
+        logger.debug("%s: %s", name, text)
+        if record.levelno >= logging.ERROR:
+            running.errors.append(text)
+        elif record.levelno == logging.WARNING and text not in self._warnings:
             self._warnings.add(text)
             logger.warning("%s: %s", name, text)
-        elif self.shows_summaries and level == "[INFO" and ". Step: " in text:
+        elif self.shows_summaries and record.levelno == logging.INFO and record.name == reporter.logger.name:
             logger.info("%s: %s", name, text)
+
+    def _end(self, name: str, report: JobReport) -> Ended:
+        running = self.running.pop(name)
+        running.job.close()
+        logger.debug("%s has ended. %s", name, report.output)
+        if report.exit_code in (0, CUT_SHORT):
+            return Ended(name, None, report.exit_code == CUT_SHORT)
+        error = "\n".join(running.errors or report.output.splitlines()[-20:])
+        error = error or f"Its exit status was {report.exit_code}."
+        logger.warning("%s failed: %s", name, error)
+        return Ended(name, error, False)
 
 
 def require_build(settings: RunSettings, what: str) -> None:
@@ -135,7 +140,8 @@ def require_build(settings: RunSettings, what: str) -> None:
 @contextmanager
 def open_pool(settings: RunSettings, folder: RunFolder, size: int | None) -> Iterator[Pool]:
     """Gives a pool of `size` jobs at once, or of as many as the cores or the Ray cluster have room for."""
-    env, cluster = settings.env_settings, settings.ray_settings
+    env = settings.env_settings
+    cluster = settings.ray_settings
     # A trainer and its only game take turns, so they share a core.
     room = max(usable_cores() // (1 if is_standard(env.env_path) else env.num_envs), 1)
     launch: Callable[[RunSettings], Job] = LocalJob

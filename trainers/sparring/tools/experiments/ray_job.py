@@ -80,7 +80,7 @@ class RayJob:
             reports = ray.get(self._mailbox.collect.remote(self._start.run_id, stop))
             exit_code, files = ray.get(self._result) if ended else (None, {})
         except ray.exceptions.RayError as error:
-            return JobReport([f"[ERROR] Its Ray task failed: {str(error).strip().splitlines()[-1]}"], [], 1)
+            return JobReport([], [], 1, f"Its Ray task failed: {str(error).strip().splitlines()[-1]}")
         results = Path(self._start.results_dir).expanduser()
         for name, content in files.items():
             write_for_user(results / name, content)
@@ -89,8 +89,9 @@ class RayJob:
                 name.unlink()
         if files:
             (self._start.folder / LOCK.parent).mkdir(exist_ok=True)
-        lines = [line for report in reports for line in report.lines]
-        return JobReport(lines, next((each.behaviors for each in reversed(reports) if each.behaviors), []), exit_code)
+        records = [record for report in reports for record in report.records]
+        behaviors = next((each.behaviors for each in reversed(reports) if each.behaviors), [])
+        return JobReport(records, behaviors, exit_code, "".join(each.output for each in reports))
 
     def close(self) -> None:
         with suppress(Exception):

@@ -1,6 +1,7 @@
-"""Trains one job in a process of its own: `python -m sparring.tools.experiments.worker SETTINGS.json PROGRESS.json`."""
+"""Trains one job in a process of its own: `python -m sparring.tools.experiments.worker FOLDER`."""
 
 import json
+import logging
 import sys
 import time
 from collections.abc import Callable
@@ -18,11 +19,20 @@ if TYPE_CHECKING:
 
 CUT_SHORT = 75
 """The exit status of a job that is saved, but was stopped before its end."""
+SETTINGS, PROGRESS, RECORDS = "settings.json", "progress.json", "records.jsonl"
+"""The files in the folder that a job shares with its parent."""
 _SECONDS_BETWEEN_REPORTS = 0.2
 
 
-def main(settings_file: Path, progress_file: Path) -> None:
-    plain = json.loads(settings_file.read_bytes())
+class _JsonFormatter(logging.Formatter):
+    """Formats a log record as one line of JSON, which `logging.makeLogRecord` takes."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps({"name": record.name, "levelno": record.levelno, "msg": super().format(record)})
+
+
+def main(shared: Path) -> None:
+    plain = json.loads((shared / SETTINGS).read_bytes())
     reported_at = 0.0
 
     def report(overview: Callable[[], "Overview"]) -> None:
@@ -30,12 +40,14 @@ def main(settings_file: Path, progress_file: Path) -> None:
         if time.monotonic() - reported_at > _SECONDS_BETWEEN_REPORTS:
             reported_at = time.monotonic()
             with suppress(OSError):  # The reader skips one that is not whole, and the next comes soon.
-                progress_file.write_text(json.dumps(list(overview().behaviors)))
+                (shared / PROGRESS).write_text(json.dumps(list(overview().behaviors)))
 
-    with reporting(plain["debug"]):
+    handler = logging.FileHandler(shared / RECORDS)
+    handler.setFormatter(_JsonFormatter())
+    with reporting(plain["debug"], log_to=handler):
         results = start(resumed_if_it_exists(load_settings(plain)), watch=report)
     sys.exit(CUT_SHORT if results.ended_by in ("stop", "signal") else 0)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]))
