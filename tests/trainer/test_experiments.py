@@ -18,6 +18,7 @@ import sparring
 from sparring.plugins import StatsWriter
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.settings.flags import settings_with_flags
+from sparring.settings.run import CheckpointSettings
 from sparring.stats.intervals import student_quantile, surely_higher
 from sparring.stats.plot import smoothed
 from sparring.stats.tensorboard import TensorBoardWriter, read_seconds
@@ -363,6 +364,25 @@ def test_a_tournament_ranks_random_play_an_early_and_a_late_checkpoint():
     assert found["ranking"] == ["ppo", early, "random"]
     late, middle, weak = (each["interval_95"] for each in found["players"].values())
     assert weak[1] < middle[0] and middle[1] < late[0]
+
+
+@pytest.mark.parametrize(
+    ("returned", "exit_code", "pruned"),
+    [("A/checkpoint.pt", 0, ["A/A-1.pt"]), ("A/checkpoint.pt", 1, []), ("run_logs/Player-0.log", 0, [])],
+)
+def test_only_weights_that_a_ray_task_has_surely_pruned_are_deleted(returned, exit_code, pruned):
+    pytest.importorskip("ray")
+    from sparring.tools.experiments import ray_job
+
+    sent = ["A/checkpoint.pt", "A/A-1.pt", "A.onnx", "AB/checkpoint.pt"]
+    here = [*sent, "A/copied-meanwhile.pt"]
+    for name in here:
+        (RUN / name).parent.mkdir(parents=True, exist_ok=True)
+        (RUN / name).write_text("old")
+    ray_job.store_returned(
+        CheckpointSettings(), {f"ppo/{each}" for each in sent}, {f"ppo/{returned}": b"new"}, exit_code
+    )
+    assert [name for name in here if not (RUN / name).exists()] == pruned and (RUN / returned).read_text() == "new"
 
 
 @pytest.mark.slow

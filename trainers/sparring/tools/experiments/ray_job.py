@@ -18,8 +18,9 @@ from sparring.base.stored_run import LOCK, STOP
 from sparring.remote.builds import Build, Piece, describe_build, find_copy, pack, unpack
 from sparring.saving.behavior_folder import best_seed
 from sparring.settings.load import to_yaml
-from sparring.settings.run import RaySettings, RunSettings
+from sparring.settings.run import CheckpointSettings, RaySettings, RunSettings
 from sparring.tools.experiments.local_job import JobReport, LocalJob
+from sparring.tools.experiments.worker import CUT_SHORT
 from sparring_envs.launch import PRACTICE_PREFIX
 from sparring_envs.standard.make import is_standard
 
@@ -48,7 +49,8 @@ class RayJobs:
     """Starts jobs on the cluster that this process is connected to. The build is sent only once."""
 
     def __init__(self, settings: RunSettings) -> None:
-        cluster, games = settings.ray_settings, settings.env_settings.num_envs
+        cluster = settings.ray_settings
+        games = settings.env_settings.num_envs
         self._needs = {"num_cpus": games * cluster.cpus_per_game, "num_gpus": games * cluster.gpus_per_game}
         self._needs = {name: need if need < 1 else math.ceil(need) for name, need in self._needs.items()}
         self._mailbox = ray.remote(num_cpus=0)(Mailbox).remote()
@@ -64,15 +66,17 @@ class RayJobs:
             files |= _read(results, best_seed(results / start.initialize_from))
         task = ray.remote(max_retries=0, **self._needs)(_train_on_node)
         result = task.remote(settings, files, self._build, self._pieces, os.getcwd(), self._mailbox)
-        return RayJob(settings, result, self._mailbox)
+        return RayJob(settings, set(files), result, self._mailbox)
 
 
 class RayJob:
     """A `Job` on a cluster. Its folder is written here once it has ended."""
 
-    def __init__(self, settings: RunSettings, result: Any, mailbox: Any) -> None:
+    def __init__(self, settings: RunSettings, sent: set[str], result: Any, mailbox: Any) -> None:
         self._start = settings.checkpoint_settings
-        self._result, self._mailbox = result, mailbox
+        self._sent = sent
+        self._result = result
+        self._mailbox = mailbox
 
     def poll(self, stop: bool) -> JobReport:
         try:
@@ -81,14 +85,8 @@ class RayJob:
             exit_code, files = ray.get(self._result) if ended else (None, {})
         except ray.exceptions.RayError as error:
             return JobReport([], [], 1, f"Its Ray task failed: {str(error).strip().splitlines()[-1]}")
-        results = Path(self._start.results_dir).expanduser()
-        for name, content in files.items():
-            write_for_user(results / name, content)
-        for name in _paths(self._start.folder) if files else ():
-            if name.relative_to(results).as_posix() not in files:  # The run has pruned it.
-                name.unlink()
         if files:
-            (self._start.folder / LOCK.parent).mkdir(exist_ok=True)
+            store_returned(self._start, self._sent, files, exit_code)
         records = [record for report in reports for record in report.records]
         behaviors = next((each.behaviors for each in reversed(reports) if each.behaviors), [])
         return JobReport(records, behaviors, exit_code, "".join(each.output for each in reports))
@@ -96,6 +94,22 @@ class RayJob:
     def close(self) -> None:
         with suppress(Exception):
             ray.cancel(self._result, force=True)
+
+
+def store_returned(start: CheckpointSettings, sent: set[str], returned: Files, exit_code: int | None) -> None:
+    """Writes the files that a task has returned, and deletes those that its run has pruned.
+
+    A file counts as pruned only if it was sent, the run ended well, and its behavior has come back with a checkpoint.
+    """
+    results = Path(start.results_dir).expanduser()
+    for name, content in returned.items():
+        write_for_user(results / name, content)
+    (start.folder / LOCK.parent).mkdir(exist_ok=True)
+    if exit_code in (0, CUT_SHORT):
+        saved = tuple(name.removesuffix("checkpoint.pt") for name in returned if name.endswith("/checkpoint.pt"))
+        for name in sent - returned.keys():
+            if name.startswith(saved):
+                (results / name).unlink(missing_ok=True)
 
 
 def _train_on_node(
@@ -112,11 +126,13 @@ def _train_on_node(
         start = attrs.evolve(settings.checkpoint_settings, results_dir=results)
         local = attrs.evolve(settings, env_settings=env, checkpoint_settings=start, ray_settings=RaySettings())
         with closing(LocalJob(local)) as job:
-            stop, exit_code = False, None
+            stop = False
+            exit_code = None
             while exit_code is None:
                 time.sleep(_SECONDS_BETWEEN_REPORTS)
                 report = job.poll(stop)
-                stop, exit_code = ray.get(mailbox.post.remote(start.run_id, report)), report.exit_code
+                exit_code = report.exit_code
+                stop = ray.get(mailbox.post.remote(start.run_id, report))
         written = _read(Path(results), start.folder)
     name = f"{start.folder.relative_to(results).as_posix()}/configuration.yaml"
     if name in written:  # It names the node's own paths.
@@ -127,9 +143,6 @@ def _train_on_node(
     return exit_code, written
 
 
-def _paths(run: Path) -> list[Path]:
-    return [path for path in run.rglob("*") if path.is_file() and path.relative_to(run) not in (LOCK, STOP)]
-
-
 def _read(results: Path, run: Path) -> Files:
-    return {path.relative_to(results).as_posix(): path.read_bytes() for path in _paths(run)}
+    paths = (path for path in run.rglob("*") if path.is_file() and path.relative_to(run) not in (LOCK, STOP))
+    return {path.relative_to(results).as_posix(): path.read_bytes() for path in paths}
