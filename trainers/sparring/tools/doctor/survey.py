@@ -17,7 +17,8 @@ class Sensor:
     """Tracks the range of each of a sensor's values, over all agents and steps."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self.low, self.high = np.full(shape, np.inf, np.float32), np.full(shape, -np.inf, np.float32)
+        self.low = np.full(shape, np.inf, np.float32)
+        self.high = np.full(shape, -np.inf, np.float32)
         self.not_finite = np.zeros(shape, bool)
 
     def add(self, obs: np.ndarray) -> None:
@@ -32,7 +33,8 @@ class Survey:
     """Records what one behavior sends in random play: its observations' ranges, rewards and episode lengths."""
 
     def __init__(self, name: str, spec: BehaviorSpec) -> None:
-        self.name, self.spec = name, spec
+        self.name = name
+        self.spec = spec
         self.sensors = [Sensor(each.shape) for each in spec.observation_specs]
         self.teams: set[int] = set()
         self.agents = self.steps = 0

@@ -34,7 +34,8 @@ def compare(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | Non
     finals = {name: [final_score(curve) for curve in curves] for name, curves in experiments.items()}
     every = [curve for curves in experiments.values() for curve in curves]
     if target is None:  # One that the weakest can reach too.
-        first, lowest = min(curve.scores[0] for curve in every), min(map(statistics.fmean, finals.values()))
+        first = min(curve.scores[0] for curve in every)
+        lowest = min(map(statistics.fmean, finals.values()))
         target = float(first + 0.9 * (lowest - first))
     span = max(curve.steps[0] for curve in every), min(curve.steps[-1] for curve in every)
     means = {name: [mean_score(curve, min(span), span[1]) for curve in curves] for name, curves in experiments.items()}
@@ -48,7 +49,8 @@ def compare(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | Non
             for other in others
         ]
         if others and all(map(max, higher, sooner)):
-            better, by = name, "final_score" if all(higher) else "learning_speed"
+            better = name
+            by = "final_score" if all(higher) else "learning_speed"
     figures = {
         name: {
             "seeds": len(curves),

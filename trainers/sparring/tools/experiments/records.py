@@ -144,7 +144,8 @@ def _behaviors(run: Path) -> dict[str, dict[str, Any]]:
     curves = score_curves(run)
     found = {}
     for name in sorted(folders.keys() | curves.keys()):
-        entry, folder = status.get(name, {}), folders.get(name)
+        entry = status.get(name, {})
+        folder = folders.get(name)
         steps = max(
             [
                 entry.get("step", 0),

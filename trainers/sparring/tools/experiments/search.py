@@ -95,7 +95,8 @@ class Search:
             if "name" in trial.user_attrs:
                 self._study.enqueue_trial(trial.params, {"name": trial.user_attrs["name"]})
             self._study.tell(trial.number, state=self._states.FAIL)
-        pool, ended = self._pool, len(self._ended())
+        pool = self._pool
+        ended = len(self._ended())
         while pool.running or (ended < count and not pool.stopping):
             while pool.has_room and ended + len(pool.running) < count:
                 self._start_trial()
@@ -118,7 +119,8 @@ class Search:
             for seed in range(self._seed + 1, self._seed + 1 + CONFIRMING_SEEDS)
         }
         known = self._study.user_attrs.get("confirmed", {})
-        waiting, pool = [name for name in jobs if name not in known], self._pool
+        waiting = [name for name in jobs if name not in known]
+        pool = self._pool
         logger.info("Confirming %s on %d fresh seeds.", ", ".join(each.name for each in candidates), CONFIRMING_SEEDS)
         while pool.running or (waiting and not pool.stopping):
             while waiting and pool.has_room:

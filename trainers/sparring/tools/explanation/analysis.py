@@ -74,7 +74,8 @@ def dependence(
     whole = change(shuffled) or 1.0
     sensors = []
     for index, sensor in enumerate(spec.observation_specs):
-        name, axis = f"obs_{index}", 2 if len(sensor.shape) == 2 else 1
+        name = f"obs_{index}"
+        axis = 2 if len(sensor.shape) == 2 else 1
         values: list[float | None] = []
         for value in range(table[name].shape[axis]):
             place = (slice(None),) * axis + (value,)

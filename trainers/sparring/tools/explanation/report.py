@@ -59,7 +59,8 @@ def _actions(use: Mapping[str, Any]) -> Iterator[str]:
 def _sensors(sensors: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     ignored, decisive = bounds(sensors)
     for index, sensor in enumerate(sensors):
-        total, shares = sensor["dependence"], sensor["values"]
+        total = sensor["dependence"]
+        shares = sensor["values"]
         verdict = "it never changes" if total is None else f"{total:.0%}" + ", ignored" * (total < ignored)
         yield f"{sensor_label(index, sensor)!r} {tuple(sensor['shape'])}: {verdict}"
         if total is None or len(shares) == 1:
@@ -82,7 +83,8 @@ def _sensors(sensors: Sequence[Mapping[str, Any]]) -> Iterator[str]:
 
 
 def _last_steps(episode: Table, sensors: Sequence[Mapping[str, Any]]) -> list[str]:
-    obs, shown = observations(episode), strongest(sensors, _VALUES_SHOWN)
+    obs = observations(episode)
+    shown = strongest(sensors, _VALUES_SHOWN)
     steps = len(episode["reward"]) - 1
     rows = []
     for step in range(max(steps - _LAST_STEPS, 0), steps):

@@ -59,7 +59,10 @@ def fit(actor: Actor, table: Table, length: int, random: np.random.Generator) ->
         future_head = nn.Linear(actor.body.size, table["future_actions"].shape[1]).to(device)
     optimizer = Adam({"actor": actor, "future_head": future_head})
     rate = 3e-3 if all(len(sensor.shape) == 1 for sensor in actor.spec.observation_specs) else 1e-3
-    best, lowest, misses, decay = copy_state(actor.state_dict()), math.inf, 0, 1.0
+    best = copy_state(actor.state_dict())
+    lowest = math.inf
+    misses = 0
+    decay = 1.0
 
     def held_out_batches() -> list[Rows]:
         _refresh_memory(actor, table, length, device)
@@ -72,7 +75,8 @@ def fit(actor: Actor, table: Table, length: int, random: np.random.Generator) ->
         loss = float(np.average(losses, weights=[len(rows.index) for rows in batches]))
         misses = 0 if loss < 0.99 * lowest - 2e-4 else misses + 1
         if loss < lowest:
-            best, lowest = copy_state(actor.state_dict()), loss
+            best = copy_state(actor.state_dict())
+            lowest = loss
         if check and check % 40 == 0:
             logger.info("After %d gradient steps, the held-out loss is %.4f.", check * _STEPS_PER_CHECK, lowest)
         if misses == _PATIENCE:

@@ -39,7 +39,9 @@ class MistakenModel:
         self._model = model
         self._chance = chance
         self._random = np.random.default_rng(None if seed is None else (seed, 1))
-        self.actions, self.memory_size, self.description = model.actions, model.memory_size, model.description
+        self.actions = model.actions
+        self.memory_size = model.memory_size
+        self.description = model.description
 
     def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
         return self._model.takes(sensors)
