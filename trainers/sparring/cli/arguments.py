@@ -210,13 +210,15 @@ def game_flags(arguments: argparse.Namespace) -> dict[str, Any]:
 def load_setup(path: Path | None, arguments: argparse.Namespace, which: str | None = None) -> "Setup":
     """Loads the model at `path` and its game, as the flags of a tool that plays say. `which` beats `--checkpoint`."""
     mistakes = getattr(arguments, "mistakes", 0)
-    if mistakes and arguments.deterministic:
+    deterministic = getattr(arguments, "deterministic", False)
+    if mistakes and deterministic:
         raise SparringError("--mistakes changes only the sampled actions. Leave out --deterministic.")
     from sparring.tools.playing.setup import set_up
 
     behavior = getattr(arguments, "behavior", None)
     checkpoint = which or chosen_checkpoint(arguments)
-    return set_up(path, game_flags(arguments), dict(arguments.parameter), behavior, checkpoint, mistakes)
+    setup = set_up(path, game_flags(arguments), dict(arguments.parameter), behavior, checkpoint, mistakes)
+    return setup._replace(episodes=arguments.episodes, deterministic=deterministic)
 
 
 def with_interval(mean: float, interval: list[float] | None, form: str = ".3f") -> str:

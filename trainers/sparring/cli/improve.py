@@ -29,18 +29,10 @@ from sparring.settings.overrides import read_overrides
 
 def add_compare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "run_ids",
-        nargs="+",
-        metavar="RUN_ID",
-        help="A run with seeds, or a pattern such as `ppo-*` whose runs are seeds.",
-    )
-    add(
-        "--target",
-        type=_score,
-        metavar="X",
-        help="The score to time. Default: 90%% of the way to the lowest final one.",
-    )
+    text = "A run with seeds, or a pattern such as `ppo-*` whose runs are seeds."
+    add("run_ids", nargs="+", metavar="RUN_ID", help=text)
+    text = "The score to time. Default: 90%% of the way to the lowest final one."
+    add("--target", type=_score, metavar="X", help=text)
     add("--behavior", metavar="NAME", help="The behavior to compare, if the runs have several.")
     add("--any-game", action="store_true", help="Compare them although their games differ.")
     add("--json", action="store_true", help="Print the figures as JSON, with the verdict under `better`.")
@@ -86,7 +78,7 @@ def run_tournament(arguments: argparse.Namespace) -> None:
     setups = {name: load_setup(path, arguments, which) for name, (path, which) in places.items()}
     from sparring.tools.experiments.tournament import describe, tournament
 
-    table = tournament(setups, arguments.episodes, arguments.deterministic)
+    table = tournament(setups)
     say(json.dumps({"ranking": list(table), "players": table}, indent=2) if arguments.json else describe(table))
 
 

@@ -54,12 +54,13 @@ def run_record(arguments: argparse.Namespace) -> None:
     if output.exists() and not arguments.force:
         raise SparringError(f"{output} exists, and is left as it is. Give --output another name, or add --force.")
     setup = load_setup(locate(arguments.model, arguments), arguments)
-    from sparring.tools.imitation.record import record
+    from sparring.tools.imitation.record import Recorder
 
-    score = record(setup, output, arguments.behavior, arguments.episodes, arguments.deterministic)
+    with Recorder(output) as recorder:
+        ((behavior, score),) = setup.play(keep=recorder.add).items()
     steps = round(score.episodes * score.mean_length)
     say(
-        f"Recorded {score.episodes} episodes of {score.played.label!r} in {output}: {steps} steps, with a mean "
+        f"Recorded {score.episodes} episodes of {behavior!r} in {output}: {steps} steps, with a mean "
         f"return of {score.mean:.3f}."
     )
 

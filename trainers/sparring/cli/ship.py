@@ -97,7 +97,7 @@ def run_skills(arguments: argparse.Namespace) -> None:
 
     rows = [
         (snapshot.step, f"{snapshot.score_value:.3f}", with_interval(score.mean, score.interval_95))
-        for snapshot, score in measure_snapshots(setup, path, arguments.behavior, arguments.episodes)
+        for snapshot, score in measure_snapshots(setup, path)
     ]
     say(as_table(("Step", "Score before", "Score now"), rows))
 
@@ -131,10 +131,8 @@ def run_distill(arguments: argparse.Namespace) -> None:
     config = Path(arguments.config).expanduser() if arguments.config else None
     network = {key: value for key in ("hidden_units", "num_layers") if (value := getattr(arguments, key))}
     flags = game_flags(arguments) | typed_settings(arguments)
-    settings = student_settings(setup, arguments.behavior, config, network, read_overrides(arguments.set), flags)
-    figures = distill(
-        setup, path, settings, arguments.behavior, arguments.episodes, arguments.steps, arguments.deterministic
-    )
+    settings = student_settings(setup, config, network, read_overrides(arguments.set), flags)
+    figures = distill(setup, path, settings, arguments.steps)
     if arguments.json:
         say(json.dumps(figures, indent=2))
         return

@@ -9,14 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sparring.base.errors import SparringError
 from sparring.base.files import write_for_user
-from sparring.base.stored_run import (
-    find_run,
-    is_running,
-    matching_runs,
-    matching_seeds,
-    run_ids,
-    stop_run,
-)
+from sparring.base.stored_run import find_run, is_running, matching_runs, matching_seeds, run_ids, stop_run
 from sparring.base.terminal import as_table, say
 from sparring.cli.arguments import (
     IMAGE_FORMATS,
@@ -132,12 +125,8 @@ def run_stop(arguments: argparse.Namespace) -> None:
 
 def add_eval(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "models",
-        nargs="+",
-        metavar="MODEL",
-        help=f"{MODEL} Also RUN:best, RUN:STEP or `random`. Give several to score each.",
-    )
+    text = f"{MODEL} Also RUN:best, RUN:STEP or `random`. Give several to score each."
+    add("models", nargs="+", metavar="MODEL", help=text)
     add_checkpoint(parser)
     add("--episodes", type=positive, default=100, metavar="N", help="Episodes to score for each behavior.")
     add_deterministic(parser)
@@ -171,19 +160,9 @@ def run_eval(arguments: argparse.Namespace) -> None:
 
 def _play(setup: "Setup", opponent: Path | None, arguments: argparse.Namespace) -> dict[str, Any]:
     from sparring.tools.playing.models import find_models
-    from sparring.tools.playing.play import play
 
     opponents = find_models(opponent, None, arguments.against_checkpoint, setup.seed + 1) if arguments.against else None
-    with setup.games() as games:
-        scores = play(
-            games,
-            setup.models,
-            arguments.episodes,
-            behavior=arguments.behavior,
-            deterministic=arguments.deterministic,
-            opponents=opponents,
-            team=arguments.team,
-        )
+    scores = setup.play(opponents=opponents, team=arguments.team)
     if not arguments.json:
         say("\n".join(_describe(label, score, arguments) for label, score in scores.items()))
     behaviors = {label: score.figures() for label, score in scores.items()}
@@ -198,7 +177,8 @@ def _over_seeds(name: str, seeds: dict[str, dict[str, Any]], arguments: argparse
     behaviors = {}
     for label in dict.fromkeys(label for each in seeds.values() for label in each["behaviors"]):
         means = [each["behaviors"][label]["mean"] for each in seeds.values() if label in each["behaviors"]]
-        mean, interval = statistics.fmean(means), interval_95(means)
+        mean = statistics.fmean(means)
+        interval = interval_95(means)
         behaviors[label] = {"mean": mean, "interval_95": interval, "seeds": len(means)}
         if not arguments.json:
             say(f"{label!r}, over the {len(means)} seeds of {name}\n  Mean return: {with_interval(mean, interval)}")
@@ -236,7 +216,7 @@ def run_explain(arguments: argparse.Namespace) -> None:
     setup = load_setup(locate(arguments.model, arguments), arguments)
     from sparring.tools.explanation.explain import explain
 
-    facts, text, image = explain(setup, arguments.behavior, arguments.episodes, arguments.deterministic, file_format)
+    facts, text, image = explain(setup, file_format)
     write_for_user(output, image)
     say(json.dumps(facts, indent=2) if arguments.json else f"{text}\n\nThe figure is in {output}.")
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from sparring.base.terminal import as_table
 from sparring.games.interface import Games
-from sparring.tools.playing.models import LoadedModel
 from sparring.tools.playing.play import play
 from sparring.tools.playing.setup import Setup
 
@@ -20,17 +19,15 @@ MEAN_RATING = 1200
 _RESAMPLES = 500
 
 
-def play_all(
-    games: Games, players: Mapping[str, Mapping[str, LoadedModel]], episodes: int, deterministic: bool
-) -> np.ndarray:
+def play_all(games: Games, players: Mapping[str, Setup]) -> np.ndarray:
     """Returns the wins, draws and losses (players, players, 3) of each player as the first team against each other."""
     names = list(players)
     results = np.zeros((len(names), len(names), 3), int)
     for one, other in permutations(range(len(names)), 2):
         games.reset()
-        scores = play(
-            games, players[names[one]], episodes, deterministic=deterministic, opponents=players[names[other]]
-        )
+        first = players[names[one]]
+        opponents = players[names[other]].models
+        scores = play(games, first.models, first.episodes, deterministic=first.deterministic, opponents=opponents)
         # Each match is counted from the first team's side only, and by one of its behaviors.
         score = min(scores.values(), key=lambda each: each.played.is_opponent)
         results[one, other] = score.wins, score.draws, score.losses
@@ -69,12 +66,12 @@ def rating_intervals(results: np.ndarray, random: np.random.Generator) -> np.nda
     return np.percentile(ratings(drawn), [2.5, 97.5], axis=0).T
 
 
-def tournament(setups: Mapping[str, Setup], episodes: int, deterministic: bool) -> dict[str, Any]:
+def tournament(setups: Mapping[str, Setup]) -> dict[str, Any]:
     """Returns each player's rating and results, the best first. The game is that of the first which has one."""
     names = list(setups)
     host = next((each for each in setups.values() if each.settings.env_settings.env_path), setups[names[0]])
     with host.games() as games:
-        results = play_all(games, {name: each.models for name, each in setups.items()}, episodes, deterministic)
+        results = play_all(games, setups)
     rated = ratings(results)
     intervals = rating_intervals(results, np.random.default_rng(host.seed))
     totals = both_sides(results).tolist()

@@ -8,18 +8,13 @@ from sparring.base.experience import join_tables
 from sparring.tools.explanation.analysis import Sample, action_use, dependence
 from sparring.tools.explanation.figure import draw
 from sparring.tools.explanation.report import describe
-from sparring.tools.playing.play import play
 from sparring.tools.playing.setup import Setup
 
 
-def explain(
-    setup: Setup, chosen: str | None, episodes: int, deterministic: bool, file_format: str
-) -> tuple[dict[str, Any], str, bytes]:
+def explain(setup: Setup, file_format: str) -> tuple[dict[str, Any], str, bytes]:
     """Returns the facts about how one behavior plays, the same as text, and an image of them."""
     sample = Sample()
-    with setup.games() as games:
-        scores = play(games, setup.models, episodes, behavior=chosen, deterministic=deterministic, keep=sample.add)
-    ((behavior, score),) = scores.items()
+    ((behavior, score),) = setup.play(keep=sample.add).items()
     spec = score.played.team.spec
     actions = join_tables(sample.actions)
     facts = {"behavior": behavior} | score.figures("model", "episodes", "mean", "returns")

@@ -50,24 +50,19 @@ def gather(
 
 
 def teach(
-    games: Games,
-    models: Mapping[str, LoadedModel],
-    first: tuple[BehaviorScore, Table],
-    student: Student,
-    steps: int,
-    deterministic: bool,
+    games: Games, setup: Setup, first: tuple[BehaviorScore, Table], student: Student, steps: int
 ) -> BehaviorScore:
     """Teaches `student` in rounds that gather `steps` in all, and returns its score.
 
-    `first` is the teacher's own play. Of the `models`, the others go on playing the game's other behaviors.
+    `first` is the teacher's own play. The setup's other models go on playing the game's other behaviors.
     """
     score, table = first
     behavior = score.played.team.behavior
     teacher = score.played.player
-    others = {name: each for name, each in models.items() if each is not teacher}
+    others = {name: each for name, each in setup.models.items() if each is not teacher}
     tables = []
     for number in range(1, ROUNDS + 1):
-        tables.append(table | relabel(teacher.model, table, deterministic))
+        tables.append(table | relabel(teacher.model, table, setup.deterministic))
         outcome = student.learn(join_tables(tables))
         last = number == ROUNDS
         episodes = first[0].episodes if last else math.ceil(steps / ROUNDS / score.mean_length)
@@ -78,18 +73,13 @@ def teach(
 
 
 def student_settings(
-    setup: Setup,
-    behavior: str | None,
-    config: Path | None,
-    network: Mapping[str, int],
-    given: dict[str, Any],
-    flags: dict[str, Any],
+    setup: Setup, config: Path | None, network: Mapping[str, int], given: dict[str, Any], flags: dict[str, Any]
 ) -> RunSettings:
     """Returns the teacher's settings, or those in `config`, with the student's `network`, overrides and flags.
 
     A teacher with no run gives only its memory's size.
     """
-    name = setup.only_behavior(behavior)
+    name = setup.only_behavior()
     changes: dict[str, Any] = {"init_path": None, "transfer": None, "network_settings.scrambled_images": []}
     changes |= {f"network_settings.{key}": value for key, value in network.items()}
     if any(key.endswith("trainer_type") for key in given):
@@ -105,24 +95,16 @@ def student_settings(
     return load_settings(config or own, flag_block(flags), overrides=overrides)
 
 
-def distill(
-    setup: Setup,
-    path: Path | None,
-    settings: RunSettings,
-    behavior: str | None,
-    episodes: int,
-    steps: int,
-    deterministic: bool,
-) -> dict[str, dict[str, Any]]:
+def distill(setup: Setup, path: Path | None, settings: RunSettings, steps: int) -> dict[str, dict[str, Any]]:
     """Makes a run with `settings` that is taught by the model at `path`. Returns the figures of both."""
     start = settings.checkpoint_settings
     if setup.folder and setup.folder.resolve().is_relative_to(start.folder.resolve()):
         raise SparringError(f"--run-id {start.run_id} is the teacher's own run. Give the student another name.")
     lessons = read_status(setup.folder, "lesson_num") if setup.folder else None
     with RunFolder(settings) as folder, setup.games() as games:
-        first, table = gather(games, setup.models, behavior, episodes, steps // ROUNDS)
+        first, table = gather(games, setup.models, setup.behavior, setup.episodes, steps // ROUNDS)
         with new_student(settings, folder, first.played.team, setup.seed, lessons) as student:
-            taught = teach(games, setup.models, (first, table), student, steps, deterministic)
+            taught = teach(games, setup, (first, table), student, steps)
             student.save()
     if checkpoint := first.played.player.checkpoint:
         engine = choose_engine(start.export_engine, checkpoint.package_version)

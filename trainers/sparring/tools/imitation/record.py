@@ -7,9 +7,6 @@ from sparring.base.experience import observations
 from sparring.base.files import PARTIAL, rename
 from sparring.collect.env_manager import TeamInfo
 from sparring.games.episodes import Episode
-from sparring.tools.playing.evaluator import BehaviorScore
-from sparring.tools.playing.play import play
-from sparring.tools.playing.setup import Setup
 from sparring_envs import ActionTuple, DemoWriter
 
 
@@ -51,11 +48,3 @@ class Recorder:
                 self._partial.unlink(missing_ok=True)
         if isinstance(error, OSError):
             raise SparringError(f"Cannot write {self._path}: {error.strerror}. Choose another place.") from None
-
-
-def record(setup: Setup, output: Path, behavior: str | None, episodes: int, deterministic: bool) -> BehaviorScore:
-    """Plays one behavior's episodes into the file `output`, and returns their score."""
-    with Recorder(output) as recorder, setup.games() as games:
-        scores = play(games, setup.models, episodes, behavior=behavior, deterministic=deterministic, keep=recorder.add)
-    (score,) = scores.values()
-    return score

@@ -17,7 +17,9 @@ from sparring.settings.load import load_settings
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
+from sparring.tools.playing.evaluator import Scores
 from sparring.tools.playing.models import LoadedModel, find_models, parameters_for
+from sparring.tools.playing.play import play
 from sparring.tools.playing.random_play import MistakenModel
 from sparring.training.start import check_game
 
@@ -25,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 class Setup(NamedTuple):
-    """A model, and the game that it is to play."""
+    """A model, the game that it is to play, and how."""
 
     models: dict[str, LoadedModel]
     """By behavior."""
@@ -34,20 +36,30 @@ class Setup(NamedTuple):
     settings: RunSettings
     seed: int
     parameters: dict[str, Sampler]
+    behavior: str | None
+    """The one to score, if the user has chosen one."""
+    episodes: int = 100
+    deterministic: bool = False
 
-    def only_behavior(self, chosen: str | None) -> str:
+    def only_behavior(self) -> str:
         """Returns the key of the model that a tool for one behavior is to take."""
-        if len(self.models) > 1 and not chosen:
+        if len(self.models) > 1 and not self.behavior:
             raise SparringError(f"The run has the behaviors {list(self.models)}. Choose one with --behavior.")
-        return chosen if chosen and chosen in self.models else next(iter(self.models))
+        return self.behavior if self.behavior and self.behavior in self.models else next(iter(self.models))
 
     @contextmanager
     def games(self) -> Iterator[Games]:
-
         check_game(self.settings)
         with torch_threads(1), closing(open_games(self.settings, self.seed, Timers())) as games:
             games.set_parameters(self.parameters)
             yield games
+
+    def play(self, **options: Any) -> Scores:
+        """Starts the game, and scores the models in it. It takes the other `options` of `play`."""
+        with self.games() as games:
+            return play(
+                games, self.models, self.episodes, behavior=self.behavior, deterministic=self.deterministic, **options
+            )
 
 
 def set_up(
@@ -77,7 +89,7 @@ def set_up(
         for name in sorted(given.keys() - parameters.keys()):
             message = "The run never set the parameter %r, and a game ignores one that it does not read.%s"
             logger.warning(message, name, did_you_mean(name, parameters))
-    return Setup(models, folder, settings, seed, {**parameters, **given})
+    return Setup(models, folder, settings, seed, {**parameters, **given}, behavior)
 
 
 def trained_seeds(path: Path | None) -> list[Path | None]:

@@ -14,11 +14,9 @@ from sparring.tools.playing.play import play
 from sparring.tools.playing.setup import Setup
 
 
-def measure_snapshots(
-    setup: Setup, run: Path, behavior: str | None, episodes: int
-) -> list[tuple[Checkpoint, BehaviorScore]]:
+def measure_snapshots(setup: Setup, run: Path) -> list[tuple[Checkpoint, BehaviorScore]]:
     """Stores a new score for each of a behavior's snapshots. Returns each one as it was, with how it has played."""
-    name = setup.only_behavior(behavior)
+    name = setup.only_behavior()
     folder = BehaviorFolder((setup.folder or run) / safe_name(name))
     snapshots = folder.read_skills()
     before = folder.snapshot_paths()
@@ -32,7 +30,7 @@ def measure_snapshots(
         for snapshot in snapshots:
             games.reset()
             models = setup.models | {name: LoadedModel(CheckpointModel(snapshot, setup.seed), name, snapshot)}
-            (found,) = play(games, models, episodes, behavior=name).values()
+            (found,) = play(games, models, setup.episodes, behavior=name).values()
             score = {key: (snapshots[-1].score or {})[key] for key in ("measure", "lessons")}
             score |= {"value": found.mean, "episodes": found.episodes, "measured": True}
             measured.append(attrs.evolve(snapshot.actor_only(), score=score))
