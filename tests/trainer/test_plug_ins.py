@@ -11,8 +11,12 @@ import yaml
 
 import sparring
 from sparring.plugins import StatsWriter
+from sparring.settings.run import SearchRange
+from sparring.tools.experiments.space import SearchSpace
+from sparring.training.auto import chosen_before
 from support import runs
 from support.manual import blocks
+from support.offline import behavior_settings, run_settings
 from support.runs import RUN, checkpoint, learn, scalars, tiny, tool
 from support.targets import target_of
 
@@ -163,3 +167,98 @@ def test_a_plug_in_can_have_a_tanh_head_and_a_saved_replay(monkeypatch, tmp_path
         obs = [np.zeros((1, *each.shape)) for each in checkpoint().spec.observation_specs]
         actions = sparring.load_policy(path).act(obs, deterministic=True).actions
         assert actions.continuous == pytest.approx(np.tanh(1), abs=0.05)
+
+
+WITH_CRITIC = """import attrs
+from torch import nn
+
+from sparring.plugins import Adam, Hyperparameters, Rows, Stateful, setting, step_rows
+
+
+@attrs.frozen(kw_only=True)
+class Numbers(Hyperparameters):
+    patience = 12345
+    exploration_key = "daring"
+    soft_values = True
+    search_space = {"daring": {"low": 0.25, "high": 0.5}}
+
+    daring: float = setting(0.1, "Does nothing.")
+    width: int = setting(4, "The critic's width.", shapes=True)
+
+
+class Value(nn.Module):
+    def __init__(self, actor, width):
+        super().__init__()
+        self.encode = lambda obs: actor.body.encoder(obs)[0]
+        self.first, self.last = nn.Linear(actor.body.encoder.size, width), nn.Linear(width, 1)
+
+    def forward(self, obs, encoding=None, distribution=None, memory=None):
+        return self.last(self.first(self.encode(obs))), None
+
+
+class Critical(Stateful):
+    hyperparameters = Numbers
+
+    def __init__(self, kit):
+        self.kit, critic = kit, Value(kit.actor, kit.settings.hyperparameters.width)
+        self.learned = nn.ModuleDict({"critic": critic, "optimizer": Adam({"critic": critic})})
+
+    def due(self, waiting_rows):
+        return True
+
+    def add(self, table):
+        self.rows = Rows(table, step_rows(table), self.kit.device)
+
+    def update(self, step):
+        value, _ = self.learned["critic"](self.rows.obs)
+        self.learned["optimizer"].step((value - 5).square().mean(), self.kit.settings.hyperparameters.learning_rate)
+        self.kit.stats.add("Policy/Extrinsic Value Estimate", 1e9)
+        yield
+
+    @staticmethod
+    def value_for_export(saved):
+        value = Value(saved.actor, len(saved.weights["critic.first.bias"]))
+        value.load_state_dict({key: saved.weights[f"critic.{key}"] for key in value.state_dict()})
+        return value
+
+    @staticmethod
+    def rearrange(move):
+        move.linear("critic.first", move.features)
+"""
+
+
+def test_one_file_and_one_entry_point_make_a_trainer_that_every_tool_serves(monkeypatch, tmp_path):
+    Path("critical.py").write_text(WITH_CRITIC)
+    install("[sparring.trainer_type]\ncritical = critical:Critical\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("sparring.training.health.STEPS_BETWEEN_CHECKS", 50)
+    block = tiny("critical", hyperparameters={"learning_rate": 0.1})
+    old, new = ({"behaviors": {"Odd?team=0": {"shapes": [[size]], "continuous": 1}}} for size in (3, 5))
+    assert "Lower learning_rate or gamma, or daring." in learn(block, plan=old)
+    trained = checkpoint()
+    assert "width was 4 and is now 6" in learn(block, "--resume", "--set", "hyperparameters.width=6", plan=old, code=1)
+
+    obs = np.random.default_rng(0).normal(size=(4, 5)).astype("f")
+    weights = {key.removeprefix("critic."): each.numpy() for key, each in trained.learned.items()}
+    hidden = obs[:, :3] @ weights["first.weight"].T + weights["first.bias"]
+    expected = (hidden @ weights["last.weight"].T + weights["last.bias"]).ravel()
+    tool("export", "ppo", "--with", "value", "--output", "value.onnx")
+    assert sparring.load_policy("value.onnx").act([obs[:, :3]]).value.ravel() == pytest.approx(expected, abs=1e-4)
+
+    auto = {"trainer_type": "auto", "hyperparameters": {"learning_rate": 0, "daring": 0.2}, "max_steps": 50}
+    start = "--run-id", "changed", "--initialize-from", "ppo", "--set", "hyperparameters.daring=0.3"
+    assert "start fresh" not in learn(auto, *start, plan=new)
+    changed = checkpoint(run=Path("results/changed")).settings
+    assert (changed["trainer_type"], changed["hyperparameters"]["daring"]) == ("critical", 0.3)
+    value = sparring.load_policy("results/changed", outputs=["value"]).act([obs]).value
+    assert value.ravel() == pytest.approx(expected, abs=1e-4)
+
+    resumed = chosen_before(
+        behavior_settings({"trainer_type": "auto", "hyperparameters": {"daring": 0.4}}), changed, False
+    )
+    assert (resumed.settings.hyperparameters.daring, resumed.settings.stop.patience) == (0.4, 12345)
+    assert resumed.settings.hyperparameters.exploration_advice() == "Raise daring, or lower learning_rate"
+
+    space = SearchSpace(run_settings({"default_settings": block}), check=lambda overrides: None)
+    assert list(space.ranges) == [f"hyperparameters.{key}" for key in ("learning_rate", "batch_size", "daring")]
+    assert space.ranges["hyperparameters.daring"] == SearchRange(low=0.25, high=0.5)

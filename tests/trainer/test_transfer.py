@@ -60,7 +60,14 @@ def carry_over(old, game, block, means=None):
     networks = {part: (each.network_settings,) * 2 for part, each in blocks.items()}
     before = copy.deepcopy(old.learned.state_dict())
     new.learned.load_state_dict(
-        transfer(old.learned.state_dict(), new.learned.state_dict(), change, networks, means or {})
+        transfer(
+            old.learned.state_dict(),
+            new.learned.state_dict(),
+            change,
+            networks,
+            means or {},
+            getattr(old.algorithm, "rearrange", None),
+        )
     )
     torch.testing.assert_close(old.learned.state_dict(), before, rtol=0, atol=0)
     return new

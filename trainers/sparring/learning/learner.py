@@ -2,7 +2,6 @@
 
 import logging
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -21,14 +20,9 @@ from sparring.base.experience import (
     step_rows,
     without_copies,
 )
-from sparring.base.extensions import plug_in_trainer
 from sparring.base.state import Random, Stateful, Weights, copy_state
-from sparring.learning.algorithms.dac import DAC
 from sparring.learning.algorithms.interface import Algorithm, Kit
-from sparring.learning.algorithms.poca import POCA
-from sparring.learning.algorithms.ppo import PPO
 from sparring.learning.algorithms.replay import ReplayBuffer
-from sparring.learning.algorithms.sac import SAC
 from sparring.learning.rewards.cloning import Cloning
 from sparring.learning.rewards.expert import load_expert
 from sparring.learning.rewards.streams import RewardStreams
@@ -38,14 +32,13 @@ from sparring.networks.custom import layers_idle_in_eval_mode
 from sparring.networks.devices import ONE_CORE, LearnerThreads, Placement
 from sparring.networks.normalizer import ObservationMeans
 from sparring.networks.precision import reduce_precision
-from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.behavior import BehaviorSettings, algorithm_of
 from sparring.stats.window import Entry, Metrics
 from sparring_envs import BehaviorSpec
 from sparring_envs.wire.package import ImageOrder
 
 logger = logging.getLogger(__name__)
 
-ALGORITHMS: dict[str, Callable[[Kit], Algorithm]] = {"ppo": PPO, "sac": SAC, "poca": POCA, "dac": DAC}
 _ALGORITHM_PARTS = ("learned", "due", "add", "update", "state_dict", "load_state_dict")
 MAX_BROKEN_UPDATES = 5
 MAX_WARNINGS = 10
@@ -125,8 +118,7 @@ class Learner(Stateful):
             torch.default_generator.manual_seed(int(random.numpy.integers(2**63)))
             self.actor = build_actor(spec, settings).to(device)
             self.rewards = RewardStreams(spec, settings, expert, stats, random, device)
-            build_algorithm = ALGORITHMS.get(settings.trainer_type) or plug_in_trainer(settings.trainer_type)
-            self.algorithm: Algorithm = build_algorithm(
+            self.algorithm: Algorithm = algorithm_of(settings.trainer_type)(
                 Kit(settings, self.actor, self.rewards, stats, random, device, placement.cuda_graphs, placement, expert)
             )
         if idle := layers_idle_in_eval_mode(self.actor):

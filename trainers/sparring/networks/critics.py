@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sparring.base.state import Weights, weights_under
 from sparring.networks.actions import action_input_size
+from sparring.networks.actor import Actor
 from sparring.networks.attention import PooledAttention, embedding
 from sparring.networks.body import Body, ObservationEncoder
 from sparring.networks.layers import MLP, Memory, join, layer_norm, xavier_linear
@@ -41,6 +44,34 @@ class Critic(nn.Module):
     ) -> tuple[Tensor, Tensor | None]:
         encoding, memory = self.body(obs, memory, length, action)
         return self.heads(encoding), memory
+
+
+class SavedCritic(NamedTuple):
+    """Holds what an algorithm needs of a checkpoint to rebuild its critic for an exported model."""
+
+    weights: Weights
+    actor: Actor
+    network: NetworkSettings
+    streams: list[str]
+    strength: float
+    """That of the game's own reward."""
+
+
+class StateValue(nn.Module):
+    """The `Critic` that a checkpoint has under `part`, for export, in the units of the game's reward."""
+
+    def __init__(self, saved: SavedCritic, part: str, unit: float = 1) -> None:
+        super().__init__()
+        self.critic = Critic(Body(saved.actor.spec, saved.network), ["extrinsic"])
+        self.critic.load_state_dict(weights_under(saved.weights, part), strict=False)  # Without the other heads.
+        self._unit = unit / saved.strength
+        self.memory_size = saved.actor.memory_size
+
+    def forward(
+        self, obs: Sequence[Tensor], encoding: Tensor, distribution: object, memory: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        value, memory = self.critic(obs, memory)
+        return value * self._unit, memory
 
 
 class TwinCritic(nn.Module):

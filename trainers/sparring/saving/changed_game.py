@@ -9,6 +9,7 @@ from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.restore import require_same_network
 from sparring.saving.transfer.change import GameChange
 from sparring.saving.transfer.weights import transfer
+from sparring.settings.behavior import algorithm_of
 from sparring.settings.load import load_network_settings
 
 _BY_SENSOR = ("encoders", "scrambled_images", "vis_encode_type", "goal_conditioning_type")
@@ -21,7 +22,11 @@ def for_changed_game(old: Checkpoint, fresh: Checkpoint, change: GameChange) -> 
     before, now = _networks(old.settings), _networks(fresh.settings)
     networks = {part: (before[part], now[part]) for part in before.keys() & now.keys()}
     means = old.progress.get("learner", {}).get("means", {}).get("by_column", {})
-    learned = transfer(old.learned, {key: each.cpu() for key, each in fresh.learned.items()}, change, networks, means)
+    trainer = fresh.settings["trainer_type"]
+    # Another algorithm's critic may have the same name, but it is not laid out alike.
+    rearrange = getattr(algorithm_of(trainer), "rearrange", None) if trainer == old.settings["trainer_type"] else None
+    untrained = {key: each.cpu() for key, each in fresh.learned.items()}
+    learned = transfer(old.learned, untrained, change, networks, means, rearrange)
     by_sensor = {key: fresh.settings["network_settings"][key] for key in _BY_SENSOR}
     settings = old.settings | {"network_settings": old.settings["network_settings"] | by_sensor}
     return attrs.evolve(old, spec=fresh.spec, learned=learned, settings=settings, package_version=fresh.package_version)

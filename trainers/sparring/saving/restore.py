@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import attrs
 import torch
 from torch import nn
 
@@ -10,7 +11,7 @@ from sparring.base.errors import SparringError
 from sparring.base.state import Weights, weights_under
 from sparring.networks.actor import Actor
 from sparring.saving.checkpoint import Checkpoint
-from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.behavior import REWARD_SIGNALS, BehaviorSettings, Hyperparameters, hyperparameters_of
 from sparring.settings.load import load_network_settings
 from sparring.settings.structure import to_plain
 from sparring_envs import BehaviorSpec
@@ -22,10 +23,8 @@ _UNSEEN_IN_SHAPES = ("activation", "layer_norm")
 def load_actor(checkpoint: Checkpoint) -> Actor:
     """Builds a checkpoint's actor with no game at hand. A plug-in's trainer need not be installed."""
     network = load_network_settings(checkpoint.settings["network_settings"])
-    # Only a tanh head has a layer for its deviation, so the weights themselves tell its kind.
-    squashed = "actor.head.log_std_layer.weight" in checkpoint.learned
     with torch.random.fork_rng(devices=[]):
-        actor = Actor(checkpoint.spec, network, squashed)
+        actor = Actor(checkpoint.spec, network, is_squashed(checkpoint.learned))
     weights = weights_under(checkpoint.learned, "actor")
     if misfits(weights, actor.state_dict()):
         raise SparringError(
@@ -34,6 +33,11 @@ def load_actor(checkpoint: Checkpoint) -> Actor:
         )
     actor.load_state_dict(weights)
     return actor
+
+
+def is_squashed(learned: Weights) -> bool:
+    """Returns whether an actor's weights are those of a tanh head, which alone has a layer for its deviation."""
+    return "actor.head.log_std_layer.weight" in learned
 
 
 def restore_everything(
@@ -79,8 +83,8 @@ def require_same_network(old: Checkpoint, fresh: Checkpoint) -> None:
         unseen = (getattr(network, key) for key in _UNSEEN_IN_SHAPES)
         return network.widths, network.memory and network.memory.memory_size, *unseen
 
-    deviations = [{key for key in each.learned if key.startswith("actor.head.log_std")} for each in (old, fresh)]
-    if layers(old) != layers(fresh) or (all(deviations) and deviations[0] != deviations[1]):
+    continuous = old.spec.action_spec.continuous_size and fresh.spec.action_spec.continuous_size
+    if layers(old) != layers(fresh) or (continuous and is_squashed(old.learned) != is_squashed(fresh.learned)):
         raise _another_network(old, fresh.settings)
 
 
@@ -137,11 +141,15 @@ def _changes(checkpoint: Checkpoint, settings: dict[str, Any]) -> str:
 
 def _shaping(block: dict[str, Any]) -> dict[str, Any]:
     settings = {"trainer_type": block["trainer_type"], "reward_signals": sorted(block["reward_signals"])}
-    for key in ("shared_critic", "normalize_rewards", "target_kl", "critic_units"):
-        settings[key] = block["hyperparameters"].get(key, False)
+    settings |= _marked(block["hyperparameters"], hyperparameters_of(block["trainer_type"]) or Hyperparameters)
     settings["behavioral_cloning"] = "on" if block["behavioral_cloning"] else "off"
     settings |= {key: value for key, value in block["network_settings"].items() if key != "deterministic"}
     for name, signal in block["reward_signals"].items():
-        shaping = signal["network_settings"] | {key: signal.get(key) for key in ("use_actions", "use_vail")}
+        shaping = signal["network_settings"] | _marked(signal, REWARD_SIGNALS[name])
         settings |= {f"{name}'s {key}": value for key, value in shaping.items()}
     return settings
+
+
+def _marked(block: dict[str, Any], kind: Any) -> dict[str, Any]:
+    """Returns a block's settings that are declared with `shapes`. An older checkpoint may lack some."""
+    return {each.name: block.get(each.name, each.default) for each in attrs.fields(kind) if each.metadata.get("shapes")}

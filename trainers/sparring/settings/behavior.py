@@ -1,5 +1,6 @@
 """The settings of one behavior."""
 
+import pkgutil
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Literal
 
@@ -21,6 +22,8 @@ VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_conne
 class Hyperparameters(Section):
     """An algorithm's hyperparameters, and the traits by which the rest of the trainer knows how to serve it."""
 
+    algorithm: ClassVar[str]
+    """A built-in algorithm's class, as `module:Class`. It is only named, since settings are read without torch."""
     squashed: ClassVar[bool] = False
     """Continuous actions are the tanh of a sample, whose deviation depends on the observation."""
     uses_groups: ClassVar[bool] = False
@@ -29,6 +32,18 @@ class Hyperparameters(Section):
     """It learns from a replay buffer, so an update's worth of new steps is `batch_size`, not `buffer_size`."""
     behavior_defaults: ClassVar[Mapping[str, Any]] = {}
     """The keys of a behavior's block that have other defaults with this algorithm."""
+    search_space: ClassVar[Mapping[str, Any]] = {}
+    """What `tune` tries beside the learning rate and batch size, written as under the YAML's `search_space`."""
+    patience: ClassVar[int] = 2_000_000
+    """The steps without a new best model after which a run under `auto` stops by itself."""
+    typical_steps: ClassVar[int] = 1_000_000
+    """What a task of middling difficulty takes."""
+    typical_speed: ClassVar[int] = 4000
+    """The agent steps a second that a laptop's CPU learns from, without images."""
+    exploration_key: ClassVar[str | None] = None
+    """The hyperparameter to raise when the policy stops exploring too soon."""
+    soft_values: ClassVar[bool] = False
+    """Its value estimates include the bonus that `exploration_key` weighs."""
 
     batch_size: int = setting(1024, "Steps in one gradient step.", least=1)
     buffer_size: int = setting(10240, "Steps to gather before each update.", least=1)
@@ -44,6 +59,11 @@ class Hyperparameters(Section):
     def floating(self) -> bool:
         """Returns whether, with `threaded`, it learns as much as the games leave time for. No seed repeats that."""
         return False
+
+    def exploration_advice(self) -> str:
+        """Returns what to change when the policy stops exploring too soon."""
+        key = self.exploration_key
+        return f"Raise {key}, or lower learning_rate" if key else "Lower learning_rate"
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.buffer_size < self.batch_size:
@@ -63,6 +83,14 @@ _AS_LEARNING_RATE = Factory(lambda self: self.learning_rate_schedule, takes_self
 class OnPolicySettings(Hyperparameters):
     """The hyperparameters that PPO and POCA share."""
 
+    exploration_key = "beta"
+    search_space = {
+        "buffer_size": [1024, 2048, 4096, 8192, 16384],
+        "beta": {"low": 1e-4, "high": 2e-2, "log": True},
+        "lambd": {"low": 0.8, "high": 0.99},
+        "num_epoch": {"low": 3, "high": 8},
+    }
+
     beta: float = setting(5e-3, "Weight of the bonus for acting randomly.", least=0)
     epsilon: float = setting(0.2, "How far one update may change an action's probability.", least=0)
     lambd: float = setting(0.95, "Trust in real rewards (1) against the value estimate (0).", least=0, most=1)
@@ -70,32 +98,52 @@ class OnPolicySettings(Hyperparameters):
     beta_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` ends at 1e-5. Default: as the rate's.")
     epsilon_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` ends at 0.1. Default: as the rate's.")
     init_std: float = setting(1.0, "How widely continuous actions explore at first. Their limits are at 3.", above=0)
-    normalize_rewards: bool = setting(False, "Divide rewards by the largest return so far, so that no unit matters.")
-    target_kl: float | None = setting(
-        None, "Steer the learning rate so that one update changes the policy by about this much, such as 0.01.", above=0
+    normalize_rewards: bool = setting(
+        False, "Divide rewards by the largest return so far, so that no unit matters.", shapes=True
     )
+    target_kl: float | None = setting(
+        None,
+        "Steer the learning rate so that one update changes the policy by about this much, such as 0.01.",
+        above=0,
+        shapes=True,
+    )
+
+    def exploration_advice(self) -> str:
+        return super().exploration_advice() + ("" if self.normalize_rewards else ", and set normalize_rewards: true")
 
 
 @attrs.frozen(kw_only=True)
 class PPOSettings(OnPolicySettings):
     """The hyperparameters of PPO."""
 
-    shared_critic: bool = setting(False, "Put the value heads on the actor's network.")
+    algorithm = "sparring.learning.algorithms.ppo:PPO"
+
+    shared_critic: bool = setting(False, "Put the value heads on the actor's network.", shapes=True)
 
 
 @attrs.frozen(kw_only=True)
 class POCASettings(OnPolicySettings):
     """The hyperparameters of POCA, which trains groups of agents."""
 
+    algorithm = "sparring.learning.algorithms.poca:POCA"
     uses_groups = True
+    typical_speed = 2500
 
 
 @attrs.frozen(kw_only=True)
 class SACSettings(Hyperparameters):
     """The hyperparameters of SAC and its replay buffer."""
 
+    algorithm = "sparring.learning.algorithms.sac:SAC"
     squashed = True
     off_policy = True
+    exploration_key = "init_entcoef"
+    soft_values = True
+    search_space = {
+        "tau": {"low": 0.002, "high": 0.05, "log": True},
+        "steps_per_update": {"low": 2, "high": 20, "log": True},
+        "init_entcoef": {"low": 0.01, "high": 1, "log": True},
+    }
 
     batch_size: int = setting(128, "Steps in one gradient step.", least=1)
     buffer_size: int = setting(50000, "Observations that the replay holds.", least=2)
@@ -116,8 +164,18 @@ class SACSettings(Hyperparameters):
 class DACSettings(Hyperparameters):
     """The hyperparameters of DAC, the distributional actor-critic."""
 
+    algorithm = "sparring.learning.algorithms.dac:DAC"
     squashed = True
     off_policy = True
+    patience = 200_000
+    typical_steps = 150_000
+    typical_speed = 1000
+    exploration_key = "temperature"
+    search_space = {
+        "tau": {"low": 0.01, "high": 0.1, "log": True},
+        "n_step": {"low": 1, "high": 10},
+        "temperature": {"low": 0.001, "high": 0.05, "log": True},
+    }
     behavior_defaults = {
         "network_settings": {"normalize": True, "normalize_all": True, "layer_norm": True},
         "time_horizon": 16,
@@ -137,7 +195,7 @@ class DACSettings(Hyperparameters):
     temperature: float = setting(
         0.005, "How randomly discrete actions are chosen. It is the first value for continuous ones.", above=0
     )
-    critic_units: int = setting(256, "The width of the critic's two hidden layers.", least=2)
+    critic_units: int = setting(256, "The width of the critic's two hidden layers.", least=2, shapes=True)
     save_replay_buffer: bool = setting(True, "Save the replay with each checkpoint, for resuming.")
     demo_path: str | None = setting(None, "A `.demo` file, or a folder of them, that the replay starts with.")
 
@@ -152,6 +210,12 @@ HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {
     "poca": POCASettings,
     "dac": DACSettings,
 }
+
+
+def algorithm_of(trainer_type: str) -> Any:
+    """Returns a trainer's class, or None for a trainer that is neither built in nor installed."""
+    kind = HYPERPARAMETERS.get(trainer_type)
+    return pkgutil.resolve_name(kind.algorithm) if kind else plug_in_trainer(trainer_type)
 
 
 def hyperparameters_of(trainer_type: str) -> type[Hyperparameters] | None:
@@ -245,8 +309,8 @@ class RNDSettings(LearnedRewardSettings):
 class GAILSettings(LearnedRewardSettings):
     """The settings of the GAIL reward, whose discriminator learns from demonstrations."""
 
-    use_actions: bool = setting(False, "Imitate the expert's actions, not only where it goes.")
-    use_vail: bool = setting(False, "Weaken the discriminator with a variational bottleneck.")
+    use_actions: bool = setting(False, "Imitate the expert's actions, not only where it goes.", shapes=True)
+    use_vail: bool = setting(False, "Weaken the discriminator with a variational bottleneck.", shapes=True)
     demo_path: str = setting(REQUIRED, "A `.demo` file, or a folder of them.")
 
 

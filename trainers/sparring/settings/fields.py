@@ -18,12 +18,14 @@ def setting(
     above: float | None = None,
     most: float | None = None,
     flag: str | None = None,
+    shapes: bool = False,
 ) -> Any:
     """Declares a setting with its default, help text and range.
 
-    `flag` is needed only where the command-line flag is not the key with hyphens.
+    `flag` is needed only where the command-line flag is not the key with hyphens. `shapes` says that it changes
+    which weights a checkpoint has, so that a resume which does not fit can name it.
     """
-    metadata = {"help": help, "least": least, "above": above, "most": most, "flag": flag}
+    metadata = {"help": help, "least": least, "above": above, "most": most, "flag": flag, "shapes": shapes}
     return attrs.field(default=default, metadata=metadata)
 
 

@@ -147,12 +147,18 @@ def _with_curiosity(signals: Block, old: Block, diagnostics: Diagnostics) -> Blo
         defaults = as_blocks({"strength": 0.01, "encoding_size": 128}, old.location)
         signals.put("curiosity", old.only(*_CURIOSITY).renamed(_CURIOSITY).laid_over(gamma).laid_over(defaults))
     for name, signal in signals.items():
-        if isinstance(signal, Block) and "encoding_size" in signal and "network_settings" not in signal:
-            signals[name] = signal.without("encoding_size")
-            signals[name].put(
-                "network_settings", signal.only("encoding_size").renamed({"encoding_size": "hidden_units"})
-            )
+        if converted := with_encoding_size_converted(signal):
+            signals[name] = converted.without("encoding_size")
     return signals
+
+
+def with_encoding_size_converted(signal: object) -> Block | None:
+    """Returns a reward signal's block with the `network_settings` that its `encoding_size` stands for, if any."""
+    if not isinstance(signal, Block) or not signal.get("encoding_size") or "network_settings" in signal:
+        return None
+    converted = signal.without()
+    converted.put("network_settings", signal.only("encoding_size").renamed({"encoding_size": "hidden_units"}))
+    return converted
 
 
 def _is_on(block: Block, key: str, diagnostics: Diagnostics) -> bool:

@@ -24,6 +24,7 @@ from sparring.settings.behavior import (
 )
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks, plain_block
 from sparring.settings.fields import Section
+from sparring.settings.legacy import with_encoding_size_converted
 from sparring.settings.parameters import SAMPLERS, Constant, Lesson, ParameterSettings, Sampler
 from sparring.settings.run import RunSettings, SearchRange
 from sparring.settings.values import BadValue
@@ -169,16 +170,18 @@ class Structurer:
     def _auto(self, block: Block) -> AutoSettings:
         """Checks an `auto` block against the trainer that it may become. The game has the last word on that."""
         keys = set(numbers) if isinstance(numbers := block.get("hyperparameters"), Block) else set()
-        possible = ("ppo", "poca") if block.get("self_play") is not None else ("dac", "poca")
+        usual = "dac" if block.get("self_play") is None else "ppo"
+        trainer = _trainer_with(keys, usual)
         trial = block.without()
-        trial["trainer_type"] = max(possible, key=lambda name: len(keys & _fields(HYPERPARAMETERS[name]).keys()))
+        trial["trainer_type"] = trainer
         trial.setdefault("max_steps", 10**15)  # Until it is chosen, no run counts as having reached it.
         # Keys are compared with each other only once the rest have been chosen.
         checker = Structurer(self._diagnostics, compare_keys=False)
         checked = attrs.asdict(checker._behavior(trial, BehaviorSettings), recurse=False)
-        if trial["trainer_type"] == "poca":
-            own = sorted(keys - _fields(HYPERPARAMETERS[possible[0]]).keys() & _fields(HYPERPARAMETERS["poca"]).keys())
-            problem = f"auto can honour {own} only for agents in groups. Otherwise it chooses {possible[0]}."
+        if trainer != usual:
+            own = sorted(keys & _keys_of(trainer) - _keys_of(usual))
+            case = "for agents in groups" if trainer == "poca" else f"with weights that {trainer} has trained"
+            problem = f"auto can honour {own} only {case}. Otherwise it chooses {usual}."
             self._diagnostics.warn(block.location_of("hyperparameters"), problem)
         checked["trainer_type"] = AUTO
         return AutoSettings(**checked, written=block)
@@ -190,12 +193,10 @@ class Structurer:
                 hint = did_you_mean(name, REWARD_SIGNALS) or f" Indent it under one of {', '.join(REWARD_SIGNALS)}."
                 self._diagnostics.error(block.location_of(name), f"it is not a reward signal.{hint}")
                 continue
-            if isinstance(signal, Block) and signal.get("encoding_size") and "network_settings" not in signal:
-                location = signal.location_of("encoding_size")
-                self._diagnostics.warn(location, "it is obsolete. Write network_settings: {hidden_units: ...}.")
-                signal = signal.without()
-                signal.put("network_settings", as_blocks({"hidden_units": signal["encoding_size"]}, location))
-            signals.put(name.lower(), signal, block.location_of(name))
+            if converted := with_encoding_size_converted(signal):
+                problem = "it is obsolete. Write network_settings: {hidden_units: ...}."
+                self._diagnostics.warn(signal.location_of("encoding_size"), problem)
+            signals.put(name.lower(), converted or signal, block.location_of(name))
         return self._named(signals, kind, REWARD_SIGNALS)
 
     def _parameter(self, value: Any, cls: type[ParameterSettings]) -> ParameterSettings:
@@ -224,6 +225,18 @@ class Structurer:
 def trainer_type(block: Block, default: str = "ppo") -> str:
     """Returns the `trainer_type` of a behavior's block, in lower case."""
     return str(block.get("trainer_type", default)).lower().strip()
+
+
+def _trainer_with(keys: set[str], usual: str) -> str:
+    """Returns the trainer whose hyperparameters these are. `auto` takes on any trainer whose weights it starts from."""
+    for name in (usual, "poca", *HYPERPARAMETERS, *installed(TRAINER_TYPES)):
+        if keys <= _keys_of(name):
+            return name
+    return max(usual, "poca", key=lambda name: len(keys & _keys_of(name)))
+
+
+def _keys_of(trainer: str) -> set[str]:
+    return set(_fields(hyperparameters_of(trainer)))
 
 
 def _require_block(value: Any) -> Block:

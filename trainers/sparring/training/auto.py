@@ -10,14 +10,12 @@ from typing import Any, NamedTuple
 from sparring.base.errors import SparringError
 from sparring.learning.algorithms.replay import row_bytes, rows_that_fit
 from sparring.networks.images import SMALLEST_SIDE
-from sparring.settings.behavior import AutoSettings, BehaviorSettings, DACSettings
+from sparring.settings.behavior import AutoSettings, BehaviorSettings, DACSettings, Hyperparameters, hyperparameters_of
 from sparring.settings.block import Diagnostics, as_blocks
 from sparring.settings.structure import Structurer
 from sparring_envs import BehaviorSpec
 
 MAX_STEPS = 50_000_000
-PATIENCE = {"dac": 200_000, "ppo": 2_000_000, "poca": 2_000_000}
-"""The steps without a new best model after which a run stops by itself."""
 _SEQUENCE_LENGTH = 16
 _SMALLEST_CAMERA = 32
 """Pixels a side. A smaller image is taken for a grid sensor or a board, in which each cell matters."""
@@ -59,8 +57,10 @@ def choose(
     if start:
         block = _choice_in(start)
         # Those belong to the other run's length and files.
-        own = {key: "constant" for key in block["hyperparameters"] if key.endswith("_schedule")}
-        block["hyperparameters"] |= own | ({"demo_path": _demo_path(auto)} if start["trainer_type"] == "dac" else {})
+        numbers = block["hyperparameters"]
+        numbers |= {key: "constant" for key in numbers if key.endswith("_schedule")}
+        if "demo_path" in numbers:
+            numbers["demo_path"] = _demo_path(auto)
         differs = f", although it would choose {trainer} since {reason}" if trainer != start["trainer_type"] else ""
         reason = f"its first weights were trained so{differs}"
     return _with_written(block, auto, reason, has_lessons)
@@ -126,7 +126,7 @@ def _on_policy(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> dict[str
 
 
 def _run_length(auto: AutoSettings, trainer: str, has_lessons: bool) -> dict[str, Any]:
-    patience = PATIENCE.get(trainer, PATIENCE["ppo"])
+    patience = (hyperparameters_of(trainer) or Hyperparameters).patience
     if has_lessons:  # They may go by the share of max_steps, and patience could end the run in the first of them.
         return {"max_steps": 10 * patience}
     return {} if "max_steps" in auto.written else {"max_steps": MAX_STEPS, "stop": {"patience": patience}}

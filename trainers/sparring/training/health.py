@@ -74,8 +74,8 @@ class LearningHealth:
         beyond = abs(self._value) > FAR_BEYOND * self._largest_return > 0
         self._checks_beyond = self._checks_beyond + 1 if beyond else 0
         if self._checks_beyond >= 3:  # A young critic's first estimates mean nothing.
-            fix = "Lower learning_rate or gamma"
-            fix += ", or init_entcoef" if hasattr(self._settings.hyperparameters, "init_entcoef") else ""
+            numbers = self._settings.hyperparameters
+            fix = "Lower learning_rate or gamma" + (f", or {numbers.exploration_key}" if numbers.soft_values else "")
             self._warn(
                 "value",
                 f"its value estimate is {self._value:.3g}, but no return has been beyond {self._largest_return:.3g}, "
@@ -91,14 +91,10 @@ class LearningHealth:
         early, late = self._first_returns, self._latest_returns
         error = math.sqrt((statistics.variance(early) + statistics.variance(late)) / _EPISODES)
         if statistics.fmean(late) - statistics.fmean(early) <= error:
-            numbers = self._settings.hyperparameters
-            key = next((each for each in ("beta", "temperature", "init_entcoef") if hasattr(numbers, each)), None)
-            fix = f"Raise {key}, or lower learning_rate" if key else "Lower learning_rate"
-            fix += ", and set normalize_rewards: true" if getattr(numbers, "normalize_rewards", True) is False else ""
             self._warn(
                 "entropy",
                 f"its entropy has fallen from {first:.2f} to {now:.2f} while its reward has not risen, so it has "
-                f"stopped exploring before it has learned. {fix}.",
+                f"stopped exploring before it has learned. {self._settings.hyperparameters.exploration_advice()}.",
             )
 
     def _warn(self, sign: str, message: str) -> None:

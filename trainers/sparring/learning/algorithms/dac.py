@@ -15,14 +15,16 @@ adds up, while one that is only the critic's noise does not.
 import copy
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
+from sparring.base.state import weights_under
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.interface import Kit
 from sparring.learning.algorithms.off_policy import FloatingSchedule
@@ -30,9 +32,12 @@ from sparring.learning.algorithms.replay import ReplayBuffer, rows_that_fit
 from sparring.learning.algorithms.return_scale import ReturnScale
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
-from sparring.networks.critics import TwinCritic
-from sparring.networks.layers import join
+from sparring.networks.critics import SavedCritic, TwinCritic
+from sparring.networks.layers import join, layer_norm
 from sparring.onnx.gradients.step import GradientStep
+from sparring.saving.transfer.actions import rows_of_choices
+from sparring.saving.transfer.layers import kept_inputs, move_inputs
+from sparring.saving.transfer.weights import Transfer
 from sparring.settings.behavior import DACSettings
 
 logger = logging.getLogger(__name__)
@@ -183,6 +188,24 @@ class DAC:
         first, second = self._value(self._of_choices(self._logits(self.target, features, action), choices))
         return batch["returns"] + batch["discounts"] * torch.minimum(first, second)
 
+    @staticmethod
+    def value_for_export(saved: SavedCritic) -> nn.Module:
+        return MeanValue(saved)
+
+    @staticmethod
+    def rearrange(move: Transfer) -> None:
+        weights = move.weights
+        memory = weights["critic.weights.0"].shape[1] - (move.features + move.continuous).positions.old_size
+        inputs = move.features + kept_inputs(memory) + move.continuous
+        for critic in ("critic", "target"):
+            move_inputs(weights, f"{critic}.weights.0", f"{critic}.biases.0", inputs)
+            for key in (f"{critic}.weights.2", f"{critic}.biases.2"):
+                # Each branch's logits are added to those that all share, so a dropped branch's mean goes there.
+                blocks = weights[key].unflatten(2, (1 + move.choices.positions.old_size, -1)).movedim(2, 0)
+                shared = blocks[0] + torch.tensordot(move.choices.means, blocks[1:], 1)
+                moved = rows_of_choices(blocks[1:], move.change, torch.zeros_like(shared))
+                weights[key] = torch.cat((shared[None], moved)).movedim(0, 2).flatten(2)
+
     def _policy_loss(self, batch: Minibatch, distribution: Distribution, features: Tensor, logits: Tensor) -> Tensor:
         """Returns the actor's loss (rows,). `logits` are the critic's, for the continuous actions that were taken."""
         gaussian, branches = distribution
@@ -271,3 +294,41 @@ class DAC:
         for part in Rows.chunks(filled, step_rows(filled), self._kit.device):
             filled["rewards"][part.index] = self._kit.rewards(part).cpu().numpy()
         return filled
+
+
+class MeanValue(nn.Module):
+    """The mean of the twin critics for export, at the most likely continuous actions and the choices' probabilities."""
+
+    def __init__(self, saved: SavedCritic) -> None:
+        super().__init__()
+        self.encoder = saved.actor.body.encoder
+        self._recurrent = bool(saved.actor.memory_size)
+        stream = saved.streams.index("extrinsic")
+        critic = weights_under(saved.weights, "critic")
+        for name in ("weights.2", "biases.2"):
+            critic[name] = critic[name].unflatten(2, (-1, len(saved.streams), BINS))[:, :, :, stream].flatten(2)
+        self._twins = [
+            [(critic[f"weights.{layer}"][twin].T, critic[f"biases.{layer}"][twin, 0]) for layer in range(3)]
+            for twin in range(2)
+        ]
+        unit = saved.weights["return_scale.largest"][stream] / LARGEST_RETURN / saved.strength
+        self._returns = (bin_centres() * unit)[None]
+
+    def forward(
+        self, obs: Sequence[Tensor], encoding: Tensor, distribution: Distribution, memory: Tensor | None
+    ) -> tuple[Tensor, None]:
+        gaussian, branches = distribution
+        action = [gaussian.to_action(gaussian.mean)] if gaussian else []
+        inputs = join([self.encoder(obs)[0], *[encoding] * self._recurrent, *action])
+        values = []
+        for twin in self._twins:
+            x = inputs
+            for layer, (weight, bias) in enumerate(twin):
+                x = functional.linear(layer_norm(x).relu() if layer else x, weight, bias)
+            logits = x[:, :BINS]
+            if branches:
+                chances = join([each.softmax(1) for each in branches.logits])
+                of_choices = x[:, BINS:].reshape(-1, chances.shape[1], BINS)
+                logits = logits + (of_choices * chances.reshape(-1, chances.shape[1], 1)).sum(1)
+            values.append(functional.linear(logits.softmax(1), self._returns))
+        return (values[0] + values[1]) * 0.5, None

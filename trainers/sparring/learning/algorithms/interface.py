@@ -33,7 +33,9 @@ class Kit(NamedTuple):
 class Algorithm(Protocol):
     """Defines what a learning algorithm must do.
 
-    If it has a `ReplayBuffer` under the name `replay`, that is saved with the checkpoints.
+    If it has a `ReplayBuffer` under the name `replay`, that is saved with the checkpoints. Two static methods
+    are optional: `value_for_export(SavedCritic)` gives `export --with value` its network, and `rearrange(Transfer)`
+    carries the critic over to a changed game.
     """
 
     learned: nn.ModuleDict

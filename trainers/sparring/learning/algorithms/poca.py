@@ -21,6 +21,7 @@ from sparring.networks.actions import action_input
 from sparring.networks.adam import Adam
 from sparring.networks.critics import GroupCritic
 from sparring.onnx.gradients.step import GradientStep
+from sparring.saving.transfer.weights import Transfer
 from sparring.settings.behavior import OnPolicySettings
 
 
@@ -28,6 +29,7 @@ class POCA(Stateful):
     """Trains a policy with MA-POCA, using a centralised critic and a counterfactual baseline."""
 
     saved = {"buffer": "buffer", "sweep": "_unroll"}
+    no_value = "POCA's critic needs the groupmates' observations, which Unity does not give a model"
 
     def __init__(self, kit: Kit) -> None:
         self._kit = kit
@@ -79,6 +81,12 @@ class POCA(Stateful):
         )
         losses = {"Policy": policy_loss.abs(), "Value": value_loss, "Baseline": baseline_loss}
         return [loss], {f"Losses/{name} Loss": each for name, each in losses.items()}
+
+    @staticmethod
+    def rearrange(move: Transfer) -> None:
+        features, _ = move.encoder("critic")
+        move.linear("critic.observing", features)
+        move.linear("critic.acting", features + move.continuous + move.choices)
 
     def _group(self, rows: Rows) -> Minibatch:
         """Gathers each row's group, with the agent itself first: observations, actions, and who is absent."""

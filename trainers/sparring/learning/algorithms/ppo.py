@@ -13,7 +13,7 @@ from sparring.learning.algorithms.on_policy import POLICY_COLUMNS, OnPolicyBuffe
 from sparring.learning.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.networks.adam import Adam
 from sparring.networks.body import Body
-from sparring.networks.critics import Critic
+from sparring.networks.critics import Critic, SavedCritic, StateValue
 from sparring.onnx.gradients.step import GradientStep
 from sparring.settings.behavior import PPOSettings
 
@@ -69,3 +69,8 @@ class PPO(Stateful):
         value_loss = batch.mean_squared_error(values, batch["returns"])
         loss = policy_loss + 0.5 * value_loss - batch["beta"] * batch.mean(distribution.entropy())
         return [loss], {"Losses/Policy Loss": policy_loss.abs(), "Losses/Value Loss": value_loss}
+
+    @staticmethod
+    def value_for_export(saved: SavedCritic) -> nn.Module:
+        largest = saved.weights.get("return_scale.largest")
+        return StateValue(saved, "critic", 1 if largest is None else float(largest.sum()))

@@ -21,9 +21,11 @@ from sparring.learning.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
 from sparring.networks.body import Body
-from sparring.networks.critics import Critic
+from sparring.networks.critics import Critic, SavedCritic, StateValue
 from sparring.networks.layers import join
 from sparring.onnx.gradients.step import GradientStep
+from sparring.saving.transfer.actions import per_action_kind, rows_of_choices
+from sparring.saving.transfer.weights import Transfer
 from sparring.settings.behavior import SACSettings
 
 
@@ -158,6 +160,21 @@ class SAC(Stateful):
     def policy_loss(self, q: Tensor, log_prob: Tensor) -> Tensor:
         """Computes the policy loss (rows,). The actor raises the very quantity that V estimates."""
         return self._entropy_cost(log_prob) - q.mean(1)
+
+    @staticmethod
+    def value_for_export(saved: SavedCritic) -> nn.Module:
+        return StateValue(saved, "value")
+
+    @staticmethod
+    def rearrange(move: Transfer) -> None:
+        weights = move.weights
+        move.body("q1.body", move.continuous)
+        move.body("q2.body", move.continuous)
+        for key in [key for key in weights if key.startswith(("q1.heads.", "q2.heads."))]:
+            mean = weights[key].mean(0)
+            weights[key] = rows_of_choices(weights[key], move.change, mean) if move.change.choices else mean[None]
+        if (log_alpha := weights.get("log_alpha.0")) is not None:
+            weights["log_alpha.0"] = per_action_kind(log_alpha, move.change, log_alpha.min())
 
     def _entropy_cost(self, log_prob: Tensor) -> Tensor:
         return (log_prob * (self.log_alpha[0].detach().exp() * self._entropy_weights)).sum(1)

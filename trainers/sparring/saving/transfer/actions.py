@@ -6,7 +6,7 @@ from torch import Tensor
 
 from sparring.base.state import Weights, weights_under
 from sparring.saving.transfer.change import GameChange
-from sparring.saving.transfer.layers import Inputs, kept_inputs, move_inputs, move_linear, remove, take
+from sparring.saving.transfer.layers import Inputs, kept_inputs, move_linear, remove, take
 from sparring.saving.transfer.positions import NEW, Positions, chained
 
 UNLIKELY = -4.0
@@ -43,7 +43,7 @@ def move_head(weights: Weights, fresh: Weights, change: GameChange) -> None:
         weights[f"actor.head.{name}"] = start
 
 
-def _rows_of_choices(rows: Tensor, change: GameChange, new_branch: Tensor) -> Tensor:
+def rows_of_choices(rows: Tensor, change: GameChange, new_branch: Tensor) -> Tensor:
     """Rearranges a critic's outputs (all choices, ...). A new choice is valued as the mean of its branch."""
     old = rows.split(change.old.action_spec.discrete_branches) if change.branches.old_size else ()
     parts = [
@@ -55,28 +55,15 @@ def _rows_of_choices(rows: Tensor, change: GameChange, new_branch: Tensor) -> Te
     return torch.cat([new_branch[None][:0], *parts])
 
 
-def move_action_models(weights: Weights, change: GameChange, features: Inputs) -> None:
-    """Rearranges what else reads or gives actions: the critics of SAC and DAC, and curiosity's models."""
-    continuous, choices = action_inputs(change)
-    for key in [key for key in weights if key.startswith(("q1.heads.", "q2.heads."))]:
-        mean = weights[key].mean(0)
-        weights[key] = _rows_of_choices(weights[key], change, mean) if change.choices else mean[None]
-    if "q1.body.hidden.layers.0.weight" in weights or "q1.body.hyper.bias" in weights:
-        had, has = (bool(spec.action_spec.continuous_size) for spec in (change.old, change.new))
-        temperatures = chained(Positions(np.full(int(has), 0 if had else NEW), int(had)), change.branches)
-        if (log_alpha := weights.get("log_alpha.0")) is not None:
-            weights["log_alpha.0"] = take(log_alpha, temperatures, 0, log_alpha.min())
-    for critic in (name for name in ("critic", "target") if f"{name}.weights.0" in weights):
-        memory = weights[f"{critic}.weights.0"].shape[1] - features.positions.old_size - change.continuous.old_size
-        move_inputs(weights, f"{critic}.weights.0", f"{critic}.biases.0", features + kept_inputs(memory) + continuous)
-        for key in (f"{critic}.weights.2", f"{critic}.biases.2"):
-            # DAC adds each branch's logits to those that all share, so a dropped branch's mean goes there.
-            blocks = weights[key].unflatten(2, (1 + choices.positions.old_size, -1)).movedim(2, 0)
-            shared = blocks[0] + torch.tensordot(choices.means, blocks[1:], 1)
-            moved = _rows_of_choices(blocks[1:], change, torch.zeros_like(shared))
-            weights[key] = torch.cat((shared[None], moved)).movedim(0, 2).flatten(2)
+def per_action_kind(values: Tensor, change: GameChange, new: Tensor) -> Tensor:
+    """Rearranges a vector that has one entry for the continuous actions, if any, and then one for each branch."""
+    had, has = (bool(spec.action_spec.continuous_size) for spec in (change.old, change.new))
+    return take(values, chained(Positions(np.full(int(has), 0 if had else NEW), int(had)), change.branches), 0, new)
+
+
+def move_curiosity(weights: Weights, actions: Inputs) -> None:
+    """Rearranges curiosity's models, which read and give actions."""
     if (model := weights.get("curiosity.forward_model.0.layers.0.weight")) is not None:
-        actions = continuous + choices
         encoding = kept_inputs(model.shape[1] - actions.positions.old_size)
         move_linear(weights, "curiosity.forward_model.0.layers.0", encoding + actions)
         for key in ("curiosity.inverse_model.1.weight", "curiosity.inverse_model.1.bias"):

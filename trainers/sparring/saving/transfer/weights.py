@@ -4,14 +4,14 @@ A new input gets weights of zero. A dropped one is taken to stay at its mean, wh
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import torch
 
 from sparring.base.errors import SparringError
 from sparring.base.state import Weights
-from sparring.saving.transfer.actions import action_inputs, move_action_models, move_head
+from sparring.saving.transfer.actions import action_inputs, move_curiosity, move_head
 from sparring.saving.transfer.change import GameChange
 from sparring.saving.transfer.layers import Inputs, kept_inputs, move_linear, take
 from sparring.saving.transfer.observations import move_encoder, move_normalizer, raw_mean
@@ -22,59 +22,92 @@ Networks = Mapping[str, tuple[NetworkSettings, NetworkSettings]]
 """The old and the new settings of the networks of `actor`, which the critics share, and of each reward signal."""
 
 
+class Transfer:
+    """Holds `weights` while they are rearranged for a changed game. An algorithm's `rearrange` is given it.
+
+    The actor's body has been moved by then. Any other `body` that the algorithm leaves is moved afterwards.
+    """
+
+    def __init__(
+        self, old: Weights, fresh: Weights, change: GameChange, networks: Networks, means: Mapping[str, np.ndarray]
+    ) -> None:
+        self._old = old
+        self._fresh = fresh
+        self._networks = networks
+        self.change = change
+        parts = {_part(key) for key in old} & {_part(key) for key in fresh}
+        parts -= {name for name, (before, now) in networks.items() if before.widths != now.widths}
+        self.parts = {part for part in parts if not part.endswith("optimizer")}
+        self.weights = {key: each for key, each in old.items() if _part(key) in self.parts}
+        self.unmoved_bodies = {match[0] for key in self.weights if (match := re.match(r".*\.body", key))}
+        self._means = [raw_mean(old, means, i, each.shape) for i, each in enumerate(change.old.observation_specs)]
+        self.continuous, self.choices = action_inputs(change)
+        self.features = self.body("actor.body")
+        """What the actor's encoder gives."""
+
+    def linear(self, layer: str, inputs: Inputs) -> None:
+        """Rearranges the inputs of a linear layer."""
+        move_linear(self.weights, layer, inputs)
+
+    def encoder(self, owner: str) -> tuple[Inputs, Inputs]:
+        """Moves the `ObservationEncoder` at `owner.encoder`. Returns its features, and the goal signals'."""
+        part = _part(owner) if _part(owner) in self._networks else "actor"
+        normalizer = f"{owner.removesuffix('.body') if part == _part(owner) else part}.normalizer"
+        means = [mean * (f"{normalizer}.{index}.mean" not in self._old) for index, mean in enumerate(self._means)]
+        if part == _part(owner):
+            move_normalizer(self.weights, self._fresh, normalizer, self.change)
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            return move_encoder(self.weights, self._fresh, owner, self.change, self._networks[part], means)
+
+    def body(self, body: str, extra: Inputs | None = None) -> Inputs:
+        """Moves a `Body` whose first layer reads `extra` after the observations. Returns that layer's inputs."""
+        weights = self.weights
+        self.unmoved_bodies.remove(body)
+        inputs, goals = self.encoder(body)
+        steered = f"{body}.hyper.bias" in weights
+        if body == "actor.body" and steered != (f"{body}.hyper.bias" in self._fresh):
+            fix = "Keep a goal signal" if steered else "Set network_settings.goal_conditioning_type: none"
+            problem = "A network is laid out differently with and without goal signals."
+            raise SparringError(f"{problem} {fix}, or start afresh.")
+        first = weights.get(f"{body}.hidden.layers.0.weight")
+        outputs = len(weights[f"{body}.hyper.bias"]) if first is None else 0
+        width = len(weights[f"{body}.hyper.weights.bias"]) // outputs if first is None else first.shape[1]
+        if extra is not None:
+            inputs += extra
+        elif width > inputs.positions.old_size:  # The discriminator's, with `use_actions`.
+            inputs += self.continuous + self.choices + kept_inputs(1)
+        if first is not None:
+            self.linear(f"{body}.hidden.layers.0", inputs)
+        else:  # The only layer is the one whose weights the goal gives.
+            for key in (f"{body}.hyper.weights.weight", f"{body}.hyper.weights.bias"):
+                weights[key] = take(weights[key], nested(inputs.positions, unchanged(outputs)), 0)
+        if steered:
+            self.linear(f"{body}.hyper.hidden.layers.0", goals)
+        return inputs
+
+
 def transfer(
-    old: Weights, fresh: Weights, change: GameChange, networks: Networks, means: Mapping[str, np.ndarray]
+    old: Weights,
+    fresh: Weights,
+    change: GameChange,
+    networks: Networks,
+    means: Mapping[str, np.ndarray],
+    rearrange: Callable[[Transfer], None] | None,
 ) -> Weights:
     """Returns the `old` weights for the changed game. Neither argument is altered.
 
     `fresh` has an untrained learner's, from which new encoders and the optimizers are taken. `means` are those of the
     old observations that were not normalised, by column. A part that is missing from the result starts fresh.
     """
-    parts = {key.partition(".")[0] for key in old} & {key.partition(".")[0] for key in fresh}
-    parts -= {name for name, (before, now) in networks.items() if before.widths != now.widths}
-    parts = {part for part in parts if not part.endswith("optimizer")}
-    weights = {key: each for key, each in old.items() if key.partition(".")[0] in parts}
-    weights |= {key: each for key, each in fresh.items() if key.partition(".")[0].endswith("optimizer")}
-    raw = [raw_mean(old, means, index, each.shape) for index, each in enumerate(change.old.observation_specs)]
-    by_part = {part: networks.get(part, networks["actor"]) for part in parts}
-    features = {}
-    for body in sorted({match[0] for key in weights if (match := re.match(r".*\.body|critic(?=\.observing)", key))}):
-        part = body.partition(".")[0]
-        owner = body.removesuffix(".body") if part in networks else "actor"
-        normalized = [x * (f"{owner}.normalizer.{i}.mean" not in old) for i, x in enumerate(raw)]
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
-            features[body], goals = move_encoder(weights, fresh, body, change, by_part[part], normalized)
-        _move_first_layer(weights, fresh, body, features[body], goals, change)
-        if part in networks:
-            move_normalizer(weights, fresh, f"{owner}.normalizer", change)
-    move_head(weights, fresh, change)
-    move_action_models(weights, change, features["actor.body"])
-    return weights
+    move = Transfer(old, fresh, change, networks, means)
+    if rearrange and move.parts - networks.keys():  # A snapshot has no critic.
+        rearrange(move)
+    for body in sorted(move.unmoved_bodies):
+        move.body(body)
+    move_head(move.weights, fresh, change)
+    move_curiosity(move.weights, move.continuous + move.choices)
+    return move.weights | {key: each for key, each in fresh.items() if _part(key).endswith("optimizer")}
 
 
-def _move_first_layer(
-    weights: Weights, fresh: Weights, body: str, features: Inputs, goals: Inputs, change: GameChange
-) -> None:
-    """Rearranges the layers that read a body's encoded observations, with any actions that follow them."""
-    continuous, choices = action_inputs(change)
-    if body == "critic":  # POCA's.
-        move_linear(weights, "critic.observing", features)
-        move_linear(weights, "critic.acting", features + continuous + choices)
-        return
-    steered = f"{body}.hyper.bias" in weights
-    if body == "actor.body" and steered != (f"{body}.hyper.bias" in fresh):
-        fix = "Keep a goal signal" if steered else "Set network_settings.goal_conditioning_type: none"
-        raise SparringError(f"A network is laid out differently with and without goal signals. {fix}, or start afresh.")
-    first = weights.get(f"{body}.hidden.layers.0.weight")
-    outputs = len(weights[f"{body}.hyper.bias"]) if first is None else 0
-    width = len(weights[f"{body}.hyper.weights.bias"]) // outputs if first is None else first.shape[1]
-    inputs = features + continuous if body.startswith(("q1", "q2")) else features
-    if width > inputs.positions.old_size:  # The discriminator's, with `use_actions`.
-        inputs = features + continuous + choices + kept_inputs(1)
-    if first is not None:
-        move_linear(weights, f"{body}.hidden.layers.0", inputs)
-    else:  # The only layer is the one whose weights the goal gives.
-        for key in (f"{body}.hyper.weights.weight", f"{body}.hyper.weights.bias"):
-            weights[key] = take(weights[key], nested(inputs.positions, unchanged(outputs)), 0)
-    if steered:
-        move_linear(weights, f"{body}.hyper.hidden.layers.0", goals)
+def _part(key: str) -> str:
+    return key.partition(".")[0]

@@ -4,15 +4,11 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 
+from sparring.settings.behavior import HYPERPARAMETERS
 from sparring.tools.doctor.diagnosis import ENOUGH_STEPS
 from sparring.tools.doctor.survey import Survey
 from sparring.training.auto import choose_trainer, is_large
 from sparring_envs.system import usable_cores
-
-_STEPS = {"dac": 150_000, "ppo": 1_000_000, "poca": 1_000_000}
-"""What a task of middling difficulty takes. Many joints, or images, take four times as many."""
-_LEARNER_SPEED = {"dac": 1000, "ppo": 4000, "poca": 2500}
-"""The agent steps a second that a laptop's CPU learns from. With images, it is a quarter of that."""
 
 
 def starting_config(surveys: Sequence[Survey]) -> str:
@@ -30,10 +26,10 @@ def has_sides(surveys: Sequence[Survey]) -> bool:
 
 def time_estimate(survey: Survey, seconds: float, self_play: bool, copies: int) -> Iterator[str]:
     """Yields how long `auto` may train, and how many copies of the game would help. `copies` played for `seconds`."""
-    trainer, _ = choose_trainer(survey.grouped, self_play)
+    kind = HYPERPARAMETERS[choose_trainer(survey.grouped, self_play)[0]]
     images = any(len(each.shape) == 3 for each in survey.spec.observation_specs)
-    steps = _STEPS[trainer] * (4 if images or is_large(survey.spec) else 1)
-    game, learner = max(survey.steps, 1) / seconds, _LEARNER_SPEED[trainer] / (4 if images else 1)
+    steps = kind.typical_steps * (4 if images or is_large(survey.spec) else 1)
+    game, learner = max(survey.steps, 1) / seconds, kind.typical_speed / (4 if images else 1)
     minutes = math.ceil(steps / min(game, learner) / 60)
     yield f"Training: about {minutes:,} minutes, if it takes {steps:,} steps. A hard game takes several times as many"
     # One core is the learner's.

@@ -4,33 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from sparring.base.errors import SparringError
+from sparring.settings.behavior import Hyperparameters, hyperparameters_of
 from sparring.settings.overrides import Overrides
 from sparring.settings.run import RunSettings, SearchRange
 
-
-def _log(low: float, high: float) -> SearchRange:
-    return SearchRange(low=low, high=high, log=True)
-
-
-def _among(*choices: int) -> SearchRange:
-    return SearchRange(choices=tuple(map(str, choices)))
-
-
-_BUFFER_SIZES = 1024, 2048, 4096, 8192, 16384
-_COMMON = {"learning_rate": _log(1e-4, 3e-3), "batch_size": _among(64, 128, 256, 512, 1024)}
-_ON_POLICY = {
-    "buffer_size": _among(*_BUFFER_SIZES),
-    "beta": _log(1e-4, 2e-2),
-    "lambd": SearchRange(low=0.8, high=0.99),
-    "num_epoch": SearchRange(low=3, high=8),
-}
-SPACES = {
-    "ppo": _ON_POLICY,
-    "poca": _ON_POLICY,
-    "sac": {"tau": _log(0.002, 0.05), "steps_per_update": _log(2, 20), "init_entcoef": _log(0.01, 1)},
-    "dac": {"tau": _log(0.01, 0.1), "n_step": SearchRange(low=1, high=10), "temperature": _log(0.001, 0.05)},
-}
-"""Beyond those that every trainer has."""
+_COMMON = {"learning_rate": {"low": 1e-4, "high": 3e-3, "log": True}, "batch_size": [64, 128, 256, 512, 1024]}
+"""What is searched with every trainer."""
 
 
 class SearchSpace:
@@ -71,9 +50,15 @@ def rounded(overrides: Overrides) -> dict[str, Any]:
 
 def _default_ranges(settings: RunSettings) -> dict[str, SearchRange]:
     trainers = {block.trainer_type for block in (*settings.blocks, settings.default_settings) if block}
-    spaces = [SPACES.get(trainer, {}) for trainer in trainers]
-    shared = {key: each for key, each in spaces[0].items() if all(space.get(key) == each for space in spaces)}
-    if "buffer_size" in shared:  # A trial needs several updates.
+    kinds = [hyperparameters_of(trainer) or Hyperparameters for trainer in trainers]
+    first, *others = (kind.search_space for kind in kinds)
+    shared = {key: each for key, each in first.items() if all(space.get(key) == each for space in others)}
+    if isinstance(sizes := shared.get("buffer_size"), list) and not kinds[0].off_policy:
         steps = min(block.max_steps for block in settings.blocks)
-        shared["buffer_size"] = _among(*(size for size in _BUFFER_SIZES if size <= max(steps / 4, _BUFFER_SIZES[0])))
-    return {f"hyperparameters.{key}": each for key, each in (_COMMON | shared).items()}
+        shared["buffer_size"] = [size for size in sizes if size <= max(steps / 4, min(sizes))]  # For several updates.
+    return {
+        f"hyperparameters.{key}": SearchRange(**each)
+        if isinstance(each, dict)
+        else SearchRange(choices=tuple(map(str, each)))
+        for key, each in (_COMMON | shared).items()
+    }
