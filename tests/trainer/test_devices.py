@@ -68,11 +68,16 @@ def test_a_threaded_gpu_run_resumes_on_the_cpu(trainer):
     assert 600 in scalars()["Policy/Entropy"]
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "poca", "dac"])
+@pytest.mark.parametrize("trainer", ["ppo", "poca", "sac", "dac"])
 def test_a_buffer_on_the_device_changes_nothing(trainer, monkeypatch):
     plain = updated(tiny(trainer), Placement())[0].learned.state_dict()
-    monkeypatch.setattr("sparring.learning.algorithms.on_policy.fits_on_gpu", lambda size, device: True)
+    asked = []
+    for module in ("on_policy", "replay"):
+        monkeypatch.setattr(
+            f"sparring.learning.algorithms.{module}.fits_on_gpu", lambda *given: asked.append(given) or True
+        )
     torch.testing.assert_close(updated(tiny(trainer), Placement())[0].learned.state_dict(), plain)
+    assert asked
 
 
 def test_a_replay_on_the_device_follows_its_ring(monkeypatch):
