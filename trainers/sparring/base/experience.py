@@ -169,10 +169,10 @@ class DeviceTable(dict[str, np.ndarray]):
         self.tensors = {name: torch.from_numpy(column).to(device, copy=True) for name, column in table.items()}
 
     def refresh(self, rows: np.ndarray) -> None:
-        """Copies rows that have changed, or a whole column if its pixels have become floats."""
+        """Copies rows that have changed, or a whole column if it has become wider or its pixels floats."""
         for name, tensor in self.tensors.items():
             changed = torch.from_numpy(self[name][rows]).to(tensor.device)
-            if changed.dtype == tensor.dtype:
+            if changed.dtype == tensor.dtype and changed.shape[1:] == tensor.shape[1:]:
                 tensor[torch.from_numpy(rows)] = changed
             else:
                 self.tensors[name] = torch.from_numpy(self[name]).to(tensor.device, copy=True)
@@ -267,6 +267,14 @@ class Rows:
         # A replay is a ring.
         index = (self.index + 1) % len(self.table["remaining"])
         return Rows(self.table, index, self.device, self.length, self._real)
+
+    def group(self) -> tuple[Rows, np.ndarray]:
+        """Returns each row followed by its groupmates' rows, and which of those (rows, members) are only padding."""
+        offsets = np.pad(self.table["mates"][self.index], ((0, 0), (1, 0)))
+        members = (self.index[:, None] + offsets) % len(self.table["remaining"])
+        padding = offsets == 0
+        padding[:, 0] = False
+        return Rows(self.table, members.ravel(), self.device), padding
 
     @property
     def unpadded(self) -> Rows:

@@ -90,13 +90,9 @@ class POCA(Stateful):
 
     def _group(self, rows: Rows) -> Minibatch:
         """Gathers each row's group, with the agent itself first: observations, actions, and who is absent."""
-        offsets = np.pad(rows.table["mates"][rows.index], ((0, 0), (1, 0)))
-        members = rows.index[:, None] + offsets
-        absent = offsets == 0
-        absent[:, 0] = False
+        group, absent = rows.group()
         # The critic never trains on a removed agent's last observation, so it values those who remain.
-        absent |= rows.table["removed"][members]
-        group = Rows(rows.table, members.ravel(), rows.device)
+        absent |= rows.table["removed"][group.index].reshape(absent.shape)
         actions = action_input(group, self._kit.actor.spec.action_spec)
         batch = Minibatch({"group_actions": actions, "absent": to_tensor(absent, rows.device)}, rows.length)
         batch.add_obs("group_", group.obs)

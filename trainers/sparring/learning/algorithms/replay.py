@@ -8,7 +8,8 @@ from typing import BinaryIO
 import numpy as np
 import torch
 
-from sparring.base.experience import DeviceTable, Rows, Table, begins_sequence, write_rows
+from sparring.base.errors import SparringError
+from sparring.base.experience import DeviceTable, Rows, Table, begins_sequence, sequence_starts, widen, write_rows
 from sparring.base.state import Random
 from sparring.networks.devices import fits_on_gpu
 from sparring_envs import BehaviorSpec
@@ -44,6 +45,8 @@ class ReplayBuffer:
         self.table: Table = {}
         self.size = self._cursor = 0
         self._placed = False
+        self._reach = 0
+        """How many rows behind its own a groupmate has ever been."""
 
     def add(self, table: Table) -> None:
         kept = {name: column for name, column in table.items() if name not in _UNUSED}
@@ -54,6 +57,12 @@ class ReplayBuffer:
             message = "A replay of buffer_size %d will grow to %.1f GB, and this machine has %.1f GB. Lower it."
             logger.warning(message, self.capacity, needed / 1e9, memory_bytes() / 1e9)
         self._write(kept)
+        if (
+            "mates" in kept
+            and len(kept["mates"]) > self.capacity
+            and not len(sequence_starts(self.table, self._length))
+        ):
+            raise SparringError(f"A replay of {self.capacity} rows cannot hold a group's steps. Raise buffer_size.")
 
     def sample(self, sequences: int, random: Random, device: torch.device) -> Rows:
         """Samples a minibatch, uniformly over the starts of sequences and with replacement."""
@@ -87,6 +96,7 @@ class ReplayBuffer:
             self.table = table
             self.size = size
             self._cursor = cursor
+            self._retire_rows_without_mates(table)
             return
         self._write({name: column[cursor:] for name, column in table.items()})
         self._write({name: column[:cursor] for name, column in table.items()})
@@ -95,9 +105,31 @@ class ReplayBuffer:
         # The oldest rows go first, so no step outlives its successor.
         count = min(len(table["remaining"]), self.capacity)
         if count:
+            if "mates" in self.table:
+                self.table["mates"] = widen(self.table["mates"], table["mates"].shape[1])
+                table = table | {"mates": widen(table["mates"], self.table["mates"].shape[1])}
             rows = (self._cursor + np.arange(count)) % self.capacity
             write_rows(self.table, self.capacity, rows, {name: column[-count:] for name, column in table.items()})
-            if isinstance(self.table, DeviceTable):
-                self.table.refresh(rows)
+            self._refresh(rows)
             self._cursor = (self._cursor + count) % self.capacity
             self.size = min(self.size + count, self.capacity)
+            self._retire_rows_without_mates(table)
+
+    def _retire_rows_without_mates(self, added: Table) -> None:
+        """Ends the sampling of the oldest rows, up to the last whose groupmate has been overwritten.
+
+        They keep their other columns, and so still serve as newer rows' groupmates.
+        """
+        if "mates" not in added:
+            return
+        self._reach = max(self._reach, -int(added["mates"].min(initial=0)))
+        places = np.arange(min(self._reach, self.size))
+        oldest = (self._cursor - self.size + places) % self.capacity
+        lost = places + self.table["mates"][oldest].min(axis=1, initial=0) < 0
+        retired = oldest[: places[lost].max(initial=-1) + 1]
+        self.table["remaining"][retired] = 0
+        self._refresh(retired)
+
+    def _refresh(self, rows: np.ndarray) -> None:
+        if isinstance(self.table, DeviceTable):
+            self.table.refresh(rows)
