@@ -88,8 +88,8 @@ class RayJob:
         if files:
             store_returned(self._start, self._sent, files, exit_code)
         records = [record for report in reports for record in report.records]
-        behaviors = next((each.behaviors for each in reversed(reports) if each.behaviors), [])
-        return JobReport(records, behaviors, exit_code, "".join(each.output for each in reports))
+        news = [each.behaviors for each in reports if each.behaviors]
+        return JobReport(records, news[-1] if news else [], exit_code, "".join(each.output for each in reports))
 
     def close(self) -> None:
         with suppress(Exception):
