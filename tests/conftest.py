@@ -1,9 +1,13 @@
+import gc
 import os
+import subprocess
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import sparring  # noqa: F401  It turns telemetry off, before any test imports ONNX Runtime.
+from support import warm
 from support.samples import NAMED_FOLDER, SAMPLES
 from support.side_by_side import free_ports
 
@@ -24,6 +28,19 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 def pytest_configure():
     if NAMED_FOLDER and not SAMPLES.is_dir():
         raise pytest.UsageError(f"SPARRING_SAMPLES names {SAMPLES}, which is not a folder. Correct it, or unset it.")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk through all of torch.
+
+
+@pytest.fixture(autouse=True)
+def with_warm_players_and_jobs(request, monkeypatch):
+    """The game side's own tests start their players for real."""
+    if request.path.parent.name != "envs":
+        monkeypatch.setattr(
+            "sparring_envs.system.subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": warm.popen})
+        )
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import yaml
 
 from sparring.cli import tools
 from sparring.cli.learn import main
-from support import odd_player, planted_player
+from support import odd_player, planted_player, warm
 from support.samples import ROOT
 from support.side_by_side import free_ports, is_alive
 
@@ -118,11 +118,11 @@ def tuned(game, **changes):
 
 
 @contextlib.contextmanager
-def learning(config, *flags, plan=None, prefix=()):
-    """In a process of its own, with its output in the file `output`."""
+def learning(config, *flags, plan=None, prefix=(), cold=False):
+    """In a process of its own, with its output in the file `output`. A `cold` one starts and ends Python itself."""
     with open("output", "w") as output:
         command = [*prefix, sys.executable, "-m", "sparring", *arguments(config, flags, plan)]
-        process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
+        process = (subprocess.Popen if cold else warm.popen)(command, stdout=output, stderr=subprocess.STDOUT)
     try:
         yield process
     finally:

@@ -226,7 +226,7 @@ def test_a_full_replay_of_100000_camera_frames_stays_under_3_gb():
     )
     plan = {"behaviors": {"Odd?team=0": {"shapes": [[[3, 84, 84], "black"]], "branches": [5], "agents": 64}}}
     for flags in ([], ["--resume"]):
-        with learning(config, *flags, plan=plan) as process:
+        with learning(config, *flags, plan=plan, cold=True) as process:
             peak = max(resident_bytes(process))
         print(f"peak {peak / 1e9:.2f} GB")
         assert 100_000 * 3 * 84 * 84 < peak < 3e9

@@ -166,7 +166,7 @@ def test_a_signal_saves_and_is_named(name, monkeypatch):
 @posix
 def test_ctrl_c_during_the_imports_shows_no_traceback(monkeypatch):
     Path("yaml.py").write_text("import signal, time\nprint('importing', flush=True)\ntime.sleep(60)\n")
-    with learning(None) as process:
+    with learning(None, cold=True) as process:
         wait_for_output("importing")
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 130 and Path("output").read_text() == "importing\n"
