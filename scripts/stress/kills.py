@@ -17,6 +17,7 @@ from pathlib import Path
 import psutil
 import yaml
 
+from support import warm
 from support.samples import ROOT
 from support.side_by_side import SPARRING, free_ports, is_alive
 
@@ -47,7 +48,8 @@ def launch_and_kill(folder, game, copies, delay, after):
     ]
     flags += ["--resume"] * (folder / "results" / "ppo").exists()
     with open(folder / "log", "w") as log:
-        process = psutil.Popen(
+        # A kill that is to fall in the start-up needs all of it.
+        process = (warm.popen if after == "Exported" else subprocess.Popen)(
             [*SPARRING, "config.yaml", *map(str, flags)], cwd=folder, stdout=log, stderr=subprocess.STDOUT
         )
     deadline = time.monotonic() + 120
@@ -57,7 +59,7 @@ def launch_and_kill(folder, game, copies, delay, after):
     if process.poll() is not None or time.monotonic() > deadline:
         process.poll() is None and process.kill()
         return (folder / "log").read_text() + "[ERROR] It ended or stalled by itself.", []
-    children = process.children(recursive=True)
+    children = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     process.wait()
     deadline = time.monotonic() + 10

@@ -30,7 +30,7 @@ def popen(command, **options):
         program, *words = _through_script(command)
         is_known = words and (words[0] in _PLAYERS or (words[0] == "-m" and words[1] in _MODULES))
         if program == sys.executable and is_known:
-            return Fork(words, options["env"], options["stdout"], options.get("start_new_session"))
+            return Fork(words, **options)
     return subprocess.Popen(command, **options)
 
 
@@ -48,12 +48,13 @@ def _through_script(command):
 class Fork:
     """Runs Python with the arguments `words`. It has the part of `Popen` that the product and the tests use."""
 
-    def __init__(self, words, variables, output, new_session):
+    def __init__(self, words, env, stdout, cwd=".", start_new_session=False, **_):
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(_IMPORTS)
         # A connection is the one kind of descriptor that multiprocessing hands to a child.
-        with Connection(os.dup(output.fileno() if output else 1)) as output:
-            self._process = context.Process(target=_run, args=(words, _PATH, dict(variables), output, new_session))
+        with Connection(os.dup(stdout.fileno() if stdout else 1)) as output:
+            arguments = words, _PATH, dict(env), output, cwd, start_new_session
+            self._process = context.Process(target=_run, args=arguments)
             self._process.start()
         self.pid = self._process.pid
 
@@ -79,8 +80,9 @@ class Fork:
         self._process.kill()
 
 
-def _run(words, path, variables, output, new_session):
+def _run(words, path, variables, output, folder, new_session):
     gc.freeze()  # Or the collector would copy every page of the imports.
+    os.chdir(folder)
     if new_session:
         os.setsid()
     for descriptor in (1, 2):

@@ -237,7 +237,7 @@ def test_memory_stays_level_over_ten_million_steps_of_agents_that_come_and_go():
     numbers = {"batch_size": 2048, "buffer_size": 40_960, "num_epoch": 1}
     config = tiny(hyperparameters=numbers, max_steps=10**7, time_horizon=64, summary_freq=50_000)
     with learning(
-        config, plan={"behaviors": {"Odd?team=0": {"continuous": 2, "agents": 512}}, "new_ids": True}
+        config, plan={"behaviors": {"Odd?team=0": {"continuous": 2, "agents": 512}}, "new_ids": True}, cold=True
     ) as process:
         sizes = resident_bytes(process)
     tenth = len(sizes) // 10

@@ -12,6 +12,7 @@ import pytest
 import torch
 import yaml
 
+from scripts.stress import kills
 from sparring.base import files
 from sparring.base.errors import SparringError
 from sparring.saving.checkpoint import FORMAT_VERSION, read_checkpoint
@@ -225,9 +226,9 @@ def test_an_unreadable_replay_warns_and_is_kept():
     assert (RUN / "Odd/replay.npz.unreadable-1").read_bytes() == b"half a file" and 900 in scalars()["Losses/Q1 Loss"]
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(6, marks=pytest.mark.slow)])
-def test_kills_at_random_instants(kills):
-    assert kills.run(kills=kills, seed=0) == []
+@pytest.mark.parametrize("count", [2, pytest.param(6, marks=pytest.mark.slow)])
+def test_kills_at_random_instants(count):
+    assert kills.run(kills=count, seed=0) == []
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
