@@ -26,7 +26,10 @@ class SlottedRecords(NamedTuple):
 
 
 class AgentTable:
-    """Gives each (game, agent id) a slot, and takes it back when the agent goes."""
+    """Gives each (game, agent id) a slot, and takes it back when the agent goes.
+
+    It alone decides whether an episode counts towards a score, such as a lesson's or the best model's.
+    """
 
     def __init__(self, memory_size: int) -> None:
         self.key = np.full(1, _FREE, np.int64)
@@ -37,9 +40,8 @@ class AgentTable:
         self.team = np.zeros(1, int)
         self.dropped = np.zeros(1, int)
         """After a bad value, the clean steps that must follow before the agent is trained again in this episode."""
-        self.unscored = np.zeros(1, bool)
-        self.set_aside = np.zeros(1, bool)
-        """These two belong to `Scoring`."""
+        self._unscored = np.zeros(1, bool)
+        self._set_aside = np.zeros(1, bool)
         self.began_at = np.zeros(1, int)
         self.seen_at = np.zeros(1, int)
         """The exchanges of its game when its episode began, and when it last reported."""
@@ -55,6 +57,7 @@ class AgentTable:
         self.mates_reward = np.zeros(1, np.float32)
         """What groupmates have earned since this agent's last record."""
         self._columns = list(vars(self))
+        self._written_off = 0
         self._exchanges = np.zeros(1, int)
         """By game, those in which this behavior reported."""
         self.longest_silence = 0
@@ -80,12 +83,37 @@ class AgentTable:
         """Marks the slots whose agents have been silent for longer than `limit` allows."""
         return (self.key != _FREE) & (self._silences() > allowed_silence(limit, self.longest_silence))
 
-    def forget_surplus(self, silent: np.ndarray, limit: int) -> None:
-        """Releases the longest silent of the slots `silent`, if there are too many to remember."""
+    def set_aside(self, marked: np.ndarray, limit: int) -> None:
+        """Stops any score from waiting for the agents that `silent(limit)` marked. An episode that ends still counts.
+
+        If they are too many to remember, the longest silent are released.
+        """
+        self._write_off(np.flatnonzero(marked & ~self._set_aside))
+        self._set_aside[:] = marked
+        silent = np.flatnonzero(marked)
         silences = self._silences()
         reporting = int(np.count_nonzero(self.playing & (silences <= limit)))
         if (surplus := len(silent) - max(MOST_SILENT_AGENTS, 4 * reporting)) > 0:
             self.release(silent[(-silences[silent]).argsort(kind="stable")[:surplus]])
+
+    def is_scored(self, slots: np.ndarray) -> np.ndarray:
+        return ~self._unscored[slots]
+
+    def stop_scoring(self, slots: np.ndarray) -> None:
+        """Leaves these open episodes out of every score: their lesson or opponent changed, or a part was missed."""
+        self._write_off(slots)
+        self._unscored[slots] = True
+
+    def take_unscored(self, deciding: np.ndarray) -> int:
+        """Returns the decisions written off since the last call, with those of `deciding` that are not scored."""
+        earlier, self._written_off = self._written_off, 0
+        return earlier + int(np.count_nonzero(self._unscored[deciding]))
+
+    def end_episodes(self, slots: np.ndarray) -> None:
+        """Lets these agents' next episodes count, and releases those that have not begun one."""
+        self._unscored[slots] = False
+        if len(gone := slots[~self.playing[slots]]):
+            self.release(gone)
 
     def release(self, slots: np.ndarray) -> None:
         for name in self._columns:
@@ -94,6 +122,9 @@ class AgentTable:
 
     def slots_of_game(self, game: int) -> np.ndarray:
         return np.flatnonzero(self.key >> 32 == game)
+
+    def _write_off(self, slots: np.ndarray) -> None:
+        self._written_off += int(self.steps[slots] @ ((self.length[slots] > 0) & self.is_scored(slots)))
 
     def _silences(self) -> np.ndarray:
         return self._exchanges.take(self.key >> 32, mode="clip") - self.seen_at

@@ -11,7 +11,6 @@ from sparring.base.state import Random, Weights
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.faults import BadValueGuard, BlankCameras
 from sparring.collect.policy import Policy
-from sparring.collect.scoring import Scoring
 from sparring.collect.silence import AGENT_SILENCE
 from sparring.collect.trajectories import Trajectories
 from sparring.networks.actor import Actor
@@ -71,8 +70,7 @@ class Collector:
         self._guard = BadValueGuard(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
         with_mates = settings.hyperparameters.uses_groups
-        self._scoring = Scoring(self._agents)
-        self._trajectories = Trajectories(behavior, self._agents, self._scoring, settings.time_horizon, with_mates)
+        self._trajectories = Trajectories(behavior, self._agents, settings.time_horizon, with_mates)
         self._exchanges = 0
         self._frozen: dict[int, Policy] = {}
         self.opponents: Opponents = {}
@@ -91,7 +89,7 @@ class Collector:
             numbers[agents.team == team] = number
         changing = (agents.opponent > 0) & ((numbers == 0) | (agents.seen_at - agents.began_at > LONGEST_MATCH))
         agents.opponent[changing] = numbers[changing]
-        self._scoring.exclude(np.flatnonzero(changing))
+        agents.stop_scoring(np.flatnonzero(changing))
         in_play = set(self._agents.opponent.tolist())
         self._frozen = {number: each for number, each in self._frozen.items() if number in in_play}
         for number, weights in opponents.values():
@@ -105,7 +103,7 @@ class Collector:
 
     def stop_scoring(self, game: int) -> None:
         """Leaves a game's open episodes out of every score, since its environment parameters have changed."""
-        self._scoring.exclude(self._agents.slots_of_game(game))
+        self._agents.stop_scoring(self._agents.slots_of_game(game))
 
     def act(self, records: Records, games: np.ndarray, teams: np.ndarray) -> Table:
         """Chooses actions for the records that are not done.
@@ -132,7 +130,7 @@ class Collector:
         if (skipped := dropped | opposing).any():
             # An episode that ended well in this same exchange is still to be closed.
             lost = np.setdiff1d(decisions.slots[dropped], terminals.slots) if terminals else decisions.slots[dropped]
-            self._scoring.exclude(lost)
+            agents.stop_scoring(lost)
             agents.length[lost] = agents.group[lost] = 0
             agents.dropped[decisions.slots[dropped]] -= 1
             decisions = decisions.select(~skipped)
@@ -142,13 +140,10 @@ class Collector:
         silent = agents.silent(AGENT_SILENCE) if self._exchanges % (AGENT_SILENCE // 10) == 0 else None
         batch = self._trajectories.add(terminals, decisions, outputs, self.rated_opponent, silent)
         if terminals:
-            self._scoring.end_episodes(terminals.slots)
-            if len(gone := terminals.slots[~agents.playing[terminals.slots]]):
-                agents.release(gone)
+            agents.end_episodes(terminals.slots)
         if silent is not None:
-            self._scoring.set_aside(silent)
-            agents.forget_surplus(np.flatnonzero(silent), AGENT_SILENCE)
-        unscored = self._scoring.take_unscored(decisions.slots)
+            agents.set_aside(silent, AGENT_SILENCE)
+        unscored = agents.take_unscored(decisions.slots)
         return Rollout(batch, int(np.count_nonzero(opposing)), self._guard.take_count(), len(decisions.slots), unscored)
 
     def _decide(self, decisions: SlottedRecords) -> Table:

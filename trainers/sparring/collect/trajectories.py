@@ -9,7 +9,6 @@ from sparring.base.experience import Episodes, Table, TrajectoryBatch, widen
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.groups import NOBODY, Groups, group_keys
 from sparring.collect.row_pool import RowPool
-from sparring.collect.scoring import Scoring
 
 _OUTCOMES = ("reward", "group_reward", "done", "mates_reward")
 """These arrive with a step's next record, so in the pool they are one row late."""
@@ -31,9 +30,8 @@ class Trajectories:
     `with_mates`, rows name their groupmates, and an agent's return goes on until its group's ends.
     """
 
-    def __init__(self, behavior: str, agents: AgentTable, scoring: Scoring, horizon: int, with_mates: bool) -> None:
+    def __init__(self, behavior: str, agents: AgentTable, horizon: int, with_mates: bool) -> None:
         self._agents = agents
-        self._scoring = scoring
         self._horizon = horizon
         self._with_mates = with_mates
         self._pool = RowPool(self._rows_in_use)
@@ -107,7 +105,7 @@ class Trajectories:
         agents.group[slots] = 0
         result = np.where(final, (np.sign(records.reward + records.group_reward) + 1) / 2, np.nan)
         totals = agents.reward[slots], agents.group_reward[slots], agents.steps[slots]
-        return Episodes(*totals, group_ended, result, agents.rated_opponent[slots], self._scoring.counts(slots))
+        return Episodes(*totals, group_ended, result, agents.rated_opponent[slots], agents.is_scored(slots))
 
     def _continue_episodes(self, decisions: SlottedRecords, rows: np.ndarray, rated_opponent: int) -> None:
         agents = self._agents
