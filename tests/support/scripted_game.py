@@ -41,7 +41,7 @@ class ScriptedGame:
         self.quit, self.fresh = False, True
 
     def plug_in(self, monkeypatch):
-        for module in ("training.loop", "cli.playing"):
+        for module in ("training.loop", "tools.playing.setup"):
             monkeypatch.setattr(f"sparring.{module}.open_games", lambda *arguments: self)
         return self
 
