@@ -16,9 +16,9 @@ from sparring.base.errors import SparringError
 from sparring.base.experience import Rows
 from sparring.learning.learner import Learner
 from sparring.networks.normalizer import RunningMoments
-from sparring.saving.transfer.change import find_change
-from sparring.saving.transfer.positions import NEW, ray_layouts, recast, resized
-from sparring.saving.transfer.weights import transfer
+from sparring.networks.transfer.change import find_change
+from sparring.networks.transfer.positions import NEW, ray_layouts, recast, resized
+from sparring.networks.transfer.weights import transfer
 from sparring.settings.behavior import ListChange
 from sparring.settings.structure import to_plain
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType

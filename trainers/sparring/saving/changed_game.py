@@ -5,10 +5,10 @@ from typing import Any
 
 import attrs
 
+from sparring.networks.transfer.change import GameChange
+from sparring.networks.transfer.weights import transfer
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.restore import require_same_network
-from sparring.saving.transfer.change import GameChange
-from sparring.saving.transfer.weights import transfer
 from sparring.settings.behavior import algorithm_of
 from sparring.settings.load import load_network_settings
 

@@ -9,11 +9,11 @@ import attrs
 
 from sparring.base.errors import SparringError
 from sparring.collect.env_manager import TeamInfo
+from sparring.networks.transfer.change import GameChange, describe_change, find_change
 from sparring.saving.changed_game import for_changed_game
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
 from sparring.saving.mlagents.convert import convert, keep_image_order
 from sparring.saving.sources import Sources
-from sparring.saving.transfer.change import GameChange, describe_change, find_change
 from sparring.settings.behavior import AutoSettings, BehaviorSettings
 from sparring.settings.load import describe_changes
 from sparring.settings.structure import to_plain

@@ -34,10 +34,10 @@ from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
 from sparring.networks.critics import SavedCritic, TwinCritic
 from sparring.networks.layers import join, layer_norm
+from sparring.networks.transfer.actions import rows_of_choices
+from sparring.networks.transfer.layers import kept_inputs, move_inputs
+from sparring.networks.transfer.weights import Transfer
 from sparring.onnx.gradients.step import GradientStep
-from sparring.saving.transfer.actions import rows_of_choices
-from sparring.saving.transfer.layers import kept_inputs, move_inputs
-from sparring.saving.transfer.weights import Transfer
 from sparring.settings.behavior import DACSettings
 
 logger = logging.getLogger(__name__)

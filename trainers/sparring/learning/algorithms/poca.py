@@ -20,8 +20,8 @@ from sparring.learning.algorithms.unroll import CriticUnroll, trajectory_means
 from sparring.networks.actions import action_input
 from sparring.networks.adam import Adam
 from sparring.networks.critics import GroupCritic
+from sparring.networks.transfer.weights import Transfer
 from sparring.onnx.gradients.step import GradientStep
-from sparring.saving.transfer.weights import Transfer
 from sparring.settings.behavior import OnPolicySettings
 
 

@@ -23,9 +23,9 @@ from sparring.networks.adam import Adam, soft_update
 from sparring.networks.body import Body
 from sparring.networks.critics import Critic, SavedCritic, StateValue
 from sparring.networks.layers import join
+from sparring.networks.transfer.actions import per_action_kind, rows_of_choices
+from sparring.networks.transfer.weights import Transfer
 from sparring.onnx.gradients.step import GradientStep
-from sparring.saving.transfer.actions import per_action_kind, rows_of_choices
-from sparring.saving.transfer.weights import Transfer
 from sparring.settings.behavior import SACSettings
 
 

@@ -9,11 +9,11 @@ import torch
 
 from sparring.base.errors import SparringError
 from sparring.base.state import Weights
+from sparring.networks.transfer.change import GameChange
 from sparring.saving.checkpoint import Checkpoint, MLAgentsCheckpoint
 from sparring.saving.mlagents.shapes import infer_spec
 from sparring.saving.mlagents.weights import convert_weights
 from sparring.saving.restore import misfits, parts
-from sparring.saving.transfer.change import GameChange
 from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.tensorboard import read_curves
 from sparring_envs import ActionSpec

@@ -11,11 +11,11 @@ import torch
 
 from sparring.base.errors import SparringError
 from sparring.base.state import Weights
-from sparring.saving.transfer.actions import action_inputs, move_curiosity, move_head
-from sparring.saving.transfer.change import GameChange
-from sparring.saving.transfer.layers import Inputs, kept_inputs, move_linear, take
-from sparring.saving.transfer.observations import move_encoder, move_normalizer, raw_mean
-from sparring.saving.transfer.positions import nested, unchanged
+from sparring.networks.transfer.actions import action_inputs, move_curiosity, move_head
+from sparring.networks.transfer.change import GameChange
+from sparring.networks.transfer.layers import Inputs, kept_inputs, move_linear, take
+from sparring.networks.transfer.observations import move_encoder, move_normalizer, raw_mean
+from sparring.networks.transfer.positions import nested, unchanged
 from sparring.settings.behavior import NetworkSettings
 
 Networks = Mapping[str, tuple[NetworkSettings, NetworkSettings]]

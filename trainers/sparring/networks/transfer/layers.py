@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sparring.base.state import Weights, weights_under
-from sparring.saving.transfer.positions import NEW, Positions, chained, unchanged
+from sparring.networks.transfer.positions import NEW, Positions, chained, unchanged
 
 
 class Inputs(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 from sparring.base.errors import SparringError
 from sparring.base.terminal import as_table
 from sparring.networks.custom import encoders_by_index
-from sparring.saving.transfer.positions import NEW, Positions, all_new, resized, shifted
-from sparring.saving.transfer.sensors import SensorMatch, match_sensors, value_count
+from sparring.networks.transfer.positions import NEW, Positions, all_new, resized, shifted
+from sparring.networks.transfer.sensors import SensorMatch, match_sensors, value_count
 from sparring.settings.behavior import ListChange, TransferSettings
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_sensor, same_shapes

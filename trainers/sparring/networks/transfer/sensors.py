@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from sparring.base.errors import SparringError, did_you_mean
-from sparring.saving.transfer.positions import Positions, all_new, nested, ray_layouts, recast, resized, restacked
+from sparring.networks.transfer.positions import Positions, all_new, nested, ray_layouts, recast, resized, restacked
 from sparring.settings.behavior import SensorChange
 from sparring_envs import ObservationSpec
 from sparring_envs.specs import describe_sensor

@@ -9,9 +9,9 @@ from torch import Tensor
 from sparring.base.state import Weights, weights_under
 from sparring.networks.attention import ENTITY_WIDTH
 from sparring.networks.body import ObservationEncoder
-from sparring.saving.transfer.change import GameChange
-from sparring.saving.transfer.layers import Inputs, move_linear, put, remove, take
-from sparring.saving.transfer.positions import NEW, Positions, all_new, nested, resized, shifted, unchanged
+from sparring.networks.transfer.change import GameChange
+from sparring.networks.transfer.layers import Inputs, move_linear, put, remove, take
+from sparring.networks.transfer.positions import NEW, Positions, all_new, nested, resized, shifted, unchanged
 from sparring.settings.behavior import ListChange, NetworkSettings
 
 _MOMENTS = ("count", "mean", "squares", "shift", "deviation")

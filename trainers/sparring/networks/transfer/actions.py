@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from sparring.base.state import Weights, weights_under
-from sparring.saving.transfer.change import GameChange
-from sparring.saving.transfer.layers import Inputs, kept_inputs, move_linear, remove, take
-from sparring.saving.transfer.positions import NEW, Positions, chained
+from sparring.networks.transfer.change import GameChange
+from sparring.networks.transfer.layers import Inputs, kept_inputs, move_linear, remove, take
+from sparring.networks.transfer.positions import NEW, Positions, chained
 
 UNLIKELY = -4.0
 """How far a new choice's logit starts below the mean of the old ones'."""
