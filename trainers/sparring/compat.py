@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from sparring.api import train
 from sparring.base.exits import reporting
+from sparring.base.stored_run import CONFIGURATION
 from sparring.base.terminal import showing_logs
 from sparring.cli.arguments import Parser
 from sparring.cli.learn import build_parser, main, read_settings
@@ -76,7 +77,7 @@ def run_experiment() -> None:
         written = read_yaml(path, diagnostics)
         diagnostics.report()
         # With no flags to give, only a run's own file is not obeyed in how to start.
-        start(load_settings(path if path.name == "configuration.yaml" else written))
+        start(load_settings(path if path.name == CONFIGURATION else written))
 
 
 def push_to_hf() -> None:
@@ -84,7 +85,7 @@ def push_to_hf() -> None:
     parser = _hub_parser("mlagents-push-to-hf")
     parser.add_argument("--run-id")
     parser.add_argument("--commit-message", default=hub.COMMIT_MESSAGE)
-    parser.add_argument("--configfile-name", default="configuration.yaml")
+    parser.add_argument("--configfile-name", default=CONFIGURATION)
     given = parser.parse_args()
     with reporting(debug=False):
         hub.push(Path(given.local_dir), given.repo_id, given.commit_message, config_name=given.configfile_name)

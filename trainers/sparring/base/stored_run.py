@@ -1,18 +1,26 @@
-"""The folder of results: finding its runs and their seeds, and asking a trainer to stop, all through files."""
+"""A stored run: its files' names, what kind of run it is, finding it, and asking its trainer to stop. No torch."""
 
 import fnmatch
 import re
 import shutil
 import time
 from pathlib import Path
+from typing import Literal
 
 from sparring.base.errors import SparringError, did_you_mean, listed
 from sparring_envs.system import try_lock
 
-LOCK, STOP = Path("run_logs", "lock"), Path("run_logs", "stop")
-SEEDS, STUDY = Path("run_logs", "seeds.json"), Path("run_logs", "study.db")
-"""A run that has one of these holds other runs: its seeds, or the trials of a search."""
+CONFIGURATION = "configuration.yaml"
+BEST_SETTINGS = "best.yaml"
+LOGS = Path("run_logs")
+LOCK, STOP, STATUS, TIMERS = (LOGS / name for name in ("lock", "stop", "training_status.json", "timers.json"))
+SEEDS, STUDY = LOGS / "seeds.json", LOGS / "study.db"
 _WEIGHTS = re.compile(r"\.(pt|onnx|nn)(\.\w+-\d+)?$")
+
+
+def kind_of(run: Path) -> Literal["run", "seeds", "search"]:
+    """Says whether a folder is one run, or holds others: its seeds, or the trials of a search."""
+    return "search" if (run / STUDY).exists() else "seeds" if (run / SEEDS).exists() else "run"
 
 
 def find_run(results_dir: str | Path, run_id: str, asker: str) -> Path:
@@ -30,9 +38,9 @@ def find_run(results_dir: str | Path, run_id: str, asker: str) -> Path:
 def find_trained_run(results_dir: str | Path, name: str, asker: str) -> Path:
     """Returns the folder of a run that a tool is to read, which may also be given as a path. A search is refused."""
     path = Path(name).expanduser()
-    is_path = (path / "configuration.yaml").is_file() and not Path(results_dir, name).expanduser().is_dir()
+    is_path = (path / CONFIGURATION).is_file() and not Path(results_dir, name).expanduser().is_dir()
     run = path if is_path else find_run(results_dir, name, asker)
-    if (run / STUDY).exists():
+    if kind_of(run) == "search":
         raise SparringError(f"{run} is a search. Train its best.yaml, or name its trials, as in {name}/trial-1.")
     return run
 
@@ -69,7 +77,7 @@ def run_ids(results: Path, depth: int = 4) -> list[str]:
     """Returns the names of the runs in a results folder. One that lies in a further folder has a `/` in its name."""
     names = []
     for folder in sorted(each for each in results.glob("*") if each.is_dir()):
-        is_run = any(next(folder.glob(sign), None) for sign in ("configuration.yaml", "run_logs", "*/events.out.*"))
+        is_run = any(next(folder.glob(sign), None) for sign in (CONFIGURATION, str(LOGS), "*/events.out.*"))
         inner = [] if is_run or depth == 1 else run_ids(folder, depth - 1)
         names += [f"{folder.name}/{name}" for name in inner] or [folder.name]
     return names
@@ -83,16 +91,14 @@ def matching_runs(results_dir: str | Path, pattern: str) -> list[str]:
     results = Path(results_dir).expanduser()
     names = run_ids(results) if "*" in pattern else []
     for name in list(names) if "/" in pattern else ():  # Those inside an experiment.
-        inner = (
-            each for each in sorted((results / name).iterdir()) if (each / LOCK.parent).is_dir() or seed_folders(each)
-        )
+        inner = (each for each in sorted((results / name).iterdir()) if (each / LOGS).is_dir() or seed_folders(each))
         names += [f"{name}/{each.name}" for each in inner]
     return [name for name in fnmatch.filter(names, pattern) if not re.search(r"\.old-\d+$", name)] or [pattern]
 
 
 def seed_folders(run: Path) -> list[Path]:
     """Returns the runs inside one that was trained with `--seeds`, in the order of their seeds."""
-    found = [each for each in run.glob("seed-*") if each.name[5:].isdecimal() and (each / LOCK.parent).is_dir()]
+    found = [each for each in run.glob("seed-*") if each.name[5:].isdecimal() and (each / LOGS).is_dir()]
     return sorted(found, key=lambda each: int(each.name[5:]))
 
 

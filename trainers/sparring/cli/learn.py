@@ -8,7 +8,7 @@ from pathlib import Path
 import attrs
 
 from sparring.base.exits import reporting
-from sparring.base.stored_run import SEEDS
+from sparring.base.stored_run import kind_of
 from sparring.base.terminal import set_debug
 from sparring.cli.arguments import Parser, add_jobs, add_set, add_setting_flags, positive
 from sparring.settings.flags import FLAGS, settings_with_flags
@@ -72,7 +72,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         settings = read_settings(arguments)
         set_debug(settings.debug)
         run = settings.checkpoint_settings
-        if arguments.seeds or (run.resume and not run.inference and (run.folder / SEEDS).exists()):
+        if arguments.seeds or (run.resume and not run.inference and kind_of(run.folder) == "seeds"):
             from sparring.tools.experiments.seeds import train_seeds
 
             train_seeds(settings, arguments.seeds, arguments.jobs)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from sparring.base.files import write_atomically
+from sparring.base.stored_run import CONFIGURATION, STATUS, TIMERS
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings
@@ -20,7 +21,7 @@ from sparring_envs.wire.package import API_VERSION
 
 
 def write_configuration(run: Path, settings: RunSettings) -> None:
-    write_atomically(run / "configuration.yaml", to_yaml(settings).encode())
+    write_atomically(run / CONFIGURATION, to_yaml(settings).encode())
 
 
 def checkpoint_status(folder: BehaviorFolder, rewards: Mapping[int, float | None]) -> dict[str, Any]:
@@ -42,12 +43,12 @@ def checkpoint_status(folder: BehaviorFolder, rewards: Mapping[int, float | None
 def write_status(run: Path, entries: Mapping[str, Any]) -> None:
     """Writes training_status.json."""
     metadata = {"stats_format_version": "0.3.0", "sparring_version": __version__, "torch_version": torch.__version__}
-    _write_json(run, "training_status.json", {**entries, "metadata": metadata})
+    _write_json(run / STATUS, {**entries, "metadata": metadata})
 
 
 def read_entries(run: Path) -> dict[str, Any]:
     """Reads training_status.json."""
-    return json.loads((run / "run_logs" / "training_status.json").read_bytes())
+    return json.loads((run / STATUS).read_bytes())
 
 
 def read_status(run: Path, key: str) -> dict[str, float] | None:
@@ -74,8 +75,8 @@ def write_timers(run: Path, tree: Mapping[str, Any], gauges: Mapping[str, Any]) 
         "pytorch_version": torch.__version__,
         "numpy_version": np.__version__,
     }
-    _write_json(run, "timers.json", {"name": "root", "gauges": gauges, "metadata": metadata, **tree})
+    _write_json(run / TIMERS, {"name": "root", "gauges": gauges, "metadata": metadata, **tree})
 
 
-def _write_json(run: Path, name: str, content: Mapping[str, Any]) -> None:
-    write_atomically(run / "run_logs" / name, json.dumps(content, indent=4).encode())
+def _write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_atomically(path, json.dumps(content, indent=4).encode())

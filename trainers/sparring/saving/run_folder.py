@@ -14,6 +14,7 @@ from sparring.base.errors import SparringError
 from sparring.base.files import PARTIAL, rename, safe_name, unused_name
 from sparring.base.stored_run import (
     LOCK,
+    LOGS,
     SEEDS,
     STOP,
     STUDY,
@@ -44,7 +45,7 @@ class RunFolder:
         self._start = start = settings.checkpoint_settings
         self._results = Path(start.results_dir).expanduser()
         self.path = start.folder
-        self.logs = self.path / "run_logs"
+        self.logs = self.path / LOGS
         self._behaviors: dict[str, BehaviorFolder] = {}
         self._lock: BinaryIO | None = None
         self._identity: os.stat_result

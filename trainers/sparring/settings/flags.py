@@ -8,7 +8,12 @@ from typing import Any
 import attrs
 
 from sparring.base.errors import SparringError, did_you_mean
-from sparring.base.stored_run import SEEDS, STUDY, has_begun, has_weights
+from sparring.base.stored_run import (
+    CONFIGURATION,
+    has_begun,
+    has_weights,
+    kind_of,
+)
 from sparring.settings.block import Block, Location, as_blocks
 from sparring.settings.load import COMMAND_LINE, load_settings
 from sparring.settings.overrides import read_overrides
@@ -40,7 +45,7 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
     auto = typed.pop("auto", False)
     overrides = read_overrides(typed.pop("set", None))
     if_exists = typed.pop("resume_if_exists", False)
-    if if_exists and config is None and (has_weights(_folder(typed)) or (_folder(typed) / SEEDS).exists()):
+    if if_exists and config is None and (has_weights(_folder(typed)) or kind_of(_folder(typed)) == "seeds"):
         typed = {key: value for key, value in typed.items() if key not in ("initialize_from", "force")} | {
             "resume": True
         }
@@ -60,7 +65,7 @@ def resumed_if_it_exists(settings: RunSettings) -> RunSettings:
     """Returns settings that resume their run if it has begun, and that otherwise start it as they would."""
     start = settings.checkpoint_settings
     # One with curves and no weights may have been killed before it could save those that it starts from.
-    too_early = start.initialize_from and not any((start.folder / name).exists() for name in (SEEDS, STUDY))
+    too_early = start.initialize_from and kind_of(start.folder) == "run"
     if has_weights(start.folder) or (has_begun(start.folder) and not too_early):
         start = attrs.evolve(start, resume=True, initialize_from=None, force=False)
     else:
@@ -110,7 +115,7 @@ def _saved_configuration(typed: Mapping[str, Any]) -> Path | None:
     folder = _folder(typed)
     if not folder.is_dir():
         return None
-    if not (folder / "configuration.yaml").is_file():
+    if not (folder / CONFIGURATION).is_file():
         raise SparringError(f"{folder} has no configuration.yaml. Give the YAML file that the run was started with.")
-    logger.info("Using the run's own settings, from %s.", folder / "configuration.yaml")
-    return folder / "configuration.yaml"
+    logger.info("Using the run's own settings, from %s.", folder / CONFIGURATION)
+    return folder / CONFIGURATION

@@ -18,6 +18,7 @@ import yaml
 from sparring.base.errors import SparringError
 from sparring.base.extensions import UNTRUSTED
 from sparring.base.files import PARTIAL, rename, write_for_user
+from sparring.base.stored_run import CONFIGURATION, STATUS
 from sparring.settings.block import Diagnostics, plain_block
 from sparring.settings.legacy import convert_legacy
 from sparring.settings.yaml_file import read_yaml
@@ -26,12 +27,11 @@ from sparring_envs.extras import import_extra
 logger = logging.getLogger(__name__)
 
 COMMIT_MESSAGE = "Upload a trained agent"
-_CONFIG = "configuration.yaml"
-_PULLED = (_CONFIG, "*.onnx", "*.nn", "*/*.pt", "*/*.onnx", "*/events.out.tfevents.*", "run_logs/training_status.json")
+_PULLED = (CONFIGURATION, "*.onnx", "*.nn", "*/*.pt", "*/*.onnx", "*/events.out.tfevents.*", STATUS.as_posix())
 
 
 def push(
-    run: Path, repo_id: str, message: str = COMMIT_MESSAGE, private: bool = False, config_name: str = _CONFIG
+    run: Path, repo_id: str, message: str = COMMIT_MESSAGE, private: bool = False, config_name: str = CONFIGURATION
 ) -> None:
     """Uploads a run's models, newest and best checkpoints, curves and settings, with a model card."""
     from sparring.stats.tensorboard import curves_as_events, read_curves
@@ -40,7 +40,7 @@ def push(
         raise SparringError(f"{run} needs {config_name} and an .onnx file. Name the folder of a run that has trained.")
     config = _shareable_config(run / config_name, distrust=False)
     files = {path.name: path.read_bytes() for path in models}
-    files |= {_CONFIG: _as_yaml(config), "config.json": json.dumps(config, indent=2).encode()}
+    files |= {CONFIGURATION: _as_yaml(config), "config.json": json.dumps(config, indent=2).encode()}
     files["README.md"] = _model_card(repo_id, config, [path.stem for path in models]).encode()
     for folder in (each.parent for each in sorted(run.glob("*/checkpoint.pt"))):
         for path in filter(Path.exists, (folder / "checkpoint.pt", folder / f"{folder.name}-best.pt")):
@@ -82,7 +82,7 @@ def pull(repo_id: str, run: Path) -> None:
             except DamagedCheckpoint:
                 logger.warning("%s is damaged, or is no checkpoint, and is left out.", name)
                 continue
-            content = _as_yaml(_shareable_config(path, distrust=True)) if name == _CONFIG else content
+            content = _as_yaml(_shareable_config(path, distrust=True)) if name == CONFIGURATION else content
             write_for_user(Path(scratch.name, "run", name), content)
         rename(Path(scratch.name, "run"), run)
     logger.info("Downloaded %s to %s. It names no game, so give --env or press Play.", repo_id, run)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from sparring.base.errors import SparringError
 from sparring.base.extensions import import_class
-from sparring.base.stored_run import SEEDS, STUDY
+from sparring.base.stored_run import kind_of
 from sparring.settings.behavior import BehaviorSettings, GAILSettings
 from sparring.settings.load import to_yaml
 from sparring.settings.run import RunSettings
@@ -58,9 +58,9 @@ def start(
 def _require_single_run(settings: RunSettings) -> None:
     start = settings.checkpoint_settings
     if start.resume or (start.inference and not start.initialize_from):
-        if (start.folder / STUDY).exists():
+        if kind_of(start.folder) == "search":
             raise SparringError(f"{start.folder} is a search. Go on with `sparring tune`, or train its best.yaml.")
-        if (start.folder / SEEDS).exists():
+        if kind_of(start.folder) == "seeds":
             raise SparringError(
                 f"{start.folder} has several seeds. `learn --resume` goes on with all. Here, name one, such as "
                 f"{start.run_id}/seed-1."

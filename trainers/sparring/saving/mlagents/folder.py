@@ -7,13 +7,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from sparring.base.files import PARTIAL, rename, unused_name
+from sparring.base.stored_run import CONFIGURATION
 from sparring.saving.logs import read_status
 
 logger = logging.getLogger(__name__)
 
 ORIGINAL = "mlagents-original"
 # TensorBoard's files and the replay are never touched, and a copy of the first would show as a second run.
-_AT_RISK = ("configuration.yaml", "*.onnx", "run_logs/*.json", "run_logs/*.log", "*/*.pt", "*/*.onnx")
+_AT_RISK = (CONFIGURATION, "*.onnx", "run_logs/*.json", "run_logs/*.log", "*/*.pt", "*/*.onnx")
 
 
 def keep_original(run: Path, checkpoints: Collection[Path]) -> None:

@@ -14,7 +14,7 @@ import ray
 import yaml
 
 from sparring.base.files import write_for_user
-from sparring.base.stored_run import LOCK, STOP
+from sparring.base.stored_run import CONFIGURATION, LOCK, LOGS, STOP
 from sparring.remote.builds import Build, Piece, describe_build, find_copy, pack, unpack
 from sparring.saving.behavior_folder import best_seed
 from sparring.settings.load import to_yaml
@@ -104,7 +104,7 @@ def store_returned(start: CheckpointSettings, sent: set[str], returned: Files, e
     results = Path(start.results_dir).expanduser()
     for name, content in returned.items():
         write_for_user(results / name, content)
-    (start.folder / LOCK.parent).mkdir(exist_ok=True)
+    (start.folder / LOGS).mkdir(exist_ok=True)
     if exit_code in (0, CUT_SHORT):
         saved = tuple(name.removesuffix("checkpoint.pt") for name in returned if name.endswith("/checkpoint.pt"))
         for name in sent - returned.keys():
@@ -134,7 +134,7 @@ def _train_on_node(
                 exit_code = report.exit_code
                 stop = ray.get(mailbox.post.remote(start.run_id, report))
         written = _read(Path(results), start.folder)
-    name = f"{start.folder.relative_to(results).as_posix()}/configuration.yaml"
+    name = (start.folder / CONFIGURATION).relative_to(results).as_posix()
     if name in written:  # It names the node's own paths.
         config = yaml.safe_load(written[name])
         config["env_settings"]["env_path"] = settings.env_settings.env_path

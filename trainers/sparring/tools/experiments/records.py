@@ -11,7 +11,14 @@ import numpy as np
 import yaml
 
 from sparring.base.files import safe_name
-from sparring.base.stored_run import SEEDS, STUDY, is_running, seed_folders
+from sparring.base.stored_run import (
+    BEST_SETTINGS,
+    CONFIGURATION,
+    SEEDS,
+    is_running,
+    kind_of,
+    seed_folders,
+)
 from sparring.saving.behavior_folder import behavior_folders
 from sparring.saving.logs import read_entries
 from sparring.stats.console import GROUP_REWARD, REWARD
@@ -45,7 +52,7 @@ def score_curves(run: Path) -> dict[str, ScoreCurve]:
 def stored_settings(run: Path) -> dict[str, Any]:
     """Returns the settings that shape a run's learning, by dotted key. A run that does not say has none."""
     with suppress(OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
-        config = yaml.safe_load((next(iter(seed_folders(run)), run) / "configuration.yaml").read_bytes())
+        config = yaml.safe_load((next(iter(seed_folders(run)), run) / CONFIGURATION).read_bytes())
         env = {key: config["env_settings"].get(key) for key in (*_GAME, "num_envs", "seed")}
         kept = {"behaviors": config["behaviors"], "environment_parameters": config.get("environment_parameters")}
         start = {"initialize_from": config["checkpoint_settings"].get("initialize_from")}
@@ -117,9 +124,9 @@ def summarize(run: Path) -> dict[str, Any]:
         behaviors[name] = {"steps": steps, "best_score": float(np.mean(scores)) if scores else None}
     ended = all(entry and all(each["ended"] for each in entry.values()) for entry in entries)
     ended = ended and len(parts) >= _seeds_planned(run)
-    if (run / STUDY).exists():
+    if kind_of(run) == "search":
         state = "search, " + (
-            "running" if is_running(run) else "finished" if (run / "best.yaml").exists() else "stopped"
+            "running" if is_running(run) else "finished" if (run / BEST_SETTINGS).exists() else "stopped"
         )
     else:
         state = "running" if is_running(run) else "finished" if ended else "stopped" if behaviors else "empty"

@@ -8,7 +8,7 @@ import attrs
 
 from sparring.base.errors import SparringError
 from sparring.base.files import write_for_user
-from sparring.base.stored_run import SEEDS, STUDY
+from sparring.base.stored_run import CONFIGURATION, SEEDS, kind_of
 from sparring.saving.behavior_folder import behavior_folders
 from sparring.saving.run_folder import RunFolder
 from sparring.settings.load import to_yaml
@@ -28,9 +28,9 @@ def train_seeds(settings: RunSettings, count: int | None, at_once: int | None) -
     plan: dict[str, Any] = {"first": first, "count": count, "initialize_from": start.initialize_from}
     failed = []
     with RunFolder(settings) as folder:
-        if start.resume and (behavior_folders(folder.path) or (folder.path / STUDY).exists()):
+        if start.resume and (behavior_folders(folder.path) or kind_of(folder.path) == "search"):
             raise SparringError(f"{folder.path} was not started with --seeds. Leave that out, or use another --run-id.")
-        if start.resume and (folder.path / SEEDS).exists():
+        if start.resume and kind_of(folder.path) == "seeds":
             plan = json.loads((folder.path / SEEDS).read_bytes())
             plan["count"] = max(plan["count"], count or 0)
             if settings.env_settings.seed >= 0 and first != plan["first"]:
@@ -38,7 +38,7 @@ def train_seeds(settings: RunSettings, count: int | None, at_once: int | None) -
         write_for_user(folder.path / SEEDS, json.dumps(plan).encode())
         configuration = to_yaml(settings).encode()
         if not start.resume:  # On a resume they wait until a seed has accepted them.
-            write_for_user(folder.path / "configuration.yaml", configuration)
+            write_for_user(folder.path / CONFIGURATION, configuration)
         waiting = list(range(plan["first"], plan["first"] + plan["count"]))
         settings = attrs.evolve(
             settings, checkpoint_settings=attrs.evolve(start, initialize_from=plan["initialize_from"])
@@ -53,7 +53,7 @@ def train_seeds(settings: RunSettings, count: int | None, at_once: int | None) -
                     if error:
                         failed.append(name)
                     else:
-                        write_for_user(folder.path / "configuration.yaml", configuration)
+                        write_for_user(folder.path / CONFIGURATION, configuration)
                         logger.info("%s is saved%s.", name, ", before its end" if cut_short else ", and has ended")
     if failed:
         raise SparringError(f"Of {plan['count']} seeds, {', '.join(failed)} failed. --resume tries them again.")

@@ -10,7 +10,7 @@ import attrs
 
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.files import write_for_user
-from sparring.base.stored_run import STUDY, has_begun
+from sparring.base.stored_run import BEST_SETTINGS, CONFIGURATION, has_begun, kind_of
 from sparring.base.terminal import as_table, say, silenced
 from sparring.base.text import printable
 from sparring.saving.run_folder import RunFolder
@@ -60,7 +60,7 @@ def tune(
     )
     start = settings.checkpoint_settings
     seed = max(settings.env_settings.seed, 0)
-    if resuming := (start.folder / STUDY).exists() and not start.force:
+    if resuming := kind_of(start.folder) == "search" and not start.force:
         logger.info("The search in %s goes on.", start.folder)
     elif not start.force and has_begun(start.folder):
         raise SparringError(f"{start.folder} is a run, and no search. Choose another --run-id.")
@@ -69,7 +69,7 @@ def tune(
         open_study(folder.path, fingerprint(load_trial({}), space.ranges, behavior), seed) as study,
         open_pool(settings, folder, jobs) as pool,
     ):
-        write_for_user(folder.path / "configuration.yaml", to_yaml(settings).encode())
+        write_for_user(folder.path / CONFIGURATION, to_yaml(settings).encode())
         pool.shows_summaries = False
         search = Search(study, space, load_trial, pool, behavior, seed)
         search.explore(trials)
@@ -77,7 +77,7 @@ def tune(
     if pool.stopping:
         logger.info("The search is saved. The same command goes on with it.")
     else:
-        _write_best(folder.path / "best.yaml", load(candidates[0].overrides), candidates)
+        _write_best(folder.path / BEST_SETTINGS, load(candidates[0].overrides), candidates)
 
 
 def _trial_length(settings: RunSettings, steps: int | None, behavior: str | None) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sparring.base.errors import SparringError
 from sparring.base.experience import Table, join_tables
+from sparring.base.stored_run import CONFIGURATION
 from sparring.collect.env_manager import TeamInfo
 from sparring.games.episodes import Episode
 from sparring.games.interface import Games
@@ -89,7 +90,7 @@ def student_settings(
         changes["network_settings.memory.memory_size"] = min(memory_size, 2 * network.get("hidden_units", memory_size))
     prefix = f"behaviors.{name}." if name in setup.settings.behaviors and not config else ""
     overrides = {prefix + key: value for key, value in changes.items()} | given
-    own = setup.folder / "configuration.yaml" if setup.folder else {"default_settings": DEFAULTS}
+    own = setup.folder / CONFIGURATION if setup.folder else {"default_settings": DEFAULTS}
     env = setup.settings.env_settings
     flags = {"env_path": env.env_path, "env_args": env.env_args} | flags | {"resume": False, "inference": False}
     return load_settings(config or own, flag_block(flags), overrides=overrides)

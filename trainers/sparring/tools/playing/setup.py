@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sparring.base.errors import SparringError, did_you_mean
-from sparring.base.stored_run import seed_folders
+from sparring.base.stored_run import CONFIGURATION, seed_folders
 from sparring.games.interface import Games
 from sparring.games.open_games import open_games
 from sparring.networks.devices import torch_threads
@@ -73,8 +73,8 @@ def set_up(
     """Loads the model at `path`, and its game's settings with `flags` and the `given` parameters laid over them."""
     path = path and best_seed(path)
     nearby = (path, *path.absolute().parents[:3]) if path else ()
-    folder = next((each for each in nearby if (each / "configuration.yaml").is_file()), None)
-    settings = load_settings(folder and folder / "configuration.yaml", flag_block(flags))
+    folder = next((each for each in nearby if (each / CONFIGURATION).is_file()), None)
+    settings = load_settings(folder and folder / CONFIGURATION, flag_block(flags))
     seed = settings.env_settings.draw_seed()
     models = find_models(path, behavior, which, seed)
     parameters = parameters_for(settings, seed, folder, [each.checkpoint for each in models.values()])
