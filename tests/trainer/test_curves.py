@@ -127,7 +127,7 @@ def test_an_edited_csv_is_kept_as_it_is(edited):
     Path("statistics.csv").write_bytes(edited)
     stats = Stats()
     stats.add("A", 3)
-    (writer := CsvWriter(Path(), 1)).add(stats.take(), 2)
+    (writer := CsvWriter(Path, 1)).add(stats.take(), 2)
     writer.flush()
     assert Path("statistics.csv.edited-1").read_bytes() == edited
     assert Path("statistics.csv").read_bytes() == b"step,statistic,value\n2,A,3\n"

@@ -252,7 +252,7 @@ def test_the_time_between_launches_does_not_count(monkeypatch):
         for step, now in moments.items():
             monkeypatch.setattr("sparring.stats.tensorboard.time.time", lambda now=now: now)
             if not step:
-                writer = TensorBoardWriter(Path("B"), first, "")
+                writer = TensorBoardWriter(lambda: Path("B"), first, "")
                 continue
             (stats := Stats()).add("x", 1.0)
             writer.add(stats.take(), step)

@@ -12,7 +12,7 @@ from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, DamagedCheckpo
 
 logger = logging.getLogger(__name__)
 
-SNAPSHOTS = "snapshots"
+SNAPSHOTS, REPLAY, _PREVIOUS = "snapshots", "replay.npz", "checkpoint-previous.pt"
 _NEAR = 0.15
 """A difference in skill that needs no warning."""
 
@@ -21,16 +21,21 @@ class BehaviorFolder:
     """The folder of one behavior's checkpoints: it names, finds, loads and prunes them."""
 
     def __init__(self, path: Path) -> None:
-        self._damaged: list[Path] = []
-        self.move_to(path)
-
-    def move_to(self, path: Path) -> None:
-        """Takes the folder's place, at first or after it has been moved. It moves no file."""
         self.path = path
-        self.newest, self._previous = path / "checkpoint.pt", path / "checkpoint-previous.pt"
-        self.model = path.with_name(f"{path.name}.onnx")
-        self.best = path / f"{path.name}-best.pt"
-        self.replay = path / "replay.npz"
+        """It changes if the run's folder is moved, so ask for a file's path each time."""
+        self._damaged: list[Path] = []
+
+    @property
+    def newest(self) -> Path:
+        return self.path / "checkpoint.pt"
+
+    @property
+    def best(self) -> Path:
+        return self.path / f"{self.path.name}-best.pt"
+
+    @property
+    def model(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.onnx")
 
     @property
     def best_model(self) -> Path:
@@ -51,7 +56,7 @@ class BehaviorFolder:
     def checkpoints(self) -> list[Path]:
         """Returns the checkpoints' paths, in the order in which a resume tries them."""
         numbered = [self.numbered(step, ".pt") for step in reversed(self.steps())]
-        return [path for path in (self.newest, self._previous, *numbered) if path.exists()]
+        return [path for path in (self.newest, self.path / _PREVIOUS, *numbered) if path.exists()]
 
     def load(self) -> AnyCheckpoint:
         """Loads the newest checkpoint that is whole."""
@@ -110,7 +115,7 @@ class BehaviorFolder:
             if self._damaged[-1].exists():
                 rename(self._damaged[-1], unused_name(self._damaged[-1], "damaged"))
             self._damaged.pop()
-        write_atomically(self.newest, data, keep_old_as=self._previous)
+        write_atomically(self.newest, data, keep_old_as=self.path / _PREVIOUS)
 
     def prune(self, keep: int, step: int) -> None:
         """Deletes all but the newest `keep` numbered checkpoints, with their models.

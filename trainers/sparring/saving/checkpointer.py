@@ -13,7 +13,7 @@ from sparring.base.files import rename, unused_name, write_atomically
 from sparring.networks.actor import Actor
 from sparring.onnx.unity.engines import ENGINE_NAMES, choose_engine
 from sparring.onnx.unity.model import export_model
-from sparring.saving.behavior_folder import BehaviorFolder
+from sparring.saving.behavior_folder import REPLAY, BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, read_checkpoint
 from sparring.saving.logs import checkpoint_status
 from sparring.saving.restore import load_actor
@@ -83,7 +83,7 @@ class Checkpointer:
         """Goes on from `checkpoint`, and fills `replay` from its file if there is one."""
         self._rewards = checkpoint.progress["checkpoint_rewards"]
         self._numbered_at = checkpoint.step
-        if replay and self.folder.replay.exists():
+        if replay and (self.folder.path / REPLAY).exists():
             self._read_replay(replay, (sensor.shape for sensor in checkpoint.spec.observation_specs))
 
     def read_best(self) -> dict[str, Any] | None:
@@ -165,7 +165,7 @@ class Checkpointer:
     def write_replay(self, replay: SavedReplay | None) -> None:
         """Writes the replay buffer, unless it is empty or the latest checkpoint could not be written."""
         if self._written and replay and replay.size:
-            write_atomically(self.folder.replay, replay.save)
+            write_atomically(self.folder.path / REPLAY, replay.save)
 
     def status(self) -> dict[str, Any]:
         """Returns this behavior's entry in training_status.json."""
@@ -188,7 +188,7 @@ class Checkpointer:
             return None
 
     def _read_replay(self, replay: SavedReplay, sensors: Iterable[tuple[int, ...]]) -> None:
-        path = self.folder.replay
+        path = self.folder.path / REPLAY
         try:
             replay.load(path, {f"obs_{index}": shape for index, shape in enumerate(sensors)})
         except MemoryError:

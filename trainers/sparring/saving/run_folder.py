@@ -110,7 +110,7 @@ class RunFolder:
             logger.warning("%s was renamed, so the run goes on in %s.", self.path, renamed)
             self.path = renamed
             for name, folder in self._behaviors.items():
-                folder.move_to(renamed / name)
+                folder.path = renamed / name
             return True
         try:
             if next(self.path.glob("*/*.pt"), None) and not os.path.samestat(self._identity, self.path.stat()):

@@ -3,7 +3,7 @@
 import csv
 import io
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from sparring.base.files import rename, unused_name, write_atomically
@@ -22,8 +22,8 @@ class CsvWriter:
     While a spreadsheet program or a full disk holds the file up, rows wait for the next summary or save.
     """
 
-    def __init__(self, folder: Path, last_step: int) -> None:
-        self._path = folder / "statistics.csv"
+    def __init__(self, folder: Callable[[], Path], last_step: int) -> None:
+        self._folder = folder
         self._last_step = self._newest_step = last_step
         self._unwritten = b""
         self._size: int | None = None
@@ -33,8 +33,9 @@ class CsvWriter:
         self._unwritten += _encode(_row(step, tag, summary.value) for tag, summary in sorted(summaries.items()))
         self._newest_step = step
 
-    def move_to(self, folder: Path) -> None:
-        self._path = folder / self._path.name
+    @property
+    def _path(self) -> Path:
+        return self._folder() / "statistics.csv"
 
     def flush(self) -> None:
         """Writes the rows that have been held back, and raises if the file or the disk refuses."""

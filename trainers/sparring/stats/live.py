@@ -52,10 +52,10 @@ class LiveView:
     It draws nothing unless the output is a terminal, and no colour under `NO_COLOR`.
     """
 
-    def __init__(self, wanted: bool) -> None:
+    def __init__(self) -> None:
         # An empty NO_COLOR counts as unset, which older versions of rich overlook.
         console = Console(no_color=bool(os.environ.get("NO_COLOR")))
-        shown = wanted and sys.stdout is not None and sys.stdout.isatty() and not console.is_dumb_terminal
+        shown = sys.stdout is not None and sys.stdout.isatty() and not console.is_dumb_terminal
         self._live = Live(console=console, auto_refresh=False, transient=True) if shown else None
         self._signs = _BLOCKS if console.encoding.startswith("utf") and not console.legacy_windows else _ASCII
         self._times: dict[str, deque[tuple[float, int]]] = {}

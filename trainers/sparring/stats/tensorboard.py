@@ -4,7 +4,7 @@ import io
 import os
 import textwrap
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,10 +23,11 @@ class TensorBoardWriter:
     anew.
     """
 
-    def __init__(self, folder: Path, first_step: int, hyperparameters: str) -> None:
+    def __init__(self, folder: Callable[[], Path], first_step: int, hyperparameters: str) -> None:
         now = time.time_ns()
+        self._folder = folder
         # TensorBoard reads a folder's files in the order of their names.
-        self._path = folder / f"events.out.tfevents.{now // 10**9}.{now % 10**9:09}.sparring"
+        self._name = f"events.out.tfevents.{now // 10**9}.{now % 10**9:09}.sparring"
         self._unwritten = io.BytesIO()
         self._written = 0
         self._reader: BinaryIO | None = None
@@ -46,8 +47,9 @@ class TensorBoardWriter:
         ]
         self._add_event(step=step, summary={"value": values})
 
-    def move_to(self, folder: Path) -> None:
-        self._path = folder / self._path.name
+    @property
+    def _path(self) -> Path:
+        return self._folder() / self._name
 
     def flush(self) -> None:
         """Writes what has been held back, and raises if the disk refuses."""

@@ -45,7 +45,7 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
             nullcontext() if settings.checkpoint_settings.allow_sleep else awake(),
             Interrupts(run.cut_updates_short) as interrupts,
             open_rollouts(settings, seed, timers, folder.logs, saver.save, run.collector_for) as (games, step),
-            LiveView(True) as view,
+            LiveView() as view,
         ):
             games.set_parameters(run.curriculum.parameters())
             try:

@@ -1,7 +1,7 @@
 """Shows one behavior's summaries: in the console, in files, and to users' own code."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +50,7 @@ class Reporter:
         self.stats = Stats(self._feed.add if listeners.writers else None)
         self.gauges = Gauges()
 
-    def begin(self, step: int, folder: Path | None) -> None:
+    def begin(self, step: int, folder: Callable[[], Path] | None) -> None:
         """Starts reporting from `step`. With no `folder`, nothing is written to disk."""
         self._played = self._reported_at = step
         if folder:
@@ -120,11 +120,6 @@ class Reporter:
             except OSError:
                 if last:
                     self._csv.flush_beside()
-
-    def move_to(self, folder: Path) -> None:
-        """Goes on in the behavior's folder where it now is."""
-        for file in self._files:
-            file.move_to(folder)
 
     def close(self) -> None:
         if self._curves:

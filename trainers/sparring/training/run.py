@@ -153,10 +153,7 @@ class TrainingRun(Stateful):
 
     def check_folder(self, soon: bool = True) -> None:
         """Goes on in the run's folder if it has been moved or made anew. That calls for a save."""
-        if self._folder.reclaim(soon):
-            self.folder_changed = True
-            for name, trainer in self.trainers.items():
-                trainer.reporter.move_to(self._folder.behavior(name).path)
+        self.folder_changed |= self._folder.reclaim(soon)
 
     def list_writes(self, scope: Scope) -> Writes:
         """Lists the files of one save."""

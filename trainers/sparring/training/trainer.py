@@ -104,7 +104,7 @@ class Trainer(Stateful):
 
     def begin(self, lessons: dict[str, int]) -> None:
         """Starts reporting and scoring, once the trainer has the weights that it starts from."""
-        self.reporter.begin(self.step, self.checkpointer.folder.path)
+        self.reporter.begin(self.step, lambda: self.checkpointer.folder.path)
         self.begin_lessons(lessons)
         self.returns.begin_launch(self.checkpointer.read_best(), self.step, self.collector.policy.version)
 

@@ -156,7 +156,7 @@ def open_pool(settings: RunSettings, folder: RunFolder, size: int | None) -> Ite
             if not (room := sum(node.room // env.num_envs for node in live_nodes(cluster))):
                 raise SparringError(f"No node of the Ray cluster has room for {env.num_envs} games. Lower --num-envs.")
             launch = RayJobs(settings)
-        pool = Pool(size or room, launch, folder, interrupts, stack.enter_context(LiveView(True)))
+        pool = Pool(size or room, launch, folder, interrupts, stack.enter_context(LiveView()))
         stack.callback(pool.close)
         try:
             yield pool
