@@ -80,7 +80,7 @@ def test_evaluation_does_not_wait_for_an_agent_or_a_behavior_that_has_gone(monke
 
     ScriptedGame(script, exchanges=20).plug_in(monkeypatch)
     learn(tiny())
-    monkeypatch.setattr(evaluator, "SILENT_EXCHANGES", 150)
+    monkeypatch.setattr(evaluator, "EVALUATION_SILENCE", 150)
     ScriptedGame(script, exchanges=2000).plug_in(monkeypatch)
     assert {name: (each["episodes"], each["mean"]) for name, each in evaluate("ppo").items()} == {"A": (100, 1)}
 

@@ -12,9 +12,8 @@ from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.files import safe_name
 from sparring.base.state import Random
 from sparring.base.stored_run import find_run
-from sparring.collect.collector import Collector, Rollout
+from sparring.collect.collector import Collector, Rollout, build_collector
 from sparring.collect.env_manager import TeamInfo
-from sparring.collect.policy import Policy
 from sparring.networks.actor import build_actor
 from sparring.networks.devices import choose_device, place, torch_threads
 from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders
@@ -57,8 +56,7 @@ class Player:
         restore_what_fits(checkpoint, learned, settings)
         logger.info("Behavior %r starts from the weights of step %d.", team.behavior, checkpoint.step)
         placement = place(choose_device(run.torch_settings.device), run.torch_settings, team.spec, settings)
-        policy = Policy(actor, placement.acting_device, Random(seed), settings.network_settings.deterministic)
-        self.collector = Collector(team.behavior, policy, settings, run.engine_settings.renders_nothing)
+        self.collector = build_collector(team.behavior, actor, settings, run, placement.acting_device, Random(seed))
         self.reporter = reporter
         self.step = 0
         self.returns: deque[float] = deque(maxlen=EPISODES)

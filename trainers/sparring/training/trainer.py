@@ -13,9 +13,8 @@ import torch
 
 from sparring.base.experience import Table
 from sparring.base.state import Random, Stateful, copy_state
-from sparring.collect.collector import Collector, Rollout
+from sparring.collect.collector import Rollout, build_collector
 from sparring.collect.env_manager import TeamInfo
-from sparring.collect.policy import Policy
 from sparring.learning.learner import Learner, Update
 from sparring.networks.devices import place
 from sparring.saving.checkpoint import Checkpoint
@@ -92,9 +91,8 @@ class Trainer(Stateful):
             self.learner, settings.hyperparameters, executor or ThreadPoolExecutor(1, "learner")
         )
         self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
-        deterministic = settings.network_settings.deterministic
-        policy = Policy(self.learner.actor, placement.acting_device, self._acting_random, deterministic)
-        self.collector = Collector(self.name, policy, settings, run.engine_settings.renders_nothing)
+        device = placement.acting_device
+        self.collector = build_collector(self.name, self.learner.actor, settings, run, device, self._acting_random)
         self._plain_settings = to_plain(settings)
 
     @property

@@ -10,6 +10,7 @@ import numpy as np
 
 from sparring.base.errors import SparringError
 from sparring.collect.env_manager import TeamInfo
+from sparring.collect.silence import EVALUATION_SILENCE
 from sparring.games.episodes import Episode, OpenEpisodes
 from sparring.games.interface import Games, GameStep, split_name
 from sparring.tools.playing.interface import Model
@@ -21,8 +22,6 @@ from sparring_envs.records import Records, as_float, find_non_finite
 logger = logging.getLogger(__name__)
 
 LONG_EPISODE = 20_000
-SILENT_EXCHANGES = 5000
-"""After this many exchanges without a word from an agent or a whole behavior, it is no longer waited for."""
 
 
 class Assignment(NamedTuple):
@@ -130,7 +129,7 @@ class Evaluator:
                 self._end(episode, whole=False)
 
     def _is_gone(self, who: Episode | _Tally) -> bool:
-        return self._exchanges - who.seen_at > SILENT_EXCHANGES
+        return self._exchanges - who.seen_at > EVALUATION_SILENCE
 
     def _answer(self, game_step: GameStep, name: str) -> ActionTuple:
         if name not in self._assignments:
