@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from sparring.base.experience import Episodes
-from sparring.saving.checkpoint import read_checkpoint
+from sparring.saving.checkpoint import Score, read_checkpoint
 from sparring.training.returns import ReturnTracker
 from support import runs
 from support.offline import run_settings
@@ -39,7 +39,7 @@ def test_luck_does_not_win_and_neither_does_an_easier_lesson():
     tracker.observe(episodes(9.0, count=99), decisions=1)
     assert not tracker.window_is_full(1) and not tracker.stop_reason(0, 0, last_lesson=True)
     tracker.observe(episodes(-91.0, count=1), decisions=1)
-    assert not tracker.window_is_full(0) and tracker.close_window(10, 1, None)["value"] == 8
+    assert not tracker.window_is_full(0) and tracker.close_window(10, 1, None).value == 8
     assert tracker.stop_reason(10, 0, last_lesson=True).rule == "reward" and not tracker.stop_reason(
         10, 0, last_lesson=False
     )
@@ -47,7 +47,7 @@ def test_luck_does_not_win_and_neither_does_an_easier_lesson():
     assert tracker.close_window(20, 2, None) is None
     assert tracker.begin_lessons({"wind": 1}, 20, 2) and not tracker.stop_reason(20, 0, last_lesson=True)
     tracker.observe(episodes(1.0), decisions=1)
-    assert tracker.close_window(30, 3, None)["value"] == 1
+    assert tracker.close_window(30, 3, None).value == 1
 
 
 def test_the_first_episodes_to_end_are_not_taken_for_all():
@@ -63,17 +63,17 @@ def test_the_first_episodes_to_end_are_not_taken_for_all():
         if tracker.window_is_full(time):
             scores.append(tracker.close_window(time, time, None))
         assert time >= 100 or not tracker.score_latest(time, None)
-    assert len(scores) > 10 and scores[0]["value"] == pytest.approx(1 - 0.99**100, abs=0.05)
+    assert len(scores) > 10 and scores[0].value == pytest.approx(1 - 0.99**100, abs=0.05)
 
 
 def test_groups_are_judged_by_their_reward_and_self_play_by_its_rating():
     tracker = tracker_of(trainer_type="poca")
     tracker.observe(episodes(0.0, group_ended=False), decisions=1)
     tracker.observe(episodes(0.5, group_reward=2.0), decisions=1)
-    assert tracker.close_window(1, 1, None).items() >= {"measure": "group reward", "value": 2.5}.items()
+    assert tracker.close_window(1, 1, None) == Score("group reward", 2.5, 100, {"wind": 0})
     tracker = tracker_of(self_play={})
     tracker.observe(episodes(1.0), decisions=1)
-    assert tracker.close_window(1, 1, 1250.0).items() >= {"measure": "Elo", "value": 1250}.items()
+    assert tracker.close_window(1, 1, 1250.0) == Score("Elo", 1250, 100, {"wind": 0})
 
 
 def test_after_a_collapse_the_best_model_plays_well_and_outlives_a_resume():
@@ -112,7 +112,7 @@ def test_episodes_count_for_the_lesson_that_they_began_in(monkeypatch):
     block = tiny(max_steps=9000, summary_freq=3000, hyperparameters={"batch_size": 512, "buffer_size": 1024})
     learn({"behaviors": {"A": block}, "environment_parameters": {"hard": {"curriculum": lessons}}})
     score = read_checkpoint(RUN / "A/A-best.pt").score
-    assert (score["lessons"], score["value"]) == ({"hard": 1}, 0)
+    assert (score.lessons, score.value) == ({"hard": 1}, 0)
 
 
 @pytest.mark.parametrize(("pay", "kept"), [(1.0, True), (0.5, False)])
@@ -123,7 +123,7 @@ def test_after_a_resume_the_best_model_stands_only_if_the_game_pays_as_before(pa
     ScriptedGame(lambda game: paid(game.time, range(8), reward=pay)).plug_in(monkeypatch)
     learn(tiny(max_steps=1600), "--resume")  # Too short to score a window.
     text = learn(tiny(max_steps=10**6, summary_freq=700, stop={"patience": 1000}), "--resume")
-    assert old.score["value"] == 2 and read_checkpoint(RUN / "A/A-best.pt").score["value"] == (2 if kept else pay)
+    assert old.score.value == 2 and read_checkpoint(RUN / "A/A-best.pt").score.value == (2 if kept else pay)
     assert (RUN / f"A/A-best-{old.step}.pt").exists() != kept
     assert "stop.patience" in text and checkpoint("A").step >= 2400
 

@@ -16,7 +16,7 @@ from torch import nn
 
 import sparring
 from sparring.saving.behavior_folder import BehaviorFolder
-from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.checkpoint import Checkpoint, Score
 from sparring.training.skills import MOST_SNAPSHOTS, thinned, with_snapshot
 from sparring_envs.practice.vector_games import Balance
 from support.odd_player import make_spec
@@ -32,7 +32,7 @@ def metadata(path):
 
 
 def scored(value, lesson=0):
-    score = {"measure": "reward", "value": value, "lessons": {"p": lesson}}
+    score = Score("reward", value, 30, {"p": lesson})
     blank = {"settings": {}, "learned": {}, "progress": {}, "shared": {}}
     return Checkpoint(behavior="B", spec=None, package_version="", step=0, score=score, **blank)
 
@@ -82,7 +82,9 @@ def test_skills_rise_and_survive_a_resume_and_a_change_of_the_game():
     assert "`sparring skills` measures" in tool("export", "gust", "--skill", 0, "--output", "old.onnx")
     assert metadata("old.onnx")["measure"] == "reward in the run that this one started from"
     measured = re.findall(r"^\d+ +[\d.-]+ +([\d.-]+) ", tool("skills", "gust", "--episodes", 12), re.MULTILINE)
+    weakest = BehaviorFolder(Path("results/gust/Gust")).read_snapshots()[0]
     lowest = min(measured, key=float)
+    assert weakest.step == min(each.step for each in folder.read_snapshots())  # The first run's first.
     assert f"Its score is {lowest} (reward)" in tool("export", "gust", "--skill", 0)
     for path in folder.snapshot_paths():
         if f"score{scores[0]:.6g}" not in path.name:
@@ -253,8 +255,6 @@ def test_a_foreign_policy_that_does_not_fit_is_refused(module, message):
 def test_three_skills_score_in_order_and_apart(trainer, seed):
     config = tuned("Balance", max_steps=40_000) if trainer == "ppo" else {"trainer_type": "auto", "max_steps": 12_000}
     learn(config, "--env", "practice:Balance", "--seed", seed)
-    if trainer == "auto":  # It learns this game within a few episodes, so the scores from training are guesses.
-        tool("skills", "ppo")
     scores = [evaluate("ppo", "--skill", skill, "--episodes", 200)["Balance"] for skill in (0.2, 0.6, 1)]
     print(f"Skills 0.2, 0.6 and 1 with {trainer}:", [np.round(each["interval_95"], 2).tolist() for each in scores])
     assert all(weaker["interval_95"][1] < stronger["interval_95"][0] for weaker, stronger in pairwise(scores))

@@ -98,7 +98,7 @@ class BehaviorFolder:
                 "Sparring 0.3 on, and a distilled run's are with its teacher. --mistakes can weaken any model."
             )
         best = self.read_best()
-        if not best or any(each.step == best.step and "measured" in (each.score or ()) for each in snapshots):
+        if not best or any(each.step == best.step and each.score and each.score.measured for each in snapshots):
             return snapshots
         return [*(each for each in snapshots if each.score_value < best.score_value), best]
 
@@ -141,8 +141,8 @@ def best_seed(run: Path) -> Path:
         return run
 
     def score(seed: Path) -> tuple[int, float]:
-        found = [best for folder in behavior_folders(seed) if (best := folder.read_best()) and best.score]
-        lessons = sum(sum((best.score or {})["lessons"].values()) for best in found)
+        found = [best for folder in behavior_folders(seed) if (best := folder.read_best())]
+        lessons = sum(sum(best.score.lessons.values()) for best in found if best.score)
         return len(found) + lessons, sum(best.score_value for best in found)
 
     best = max(seeds, key=score)
@@ -179,12 +179,12 @@ def _nearest_skill(folder: BehaviorFolder, skill: float) -> Checkpoint:
     scores = ", ".join(f"{each.score_value:.4g}" for each in snapshots)
     message = "Skill %g of %r is a score of %.4g. The nearest snapshot scored %.4g, of these: %s."
     logger.info(message, skill, chosen.behavior, wanted, chosen.score_value, scores)
-    scored = [each.score or {} for each in snapshots]
+    scored = [each.score for each in snapshots if each.score]
     if len(snapshots) == 1:
         logger.warning("Its score has not risen yet, so every skill gives this one model.")
-    elif "estimated" in (chosen.score or ()):
+    elif chosen.score and chosen.score.estimated:
         logger.warning("The agent learned too quickly here for more than a guess. `sparring skills` measures it.")
-    elif any("inherited" in each or each["lessons"] != scored[-1]["lessons"] for each in scored):
+    elif any(each.inherited or not each.compares_with(scored[-1]) for each in scored):
         logger.warning("The lower scores are from an earlier run or lesson. `sparring skills` measures them anew.")
     elif abs(chosen.score_value - wanted) > _NEAR * (top - first):
         logger.warning("No snapshot scored near that. For a level in between, add --mistakes to a stronger one.")

@@ -30,6 +30,27 @@ class DamagedCheckpoint(SparringError):
     """Raised for a file that is corrupt, or is no checkpoint."""
 
 
+@attrs.frozen
+class Score:
+    """How well the weights of a best checkpoint or a snapshot have played."""
+
+    measure: str
+    value: float
+    episodes: int
+    lessons: dict[str, int]
+    mean: float | None = None
+    """It is given if `value` is only a lower bound."""
+    inherited: bool = False
+    """It was earned in the run that this one started from."""
+    measured: bool = False
+    """It is from `sparring skills`, and not from training."""
+    estimated: bool = False
+    """Release 0.3 interpolated it between its neighbours'."""
+
+    def compares_with(self, other: "Score") -> bool:
+        return (self.measure, self.lessons, self.inherited) == (other.measure, other.lessons, other.inherited)
+
+
 @attrs.frozen(kw_only=True)
 class Checkpoint:
     """A checkpoint holds all that is needed to resume or export one behavior."""
@@ -46,17 +67,15 @@ class Checkpoint:
     """The rest of the behavior's state."""
     shared: dict[str, Any] = attrs.Factory(dict)
     """What the run's behaviors share: lessons and opponents. The highest `serial` is the newest."""
-    score: dict[str, Any] | None = None
-    """Of a best checkpoint or a snapshot: its `measure`, `value`, `episodes` and `lessons`.
-
-    If `value` is a lower bound, it also has the `mean`. A snapshot's can be `inherited`, `estimated` or `measured`.
-    """
+    score: Score | None = None
 
     @property
     def score_value(self) -> float:
         """Returns its own score, or else the mean return of the episodes before it, or NaN if none had ended."""
+        if self.score:
+            return self.score.value if self.score.mean is None else self.score.mean
         recent = [value for value, _ in self.progress.get("judge", {}).get("recent", ())]
-        return float(self.score.get("mean", self.score["value"]) if self.score else np.mean(recent or np.nan))
+        return float(np.mean(recent or np.nan))
 
     @property
     def is_finite(self) -> bool:
@@ -65,8 +84,8 @@ class Checkpoint:
     @property
     def measure(self) -> str:
         """Returns what `score_value` measures, in words."""
-        own = self.score or {"measure": "reward"}
-        return own["measure"] + " in the run that this one started from" * ("inherited" in own)
+        score = self.score
+        return score.measure + " in the run that this one started from" * score.inherited if score else "reward"
 
     def actor_only(self) -> "Checkpoint":
         """Returns the checkpoint as a snapshot, which can play but not be resumed."""
@@ -90,6 +109,8 @@ class Checkpoint:
 
     def to_bytes(self) -> bytes:
         fields = attrs.asdict(self, recurse=False) | {"spec": _plain_spec(self.spec)}
+        if self.score:  # Only the keys that are set, since older releases go by which are there.
+            fields["score"] = attrs.asdict(self.score, filter=lambda field, value: value is not field.default)
         file = io.BytesIO()
         torch.save(_pack({"format_version": FORMAT_VERSION, **fields}), file)
         return file.getvalue()
@@ -135,7 +156,7 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
         fields = _unpack(fields) | {"spec": _read_spec(fields["spec"])}
         for migrate in (_from_format_1, _from_format_2)[version - 1 :]:
             fields = migrate(fields)
-        return Checkpoint(**fields)
+        return Checkpoint(**fields | {"score": fields.get("score") and Score(**fields["score"])})
     except (KeyError, TypeError, ValueError, AttributeError):
         raise DamagedCheckpoint(f"{path} is not a checkpoint of Sparring's.") from None
 

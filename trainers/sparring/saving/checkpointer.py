@@ -14,7 +14,7 @@ from sparring.networks.actor import Actor
 from sparring.onnx.unity.engines import ENGINE_NAMES, choose_engine
 from sparring.onnx.unity.model import export_model
 from sparring.saving.behavior_folder import REPLAY, BehaviorFolder
-from sparring.saving.checkpoint import Checkpoint, read_checkpoint
+from sparring.saving.checkpoint import Checkpoint, Score, read_checkpoint
 from sparring.saving.logs import checkpoint_status
 from sparring.saving.restore import load_actor
 from sparring.settings.behavior import BehaviorSettings
@@ -73,7 +73,7 @@ class Checkpointer:
 
         If the one before it had a higher score, which no longer holds, that one is kept under its step.
         """
-        if self.best and self.best.score and checkpoint.score and self.best.score["value"] > checkpoint.score["value"]:
+        if self.best and self.best.score and checkpoint.score and self.best.score.value > checkpoint.score.value:
             self._former_bests.append(self.best)
         self.best = checkpoint
         self._best_is_written = False
@@ -86,7 +86,7 @@ class Checkpointer:
         if replay and (self.folder.path / REPLAY).exists():
             self._read_replay(replay, (sensor.shape for sensor in checkpoint.spec.observation_specs))
 
-    def read_best(self) -> dict[str, Any] | None:
+    def read_best(self) -> Score | None:
         """Reads the best checkpoint and returns its score, which holds even if it is newer than the last save."""
         if not self.folder.best.exists():
             return None
@@ -149,7 +149,7 @@ class Checkpointer:
         if self._best_exported_for != self._engine and (model := self._export(best, "best checkpoint")):
             write_atomically(self.folder.best_model, model)
             self._best_exported_for = self._engine
-            score = "{measure} {value:.3f} over {episodes} episodes".format_map(best.score)
+            score = f"{best.score.measure} {best.score.value:.3f} over {best.score.episodes} episodes"
             logger.info("Exported %s, from step %d (%s).", self.folder.best_model, best.step, score)
 
     def write_snapshots(self, snapshots: Iterable[Checkpoint]) -> None:

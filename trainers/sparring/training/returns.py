@@ -14,10 +14,13 @@ the game pays as it did just before. Otherwise that window's weights become the 
 import math
 import statistics
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import attrs
 
 from sparring.base.experience import Episodes
 from sparring.base.state import Stateful
+from sparring.saving.checkpoint import Score
 from sparring.settings.behavior import BehaviorSettings, StopSettings
 
 EPISODES = 100
@@ -106,13 +109,13 @@ class ReturnTracker(Stateful):
         self._start_afresh(step, version)
         return True
 
-    def begin_launch(self, best: Mapping[str, Any] | None, step: int, version: int) -> None:
+    def begin_launch(self, best: Score | None, step: int, version: int) -> None:
         """Starts scoring and patience afresh. `best` is the score of the best checkpoint on disk."""
         before = self._before_resume or self.recent
         self._start_afresh(step, version)
         self._before_resume = before
-        if best and (best["measure"], best["lessons"]) == (self.measure, self._lessons):
-            self._unconfirmed_best = best["value"]
+        if best and (best.measure, best.lessons) == (self.measure, self._lessons):
+            self._unconfirmed_best = best.value
 
     def observe(self, episodes: Episodes | None, decisions: int) -> None:
         """Takes the episodes that have ended, and the number of decisions that were made meanwhile."""
@@ -135,7 +138,7 @@ class ReturnTracker(Stateful):
         """Returns whether the window has enough episodes, is a fair sample, and spans an update."""
         return self._count >= self._window and self._coverage >= 0 and version > self._opened_at
 
-    def close_window(self, step: int, version: int, rating: float | None) -> dict[str, Any] | None:
+    def close_window(self, step: int, version: int, rating: float | None) -> Score | None:
         """Scores the window and opens the next. Returns the score if it makes a new best model."""
         value = self._total / self._count if rating is None else rating
         count = self._count
@@ -146,7 +149,7 @@ class ReturnTracker(Stateful):
         self._windows_since_best += 1
         return self._compete(value, count, step)
 
-    def score_latest(self, step: int, rating: float | None) -> dict[str, Any] | None:
+    def score_latest(self, step: int, rating: float | None) -> Score | None:
         """Scores the newest weights at a run's end, and returns the score if it makes a new best model.
 
         A run may end while it is still improving. The latest episodes then count, less three standard errors.
@@ -159,7 +162,7 @@ class ReturnTracker(Stateful):
         if self._unconfirmed_best is not None:  # Only a whole window may set the old score aside.
             self.best = self._unconfirmed_best
         score = self._compete(value if rating is None else rating, _LATEST, step)
-        return score | {"mean": mean} if score and rating is None else score
+        return attrs.evolve(score, mean=mean) if score and rating is None else score
 
     def stop_reason(self, step: int, seconds: float, last_lesson: bool) -> StopReason | None:
         """Returns the first early-stopping rule that is met, if any is."""
@@ -205,13 +208,13 @@ class ReturnTracker(Stateful):
         varied = len(lengths) == EPISODES and len(set(lengths)) > 1 and len(set(returns)) > 1
         return varied and statistics.correlation(returns, lengths) > 0.5
 
-    def _compete(self, value: float, episodes: int, step: int) -> dict[str, Any] | None:
+    def _compete(self, value: float, episodes: int, step: int) -> Score | None:
         if self.best is not None and value <= self.best:
             return None
         self.best = value
         self._improved_at = step
         self._windows_since_best = 0
-        return {"measure": self.measure, "value": value, "episodes": episodes, "lessons": self._lessons}
+        return Score(self.measure, value, episodes, self._lessons or {})
 
 
 def _pays_alike(before: list[float], after: list[float]) -> bool:

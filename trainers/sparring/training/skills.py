@@ -13,8 +13,6 @@ MOST_SNAPSHOTS = 16
 _MOST_CANDIDATES = 24
 _GROWTH = 1.125
 """How much further into its window each candidate is than the one before."""
-_LEAP = 0.4
-"""A share of the whole rise so far."""
 _EPISODES = 30
 """Fewer than for the best model, since most of the skill can come within a few hundred episodes."""
 
@@ -32,20 +30,19 @@ class SkillSnapshots:
         self._candidates: dict[int, Checkpoint] = {}
         """By the decisions since the window opened. They are closest at its start: a window is long when the agent
         soon stopped failing, and that is when it gained its skill."""
-        self._unscored: list[Checkpoint] = []
-        """Those from the second half of the window before."""
         self._decisions = 0
         self._version = 0
 
     def inherit(self, snapshots: Sequence[Checkpoint]) -> None:
         """Takes another run's snapshots. They stay if they scored less than this run does at first."""
         self.snapshots = [
-            attrs.evolve(each.actor_only(), score=(each.score or {}) | {"inherited": True}) for each in snapshots
+            attrs.evolve(each.actor_only(), score=each.score and attrs.evolve(each.score, inherited=True))
+            for each in snapshots
         ]
 
     def begin_lessons(self, lessons: Mapping[str, int], step: int, version: int) -> None:
         if self._returns.begin_lessons(lessons, step, version):
-            self._candidates, self._unscored = {}, []
+            self._candidates = {}
 
     def observe(
         self,
@@ -66,44 +63,15 @@ class SkillSnapshots:
                 del self._candidates[min(self._candidates)]
         if returns.window_is_full(version):
             candidates, self._candidates = self._candidates, {}
-            half = min(candidates, key=lambda at: abs(at - self._decisions / 2))
-            middle = candidates[half]
-            passed = self._unscored + [each for at, each in candidates.items() if at < half]
-            self._unscored = [each for at, each in candidates.items() if at > half]
+            middle = candidates[min(candidates, key=lambda at: abs(at - self._decisions / 2))]
             if (score := returns.close_window(middle.step, version, rating)) and middle.is_finite:
-                new = attrs.evolve(middle, score=score)
-                for each in (*bridging(self.snapshots, passed, new), new):
-                    self.snapshots = thinned(with_snapshot(self.snapshots, each))
-
-
-def bridging(snapshots: Sequence[Checkpoint], passed: Sequence[Checkpoint], new: Checkpoint) -> list[Checkpoint]:
-    """Returns the actors that played before `new` if its score is a leap, with scores that are only interpolated.
-
-    DAC can learn a small game within a few episodes, which is too soon for those to score it on the way.
-    """
-    if not snapshots or not _rivals(last := snapshots[-1], new):
-        return []
-    gain = new.score_value - last.score_value
-    if gain <= _LEAP * (new.score_value - snapshots[0].score_value):
-        return []
-    between = [each for each in passed if each.is_finite and last.step < each.step < new.step]
-    score = (new.score or {}) | {"estimated": True}
-    return [
-        attrs.evolve(each, score=score | {"value": last.score_value + gain * rank / (len(between) + 1)})
-        for rank, each in enumerate(between, 1)
-    ]
-
-
-def _rivals(old: Checkpoint, new: Checkpoint) -> bool:
-    """Returns whether two snapshots were scored in the same run and lesson."""
-    assert old.score and new.score
-    return "inherited" not in old.score and all(old.score[key] == new.score[key] for key in ("measure", "lessons"))
+                self.snapshots = thinned(with_snapshot(self.snapshots, attrs.evolve(middle, score=score)))
 
 
 def with_snapshot(snapshots: Sequence[Checkpoint], new: Checkpoint) -> list[Checkpoint]:
     """Adds a snapshot if it has the highest score of its lesson and run. Higher ones of others no longer count."""
     higher = [each for each in snapshots if each.score_value >= new.score_value]
-    if any(_rivals(each, new) for each in higher):
+    if any(each.score and new.score and each.score.compares_with(new.score) for each in higher):
         return list(snapshots)
     return [*snapshots[: len(snapshots) - len(higher)], new]
 

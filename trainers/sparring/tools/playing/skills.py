@@ -7,7 +7,7 @@ import attrs
 from sparring.base.errors import SparringError
 from sparring.base.files import safe_name, write_for_user
 from sparring.saving.behavior_folder import BehaviorFolder
-from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.checkpoint import Checkpoint, Score
 from sparring.tools.playing.evaluator import BehaviorScore
 from sparring.tools.playing.models import CheckpointModel, LoadedModel
 from sparring.tools.playing.play import play
@@ -24,6 +24,8 @@ def measure_snapshots(setup: Setup, run: Path) -> list[tuple[Checkpoint, Behavio
         raise SparringError(
             "Under self-play, a snapshot's return says little. `sparring tournament` can play their files."
         )
+    best = snapshots[-1].score
+    assert best
     measured = []
     results = []
     with setup.games() as games:
@@ -31,8 +33,7 @@ def measure_snapshots(setup: Setup, run: Path) -> list[tuple[Checkpoint, Behavio
             games.reset()
             models = setup.models | {name: LoadedModel(CheckpointModel(snapshot, setup.seed), name, snapshot)}
             (found,) = play(games, models, setup.episodes, behavior=name).values()
-            score = {key: (snapshots[-1].score or {})[key] for key in ("measure", "lessons")}
-            score |= {"value": found.mean, "episodes": found.episodes, "measured": True}
+            score = Score(best.measure, found.mean, found.episodes, best.lessons, measured=True)
             measured.append(attrs.evolve(snapshot.actor_only(), score=score))
             results.append((snapshot, found))
     for snapshot in measured:
