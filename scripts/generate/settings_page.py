@@ -5,6 +5,7 @@ from typing import Literal, get_args, get_origin
 
 import attrs
 
+from sparring.cli.arguments import Parser
 from sparring.cli.tools import TOOLS, main
 from sparring.settings.flags import FLAGS, flag_of
 from sparring.settings.run import FLAG_SECTIONS
@@ -52,7 +53,7 @@ def page():
 
 
 def tool_lines(name, tool):
-    parser = argparse.ArgumentParser(add_help=False)
+    parser = Parser(add_help=False)
     tool.add_arguments(parser)
     shared = [each.dest for each in parser._actions if each.default is argparse.SUPPRESS]
     whole = [name for name, kind in FLAG_SECTIONS.items() if attrs.fields_dict(kind).keys() <= set(shared)]

@@ -2,10 +2,10 @@
 
 import argparse
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.stored_run import find_trained_run
@@ -21,48 +21,24 @@ MODEL = "A run's name or folder, a .pt checkpoint or an .onnx file."
 _HIDDEN = ("load_model", "train_model")
 GAME_KEYS = [key for key, (section, _) in FLAGS.items() if section in ("env_settings", "engine_settings")]
 _ADDED = (
-    {
-        "editor_port",
-        "bind_address",
-        "raw_image_order",
-        "checkpoint_minutes",
-        "export_engine",
-        "precision",
-        "cuda_graphs",
-    },
-    {"side_channels", "ray_address", "cpus_per_game", "gpus_per_game", "games_per_actor"},
-    {
-        "auto",
-        "allow_sleep",
-        "set",
-        "seeds",
-        "jobs",
-        "resume_if_exists",
-        "skill",
-        "mistakes",
-        "outputs",
-        "smooth",
-        "time",
-    },
+    "editor_port bind_address raw_image_order checkpoint_minutes export_engine precision cuda_graphs",
+    "side_channels ray_address cpus_per_game gpus_per_game games_per_actor",
+    "auto allow_sleep set seeds jobs resume_if_exists skill mistakes outputs smooth time",
 )
 """Flags that ML-Agents lacks, oldest first. Scripts abbreviate flags, and a newer one must not make that ambiguous."""
 IMAGE_FORMATS = ("png", "svg", "pdf", "jpg")
 
 
-class Tool(NamedTuple):
-    """A command of `sparring`. The docstring of `run` is its line in the help."""
-
-    add_arguments: Callable[[argparse.ArgumentParser], None]
-    run: Callable[[argparse.Namespace], None]
-
-
 class Parser(argparse.ArgumentParser):
-    """An argument parser with short errors, which suggest the nearest flag. Abbreviations keep working."""
+    """An argument parser with short errors, which suggest the nearest flag. Abbreviations keep working.
+
+    Its `add_` methods add the flags that several commands share.
+    """
 
     def _get_option_tuples(self, option_string: str) -> list[Any]:
         matches = super()._get_option_tuples(option_string)
         for newest in reversed(_ADDED):
-            matches = [match for match in matches if match[0].dest not in newest] or matches
+            matches = [match for match in matches if match[0].dest not in newest.split()] or matches
         return matches
 
     def error(self, message: str) -> Any:
@@ -73,32 +49,62 @@ class Parser(argparse.ArgumentParser):
         unknown = re.match(r"unrecognized arguments: (--[\w-]+)", message)
         return did_you_mean(unknown[1], self._option_string_actions).replace(" ", "\n", 1) if unknown else ""
 
+    def add_setting_flags(self, keys: Collection[str], note: str) -> None:
+        """Adds a flag for each of these settings.
 
-def add_setting_flags(parser: argparse.ArgumentParser, keys: Collection[str], note: str) -> None:
-    """Adds a flag for each of these settings.
+        A flag that is not typed leaves no trace, so that the YAML's value holds.
+        """
+        groups: dict[str, Any] = {}
+        for key in keys:
+            section, field = FLAGS[key]
+            if section not in groups:
+                groups[section] = self.add_argument_group(f"{section} ({note})")
+            options: dict[str, Any] = {"action": "store_true"} if field.type is bool else {"metavar": "X"}
+            if key == "env_args":
+                options["nargs"] = argparse.REMAINDER
+            default = "" if field.default is None or field.type is bool else f" Default: {field.default}."
+            text = argparse.SUPPRESS if key in _HIDDEN else field.metadata["help"] + default
+            groups[section].add_argument(flag_of(field), dest=key, help=text, default=argparse.SUPPRESS, **options)
 
-    A flag that is not typed leaves no trace, so that the YAML's value holds.
-    """
-    groups: dict[str, Any] = {}
-    for key in keys:
-        section, field = FLAGS[key]
-        if section not in groups:
-            groups[section] = parser.add_argument_group(f"{section} ({note})")
-        options: dict[str, Any] = {"action": "store_true"} if field.type is bool else {"metavar": "X"}
-        if key == "env_args":
-            options["nargs"] = argparse.REMAINDER
-        default = "" if field.default is None or field.type is bool else f" Default: {field.default}."
-        text = argparse.SUPPRESS if key in _HIDDEN else field.metadata["help"] + default
-        groups[section].add_argument(flag_of(field), dest=key, help=text, default=argparse.SUPPRESS, **options)
+    def add_results_dir(self) -> None:
+        self.add_argument("--results-dir", default="results", metavar="DIR", help="The folder that holds the runs.")
 
+    def add_set(self) -> None:
+        text = "Change one setting. A behavior's key, such as max_steps, applies to all; behaviors.NAME.KEY to one."
+        self.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=text)
 
-def typed_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Returns the settings that were typed as flags, by YAML key."""
-    return {key: value for key, value in vars(arguments).items() if key in FLAGS}
+    def add_new_run(self) -> None:
+        self.add_argument("--run-id", required=True, metavar="NAME", help="The name of the run to make.")
+        self.add_argument("--force", action="store_true", help="Set an old run of this name aside.")
 
+    def add_deterministic(self) -> None:
+        self.add_argument(
+            "--deterministic", action="store_true", help="Take the most likely actions, and do not sample."
+        )
 
-def add_results_dir(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--results-dir", default="results", metavar="DIR", help="The folder that holds the runs.")
+    def add_jobs(self) -> None:
+        text = "The most runs to train at once. Default: as many as the cores or the Ray cluster allow."
+        self.add_argument("--jobs", type=positive, default=None, metavar="N", help=text)
+
+    def add_checkpoint(self, skills: bool = True) -> None:
+        """Adds the flags that choose among a run's checkpoints, which `chosen_checkpoint` reads."""
+        group = self.add_mutually_exclusive_group()
+        group.add_argument(
+            "--checkpoint", default="last", metavar="WHICH", help="`last`, `best`, or a kept checkpoint's step."
+        )
+        if skills:
+            text = (
+                "Take the snapshot that is nearest to this share of the way from the first score (0) to the best (1)."
+            )
+            group.add_argument("--skill", type=share, metavar="S", help=text)
+            text = "The chance that a sampled decision is a random one among those allowed."
+            self.add_argument("--mistakes", type=share, default=0.0, metavar="P", help=text)
+
+    def add_game_arguments(self) -> None:
+        text = "Set an environment parameter. The others are those of the model's lesson."
+        self.add_argument("--parameter", action="append", type=_parameter, default=[], metavar="NAME=VALUE", help=text)
+        self.add_results_dir()
+        self.add_setting_flags(GAME_KEYS, "default: the run's own")
 
 
 def positive(text: str) -> int:
@@ -116,55 +122,11 @@ def share(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, but found {text!r}")
 
 
-def add_set(parser: argparse.ArgumentParser) -> None:
-    text = "Change one setting. A behavior's key, such as max_steps, applies to all; behaviors.NAME.KEY to one."
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=text)
-
-
-def add_new_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--run-id", required=True, metavar="NAME", help="The name of the run to make.")
-    parser.add_argument("--force", action="store_true", help="Set an old run of this name aside.")
-
-
-def add_deterministic(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--deterministic", action="store_true", help="Take the most likely actions, and do not sample.")
-
-
-def add_jobs(parser: argparse.ArgumentParser) -> None:
-    text = "The most runs to train at once. Default: as many as the cores or the Ray cluster allow."
-    parser.add_argument("--jobs", type=positive, default=None, metavar="N", help=text)
-
-
-def add_checkpoint(parser: argparse.ArgumentParser, skills: bool = True) -> None:
-    """Adds the flags that choose among a run's checkpoints, which `chosen_checkpoint` reads."""
-    group = parser.add_mutually_exclusive_group()
-    group.add_argument(
-        "--checkpoint", default="last", metavar="WHICH", help="`last`, `best`, or a kept checkpoint's step."
-    )
-    if skills:
-        text = "Take the snapshot that is nearest to this share of the way from the first score (0) to the best (1)."
-        group.add_argument("--skill", type=share, metavar="S", help=text)
-        text = "The chance that a sampled decision is a random one among those allowed."
-        parser.add_argument("--mistakes", type=share, default=0.0, metavar="P", help=text)
-
-
-def chosen_checkpoint(arguments: argparse.Namespace) -> str | float:
-    skill = getattr(arguments, "skill", None)
-    return getattr(arguments, "checkpoint", "last") if skill is None else skill
-
-
 def image_format(output: Path) -> str:
     """Returns the format that the name of `--output` asks for."""
     if (file_format := output.suffix[1:].lower()) not in IMAGE_FORMATS:
         raise SparringError(f"--output is {output}, but must end in one of .{', .'.join(IMAGE_FORMATS)}.")
     return file_format
-
-
-def add_game_arguments(parser: argparse.ArgumentParser) -> None:
-    text = "Set an environment parameter. The others are those of the model's lesson."
-    parser.add_argument("--parameter", action="append", type=_parameter, default=[], metavar="NAME=VALUE", help=text)
-    add_results_dir(parser)
-    add_setting_flags(parser, GAME_KEYS, "default: the run's own")
 
 
 def _parameter(text: str) -> tuple[str, Sampler]:
@@ -177,50 +139,60 @@ def _parameter(text: str) -> tuple[str, Sampler]:
         raise argparse.ArgumentTypeError(f"{text!r}: {error}") from None
 
 
-def locate(name: str, arguments: argparse.Namespace) -> Path | None:
-    """Returns the path of the run, checkpoint or `.onnx` file that `name` means, or None for `random`.
-
-    A run's name comes first, since a folder beside the results may well have the same one.
-    """
-    path = Path(name).expanduser()
-    if not Path(arguments.results_dir, name).expanduser().is_dir():
-        if name == "random":
-            return None
-        if path.suffix.lower() in (".onnx", ".pt", ".nn"):
-            return path
-    return find_trained_run(arguments.results_dir, name, arguments.parser.prog)
-
-
-def locate_with_checkpoint(name: str, arguments: argparse.Namespace) -> tuple[Path | None, str | None]:
-    """Does as `locate`, and also returns the checkpoint of a name such as RUN:best or RUN:STEP."""
-    run, _, which = name.rpartition(":")
-    if run and (which.isdecimal() or which in ("best", "last")) and not Path(arguments.results_dir, name).is_dir():
-        return locate(run, arguments), which
-    path = locate(name, arguments)
-    return path, None if path else "last"
-
-
-def game_flags(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Returns the flags that start a run's game anew."""
-    typed = {key: value for key, value in typed_settings(arguments).items() if key in GAME_KEYS}
-    # As many games as trained would be too many if they were on a cluster, and their seed was seen in training.
-    return as_resumed({"seed": -1, "num_envs": 1} | typed)
-
-
-def load_setup(path: Path | None, arguments: argparse.Namespace, which: str | None = None) -> "Setup":
-    """Loads the model at `path` and its game, as the flags of a tool that plays say. `which` beats `--checkpoint`."""
-    mistakes = getattr(arguments, "mistakes", 0)
-    deterministic = getattr(arguments, "deterministic", False)
-    if mistakes and deterministic:
-        raise SparringError("--mistakes changes only the sampled actions. Leave out --deterministic.")
-    from sparring.tools.playing.setup import set_up
-
-    behavior = getattr(arguments, "behavior", None)
-    checkpoint = which or chosen_checkpoint(arguments)
-    setup = set_up(path, game_flags(arguments), dict(arguments.parameter), behavior, checkpoint, mistakes)
-    return setup._replace(episodes=arguments.episodes, deterministic=deterministic)
-
-
 def with_interval(mean: float, interval: list[float] | None, form: str = ".3f") -> str:
     """Returns a mean as text, with its 95% interval if it has one."""
     return f"{mean:{form}}" + (f" (95% interval {interval[0]:{form}} to {interval[1]:{form}})" if interval else "")
+
+
+class Arguments(argparse.Namespace):
+    """Holds a tool's parsed flags, and finds what they name. The defaults here are for tools that lack those flags."""
+
+    behavior: str | None = None
+    checkpoint = "last"
+    skill: float | None = None
+    mistakes = 0.0
+    deterministic = False
+
+    def typed_settings(self) -> dict[str, Any]:
+        """Returns the settings that were typed as flags, by YAML key."""
+        return {key: value for key, value in vars(self).items() if key in FLAGS}
+
+    def chosen_checkpoint(self) -> str | float:
+        return self.checkpoint if self.skill is None else self.skill
+
+    def locate(self, name: str) -> Path | None:
+        """Returns the path of the run, checkpoint or `.onnx` file that `name` means, or None for `random`.
+
+        A run's name comes first, since a folder beside the results may well have the same one.
+        """
+        path = Path(name).expanduser()
+        if not Path(self.results_dir, name).expanduser().is_dir():
+            if name == "random":
+                return None
+            if path.suffix.lower() in (".onnx", ".pt", ".nn"):
+                return path
+        return find_trained_run(self.results_dir, name, self.parser.prog)
+
+    def locate_with_checkpoint(self, name: str) -> tuple[Path | None, str | None]:
+        """Does as `locate`, and also returns the checkpoint of a name such as RUN:best or RUN:STEP."""
+        run, _, which = name.rpartition(":")
+        if run and (which.isdecimal() or which in ("best", "last")) and not Path(self.results_dir, name).is_dir():
+            return self.locate(run), which
+        path = self.locate(name)
+        return path, None if path else "last"
+
+    def game_flags(self) -> dict[str, Any]:
+        """Returns the flags that start a run's game anew."""
+        typed = {key: value for key, value in self.typed_settings().items() if key in GAME_KEYS}
+        # As many games as trained would be too many if they were on a cluster, and their seed was seen in training.
+        return as_resumed({"seed": -1, "num_envs": 1} | typed)
+
+    def load_setup(self, path: Path | None, which: str | None = None) -> "Setup":
+        """Loads the model at `path` and its game, as the flags of a tool that plays say. `which` beats `--checkpoint`."""
+        if self.mistakes and self.deterministic:
+            raise SparringError("--mistakes changes only the sampled actions. Leave out --deterministic.")
+        from sparring.tools.playing.setup import set_up
+
+        checkpoint = which or self.chosen_checkpoint()
+        setup = set_up(path, self.game_flags(), dict(self.parameter), self.behavior, checkpoint, self.mistakes)
+        return setup._replace(episodes=self.episodes, deterministic=self.deterministic)

@@ -10,7 +10,7 @@ import attrs
 from sparring.base.exits import reporting
 from sparring.base.stored_run import kind_of
 from sparring.base.terminal import set_debug
-from sparring.cli.arguments import Parser, add_jobs, add_set, add_setting_flags, positive
+from sparring.cli.arguments import Parser, positive
 from sparring.settings.flags import FLAGS, settings_with_flags
 from sparring.settings.run import RunSettings
 from sparring.training.start import start
@@ -44,15 +44,15 @@ def build_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("config", nargs="?", default=None, help="The YAML file. With --resume it defaults to the run's own.")
     add("--auto", action="store_true", default=False, help="Choose the trainer and its settings. It needs no YAML.")
-    add_set(parser)
+    parser.add_set()
     add("--seeds", type=positive, default=None, metavar="N", help="Train N seeds under this run id, several at once.")
-    add_jobs(parser)
+    parser.add_jobs()
     add("--resume-if-exists", action="store_true", help="Resume the run if it has begun, and otherwise start it.")
     add("--deterministic", action="store_true", default=False, help="Always take the most likely action.")
     add("--debug", action="store_true", default=False, help=attrs.fields(RunSettings).debug.metadata["help"])
     add("--version", action="version", version=f"Sparring {__version__}")
     add("--torch", "--tensorflow", action="store_true", dest="framework", help=argparse.SUPPRESS)
-    add_setting_flags(parser, FLAGS, "a flag beats the YAML")
+    parser.add_setting_flags(FLAGS, "a flag beats the YAML")
     return parser
 
 

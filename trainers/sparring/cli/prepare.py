@@ -1,6 +1,5 @@
 """The tools for before training."""
 
-import argparse
 import json
 import sys
 from contextlib import closing
@@ -10,7 +9,7 @@ from sparring.base.errors import SparringError
 from sparring.base.files import write_for_user
 from sparring.base.terminal import say
 from sparring.base.text import printable
-from sparring.cli.arguments import GAME_KEYS, Tool, add_set, add_setting_flags, positive, typed_settings
+from sparring.cli.arguments import GAME_KEYS, Arguments, Parser, positive
 from sparring.games.open_games import open_games
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings, to_yaml
@@ -24,17 +23,17 @@ from sparring.tools.doctor.survey import play_at_random
 from sparring.training.start import check_demos
 
 
-def add_doctor(parser: argparse.ArgumentParser) -> None:
+def add_doctor(parser: Parser) -> None:
     add = parser.add_argument
     add("--editor", action="store_true", help="Examine the game in the Editor. For a build, give --env.")
     add("--seconds", type=positive, default=20, metavar="S", help="The longest that it plays.")
     add("--write-config", metavar="FILE", help="Write a commented starting configuration for the game.")
-    add_setting_flags(parser, [*GAME_KEYS, "device"], "as for learn")
+    parser.add_setting_flags([*GAME_KEYS, "device"], "as for learn")
 
 
-def run_doctor(arguments: argparse.Namespace) -> None:
+def run_doctor(arguments: Arguments) -> None:
     """Check the installation. With a game, also look for what would spoil its training."""
-    typed = typed_settings(arguments)
+    typed = arguments.typed_settings()
     settings = load_settings(None, flag_block(typed))
     config = Path(arguments.write_config).expanduser() if arguments.write_config else None
     if config and config.exists():
@@ -73,15 +72,15 @@ def _examine_game(settings: RunSettings, seconds: int, config: Path | None) -> i
     return count
 
 
-def add_check(parser: argparse.ArgumentParser) -> None:
+def add_check(parser: Parser) -> None:
     parser.add_argument("config", help="The YAML file.")
-    add_set(parser)
+    parser.add_set()
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--yaml", action="store_true", help="Print the resolved settings, with every key, as YAML.")
     form.add_argument("--json", action="store_true", help="Print them as JSON.")
 
 
-def run_check(arguments: argparse.Namespace) -> None:
+def run_check(arguments: Arguments) -> None:
     """Find the mistakes in a YAML file, without training."""
     settings = load_settings(Path(arguments.config).expanduser(), overrides=read_overrides(arguments.set))
     check_demos(settings)
@@ -94,6 +93,3 @@ def run_check(arguments: argparse.Namespace) -> None:
         if settings.default_settings:
             names.append("any other behavior")
         say(f"{arguments.config} is fine. It has settings for {', '.join(names) or 'no behavior'}.")
-
-
-TOOLS = {"doctor": Tool(add_doctor, run_doctor), "check": Tool(add_check, run_check)}

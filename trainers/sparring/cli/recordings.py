@@ -1,6 +1,5 @@
 """The tools that make recorded play, and learn from it."""
 
-import argparse
 import logging
 from pathlib import Path
 
@@ -8,22 +7,7 @@ import numpy as np
 
 from sparring.base.errors import SparringError
 from sparring.base.terminal import say
-from sparring.cli.arguments import (
-    GAME_KEYS,
-    MODEL,
-    Tool,
-    add_checkpoint,
-    add_deterministic,
-    add_game_arguments,
-    add_new_run,
-    add_results_dir,
-    add_set,
-    add_setting_flags,
-    load_setup,
-    locate,
-    positive,
-    typed_settings,
-)
+from sparring.cli.arguments import GAME_KEYS, MODEL, Arguments, Parser, positive
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.overrides import read_overrides
@@ -34,26 +18,26 @@ from sparring_envs.specs import describe_sensor
 logger = logging.getLogger(__name__)
 
 
-def add_record(parser: argparse.ArgumentParser) -> None:
+def add_record(parser: Parser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=MODEL)
     add("--output", required=True, metavar="FILE", help="The .demo file to write.")
     add("--force", action="store_true", help="Replace that file if it exists.")
-    add_checkpoint(parser)
+    parser.add_checkpoint()
     add("--episodes", type=positive, default=100, metavar="N", help="Episodes to record, from all agents together.")
-    add_deterministic(parser)
+    parser.add_deterministic()
     add("--behavior", metavar="NAME", help="The behavior to record, if the game has several.")
-    add_game_arguments(parser)
+    parser.add_game_arguments()
 
 
-def run_record(arguments: argparse.Namespace) -> None:
+def run_record(arguments: Arguments) -> None:
     """Play a model, and write its episodes as a .demo file."""
     output = Path(arguments.output).expanduser()
     if output.suffix.lower() != ".demo":
         raise SparringError(f"--output is {output}, but must end in .demo.")
     if output.exists() and not arguments.force:
         raise SparringError(f"{output} exists, and is left as it is. Give --output another name, or add --force.")
-    setup = load_setup(locate(arguments.model, arguments), arguments)
+    setup = arguments.load_setup(arguments.locate(arguments.model))
     from sparring.tools.imitation.record import Recorder
 
     with Recorder(output) as recorder:
@@ -65,11 +49,11 @@ def run_record(arguments: argparse.Namespace) -> None:
     )
 
 
-def add_demo(parser: argparse.ArgumentParser) -> None:
+def add_demo(parser: Parser) -> None:
     parser.add_argument("file", help="A .demo file, or a folder of them.")
 
 
-def run_demo(arguments: argparse.Namespace) -> None:
+def run_demo(arguments: Arguments) -> None:
     """Show a recording's shapes, episodes and returns."""
     demos, problems = read_demos(arguments.file)
     for problem in problems:
@@ -94,30 +78,23 @@ def _describe(demo: Demo) -> str:
     return "\n".join(f"  {line}" for line in lines)
 
 
-def add_imitate(parser: argparse.ArgumentParser) -> None:
+def add_imitate(parser: Parser) -> None:
     add = parser.add_argument
     add("demos", metavar="DEMOS", help="A .demo file, or a folder of them.")
-    add_new_run(parser)
+    parser.add_new_run()
     add("--config", metavar="FILE", help="A YAML file to take the network from: the one that you will train on with.")
-    add_set(parser)
+    parser.add_set()
     add("--behavior", metavar="NAME", help="Which behavior's demos to use, or the name to give the only one.")
-    add_results_dir(parser)
-    add_setting_flags(parser, [*GAME_KEYS, "export_engine"], "kept for later; no game is started")
+    parser.add_results_dir()
+    parser.add_setting_flags([*GAME_KEYS, "export_engine"], "kept for later; no game is started")
 
 
-def run_imitate(arguments: argparse.Namespace) -> None:
+def run_imitate(arguments: Arguments) -> None:
     """Learn a policy from demonstrations, with no game running."""
     from sparring.tools.imitation.imitate import DEFAULTS, imitate
 
     config = Path(arguments.config).expanduser() if arguments.config else {"default_settings": DEFAULTS}
-    flags = flag_block({"resume": False, "inference": False} | typed_settings(arguments))
+    flags = flag_block({"resume": False, "inference": False} | arguments.typed_settings())
     settings = load_settings(config, flags, overrides=read_overrides(arguments.set))
     model, fit = imitate(arguments.demos, settings, arguments.behavior)
     say(f"Wrote {model}. After {fit.gradient_steps} gradient steps, {fit}.")
-
-
-TOOLS = {
-    "record": Tool(add_record, run_record),
-    "demo": Tool(add_demo, run_demo),
-    "imitate": Tool(add_imitate, run_imitate),
-}

@@ -1,6 +1,5 @@
 """The tools that ship and share a model."""
 
-import argparse
 import json
 from pathlib import Path
 from typing import get_args
@@ -9,33 +8,17 @@ from sparring.base.errors import SparringError
 from sparring.base.files import safe_name, write_for_user
 from sparring.base.stored_run import find_run, find_trained_run, is_running
 from sparring.base.terminal import as_table, say
-from sparring.cli.arguments import (
-    MODEL,
-    Tool,
-    add_checkpoint,
-    add_game_arguments,
-    add_new_run,
-    add_results_dir,
-    add_set,
-    add_setting_flags,
-    chosen_checkpoint,
-    game_flags,
-    load_setup,
-    locate,
-    positive,
-    typed_settings,
-    with_interval,
-)
+from sparring.cli.arguments import MODEL, Arguments, Parser, positive, with_interval
 from sparring.onnx.unity.engines import ENGINE_NAMES, choose_engine
 from sparring.settings.overrides import read_overrides
 from sparring.settings.run import Engine
 from sparring.tools import hub
 
 
-def add_export(parser: argparse.ArgumentParser) -> None:
+def add_export(parser: Parser) -> None:
     add = parser.add_argument
     add("run_id", metavar="RUN_ID", help="The run's name.")
-    add_checkpoint(parser)
+    parser.add_checkpoint()
     text = (
         "More outputs, with commas between: `value`, the return that it expects, and `probabilities`, of its choices."
     )
@@ -44,17 +27,17 @@ def add_export(parser: argparse.ArgumentParser) -> None:
     engines = "`auto` follows the package that the run trained with."
     add("--engine", "--export-engine", default="auto", type=str.lower, choices=get_args(Engine), help=engines)
     add("--output", default=".", metavar="PATH", help="An .onnx file, or a folder for `<Behavior>-<step>.onnx`.")
-    add_results_dir(parser)
+    parser.add_results_dir()
 
 
-def run_export(arguments: argparse.Namespace) -> None:
+def run_export(arguments: Arguments) -> None:
     """Write the model of a run's checkpoint, with no game at hand."""
     folder = find_trained_run(arguments.results_dir, arguments.run_id, "sparring export")
     from sparring.saving.behavior_folder import best_seed, choose_checkpoints
     from sparring.tools.playing.shipping import shipped_model
 
     folder = best_seed(folder)
-    checkpoints = choose_checkpoints(folder, arguments.behavior, chosen_checkpoint(arguments))
+    checkpoints = choose_checkpoints(folder, arguments.behavior, arguments.chosen_checkpoint())
     outputs = arguments.outputs.lower().replace(",", " ").split()
     output = Path(arguments.output)
     is_file = output.suffix.lower() == ".onnx"
@@ -79,20 +62,20 @@ def run_export(arguments: argparse.Namespace) -> None:
             say(f"Its score is {checkpoint.score_value:.3f} ({checkpoint.measure}){without}.")
 
 
-def add_skills(parser: argparse.ArgumentParser) -> None:
+def add_skills(parser: Parser) -> None:
     add = parser.add_argument
     add("run_id", metavar="RUN_ID", help="The run's name.")
     add("--episodes", type=positive, default=100, metavar="N", help="Episodes for each snapshot.")
     add("--behavior", metavar="NAME", help="The behavior to score, if the run has several.")
-    add_game_arguments(parser)
+    parser.add_game_arguments()
 
 
-def run_skills(arguments: argparse.Namespace) -> None:
+def run_skills(arguments: Arguments) -> None:
     """Play each of a run's snapshots, and store the scores that --skill then goes by."""
-    path = locate(arguments.run_id, arguments)
+    path = arguments.locate(arguments.run_id)
     if not path or not path.is_dir() or is_running(path):
         raise SparringError(f"{arguments.run_id} must be a run that is not training. `sparring runs` lists them.")
-    setup = load_setup(path, arguments)
+    setup = arguments.load_setup(path)
     from sparring.tools.playing.skills import measure_snapshots
 
     rows = [
@@ -102,35 +85,35 @@ def run_skills(arguments: argparse.Namespace) -> None:
     say(as_table(("Step", "Score before", "Score now"), rows))
 
 
-def add_distill(parser: argparse.ArgumentParser) -> None:
+def add_distill(parser: Parser) -> None:
     add = parser.add_argument
     add("model", metavar="TEACHER", help=MODEL)
-    add_new_run(parser)
+    parser.add_new_run()
     add("--hidden-units", type=positive, metavar="N", help="The student's width. Its memory is at most twice that.")
     add(
         "--num-layers", type=positive, metavar="N", help="Its hidden layers. Whatever is not given is as the teacher's."
     )
     add("--config", metavar="FILE", help="A YAML file to take the student's settings from, in place of the teacher's.")
-    add_set(parser)
-    add_checkpoint(parser, skills=False)
+    parser.add_set()
+    parser.add_checkpoint(skills=False)
     add("--steps", type=positive, default=40_000, metavar="N", help="Steps for the teacher to label.")
     add("--episodes", type=positive, default=100, metavar="N", help="Episodes to score the two by.")
     add("--deterministic", action="store_true", help="Teach the most likely actions, and not the teacher's randomness.")
     add("--behavior", metavar="NAME", help="The behavior to teach, if the game has several.")
     add("--json", action="store_true", help="Print the figures as JSON.")
-    add_game_arguments(parser)
-    add_setting_flags(parser, ["export_engine"], "default: the run's own")
+    parser.add_game_arguments()
+    parser.add_setting_flags(["export_engine"], "default: the run's own")
 
 
-def run_distill(arguments: argparse.Namespace) -> None:
+def run_distill(arguments: Arguments) -> None:
     """Teach a smaller or different network what a model does, in that model's game."""
-    path = locate(arguments.model, arguments)
-    setup = load_setup(path, arguments)
+    path = arguments.locate(arguments.model)
+    setup = arguments.load_setup(path)
     from sparring.tools.imitation.distill import distill, student_settings
 
     config = Path(arguments.config).expanduser() if arguments.config else None
     network = {key: value for key in ("hidden_units", "num_layers") if (value := getattr(arguments, key))}
-    flags = game_flags(arguments) | typed_settings(arguments)
+    flags = arguments.game_flags() | arguments.typed_settings()
     settings = student_settings(setup, config, network, read_overrides(arguments.set), flags)
     figures = distill(setup, path, settings, arguments.steps)
     if arguments.json:
@@ -141,37 +124,28 @@ def run_distill(arguments: argparse.Namespace) -> None:
         say(f"The {who}, {each['model']}: {each['bytes'] / 1000:,.1f} KB, with a mean return of {returns}")
 
 
-def add_push(parser: argparse.ArgumentParser) -> None:
+def add_push(parser: Parser) -> None:
     add = parser.add_argument
     add("run_id", metavar="RUN_ID", help="The run's name.")
     add("repo_id", metavar="USER/NAME", help="The repository. It is made if it does not exist.")
     add("--message", default=hub.COMMIT_MESSAGE, metavar="TEXT", help="The commit's message.")
     add("--private", action="store_true", help="Make a new repository private, and refuse a public one.")
-    add_results_dir(parser)
+    parser.add_results_dir()
 
 
-def run_push(arguments: argparse.Namespace) -> None:
+def run_push(arguments: Arguments) -> None:
     """Upload a run to the Hugging Face Hub. Logs and local paths stay here."""
     folder = find_run(arguments.results_dir, arguments.run_id, "sparring push")
     hub.push(folder, arguments.repo_id, arguments.message, arguments.private)
 
 
-def add_pull(parser: argparse.ArgumentParser) -> None:
+def add_pull(parser: Parser) -> None:
     parser.add_argument("repo_id", metavar="USER/NAME", help="The repository.")
     parser.add_argument("--run-id", metavar="NAME", help="The run's name here. Default: the repository's.")
-    add_results_dir(parser)
+    parser.add_results_dir()
 
 
-def run_pull(arguments: argparse.Namespace) -> None:
+def run_pull(arguments: Arguments) -> None:
     """Download a run from the Hugging Face Hub. Nothing that it names is started or imported."""
     name = arguments.run_id or arguments.repo_id.rpartition("/")[2]
     hub.pull(arguments.repo_id, Path(arguments.results_dir, name).expanduser())
-
-
-TOOLS = {
-    "export": Tool(add_export, run_export),
-    "skills": Tool(add_skills, run_skills),
-    "distill": Tool(add_distill, run_distill),
-    "push": Tool(add_push, run_push),
-    "pull": Tool(add_pull, run_pull),
-}

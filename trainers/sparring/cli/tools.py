@@ -1,20 +1,36 @@
 """`sparring`: the tools that go with training. Each group of them has a file."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import NamedTuple
 
 from sparring.base.exits import reporting
 from sparring.cli import improve, prepare, recordings, set_up, ship, watch
-from sparring.cli.arguments import Parser
+from sparring.cli.arguments import Arguments, Parser
 from sparring_envs import __version__
 
+
+class Tool(NamedTuple):
+    """A command of `sparring`. The docstring of `run` is its line in the help."""
+
+    add_arguments: Callable[[Parser], None]
+    run: Callable[[Arguments], None]
+
+
+def _tools_in(group: ModuleType) -> dict[str, Tool]:
+    """Returns a command for each pair of functions `add_NAME` and `run_NAME` in a group's file."""
+    names = [name.removeprefix("add_") for name in vars(group) if name.startswith("add_")]
+    return {name: Tool(getattr(group, f"add_{name}"), getattr(group, f"run_{name}")) for name in names}
+
+
 GROUPS = {
-    "Before training": prepare.TOOLS,
-    "Watch and judge a run": watch.TOOLS,
-    "Find better settings": improve.TOOLS,
-    "Learn from recorded play": recordings.TOOLS,
-    "Ship and share a model": ship.TOOLS,
-    "Set up": set_up.TOOLS,
+    "Before training": _tools_in(prepare),
+    "Watch and judge a run": _tools_in(watch),
+    "Find better settings": _tools_in(improve),
+    "Learn from recorded play": _tools_in(recordings),
+    "Ship and share a model": _tools_in(ship),
+    "Set up": _tools_in(set_up),
 }
 TOOLS = {name: tool for group in GROUPS.values() for name, tool in group.items()}
 
@@ -35,7 +51,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    arguments, unknown = build_parser().parse_known_args(argv)
+    arguments, unknown = build_parser().parse_known_args(argv, Arguments())
     if unknown:
         arguments.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     with reporting(arguments.debug, log_to="stderr"):

@@ -1,6 +1,5 @@
 """The tools that watch and judge a run."""
 
-import argparse
 import json
 import logging
 import statistics
@@ -11,22 +10,7 @@ from sparring.base.errors import SparringError
 from sparring.base.files import write_for_user
 from sparring.base.stored_run import find_run, is_running, matching_runs, matching_seeds, run_ids, stop_run
 from sparring.base.terminal import as_table, say
-from sparring.cli.arguments import (
-    IMAGE_FORMATS,
-    MODEL,
-    Tool,
-    add_checkpoint,
-    add_deterministic,
-    add_game_arguments,
-    add_results_dir,
-    image_format,
-    load_setup,
-    locate,
-    locate_with_checkpoint,
-    positive,
-    share,
-    with_interval,
-)
+from sparring.cli.arguments import IMAGE_FORMATS, MODEL, Arguments, Parser, image_format, positive, share, with_interval
 from sparring.stats.intervals import interval_95
 
 if TYPE_CHECKING:
@@ -38,13 +22,13 @@ logger = logging.getLogger(__name__)
 _MOST_SETTINGS = 6
 
 
-def add_runs(parser: argparse.ArgumentParser) -> None:
+def add_runs(parser: Parser) -> None:
     parser.add_argument("run_ids", nargs="*", metavar="RUN_ID", help="Only these. `*` stands for any letters.")
     parser.add_argument("--json", action="store_true", help="Print them as JSON, with every setting that differs.")
-    add_results_dir(parser)
+    parser.add_results_dir()
 
 
-def run_runs(arguments: argparse.Namespace) -> None:
+def run_runs(arguments: Arguments) -> None:
     """List the runs, with their state, steps, best score, and the settings in which they differ."""
     results = Path(arguments.results_dir).expanduser()
     names = [name for each in arguments.run_ids for name in matching_runs(results, each)] or run_ids(results)
@@ -74,7 +58,7 @@ def run_runs(arguments: argparse.Namespace) -> None:
     say(as_table(heading, rows) if rows else f"{results} has no runs. Train one, or give --results-dir.")
 
 
-def add_plot(parser: argparse.ArgumentParser) -> None:
+def add_plot(parser: Parser) -> None:
     add = parser.add_argument
     add("run_ids", nargs="+", metavar="RUN_ID", help="The runs' names. `*` stands for any letters.")
     add("--tag", action="append", metavar="TAG", help="A curve, or part of its name. Repeat it for more panels.")
@@ -83,10 +67,10 @@ def add_plot(parser: argparse.ArgumentParser) -> None:
     add("--smooth", type=share, default=0.0, metavar="W", help="Smooth the curves, from 0 to 1, as TensorBoard does.")
     add("--time", action="store_true", help="Draw them against the time that was trained, and not against steps.")
     add("--output", default="plot.png", metavar="FILE", help=f"The image: {', '.join(IMAGE_FORMATS)}.")
-    add_results_dir(parser)
+    parser.add_results_dir()
 
 
-def run_plot(arguments: argparse.Namespace) -> None:
+def run_plot(arguments: Arguments) -> None:
     """Draw runs' curves to an image. Runs that differ only in their seed make one line, with a band."""
     output = Path(arguments.output).expanduser()
     file_format = image_format(output)
@@ -102,12 +86,12 @@ def run_plot(arguments: argparse.Namespace) -> None:
     say(f"Drew {', '.join(panels)} to {output}.")
 
 
-def add_stop(parser: argparse.ArgumentParser) -> None:
+def add_stop(parser: Parser) -> None:
     parser.add_argument("run_id", metavar="RUN_ID", help="The run's name.")
-    add_results_dir(parser)
+    parser.add_results_dir()
 
 
-def run_stop(arguments: argparse.Namespace) -> None:
+def run_stop(arguments: Arguments) -> None:
     """End a running trainer, and wait until it has saved."""
     folder = find_run(arguments.results_dir, arguments.run_id, "sparring stop")
     try:
@@ -123,30 +107,30 @@ def run_stop(arguments: argparse.Namespace) -> None:
     say(f"The run {arguments.run_id!r} has stopped.")
 
 
-def add_eval(parser: argparse.ArgumentParser) -> None:
+def add_eval(parser: Parser) -> None:
     add = parser.add_argument
     text = f"{MODEL} Also RUN:best, RUN:STEP or `random`. Give several to score each."
     add("models", nargs="+", metavar="MODEL", help=text)
-    add_checkpoint(parser)
+    parser.add_checkpoint()
     add("--episodes", type=positive, default=100, metavar="N", help="Episodes to score for each behavior.")
-    add_deterministic(parser)
+    parser.add_deterministic()
     add("--behavior", metavar="NAME", help="The behavior to score, or that an .onnx file is to play.")
     add("--against", metavar="MODEL", help="A second model, to play the other teams.")
     add("--against-checkpoint", default="last", metavar="WHICH", help="Its checkpoint, if it is a run.")
     add("--team", type=int, metavar="ID", help="With --against, the first model's team. Default: the lowest.")
     add("--json", action="store_true", help="Print the figures, and each return, as JSON.")
-    add_game_arguments(parser)
+    parser.add_game_arguments()
 
 
-def run_eval(arguments: argparse.Namespace) -> None:
+def run_eval(arguments: Arguments) -> None:
     """Play runs, checkpoints or .onnx files for some episodes, and report the mean return."""
-    places = {name: locate_with_checkpoint(name, arguments) for name in arguments.models}
-    opponent = locate(arguments.against, arguments) if arguments.against else None
+    places = {name: arguments.locate_with_checkpoint(name) for name in arguments.models}
+    opponent = arguments.locate(arguments.against) if arguments.against else None
     from sparring.tools.playing.setup import share_the_game, trained_seeds
 
     # All are loaded first, so that a mistake in the last does not come after an hour of play.
     setups = {
-        name: {each.name if each else "": load_setup(each, arguments, which) for each in trained_seeds(path)}
+        name: {each.name if each else "": arguments.load_setup(each, which) for each in trained_seeds(path)}
         for name, (path, which) in places.items()
     }
     share_the_game(setups, [name for name, (path, _) in places.items() if path is None])
@@ -158,7 +142,7 @@ def run_eval(arguments: argparse.Namespace) -> None:
         say(json.dumps(results[arguments.models[0]] if len(results) == 1 else {"models": results}, indent=2))
 
 
-def _play(setup: "Setup", opponent: Path | None, arguments: argparse.Namespace) -> dict[str, Any]:
+def _play(setup: "Setup", opponent: Path | None, arguments: Arguments) -> dict[str, Any]:
     from sparring.tools.playing.models import find_models
 
     opponents = find_models(opponent, None, arguments.against_checkpoint, setup.seed + 1) if arguments.against else None
@@ -172,7 +156,7 @@ def _play(setup: "Setup", opponent: Path | None, arguments: argparse.Namespace) 
     return {"deterministic": arguments.deterministic, "seed": setup.seed, "behaviors": behaviors}
 
 
-def _over_seeds(name: str, seeds: dict[str, dict[str, Any]], arguments: argparse.Namespace) -> dict[str, Any]:
+def _over_seeds(name: str, seeds: dict[str, dict[str, Any]], arguments: Arguments) -> dict[str, Any]:
     """Returns each behavior's mean over a run's seeds. The interval is that of the seeds, not of the episodes."""
     behaviors = {}
     for label in dict.fromkeys(label for each in seeds.values() for label in each["behaviors"]):
@@ -185,7 +169,7 @@ def _over_seeds(name: str, seeds: dict[str, dict[str, Any]], arguments: argparse
     return {"deterministic": arguments.deterministic, "behaviors": behaviors, "seeds": seeds}
 
 
-def _describe(label: str, score: "BehaviorScore", arguments: argparse.Namespace) -> str:
+def _describe(label: str, score: "BehaviorScore", arguments: Arguments) -> str:
     kind = "deterministic" if arguments.deterministic else "sampled"
     lines = [
         f"{label!r}, played by {score.model}, with {kind} actions",
@@ -197,34 +181,25 @@ def _describe(label: str, score: "BehaviorScore", arguments: argparse.Namespace)
     return "\n".join(lines)
 
 
-def add_explain(parser: argparse.ArgumentParser) -> None:
+def add_explain(parser: Parser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help=MODEL)
-    add_checkpoint(parser)
+    parser.add_checkpoint()
     add("--episodes", type=positive, default=50, metavar="N", help="Episodes to play.")
-    add_deterministic(parser)
+    parser.add_deterministic()
     add("--behavior", metavar="NAME", help="The behavior to explain, if the game has several.")
     add("--output", default="explain.png", metavar="FILE", help=f"The figure: {', '.join(IMAGE_FORMATS)}.")
     add("--json", action="store_true", help="Print the figures as JSON.")
-    add_game_arguments(parser)
+    parser.add_game_arguments()
 
 
-def run_explain(arguments: argparse.Namespace) -> None:
+def run_explain(arguments: Arguments) -> None:
     """Show what a model does, which observations it goes by, and its worst episode."""
     output = Path(arguments.output).expanduser()
     file_format = image_format(output)
-    setup = load_setup(locate(arguments.model, arguments), arguments)
+    setup = arguments.load_setup(arguments.locate(arguments.model))
     from sparring.tools.explanation.explain import explain
 
     facts, text, image = explain(setup, file_format)
     write_for_user(output, image)
     say(json.dumps(facts, indent=2) if arguments.json else f"{text}\n\nThe figure is in {output}.")
-
-
-TOOLS = {
-    "runs": Tool(add_runs, run_runs),
-    "plot": Tool(add_plot, run_plot),
-    "stop": Tool(add_stop, run_stop),
-    "eval": Tool(add_eval, run_eval),
-    "explain": Tool(add_explain, run_explain),
-}
