@@ -94,6 +94,13 @@ class Pool:
         self._view.show(lambda: Overview(self._statuses(), [note], {}))
         return ended
 
+    def run_all(self, waiting: list[tuple[str, RunSettings, int]], what: str) -> Iterator[Ended]:
+        """Starts each of these jobs as there is room, and yields them as they end."""
+        while self.running or (waiting and not self.stopping):
+            while waiting and self.has_room:
+                self.start(*waiting.pop(0))
+            yield from self.wait(f"{len(waiting)} more {what} are waiting")
+
     def close(self) -> None:
         for each in self.running.values():
             each.job.close()

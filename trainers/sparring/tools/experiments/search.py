@@ -119,17 +119,12 @@ class Search:
             for seed in range(self._seed + 1, self._seed + 1 + CONFIRMING_SEEDS)
         }
         known = self._study.user_attrs.get("confirmed", {})
-        waiting = [name for name in jobs if name not in known]
-        pool = self._pool
         logger.info("Confirming %s on %d fresh seeds.", ", ".join(each.name for each in candidates), CONFIRMING_SEEDS)
-        while pool.running or (waiting and not pool.stopping):
-            while waiting and pool.has_room:
-                candidate, seed = jobs[name := waiting.pop(0)]
-                pool.start(name, self._load(candidate.overrides), seed)
-            for name, error, cut_short in pool.wait(f"{len(waiting)} more confirming runs are waiting"):
-                if not error and not cut_short and (score := self._score(name)) is not None:
-                    known[name] = score
-                    self._study.set_user_attr("confirmed", known)
+        waiting = [(name, self._load(each.overrides), seed) for name, (each, seed) in jobs.items() if name not in known]
+        for name, error, cut_short in self._pool.run_all(waiting, "confirming runs"):
+            if not error and not cut_short and (score := self._score(name)) is not None:
+                known[name] = score
+                self._study.set_user_attr("confirmed", known)
         for name in jobs.keys() & known.keys():
             jobs[name][0].scores.append(known[name])
         # One that failed on a seed is behind those that did not.
@@ -177,21 +172,14 @@ class Search:
             return False
         score = None if error or cut_short else self._score(name)
         states = self._states
+        if score is not None:
+            state, outcome = states.COMPLETE, f"scored {score:.3f}"
+        elif cut_short:
+            state, outcome = states.PRUNED, "was pruned"
+        else:
+            state, outcome = states.FAIL, "failed" if error else "ended no episode"
         trial.set_user_attr("ended", True)
-        self._study.tell(
-            trial,
-            score,
-            states.COMPLETE if score is not None else states.PRUNED if cut_short and not error else states.FAIL,
-        )
-        outcome = (
-            "failed"
-            if error
-            else "was pruned"
-            if cut_short
-            else "ended no episode"
-            if score is None
-            else f"scored {score:.3f}"
-        )
+        self._study.tell(trial, score, state)
         logger.info("%s %s, with %s.", name, outcome, describe_overrides(rounded(trial.params)))
         if len(so_far := self._ended()) >= _MOST_FAILED_AT_FIRST and all(each.state == states.FAIL for each in so_far):
             raise SparringError(

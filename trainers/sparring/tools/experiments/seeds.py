@@ -39,22 +39,18 @@ def train_seeds(settings: RunSettings, count: int | None, at_once: int | None) -
         configuration = to_yaml(settings).encode()
         if not start.resume:  # On a resume they wait until a seed has accepted them.
             write_for_user(folder.path / CONFIGURATION, configuration)
-        waiting = list(range(plan["first"], plan["first"] + plan["count"]))
+        seeds = list(range(plan["first"], plan["first"] + plan["count"]))
         settings = attrs.evolve(
             settings, checkpoint_settings=attrs.evolve(start, initialize_from=plan["initialize_from"])
         )
-        logger.info("Training the seeds %s in %s.", waiting, folder.path)
+        logger.info("Training the seeds %s in %s.", seeds, folder.path)
         with open_pool(settings, folder, at_once) as pool:
-            while pool.running or (waiting and not pool.stopping):
-                while waiting and pool.has_room:
-                    seed = waiting.pop(0)
-                    pool.start(f"seed-{seed}", settings, seed)
-                for name, error, cut_short in pool.wait(f"{len(waiting)} more seeds are waiting"):
-                    if error:
-                        failed.append(name)
-                    else:
-                        write_for_user(folder.path / CONFIGURATION, configuration)
-                        logger.info("%s is saved%s.", name, ", before its end" if cut_short else ", and has ended")
+            for name, error, cut_short in pool.run_all([(f"seed-{each}", settings, each) for each in seeds], "seeds"):
+                if error:
+                    failed.append(name)
+                else:
+                    write_for_user(folder.path / CONFIGURATION, configuration)
+                    logger.info("%s is saved%s.", name, ", before its end" if cut_short else ", and has ended")
     if failed:
         raise SparringError(f"Of {plan['count']} seeds, {', '.join(failed)} failed. --resume tries them again.")
     logger.info("--resume goes on." if pool.stopping else "All seeds have ended. `sparring compare` sums them up.")

@@ -1,11 +1,93 @@
-"""`play`: the one way in which the tools play fixed models and score them."""
+"""`play`: the one way in which the tools play fixed models, and which model plays which of a game's teams."""
 
+import copy
+import logging
 from collections.abc import Mapping
 
-from sparring.games.interface import Games
-from sparring.tools.playing.assignment import ModelAssignment
-from sparring.tools.playing.evaluator import Evaluator, Keep, Scores
-from sparring.tools.playing.models import LoadedModel
+from sparring.base.errors import SparringError
+from sparring.collect.env_manager import TeamInfo
+from sparring.games.interface import Games, GameStep, split_name
+from sparring.tools.playing.evaluator import Assignment, Evaluator, Keep, Scores
+from sparring.tools.playing.models import ANY_BEHAVIOR, LoadedModel
+from sparring_envs.specs import describe_spec
+
+logger = logging.getLogger(__name__)
+
+
+class ModelAssignment:
+    """Chooses the model that plays each team, as `play` describes. With `only_one`, it refuses to score several."""
+
+    def __init__(
+        self,
+        models: Mapping[str, LoadedModel],
+        opponents: Mapping[str, LoadedModel] | None,
+        team: int | None,
+        behavior: str | None,
+        only_one: bool,
+    ) -> None:
+        self._only_one = only_one
+        self._models = models
+        self._opponents = opponents
+        self._team = team
+        self._behavior = behavior
+        self._teams_seen: set[int] = set()
+        self._labels: set[str] = set()
+
+    def __call__(self, name: str, game_step: GameStep) -> Assignment | None:
+        behavior, team = split_name(name)
+        spec = game_step.specs[name]
+        self._teams_seen.add(team)
+        shown = [split_name(each) for each in game_step.specs]
+        behaviors = sorted({each for each, _ in shown})
+        if self._team is None:
+            self._team = min([number for each, number in shown if self._pick(self._models, each, behaviors)] or [team])
+        is_opponent = self._opponents is not None and team != self._team
+        loaded = self._pick(self._opponents or {} if is_opponent else self._models, behavior, behaviors)
+        if not loaded:
+            if not any(self._pick(self._models, each, behaviors) for each in behaviors) and not self._behavior:
+                raise SparringError(
+                    f"The game has the behaviors {behaviors}, but the models are for {list(self._models)}. Choose "
+                    "one with --behavior."
+                )
+            logger.warning("No model plays %r of team %d, so its actions are zeros.", behavior, team)
+            return None
+        if not loaded.model.adapt_to(spec, game_step.package_version):
+            raise SparringError(
+                f"The model {loaded.source} has {loaded.model.description}, but the game's behavior {behavior!r} has "
+                f"{describe_spec(spec)}. Use the game that it was trained on."
+            )
+        label = behavior if self._opponents is None else f"{behavior}, team {team}"
+        info = TeamInfo(behavior, team, spec, game_step.package_version)
+        if self._behavior not in (None, behavior) and not is_opponent:
+            return Assignment(info, loaded, None, is_opponent)
+        self._labels.add(label)
+        if self._only_one and len(self._labels) > 1:
+            raise SparringError(f"The game has the behaviors {sorted(self._labels)}. Choose one with --behavior.")
+        return Assignment(info, loaded, label, is_opponent)
+
+    def check_teams(self) -> None:
+        """Raises an error if the game lacks the teams for opponents. Call it after play: a team can appear late."""
+        if self._opponents is not None and self._team not in self._teams_seen:
+            raise SparringError(f"The game has no team {self._team}. Give --team one of {sorted(self._teams_seen)}.")
+        if self._opponents is not None and len(self._teams_seen) == 1:
+            raise SparringError(
+                f"The game has only one Team Id, {self._team}, but an opponent needs a second Team Id. Use "
+                "`sparring eval` without --against."
+            )
+
+    def _pick(self, models: Mapping[str, LoadedModel], behavior: str, behaviors: list[str]) -> LoadedModel | None:
+        """Returns the model for a behavior, or None.
+
+        A lone model also plays a lone behavior of another name. A file's name can end in a step or `-best`.
+        """
+        if loaded := models.get(ANY_BEHAVIOR):
+            return loaded._replace(model=copy.copy(loaded.model))
+        for name, loaded in models.items():
+            if name == behavior or (not loaded.checkpoint and name.rpartition("-")[0] == behavior):
+                return loaded
+        if self._behavior and self._behavior not in behaviors and len(behaviors) == 1 and models is self._models:
+            raise SparringError(f"The game has no behavior {self._behavior!r}. It has {behaviors}.")
+        return next(iter(models.values())) if len(models) == len(behaviors) == 1 else None
 
 
 def play(
