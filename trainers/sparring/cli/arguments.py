@@ -145,7 +145,7 @@ def with_interval(mean: float, interval: list[float] | None, form: str = ".3f") 
 
 
 class Arguments(argparse.Namespace):
-    """Holds a tool's parsed flags, and finds what they name. The defaults here are for tools that lack those flags."""
+    """Holds a tool's parsed flags, and finds what they name. The defaults are for tools that lack those flags."""
 
     behavior: str | None = None
     checkpoint = "last"
