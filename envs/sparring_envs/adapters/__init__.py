@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sparring_envs.extras import import_extra
 
 if TYPE_CHECKING:
-    from sparring_envs.adapters.aec import UnityAECEnv
-    from sparring_envs.adapters.parallel import UnityParallelEnv
+    from sparring_envs.adapters.multi_agent import UnityAECEnv, UnityParallelEnv
     from sparring_envs.adapters.single import UnityGymEnv
     from sparring_envs.adapters.vector import UnityVectorEnv
 
@@ -17,8 +16,8 @@ __all__ = ["UnityAECEnv", "UnityGymEnv", "UnityParallelEnv", "UnityVectorEnv"]
 _SOURCES = {
     "UnityGymEnv": ("single", "gymnasium", "gym"),
     "UnityVectorEnv": ("vector", "gymnasium", "gym"),
-    "UnityParallelEnv": ("parallel", "pettingzoo", "pettingzoo"),
-    "UnityAECEnv": ("aec", "pettingzoo", "pettingzoo"),
+    "UnityParallelEnv": ("multi_agent", "pettingzoo", "pettingzoo"),
+    "UnityAECEnv": ("multi_agent", "pettingzoo", "pettingzoo"),
 }
 
 
