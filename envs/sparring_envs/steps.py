@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -57,27 +58,19 @@ class _ByAgentId(Mapping[int, Step]):
         return self.agent_id_to_index[agent_id]
 
 
+@dataclass(eq=False, repr=False)
 class DecisionSteps(_ByAgentId[DecisionStep]):
     """Holds the steps of agents waiting for an action, one per row. Indexing is by agent id, not by row.
 
     `action_mask` has one (agents, branch size) array per branch, in which True means forbidden.
     """
 
-    def __init__(
-        self,
-        obs: list[np.ndarray],
-        reward: np.ndarray,
-        agent_id: np.ndarray,
-        action_mask: list[np.ndarray] | None,
-        group_id: np.ndarray,
-        group_reward: np.ndarray,
-    ) -> None:
-        self.obs = obs
-        self.reward = reward
-        self.agent_id = agent_id
-        self.action_mask = action_mask
-        self.group_id = group_id
-        self.group_reward = group_reward
+    obs: list[np.ndarray]
+    reward: np.ndarray
+    agent_id: np.ndarray
+    action_mask: list[np.ndarray] | None
+    group_id: np.ndarray
+    group_reward: np.ndarray
 
     def __getitem__(self, agent_id: int) -> DecisionStep:
         row = self._row(agent_id)
@@ -91,27 +84,19 @@ class DecisionSteps(_ByAgentId[DecisionStep]):
         return DecisionSteps(_no_observations(spec), floats, ints, None, ints, floats)
 
 
+@dataclass(eq=False, repr=False)
 class TerminalSteps(_ByAgentId[TerminalStep]):
     """Holds the last steps of agents whose episode ended.
 
     `interrupted` tells truncation by a time limit from a true ending.
     """
 
-    def __init__(
-        self,
-        obs: list[np.ndarray],
-        reward: np.ndarray,
-        interrupted: np.ndarray,
-        agent_id: np.ndarray,
-        group_id: np.ndarray,
-        group_reward: np.ndarray,
-    ) -> None:
-        self.obs = obs
-        self.reward = reward
-        self.interrupted = interrupted
-        self.agent_id = agent_id
-        self.group_id = group_id
-        self.group_reward = group_reward
+    obs: list[np.ndarray]
+    reward: np.ndarray
+    interrupted: np.ndarray
+    agent_id: np.ndarray
+    group_id: np.ndarray
+    group_reward: np.ndarray
 
     def __getitem__(self, agent_id: int) -> TerminalStep:
         row = self._row(agent_id)
