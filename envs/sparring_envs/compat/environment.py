@@ -8,11 +8,10 @@ import uuid
 from collections.abc import Iterator, Mapping
 
 from sparring_envs import environment
-from sparring_envs.exceptions import UnityCommunicationException
-from sparring_envs.side_channels import IncomingMessage, SideChannel, SideChannelManager, StatsAggregationMethod
+from sparring_envs.side_channels import SideChannelManager, StatsAggregationMethod
+from sparring_envs.side_channels.standard import SendOnlyChannel
 from sparring_envs.specs import ActionTuple, BehaviorSpec
 from sparring_envs.steps import DecisionSteps, TerminalSteps
-from sparring_envs.wire.package import parse_version
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +31,7 @@ class UnityEnvironment(environment.UnityEnvironment):
         super().reset()
         package, specs = self._connection.package, self.behavior_specs.values()
         images = [each.shape for spec in specs for each in spec.observation_specs if len(each.shape) == 3]
-        if images and package and parse_version(package.version) < (3,) and not self._warned_of_images:
+        if images and package and package.number < (3,) and not self._warned_of_images:
             self._warned_of_images = True
             logger.warning(
                 "Images are channel-first here, as in %s. For Unity package %s, ML-Agents gave (height, width, "
@@ -86,16 +85,13 @@ class BehaviorMapping(Mapping[str, BehaviorSpec]):
         return len(self._specs)
 
 
-class DefaultTrainingAnalyticsSideChannel(SideChannel):
+class DefaultTrainingAnalyticsSideChannel(SendOnlyChannel):
     """Replaces ML-Agents' analytics side channel with one that sends nothing."""
 
     CHANNEL_ID = uuid.UUID("b664a4a9-d86f-5a5f-95cb-e8353a7e8356")
 
     def __init__(self) -> None:
         super().__init__(self.CHANNEL_ID)
-
-    def on_message_received(self, msg: IncomingMessage) -> None:
-        raise UnityCommunicationException(f"{type(self).__name__} only sends, but the game wrote to it.")
 
     def environment_initialized(self) -> None:
         """Queues nothing: Sparring sends no usage analytics."""

@@ -15,8 +15,6 @@ from sparring_envs.wire import schema
 from sparring_envs.wire.decode import Proto, decode_action_spec
 from sparring_envs.wire.images import decode_pngs, png_size
 
-PNG_HEADER = b"\x89PNG\r\n\x1a\n"
-
 
 def behavior_spec_from_proto(brain_param_proto: Proto, agent_info: Proto) -> BehaviorSpec:
     sensors = [

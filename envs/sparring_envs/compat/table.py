@@ -89,9 +89,10 @@ MODULES: dict[str, dict[str, str]] = {
     "mlagents_envs.logging_util": _shim("logging_util", "get_logger set_log_level")
     | _from("logging", "CRITICAL FATAL ERROR WARNING INFO DEBUG NOTSET"),
     "mlagents_envs.env_utils": _shim("env_utils", "get_platform launch_executable validate_environment_path"),
-    "mlagents_envs.rpc_utils": _shim(
+    "mlagents_envs.rpc_utils": _from("sparring_envs.wire.images", "PNG_HEADER")
+    | _shim(
         "rpc_utils",
-        """behavior_spec_from_proto steps_from_proto process_pixels PNG_HEADER
+        """behavior_spec_from_proto steps_from_proto process_pixels
         _observation_to_np_array=observation_to_array _process_maybe_compressed_observation=stack_observations
         _process_rank_one_or_two_observation=stack_finite_observations""",
     ),

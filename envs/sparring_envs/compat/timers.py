@@ -26,9 +26,7 @@ class TimerNode:
         self.is_parallel = False
 
     def get_child(self, name: str) -> TimerNode:
-        if name not in self.children:
-            self.children[name] = TimerNode()
-        return self.children[name]
+        return self.children.setdefault(name, TimerNode())
 
     def add_time(self, elapsed: float) -> None:
         self.total += elapsed

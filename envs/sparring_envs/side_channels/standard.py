@@ -13,7 +13,7 @@ from sparring_envs.side_channels.channel import SideChannel
 from sparring_envs.side_channels.messages import IncomingMessage, OutgoingMessage
 
 
-class _SendOnlyChannel(SideChannel):
+class SendOnlyChannel(SideChannel):
     """Serves as the base class of side channels that raise if the game writes to them."""
 
     def on_message_received(self, msg: IncomingMessage) -> None:
@@ -35,7 +35,7 @@ class EngineConfig(NamedTuple):
         return EngineConfig(80, 80, 1, 20.0, -1, 60)
 
 
-class EngineConfigurationChannel(_SendOnlyChannel):
+class EngineConfigurationChannel(SendOnlyChannel):
     """Sets the window size, quality and speed of the game."""
 
     class ConfigurationType(IntEnum):
@@ -79,7 +79,7 @@ class EngineConfigurationChannel(_SendOnlyChannel):
         self.set_configuration_parameters(*config)
 
 
-class EnvironmentParametersChannel(_SendOnlyChannel):
+class EnvironmentParametersChannel(SendOnlyChannel):
     """Sets what `Academy.Instance.EnvironmentParameters` returns. Samplers are drawn in the game."""
 
     class EnvironmentDataTypes(IntEnum):

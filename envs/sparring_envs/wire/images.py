@@ -11,13 +11,13 @@ from PIL import Image
 
 from sparring_envs.exceptions import UnityObservationException
 
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+PNG_HEADER = b"\x89PNG\r\n\x1a\n"
 _PLAIN_RGB = bytes([8, 2, 0, 0, 0])  # IHDR's depth, colour type, compression, filter and interlacing
 
 
 def png_size(data: bytes) -> tuple[int, int]:
     """Returns the (height, width) in the first PNG's header."""
-    if len(data) < 33 or not data.startswith(_SIGNATURE) or data[12:16] != b"IHDR":
+    if len(data) < 33 or not data.startswith(PNG_HEADER) or data[12:16] != b"IHDR":
         raise UnityObservationException("its compressed data is not a PNG")
     width, height = struct.unpack_from(">II", data, 16)
     return height, width
@@ -56,7 +56,7 @@ def _split(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Yields each file and its compressed pixels. Walks chunks, as pixels can hold the signature."""
     start = 0
     while start < len(data):
-        at = start + len(_SIGNATURE)
+        at = start + len(PNG_HEADER)
         kind = b""
         pixels = []
         while kind != b"IEND":
