@@ -177,8 +177,7 @@ class Connection:
 
     def check_alive(self, timeout: float | None) -> None:
         """Raises if the game exited, or has been silent for `timeout` seconds. Call it with an empty inbox."""
-        code = self._player.process.poll() if self._player else None
-        if self._player and code is not None:
+        if self._player and (code := self._player.process.poll()) is not None:
             when = "" if self.package else " before it connected"
             raise GameExited(f"The game on port {self.port} exited with code {code}{when}.{self._player.log_tail()}")
         if timeout is not None and self._call is None and self._clock.now() - self._silent_since > timeout:

@@ -142,14 +142,12 @@ def split_demo(data: bytes) -> tuple[Proto, bytes, Iterator[Proto]]:
     """Returns a file's metadata, the message with its behavior's parameters, and its records."""
     meta_bytes = next(_messages(data[: BRAIN_AT + 8], 0), b"\xff")
     meta = schema.packed.DemonstrationMeta.FromString(meta_bytes)
-    brain, messages = _after_overrun(data, 1 + len(meta_bytes)) if len(meta_bytes) >= BRAIN_AT else _brain(data)
+    if len(meta_bytes) >= BRAIN_AT:
+        brain, messages = _after_overrun(data, 1 + len(meta_bytes))
+    else:
+        messages = _messages(data, BRAIN_AT)
+        brain = next(messages, b"")
     return meta, brain, _pairs(islice(messages, meta.number_steps if meta.number_steps > 0 else None))
-
-
-def _brain(data: bytes) -> tuple[bytes, Iterator[bytes]]:
-    """Returns the message with the behavior's parameters, and the messages after it."""
-    messages = _messages(data, BRAIN_AT)
-    return next(messages, b""), messages
 
 
 def _after_overrun(data: bytes, meta_end: int) -> tuple[bytes, Iterator[bytes]]:
@@ -227,7 +225,7 @@ class DemoWriter:
         self._spec = spec
         self._writer = RecordWriter(spec, _WRITTEN_AS)
         self._meta = schema.messages.DemonstrationMeta(api_version=1, demonstration_name=_OWN_NAME)
-        self._steps = self._episodes = 0
+        self._episodes = 0
         self._reward = 0.0
         self._file = open(path, "wb")  # noqa: SIM115
         self._file.write(delimited(self._meta.SerializeToString()).ljust(BRAIN_AT, b"\0"))
@@ -252,10 +250,8 @@ class DemoWriter:
         if shapes != expected:
             raise UnityObservationException(f"Expected observations of shapes {expected}, but got {shapes}.")
         action = action or actions.empty_action(1)
-        if (action.continuous.shape, action.discrete.shape) != (
-            (1, actions.continuous_size),
-            (1, actions.discrete_size),
-        ):
+        one_row = (1, actions.continuous_size), (1, actions.discrete_size)
+        if (action.continuous.shape, action.discrete.shape) != one_row:
             raise UnityActionException(f"Expected one row of actions ({actions}), but got {action}.")
         sensors = [each if each.ndim == 4 else each.astype(np.float32) for each in sensors]
         zero = np.zeros(1, np.int32)
@@ -263,14 +259,13 @@ class DemoWriter:
         record = Records(sensors, zero, np.array([reward]), flags[0], flags[1], np.zeros((1, 0), bool), zero, zero)
         sent = schema.messages.AgentAction(continuous_actions=action.continuous[0], discrete_actions=action.discrete[0])
         self._file.write(delimited(field(1, self._writer.write(record)[0]) + field(2, sent.SerializeToString())))
-        self._steps += 1
+        self._meta.number_steps += 1
         self._episodes += bool(done)
         self._reward = self._reward + reward
 
     def close(self) -> None:
         if not self._file.closed:
             # Unity counts an unfinished episode at the end, whether there is one or not.
-            self._meta.number_steps = self._steps
             self._meta.number_episodes = self._episodes + 1
             self._meta.mean_reward = self._reward / (self._episodes + 1)
             self._file.seek(0)

@@ -118,8 +118,8 @@ class Player:
                 f"Cannot start {launch.command[0]}: {error.strerror}. Is it a build for this system?"
             ) from None
 
-    def log_tail(self, lines: int = 10) -> str:
-        """Returns the last lines of the player's log and console, to add to an error message."""
+    def log_tail(self) -> str:
+        """Returns the last ten lines of the player's log and console, to add to an error message."""
         text = b""
         if self._log_file and self._log_file.is_file():
             with self._log_file.open("rb") as log:
@@ -128,7 +128,7 @@ class Player:
         if self._console and not self._console.closed:
             self._console.seek(max(0, self._console.seek(0, os.SEEK_END) - 4096))
             text += self._console.read()
-        tail = text.decode(errors="replace").strip().splitlines()[-lines:]
+        tail = text.decode(errors="replace").strip().splitlines()[-10:]
         return "".join(f"\n  | {line}" for line in tail)
 
     def kill(self) -> None:

@@ -53,7 +53,8 @@ class Game:
         """Resets the game, unless it is still as its first reset left it. A seed relaunches a build if need be."""
         # The handshake carries an int32, and Gymnasium allows any whole number.
         seed = None if seed is None else int(seed) % 2**31
-        self._require_open()
+        if self._closed:
+            raise UnityEnvironmentException("This environment is closed.")
         ready = self._untouched and not any(channel.message_queue for channel in self._channels)
         self._untouched = False
         if seed is not None and self._build is None:
@@ -112,10 +113,6 @@ class Game:
         self._closed = True
         with contextlib.suppress(UnityEnvironmentException):  # It is closed already.
             self.env.close()
-
-    def _require_open(self) -> None:
-        if self._closed:
-            raise UnityEnvironmentException("This environment is closed.")
 
     def _reset(self) -> None:
         self._note_settings()
