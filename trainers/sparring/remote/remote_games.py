@@ -105,9 +105,8 @@ class RemoteGames:
 
     def close(self) -> None:
         """Stops the workers and keeps their games' logs. All are asked to quit at once, as on one machine."""
-        actors = [each.actor for each in self._workers if each.actor]
         try:
-            calls = [actor.close.remote() for actor in actors]
+            calls = [each.actor.close.remote() for each in self._workers if each.actor]
             deadline = time.monotonic() + self._patience
             for call in calls:
                 with suppress(RayError, OSError):

@@ -106,10 +106,8 @@ class WorkerHandle:
         if build:
             copy = copy or (yield self._call(unpack, build, pieces(), ray.get))
             settings = attrs.evolve(settings, env_settings=attrs.evolve(settings.env_settings, env_path=copy))
-        cpus, gpus = (
-            len(self.games) * each
-            for each in (settings.ray_settings.cpus_per_game, settings.ray_settings.gpus_per_game)
-        )
+        cpus = len(self.games) * settings.ray_settings.cpus_per_game
+        gpus = len(self.games) * settings.ray_settings.gpus_per_game
         kind = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=self._here)(RolloutWorker)
         self.actor = kind.remote(settings, seed, self.games)
         yield None

@@ -41,6 +41,5 @@ def surely_higher(one: Sequence[float], other: Sequence[float], error_rate: floa
     freedom = 1 / sum((part / total) ** 2 / (len(each) - 1) for part, each in zip(variances, (one, other), strict=True))
     # A few samples can lie close together by luck, so the pooled variance holds if it gives the wider margin.
     pooled = sum((len(each) - 1) * statistics.variance(each) for each in (one, other)) / (len(one) + len(other) - 2)
-    return gap > student_quantile(1 - error_rate, freedom) * math.sqrt(
-        max(total, pooled * (1 / len(one) + 1 / len(other)))
-    )
+    standard_error = math.sqrt(max(total, pooled * (1 / len(one) + 1 / len(other))))
+    return gap > student_quantile(1 - error_rate, freedom) * standard_error

@@ -59,7 +59,5 @@ def explain_time(shares: Mapping[str, float], settings: RunSettings) -> str:
         advice = f"Learning is the limit: try {overlap}a larger batch_size, a smaller network or a GPU."
     else:
         advice = "Each exchange has a fixed cost: more agents in one scene make better use of it."
-    parts = ", ".join(f"{share:.0%} {name}" for name, share in shares.items()).replace(
-        "waiting", "waiting for the game"
-    )
-    return f"The time went to: {parts}. {advice}"
+    parts = ", ".join(f"{share:.0%} {name}" for name, share in shares.items())
+    return f"The time went to: {parts.replace('waiting', 'waiting for the game')}. {advice}"
