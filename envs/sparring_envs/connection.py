@@ -1,7 +1,5 @@
 """The conversation with one game: handshake, steps, resets and goodbye. It never blocks on the game."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import time

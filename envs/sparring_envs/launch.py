@@ -1,7 +1,5 @@
 """Finding a build and starting it."""
 
-from __future__ import annotations
-
 import os
 import sys
 import tempfile

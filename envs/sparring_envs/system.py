@@ -1,7 +1,5 @@
 """The seam to the operating system: processes that die with their parent, locks, cores and memory."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import errno

@@ -4,8 +4,6 @@ Unity restarts each agent by itself, but PettingZoo allows no agent to come back
 idle until all have, and the next episode resets the scene.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The game behind an adapter. Unity takes a seed only as it starts, so a new seed means a new process."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import os

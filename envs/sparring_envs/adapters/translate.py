@@ -1,7 +1,5 @@
 """One behavior in Gymnasium's terms: its spaces, its agents' reports, and their actions."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The agents of one behavior as the sub-environments of a Gymnasium vector environment."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium

@@ -1,7 +1,5 @@
 """The old names for finding and starting a build."""
 
-from __future__ import annotations
-
 import logging
 import subprocess
 import sys

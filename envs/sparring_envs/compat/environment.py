@@ -1,7 +1,5 @@
 """`UnityEnvironment` with the private names that wrappers read, and the small names around it."""
 
-from __future__ import annotations
-
 import logging
 import subprocess
 import uuid

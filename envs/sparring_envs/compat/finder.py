@@ -3,8 +3,6 @@
 Every module and name that ML-Agents 1.1.0 has can be imported. One that has no alias raises only when it is used.
 """
 
-from __future__ import annotations
-
 import importlib
 import json
 import pkgutil

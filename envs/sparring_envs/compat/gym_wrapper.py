@@ -4,8 +4,6 @@ In the old Gym API, `reset` gives the observation alone, and `step` four values.
 used since July 2026, they give two and five. The way that they are called shows which the script expects.
 """
 
-from __future__ import annotations
-
 import dis
 import itertools
 import logging

@@ -1,7 +1,5 @@
 """The PettingZoo wrappers with the API of PettingZoo 1.15: one `done`, and agents as of the current exchange."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple

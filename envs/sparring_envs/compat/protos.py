@@ -1,7 +1,5 @@
 """What the generated protobuf modules held, from Sparring's schema and in a pool of its own."""
 
-from __future__ import annotations
-
 from types import SimpleNamespace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Protobuf messages to specs and steps. A message does not tell its Unity package, so shapes are as declared."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """Agent records, as parsed by `schema.packed`, to specs and columns."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The trainer's replies. Actions are written as one NumPy table, with no work per agent."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

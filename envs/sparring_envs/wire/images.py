@@ -1,7 +1,5 @@
 """PNG observations to (channels, height, width) arrays."""
 
-from __future__ import annotations
-
 import io
 import struct
 from collections.abc import Iterator, Sequence

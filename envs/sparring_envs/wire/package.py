@@ -1,7 +1,5 @@
 """How the Unity packages differ, as told by the versions that a game announces."""
 
-from __future__ import annotations
-
 import re
 from typing import Literal, NamedTuple
 

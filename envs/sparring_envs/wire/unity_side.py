@@ -1,7 +1,5 @@
 """Unity's half of the wire: writes records and reads actions as a given package does."""
 
-from __future__ import annotations
-
 import io
 import struct
 from collections.abc import Sequence
