@@ -1,6 +1,7 @@
 """The distribution over actions, and the layers that give it."""
 
 import math
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import torch
@@ -55,16 +56,25 @@ class Branches(NamedTuple):
     logits: list[Tensor]
     """(rows, choices) for each branch. A forbidden choice has -1e8, so its probability is exactly 0."""
 
+    def by_branch(self, values: Tensor) -> list[Tensor]:
+        """Cuts (rows, all choices) into each branch's part. It slices, since the exporter has no rule for `split`."""
+        bounds = accumulate((logits.shape[1] for logits in self.logits), initial=0)
+        return [values[:, start:end] for start, end in pairwise(bounds)]
+
+    def masked(self, allowed: Tensor | None) -> "Branches":
+        """Returns the distribution under which a choice that is not `allowed` is never drawn. None allows all."""
+        if allowed is None:
+            return self
+        masks = zip(self.logits, self.by_branch(allowed), strict=True)
+        return Branches([logits * mask + (mask - 1) * 1e8 for logits, mask in masks])
+
     def log_probs(self) -> list[Tensor]:
         return [logits.log_softmax(1) for logits in self.logits]
 
     def sample(self, gumbel: Tensor) -> Tensor:
         """Samples choices (rows, branches) by the Gumbel-max trick, from noise (rows, all choices)."""
-        choices, start = [], 0
-        for logits in self.logits:
-            noise = gumbel[:, start : (start := start + logits.shape[1])]
-            choices.append((logits + noise).argmax(1, keepdim=True))
-        return join(choices)
+        noisy = zip(self.logits, self.by_branch(gumbel), strict=True)
+        return join([(logits + noise).argmax(1, keepdim=True) for logits, noise in noisy])
 
     def mode(self) -> Tensor:
         return join([logits.argmax(1, keepdim=True) for logits in self.logits])
@@ -102,11 +112,6 @@ class Distribution(NamedTuple):
         return sum(others, first)
 
 
-def masked(logits: Tensor, allowed: Tensor) -> Tensor:
-    """Returns logits under which a choice that is not `allowed` is never drawn."""
-    return logits * allowed + (allowed - 1) * 1e8
-
-
 class ActionHead(nn.Module):
     """Maps the body's encoding to an action distribution."""
 
@@ -129,14 +134,8 @@ class ActionHead(nn.Module):
         if self.mean:
             log_std = self.log_std_layer(encoding).clamp(-20, 2) if self.log_std_layer else self.log_std
             continuous = Gaussian(self.mean(encoding), log_std, self.squashed)
-        logits = []
-        start = 0
-        for branch in self.branches:
-            logits.append(branch(encoding))
-            if allowed is not None:
-                mask = allowed[:, start : (start := start + logits[-1].shape[1])]
-                logits[-1] = masked(logits[-1], mask)
-        return Distribution(continuous, Branches(logits) if logits else None)
+        logits = [branch(encoding) for branch in self.branches]
+        return Distribution(continuous, Branches(logits).masked(allowed) if logits else None)
 
 
 def action_input_size(spec: ActionSpec) -> int:

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import get_args
 
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from sparring.base.errors import SparringError
 from sparring.base.files import write_for_user
-from sparring.networks.actions import ACTION_RANGE, Branches, Distribution, Gaussian, masked
+from sparring.networks.actions import ACTION_RANGE, Branches, Distribution, Gaussian
 from sparring.networks.layers import join
 from sparring.onnx.graph import Unsupported
 from sparring.onnx.unity.engines import choose_engine
@@ -77,13 +77,10 @@ class _ForeignPolicy:
         size, branches = self.spec.action_spec
         output = self._run([*obs, *([] if memory is None else [memory[:, 0]])])
         gaussian = Gaussian(output[:, :size] * ACTION_RANGE, self._log_std, squashed=False) if size else None
-        starts = [sum(branches[:index]) for index in range(len(branches) + 1)]
-        logits = [
-            masked(output[:, size + start : size + end], allowed[:, start:end])  # type: ignore[index]
-            for start, end in pairwise(starts)
-        ]
-        others = {} if memory is None else {"recurrent_out": output[:, None, size + starts[-1] :]}
-        return Distribution(gaussian, Branches(logits) if logits else None), others
+        bounds = list(accumulate(branches, initial=size))
+        logits = [output[:, start:end] for start, end in pairwise(bounds)]
+        others = {} if memory is None else {"recurrent_out": output[:, None, bounds[-1] :]}
+        return Distribution(gaussian, Branches(logits).masked(allowed) if logits else None), others
 
     def _run(self, inputs: list[Tensor]) -> Tensor:
         """Calls the module, and returns all of its outputs side by side."""

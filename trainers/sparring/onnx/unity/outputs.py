@@ -28,12 +28,10 @@ def action_outputs(
         outputs["continuous_actions"] = sampled if mistaken is None else _mix(sampled, _uniform(sampled), mistaken)
         outputs |= {"deterministic_continuous_actions": gaussian.to_action(gaussian.mean)} if version > 2 else {}
     if branches and allowed is not None:
-        chances, start = [], 0
-        for logits in branches.logits:
-            chances.append(logits.softmax(1))
-            if mistaken is not None:
-                mask = allowed[:, start : (start := start + logits.shape[1])]
-                chances[-1] = _mix(chances[-1], mask / (mask.sum(1, keepdim=True) + 1e-7), mistaken)
+        chances = [logits.softmax(1) for logits in branches.logits]
+        if mistaken is not None:
+            evenly = [mask / (mask.sum(1, keepdim=True) + 1e-7) for mask in branches.by_branch(allowed)]
+            chances = [_mix(usual, random, mistaken) for usual, random in zip(chances, evenly, strict=True)]
         outputs["discrete_actions"] = join([p.multinomial(1) if version > 2 else (p + 1e-30).log() for p in chances])
         outputs |= {"deterministic_discrete_actions": branches.mode()} if version > 2 else {}
     if version == 2 and len(outputs) == 1:
