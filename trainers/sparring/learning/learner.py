@@ -30,8 +30,8 @@ from sparring.networks.actor import build_actor
 from sparring.networks.adam import Adam, CutShort
 from sparring.networks.custom import layers_idle_in_eval_mode
 from sparring.networks.devices import ONE_CORE, LearnerThreads, Placement
+from sparring.networks.layers import reduce_precision
 from sparring.networks.normalizer import ObservationMeans
-from sparring.networks.precision import reduce_precision
 from sparring.settings.behavior import BehaviorSettings, algorithm_of
 from sparring.stats.window import Entry, Metrics
 from sparring_envs import BehaviorSpec

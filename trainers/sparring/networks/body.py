@@ -8,8 +8,7 @@ from sparring.base.errors import SparringError
 from sparring.networks.attention import ENTITY_WIDTH, EntityEncoder
 from sparring.networks.custom import custom_encoder, encoders_by_index
 from sparring.networks.images import SMALLEST_SIDE, image_encoder
-from sparring.networks.layers import MLP, HyperLayer, Memory, join
-from sparring.networks.precision import Precision
+from sparring.networks.layers import MLP, HyperLayer, Memory, Precision, join
 from sparring.settings.behavior import NetworkSettings
 from sparring_envs import BehaviorSpec, DimensionProperty, ObservationType
 from sparring_envs.specs import describe_sensor

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import torch
@@ -111,3 +112,24 @@ class Memory(nn.Module):
         halves = memory[:, :, : self.width], memory[:, :, self.width :]
         outputs, state = self.lstm(steps, tuple(half.transpose(0, 1).contiguous() for half in halves))
         return outputs.transpose(0, 1).reshape(-1, self.width), torch.cat(state, 2).transpose(0, 1)
+
+
+class Precision(nn.Module):
+    """Gives the autocast context to compute in: bfloat16 for the hidden layers of large networks while they learn.
+
+    Weights, heads and losses stay float32. Copies that act or are exported are in eval mode, and so use float32.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reduced = False
+
+    def context(self) -> AbstractContextManager:
+        return torch.autocast("cpu", torch.bfloat16) if self.reduced and self.training else nullcontext()
+
+
+def reduce_precision(network: nn.Module) -> None:
+    """Makes a network's hidden layers compute in bfloat16 while it learns."""
+    for module in network.modules():
+        if isinstance(module, Precision):
+            module.reduced = True
