@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sparring.base.state import Weights
 from sparring.onnx.graph import Graph, Unsupported, Value
-from sparring.onnx.runtime import bind_input, open_session
+from sparring.onnx.runtime import memory_of, open_session
 from sparring.onnx.unity.operators import RULES, Rule, Shape
 from sparring.onnx.unity.tracer import Tracer
 
@@ -35,7 +35,7 @@ class LiveModel:
         binding = self._session.io_binding()
         for name, tensor in weights.items():
             if tensor.dtype == torch.float32:
-                bind_input(binding, f"module.{name}", tensor)
+                binding.bind_input(f"module.{name}", *memory_of(tensor))
 
         def run(inputs: Arrays) -> Arrays:
             for name, array in inputs.items():

@@ -8,14 +8,11 @@ from torch import Tensor
 
 from sparring.onnx.graph import Unsupported
 
-Session = Any
-Binding = Any
-
 # Older builds for Windows do not read the variable that `sparring/__init__.py` sets.
 onnxruntime.disable_telemetry_events()
 
 
-def open_session(model: onnx.ModelProto, threads: int = 1) -> Session:
+def open_session(model: onnx.ModelProto, threads: int = 1) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
@@ -27,11 +24,9 @@ def open_session(model: onnx.ModelProto, threads: int = 1) -> Session:
         raise Unsupported(f"a graph that ONNX Runtime refuses ({error})") from error
 
 
-def bind_input(binding: Binding, name: str, tensor: Tensor) -> None:
-    """Lets every run read `tensor` as it is then. It must be contiguous, and must outlive the binding."""
-    binding.bind_input(name, "cpu", 0, tensor.detach().numpy().dtype, tuple(tensor.shape), tensor.data_ptr())
+def memory_of(tensor: Tensor) -> tuple[Any, ...]:
+    """Returns the arguments that bind a tensor, so that every run reads or writes it in place.
 
-
-def bind_output(binding: Binding, name: str, tensor: Tensor) -> None:
-    """Lets every run write into `tensor`."""
-    binding.bind_output(name, "cpu", 0, tensor.numpy().dtype, tuple(tensor.shape), tensor.data_ptr())
+    It must be contiguous, and must outlive the binding.
+    """
+    return "cpu", 0, tensor.detach().numpy().dtype, tuple(tensor.shape), tensor.data_ptr()

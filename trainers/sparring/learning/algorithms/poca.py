@@ -33,13 +33,13 @@ class POCA(Stateful):
 
     def __init__(self, kit: Kit) -> None:
         self._kit = kit
-        self._hyper = cast(OnPolicySettings, kit.settings.hyperparameters)
+        hyper = cast(OnPolicySettings, kit.settings.hyperparameters)
         self.critic = GroupCritic(kit.actor.spec, kit.settings.network_settings, kit.rewards.names).to(kit.device)
-        self._optimizer = Adam({"actor": kit.actor, "critic": self.critic})
-        self.buffer = OnPolicyBuffer(kit, self._hyper)
-        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer, **self.buffer.learned})
+        optimizer = Adam({"actor": kit.actor, "critic": self.critic})
+        self.buffer = OnPolicyBuffer(kit, hyper)
+        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": optimizer, **self.buffer.learned})
         self._unroll = CriticUnroll(2 * kit.actor.memory_size, kit.device)
-        self.gradient_step = GradientStep(self.objective, [self._optimizer], kit.placement)
+        self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
 
     def due(self, waiting_rows: int) -> bool:
         return self.buffer.full(waiting_rows)
@@ -76,9 +76,8 @@ class POCA(Stateful):
         values, baselines = self._values_and_baselines(batch, batch.get("critic_memory"))[0].chunk(2, dim=1)
         value_loss = batch.mean_squared_error(values, batch["returns"])
         baseline_loss = batch.mean(maths.clipped_squared_error(baselines, batch["baseline"], batch["returns"], epsilon))
-        loss = (
-            policy_loss + 0.5 * (value_loss + 0.5 * baseline_loss) - batch["beta"] * batch.mean(distribution.entropy())
-        )
+        entropy = batch.mean(distribution.entropy())
+        loss = policy_loss + 0.5 * (value_loss + 0.5 * baseline_loss) - batch["beta"] * entropy
         losses = {"Policy": policy_loss.abs(), "Value": value_loss, "Baseline": baseline_loss}
         return [loss], {f"Losses/{name} Loss": each for name, each in losses.items()}
 

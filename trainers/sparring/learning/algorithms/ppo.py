@@ -25,15 +25,15 @@ class PPO(Stateful):
 
     def __init__(self, kit: Kit) -> None:
         self._kit = kit
-        self._hyper = cast(PPOSettings, kit.settings.hyperparameters)
+        hyper = cast(PPOSettings, kit.settings.hyperparameters)
         actor = kit.actor
-        body = actor.body if self._hyper.shared_critic else Body(actor.spec, kit.settings.network_settings)
+        body = actor.body if hyper.shared_critic else Body(actor.spec, kit.settings.network_settings)
         self.critic = Critic(body, kit.rewards.names).to(kit.device)
-        self._optimizer = Adam({"actor": actor, "critic": self.critic})
-        self.buffer = OnPolicyBuffer(kit, self._hyper)
-        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": self._optimizer, **self.buffer.learned})
+        optimizer = Adam({"actor": actor, "critic": self.critic})
+        self.buffer = OnPolicyBuffer(kit, hyper)
+        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": optimizer, **self.buffer.learned})
         self._unroll = CriticUnroll(actor.memory_size, kit.device)
-        self.gradient_step = GradientStep(self.objective, [self._optimizer], kit.placement)
+        self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
 
     def due(self, waiting_rows: int) -> bool:
         return self.buffer.full(waiting_rows)
@@ -61,9 +61,8 @@ class PPO(Stateful):
         obs = actor.normalizer(batch.obs())
         distribution, _ = actor(obs, batch.get("allowed"), batch.get("memory"), batch.length)
         log_prob = distribution.log_prob(batch.get("continuous_sample"), batch.get("discrete_action"))
-        policy_loss = -batch.mean(
-            maths.clipped_objective(log_prob, batch["log_prob"], batch["advantage"], batch["epsilon"])
-        )
+        clipped = maths.clipped_objective(log_prob, batch["log_prob"], batch["advantage"], batch["epsilon"])
+        policy_loss = -batch.mean(clipped)
         values, _ = self.critic(obs, batch.get("critic_memory"), batch.length)
         # Not clipped: ML-Agents' clipping never takes effect, and tuned settings assume that.
         value_loss = batch.mean_squared_error(values, batch["returns"])

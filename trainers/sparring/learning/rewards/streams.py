@@ -102,7 +102,9 @@ class RewardStreams(Stateful):
     def _finished_episodes(self, table: Table, rewards: np.ndarray) -> np.ndarray:
         """Adds each trajectory to its agent's episode, and returns the totals of those that ended."""
         starts = np.flatnonzero(table["position"] == 0)
-        starts, sums = _by_slot(table["slot"][starts], starts, np.add.reduceat(rewards, starts, dtype=np.float64))
+        order = table["slot"][starts].argsort(kind="stable")
+        sums = np.add.reduceat(rewards, starts, dtype=np.float64)[order]
+        starts = starts[order]
         slots = table["slot"][starts]
         first = table["first"][starts]
         missing = max(slots.max() + 1 - len(self._episode_totals), 0)
@@ -114,11 +116,6 @@ class RewardStreams(Stateful):
         self._episode_totals = carried
         final = starts[np.append(runs[1:], len(starts)) - 1]
         return totals[table["last"][final + table["remaining"][final]]]
-
-
-def _by_slot(slots: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
-    order = slots.argsort(kind="stable")
-    return [column[order] for column in columns]
 
 
 def _extrinsic(rows: Rows) -> Tensor:

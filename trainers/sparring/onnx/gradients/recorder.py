@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from sparring.onnx.gradients.operators import DECOMPOSITIONS, ELEMENT_TYPES, OPSET, RULES, Operand, unrolled_lstm
 from sparring.onnx.graph import Graph, Unsupported
-from sparring.onnx.runtime import bind_input, bind_output, open_session
+from sparring.onnx.runtime import memory_of, open_session
 
 _FACTORIES = ("ones_like", "zeros_like", "full_like", "new_zeros", "new_ones", "new_full")
 """Operators whose result depends only on the shape of their input."""
@@ -33,9 +33,9 @@ def record(function: Callable[[], Sequence[Tensor]], threads: int) -> Callable[[
     session = open_session(recorder.model(recorded), threads)
     binding = session.io_binding()
     for name, tensor in recorder.inputs.items():
-        bind_input(binding, name, tensor)
+        binding.bind_input(name, *memory_of(tensor))
     for index, tensor in enumerate(outputs):
-        bind_output(binding, f"output_{index}", tensor)
+        binding.bind_output(f"output_{index}", *memory_of(tensor))
 
     def replay(inputs: object = recorder.inputs) -> Sequence[Tensor]:  # The default keeps their memory alive.
         session.run_with_iobinding(binding)
