@@ -1,8 +1,6 @@
 """Converts the formats of ML-Agents before 0.19 to today's, keeping each key's location in the file."""
 
-from __future__ import annotations
-
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
@@ -66,7 +64,8 @@ def _report_unused(written: Block, converted: Block, diagnostics: Diagnostics) -
     known = {location for location, _ in (*diagnostics.errors, *diagnostics.warnings, *_entries_below(converted))}
     unused = [
         location.key
-        for location, value in _entries_below(written, skip=known)
+        for location, value in _entries_below(written)
+        if location not in known
         if value is not None and not isinstance(value, Block) and not location.key.endswith(_SWITCHES)
     ]
     if unused:
@@ -74,14 +73,13 @@ def _report_unused(written: Block, converted: Block, diagnostics: Diagnostics) -
         diagnostics.warn(written.location, f"{problem}: {listed(set(unused), 12)}.")
 
 
-def _entries_below(value: Any, skip: Container[Location] = ()) -> Iterator[tuple[Location, Any]]:
-    """Yields the location and the value of every key, at any depth. Those in `skip` are not yielded."""
+def _entries_below(value: Any) -> Iterator[tuple[Location, Any]]:
+    """Yields the location and the value of every key, at any depth."""
     for item in value if isinstance(value, list) else ():
-        yield from _entries_below(item, skip)
+        yield from _entries_below(item)
     for key, item in value.items() if isinstance(value, Block) else ():
-        if value.location_of(key) not in skip:
-            yield value.location_of(key), item
-        yield from _entries_below(item, skip)
+        yield value.location_of(key), item
+        yield from _entries_below(item)
 
 
 def _is_flat(block: Any) -> bool:
@@ -102,9 +100,8 @@ def _flat_file(blocks: Block, diagnostics: Diagnostics) -> Block:
         if own:
             for key, value in own.items():
                 merged.put(key, value, own.location_of(key))
-        (converted if name == "default" else behaviors).put(
-            "default_settings" if name == "default" else name, _flat_behavior(merged, diagnostics), merged.location
-        )
+        parent, key = (converted, "default_settings") if name == "default" else (behaviors, name)
+        parent.put(key, _flat_behavior(merged, diagnostics), merged.location)
     behaviors.complete = True
     converted.put("behaviors", behaviors)
     return converted

@@ -1,7 +1,5 @@
 """From a file and flags to `RunSettings`. Flags beat `--set`, then come the file and `default_settings`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -199,7 +197,7 @@ def _for_other_trainer(expanded: Block, written: Block, kind: Any) -> Block:
     base = expanded.without("hyperparameters")
     hyperparameters = written.get("hyperparameters")
     if isinstance(hyperparameters, Block):
-        base.put("hyperparameters", hyperparameters.without(*set(hyperparameters) - set(attrs.fields_dict(kind))))
+        base.put("hyperparameters", hyperparameters.only(*attrs.fields_dict(kind)))
     return base
 
 

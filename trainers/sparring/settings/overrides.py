@@ -57,15 +57,15 @@ def _paths(block: Block, key: str, location: Location, diagnostics: Diagnostics)
     behaviors = block.get("behaviors")
     names = list(behaviors) if isinstance(behaviors, Block) else []
     has_defaults = block.get("default_settings") is not None or not names
-    if first not in attrs.fields_dict(RunSettings):
+    run_keys = attrs.fields_dict(RunSettings)
+    if first not in run_keys:
         own = attrs.fields_dict(BehaviorSettings)
         homes = ["behaviors"] * (first in names) + [name for name, kind in _BLOCKS if first in attrs.fields_dict(kind)]
         if homes and first not in own:
             diagnostics.error(location, f"this key needs its block. Write {homes[0]}.{key}.")
             return []
-        if (hint := did_you_mean(first, attrs.fields_dict(RunSettings))) and hint == did_you_mean(
-            first, [*own, *attrs.fields_dict(RunSettings)]
-        ):
+        hint = did_you_mean(first, run_keys)
+        if hint and hint == did_you_mean(first, [*own, *run_keys]):
             return [key.split(".")]  # It is refused there, with that hint.
         blocks = [["behaviors", name] for name in names] + [["default_settings"]] * has_defaults
         return [[*path, *key.split(".")] for path in blocks]

@@ -1,7 +1,5 @@
 """Blocks to settings classes and back, through cattrs. A mistake is noted, and reading goes on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -55,12 +53,12 @@ class Structurer:
             bool: values.to_bool,
             str: values.to_text,
             int | tuple[int, ...]: values.to_widths,
-            tuple[str, ...]: values.to_arguments,
         }
         hooks: list[tuple[Callable[[Any], bool], Callable[[Any, Any], Any]]] = [  # Later ones win.
             (attrs.has, self._section),
             (lambda kind: get_origin(kind) is dict, self._named),
             (lambda kind: get_origin(kind) is tuple, self._list),
+            (lambda kind: kind == tuple[str, ...], lambda value, kind: values.to_arguments(value)),
             (lambda kind: get_origin(kind) is Literal, lambda text, kind: values.to_choice(text, get_args(kind))),
             (lambda kind: kind is BehaviorSettings, self._behavior),
             (lambda kind: kind == dict[str, RewardSettings], self._reward_signals),
@@ -70,11 +68,8 @@ class Structurer:
         ]
         for applies, hook in hooks:
             converter.register_structure_hook_func(applies, hook)
-        for kind in (int, float, bool, str, int | tuple[int, ...]):
+        for kind in scalars:
             converter.register_structure_hook(kind, lambda value, kind: scalars[kind](value))
-        converter.register_structure_hook_func(
-            lambda kind: kind == tuple[str, ...], lambda value, kind: scalars[kind](value)
-        )
 
     def structure(self, value: Any, kind: Any, location: Location, limits: Mapping[str, Any] | None = None) -> Any:
         """Converts a value to the type `kind`, and checks its range. Returns `attrs.NOTHING` if it is of no use."""
@@ -150,11 +145,12 @@ class Structurer:
             )
         if "framework" in block:
             self._diagnostics.warn(block.location_of("framework"), "it is obsolete, and ignored.")
+        block = block.without("framework")
         name = trainer_type(block)
         if name == AUTO:
-            return self._auto(block.without("framework"))
+            return self._auto(block)
         if kind := hyperparameters_of(name):
-            block = block.without("framework").laid_over(as_blocks(kind.behavior_defaults, block.location))
+            block = block.laid_over(as_blocks(kind.behavior_defaults, block.location))
             block.put("trainer_type", name, block.location_of("trainer_type"))
             return self._section(block, cls, {"hyperparameters": kind})
         choices = (AUTO, *HYPERPARAMETERS, *installed(TRAINER_TYPES))
@@ -165,7 +161,7 @@ class Structurer:
         )
         self._diagnostics.error(block.location_of("trainer_type"), problem + hint)
         # Nothing can be said about an unknown trainer's numbers.
-        return self._section(block.without("framework", "trainer_type", "hyperparameters"), cls)
+        return self._section(block.without("trainer_type", "hyperparameters"), cls)
 
     def _auto(self, block: Block) -> AutoSettings:
         """Checks an `auto` block against the trainer that it may become. The game has the last word on that."""

@@ -1,7 +1,5 @@
 """Single values, from the text that people write. Each raises `BadValue` with the fix."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Mapping

@@ -4,8 +4,6 @@ Every value stays text until its setting's type is known. So `5e5` is a number w
 a run named `007` or a behavior named `No` is not mangled. No tag is ever constructed, so none runs code.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from pathlib import Path
