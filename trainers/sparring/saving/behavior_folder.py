@@ -123,7 +123,9 @@ class BehaviorFolder:
         Checkpoints from beyond `step` are left alone: the user has gone back to an earlier one. So is one that
         another program holds open, until the next time.
         """
-        for old in [each for each in self.steps() if each <= step][:-keep] if keep > 0 else []:
+        if keep <= 0:
+            return
+        for old in [each for each in self.steps() if each <= step][:-keep]:
             with suppress(OSError):
                 for suffix in (".onnx", ".pt"):
                     self.numbered(old, suffix).unlink(missing_ok=True)
