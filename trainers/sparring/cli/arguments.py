@@ -188,7 +188,7 @@ class Arguments(argparse.Namespace):
         return as_resumed({"seed": -1, "num_envs": 1} | typed)
 
     def load_setup(self, path: Path | None, which: str | None = None) -> "Setup":
-        """Loads the model at `path` and its game, as the flags of a tool that plays say. `which` beats `--checkpoint`."""
+        """Loads the model at `path` and its game, as a playing tool's flags say. `which` beats `--checkpoint`."""
         if self.mistakes and self.deterministic:
             raise SparringError("--mistakes changes only the sampled actions. Leave out --deterministic.")
         from sparring.tools.playing.setup import set_up

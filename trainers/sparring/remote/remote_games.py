@@ -200,6 +200,7 @@ class RemoteGames:
             self._workers.append(worker)
 
     def _keep_logs(self, logs: Mapping[str, bytes]) -> None:
-        for name, content in logs.items() if self._log_folder else ():
-            with suppress(OSError):
-                write_atomically(Path(str(self._log_folder), Path(name).name), content)
+        if self._log_folder:
+            for name, content in logs.items():
+                with suppress(OSError):
+                    write_atomically(self._log_folder / Path(name).name, content)

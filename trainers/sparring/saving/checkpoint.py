@@ -189,10 +189,14 @@ def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _count_each_value(state: Any) -> None:
     """Gives each value its own count in every normaliser, those of self-play's snapshots included."""
-    for key, value in state.items() if isinstance(state, dict) else enumerate(state if isinstance(state, list) else ()):
-        if re.search(r"normalizer\.\d+\.count$", str(key)):
-            state[key] = value.repeat(len(state[str(key).removesuffix("count") + "mean"]))
-        _count_each_value(value)
+    if isinstance(state, list):
+        for value in state:
+            _count_each_value(value)
+    elif isinstance(state, dict):
+        for key, value in state.items():
+            if re.search(r"normalizer\.\d+\.count$", str(key)):
+                state[key] = value.repeat(len(state[key.removesuffix("count") + "mean"]))
+            _count_each_value(value)
 
 
 def _without_tables(state: Any) -> Any:

@@ -75,11 +75,13 @@ def _report_unused(written: Block, converted: Block, diagnostics: Diagnostics) -
 
 def _entries_below(value: Any) -> Iterator[tuple[Location, Any]]:
     """Yields the location and the value of every key, at any depth."""
-    for item in value if isinstance(value, list) else ():
-        yield from _entries_below(item)
-    for key, item in value.items() if isinstance(value, Block) else ():
-        yield value.location_of(key), item
-        yield from _entries_below(item)
+    if isinstance(value, list):
+        for item in value:
+            yield from _entries_below(item)
+    elif isinstance(value, Block):
+        for key, item in value.items():
+            yield value.location_of(key), item
+            yield from _entries_below(item)
 
 
 def _is_flat(block: Any) -> bool:

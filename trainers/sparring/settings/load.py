@@ -182,8 +182,9 @@ def _all_auto(block: Block, diagnostics: Diagnostics) -> Block:
 
     block = block.without()
     behaviors = block.get("behaviors")
-    for name, own in behaviors.items() if isinstance(behaviors, Block) else ():
-        behaviors[name] = with_auto(own, behaviors.location_of(name))  # type: ignore[index,union-attr]
+    if isinstance(behaviors, Block):
+        for name, own in behaviors.items():
+            behaviors[name] = with_auto(own, behaviors.location_of(name))
     if block.get("default_settings") is not None or not behaviors:
         block.put("default_settings", with_auto(block.get("default_settings"), block.location_of("default_settings")))
     return block

@@ -108,8 +108,9 @@ class Structurer:
         section = cls(**given)
         # An unknown key may be a misspelling of one of those compared.
         if len(self._diagnostics.errors) == errors:
-            for key, message in section.mistakes() if self._compare_keys else ():
-                self._diagnostics.error(block.location_of(key), message)
+            if self._compare_keys:
+                for key, message in section.mistakes():
+                    self._diagnostics.error(block.location_of(key), message)
             for key, message in section.doubts():
                 self._diagnostics.warn(block.location_of(key), message)
         return section
@@ -282,8 +283,8 @@ def _explain_unknown(key: str, cls: type[Section]) -> str:
     start = "unknown key, which is ignored." if cls.lenient else "unknown key."
     if _RENAMED.get(key) in _fields(cls):
         return f"{start} It is now called {_RENAMED[key]!r}."
-    for block in ("hyperparameters", "network_settings") if cls is BehaviorSettings else ():
-        if any(home.split()[0].endswith(f"NAME.{block}") for home in _homes().get(key, ())):
+    for block in ("hyperparameters", "network_settings"):
+        if cls is BehaviorSettings and any(home.split()[0].endswith(f"NAME.{block}") for home in _homes().get(key, ())):
             return f"{start} It belongs under {block}. Move it there."
     if issubclass(cls, Hyperparameters) and (
         others := [n for n, kind in HYPERPARAMETERS.items() if key in _fields(kind)]

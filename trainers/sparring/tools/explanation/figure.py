@@ -87,8 +87,9 @@ def _episode(panels: list[Any], episode: Table, sensors: list[dict[str, Any]]) -
         label = literal(f"{sensor_label(index, sensors[index])}[{place}]")
         seen.plot(observations(episode)[index][:, place], ".-", label=label)
     for kind, name in (("continuous", "continuous_action"), ("branch", "discrete_action")):
-        for index, each in enumerate(episode[name][:-1].T[:4] if name in episode else ()):
-            done.plot(each, ".-", drawstyle="steps-mid", label=f"{kind} {index}")
+        if name in episode:
+            for index, each in enumerate(episode[name][:-1].T[:4]):
+                done.plot(each, ".-", drawstyle="steps-mid", label=f"{kind} {index}")
     earned.plot(episode["reward"][:-1].cumsum(), ".-")
     for axes, title in zip(panels[::-1], ("Return so far", "Actions", "The values that matter most"), strict=False):
         axes.set(title=title, xlabel="Step")
