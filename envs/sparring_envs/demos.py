@@ -1,7 +1,5 @@
 """Reads and writes the `.demo` files of Unity's Demonstration Recorder."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -272,7 +270,7 @@ class DemoWriter:
             self._file.write(delimited(self._meta.SerializeToString()))
             self._file.close()
 
-    def __enter__(self) -> DemoWriter:
+    def __enter__(self) -> "DemoWriter":
         return self
 
     def __exit__(self, *error: object) -> None:

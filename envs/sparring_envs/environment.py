@@ -1,7 +1,5 @@
 """`UnityEnvironment`: one game, stepped from your own script."""
 
-from __future__ import annotations
-
 import logging
 import os
 import threading
@@ -134,7 +132,7 @@ class UnityEnvironment(BaseEnv):
             self._close()
             raise
 
-    def __enter__(self) -> UnityEnvironment:
+    def __enter__(self) -> "UnityEnvironment":
         return self
 
     def __exit__(self, *error: object) -> None:

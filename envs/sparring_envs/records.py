@@ -1,7 +1,5 @@
 """Agent records as columns, in the order in which the game sent them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -28,7 +26,7 @@ class Records(NamedTuple):
     group_id: np.ndarray
     group_reward: np.ndarray
 
-    def select(self, rows: np.ndarray) -> Records:
+    def select(self, rows: np.ndarray) -> "Records":
         return Records([sensor[rows] for sensor in self.obs], *(column[rows] for column in self[1:]))
 
 

@@ -1,7 +1,5 @@
 """What a behavior observes and how it acts."""
 
-from __future__ import annotations
-
 from enum import Enum, IntFlag
 from typing import NamedTuple
 
@@ -113,15 +111,15 @@ class ActionSpec(NamedTuple):
         return ActionTuple(continuous, np.column_stack(branches) if branches else None)
 
     @staticmethod
-    def create_continuous(continuous_size: int) -> ActionSpec:
+    def create_continuous(continuous_size: int) -> "ActionSpec":
         return ActionSpec(continuous_size, ())
 
     @staticmethod
-    def create_discrete(discrete_branches: tuple[int, ...]) -> ActionSpec:
+    def create_discrete(discrete_branches: tuple[int, ...]) -> "ActionSpec":
         return ActionSpec(0, tuple(discrete_branches))
 
     @staticmethod
-    def create_hybrid(continuous_size: int, discrete_branches: tuple[int, ...]) -> ActionSpec:
+    def create_hybrid(continuous_size: int, discrete_branches: tuple[int, ...]) -> "ActionSpec":
         return ActionSpec(continuous_size, tuple(discrete_branches))
 
 

@@ -1,7 +1,5 @@
 """What agents reported in one exchange, split into those that want an action and those that ended."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -79,7 +77,7 @@ class DecisionSteps(_ByAgentId[DecisionStep]):
         return DecisionStep(obs, self.reward[row], agent_id, mask, self.group_id[row], self.group_reward[row])
 
     @staticmethod
-    def empty(spec: BehaviorSpec) -> DecisionSteps:
+    def empty(spec: BehaviorSpec) -> "DecisionSteps":
         floats, ints = np.zeros(0, np.float32), np.zeros(0, np.int32)
         return DecisionSteps(_no_observations(spec), floats, ints, None, ints, floats)
 
@@ -106,7 +104,7 @@ class TerminalSteps(_ByAgentId[TerminalStep]):
         )
 
     @staticmethod
-    def empty(spec: BehaviorSpec) -> TerminalSteps:
+    def empty(spec: BehaviorSpec) -> "TerminalSteps":
         floats, ints = np.zeros(0, np.float32), np.zeros(0, np.int32)
         return TerminalSteps(_no_observations(spec), floats, np.zeros(0, bool), ints, ints, floats)
 

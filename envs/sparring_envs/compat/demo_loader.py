@@ -1,7 +1,5 @@
 """ML-Agents' `demo_loader`, with as much of its buffer as scripts need to read a demonstration."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
@@ -38,7 +36,7 @@ class ObsUtil:
         return ObservationKeyPrefix.OBSERVATION, index
 
     @staticmethod
-    def from_buffer(batch: DemoBuffer, num_obs: int) -> list[np.ndarray]:
+    def from_buffer(batch: "DemoBuffer", num_obs: int) -> list[np.ndarray]:
         return [batch[ObsUtil.get_name_at(index)] for index in range(num_obs)]
 
 

@@ -1,7 +1,5 @@
 """Nested timers and gauges, one tree for each thread. Sparring's own code does not report to them."""
 
-from __future__ import annotations
-
 import functools
 import math
 import sys
@@ -25,14 +23,14 @@ class TimerNode:
         self.count = 0
         self.is_parallel = False
 
-    def get_child(self, name: str) -> TimerNode:
+    def get_child(self, name: str) -> "TimerNode":
         return self.children.setdefault(name, TimerNode())
 
     def add_time(self, elapsed: float) -> None:
         self.total += elapsed
         self.count += 1
 
-    def merge(self, other: TimerNode, root_name: str | None = None, is_parallel: bool = True) -> None:
+    def merge(self, other: "TimerNode", root_name: str | None = None, is_parallel: bool = True) -> None:
         """Adds the times and counts of `other` to this node, or to its child `root_name`."""
         node = self.get_child(root_name) if root_name else self
         node.total += other.total
@@ -56,7 +54,7 @@ class GaugeNode:
         self.min_value, self.max_value = min(self.min_value, new_value), max(self.max_value, new_value)
         self.count += 1
 
-    def merge(self, other: GaugeNode) -> None:
+    def merge(self, other: "GaugeNode") -> None:
         if other._updated >= self._updated:
             self.value = other.value
             self._updated = other._updated

@@ -1,7 +1,5 @@
 """The channels that Unity's package brings with it."""
 
-from __future__ import annotations
-
 import uuid
 from collections import defaultdict
 from collections.abc import Sequence
@@ -31,7 +29,7 @@ class EngineConfig(NamedTuple):
     capture_frame_rate: int | None
 
     @staticmethod
-    def default_config() -> EngineConfig:
+    def default_config() -> "EngineConfig":
         return EngineConfig(80, 80, 1, 20.0, -1, 60)
 
 

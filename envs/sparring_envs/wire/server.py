@@ -1,7 +1,5 @@
 """The gRPC server that a game dials. Its handler only passes bytes to a queue and waits for the answer."""
 
-from __future__ import annotations
-
 import errno
 import socket
 import threading
@@ -40,7 +38,7 @@ class PortReserved(UnityWorkerInUseException):
 class Call(NamedTuple):
     """Holds one gRPC request from a game. The game is frozen until its reply is put on `replies`."""
 
-    server: Server
+    server: "Server"
     request: bytes
     replies: SimpleQueue[bytes]
     taken: SimpleQueue[None]
