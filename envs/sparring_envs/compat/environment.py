@@ -4,12 +4,12 @@ import logging
 import subprocess
 import uuid
 from collections.abc import Iterator, Mapping
+from operator import attrgetter
 
 from sparring_envs import environment
-from sparring_envs.side_channels import SideChannelManager, StatsAggregationMethod
+from sparring_envs.side_channels import StatsAggregationMethod
 from sparring_envs.side_channels.standard import SendOnlyChannel
-from sparring_envs.specs import ActionTuple, BehaviorSpec
-from sparring_envs.steps import DecisionSteps, TerminalSteps
+from sparring_envs.specs import BehaviorSpec
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +23,12 @@ StatList = list[tuple[float, StatsAggregationMethod]]
 class UnityEnvironment(environment.UnityEnvironment):
     """Extends Sparring's `UnityEnvironment` with the private attributes that ML-Agents wrappers read."""
 
+    _env_specs = property(attrgetter("_connection.specs"))
+    _env_state = property(attrgetter("_steps"))
+    _env_actions = property(attrgetter("_actions"))
+    _loaded = property(attrgetter("_close.alive"))
+    _port = property(attrgetter("_connection.port"))
+    _side_channel_manager = property(attrgetter("_connection._side_channels"))
     _warned_of_images = False
 
     def reset(self) -> None:
@@ -38,33 +44,9 @@ class UnityEnvironment(environment.UnityEnvironment):
             )
 
     @property
-    def _env_specs(self) -> dict[str, BehaviorSpec]:
-        return self._connection.specs
-
-    @property
-    def _env_state(self) -> dict[str, tuple[DecisionSteps, TerminalSteps]]:
-        return self._steps
-
-    @property
-    def _env_actions(self) -> dict[str, ActionTuple]:
-        return self._actions
-
-    @property
-    def _loaded(self) -> bool:
-        return self._close.alive
-
-    @property
-    def _port(self) -> int:
-        return self._connection.port
-
-    @property
     def _process(self) -> subprocess.Popen[bytes] | None:
         player = self._connection._player
         return player.process._process if player and self._loaded else None
-
-    @property
-    def _side_channel_manager(self) -> SideChannelManager:
-        return self._connection._side_channels
 
 
 class BehaviorMapping(Mapping[str, BehaviorSpec]):

@@ -52,8 +52,7 @@ def _observation_space(spec: BehaviorSpec) -> Any:
 def _action_row(spec: BehaviorSpec, action: Any) -> ActionTuple:
     """Converts an action to one row. Raises a ValueError or a TypeError if the action is outside its space."""
     size, branches = spec.action_spec
-    parts = action if size and branches else ((), action) if branches else (action, ())
-    continuous, discrete = parts
+    continuous, discrete = action if size and branches else ((), action) if branches else (action, ())
     continuous, discrete = np.reshape(continuous, (1, size)), np.reshape(discrete, (1, len(branches)))
     if not ((abs(continuous) <= 1).all() and ((discrete >= 0) & (discrete < branches) & (discrete % 1 == 0)).all()):
         raise ValueError
