@@ -1,6 +1,7 @@
 """Agent records as columns, in the order in which the game sent them."""
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -52,20 +53,13 @@ def join_observations(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 def find_non_finite(records: Records, spec: BehaviorSpec) -> tuple[np.ndarray, str] | None:
     """Returns which rows hold a NaN or an infinity, and a description of the first; None if none does."""
-    bad = None
-    first = ""
-    for index, column in enumerate((records.reward, records.group_reward, *records.obs), start=-2):
-        if column.dtype == np.uint8 or np.isfinite(column).all():
-            continue
-        rows = ~np.isfinite(column).reshape(len(column), -1).all(axis=1)
-        if bad is None:
-            if index < 0:
-                place = "its reward" if index == -2 else "its group reward"
-            else:
-                place = describe_sensor(index, spec.observation_specs[index])
-            first = f"agent {records.agent_id[rows][0]} sent NaN or infinity in {place}"
-        bad = rows if bad is None else bad | rows
-    return None if bad is None else (bad, first)
+    columns = (records.reward, records.group_reward, *records.obs)
+    faulty = [index for index, each in enumerate(columns) if each.dtype != np.uint8 and not np.isfinite(each).all()]
+    if not faulty:
+        return None
+    rows = [~np.isfinite(columns[index]).reshape(len(records.done), -1).all(axis=1) for index in faulty]
+    places = ["its reward", "its group reward", *starmap(describe_sensor, enumerate(spec.observation_specs))]
+    return np.any(rows, axis=0), f"agent {records.agent_id[rows[0]][0]} sent NaN or infinity in {places[faulty[0]]}"
 
 
 def split_records(records: Records, spec: BehaviorSpec) -> tuple[DecisionSteps, TerminalSteps]:
