@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sparring_envs import UnityEnvironmentException
-from sparring_envs.launch import SYSTEMS, find_build, system_of
+from sparring_envs.launch import PRACTICE_PREFIX, SYSTEMS, find_build, system_of
+from sparring_envs.standard.make import is_standard
 
 # What Unity writes beside the executable. The folder may hold anything else, up to a whole home.
 _BESIDE = ("*.so", "*.so.*", "*.dll", "MonoBleedingEdge", "D3D12", "UnityCrashHandler*")
@@ -42,10 +43,12 @@ class Piece(NamedTuple):
 
 
 def describe_build(env_path: str) -> Build | None:
-    """Describes the build at `env_path`, or returns None if this machine has none there.
+    """Describes the build at `env_path`, or returns None if it names no build that this machine has.
 
     It may be for any system, since only the nodes run it.
     """
+    if env_path.startswith(PRACTICE_PREFIX) or is_standard(env_path):
+        return None
     for platform in dict.fromkeys((sys.platform, *SYSTEMS)):
         with suppress(UnityEnvironmentException):
             executable = Path(find_build(env_path, platform, must_run=False)[0])

@@ -26,8 +26,6 @@ from sparring.stats.timers import Timers
 from sparring_envs import StatsAggregationMethod as Method
 from sparring_envs.clock import ListeningClock
 from sparring_envs.connection import POLL_SECONDS
-from sparring_envs.launch import PRACTICE_PREFIX
-from sparring_envs.standard.make import is_standard
 
 logger = logging.getLogger(__name__)
 
@@ -64,8 +62,7 @@ class RemoteGames:
         self._collector_for = collector_for
         self._env = settings.env_settings
         require_room(settings.ray_settings, self._env.num_envs)
-        path = str(self._env.env_path)
-        self._build = None if path.startswith(PRACTICE_PREFIX) or is_standard(path) else describe_build(path)
+        self._build = describe_build(str(self._env.env_path))
         self._pieces = cache(lambda: pack(self._build, ray.put) if self._build else [])
         self._workers: list[WorkerHandle] = []
         self._failed_starts: Counter[str] = Counter()

@@ -21,8 +21,6 @@ from sparring.settings.load import to_yaml
 from sparring.settings.run import CheckpointSettings, RaySettings, RunSettings
 from sparring.tools.experiments.local_job import JobReport, LocalJob
 from sparring.tools.experiments.worker import CUT_SHORT
-from sparring_envs.launch import PRACTICE_PREFIX
-from sparring_envs.standard.make import is_standard
 
 Files = dict[str, bytes]
 """By path within the results."""
@@ -54,8 +52,7 @@ class RayJobs:
         self._needs = {"num_cpus": games * cluster.cpus_per_game, "num_gpus": games * cluster.gpus_per_game}
         self._needs = {name: need if need < 1 else math.ceil(need) for name, need in self._needs.items()}
         self._mailbox = ray.remote(num_cpus=0)(Mailbox).remote()
-        path = str(settings.env_settings.env_path)
-        self._build = None if path.startswith(PRACTICE_PREFIX) or is_standard(path) else describe_build(path)
+        self._build = describe_build(str(settings.env_settings.env_path))
         self._pieces = pack(self._build, ray.put) if self._build else []
 
     def __call__(self, settings: RunSettings) -> "RayJob":
