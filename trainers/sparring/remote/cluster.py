@@ -118,19 +118,6 @@ def group_size(settings: RaySettings) -> int:
     return max(size for size in range(1, settings.games_per_actor + 1) if _games_per_gpu(settings) % size == 0)
 
 
-def fetch(call: Any) -> Any:
-    """Returns a remote call's result. Raises `SparringError` if Ray has stopped on this machine."""
-    import ray
-
-    try:
-        return ray.get(call)
-    except OSError as error:
-        # An error that was raised on another node also has Ray's own type.
-        if isinstance(error, ray.exceptions.RayError):
-            raise
-        raise SparringError("Ray has stopped on this machine. Start it again, and go on with --resume.") from error
-
-
 def kill(actor: Any) -> None:
     """Kills a worker's Ray actor, since one that is stuck in a call would keep its CPUs."""
     import ray

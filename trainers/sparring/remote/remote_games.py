@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import attrs
 import ray
 from ray.exceptions import RayError
 
@@ -17,7 +18,7 @@ from sparring.base.files import write_atomically
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import StepResult, TeamInfo
 from sparring.remote.builds import describe_build, pack
-from sparring.remote.cluster import fetch, group_size, kill, live_nodes, require_room, spread
+from sparring.remote.cluster import group_size, kill, live_nodes, require_room, spread
 from sparring.remote.messages import WorkerReply
 from sparring.remote.worker_handle import UnfitNode, WorkerHandle
 from sparring.settings.parameters import Sampler
@@ -37,6 +38,7 @@ _SECONDS_TO_SHIP = 3600
 _MOST_FAILED_STARTS = 3
 
 
+@attrs.define(eq=False, slots=False)
 class RemoteGames:
     """Runs a run's games on Ray workers, and gathers their rollouts.
 
@@ -45,23 +47,16 @@ class RemoteGames:
     `on_loss` is called when a worker is lost, since the whole cluster may be about to go.
     """
 
-    def __init__(
-        self,
-        settings: RunSettings,
-        seed: int,
-        timers: Timers,
-        log_folder: Path | None,
-        on_loss: Callable[[], None],
-        collector_for: Callable[[TeamInfo], Collector],
-    ) -> None:
-        self._settings = settings
-        self._seed = seed
-        self._timers = timers
-        self._log_folder = log_folder
-        self._on_loss = on_loss
-        self._collector_for = collector_for
-        self._env = settings.env_settings
-        require_room(settings.ray_settings, self._env.num_envs)
+    _settings: RunSettings
+    _seed: int
+    _timers: Timers
+    _log_folder: Path | None
+    _on_loss: Callable[[], None]
+    _collector_for: Callable[[TeamInfo], Collector]
+
+    def __attrs_post_init__(self) -> None:
+        self._env = self._settings.env_settings
+        require_room(self._settings.ray_settings, self._env.num_envs)
         self._build = describe_build(str(self._env.env_path))
         self._pieces = cache(lambda: pack(self._build, ray.put) if self._build else [])
         self._workers: list[WorkerHandle] = []
@@ -118,7 +113,7 @@ class RemoteGames:
 
     def _handle_reply(self, worker: WorkerHandle) -> StepResult | None:
         try:
-            answer = fetch(worker.pending)
+            answer = worker.answer()
             if worker.actor is None:
                 worker.go_on_setting_up(answer)
                 return None

@@ -54,7 +54,16 @@ class WorkerHandle:
         self._opponents: dict[str, Opponents] = {}
         self._here = NodeAffinitySchedulingStrategy(node.id, soft=False)
         self._setup = self._set_up(settings, seed, build, pieces)
-        self.pending, self.asked_at = next(self._setup), self._clock.now()
+        self.go_on_setting_up(None)
+
+    def answer(self) -> Any:
+        """Returns the result of the pending call."""
+        try:
+            return ray.get(self.pending)
+        except ray.exceptions.RayError:  # It was raised on another node, and may be an OSError too.
+            raise
+        except OSError as error:
+            raise SparringError("Ray has stopped on this machine. Start it again, and go on with --resume.") from error
 
     def go_on_setting_up(self, answer: Any) -> None:
         """Takes the answer to the pending call of the set-up, and makes the next call."""

@@ -45,21 +45,19 @@ class Running:
     stop: bool = False
 
 
+@attrs.define(eq=False)
 class Pool:
     """Runs jobs in folders inside one run's. Ctrl-C and `sparring stop` make them all save and end."""
 
-    def __init__(
-        self, size: int, launch: Callable[[RunSettings], Job], folder: RunFolder, interrupts: Interrupts, view: LiveView
-    ) -> None:
-        self._size = size
-        self._launch = launch
-        self._folder = folder
-        self._interrupts = interrupts
-        self._view = view
-        self._warnings: set[str] = set()
-        self.running: dict[str, Running] = {}
-        self.stopping = False
-        self.shows_summaries = True
+    _size: int
+    _launch: Callable[[RunSettings], Job]
+    _folder: RunFolder
+    _interrupts: Interrupts
+    _view: LiveView
+    _warnings: set[str] = attrs.Factory(set)
+    running: dict[str, Running] = attrs.Factory(dict)
+    stopping: bool = False
+    shows_summaries: bool = True
 
     @property
     def has_room(self) -> bool:

@@ -18,7 +18,7 @@ from sparring.base.stored_run import CONFIGURATION, LOCK, LOGS, STOP
 from sparring.remote.builds import Build, Piece, describe_build, find_copy, pack, unpack
 from sparring.saving.behavior_folder import best_seed
 from sparring.settings.load import to_yaml
-from sparring.settings.run import CheckpointSettings, RaySettings, RunSettings
+from sparring.settings.run import CheckpointSettings, RunSettings
 from sparring.tools.experiments.local_job import JobReport, LocalJob
 from sparring.tools.experiments.worker import CUT_SHORT
 
@@ -63,17 +63,17 @@ class RayJobs:
             files |= _read(results, best_seed(results / start.initialize_from))
         task = ray.remote(max_retries=0, **self._needs)(_train_on_node)
         result = task.remote(settings, files, self._build, self._pieces, os.getcwd(), self._mailbox)
-        return RayJob(settings, set(files), result, self._mailbox)
+        return RayJob(start, set(files), result, self._mailbox)
 
 
+@attrs.frozen
 class RayJob:
     """A `Job` on a cluster. Its folder is written here once it has ended."""
 
-    def __init__(self, settings: RunSettings, sent: set[str], result: Any, mailbox: Any) -> None:
-        self._start = settings.checkpoint_settings
-        self._sent = sent
-        self._result = result
-        self._mailbox = mailbox
+    _start: CheckpointSettings
+    _sent: set[str]
+    _result: Any
+    _mailbox: Any
 
     def poll(self, stop: bool) -> JobReport:
         try:
@@ -121,7 +121,7 @@ def _train_on_node(
         env = settings.env_settings
         env = attrs.evolve(env, env_path=find_copy(build) or unpack(build, pieces, ray.get)) if build else env
         start = attrs.evolve(settings.checkpoint_settings, results_dir=results)
-        local = attrs.evolve(settings, env_settings=env, checkpoint_settings=start, ray_settings=RaySettings())
+        local = attrs.evolve(settings, env_settings=env, checkpoint_settings=start)
         with closing(LocalJob(local)) as job:
             stop = False
             exit_code = None

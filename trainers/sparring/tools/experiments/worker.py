@@ -7,15 +7,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sparring.base.exits import reporting
 from sparring.settings.flags import resumed_if_it_exists
 from sparring.settings.load import load_settings
+from sparring.stats.live import Overview
 from sparring.training.start import start
-
-if TYPE_CHECKING:
-    from sparring.stats.live import Overview
 
 CUT_SHORT = 75
 """The exit status of a job that is saved, but was stopped before its end."""
@@ -35,7 +32,7 @@ def main(shared: Path) -> None:
     plain = json.loads((shared / SETTINGS).read_bytes())
     reported_at = 0.0
 
-    def report(overview: Callable[[], "Overview"]) -> None:
+    def report(overview: Callable[[], Overview]) -> None:
         nonlocal reported_at
         if time.monotonic() - reported_at > _SECONDS_BETWEEN_REPORTS:
             reported_at = time.monotonic()
