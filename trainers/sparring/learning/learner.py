@@ -44,7 +44,7 @@ MAX_BROKEN_UPDATES = 5
 MAX_WARNINGS = 10
 
 
-class PendingTrajectories(Stateful):
+class PendingTrajectories:
     """Holds trajectories that are not scored yet. One pass over many is far quicker than a pass over each."""
 
     def __init__(self, sequence_length: int) -> None:

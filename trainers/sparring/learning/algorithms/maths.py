@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from sparring.base.experience import Minibatch
-from sparring.settings.behavior import BehaviorSettings, OnPolicySettings, Schedule
+from sparring.settings.behavior import BehaviorSettings, Schedule
 
 
 def scheduled(schedule: Schedule, start: float, end: float, step: int, max_steps: int) -> float:
@@ -20,18 +20,8 @@ def scheduled(schedule: Schedule, start: float, end: float, step: int, max_steps
 
 def learning_rate(settings: BehaviorSettings, step: int) -> float:
     """Returns the scheduled learning rate at `step`."""
-    hyperparameters = settings.hyperparameters
-    return scheduled(
-        hyperparameters.learning_rate_schedule, hyperparameters.learning_rate, 1e-10, step, settings.max_steps
-    )
-
-
-def beta_and_epsilon(hyperparameters: OnPolicySettings, step: int, max_steps: int) -> tuple[float, float]:
-    """Returns the scheduled entropy coefficient and clip range at `step`."""
-    return (
-        scheduled(hyperparameters.beta_schedule, hyperparameters.beta, 1e-5, step, max_steps),
-        scheduled(hyperparameters.epsilon_schedule, hyperparameters.epsilon, 0.1, step, max_steps),
-    )
+    hyper = settings.hyperparameters
+    return scheduled(hyper.learning_rate_schedule, hyper.learning_rate, 1e-10, step, settings.max_steps)
 
 
 def steered(factor: float, kl: float, target_kl: float) -> float:

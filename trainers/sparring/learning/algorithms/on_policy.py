@@ -68,7 +68,8 @@ class OnPolicyBuffer(Stateful):
         """Runs every epoch of one update, with the schedules as they are at `step`. `gather` makes a minibatch."""
         kit = self._kit
         learning_rate = maths.learning_rate(kit.settings, step) * float(self._rate_factor)
-        beta, epsilon = maths.beta_and_epsilon(self._hyper, step, kit.settings.max_steps)
+        beta = maths.scheduled(self._hyper.beta_schedule, self._hyper.beta, 1e-5, step, kit.settings.max_steps)
+        epsilon = maths.scheduled(self._hyper.epsilon_schedule, self._hyper.epsilon, 0.1, step, kit.settings.max_steps)
         rates = {"beta": torch.tensor(beta, device=kit.device), "epsilon": torch.tensor(epsilon, device=kit.device)}
         of_rewards = []
         for rows in self.minibatches(epsilon):

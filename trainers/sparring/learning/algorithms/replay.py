@@ -50,18 +50,13 @@ class ReplayBuffer:
 
     def add(self, table: Table) -> None:
         kept = {name: column for name, column in table.items() if name not in _UNUSED}
-        if (
-            not self.size
-            and (needed := self.capacity * sum(each[0].nbytes for each in kept.values())) > 0.8 * memory_bytes()
-        ):
+        needed = self.capacity * sum(each[:1].nbytes for each in kept.values())
+        if not self.size and needed > 0.8 * memory_bytes():
             message = "A replay of buffer_size %d will grow to %.1f GB, and this machine has %.1f GB. Lower it."
             logger.warning(message, self.capacity, needed / 1e9, memory_bytes() / 1e9)
         self._write(kept)
-        if (
-            "mates" in kept
-            and len(kept["mates"]) > self.capacity
-            and not len(sequence_starts(self.table, self._length))
-        ):
+        overflowed = "mates" in kept and len(kept["mates"]) > self.capacity
+        if overflowed and not len(sequence_starts(self.table, self._length)):
             raise SparringError(f"A replay of {self.capacity} rows cannot hold a group's steps. Raise buffer_size.")
 
     def sample(self, sequences: int, random: Random, device: torch.device) -> Rows:

@@ -53,9 +53,9 @@ class SAC(Stateful):
         self.log_alpha = nn.ParameterList([torch.full((len(entropies),), math.log(self._hyper.init_entcoef))])
         critics = {"q1": self.q1, "q2": self.q2, "value": self.value}
         self.learned = nn.ModuleDict({**critics, "target": self.target, "log_alpha": self.log_alpha}).to(kit.device)
-        self._actor_optimizer = Adam({"actor": kit.actor, "log_alpha": self.log_alpha})
-        self._critic_optimizer = Adam(critics)
-        self.learned.update({"actor_optimizer": self._actor_optimizer, "critic_optimizer": self._critic_optimizer})
+        actor_optimizer = Adam({"actor": kit.actor, "log_alpha": self.log_alpha})
+        critic_optimizer = Adam(critics)
+        self.learned.update({"actor_optimizer": actor_optimizer, "critic_optimizer": critic_optimizer})
         self._target_weights: list[Tensor] = list(self.target.parameters())
         self._value_weights: list[Tensor] = list(self.value.parameters())
         self._branch_starts = torch.tensor([sum(branches[:i]) for i in range(len(branches))], device=kit.device)
@@ -64,9 +64,7 @@ class SAC(Stateful):
         self._unroll = CriticUnroll(3 * kit.actor.memory_size, kit.device)
         self.schedule = FixedSchedule(self.replay, self._hyper)
         self.updates = 0
-        self.gradient_step = GradientStep(
-            self.objective, [self._actor_optimizer, self._critic_optimizer], kit.placement
-        )
+        self.gradient_step = GradientStep(self.objective, [actor_optimizer, critic_optimizer], kit.placement)
 
     def due(self, waiting_rows: int) -> bool:
         return self.schedule.due(waiting_rows)
