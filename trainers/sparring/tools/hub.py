@@ -105,10 +105,9 @@ def _client(repo_id: str) -> Iterator[Any]:
 
 def _is_pulled(name: str) -> bool:
     path = PurePosixPath(name)
-    plain = (
-        not set(name) & set("\\:") and not path.is_absolute() and not any(each.startswith(".") for each in path.parts)
-    )
-    return plain and any(path.match(each) and len(path.parts) == each.count("/") + 1 for each in _PULLED)
+    if set(name) & set("\\:") or path.is_absolute() or any(each.startswith(".") for each in path.parts):
+        return False
+    return any(path.match(each) and len(path.parts) == each.count("/") + 1 for each in _PULLED)
 
 
 def _shareable_config(path: Path, distrust: bool) -> dict[str, Any]:
@@ -119,11 +118,9 @@ def _shareable_config(path: Path, distrust: bool) -> dict[str, Any]:
     kept = {
         key: written[key] for key in ("default_settings", "behaviors", "environment_parameters") if written.get(key)
     }
-    return (
-        _shareable(_typed(kept), distrust)
-        if kept.keys() - {"environment_parameters"}
-        else kept | {"default_settings": {}}
-    )
+    if kept.keys() <= {"environment_parameters"}:
+        return kept | {"default_settings": {}}
+    return _shareable(_typed(kept), distrust)
 
 
 def _shareable_checkpoint(path: Path, distrust: bool) -> bytes:
