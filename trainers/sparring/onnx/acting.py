@@ -1,20 +1,17 @@
 """The exporter's translation of a network, run by ONNX Runtime on weights that go on changing."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from sparring.base.state import Weights
-from sparring.onnx.graph import Graph, Unsupported, Value
+from sparring.onnx.graph import Graph, Rule, Shape, Value
 from sparring.onnx.runtime import memory_of, open_session
-from sparring.onnx.unity.operators import RULES, Rule, Shape
-from sparring.onnx.unity.tracer import Tracer
+from sparring.onnx.unity.operators import RULES
+from sparring.onnx.unity.tracer import Function, trace
 
 Arrays = dict[str, np.ndarray]
-Function = Callable[[dict[str, Tensor]], dict[str, Tensor]]
 
 
 class LiveModel:
@@ -24,9 +21,13 @@ class LiveModel:
     """
 
     def __init__(self, function: Function, module: torch.nn.Module, shapes: Mapping[str, Shape]) -> None:
-        model, twin = (_trace(function, module, shapes, batch) for batch in (7, 11))
-        if model != twin:
-            raise Unsupported("a tensor or a reshape that is made from the batch size")
+        state = module.state_dict(prefix="module.", keep_vars=True)
+        model = trace(
+            lambda inputs: {f"output.{name}": each for name, each in function(inputs).items()},
+            shapes,
+            RULES | _more_rules(next(iter(shapes))),
+            weights={name: each for name, each in state.items() if each.dtype == torch.float32},
+        )
         self._session = open_session(model)
         self._outputs = [each.name for each in model.graph.output]
 
@@ -48,22 +49,6 @@ class LiveModel:
 
         names = [name.removeprefix("output.") for name in self._outputs]
         return run
-
-
-def _trace(function: Function, module: torch.nn.Module, shapes: Mapping[str, Shape], batch: int) -> Any:
-    graph = Graph()
-    tracer = Tracer(graph, RULES | _more_rules(next(iter(shapes))))
-    inputs = {name: tracer.track(torch.ones(batch, *shape), name) for name, shape in shapes.items()}
-    for name, tensor in inputs.items():
-        graph.input(name, tensor.shape)
-    for name, tensor in module.state_dict(keep_vars=True).items():
-        if tensor.dtype == torch.float32:
-            graph.input(f"module.{name}", tracer.track(tensor, f"module.{name}").shape, batched=False)
-    with torch.no_grad(), tracer:
-        outputs = function(inputs)
-    for name, tensor in outputs.items():
-        graph.output(f"output.{name}", tracer.name_of(tensor), tensor.shape, whole=not tensor.is_floating_point())
-    return graph.model()
 
 
 def _more_rules(batched_input: str) -> dict[str, Rule]:

@@ -1,21 +1,28 @@
 """An ONNX graph under construction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
+import torch
 from onnx import helper, numpy_helper
 from torch import Tensor
 
+from sparring_envs import __version__
+
 OPSET = 9
+Shape = tuple[int, ...]
+Rule = Callable[..., str | Sequence[str]]
+"""Writes one of torch's operations into a graph, and returns the names of its results."""
 
 
 class Value(NamedTuple):
     """Names a tensor that depends on the model's inputs."""
 
     name: str
-    shape: tuple[int, ...]
+    shape: Shape
+    dtype: torch.dtype = torch.float32
 
 
 class Unsupported(Exception):
@@ -46,13 +53,10 @@ class Graph:
         self._nodes.append(helper.make_node("Identity", [source], [name], f"Identity_{name}"))
         self._outputs.append(helper.make_tensor_value_info(name, kind, ["batch", *shape[1:]] if batched else shape))
 
-    def constant_output(self, name: str, value: Any, direct: bool) -> None:
-        """Declares a constant output.
-
-        A `direct` constant is stored under the output's own name, where Barracuda looks for it.
-        """
+    def constant_output(self, name: str, value: Any) -> None:
+        """Declares a constant output. Barracuda looks for the constant under the output's own name."""
         array = np.array(value, np.float32)
-        if direct:
+        if self.for_barracuda:
             self._constants.append(numpy_helper.from_array(array, name))
         else:
             self._nodes.append(helper.make_node("Identity", [self.constant(array)], [name], f"Identity_{name}"))
@@ -88,7 +92,7 @@ class Graph:
         if applies and self.for_barracuda:
             raise NotForBarracuda(form)
 
-    def model(self, producer_version: str = "", opset: int = OPSET) -> onnx.ModelProto:
+    def model(self, opset: int = OPSET) -> onnx.ModelProto:
         """Builds the ONNX model, and leaves out whatever no output needs."""
         needed = {output.name for output in self._outputs}
         nodes = []
@@ -103,5 +107,5 @@ class Graph:
             ir_version=helper.find_min_ir_version_for(opsets),
             opset_imports=opsets,
             producer_name="sparring",
-            producer_version=producer_version,
+            producer_version=__version__,
         )

@@ -7,34 +7,23 @@ An argument that neither declares makes the operator unsupported, so its backwar
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from onnx import TensorProto
 from torch import Tensor
 
-from sparring.onnx.graph import Graph, Unsupported
+from sparring.onnx.graph import Graph, Rule, Unsupported, Value
 
 OPSET = 18
 ELEMENT_TYPES = {torch.float32: TensorProto.FLOAT, torch.int64: TensorProto.INT64, torch.bool: TensorProto.BOOL}
 
 
-class Operand(NamedTuple):
-    """A tensor in the graph."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: torch.dtype
-
-
-Rule = Callable[..., str | Sequence[str]]
-
-
-def _cast(g: Graph, x: Operand | float, dtype: torch.dtype) -> str:
-    if not isinstance(x, Operand):
+def _cast(g: Graph, x: Value | float, dtype: torch.dtype) -> str:
+    if not isinstance(x, Value):
         return g.constant(x, {torch.float32: np.float32, torch.int64: np.int64, torch.bool: np.bool_}[dtype])
-    return x.name if x.dtype == dtype else g.node("Cast", x.name, to=ELEMENT_TYPES[dtype])
+    return x.name if x.dtype == dtype else g.node("Cast", x, to=ELEMENT_TYPES[dtype])
 
 
 def _whole(g: Graph, numbers: Any) -> str:
@@ -50,53 +39,53 @@ def _comparison(operator: str) -> Rule:
 
 
 def _add(operator: str) -> Rule:
-    def add(g: Graph, out: Operand, x: Operand, y: Operand | float, alpha: float = 1) -> str:
+    def add(g: Graph, out: Value, x: Value, y: Value | float, alpha: float = 1) -> str:
         term = _cast(g, y, out.dtype)
         return g.node(operator, _cast(g, x, out.dtype), term if alpha == 1 else g.node("Mul", term, alpha))
 
     return add
 
 
-def _reshape(g: Graph, out: Operand, x: Operand, *sizes: Any) -> str:
-    return x.name if out.shape == x.shape else g.node("Reshape", x.name, _whole(g, out.shape), allowzero=1)
+def _reshape(g: Graph, out: Value, x: Value, *sizes: Any) -> str:
+    return x.name if out.shape == x.shape else g.node("Reshape", x, _whole(g, out.shape), allowzero=1)
 
 
-def _permute(g: Graph, out: Operand, x: Operand, dims: Sequence[int]) -> str:
-    return g.node("Transpose", x.name, perm=[dim % len(dims) for dim in dims]) if len(dims) > 1 else x.name
+def _permute(g: Graph, out: Value, x: Value, dims: Sequence[int]) -> str:
+    return g.node("Transpose", x, perm=[dim % len(dims) for dim in dims]) if len(dims) > 1 else x.name
 
 
 def _reduction(operator: str) -> Rule:
-    def reduce(g: Graph, out: Operand, x: Operand, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> str:
+    def reduce(g: Graph, out: Value, x: Value, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> str:
         axes = [_whole(g, dim)] if dim else []
         return g.node(operator, _cast(g, x, out.dtype), *axes, keepdims=int(keepdim)) if x.shape else x.name
 
     return reduce
 
 
-def _slice(g: Graph, out: Operand, x: Operand, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> str:
+def _slice(g: Graph, out: Value, x: Value, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> str:
     bounds = slice(start, end, step).indices(x.shape[dim])
     if out.shape == x.shape:
         return x.name
-    return g.node("Slice", x.name, *(_whole(g, [each]) for each in (*bounds[:2], dim, step)))
+    return g.node("Slice", x, *(_whole(g, [each]) for each in (*bounds[:2], dim, step)))
 
 
-def _split(g: Graph, out: Operand, x: Operand, sizes: Sequence[int], dim: int = 0) -> list[str]:
-    return g.nodes("Split", [x.name, _whole(g, sizes)], len(sizes), {"axis": dim})
+def _split(g: Graph, out: Value, x: Value, sizes: Sequence[int], dim: int = 0) -> list[str]:
+    return g.nodes("Split", [x, _whole(g, sizes)], len(sizes), {"axis": dim})
 
 
-def _pad(g: Graph, out: Operand, x: Operand, pad: Sequence[int], value: float = 0) -> str:
+def _pad(g: Graph, out: Value, x: Value, pad: Sequence[int], value: float = 0) -> str:
     axes = [-1 - index for index in range(len(pad) // 2)]
-    return g.node("Pad", x.name, _whole(g, [*pad[::2], *pad[1::2]]), value, _whole(g, axes))
+    return g.node("Pad", x, _whole(g, [*pad[::2], *pad[1::2]]), value, _whole(g, axes))
 
 
-def _clamp(g: Graph, out: Operand, x: Operand, min: Any = None, max: Any = None) -> str:
-    name = x.name if min is None else g.node("Max", x.name, _cast(g, min, out.dtype))
+def _clamp(g: Graph, out: Value, x: Value, min: Any = None, max: Any = None) -> str:
+    name = x.name if min is None else g.node("Max", x, _cast(g, min, out.dtype))
     return name if max is None else g.node("Min", name, _cast(g, max, out.dtype))
 
 
-def _layer_norm(g: Graph, out: Operand, x: Operand, shape: Any, weight: Any, bias: Any, eps: float) -> list[str]:
-    affine = [weight.name if weight else np.ones(shape), *([bias.name] if bias else [])]
-    return g.nodes("LayerNormalization", [x.name, *affine], 3, {"axis": -len(shape), "epsilon": eps})
+def _layer_norm(g: Graph, out: Value, x: Value, shape: Any, weight: Any, bias: Any, eps: float) -> list[str]:
+    affine = [weight or np.ones(shape), *([bias] if bias else [])]
+    return g.nodes("LayerNormalization", [x, *affine], 3, {"axis": -len(shape), "epsilon": eps})
 
 
 RULES: dict[str, Rule] = {
@@ -115,35 +104,35 @@ RULES: dict[str, Rule] = {
     "gt": _comparison("Greater"),
     "ge": _comparison("GreaterOrEqual"),
     "eq": _comparison("Equal"),
-    "where": lambda g, out, test, x, y: g.node("Where", test.name, _cast(g, x, out.dtype), _cast(g, y, out.dtype)),
-    "masked_fill": lambda g, out, x, mask, value: g.node("Where", mask.name, _cast(g, value, out.dtype), x.name),
+    "where": lambda g, out, test, x, y: g.node("Where", test, _cast(g, x, out.dtype), _cast(g, y, out.dtype)),
+    "masked_fill": lambda g, out, x, mask, value: g.node("Where", mask, _cast(g, value, out.dtype), x),
     "clamp": _clamp,
-    "leaky_relu": lambda g, out, x, slope=0.01: g.node("LeakyRelu", x.name, alpha=float(slope)),
-    "elu": lambda g, out, x, alpha=1.0: g.node("Elu", x.name, alpha=float(alpha)),
-    "softplus": lambda g, out, x: g.node("Softplus", x.name),
-    "softmax": lambda g, out, x, dim, to_float: g.node("Softmax", x.name, axis=dim),
-    "log_softmax": lambda g, out, x, dim, to_float: g.node("LogSoftmax", x.name, axis=dim),
-    "mm": lambda g, out, x, y: g.node("Gemm", x.name, y.name),
-    "addmm": lambda g, out, bias, x, y: g.node("Gemm", x.name, y.name, bias.name),
+    "leaky_relu": lambda g, out, x, slope=0.01: g.node("LeakyRelu", x, alpha=float(slope)),
+    "elu": lambda g, out, x, alpha=1.0: g.node("Elu", x, alpha=float(alpha)),
+    "softplus": lambda g, out, x: g.node("Softplus", x),
+    "softmax": lambda g, out, x, dim, to_float: g.node("Softmax", x, axis=dim),
+    "log_softmax": lambda g, out, x, dim, to_float: g.node("LogSoftmax", x, axis=dim),
+    "mm": lambda g, out, x, y: g.node("Gemm", x, y),
+    "addmm": lambda g, out, bias, x, y: g.node("Gemm", x, y, bias),
     "native_layer_norm": _layer_norm,
     "sum": _reduction("ReduceSum"),
     "mean": _reduction("ReduceMean"),
     "amax": _reduction("ReduceMax"),
-    "linalg_vector_norm": lambda g, out, x: g.node("ReduceL2", x.name, keepdims=0),
-    "argmax": lambda g, out, x, dim, keepdim=False: g.node("ArgMax", x.name, axis=dim, keepdims=int(keepdim)),
+    "linalg_vector_norm": lambda g, out, x: g.node("ReduceL2", x, keepdims=0),
+    "argmax": lambda g, out, x, dim, keepdim=False: g.node("ArgMax", x, axis=dim, keepdims=int(keepdim)),
     **dict.fromkeys(("detach", "alias", "clone", "lift_fresh"), lambda g, out, x, **layout: x.name),
     **dict.fromkeys(("view", "unsafe_view", "reshape", "squeeze", "unsqueeze"), _reshape),
     "to_copy": lambda g, out, x, **kind: _cast(g, x, out.dtype),
-    "expand": lambda g, out, x, *sizes, **options: g.node("Expand", x.name, _whole(g, out.shape)),
+    "expand": lambda g, out, x, *sizes, **options: g.node("Expand", x, _whole(g, out.shape)),
     "permute": _permute,
     "cat": lambda g, out, parts, dim=0: g.node("Concat", *(_cast(g, each, out.dtype) for each in parts), axis=dim),
     "slice": _slice,
-    "select": lambda g, out, x, dim, index: g.node("Gather", x.name, _whole(g, index), axis=dim),
+    "select": lambda g, out, x, dim, index: g.node("Gather", x, _whole(g, index), axis=dim),
     "split_with_sizes": _split,
     "constant_pad_nd": _pad,
-    "gather": lambda g, out, x, dim, index: g.node("GatherElements", x.name, index.name, axis=dim),
+    "gather": lambda g, out, x, dim, index: g.node("GatherElements", x, index, axis=dim),
     "scatter_add": lambda g, out, x, dim, index, source: g.node(
-        "ScatterElements", x.name, index.name, source.name, axis=dim, reduction="add"
+        "ScatterElements", x, index, source, axis=dim, reduction="add"
     ),
 }
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from sparring.onnx.gradients.operators import DECOMPOSITIONS, ELEMENT_TYPES, OPSET, RULES, Operand, unrolled_lstm
-from sparring.onnx.graph import Graph, Unsupported
+from sparring.onnx.gradients.operators import DECOMPOSITIONS, ELEMENT_TYPES, OPSET, RULES, unrolled_lstm
+from sparring.onnx.graph import Graph, Unsupported, Value
 from sparring.onnx.runtime import memory_of, open_session
 
 _FACTORIES = ("ones_like", "zeros_like", "full_like", "new_zeros", "new_ones", "new_full")
@@ -67,7 +67,7 @@ class _Recorder(TorchDispatchMode):
         self._graph = Graph()
         self.inputs: dict[str, Tensor] = {}
         # The tensors are held, so that no other takes their memory.
-        self._known: dict[int, dict[Hashable, tuple[Tensor, Operand]]] = {}
+        self._known: dict[int, dict[Hashable, tuple[Tensor, Value]]] = {}
         """By storage, then by the view of it. Autograd hands back new objects, so their ids would not do."""
 
     @classmethod
@@ -102,7 +102,7 @@ class _Recorder(TorchDispatchMode):
             self._known[_storage(args[0])] = {None: self._known[_storage(args[0])].popitem()[1]}
         result = func(*args, **kwargs)
         tensors = result if isinstance(result, tuple | list) else [result]
-        names = RULES[name](self._graph, Operand("", tuple(tensors[0].shape), tensors[0].dtype), *operands, **named)
+        names = RULES[name](self._graph, Value("", tuple(tensors[0].shape), tensors[0].dtype), *operands, **named)
         for tensor, each in zip(tensors, [names] if isinstance(names, str) else names, strict=True):
             self._track(tensor, each)
         return result
@@ -110,14 +110,14 @@ class _Recorder(TorchDispatchMode):
     def model(self, outputs: Sequence[Tensor]) -> onnx.ModelProto:
         for index, tensor in enumerate(outputs):
             self._graph.output(f"output_{index}", self._operand(tensor).name, tensor.shape, batched=False)
-        return self._graph.model(opset=OPSET)
+        return self._graph.model(OPSET)
 
     def _is_input(self, tensor: Tensor) -> bool:
         return any(_storage(tensor) == _storage(each) for each in self.inputs.values())
 
     def _track(self, tensor: Tensor, name: str) -> None:
         views = self._known.setdefault(_storage(tensor), {})
-        views.setdefault(_view(tensor), (tensor, Operand(name, tuple(tensor.shape), tensor.dtype)))
+        views.setdefault(_view(tensor), (tensor, Value(name, tuple(tensor.shape), tensor.dtype)))
 
     def _operand(self, argument: Any) -> Any:
         if isinstance(argument, tuple | list):

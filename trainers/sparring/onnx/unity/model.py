@@ -5,19 +5,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import onnx
-import torch
 from torch import Tensor, nn
 
 from sparring.base.errors import SparringError
 from sparring.networks.actions import Distribution
 from sparring.networks.actor import Actor
 from sparring.networks.layers import join
-from sparring.onnx.graph import Graph, NotForBarracuda, Unsupported
+from sparring.onnx.graph import NotForBarracuda, Unsupported
 from sparring.onnx.unity.engines import ENGINE_NAMES, input_names, input_shapes
+from sparring.onnx.unity.operators import RULES
 from sparring.onnx.unity.outputs import PROBABILITIES, VALUE, action_outputs
-from sparring.onnx.unity.tracer import Tracer
+from sparring.onnx.unity.tracer import trace
 from sparring.settings.run import Engine
-from sparring_envs import ActionSpec, BehaviorSpec, __version__
+from sparring_envs import ActionSpec, BehaviorSpec
 
 
 class Extras(NamedTuple):
@@ -92,10 +92,7 @@ def write_model(policy: Exportable, engine: Engine, metadata: Mapping[str, str],
             "update the game's ML-Agents package to 2.0 or later."
         )
     try:
-        # Whatever was worked out from the batch size is frozen into the graph, and so shows as a difference.
-        model, twin = (_trace(policy, engine, mistakes, batch) for batch in (7, 11))
-        if model != twin:
-            raise Unsupported("a tensor or a reshape that is made from the batch size")
+        model = _trace(policy, engine, mistakes)
     except NotForBarracuda as error:
         raise SparringError(
             f"{policy.culprit} uses {error}, which {ENGINE_NAMES[engine]} cannot be relied on to run. Rewrite it, or "
@@ -110,28 +107,22 @@ def write_model(policy: Exportable, engine: Engine, metadata: Mapping[str, str],
     return model.SerializeToString()
 
 
-def _trace(policy: Exportable, engine: Engine, mistakes: float, batch: int) -> onnx.ModelProto:
-    graph = Graph(for_barracuda=engine.startswith("barracuda"))
+def _trace(policy: Exportable, engine: Engine, mistakes: float) -> onnx.ModelProto:
     spec = policy.spec
-    tracer = Tracer(graph)
     actions = spec.action_spec
     shapes = input_shapes([sensor.shape for sensor in spec.observation_specs], engine)
     if actions.discrete_size:
         shapes["action_masks"] = (sum(actions.discrete_branches),)
     if policy.memory_size:
         shapes["recurrent_in"] = (1, policy.memory_size)
-    inputs = {name: tracer.track(torch.ones(batch, *shape), name) for name, shape in shapes.items()}
-    for name, tensor in inputs.items():
-        graph.input(name, tensor.shape)
-    allowed = inputs.get("action_masks")
-    with torch.no_grad(), torch.random.fork_rng(devices=[]), tracer:
+
+    def outputs(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        allowed = inputs.get("action_masks")
         distribution, others = policy(_observations(spec, engine, inputs), allowed, inputs.get("recurrent_in"))
-        outputs = action_outputs(distribution, allowed, mistakes, 2 if engine == "barracuda1" else 3) | others
-    for name, value in _constants(actions, policy.memory_size, engine).items():
-        graph.constant_output(name, value, direct=engine.startswith("barracuda"))
-    for name, tensor in outputs.items():
-        graph.output(name, tracer.name_of(tensor), tensor.shape, whole=not tensor.is_floating_point())
-    return graph.model(__version__)
+        return action_outputs(distribution, allowed, mistakes, 2 if engine == "barracuda1" else 3) | others
+
+    constants = _constants(actions, policy.memory_size, engine)
+    return trace(outputs, shapes, RULES, constants=constants, for_barracuda=engine.startswith("barracuda"))
 
 
 def _observations(spec: BehaviorSpec, engine: Engine, inputs: dict[str, Tensor]) -> list[Tensor]:

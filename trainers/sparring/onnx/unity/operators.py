@@ -6,29 +6,14 @@ that every Unity engine imports, and prefer those that are found in Unity's own 
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
 from torch import Tensor
 
-from sparring.onnx.graph import Graph, Unsupported, Value
-
-Shape = tuple[int, ...]
-Rule = Callable[..., str | list[str]]
-R = TypeVar("R", bound=Rule)
-RULES: dict[str, Rule] = {}
-
-
-def rule(*names: str) -> Callable[[R], R]:
-    """Registers the decorated function as the ONNX translation of the torch functions `names`."""
-
-    def register(function: R) -> R:
-        RULES.update(dict.fromkeys(names, function))
-        return function
-
-    return register
+from sparring.onnx.graph import Graph, Rule, Shape, Unsupported, Value
 
 
 def _direct(operator: str) -> Rule:
@@ -36,10 +21,7 @@ def _direct(operator: str) -> Rule:
 
 
 def _elementwise(operator: str) -> Rule:
-    def apply(g: Graph, shape: Shape, x: Any, y: Any) -> str:
-        return g.node(operator, _with_rank(x, shape), _with_rank(y, shape))
-
-    return apply
+    return lambda g, shape, x, y: g.node(operator, _with_rank(x, shape), _with_rank(y, shape))
 
 
 def _with_rank(operand: Any, shape: Shape) -> Any:
@@ -49,34 +31,10 @@ def _with_rank(operand: Any, shape: Shape) -> Any:
     return operand
 
 
-for _name in ("Exp", "Log", "Sqrt", "Sigmoid", "Relu"):
-    RULES[_name.lower()] = _direct(_name)
-for _name in ("Add", "Sub", "Mul", "Div", "Pow"):
-    RULES[_name.lower()] = _elementwise(_name)
-RULES.update(lt=_elementwise("Less"), truediv=RULES["div"])
-RULES.update(radd=RULES["add"], rmul=RULES["mul"], randn_like=_direct("RandomNormalLike"))
-RULES["gt"] = lambda g, shape, x, y: RULES["lt"](g, shape, y, x)
-RULES["neg"] = lambda g, shape, x: g.node("Mul", x, -1)
-RULES["square"] = lambda g, shape, x: g.node("Mul", x, x)
-RULES["abs"] = lambda g, shape, x: g.node("LeakyRelu", x, alpha=-1.0)
-RULES["rdiv"] = RULES["rtruediv"] = lambda g, shape, x, y: RULES["div"](g, shape, y, x)
-# Some engines are suspected of swapping Sub's operands when the first is a constant.
-RULES["rsub"] = lambda g, shape, x, y: g.node("Add", g.node("Mul", x, -1), y)
-RULES["float"] = lambda g, shape, x: g.node("Cast", x, to=onnx.TensorProto.FLOAT)
-RULES["silu"] = lambda g, shape, x, inplace=False: g.node("Mul", x, g.node("Sigmoid", x))
-
-
-@rule("contiguous", "clone", "detach", "dropout", "dropout2d")
-def _unchanged(g: Graph, shape: Shape, x: Value, *args: Any, **kwargs: Any) -> str:
-    return x.name
-
-
-@rule("tanh")
 def _tanh(g: Graph, shape: Shape, x: Value) -> str:
     return g.node("Sub", g.node("Mul", g.node("Sigmoid", g.node("Mul", x, 2)), 2), 1)
 
 
-@rule("softplus")
 def _softplus(g: Graph, shape: Shape, x: Value, beta: float = 1.0, threshold: float = 20.0) -> str:
     # Barracuda's own overflows above 88.
     scaled = g.node("Mul", x, beta)
@@ -84,7 +42,6 @@ def _softplus(g: Graph, shape: Shape, x: Value, beta: float = 1.0, threshold: fl
     return g.node("Div", g.node("Add", g.node("Relu", scaled), g.node("Log", g.node("Add", small, 1))), beta)
 
 
-@rule("matmul", "bmm")
 def _matmul(g: Graph, shape: Shape, x: Any, y: Any) -> str:
     last_two_swapped = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
     transposed = any(isinstance(each, Value) and g.transposition(each) == last_two_swapped for each in (x, y))
@@ -92,18 +49,15 @@ def _matmul(g: Graph, shape: Shape, x: Any, y: Any) -> str:
     return g.node("MatMul", x, y)
 
 
-@rule("leaky_relu")
 def _leaky_relu(g: Graph, shape: Shape, x: Value, negative_slope: float = 0.01, inplace: bool = False) -> str:
     return g.node("LeakyRelu", x, alpha=float(negative_slope))
 
 
-@rule("elu")
 def _elu(g: Graph, shape: Shape, x: Value, alpha: float = 1.0, inplace: bool = False) -> str:
     below = g.node("Sub", g.node("Exp", _clamp(g, shape, x, max=0)), 1)
     return g.node("Add", g.node("Relu", x), g.node("Mul", below, alpha))
 
 
-@rule("gelu")
 def _gelu(g: Graph, shape: Shape, x: Value, approximate: str = "none") -> str:
     if approximate != "tanh":
         raise Unsupported('the exact gelu (use approximate="tanh")')
@@ -111,12 +65,10 @@ def _gelu(g: Graph, shape: Shape, x: Value, approximate: str = "none") -> str:
     return g.node("Mul", x, g.node("Sigmoid", g.node("Mul", inner, 2 * math.sqrt(2 / math.pi))))
 
 
-@rule("clamp", "clip")
 def _clamp(g: Graph, shape: Shape, x: Value, min: float | None = None, max: float | None = None) -> str:
     return g.node("Clip", x, min=-3e38 if min is None else float(min), max=3e38 if max is None else float(max))
 
 
-@rule("linear")
 def _linear(g: Graph, shape: Shape, x: Value, weight: Tensor | Value, bias: Tensor | None = None) -> str:
     if len(shape) == 2:
         bias = torch.zeros(weight.shape[0]) if bias is None else bias
@@ -129,7 +81,6 @@ def _pair(value: int | Sequence[int]) -> list[int]:
     return [value] * 2 if isinstance(value, int) else list(value)
 
 
-@rule("conv2d")
 def _conv2d(
     g: Graph, shape: Shape, x: Value, weight: Tensor, bias: Tensor | None = None,
     stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1,
@@ -175,18 +126,12 @@ def _pool(operator: str, plain: tuple[Any, ...]) -> Rule:
     return pool
 
 
-RULES["max_pool2d"] = _pool("MaxPool", (1, False, False))
-RULES["avg_pool2d"] = _pool("AveragePool", (False, True, None))
-
-
-@rule("adaptive_avg_pool2d")
 def _global_pool(g: Graph, shape: Shape, x: Value, output_size: Any) -> str:
     if shape[2:] != (1, 1):
         raise Unsupported("adaptive pooling to a size above 1")
     return g.node("GlobalAveragePool", x)
 
 
-@rule("layer_norm")
 def _layer_norm(
     g: Graph, shape: Shape, x: Value, normalized_shape: Shape, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> str:
@@ -198,7 +143,6 @@ def _layer_norm(
     return result if bias is None else g.node("Add", result, _with_rank(bias, shape))
 
 
-@rule("group_norm")
 def _group_norm(
     g: Graph, shape: Shape, x: Value, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> str:
@@ -211,7 +155,6 @@ def _group_norm(
     return result if bias is None else g.node("Add", result, g.node("Reshape", bias, by_channel))
 
 
-@rule("batch_norm")
 def _batch_norm(
     g: Graph, shape: Shape, x: Value, running_mean: Tensor, running_var: Tensor, weight: Any = None, bias: Any = None,
     training: bool = False, momentum: float = 0.1, eps: float = 1e-5,
@@ -238,51 +181,38 @@ def _reduction(operator: str) -> Callable[..., str]:
 
 
 _mean = _reduction("ReduceMean")
-RULES.update(mean=_mean, sum=_reduction("ReduceSum"), amax=_reduction("ReduceMax"))
 
 
-@rule("softmax")
 def _softmax(g: Graph, shape: Shape, x: Value, dim: int, **unused: Any) -> str:
     if dim % len(shape) != len(shape) - 1:
         raise Unsupported("a softmax over another axis than the last")
     return g.node("Softmax", x, axis=len(shape) - 1)
 
 
-@rule("argmax")
 def _argmax(g: Graph, shape: Shape, x: Value, dim: int, keepdim: bool = False) -> str:
     return g.node("ArgMax", x, axis=dim % len(x.shape), keepdims=int(keepdim))
 
 
-@rule("multinomial")
 def _multinomial(g: Graph, shape: Shape, x: Value, num_samples: int) -> str:
     # The addend only keeps the logarithm finite. A larger one would let masked actions be drawn.
     logits = g.node("Log", g.node("Add", x, 1e-30))
     return g.node("Multinomial", logits, dtype=onnx.TensorProto.INT64, sample_size=num_samples)
 
 
-@rule("reshape", "view", "flatten", "unflatten", "squeeze", "unsqueeze")
 def _reshape(g: Graph, shape: Shape, x: Value, *args: Any, **kwargs: Any) -> str:
     return x.name if shape == x.shape else g.node("Reshape", x, g.constant((-1, *shape[1:]), np.int64))
 
 
-@rule("permute")
-def _permute(g: Graph, shape: Shape, x: Value, *dims: Any) -> str:
-    return g.node("Transpose", x, perm=[axis % len(shape) for axis in np.ravel(dims).tolist()])
-
-
-@rule("transpose")
 def _transpose(g: Graph, shape: Shape, x: Value, dim0: int, dim1: int) -> str:
     order = list(range(len(shape)))
     order[dim0], order[dim1] = order[dim1], order[dim0]
     return g.node("Transpose", x, perm=order)
 
 
-@rule("cat", "concat")
 def _cat(g: Graph, shape: Shape, tensors: Sequence[Value], dim: int = 0) -> str:
     return g.node("Concat", *tensors, axis=dim % len(shape))
 
 
-@rule("getitem")
 def _slice(g: Graph, shape: Shape, x: Value, key: Any) -> str:
     keys = [each for each in (key if isinstance(key, tuple) else (key,)) if each is not None]
     if not all(each is ... or isinstance(each, int | slice) for each in keys):
@@ -301,7 +231,6 @@ def _slice(g: Graph, shape: Shape, x: Value, key: Any) -> str:
     return _reshape(g, shape, Value(name, tuple(sizes)))
 
 
-@rule("lstm")
 def _lstm(
     g: Graph, shape: Shape, x: Value, state: Sequence[Any], weights: Sequence[Tensor], has_biases: bool,
     layers: int, dropout: float, train: bool, bidirectional: bool, batch_first: bool,
@@ -318,3 +247,51 @@ def _in_onnx_order(g: Graph, weight: Tensor | Value) -> Any:
     """Reorders an LSTM's gates from torch's input, forget, cell, output to ONNX's input, output, forget, cell."""
     rows = np.arange(weight.shape[0]).reshape(4, -1)[[0, 3, 1, 2]].reshape(1, -1)
     return g.node("Gather", weight, g.constant(rows, np.int64)) if isinstance(weight, Value) else weight[rows]
+
+
+RULES: dict[str, Rule] = {
+    **{name.lower(): _direct(name) for name in ("Exp", "Log", "Sqrt", "Sigmoid", "Relu")},
+    **{name.lower(): _elementwise(name) for name in ("Add", "Sub", "Mul", "Div", "Pow")},
+    "radd": _elementwise("Add"),
+    "rmul": _elementwise("Mul"),
+    "truediv": _elementwise("Div"),
+    **dict.fromkeys(("rdiv", "rtruediv"), lambda g, shape, x, y: RULES["div"](g, shape, y, x)),
+    # Some engines are suspected of swapping Sub's operands when the first is a constant.
+    "rsub": lambda g, shape, x, y: g.node("Add", g.node("Mul", x, -1), y),
+    "lt": _elementwise("Less"),
+    "gt": lambda g, shape, x, y: RULES["lt"](g, shape, y, x),
+    "neg": lambda g, shape, x: g.node("Mul", x, -1),
+    "square": lambda g, shape, x: g.node("Mul", x, x),
+    "abs": lambda g, shape, x: g.node("LeakyRelu", x, alpha=-1.0),
+    "float": lambda g, shape, x: g.node("Cast", x, to=onnx.TensorProto.FLOAT),
+    **dict.fromkeys(("clamp", "clip"), _clamp),
+    "silu": lambda g, shape, x, inplace=False: g.node("Mul", x, g.node("Sigmoid", x)),
+    "leaky_relu": _leaky_relu,
+    "tanh": _tanh,
+    "softplus": _softplus,
+    "elu": _elu,
+    "gelu": _gelu,
+    "softmax": _softmax,
+    **dict.fromkeys(("matmul", "bmm"), _matmul),
+    "linear": _linear,
+    "conv2d": _conv2d,
+    "lstm": _lstm,
+    "max_pool2d": _pool("MaxPool", (1, False, False)),
+    "avg_pool2d": _pool("AveragePool", (False, True, None)),
+    "adaptive_avg_pool2d": _global_pool,
+    "layer_norm": _layer_norm,
+    "group_norm": _group_norm,
+    "batch_norm": _batch_norm,
+    "mean": _mean,
+    "sum": _reduction("ReduceSum"),
+    "amax": _reduction("ReduceMax"),
+    "argmax": _argmax,
+    "randn_like": _direct("RandomNormalLike"),
+    "multinomial": _multinomial,
+    **dict.fromkeys(("contiguous", "clone", "detach", "dropout", "dropout2d"), lambda g, shape, x, *_, **__: x.name),
+    **dict.fromkeys(("reshape", "view", "flatten", "unflatten", "squeeze", "unsqueeze"), _reshape),
+    "permute": lambda g, shape, x, *dims: g.node("Transpose", x, perm=(np.ravel(dims) % len(shape)).tolist()),
+    "transpose": _transpose,
+    **dict.fromkeys(("cat", "concat"), _cat),
+    "getitem": _slice,
+}

@@ -6,30 +6,65 @@ Unlike `torch.fx`, this sees real shapes, so ordinary code such as `x.reshape(le
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import onnx
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from sparring.onnx.graph import Graph, Unsupported, Value
-from sparring.onnx.unity.operators import RULES, Rule
+from sparring.base.state import Weights
+from sparring.onnx.graph import Graph, Rule, Shape, Unsupported, Value
 
 _READS_VALUES = ("item", "bool", "int", "float", "index", "tolist", "numpy", "array", "setitem")
+Function = Callable[[dict[str, Tensor]], dict[str, Tensor]]
 
 
-class Tracer(TorchFunctionMode):
+def trace(
+    function: Function,
+    shapes: Mapping[str, Shape],
+    rules: Mapping[str, Rule],
+    weights: Weights | None = None,
+    constants: Mapping[str, Any] | None = None,
+    for_barracuda: bool = False,
+) -> onnx.ModelProto:
+    """Translates a function of batches. `shapes` are those of one row of each input.
+
+    `weights` become further inputs, and `constants` further outputs. It raises `Unsupported` if `rules` do not suffice.
+    """
+
+    def with_batch(size: int) -> onnx.ModelProto:
+        graph = Graph(for_barracuda)
+        tracer = _Tracer(graph, rules)
+        inputs = {name: torch.ones(size, *shape) for name, shape in shapes.items()}
+        for name, tensor in (inputs | (weights or {})).items():
+            tracer.track(tensor, name)
+            graph.input(name, tensor.shape, batched=name in inputs)
+        with torch.no_grad(), torch.random.fork_rng(devices=[]), tracer:
+            outputs = function(inputs)
+        for name, value in (constants or {}).items():
+            graph.constant_output(name, value)
+        for name, tensor in outputs.items():
+            graph.output(name, tracer.name_of(tensor), tensor.shape, whole=not tensor.is_floating_point())
+        return graph.model()
+
+    # Whatever was worked out from the batch size is frozen into the graph, and so shows as a difference.
+    if (model := with_batch(7)) != with_batch(11):
+        raise Unsupported("a tensor or a reshape that is made from the batch size")
+    return model
+
+
+class _Tracer(TorchFunctionMode):
     """Translates torch calls into ONNX nodes as they run."""
 
-    def __init__(self, graph: Graph, rules: Mapping[str, Rule] = RULES) -> None:
+    def __init__(self, graph: Graph, rules: Mapping[str, Rule]) -> None:
         super().__init__()
         self._rules = rules
         self._graph = graph
         # The tensors are held, so that no other takes their ids.
         self._values: dict[int, tuple[Tensor, Value]] = {}
 
-    def track(self, tensor: Tensor, name: str) -> Tensor:
+    def track(self, tensor: Tensor, name: str) -> None:
         """Marks `tensor` as the graph's value `name`, so that calls on it are traced."""
         self._values[id(tensor)] = tensor, Value(name, tuple(tensor.shape))
-        return tensor
 
     def name_of(self, tensor: Tensor) -> str:
         if id(tensor) not in self._values:
