@@ -16,9 +16,9 @@ from sparring.networks.actions import ACTION_RANGE, Branches, Distribution, Gaus
 from sparring.networks.layers import join
 from sparring.onnx.graph import Unsupported
 from sparring.onnx.unity.engines import choose_engine
-from sparring.onnx.unity.model import write_model
+from sparring.onnx.unity.model import Exportable, Outputs, write_model
 from sparring.settings.run import Engine
-from sparring_envs import BehaviorSpec
+from sparring_envs import ActionSpec, BehaviorSpec
 
 
 def export_policy(
@@ -52,55 +52,50 @@ def export_policy(
         raise SparringError(
             f"deviation is {deviation}. Give one number of 0 or more, or one for each continuous action."
         )
-    policy = _ForeignPolicy(module, spec, deviations, memory_size)
+    policy = _exportable(module, spec, deviations, memory_size)
     write_for_user(Path(path).expanduser(), write_model(policy, choose_engine(engine, ""), {}))
 
 
-class _ForeignPolicy:
-    """Splits a module's outputs into an action distribution and a memory."""
+def _exportable(module: nn.Module, spec: BehaviorSpec, deviations: Tensor, memory_size: int) -> Exportable:
+    """Returns a copy of the module whose outputs are split into an action distribution and a memory."""
+    try:
+        module = copy.deepcopy(module).cpu().float().eval()
+    except (RuntimeError, TypeError) as error:
+        problem = f"{str(error)[:200]} Give only the layers that act, as in a torch.nn.Sequential."
+        raise SparringError(f"The policy cannot be copied: {problem}") from error
+    log_std = (ACTION_RANGE * deviations).log()
+    size, branches = spec.action_spec
+    bounds = list(accumulate(branches, initial=size))
 
-    culprit = "The policy"
-
-    def __init__(self, module: nn.Module, spec: BehaviorSpec, deviations: Tensor, memory_size: int) -> None:
-        try:
-            self._module = copy.deepcopy(module).cpu().float().eval()
-        except (RuntimeError, TypeError) as error:
-            problem = f"{str(error)[:200]} Give only the layers that act, as in a torch.nn.Sequential."
-            raise SparringError(f"The policy cannot be copied: {problem}") from error
-        self._log_std = (ACTION_RANGE * deviations).log()
-        self.spec = spec
-        self.memory_size = memory_size
-
-    def __call__(
-        self, obs: Sequence[Tensor], allowed: Tensor | None, memory: Tensor | None
-    ) -> tuple[Distribution, dict[str, Tensor]]:
-        size, branches = self.spec.action_spec
-        output = self._run([*obs, *([] if memory is None else [memory[:, 0]])])
-        gaussian = Gaussian(output[:, :size] * ACTION_RANGE, self._log_std, squashed=False) if size else None
-        bounds = list(accumulate(branches, initial=size))
+    def act(obs: list[Tensor], allowed: Tensor | None, memory: Tensor | None) -> Outputs:
+        output = _run(module, obs if memory is None else [*obs, memory[:, 0]], spec.action_spec, memory_size)
+        gaussian = Gaussian(output[:, :size] * ACTION_RANGE, log_std, squashed=False) if size else None
         logits = [output[:, start:end] for start, end in pairwise(bounds)]
         others = {} if memory is None else {"recurrent_out": output[:, None, bounds[-1] :]}
         return Distribution(gaussian, Branches(logits).masked(allowed) if logits else None), others
 
-    def _run(self, inputs: list[Tensor]) -> Tensor:
-        """Calls the module, and returns all of its outputs side by side."""
-        shapes = [("batch", *each.shape[1:]) for each in inputs]
-        try:
-            result = self._module(*inputs)
-        except Unsupported:
-            raise
-        except Exception as error:
-            raise SparringError(
-                f"The policy failed: {type(error).__name__}: {error}. It is called with tensors of the shapes {shapes}."
-            ) from error
-        parts = list(result) if isinstance(result, tuple | list) else [result]
-        size, branches = self.spec.action_spec
-        found = [tuple(each.shape) if isinstance(each, Tensor) else (type(each).__name__,) for each in parts]
-        wanted = size + sum(branches) + self.memory_size
-        if any(len(each) != 2 for each in found) or sum(part.shape[1] for part in parts) != wanted:
-            raise SparringError(
-                f"The policy gave {found} for a batch of {len(inputs[0])}. It must give {wanted} numbers for each "
-                f"agent: {size} continuous actions, the logits of the branches {list(branches)}, and "
-                f"{self.memory_size} of memory."
-            )
-        return join(parts)
+    return Exportable(act, spec, memory_size, "The policy")
+
+
+def _run(module: nn.Module, inputs: list[Tensor], actions: ActionSpec, memory_size: int) -> Tensor:
+    """Calls the module, and returns all of its outputs side by side."""
+    shapes = [("batch", *each.shape[1:]) for each in inputs]
+    try:
+        result = module(*inputs)
+    except Unsupported:
+        raise
+    except Exception as error:
+        raise SparringError(
+            f"The policy failed: {type(error).__name__}: {error}. It is called with tensors of the shapes {shapes}."
+        ) from error
+    parts = list(result) if isinstance(result, tuple | list) else [result]
+    size, branches = actions
+    found = [tuple(each.shape) if isinstance(each, Tensor) else (type(each).__name__,) for each in parts]
+    wanted = size + sum(branches) + memory_size
+    if any(len(each) != 2 for each in found) or sum(part.shape[1] for part in parts) != wanted:
+        raise SparringError(
+            f"The policy gave {found} for a batch of {len(inputs[0])}. It must give {wanted} numbers for each "
+            f"agent: {size} continuous actions, the logits of the branches {list(branches)}, and "
+            f"{memory_size} of memory."
+        )
+    return join(parts)

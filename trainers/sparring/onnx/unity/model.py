@@ -1,8 +1,8 @@
 """The inputs, outputs and constants that each Unity engine expects of a model."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import onnx
 from torch import Tensor, nn
@@ -32,56 +32,45 @@ class Extras(NamedTuple):
 
 
 PLAIN = Extras()
+Outputs = tuple[Distribution, dict[str, Tensor]]
+"""The action distribution, and the model's other outputs by name."""
 
 
-class Exportable(Protocol):
+class Exportable(NamedTuple):
     """A policy in the form that is traced."""
 
+    act: Callable[[list[Tensor], Tensor | None, Tensor | None], Outputs]
+    """It is given the raw observations, the action mask and the memory."""
     spec: BehaviorSpec
     memory_size: int
     culprit: str
     """What a message blames for an operation that cannot be exported."""
 
-    def __call__(
-        self, obs: Sequence[Tensor], allowed: Tensor | None, memory: Tensor | None
-    ) -> tuple[Distribution, dict[str, Tensor]]:
-        """Returns the action distribution for raw observations, and the model's other outputs by name."""
 
+def export_model(
+    actor: Actor, engine: Engine, metadata: Mapping[str, str] | None = None, extras: Extras = PLAIN
+) -> bytes:
+    """Exports the actor, with its normaliser and `extras`, as the bytes of an ONNX model that `engine` can run."""
+    actor = copy.deepcopy(actor).cpu().eval()
+    size = actor.memory_size
+    memory_size = size + getattr(extras.value, "memory_size", 0)  # A critic's memory travels after the actor's.
 
-class _ExportedActor:
-    """An actor with its normaliser and extra outputs. A critic's memory travels after the actor's."""
-
-    culprit = "An encoder under network_settings.encoders"
-
-    def __init__(self, actor: Actor, extras: Extras) -> None:
-        self._actor = copy.deepcopy(actor).cpu().eval()
-        self._extras = extras
-        self.spec = actor.spec
-        self.memory_size = actor.memory_size + getattr(extras.value, "memory_size", 0)
-
-    def __call__(
-        self, obs: Sequence[Tensor], allowed: Tensor | None, memory: Tensor | None
-    ) -> tuple[Distribution, dict[str, Tensor]]:
-        actor, size = self._actor, self._actor.memory_size
+    def act(obs: list[Tensor], allowed: Tensor | None, memory: Tensor | None) -> Outputs:
         own, critics = (None, None) if memory is None else (memory[:, :, :size], memory[:, :, size:])
         obs = actor.normalizer(obs)
         encoding, own = actor.body(obs, own)
         distribution = actor.head(encoding, allowed)
         outputs = {}
-        if self._extras.probabilities:
+        if extras.probabilities:
             outputs[PROBABILITIES] = join([logits.softmax(1) for logits in distribution.discrete.logits])
-        if self._extras.value:
-            outputs[VALUE], critics = self._extras.value(obs, encoding, distribution, critics)
+        if extras.value:
+            outputs[VALUE], critics = extras.value(obs, encoding, distribution, critics)
         if own is not None:
-            outputs["recurrent_out"] = own if size == self.memory_size else join([own, critics], 2)  # type: ignore[list-item]
+            outputs["recurrent_out"] = own if size == memory_size else join([own, critics], 2)  # type: ignore[list-item]
         return distribution, outputs
 
-
-def export_model(
-    actor: Actor, engine: Engine, metadata: Mapping[str, str] | None = None, extras: Extras = PLAIN
-) -> bytes:
-    """Exports the actor as the bytes of an ONNX model that `engine` can run."""
-    return write_model(_ExportedActor(actor, extras), engine, metadata or {}, extras.mistakes)
+    policy = Exportable(act, actor.spec, memory_size, "An encoder under network_settings.encoders")
+    return write_model(policy, engine, metadata or {}, extras.mistakes)
 
 
 def write_model(policy: Exportable, engine: Engine, metadata: Mapping[str, str], mistakes: float = 0) -> bytes:
@@ -118,7 +107,7 @@ def _trace(policy: Exportable, engine: Engine, mistakes: float) -> onnx.ModelPro
 
     def outputs(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         allowed = inputs.get("action_masks")
-        distribution, others = policy(_observations(spec, engine, inputs), allowed, inputs.get("recurrent_in"))
+        distribution, others = policy.act(_observations(spec, engine, inputs), allowed, inputs.get("recurrent_in"))
         return action_outputs(distribution, allowed, mistakes, 2 if engine == "barracuda1" else 3) | others
 
     constants = _constants(actions, policy.memory_size, engine)
