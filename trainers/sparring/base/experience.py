@@ -26,6 +26,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import attrs
 import numpy as np
 import torch
 from torch import Tensor
@@ -178,21 +179,19 @@ class DeviceTable(dict[str, np.ndarray]):
                 self.tensors[name] = torch.from_numpy(self[name]).to(tensor.device, copy=True)
 
 
+@attrs.define(eq=False, repr=False, slots=False)
 class Rows:
     """Presents some rows of a table, such as a minibatch, as tensors that are gathered when first asked for.
 
     They form sequences of `length`, one after the other. `real` lists those that are not padding.
     """
 
-    def __init__(
-        self, table: Table, index: np.ndarray, device: torch.device, length: int = 1, real: np.ndarray | None = None
-    ) -> None:
-        self.table = table
-        self.index = index
-        self.device = device
-        self.length = length
-        self._real = real
-        self._columns: dict[str, Tensor] = {}
+    table: Table
+    index: np.ndarray
+    device: torch.device
+    length: int = 1
+    _real: np.ndarray | None = None
+    _columns: dict[str, Tensor] = attrs.field(init=False, factory=dict)
 
     @classmethod
     def sequences(cls, table: Table, starts: np.ndarray, length: int, device: torch.device) -> Rows:

@@ -31,9 +31,9 @@ def import_class(path: str, base: type, key: str) -> Any:
     return cls
 
 
-def installed(group: str) -> list[str]:
-    """Returns the names of the plug-ins in an entry point group."""
-    return sorted(each.name.lower() for each in entry_points(group=group))
+def plug_in_names() -> list[str]:
+    """Returns each `trainer_type` that an installed package offers."""
+    return sorted(each.name.lower() for each in entry_points(group=TRAINER_TYPES))
 
 
 def plug_in_trainer(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import os
 import re
 import time
@@ -58,10 +59,8 @@ def rename(source: Path, target: Path) -> None:
 
 def unused_name(path: Path, suffix: str) -> Path:
     """Returns `path` with `.suffix-1`, or with the first higher number that is free."""
-    number = 1
-    while (candidate := path.with_name(f"{path.name}.{suffix}-{number}")).exists():
-        number += 1
-    return candidate
+    candidates = (path.with_name(f"{path.name}.{suffix}-{number}") for number in itertools.count(1))
+    return next(each for each in candidates if not each.exists())
 
 
 def safe_name(behavior: str) -> str:

@@ -62,15 +62,11 @@ def delete_unless_trained(folder: Path) -> bool:
     return not folder.exists()
 
 
-def has_curves(run: Path) -> bool:
-    """Says whether a run, or any of its seeds or trials, has begun to train."""
-    return any(next(run.glob(f"{inner}*/events.out.*"), None) for inner in ("", "seed-*/", "trial-*/"))
-
-
 def has_begun(run: Path) -> bool:
     """Says whether a run, or any of its seeds or trials, has weights or curves. An attempt without is no run."""
+    has_curves = any(next(run.glob(f"{inner}*/events.out.*"), None) for inner in ("", "seed-*/", "trial-*/"))
     jobs = (each for kind in ("seed", "trial", "confirm") for each in run.glob(f"{kind}-*"))
-    return has_weights(run) or has_curves(run) or any(map(holds_weights, jobs))
+    return has_weights(run) or has_curves or any(map(holds_weights, jobs))
 
 
 def run_ids(results: Path, depth: int = 4) -> list[str]:

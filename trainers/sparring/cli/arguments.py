@@ -139,9 +139,9 @@ def _parameter(text: str) -> tuple[str, Sampler]:
         raise argparse.ArgumentTypeError(f"{text!r}: {error}") from None
 
 
-def with_interval(mean: float, interval: list[float] | None, form: str = ".3f") -> str:
+def with_interval(mean: float, interval: list[float] | None) -> str:
     """Returns a mean as text, with its 95% interval if it has one."""
-    return f"{mean:{form}}" + (f" (95% interval {interval[0]:{form}} to {interval[1]:{form}})" if interval else "")
+    return f"{mean:.3f}" + (f" (95% interval {interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
 
 
 class Arguments(argparse.Namespace):

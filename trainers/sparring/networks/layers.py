@@ -120,9 +120,7 @@ class Precision(nn.Module):
     Weights, heads and losses stay float32. Copies that act or are exported are in eval mode, and so use float32.
     """
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.reduced = False
+    reduced = False
 
     def context(self) -> AbstractContextManager:
         return torch.autocast("cpu", torch.bfloat16) if self.reduced and self.training else nullcontext()

@@ -34,7 +34,6 @@ from sparring_envs.system import try_lock
 
 logger = logging.getLogger(__name__)
 
-
 _POLL_SECONDS = 0.2
 
 
@@ -151,12 +150,11 @@ class RunFolder:
         return self._behaviors.setdefault(safe_name(name), BehaviorFolder(self.path / safe_name(name)))
 
     def _open(self) -> None:
-        start = self._start
-        if not start.resume:
+        if not self._start.resume:
             self.sources.read_initial()  # First, since --force may be about to move them.
             self._claim(resume=False)
             return
-        find_run(self._results, start.run_id, "--resume")
+        find_run(self._results, self._start.run_id, "--resume")
         self._claim(resume=True)
         self._behaviors = {each.path.name: each for each in behavior_folders(self.path)}
         by_folder = self.sources.read_own(list(self._behaviors.values()))

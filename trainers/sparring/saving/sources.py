@@ -59,9 +59,7 @@ class Sources:
         for name, path in init_paths.items():
             self._initial[name] = read_checkpoint(self._find_init_path(name, path))
 
-    def initial_checkpoint(
-        self, behavior: str, init_path: str | None, shown: Set[str] = frozenset()
-    ) -> AnyCheckpoint | None:
+    def initial_checkpoint(self, behavior: str, init_path: str | None, shown: Set[str]) -> AnyCheckpoint | None:
         """Returns the checkpoint that a behavior starts from when it is not resumed, or None for a fresh start.
 
         `shown` has the game's behaviors. If one is new and one of the other run's is gone, that one was renamed.

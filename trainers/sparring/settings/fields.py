@@ -32,6 +32,7 @@ def setting(
 class Section:
     """The base of the settings classes, each of which is a block of the YAML file."""
 
+    __attrs_attrs__: ClassVar[Any]
     lenient: ClassVar[bool] = False
     """ML-Agents ignores unknown keys in some blocks, and working files have them, so there they only warn."""
 

@@ -8,12 +8,7 @@ from typing import Any
 import attrs
 
 from sparring.base.errors import SparringError, did_you_mean
-from sparring.base.stored_run import (
-    CONFIGURATION,
-    has_begun,
-    has_weights,
-    kind_of,
-)
+from sparring.base.stored_run import CONFIGURATION, has_begun, has_weights, kind_of
 from sparring.settings.block import Block, Location, as_blocks
 from sparring.settings.load import COMMAND_LINE, load_settings
 from sparring.settings.overrides import read_overrides
@@ -21,11 +16,7 @@ from sparring.settings.run import FLAG_SECTIONS, RunSettings
 
 logger = logging.getLogger(__name__)
 
-FLAGS = {
-    field.name: (section, field)
-    for section, kind in FLAG_SECTIONS.items()
-    for field in attrs.fields(kind)  # type: ignore[arg-type]
-}
+FLAGS = {field.name: (section, field) for section, kind in FLAG_SECTIONS.items() for field in attrs.fields(kind)}
 """By YAML key."""
 _NOT_IN_YAML = ("auto", "deterministic", "set", "resume_if_exists")
 
@@ -46,9 +37,8 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
     overrides = read_overrides(typed.pop("set", None))
     if_exists = typed.pop("resume_if_exists", False)
     if if_exists and config is None and (has_weights(_folder(typed)) or kind_of(_folder(typed)) == "seeds"):
-        typed = {key: value for key, value in typed.items() if key not in ("initialize_from", "force")} | {
-            "resume": True
-        }
+        typed = {key: value for key, value in typed.items() if key not in ("initialize_from", "force")}
+        typed["resume"] = True
     resuming = any(typed.get(key) for key in ("resume", "load_model", "inference"))
     if config is None and resuming and "initialize_from" not in typed:
         config, typed = _saved_configuration(typed), as_resumed(typed)

@@ -6,9 +6,10 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import attrs
 import cattrs
+from attrs import fields_dict
 
 from sparring.base.errors import did_you_mean
-from sparring.base.extensions import TRAINER_TYPES, installed
+from sparring.base.extensions import plug_in_names
 from sparring.settings import values
 from sparring.settings.behavior import (
     AUTO,
@@ -89,7 +90,7 @@ class Structurer:
     def _section(self, block: Any, cls: type[S], kinds: Mapping[str, Any] | None = None) -> S:
         """Builds one settings class from a block. `kinds` narrows the types of fields that depend on a neighbour."""
         block = _require_block(block)
-        fields = _fields(cls)
+        fields = fields_dict(cls)
         errors = len(self._diagnostics.errors)
         given = {}
         for key, value in block.items():
@@ -154,7 +155,7 @@ class Structurer:
             block = block.laid_over(as_blocks(kind.behavior_defaults, block.location))
             block.put("trainer_type", name, block.location_of("trainer_type"))
             return self._section(block, cls, {"hyperparameters": kind})
-        choices = (AUTO, *HYPERPARAMETERS, *installed(TRAINER_TYPES))
+        choices = (AUTO, *HYPERPARAMETERS, *plug_in_names())
         problem = f"expected one of {', '.join(choices)}, but found {values.show(block['trainer_type'])}."
         hint = (
             did_you_mean(name, choices)
@@ -226,14 +227,14 @@ def trainer_type(block: Block, default: str = "ppo") -> str:
 
 def _trainer_with(keys: set[str], usual: str) -> str:
     """Returns the trainer whose hyperparameters these are. `auto` takes on any trainer whose weights it starts from."""
-    for name in (usual, "poca", *HYPERPARAMETERS, *installed(TRAINER_TYPES)):
+    for name in (usual, "poca", *HYPERPARAMETERS, *plug_in_names()):
         if keys <= _keys_of(name):
             return name
     return max(usual, "poca", key=lambda name: len(keys & _keys_of(name)))
 
 
 def _keys_of(trainer: str) -> set[str]:
-    return set(_fields(hyperparameters_of(trainer)))
+    return set(fields_dict(hyperparameters_of(trainer) or Hyperparameters))
 
 
 def _require_block(value: Any) -> Block:
@@ -242,16 +243,12 @@ def _require_block(value: Any) -> Block:
     return value
 
 
-def _fields(cls: Any) -> dict[str, Any]:
-    return attrs.fields_dict(cls)
-
-
 def sections() -> Iterator[tuple[str, type[Section]]]:
     """Yields the path and the settings class of every block of the file."""
 
     def walk(path: str, cls: Any) -> Iterator[tuple[str, type[Section]]]:
         yield path, cls
-        for key, field in _fields(cls).items():
+        for key, field in fields_dict(cls).items():
             inner = f"{path}.{key}".lstrip(".")
             if key == "hyperparameters":
                 yield from ((f"{inner} ({name})", kind) for name, kind in HYPERPARAMETERS.items())
@@ -274,28 +271,28 @@ def sections() -> Iterator[tuple[str, type[Section]]]:
 def _homes() -> dict[str, list[str]]:
     homes: dict[str, list[str]] = {}
     for path, cls in sections():
-        for key in _fields(cls):
+        for key in fields_dict(cls):
             homes.setdefault(key, []).append(path or "the top level")
     return homes
 
 
 def _explain_unknown(key: str, cls: type[Section]) -> str:
     start = "unknown key, which is ignored." if cls.lenient else "unknown key."
-    if _RENAMED.get(key) in _fields(cls):
+    if _RENAMED.get(key) in fields_dict(cls):
         return f"{start} It is now called {_RENAMED[key]!r}."
     for block in ("hyperparameters", "network_settings"):
         if cls is BehaviorSettings and any(home.split()[0].endswith(f"NAME.{block}") for home in _homes().get(key, ())):
             return f"{start} It belongs under {block}. Move it there."
     if issubclass(cls, Hyperparameters) and (
-        others := [n for n, kind in HYPERPARAMETERS.items() if key in _fields(kind)]
+        others := [n for n, kind in HYPERPARAMETERS.items() if key in fields_dict(kind)]
     ):
         return f"{start} It belongs under the hyperparameters of {' or '.join(others)}, and this trainer lacks it."
     if key in _homes():
         return f"{start} It belongs under {' or '.join(_homes()[key][:3])}. Move or remove it."
-    hint = did_you_mean(key, _fields(cls))
+    hint = did_you_mean(key, fields_dict(cls))
     if not hint and cls is RunSettings:
         return f"{start} If it is a behavior, indent it under `behaviors:`."
-    return start + (hint or f" The keys here are {', '.join(_fields(cls))}.")
+    return start + (hint or f" The keys here are {', '.join(fields_dict(cls))}.")
 
 
 def to_plain(settings: Any) -> Any:
@@ -305,7 +302,7 @@ def to_plain(settings: Any) -> Any:
     def section(value: Any) -> Any:
         if isinstance(value, AutoSettings):
             return plain_block(value.written)
-        plain = {key: converter.unstructure(getattr(value, key)) for key in _fields(type(value))}
+        plain = {key: converter.unstructure(getattr(value, key)) for key in fields_dict(type(value))}
         names = [name for name, kind in SAMPLERS.items() if kind is type(value)]
         return {"sampler_type": names[0], "sampler_parameters": plain} if names else plain
 

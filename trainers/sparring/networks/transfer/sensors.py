@@ -28,7 +28,7 @@ def value_count(sensor: ObservationSpec) -> int:
 
 
 def match_sensors(
-    old: Sensors, new: Sensors, written: Mapping[str, SensorChange], fixed: Collection[int] = ()
+    old: Sensors, new: Sensors, written: Mapping[str, SensorChange], fixed: Collection[int]
 ) -> list[SensorMatch]:
     """Matches each of the `new` sensors. The old ones in `fixed` have encoders that suit only their own shape."""
     changes = {_find(key, new, "transfer.sensors names", "has"): change for key, change in written.items()}

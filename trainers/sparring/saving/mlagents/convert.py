@@ -10,7 +10,7 @@ import torch
 from sparring.base.errors import SparringError
 from sparring.base.state import Weights
 from sparring.networks.transfer.change import GameChange
-from sparring.saving.checkpoint import Checkpoint, MLAgentsCheckpoint
+from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
 from sparring.saving.mlagents.shapes import infer_spec
 from sparring.saving.mlagents.weights import convert_weights
 from sparring.saving.restore import misfits, parts
@@ -24,10 +24,10 @@ logger = logging.getLogger(__name__)
 
 def keep_image_order(
     settings: BehaviorSettings,
-    start: Checkpoint | MLAgentsCheckpoint,
+    start: AnyCheckpoint,
     misdeclared: tuple[int, ...],
     package: str,
-    change: GameChange | None = None,
+    change: GameChange | None,
 ) -> BehaviorSettings:
     """Returns settings with which weights that were trained on scrambled images go on seeing them so."""
     sensors = misdeclared

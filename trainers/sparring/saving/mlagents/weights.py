@@ -15,13 +15,12 @@ def convert_weights(modules: Mapping[str, Any], like: Weights) -> Weights:
     `like` is a fresh learner's. What the checkpoint has no counterpart for is left out.
     """
     renamed = {name: rename_module(part, modules[name]) for name, part in PARTS.items() if name in modules}
-    if "Policy" in renamed and any(key.startswith("critic.") for key in renamed["Policy"]):
+    converted = {}
+    if any(key.startswith("critic.") for key in renamed.get("Policy", ())):
         # A shared critic is saved as a second copy of the policy.
         shared = {key.replace("actor.", "critic.", 1): each for key, each in renamed["Policy"].items()}
         converted = {key: each for key, each in shared.items() if key.startswith("critic.body.")}
         renamed.pop("Optimizer:critic", None)
-    else:
-        converted = {}
     for weights in renamed.values():
         converted |= {key: each for key, each in weights.items() if _is_used(key)}
     _complete(converted)
