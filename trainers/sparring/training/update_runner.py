@@ -1,6 +1,7 @@
 """When a behavior's updates run, and when their weights reach the games."""
 
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, TimeoutError
+from contextlib import suppress
 
 from sparring.learning.learner import Learner, Update
 from sparring.settings.behavior import Hyperparameters
@@ -49,8 +50,10 @@ class UpdateRunner:
 
     def wait(self) -> None:
         """Waits until the learner is idle. The update is not handed over, or a save would change a seeded run."""
-        if self._future:
-            self._future.exception()
+        while self._future and self.busy:
+            # A wait without a time-out would not notice Ctrl-C on Windows, nor a signal that another thread received.
+            with suppress(TimeoutError):
+                self._future.exception(timeout=0.2)
 
     def take(self) -> Update | None:
         """Waits for the update in flight, if there is one, and returns it or raises what it raised."""
