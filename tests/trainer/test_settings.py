@@ -296,7 +296,7 @@ def test_every_flag_that_mlagents_lacks_is_known_as_added():
         restarts_rate_limit_n restarts_rate_limit_period_s width height quality_level time_scale target_frame_rate
         capture_frame_rate no_graphics no_graphics_monitor run_id initialize_from load_model resume force train_model
         inference results_dir device"""
-    assert set(FLAGS) - set(of_mlagents.split()) == set(FLAGS) & set().union(*arguments._ADDED)
+    assert set(FLAGS) - set(of_mlagents.split()) == set(FLAGS) & set(" ".join(arguments._ADDED).split())
 
 
 def test_start_up_shows_what_differs_from_the_defaults_and_reads_back_the_same():

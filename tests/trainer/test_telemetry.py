@@ -13,7 +13,7 @@ SWITCHES = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "RAY_
 @pytest.mark.parametrize(
     ("library", "code"),
     [
-        ("onnxruntime", "import sparring; sparring.load_policy"),
+        ("onnxruntime", "import sparring.onnx.runtime"),
         ("huggingface_hub", "from sparring.cli.tools import main; main(['pull', 'me/agent'])"),
     ],
 )
