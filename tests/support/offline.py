@@ -10,8 +10,7 @@ from sparring.games.interface import GameStep
 from sparring.networks.devices import CPU
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpointer import Checkpointer
-from sparring.settings.block import Diagnostics, Location, as_blocks
-from sparring.settings.load import resolve
+from sparring.settings.load import load_settings
 from sparring.stats.timers import Timers
 from sparring.training.reporter import Listeners, Reporter
 from sparring.training.trainer import Trainer
@@ -19,7 +18,7 @@ from sparring_envs.practice.game import SoloScene, World
 
 
 def run_settings(plain):
-    return resolve(as_blocks(plain, Location("test")), Diagnostics())
+    return load_settings(plain)
 
 
 def behavior_settings(block):

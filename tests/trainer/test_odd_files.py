@@ -1,6 +1,7 @@
 """Files of an older or another kind: each is used as far as it can be, and otherwise said to be what it is."""
 
 import logging
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 import sparring
 from sparring.base.errors import SparringError
-from sparring.settings.block import Diagnostics
-from sparring.settings.load import resolve, to_yaml
-from sparring.settings.yaml_file import parse_yaml
+from sparring.base.terminal import showing_logs
+from sparring.settings.load import load_settings, to_yaml
 from sparring_envs import read_demo
 from sparring_envs.wire import schema
 from support.odd_player import write_noise_demo
@@ -42,13 +42,13 @@ def test_no_written_value_is_dropped_silently_in_any_format(form, trainer, keys,
         for parent in parents:
             block = block.setdefault(parent, {})
         block[last] = 702 + 2 * number
-    diagnostics = Diagnostics()
-    written = parse_yaml(yaml.safe_dump(blocks if form == "flat" else {"behaviors": blocks}), "c.yaml", diagnostics)
+    Path("c.yaml").write_text(yaml.safe_dump(blocks if form == "flat" else {"behaviors": blocks}))
     try:
-        used = to_yaml(resolve(written, diagnostics))
+        with showing_logs(log := BufferingHandler(1000)):
+            used = to_yaml(load_settings(Path("c.yaml")))
     except SparringError:
         return
-    said = " ".join(f"{location} {message}" for location, message in diagnostics.warnings)
+    said = " ".join(record.getMessage() for record in log.buffer if record.levelno == logging.WARNING)
     for number, (name, key) in enumerate(keys):
         assert f": {702 + 2 * number}" in used or f"{name}.{key}" in said
 

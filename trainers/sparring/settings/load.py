@@ -32,32 +32,16 @@ def load_settings(
     """Loads and checks a run's settings. With no `config`, every behavior gets the built-in defaults.
 
     With `auto`, every block has `trainer_type: auto`. With `trying`, the `overrides` are values of a search space:
-    each is checked by itself, and no warning is shown.
+    each is checked by itself, and no warning is shown. It raises one `SparringError` with every mistake.
     """
+    flags = flags or Block(COMMAND_LINE)
     diagnostics = Diagnostics()
     if isinstance(config, Path):
-        written = _without_old_launch(read_yaml(config, diagnostics), flags or Block(COMMAND_LINE), diagnostics)
+        written = _without_old_launch(read_yaml(config, diagnostics), flags, diagnostics)
     else:
         written = as_blocks({"default_settings": {}} if config is None else config, Location("the configuration"))
     if not written:
         diagnostics.error(written.location, "it is empty. Add `behaviors:`, or give no file to use the defaults.")
-    settings = resolve(written, diagnostics, flags, auto, overrides, trying)
-    return _all_deterministic(settings) if deterministic else settings
-
-
-def resolve(
-    written: Block,
-    diagnostics: Diagnostics,
-    flags: Block | None = None,
-    auto: bool = False,
-    overrides: Overrides | None = None,
-    trying: bool = False,
-) -> RunSettings:
-    """Turns the written blocks and the flags into `RunSettings`.
-
-    It raises `SparringError` with every mistake, those already in `diagnostics` included.
-    """
-    flags = flags or Block(COMMAND_LINE)
     structurer = Structurer(diagnostics, compare_keys=not trying)
     source = "search_space" if trying else SET
     block = flags.laid_over(with_overrides(convert_legacy(written, diagnostics), overrides or {}, source, diagnostics))
@@ -70,7 +54,7 @@ def resolve(
     if trying:
         diagnostics.warnings.clear()
     diagnostics.report()
-    return settings
+    return _all_deterministic(settings) if deterministic else settings
 
 
 def load_network_settings(plain: Mapping[str, Any]) -> NetworkSettings:
