@@ -106,10 +106,6 @@ class Diagnostics:
     def warn(self, location: Location, message: str) -> None:
         self.warnings.append((location, message))
 
-    def note(self, location: Location, message: str) -> None:
-        """Logs a remark at once."""
-        logger.info("%s: %s", location, message)
-
     def report(self) -> None:
         """Logs the warnings, and raises one `SparringError` for all the errors, if there are any."""
         for line in _lines(self.warnings):

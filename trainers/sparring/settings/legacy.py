@@ -1,5 +1,6 @@
 """Converts the formats of ML-Agents before 0.19 to today's, keeping each key's location in the file."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.run import RunSettings
 from sparring.settings.values import BadValue
 
+logger = logging.getLogger(__name__)
+
 _NETWORK = ("normalize", "hidden_units", "num_layers", "vis_encode_type")
 _MEMORY = ("sequence_length", "memory_size")
 _CURIOSITY = {"curiosity_strength": "strength", "curiosity_enc_size": "encoding_size"}
@@ -23,20 +26,16 @@ _TO_SEE = "`sparring check --yaml` prints it in today's form."
 def convert_legacy(written: Block, diagnostics: Diagnostics) -> Block:
     """Converts a configuration of an old format. One of today's format is returned as it is."""
     blocks = written.without("curriculum", "parameter_randomization", *attrs.fields_dict(RunSettings))
-    behaviors = written.get("behaviors")
+    file, behaviors = written.location, written.get("behaviors")
     converted = written.without()
     if "behaviors" not in written:
         _refuse_companion_file(blocks, diagnostics)
     if "behaviors" not in written and any(map(_is_flat, blocks.values())):
         note = "Up to 0.13, max_steps and summary_freq counted scene steps: multiply those by the number of agents."
-        diagnostics.note(
-            written.location, f"it has the format of ML-Agents 0.16 or older, and is converted. {_TO_SEE} {note}"
-        )
+        logger.info("%s: it has the format of ML-Agents 0.16 or older, and is converted. %s %s", file, _TO_SEE, note)
         converted = _flat_file(blocks, diagnostics).laid_over(written.without(*blocks))
     elif isinstance(behaviors, Block) and any(map(_is_flat, behaviors.values())):
-        diagnostics.note(
-            written.location, f"its behaviors have the keys of ML-Agents 0.16, and are converted. {_TO_SEE}"
-        )
+        logger.info("%s: its behaviors have the keys of ML-Agents 0.16, and are converted. %s", file, _TO_SEE)
         converted["behaviors"] = behaviors.without()
         for name, block in behaviors.items():
             converted["behaviors"][name] = _flat_behavior(block, diagnostics) if _is_flat(block) else block
@@ -127,9 +126,7 @@ def _flat_behavior(old: Block, diagnostics: Diagnostics) -> Block:
     if trainer == "sac" and {"train_interval", "num_update"} & set(old) and "steps_per_update" not in old:
         fix = "Write steps_per_update: the number of agents, times train_interval, divided by num_update."
         diagnostics.warn(old.location_of("train_interval"), f"it counted scene steps, and cannot be converted. {fix}")
-    signals = (
-        new["reward_signals"] if "reward_signals" in new else as_blocks({"extrinsic": old.only("gamma")}, old.location)
-    )
+    signals = new.get("reward_signals", as_blocks({"extrinsic": old.only("gamma")}, old.location))
     if isinstance(signals, Block):
         new.put("reward_signals", _with_curiosity(signals, old, diagnostics), old.location_of("reward_signals"))
     if isinstance(play := new.get("self_play"), Block):
@@ -174,9 +171,8 @@ def _old_parameters(written: Block, diagnostics: Diagnostics) -> Block:
     parameters = Block(written.location)
     for behavior, block in _entries(written, "curriculum", diagnostics):
         for name, steps in _entries(block, "parameters", diagnostics, list):
-            parameters.put(
-                name, _lessons(behavior, block, name, steps, diagnostics), block["parameters"].location_of(name)
-            )
+            location = block["parameters"].location_of(name)
+            parameters.put(name, _lessons(behavior, block, steps, location, diagnostics), location)
     # A parameter with both keeps the sampler.
     for name, block in _entries(written, "parameter_randomization", diagnostics):
         block = block.renamed({"sampler-type": "sampler_type"})
@@ -184,7 +180,7 @@ def _old_parameters(written: Block, diagnostics: Diagnostics) -> Block:
         sampler.put("sampler_parameters", block.get("sampler_parameters", block.without("sampler_type")))
         parameters.put(name, sampler, block.location)
     if parameters:
-        diagnostics.note(written.location, f"its old curricula and samplers become environment_parameters. {_TO_SEE}")
+        logger.info("%s: its old curricula and samplers become environment_parameters. %s", written.location, _TO_SEE)
         own = written.get("environment_parameters")
         converted.put("environment_parameters", own.laid_over(parameters) if isinstance(own, Block) else parameters)
     return converted
@@ -197,24 +193,20 @@ def _entries(parent: Block, key: str, diagnostics: Diagnostics, kind: type = Blo
         if all(isinstance(value, kind) for value in section.values()):
             return list(section.items())
     wanted = "a list of values" if kind is list else "an indented block"
-    diagnostics.error(
-        parent.location_of(key), f"expected names, each with {wanted}. Today's key is environment_parameters."
-    )
+    problem = f"expected names, each with {wanted}. Today's key is environment_parameters."
+    diagnostics.error(parent.location_of(key), problem)
     return []
 
 
-def _lessons(behavior: str, old: Block, name: str, steps: list[Any], diagnostics: Diagnostics) -> Block:
-    location: Location = old["parameters"].location_of(name)
+def _lessons(behavior: str, old: Block, steps: list[Any], location: Location, diagnostics: Diagnostics) -> Block:
     thresholds = old.get("thresholds")
     if not isinstance(thresholds, list) or len(steps) != len(thresholds) + 1:
         diagnostics.error(location, f"it has {len(steps)} values, so `thresholds` must be a list of one fewer.")
         thresholds = [0] * (len(steps) - 1)
-    common = old.without("thresholds", "parameters").laid_over(
-        as_blocks({"behavior": behavior, "min_lesson_length": 1, "signal_smoothing": False}, old.location)
-    )
+    defaults = as_blocks({"behavior": behavior, "min_lesson_length": 1, "signal_smoothing": False}, old.location)
+    common = old.without("thresholds", "parameters").laid_over(defaults)
     lessons = [{"name": f"Lesson{index}", "value": value} for index, value in enumerate(steps)]
     for lesson, threshold in zip(lessons, thresholds, strict=False):
-        lesson["completion_criteria"] = as_blocks({"threshold": threshold}, old.location_of("thresholds")).laid_over(
-            common
-        )
+        own = as_blocks({"threshold": threshold}, old.location_of("thresholds"))
+        lesson["completion_criteria"] = own.laid_over(common)
     return as_blocks({"curriculum": lessons}, location)
