@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from sparring.base.errors import SparringError
@@ -87,8 +88,10 @@ def as_blocks(value: Any, location: Location) -> Any:
 
 
 def plain_block(value: Any) -> Any:
-    """Returns blocks as plain dicts. It is the inverse of `as_blocks`."""
-    if isinstance(value, Block):
+    """Returns blocks and trees of attributes as plain dicts. It is the inverse of `as_blocks`."""
+    if isinstance(value, SimpleNamespace):
+        return plain_block(vars(value))
+    if isinstance(value, dict):
         return {key: plain_block(item) for key, item in value.items()}
     return [plain_block(item) for item in value] if isinstance(value, list) else value
 

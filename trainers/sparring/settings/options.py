@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from sparring.settings.behavior import AutoSettings
+from sparring.settings.block import plain_block
 from sparring.settings.load import load_settings
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import CheckpointSettings, RunSettings
@@ -18,7 +19,7 @@ class Options(SimpleNamespace):
     """A section of the settings, as attributes that can be changed."""
 
     def as_dict(self) -> dict[str, Any]:
-        return _plain(vars(self))
+        return plain_block(self)
 
 
 class CheckpointOptions(Options):
@@ -60,9 +61,3 @@ def _tree(value: Any, kind: type = Options) -> Any:
     if isinstance(value, dict):
         return {key: _tree(each) for key, each in value.items()}
     return [_tree(each) for each in value] if isinstance(value, tuple) else value
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Options | dict):
-        return {key: _plain(each) for key, each in (value if isinstance(value, dict) else vars(value)).items()}
-    return [_plain(each) for each in value] if isinstance(value, list) else value

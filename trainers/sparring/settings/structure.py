@@ -1,7 +1,6 @@
 """Blocks to settings classes and back, through cattrs. A mistake is noted, and reading goes on."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import attrs
@@ -157,11 +156,8 @@ class Structurer:
             return self._section(block, cls, {"hyperparameters": kind})
         choices = (AUTO, *HYPERPARAMETERS, *plug_in_names())
         problem = f"expected one of {', '.join(choices)}, but found {values.show(block['trainer_type'])}."
-        hint = (
-            did_you_mean(name, choices)
-            or " A trainer plug-in of ML-Agents must be rewritten: `sparring docs plug-ins`."
-        )
-        self._diagnostics.error(block.location_of("trainer_type"), problem + hint)
+        plug_in = " A trainer plug-in of ML-Agents must be rewritten: `sparring docs plug-ins`."
+        self._diagnostics.error(block.location_of("trainer_type"), problem + (did_you_mean(name, choices) or plug_in))
         # Nothing can be said about an unknown trainer's numbers.
         return self._section(block.without("trainer_type", "hyperparameters"), cls)
 
@@ -205,9 +201,8 @@ class Structurer:
 
     def _search_range(self, value: Any, cls: type[SearchRange]) -> SearchRange:
         """A plain list stands for `choices`."""
-        return (
-            cls(choices=values.to_arguments(value)) if value and isinstance(value, list) else self._section(value, cls)
-        )
+        is_list = value and isinstance(value, list)
+        return cls(choices=values.to_arguments(value)) if is_list else self._section(value, cls)
 
     def _sampler(self, value: Any, cls: type[Sampler]) -> Sampler:
         if not isinstance(value, Block):
@@ -243,52 +238,42 @@ def _require_block(value: Any) -> Block:
     return value
 
 
-def sections() -> Iterator[tuple[str, type[Section]]]:
-    """Yields the path and the settings class of every block of the file."""
-
-    def walk(path: str, cls: Any) -> Iterator[tuple[str, type[Section]]]:
-        yield path, cls
-        for key, field in fields_dict(cls).items():
-            inner = f"{path}.{key}".lstrip(".")
-            if key == "hyperparameters":
-                yield from ((f"{inner} ({name})", kind) for name, kind in HYPERPARAMETERS.items())
-            elif key == "reward_signals":
-                yield from ((f"{inner}.{name}", kind) for name, kind in REWARD_SIGNALS.items())
-            elif key == "value":
-                yield from ((f"{inner}.sampler_parameters ({name})", kind) for name, kind in SAMPLERS.items())
-            elif key != "default_settings":
-                kinds = [field.type]
-                for kind in kinds:
-                    inner += ".NAME" if get_origin(kind) is dict else ""
-                    kinds += get_args(kind)
-                    if isinstance(kind, type) and attrs.has(kind):
-                        yield from walk(inner, kind)
-
-    return walk("", RunSettings)
+def sections(path: str = "", cls: Any = RunSettings) -> Iterator[tuple[str, type[Section]]]:
+    """Yields the path and the settings class of a block, and of every block inside it."""
+    yield path, cls
+    for key, field in fields_dict(cls).items():
+        inner = f"{path}.{key}".lstrip(".")
+        if key == "hyperparameters":
+            yield from ((f"{inner} ({name})", kind) for name, kind in HYPERPARAMETERS.items())
+        elif key == "reward_signals":
+            yield from ((f"{inner}.{name}", kind) for name, kind in REWARD_SIGNALS.items())
+        elif key == "value":
+            yield from ((f"{inner}.sampler_parameters ({name})", kind) for name, kind in SAMPLERS.items())
+        elif key != "default_settings":
+            kinds = [field.type]
+            for kind in kinds:
+                inner += ".NAME" if get_origin(kind) is dict else ""
+                kinds += get_args(kind)
+                if isinstance(kind, type) and attrs.has(kind):
+                    yield from sections(inner, kind)
 
 
-@cache
-def _homes() -> dict[str, list[str]]:
-    homes: dict[str, list[str]] = {}
-    for path, cls in sections():
-        for key in fields_dict(cls):
-            homes.setdefault(key, []).append(path or "the top level")
-    return homes
+_SECTIONS = list(sections())
 
 
 def _explain_unknown(key: str, cls: type[Section]) -> str:
     start = "unknown key, which is ignored." if cls.lenient else "unknown key."
     if _RENAMED.get(key) in fields_dict(cls):
         return f"{start} It is now called {_RENAMED[key]!r}."
+    homes = [path or "the top level" for path, kind in _SECTIONS if key in fields_dict(kind)]
     for block in ("hyperparameters", "network_settings"):
-        if cls is BehaviorSettings and any(home.split()[0].endswith(f"NAME.{block}") for home in _homes().get(key, ())):
+        if cls is BehaviorSettings and any(home.split()[0].endswith(f"NAME.{block}") for home in homes):
             return f"{start} It belongs under {block}. Move it there."
-    if issubclass(cls, Hyperparameters) and (
-        others := [n for n, kind in HYPERPARAMETERS.items() if key in fields_dict(kind)]
-    ):
+    others = [name for name, kind in HYPERPARAMETERS.items() if key in fields_dict(kind)]
+    if others and issubclass(cls, Hyperparameters):
         return f"{start} It belongs under the hyperparameters of {' or '.join(others)}, and this trainer lacks it."
-    if key in _homes():
-        return f"{start} It belongs under {' or '.join(_homes()[key][:3])}. Move or remove it."
+    if homes:
+        return f"{start} It belongs under {' or '.join(homes[:3])}. Move or remove it."
     hint = did_you_mean(key, fields_dict(cls))
     if not hint and cls is RunSettings:
         return f"{start} If it is a behavior, indent it under `behaviors:`."
