@@ -78,9 +78,8 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--force", action="store_true", help="Set an old run of this name aside.")
 
     def add_deterministic(self) -> None:
-        self.add_argument(
-            "--deterministic", action="store_true", help="Take the most likely actions, and do not sample."
-        )
+        text = "Take the most likely actions, and do not sample."
+        self.add_argument("--deterministic", action="store_true", help=text)
 
     def add_jobs(self) -> None:
         text = "The most runs to train at once. Default: as many as the cores or the Ray cluster allow."
@@ -89,9 +88,8 @@ class Parser(argparse.ArgumentParser):
     def add_checkpoint(self, skills: bool = True) -> None:
         """Adds the flags that choose among a run's checkpoints, which `chosen_checkpoint` reads."""
         group = self.add_mutually_exclusive_group()
-        group.add_argument(
-            "--checkpoint", default="last", metavar="WHICH", help="`last`, `best`, or a kept checkpoint's step."
-        )
+        text = "`last`, `best`, or a kept checkpoint's step."
+        group.add_argument("--checkpoint", default="last", metavar="WHICH", help=text)
         if skills:
             text = (
                 "Take the snapshot that is nearest to this share of the way from the first score (0) to the best (1)."

@@ -1,6 +1,5 @@
 """The tools that find better settings."""
 
-import argparse
 import json
 from pathlib import Path
 
@@ -18,7 +17,7 @@ def add_compare(parser: Parser) -> None:
     text = "A run with seeds, or a pattern such as `ppo-*` whose runs are seeds."
     add("run_ids", nargs="+", metavar="RUN_ID", help=text)
     text = "The score to time. Default: 90%% of the way to the lowest final one."
-    add("--target", type=_score, metavar="X", help=text)
+    add("--target", type=values.to_float, metavar="X", help=text)
     add("--behavior", metavar="NAME", help="The behavior to compare, if the runs have several.")
     add("--any-game", action="store_true", help="Compare them although their games differ.")
     add("--json", action="store_true", help="Print the figures as JSON, with the verdict under `better`.")
@@ -36,13 +35,6 @@ def run_compare(arguments: Arguments) -> None:
 
     result = compare(comparable_curves(experiments, arguments.behavior, arguments.any_game), arguments.target)
     say(json.dumps(result, indent=2) if arguments.json else describe(result))
-
-
-def _score(text: str) -> float:
-    try:
-        return values.to_float(text)
-    except values.BadValue as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def add_tournament(parser: Parser) -> None:

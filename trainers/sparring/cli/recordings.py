@@ -65,9 +65,8 @@ def _describe(demo: Demo) -> str:
     actions = demo.spec.action_spec
     returns = demo.returns
     lines = [f"Behavior: {demo.behavior!r}"]
-    lines += [
-        f"Shape of {describe_sensor(i, each)}: {each.shape}" for i, each in enumerate(demo.spec.observation_specs)
-    ]
+    for index, sensor in enumerate(demo.spec.observation_specs):
+        lines.append(f"Shape of {describe_sensor(index, sensor)}: {sensor.shape}")
     lines.append(f"Actions: {actions.continuous_size} continuous, discrete branches {list(actions.discrete_branches)}")
     lines.append(f"Steps: {np.count_nonzero(demo.is_step)}")
     lines.append(f"Episodes: {len(returns)} finished" + (", and one unfinished" if not demo.done[-1] else ""))

@@ -46,14 +46,12 @@ def run_export(arguments: Arguments) -> None:
         raise SparringError(
             f"The run has the behaviors {names}. Choose one with --behavior, or give --output a folder."
         )
-    engines = [choose_engine(arguments.engine, each.package_version) for each in checkpoints]
-    # All first, so that a refusal leaves nothing half done.
-    models = [
-        shipped_model(each, folder, engine, outputs, arguments.mistakes)
-        for each, engine in zip(checkpoints, engines, strict=True)
-    ]
-    for checkpoint, engine, model in zip(checkpoints, engines, models, strict=True):
-        mistakes = f"-mistakes{arguments.mistakes:g}" if arguments.mistakes else ""
+    mistakes = f"-mistakes{arguments.mistakes:g}" if arguments.mistakes else ""
+    models = []
+    for checkpoint in checkpoints:  # All first, so that a refusal leaves nothing half done.
+        engine = choose_engine(arguments.engine, checkpoint.package_version)
+        models.append((checkpoint, engine, shipped_model(checkpoint, folder, engine, outputs, arguments.mistakes)))
+    for checkpoint, engine, model in models:
         path = output if is_file else output / f"{safe_name(checkpoint.behavior)}-{checkpoint.step}{mistakes}.onnx"
         write_for_user(path.expanduser(), model)
         say(f"Exported {path}: {checkpoint.behavior!r} at step {checkpoint.step}, for {ENGINE_NAMES[engine]}.")
@@ -90,9 +88,8 @@ def add_distill(parser: Parser) -> None:
     add("model", metavar="TEACHER", help=MODEL)
     parser.add_new_run()
     add("--hidden-units", type=positive, metavar="N", help="The student's width. Its memory is at most twice that.")
-    add(
-        "--num-layers", type=positive, metavar="N", help="Its hidden layers. Whatever is not given is as the teacher's."
-    )
+    text = "Its hidden layers. Whatever is not given is as the teacher's."
+    add("--num-layers", type=positive, metavar="N", help=text)
     add("--config", metavar="FILE", help="A YAML file to take the student's settings from, in place of the teacher's.")
     parser.add_set()
     parser.add_checkpoint(skills=False)

@@ -1,5 +1,6 @@
 """Single values, from the text that people write. Each raises `BadValue` with the fix."""
 
+import argparse
 import re
 import shlex
 from collections.abc import Mapping
@@ -12,8 +13,8 @@ from sparring.settings.fields import MAX_FLOAT32
 _BOOLS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
-class BadValue(Exception):
-    """Raised for a value that does not suit its setting. The caller adds the location."""
+class BadValue(argparse.ArgumentTypeError):
+    """Raised for a value that does not suit its setting. The caller, which may be argparse, adds the location."""
 
 
 def show(value: Any) -> str:
