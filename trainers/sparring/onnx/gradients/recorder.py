@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from sparring.onnx.gradients.operators import DECOMPOSITIONS, ELEMENT_TYPES, OPSET, RULES, unrolled_lstm
 from sparring.onnx.graph import Graph, Unsupported, Value
@@ -44,11 +45,9 @@ def record(function: Callable[[], Sequence[Tensor]], threads: int) -> Callable[[
     # Users' own encoders can call an operator in a way that no rule or decomposition foresaw.
     expected = function()
     scale = max(float(each.detach().norm()) for each in expected)
-    if any(
-        (ours - theirs).norm() > 0.01 * theirs.norm() + 1e-5 * scale
-        for ours, theirs in zip(replay(), expected, strict=True)
-    ):
-        raise Unsupported("an operator that replays to another result")
+    for ours, theirs in zip(replay(), expected, strict=True):
+        if (ours - theirs).norm() > 0.01 * theirs.norm() + 1e-5 * scale:
+            raise Unsupported("an operator that replays to another result")
     return replay
 
 
@@ -85,7 +84,7 @@ class _Recorder(TorchDispatchMode):
         if name in DECOMPOSITIONS and not in_place:
             with self:
                 return DECOMPOSITIONS[name](*args, **kwargs)
-        if name in _FACTORIES or not any(isinstance(each, Tensor) for each in _flat(args)):
+        if name in _FACTORIES or not any(isinstance(each, Tensor) for each in tree_leaves(args)):
             result = func(*args, **kwargs)
             if "rand" in name or "empty" in name:
                 raise Unsupported(name)
@@ -93,15 +92,14 @@ class _Recorder(TorchDispatchMode):
             return result
         if name not in RULES:
             raise Unsupported(name)
-        operands = [self._operand(each) for each in args]
-        named = {key: self._operand(each) for key, each in kwargs.items()}
+        operands, named = tree_map_only(Tensor, self._operand, (args, kwargs))
         if in_place:
             if self._is_input(args[0]):
                 raise Unsupported("a change to a weight or an input")
             # Its other views are now out of date.
             self._known[_storage(args[0])] = {None: self._known[_storage(args[0])].popitem()[1]}
         result = func(*args, **kwargs)
-        tensors = result if isinstance(result, tuple | list) else [result]
+        tensors = tree_leaves(result)
         names = RULES[name](self._graph, Value("", tuple(tensors[0].shape), tensors[0].dtype), *operands, **named)
         for tensor, each in zip(tensors, [names] if isinstance(names, str) else names, strict=True):
             self._track(tensor, each)
@@ -119,11 +117,7 @@ class _Recorder(TorchDispatchMode):
         views = self._known.setdefault(_storage(tensor), {})
         views.setdefault(_view(tensor), (tensor, Value(name, tuple(tensor.shape), tensor.dtype)))
 
-    def _operand(self, argument: Any) -> Any:
-        if isinstance(argument, tuple | list):
-            return [self._operand(each) for each in argument]
-        if not isinstance(argument, Tensor):
-            return argument
+    def _operand(self, argument: Tensor) -> Value:
         views = self._known.get(_storage(argument), {})
         if _view(argument) not in views:
             computed = views and not self._is_input(argument)
@@ -136,10 +130,6 @@ class _Recorder(TorchDispatchMode):
             self._graph.input(name, argument.shape, ELEMENT_TYPES[argument.dtype], batched=False)
             self._track(argument, name)
         return self._known[_storage(argument)][_view(argument)][1]
-
-
-def _flat(args: Sequence[Any]) -> list[Any]:
-    return [item for each in args for item in (each if isinstance(each, tuple | list) else [each])]
 
 
 def _storage(tensor: Tensor) -> int:

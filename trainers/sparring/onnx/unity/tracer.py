@@ -10,6 +10,7 @@ import onnx
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from sparring.base.state import Weights
 from sparring.onnx.graph import Graph, Rule, Shape, Unsupported, Value
@@ -71,13 +72,10 @@ class _Tracer(TorchFunctionMode):
             raise Unsupported("an output that does not depend on the observations")
         return self._values[id(tensor)][1].name
 
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
-    ) -> Any:
+    def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        seen = list[Value]()
-        symbolic_args = self._symbolic(args, seen)
-        symbolic_kwargs = {key: self._symbolic(value, seen) for key, value in kwargs.items()}
+        seen = any(id(each) in self._values for each in tree_leaves((args, kwargs)))
+        symbolic_args, symbolic_kwargs = tree_map_only(Tensor, self._symbolic, (args, kwargs))
         result = func(*args, **kwargs)
         name = func.__name__.strip("_")
         tensors = [each for each in (result if isinstance(result, tuple | list) else [result]) if torch.is_tensor(each)]
@@ -98,11 +96,5 @@ class _Tracer(TorchFunctionMode):
             self.track(tensor, each)
         return result
 
-    def _symbolic(self, argument: Any, seen: list[Value]) -> Any:
-        if isinstance(argument, tuple | list):
-            items = [self._symbolic(item, seen) for item in argument]
-            return items if isinstance(argument, list) else tuple(items)
-        if id(argument) in self._values:
-            seen.append(self._values[id(argument)][1])
-            return seen[-1]
-        return argument
+    def _symbolic(self, tensor: Tensor) -> Tensor | Value:
+        return self._values[id(tensor)][1] if id(tensor) in self._values else tensor
