@@ -45,9 +45,8 @@ def export_policy(
         raise SparringError(f"The path is {path}, but must end in .onnx.")
     if not all(each.isfinite().all() for each in module.parameters()):
         raise SparringError("The policy's weights hold NaN or infinity. Export an earlier one.")
-    deviations = (
-        torch.as_tensor(0 if deviation is None else deviation, dtype=torch.float32).detach().cpu().reshape(1, -1)
-    )
+    deviation = 0 if deviation is None else deviation
+    deviations = torch.as_tensor(deviation, dtype=torch.float32).detach().cpu().reshape(1, -1)
     if deviations.shape[1] not in (1, spec.action_spec.continuous_size) or not (deviations >= 0).all():
         raise SparringError(
             f"deviation is {deviation}. Give one number of 0 or more, or one for each continuous action."

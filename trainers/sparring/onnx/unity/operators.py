@@ -85,20 +85,14 @@ def _conv2d(
     g: Graph, shape: Shape, x: Value, weight: Tensor, bias: Tensor | None = None,
     stride: Any = 1, padding: Any = 0, dilation: Any = 1, groups: int = 1,
 ) -> str:  # fmt: skip
-    g.refuse_for_barracuda(groups != 1 or _pair(dilation) != [1, 1], "a convolution with groups or dilation")
-    g.refuse_for_barracuda(len(set(_pair(stride))) > 1, "a convolution with unequal strides")
-    kernel = list(weight.shape[2:])
-    reach = [(side - 1) * gap for side, gap in zip(kernel, _pair(dilation), strict=True)]
+    kernel, strides, dilations = list(weight.shape[2:]), _pair(stride), _pair(dilation)
+    g.refuse_for_barracuda(groups != 1 or dilations != [1, 1], "a convolution with groups or dilation")
+    g.refuse_for_barracuda(len(set(strides)) > 1, "a convolution with unequal strides")
+    reach = [(side - 1) * gap for side, gap in zip(kernel, dilations, strict=True)]
     named = {"valid": [0] * 4, "same": [each // 2 for each in reach] + [(each + 1) // 2 for each in reach]}
     pads = named[padding] if isinstance(padding, str) else _pair(padding) * 2
     bias = torch.zeros(weight.shape[0]) if bias is None else bias
-    sizes = {
-        "kernel_shape": kernel,
-        "strides": _pair(stride),
-        "pads": pads,
-        "dilations": _pair(dilation),
-        "group": groups,
-    }
+    sizes = {"kernel_shape": kernel, "strides": strides, "pads": pads, "dilations": dilations, "group": groups}
     return g.node("Conv", x, weight, bias, **sizes)
 
 
