@@ -1,7 +1,6 @@
 """A behavior's reward signals, side by side. Each is a stream with its own discount and value head."""
 
 from collections.abc import Callable
-from typing import cast
 
 import numpy as np
 import torch
@@ -12,12 +11,14 @@ from sparring.base.state import Random, Stateful
 from sparring.learning.rewards.curiosity import Curiosity
 from sparring.learning.rewards.gail import GAIL
 from sparring.learning.rewards.rnd import RND
-from sparring.learning.rewards.signal import LearnedReward
 from sparring.networks.adam import Adam
 from sparring.settings.behavior import BehaviorSettings, GAILSettings, LearnedRewardSettings
 from sparring.stats.window import Metrics
 from sparring_envs import BehaviorSpec
 
+LearnedReward = Curiosity | GAIL | RND
+"""Gives the reward (rows,), before `strength`. Its `observe` sees each new trajectory once, and its `loss` gives the
+loss for one gradient step on unpadded rows, with the statistics to show."""
 _NEVER_END = ("curiosity", "rnd")
 """If these stopped at an episode's end, an agent would avoid finishing, so as to stay curious."""
 
@@ -50,12 +51,12 @@ class RewardStreams(Stateful):
         self._optimizers: dict[str, tuple[Adam, float]] = {}
         for name, signal in zip(self.names, signals, strict=True):
             if isinstance(signal, GAILSettings):
-                network: nn.Module = GAIL(spec, signal, load_expert(signal.demo_path), random)
+                network: LearnedReward = GAIL(spec, signal, load_expert(signal.demo_path), random)
             elif isinstance(signal, LearnedRewardSettings):
                 network = (RND if name == "rnd" else Curiosity)(spec, signal)
             else:
                 continue
-            self._networks[name] = cast(LearnedReward, network.to(device))
+            self._networks[name] = network.to(device)
             self._optimizers[name] = Adam({name: network}), signal.learning_rate
             self.learned.update({name: network, f"{name}_optimizer": self._optimizers[name][0]})
 
