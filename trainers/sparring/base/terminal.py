@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from sparring.base.text import printable
 
@@ -47,16 +47,13 @@ class _Handler(logging.Handler):
 def showing_logs(to: str | logging.Handler = "stdout", debug: bool = False) -> Iterator[None]:
     """Prints Sparring's log lines on the stream of this name, or gives them to a handler, within the context."""
     handler = _Handler(to) if isinstance(to, str) else to
-    levels = {name: logging.getLogger(name).level for name in LOGGERS}
-    for name in LOGGERS:
-        logging.getLogger(name).addHandler(handler)
-    set_debug(debug)
-    try:
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, LOGGERS):
+            logger.addHandler(handler)
+            stack.callback(logger.removeHandler, handler)
+            stack.callback(logger.setLevel, logger.level)
+        set_debug(debug)
         yield
-    finally:
-        for name, level in levels.items():
-            logging.getLogger(name).removeHandler(handler)
-            logging.getLogger(name).setLevel(level)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import math
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -64,12 +64,10 @@ def choose_device(name: str | None) -> torch.device:
     if device.type == "mps" and torch.__version__ < "2.5":
         raise SparringError(f"--torch-device mps needs torch 2.5, not {torch.__version__}. Update it, or use cpu.")
     if name is None and not has_cuda and shutil.which("nvidia-smi"):
-        logger.warning(
-            "This machine has an NVIDIA driver, but torch %s cannot use it. %s", torch.__version__, _GET_CUDA
-        )
-    logger.info(
-        "Computing on %s.", f"{device} ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device
-    )
+        message = "This machine has an NVIDIA driver, but torch %s cannot use it. %s"
+        logger.warning(message, torch.__version__, _GET_CUDA)
+    card = f" ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else ""
+    logger.info("Computing on %s%s.", device, card)
     return device
 
 
@@ -114,14 +112,11 @@ def torch_threads(count: int) -> Iterator[None]:
 
     Setting the count empties torch's cache of compiled kernels, even if it stays the same.
     """
-    before = torch.get_num_threads()
-    if count != before:
-        torch.set_num_threads(count)
-    try:
+    with ExitStack() as stack:
+        if count != (before := torch.get_num_threads()):
+            torch.set_num_threads(count)
+            stack.callback(torch.set_num_threads, before)
         yield
-    finally:
-        if count != before:
-            torch.set_num_threads(before)
 
 
 class LearnerThreads:

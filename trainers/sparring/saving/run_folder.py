@@ -37,7 +37,7 @@ logger = logging.getLogger(__name__)
 _POLL_SECONDS = 0.2
 
 
-class RunFolder:
+class RunFolder(contextlib.AbstractContextManager["RunFolder"]):
     """A context manager that locks a run's folder, and reads the `sources` that the run starts from."""
 
     def __init__(self, settings: RunSettings) -> None:
@@ -64,9 +64,6 @@ class RunFolder:
         except BaseException:
             self.close()
             raise
-
-    def __enter__(self) -> "RunFolder":
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
