@@ -18,7 +18,7 @@ from sparring.learning.learner import Learner
 from sparring.networks.normalizer import RunningMoments
 from sparring.networks.transfer.change import find_change
 from sparring.networks.transfer.positions import NEW, ray_layouts, recast, resized
-from sparring.networks.transfer.weights import transfer
+from sparring.networks.transfer.weights import Transfer
 from sparring.settings.behavior import ListChange
 from sparring.settings.structure import to_plain
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
@@ -59,16 +59,8 @@ def carry_over(old, game, block, means=None):
     blocks = {"actor": settings, **settings.reward_signals}
     networks = {part: (each.network_settings,) * 2 for part, each in blocks.items()}
     before = copy.deepcopy(old.learned.state_dict())
-    new.learned.load_state_dict(
-        transfer(
-            old.learned.state_dict(),
-            new.learned.state_dict(),
-            change,
-            networks,
-            means or {},
-            getattr(old.algorithm, "rearrange", None),
-        )
-    )
+    move = Transfer(old.learned.state_dict(), new.learned.state_dict(), change, networks, means or {})
+    new.learned.load_state_dict(move.run(getattr(old.algorithm, "rearrange", None)))
     torch.testing.assert_close(old.learned.state_dict(), before, rtol=0, atol=0)
     return new
 

@@ -6,7 +6,7 @@ from typing import Any
 import attrs
 
 from sparring.networks.transfer.change import GameChange
-from sparring.networks.transfer.weights import transfer
+from sparring.networks.transfer.weights import Transfer
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.restore import require_same_network
 from sparring.settings.behavior import algorithm_of
@@ -26,7 +26,7 @@ def for_changed_game(old: Checkpoint, fresh: Checkpoint, change: GameChange) -> 
     # Another algorithm's critic may have the same name, but it is not laid out alike.
     rearrange = getattr(algorithm_of(trainer), "rearrange", None) if trainer == old.settings["trainer_type"] else None
     untrained = {key: each.cpu() for key, each in fresh.learned.items()}
-    learned = transfer(old.learned, untrained, change, networks, means, rearrange)
+    learned = Transfer(old.learned, untrained, change, networks, means).run(rearrange)
     by_sensor = {key: fresh.settings["network_settings"][key] for key in _BY_SENSOR}
     settings = old.settings | {"network_settings": old.settings["network_settings"] | by_sensor}
     return attrs.evolve(old, spec=fresh.spec, learned=learned, settings=settings, package_version=fresh.package_version)

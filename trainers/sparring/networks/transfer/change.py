@@ -9,7 +9,7 @@ import numpy as np
 from sparring.base.errors import SparringError
 from sparring.base.terminal import as_table
 from sparring.networks.custom import encoders_by_index
-from sparring.networks.transfer.positions import NEW, Positions, all_new, resized, shifted
+from sparring.networks.transfer.positions import NEW, Positions, all_new, gathered, resized
 from sparring.networks.transfer.sensors import SensorMatch, match_sensors, value_count
 from sparring.settings.behavior import ListChange, TransferSettings
 from sparring_envs import BehaviorSpec
@@ -46,10 +46,7 @@ class GameChange(NamedTuple):
     def all_choices(self) -> Positions:
         """Returns the positions of all branches' choices, side by side."""
         starts = np.cumsum([0, *self.old.action_spec.discrete_branches])
-        parts = [
-            shifted(each.sources, starts[at]) for at, each in zip(self.branches.sources, self.choices, strict=True)
-        ]
-        return Positions(np.concatenate([np.zeros(0, int), *parts]), int(starts[-1]))
+        return gathered(zip(self.choices, starts[self.branches.sources], strict=True), int(starts[-1]))
 
 
 def find_change(

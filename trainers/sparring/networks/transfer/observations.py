@@ -1,6 +1,6 @@
 """The normalisers and encoders of a changed game's sensors."""
 
-from collections.abc import Mapping
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -11,16 +11,10 @@ from sparring.networks.attention import ENTITY_WIDTH
 from sparring.networks.body import ObservationEncoder
 from sparring.networks.transfer.change import GameChange
 from sparring.networks.transfer.layers import Inputs, move_linear, put, remove, take
-from sparring.networks.transfer.positions import NEW, Positions, all_new, nested, resized, shifted, unchanged
+from sparring.networks.transfer.positions import NEW, Positions, all_new, gathered, nested, resized, unchanged
 from sparring.settings.behavior import ListChange, NetworkSettings
 
 _MOMENTS = ("count", "mean", "squares", "shift", "deviation")
-
-
-def raw_mean(old: Weights, means: Mapping[str, np.ndarray], index: int, shape: tuple[int, ...]) -> Tensor:
-    """Returns the mean of each of a sensor's values or channels, or zeros if it is not known."""
-    known = old.get(f"actor.normalizer.{index}.mean", means.get(f"obs_{index}"))
-    return torch.zeros(shape[-1 if len(shape) == 2 else 0]) if known is None else torch.as_tensor(known).float()
 
 
 def move_normalizer(weights: Weights, fresh: Weights, prefix: str, change: GameChange) -> None:
@@ -68,12 +62,11 @@ def move_encoder(
             encoded[index] = values
 
     def side_by_side(old: list[int], new: list[int], mean: Tensor | None) -> Inputs:
-        starts = dict(zip(old, np.cumsum([0, *(before.widths[index] for index in old)]).tolist(), strict=False))
-        found = [(encoded[index].sources, starts.get(change.sensors[index].source)) for index in new]  # type: ignore[arg-type]
-        sources = [np.full_like(each, NEW) if start is None else shifted(each, start) for each, start in found]
-        size = sum(before.widths[index] for index in old)
-        positions = Positions(np.concatenate([np.zeros(0, int), *sources]), size)
-        return Inputs(positions, torch.zeros(0) if mean is None else mean[0, :size])
+        *starts, size = accumulate((before.widths[index] for index in old), initial=0)
+        start_of: dict[int | None, int] = dict(zip(old, starts, strict=True))
+        found = [(encoded[index], start_of.get(change.sensors[index].source)) for index in new]
+        parts = [(all_new(len(each.sources)), 0) if start is None else (each, start) for each, start in found]
+        return Inputs(gathered(parts, size), torch.zeros(0) if mean is None else mean[0, :size])
 
     features = side_by_side(list(before.widths), list(now.widths), mean_features)
     entities = _move_entities(weights, fresh, f"{prefix}.entities", change, (before.lists, now.lists), features)

@@ -1,5 +1,7 @@
 """Which old entry of a list each new entry is: for a vector's values, a ray sensor's, stacked frames and actions."""
 
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -41,15 +43,16 @@ def all_new(size: int) -> Positions:
     return Positions(np.full(size, NEW), 0)
 
 
-def shifted(sources: np.ndarray, offset: int) -> np.ndarray:
-    return np.where(sources == NEW, NEW, sources + offset)
+def gathered(parts: Iterable[tuple[Positions, int]], old_size: int) -> Positions:
+    """Returns the positions of lists that lie one after the other, each given with the place where it began before."""
+    sources = [np.where(part.sources == NEW, NEW, part.sources + start) for part, start in parts]
+    return Positions(np.concatenate([np.zeros(0, int), *sources]), old_size)
 
 
 def chained(*parts: Positions) -> Positions:
-    """Returns the positions of lists that lie one after the other."""
-    offsets = np.cumsum([0, *(part.old_size for part in parts)])
-    sources = [shifted(part.sources, offset) for part, offset in zip(parts, offsets, strict=False)]
-    return Positions(np.concatenate([np.zeros(0, int), *sources]), int(offsets[-1]))
+    """Returns the positions of lists that keep their order."""
+    *starts, old_size = accumulate((part.old_size for part in parts), initial=0)
+    return gathered(zip(parts, starts, strict=True), old_size)
 
 
 def nested(outer: Positions, inner: Positions) -> Positions:

@@ -47,9 +47,8 @@ def match_sensors(
         matches.append(match)
     if not any(match.values.kept for match in matches):
         raise SparringError(
-            f"None of the game's sensors {_listed(new, range(len(new)))} can be matched with the old ones, "
-            f"{_listed(old, range(len(old)))}. Say which one each was, as transfer.sensors.NAME.was, or train from "
-            "scratch."
+            f"None of the game's sensors {_listed(new)} can be matched with the old ones, {_listed(old)}. Say which "
+            "one each was, as transfer.sensors.NAME.was, or train from scratch."
         )
     return matches
 
@@ -133,12 +132,11 @@ def _find(key: str, sensors: Sensors, start: str, verb: str) -> int:
     found = [index for index, sensor in enumerate(sensors) if key in (sensor.name, str(index))]
     if len(found) != 1:
         hint = "" if found else did_you_mean(key, [sensor.name for sensor in sensors])
-        raise SparringError(
-            f"{start} {key!r}, but the game {verb} {_listed(sensors, range(len(sensors)))}.{hint} Use one sensor's "
-            "name or number."
-        )
+        problem = f"{start} {key!r}, but the game {verb} {_listed(sensors)}."
+        raise SparringError(f"{problem}{hint} Use one sensor's name or number.")
     return found[0]
 
 
-def _listed(sensors: Sensors, indices: Sequence[int]) -> str:
+def _listed(sensors: Sensors, only: Sequence[int] = ()) -> str:
+    indices = only or range(len(sensors))
     return " and ".join(f"{describe_sensor(index, sensors[index])} of {sensors[index].shape}" for index in indices)

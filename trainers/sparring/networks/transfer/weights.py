@@ -14,8 +14,9 @@ from sparring.base.state import Weights
 from sparring.networks.transfer.actions import action_inputs, move_curiosity, move_head
 from sparring.networks.transfer.change import GameChange
 from sparring.networks.transfer.layers import Inputs, kept_inputs, move_linear, take
-from sparring.networks.transfer.observations import move_encoder, move_normalizer, raw_mean
+from sparring.networks.transfer.observations import move_encoder, move_normalizer
 from sparring.networks.transfer.positions import nested, unchanged
+from sparring.networks.transfer.sensors import value_count
 from sparring.settings.behavior import NetworkSettings
 
 Networks = Mapping[str, tuple[NetworkSettings, NetworkSettings]]
@@ -26,6 +27,9 @@ class Transfer:
     """Holds `weights` while they are rearranged for a changed game. An algorithm's `rearrange` is given it.
 
     The actor's body has been moved by then. Any other `body` that the algorithm leaves is moved afterwards.
+
+    `fresh` has an untrained learner's weights, from which new encoders and the optimizers are taken. Neither it nor
+    `old` is altered. `means` are those of the old observations that were not normalised, by column.
     """
 
     def __init__(
@@ -40,7 +44,11 @@ class Transfer:
         self.parts = {part for part in parts if not part.endswith("optimizer")}
         self.weights = {key: each for key, each in old.items() if _part(key) in self.parts}
         self.unmoved_bodies = {match[0] for key in self.weights if (match := re.match(r".*\.body", key))}
-        self._means = [raw_mean(old, means, i, each.shape) for i, each in enumerate(change.old.observation_specs)]
+        self._means = []
+        """Of each old sensor's values or channels, or zeros if they are not known."""
+        for index, sensor in enumerate(change.old.observation_specs):
+            known = old.get(f"actor.normalizer.{index}.mean", means.get(f"obs_{index}"))
+            self._means.append(torch.zeros(value_count(sensor)) if known is None else torch.as_tensor(known).float())
         self.continuous, self.choices = action_inputs(change)
         self.features = self.body("actor.body")
         """What the actor's encoder gives."""
@@ -85,28 +93,15 @@ class Transfer:
             self.linear(f"{body}.hyper.hidden.layers.0", goals)
         return inputs
 
-
-def transfer(
-    old: Weights,
-    fresh: Weights,
-    change: GameChange,
-    networks: Networks,
-    means: Mapping[str, np.ndarray],
-    rearrange: Callable[[Transfer], None] | None,
-) -> Weights:
-    """Returns the `old` weights for the changed game. Neither argument is altered.
-
-    `fresh` has an untrained learner's, from which new encoders and the optimizers are taken. `means` are those of the
-    old observations that were not normalised, by column. A part that is missing from the result starts fresh.
-    """
-    move = Transfer(old, fresh, change, networks, means)
-    if rearrange and move.parts - networks.keys():  # A snapshot has no critic.
-        rearrange(move)
-    for body in sorted(move.unmoved_bodies):
-        move.body(body)
-    move_head(move.weights, fresh, change)
-    move_curiosity(move.weights, move.continuous + move.choices)
-    return move.weights | {key: each for key, each in fresh.items() if _part(key).endswith("optimizer")}
+    def run(self, rearrange: Callable[["Transfer"], None] | None) -> Weights:
+        """Returns the weights for the changed game. A part that is missing from them starts fresh."""
+        if rearrange and self.parts - self._networks.keys():  # A snapshot has no critic.
+            rearrange(self)
+        for body in sorted(self.unmoved_bodies):
+            self.body(body)
+        move_head(self.weights, self._fresh, self.change)
+        move_curiosity(self.weights, self.continuous + self.choices)
+        return self.weights | {key: each for key, each in self._fresh.items() if _part(key).endswith("optimizer")}
 
 
 def _part(key: str) -> str:
