@@ -149,9 +149,8 @@ def action_input(rows: Rows, spec: ActionSpec, as_sent: bool = False) -> Tensor:
     """
     parts = []
     if spec.continuous_size:
-        parts.append(
-            rows["continuous_action" if as_sent or "continuous_sample" not in rows.table else "continuous_sample"]
-        )
+        use_sample = not as_sent and "continuous_sample" in rows.table
+        parts.append(rows["continuous_sample" if use_sample else "continuous_action"])
     for branch, choices in enumerate(spec.discrete_branches):
         parts.append(functional.one_hot(rows["discrete_action"][:, branch], choices).float())
     return join(parts)

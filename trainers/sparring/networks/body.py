@@ -88,9 +88,8 @@ class Body(nn.Module):
         self.encoder = ObservationEncoder(spec, settings)
         sizes = (self.encoder.size + extra_size, *settings.widths)
         steered = self.encoder.goal_size > 0 and settings.goal_conditioning_type == "hyper"
-        self.hidden = MLP(
-            sizes[0], sizes[1:-1] if steered else sizes[1:], settings.activation, normed=settings.layer_norm
-        )
+        widths = sizes[1:-1] if steered else sizes[1:]
+        self.hidden = MLP(sizes[0], widths, settings.activation, normed=settings.layer_norm)
         self.hyper = HyperLayer(sizes[-2], sizes[-1], self.encoder.goal_size) if steered else None
         self.memory = Memory(sizes[-1], settings.memory.memory_size) if settings.memory else None
         self.precision = Precision()

@@ -74,11 +74,8 @@ class Normalizer(nn.Module):
 
     def __init__(self, spec: BehaviorSpec, settings: NetworkSettings) -> None:
         super().__init__()
-        self._scrambled = [
-            i
-            for i, each in enumerate(spec.observation_specs)
-            if i in settings.scrambled_images and len(each.shape) == 3
-        ]
+        images = [index for index, sensor in enumerate(spec.observation_specs) if len(sensor.shape) == 3]
+        self._scrambled = [index for index in images if index in settings.scrambled_images]
         self._moments = {
             index: RunningMoments(sensor.shape, prior=not settings.normalize_all)
             for index, sensor in enumerate(spec.observation_specs)

@@ -118,9 +118,8 @@ def _another_network(checkpoint: Checkpoint, settings: dict[str, Any]) -> Sparri
 
 def misfits(saved: Weights, current: Weights) -> set[str]:
     """Returns the keys that only one side has, or whose shapes differ."""
-    return set(saved) ^ set(current) | {
-        key for key in saved if key in current and saved[key].shape != current[key].shape
-    }
+    reshaped = {key for key in saved.keys() & current.keys() if saved[key].shape != current[key].shape}
+    return (saved.keys() ^ current.keys()) | reshaped
 
 
 def parts(keys: Iterable[str]) -> list[str]:
@@ -131,11 +130,8 @@ def parts(keys: Iterable[str]) -> list[str]:
 def _changes(checkpoint: Checkpoint, settings: dict[str, Any]) -> str:
     """Describes the settings that shape networks and have changed, for a message."""
     before, after = _shaping(checkpoint.settings), _shaping(settings)
-    changes = [
-        f"{key} was {before[key]} and is now {after[key]}"
-        for key in before
-        if after.get(key, before[key]) != before[key]
-    ]
+    changed = [key for key in before if key in after and after[key] != before[key]]
+    changes = [f"{key} was {before[key]} and is now {after[key]}" for key in changed]
     return f": {'; '.join(changes)}" if changes else ""
 
 

@@ -78,13 +78,8 @@ class Sources:
         fix = f"To start a behavior from one of them, add a line such as `init_path: {example}` to its block."
         if len(gone) == len(self._initial):
             raise SparringError(f"The game has the behaviors {new}, but the run {source!r} has {gone}. {fix}")
-        logger.warning(
-            "The run %r has no behavior %r, which starts fresh. It has %s. %s",
-            source,
-            behavior,
-            sorted(self._initial),
-            fix,
-        )
+        message = "The run %r has no behavior %r, which starts fresh. It has %s. %s"
+        logger.warning(message, source, behavior, sorted(self._initial), fix)
         return None
 
     def initial_snapshots(self, checkpoint: Checkpoint) -> list[Checkpoint]:

@@ -125,9 +125,8 @@ class WriterFeed:
         for tag, summary in summaries.items():
             # Of the values from before a resume, only their mean is left.
             numbers = [summary.mean] * (summary.size - len(seen.get(tag, ()))) + seen.get(tag, [])
-            values[tag] = StatsSummary(
-                numbers[-1:] if summary.method is Method.MOST_RECENT else numbers, summary.method
-            )
+            kept = numbers[-1:] if summary.method is Method.MOST_RECENT else numbers
+            values[tag] = StatsSummary(kept, summary.method)
         self._call("write_stats", [(values, step)])
 
     def _call(self, method: str, calls: list[tuple[Any, ...]]) -> None:

@@ -159,9 +159,8 @@ class Curriculum(Stateful):
 
     def _open(self) -> Iterator[tuple[str, CompletionCriteria]]:
         for name, index in self.lessons.items():
-            if index < len(self._curricula[name]) - 1 and (
-                criteria := self._curricula[name][index].completion_criteria
-            ):
+            lessons = self._curricula[name]
+            if index < len(lessons) - 1 and (criteria := lessons[index].completion_criteria):
                 yield name, criteria
 
     def _values(self) -> dict[str, str]:

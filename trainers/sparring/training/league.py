@@ -1,11 +1,11 @@
 """Self-play: one team learns, and the others are played by frozen snapshots. It wraps any trainer."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
-import numpy as np
 
 from sparring.base.experience import Episodes
 from sparring.base.state import Random, Stateful, Weights, copy_state
@@ -77,11 +77,8 @@ class League(Stateful):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         for name, pool in state["pools"].items():
-            rated = {
-                "latest": RatedPolicy(**pool["latest"]),
-                "snapshots": [RatedPolicy(**each) for each in pool["snapshots"]],
-            }
-            self.pools[name] = Pool(**pool | rated)
+            snapshots = [RatedPolicy(**each) for each in pool["snapshots"]]
+            self.pools[name] = Pool(**pool | {"latest": RatedPolicy(**pool["latest"]), "snapshots": snapshots})
 
     def rating(self, behavior: str) -> float | None:
         """Returns a behavior's Elo rating, or None if it is not in self-play."""
@@ -148,11 +145,8 @@ class League(Stateful):
 
     def _rate(self, learner: RatedPolicy, episodes: Episodes) -> list[float]:
         ratings = []
-        decided = ~np.isnan(episodes.result)
-        for result, rated_opponent in zip(
-            episodes.result[decided].tolist(), episodes.rated_opponent[decided].tolist(), strict=True
-        ):
-            if opponent := self._sampled_opponents.get(rated_opponent):
+        for result, number in zip(episodes.result.tolist(), episodes.rated_opponent.tolist(), strict=True):
+            if not math.isnan(result) and (opponent := self._sampled_opponents.get(number)):
                 change = elo_change(learner.rating, opponent.rating, result)
                 learner.rating += change
                 opponent.rating -= change

@@ -97,9 +97,8 @@ def _change(checkpoint: Checkpoint, spec: BehaviorSpec, settings: BehaviorSettin
     """Works out how the game has changed since a checkpoint was written."""
     # A YAML file may still describe the change before the last, which these weights have been through already.
     stale = checkpoint.spec == spec and checkpoint.settings.get("transfer") == to_plain(settings.transfer)
+    written = None if stale else settings.transfer
     try:
-        return find_change(
-            checkpoint.spec, spec, None if stale else settings.transfer, checkpoint.settings["network_settings"]
-        )
+        return find_change(checkpoint.spec, spec, written, checkpoint.settings["network_settings"])
     except SparringError as error:
         raise SparringError(f"Behavior {checkpoint.behavior!r} has changed. {error}") from None

@@ -68,7 +68,8 @@ def convert(source: MLAgentsCheckpoint, fresh: Checkpoint, resuming: bool) -> tu
         spec = infer_spec(learned, current, spec) or spec
     if is_sac:
         learned |= _temperatures(source, spec.action_spec)
-    never_saved = {key: each for key, each in current.items() if key not in learned and _is_optional(key)}
+    optional = [key for key in current if key.partition(".")[0].endswith(("optimizer", "log_alpha"))]
+    never_saved = {key: current[key] for key in optional if key not in learned}
     if same_shapes(spec, fresh.spec):
         _require_fit(source, learned | never_saved, current, resuming)
     else:
@@ -86,10 +87,6 @@ def convert(source: MLAgentsCheckpoint, fresh: Checkpoint, resuming: bool) -> tu
     settings |= {} if resuming else {"transfer": None}
     changes = {"settings": settings, "step": source.step, "learned": learned | never_saved, "progress": progress}
     return attrs.evolve(fresh, spec=spec, **changes), lacking  # type: ignore[arg-type]
-
-
-def _is_optional(key: str) -> bool:
-    return key.partition(".")[0].endswith(("optimizer", "log_alpha"))
 
 
 def _temperatures(source: MLAgentsCheckpoint, actions: ActionSpec) -> Weights:

@@ -36,10 +36,8 @@ def infer_spec(learned: Weights, fresh: Weights, game: BehaviorSpec) -> Behavior
     images = {index for index, each in enumerate(sensors) if len(each.shape) == 3}
     adds_up = sum((vectors or own).values()) + gained == sum(own.values()) and min(vectors.values(), default=0) >= 0
     if (steering := "actor.body.hyper.hidden.layers.0.weight") in learned and steering in fresh:
-        adds_up &= (
-            _goal_size(game.observation_specs) - _goal_size(sensors)
-            == fresh[steering].shape[1] - learned[steering].shape[1]
-        )
+        goals_gained = fresh[steering].shape[1] - learned[steering].shape[1]
+        adds_up &= _goal_size(sensors) + goals_gained == _goal_size(game.observation_specs)
     return BehaviorSpec(sensors, actions) if adds_up and encoders == images else None
 
 
