@@ -70,9 +70,8 @@ class EnvManager:
         replies: dict[int, dict[str, ActionTuple]] = {game_step.game: {} for game_step in game_steps}
         # New parameters go with this reply, so the episodes that end or begin in this exchange had the old ones.
         changes = self._games.parameter_changes
-        outdated = [
-            each.game for each in game_steps if not each.fresh and self._changes_sent.get(each.game, changes) != changes
-        ]
+        running = (each.game for each in game_steps if not each.fresh)
+        outdated = [game for game in running if self._changes_sent.get(game, changes) != changes]
         self._changes_sent |= dict.fromkeys(replies, changes)
         self._stop_scoring(outdated)
         for behavior, its_parts in parts.items():

@@ -93,14 +93,12 @@ class BadValueGuard:
             self._idle = 0
             return
         self._idle = self._idle + 1 if dropped.all() else 0
-        if "continuous_action" in output:
-            output["continuous_action"][dropped] = 0
+        for name in output.keys() & {"continuous_action", "memory"}:
+            output[name][dropped] = 0
         if "discrete_action" in output:
             ends = np.cumsum(self._spec.action_spec.discrete_branches)
             branches = np.split(decisions.records.forbidden[dropped], ends[:-1], axis=1)
             output["discrete_action"][dropped] = np.column_stack([each.argmin(axis=1) for each in branches])
-        if "memory" in output:
-            output["memory"][dropped] = 0
 
     def take_count(self) -> int:
         """Returns the number of episodes dropped since the last call. Raises if there is no use in going on.
@@ -164,7 +162,7 @@ class BadValueGuard:
         self._dropped_at = self._exchanges
         self._uncounted += new
         self._latest = cause
-        self._warnings = self._warnings + 1
+        self._warnings += 1
         if self._warnings <= MAX_WARNINGS:
             more = " Later ones are only counted, in TensorBoard." if self._warnings == MAX_WARNINGS else ""
             others = f", and {new - 1} more in the same step" if new > 1 else ""
