@@ -1,7 +1,5 @@
 """Settings as they were written: plain data that remembers where each key stands."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from types import SimpleNamespace
@@ -21,7 +19,7 @@ class Location(NamedTuple):
     line: int = 0
     key: str = ""
 
-    def inside(self, key: str, line: int = 0) -> Location:
+    def inside(self, key: str, line: int = 0) -> "Location":
         """Returns the location of a key that is nested in this one."""
         return Location(self.source, line or self.line, f"{self.key}.{key}" if self.key else key)
 
@@ -47,23 +45,23 @@ class Block(dict[str, Any]):
     def location_of(self, key: str) -> Location:
         return self._locations.get(key) or self.location.inside(key)
 
-    def without(self, *keys: str) -> Block:
+    def without(self, *keys: str) -> "Block":
         block = Block(self.location)
         for key, value in self.items():
             if key not in keys:
                 block.put(key, value, self.location_of(key))
         return block
 
-    def only(self, *keys: str) -> Block:
+    def only(self, *keys: str) -> "Block":
         return self.without(*self.keys() - keys)
 
-    def renamed(self, names: Mapping[str, str]) -> Block:
+    def renamed(self, names: Mapping[str, str]) -> "Block":
         block = Block(self.location)
         for key, value in self.items():
             block.put(names.get(key, key), value, self.location_of(key))
         return block
 
-    def laid_over(self, base: Block) -> Block:
+    def laid_over(self, base: "Block") -> "Block":
         """Returns this block merged over `base`.
 
         Mappings merge by key. Anything else, null included, replaces what was there.

@@ -96,11 +96,10 @@ def _flat_file(blocks: Block, diagnostics: Diagnostics) -> Block:
             diagnostics.error(blocks.location_of(name), "expected a behavior's block here. Indent this key under one.")
             continue
         # Unlike today's defaults, the old ones were laid under a behavior one level deep.
-        merged = default.without() if default else Block(blocks.location_of(name))
-        merged.location = blocks.location_of(name)
-        if own:
-            for key, value in own.items():
-                merged.put(key, value, own.location_of(key))
+        merged = Block(blocks.location_of(name))
+        for layer in filter(None, (default, own)):
+            for key, value in layer.items():
+                merged.put(key, value, layer.location_of(key))
         parent, key = (converted, "default_settings") if name == "default" else (behaviors, name)
         parent.put(key, _flat_behavior(merged, diagnostics), merged.location)
     behaviors.complete = True

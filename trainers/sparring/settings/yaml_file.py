@@ -160,7 +160,6 @@ class _Builder:
             if not isinstance(base, Block):
                 self._diagnostics.error(location, "`<<` needs the alias of a block, such as `<<: *common`.")
                 continue
-            for key, value in base.items():
-                if key not in block:
-                    block.put(key, value, base.location_of(key))
+            for key, value in base.without(*block).items():
+                block.put(key, value, base.location_of(key))
         return block
