@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -76,11 +77,9 @@ class GradientStep:
 
     def _capture(self, shapes: Hashable, inputs: Minibatch) -> None:
         device = self._placement.device
+        compute = partial(self._compute, inputs)
         try:
-            if device.type == "cuda":
-                replay = _cuda_graph(lambda: self._compute(inputs), device)
-            else:
-                replay = record(lambda: self._compute(inputs), self._placement.threads)
+            replay = _cuda_graph(compute, device) if device.type == "cuda" else record(compute, self._placement.threads)
         except (Unsupported, RuntimeError) as error:
             self._may_capture = False
             level = logging.WARNING if device.type == "cuda" else logging.INFO

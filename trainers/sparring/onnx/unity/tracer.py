@@ -44,7 +44,9 @@ def trace(
         for name, value in (constants or {}).items():
             graph.constant_output(name, value)
         for name, tensor in outputs.items():
-            graph.output(name, tracer.name_of(tensor), tensor.shape, whole=not tensor.is_floating_point())
+            if not isinstance(value := tracer.symbolic(tensor), Value):
+                raise Unsupported("an output that does not depend on the observations")
+            graph.output(name, value.name, tensor.shape, whole=not tensor.is_floating_point())
         return graph.model()
 
     # Whatever was worked out from the batch size is frozen into the graph, and so shows as a difference.
@@ -67,15 +69,14 @@ class _Tracer(TorchFunctionMode):
         """Marks `tensor` as the graph's value `name`, so that calls on it are traced."""
         self._values[id(tensor)] = tensor, Value(name, tuple(tensor.shape))
 
-    def name_of(self, tensor: Tensor) -> str:
-        if id(tensor) not in self._values:
-            raise Unsupported("an output that does not depend on the observations")
-        return self._values[id(tensor)][1].name
+    def symbolic(self, tensor: Tensor) -> Value | Tensor:
+        """Returns the graph's value for a tensor that is traced, and any other tensor as it is."""
+        return self._values[id(tensor)][1] if id(tensor) in self._values else tensor
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         seen = any(id(each) in self._values for each in tree_leaves((args, kwargs)))
-        symbolic_args, symbolic_kwargs = tree_map_only(Tensor, self._symbolic, (args, kwargs))
+        symbolic_args, symbolic_kwargs = tree_map_only(Tensor, self.symbolic, (args, kwargs))
         result = func(*args, **kwargs)
         name = func.__name__.strip("_")
         tensors = [each for each in (result if isinstance(result, tuple | list) else [result]) if torch.is_tensor(each)]
@@ -95,6 +96,3 @@ class _Tracer(TorchFunctionMode):
         for tensor, each in zip(tensors, [names] if isinstance(names, str) else names, strict=True):
             self.track(tensor, each)
         return result
-
-    def _symbolic(self, tensor: Tensor) -> Tensor | Value:
-        return self._values[id(tensor)][1] if id(tensor) in self._values else tensor
