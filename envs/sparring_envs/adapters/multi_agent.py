@@ -1,27 +1,36 @@
-"""A scene as a PettingZoo environment, in which agents act together or take turns."""
+"""A scene as a PettingZoo environment, in which agents act together or take turns.
 
+Unity restarts each agent by itself, but PettingZoo allows no agent to come back. So one that has ended is left
+idle until all have, and the next episode resets the scene.
+"""
+
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import pettingzoo
 
-from sparring_envs.adapters.agent_registry import AgentRegistry
-from sparring_envs.adapters.game import Source
-from sparring_envs.adapters.translate import AgentStep
+from sparring_envs.adapters.game import Game, Source
+from sparring_envs.adapters.translate import AgentStep, Translator
 from sparring_envs.exceptions import UnityActionException
 
 
 class _SceneEnv:
-    """Holds what PettingZoo's two APIs share: the agents, their spaces and the game."""
+    """Holds what PettingZoo's two APIs share: the game, and its agents with fixed names and one life an episode."""
 
     def __init__(self, game: Source = None, *, uint8_images: bool = False, **options: Any) -> None:
         self.metadata = {"name": "unity", "render_modes": []}
         self.render_mode = None
-        self._registry = registry = AgentRegistry(game, uint8_images, options)
-        self.possible_agents = registry.possible_agents
-        self.observation_spaces, self.action_spaces = registry.observation_spaces, registry.action_spaces
         self.agents: list[str] = []
+        self.possible_agents: list[str] = []
+        self.observation_spaces: dict[str, gymnasium.Space] = {}
+        self.action_spaces: dict[str, gymnasium.Space] = {}
+        self._uint8_images = uint8_images
+        self._translators: dict[str, Translator] = {}
+        self._game = Game(game, options)
+        with self._game.closing_on_error():
+            self._begin()
 
     def observation_space(self, agent: str) -> gymnasium.Space:
         return self.observation_spaces[agent]
@@ -33,7 +42,79 @@ class _SceneEnv:
         """Does nothing: Unity draws its own window."""
 
     def close(self) -> None:
-        self._registry.close()
+        self._game.close()
+
+    def _begin(self) -> dict[str, AgentStep]:
+        self._live: dict[str, tuple[str, int]] = {}
+        self._joined: Counter[str] = Counter()
+        self._anyone_ended = False
+        self._latest: dict[str, AgentStep] = self._collect_reports()
+        return self._latest
+
+    def _act(self, agent: str, action: Any) -> None:
+        """Sets an agent's action for the next step. Does nothing for an agent that did not ask for a decision."""
+        if agent not in self._live:
+            raise UnityActionException(f"{agent!r} is not playing. Give actions only for the names in `agents`.")
+        behavior, number = self._live[agent]
+        if self._latest[agent].info["deciding"]:
+            self._game.env.set_action_for_agent(behavior, number, self._translators[behavior].actions(action))
+
+    def _step_game(self) -> dict[str, AgentStep]:
+        """Steps the game until an agent must decide or all have ended.
+
+        Returns a report for each agent that was playing or has joined.
+        """
+        waiting = {
+            agent: AgentStep(last.obs, 0.0, False, False, last.info | {"deciding": False, "group_reward": 0.0})
+            for agent, last in self._latest.items()
+            if agent in self._live
+        }
+        self._game.step()
+        self._latest = waiting | self._collect_reports()
+        return self._latest
+
+    def _collect_reports(self) -> dict[str, AgentStep]:
+        reports: dict[str, AgentStep] = {}
+        for _ in self._game.exchanges("this episode"):
+            steps = {name: self._game.env.get_steps(name) for name in self._game.env.behavior_specs}
+            for agent, (behavior, number) in list(self._live.items()):
+                if number in steps[behavior][1]:
+                    reports[agent] = self._report(behavior, steps[behavior][1][number], deciding=False)
+                    self._anyone_ended = True
+                    del self._live[agent]
+            # After an ending, a new id may be that agent again, and the episode would never be over.
+            if not self._anyone_ended:
+                playing = set(self._live.values())
+                for key in sorted({(name, int(n)) for name, both in steps.items() for n in both[0]} - playing):
+                    self._register(*key)
+            asking = {
+                agent: self._report(behavior, steps[behavior][0][number], deciding=True)
+                for agent, (behavior, number) in self._live.items()
+                if number in steps[behavior][0]
+            }
+            if asking or (self._anyone_ended and not self._live):
+                break
+        return reports | asking
+
+    def _register(self, behavior: str, number: int) -> None:
+        """Adds an agent to the episode, with a name and spaces.
+
+        Names go by order of arrival, as Unity's ids need not survive a reset.
+        """
+        agent = f"{behavior}_{self._joined[behavior]}"
+        self._joined[behavior] += 1
+        self._live[agent] = behavior, number
+        if behavior not in self._translators:
+            spec = self._game.env.behavior_specs[behavior]
+            self._translators[behavior] = Translator(behavior, spec, self._uint8_images)
+        if agent not in self.action_spaces:
+            self.possible_agents.append(agent)
+            self.observation_spaces[agent] = self._translators[behavior].observation_space()
+            self.action_spaces[agent] = self._translators[behavior].action_space()
+
+    def _report(self, behavior: str, step: Any, deciding: bool) -> AgentStep:
+        report = self._translators[behavior].report(step)
+        return report._replace(info=report.info | {"behavior_name": behavior, "deciding": deciding})
 
 
 class UnityParallelEnv(_SceneEnv, pettingzoo.ParallelEnv):
@@ -43,7 +124,8 @@ class UnityParallelEnv(_SceneEnv, pettingzoo.ParallelEnv):
     """
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
-        reports = self._registry.reset(seed)
+        self._game.reset(seed)
+        reports = self._begin()
         self.agents = list(reports)
         return {a: each.obs for a, each in reports.items()}, {a: each.info for a, each in reports.items()}
 
@@ -51,8 +133,8 @@ class UnityParallelEnv(_SceneEnv, pettingzoo.ParallelEnv):
         if not self.agents:
             raise gymnasium.error.ResetNeeded("No episode is running. Call reset() first.")
         for agent, action in actions.items():
-            self._registry.act(agent, action)
-        reports = self._registry.step()
+            self._act(agent, action)
+        reports = self._step_game()
         self.agents = [agent for agent, each in reports.items() if not (each.terminated or each.truncated)]
         obs, rewards, terminations, truncations, infos = (
             dict(zip(reports, column, strict=True)) for column in zip(*reports.values(), strict=True)
@@ -73,9 +155,10 @@ class UnityAECEnv(_SceneEnv, pettingzoo.AECEnv):
         return self._observations[agent]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> None:
+        self._game.reset(seed)
         self._cumulative_rewards: dict[str, float] = {}
         # No action earned what comes with a first observation.
-        self._take({agent: each._replace(reward=0.0) for agent, each in self._registry.reset(seed).items()})
+        self._take({agent: each._replace(reward=0.0) for agent, each in self._begin().items()})
 
     def step(self, action: Any) -> None:
         if not self._turns:
@@ -88,14 +171,14 @@ class UnityAECEnv(_SceneEnv, pettingzoo.AECEnv):
             for table in (self.rewards, self._cumulative_rewards, self.terminations, self.truncations, self.infos):
                 del table[agent]
         else:
-            self._registry.act(agent, action)
+            self._act(agent, action)
             self._cumulative_rewards[agent] = 0.0
         self._clear_rewards()
         self._turns = self._turns[1:]
         if self._turns:
             self.agent_selection = self._turns[0]
         elif self.agents:
-            self._take(self._registry.step())
+            self._take(self._step_game())
 
     def _take(self, reports: dict[str, AgentStep]) -> None:
         self.agents = list(reports)
