@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from queue import Empty, SimpleQueue
 
+import attrs
 from google.protobuf.message import DecodeError
 
 from sparring_envs.clock import ListeningClock
@@ -45,6 +46,7 @@ class AnotherGameCalled(UnityEnvironmentException):
     """Raised when a second game sends a handshake on a connection that is in use."""
 
 
+@attrs.define(eq=False, slots=False)
 class Connection:
     """Listens for one game, and launches it unless it is the Editor.
 
@@ -52,31 +54,24 @@ class Connection:
     game is frozen until `step` or `reset` answers it.
     """
 
-    def __init__(
-        self,
-        launch: Launch | None,
-        port: int,
-        inbox: SimpleQueue[Call],
-        *,
-        worker_id: int = 0,
-        host: str = LOOPBACK,
-        seed: int = 0,
-        num_areas: int = 1,
-        side_channels: Iterable[SideChannel] | None = None,
-        image_order: ImageOrder = "auto",
-        png_threads: Executor | None = None,
-    ) -> None:
-        self.port = port
-        self._seed = seed
-        self._num_areas = num_areas
-        self._image_order = image_order
-        self._map_pngs = png_threads.map if png_threads else map
-        self._side_channels = SideChannelManager(side_channels)
+    _launch: Launch | None
+    port: int
+    _inbox: SimpleQueue[Call]
+    _worker_id: int = 0
+    _host: str = LOOPBACK
+    _seed: int = 0
+    _num_areas: int = 1
+    _side_channels: Iterable[SideChannel] | None = None
+    _image_order: ImageOrder = "auto"
+    _png_threads: Executor | None = None
+
+    def __attrs_post_init__(self) -> None:
+        self._channel_manager = SideChannelManager(self._side_channels)
         self.start_over()
         # Unity dials once and never retries, so listen first.
-        self.server = Server(host, port, inbox, worker_id)
+        self.server = Server(self._host, self.port, self._inbox, self._worker_id)
         try:
-            self._player = Player(launch, port) if launch else None
+            self._player = Player(self._launch, self.port) if self._launch else None
         except BaseException:
             self.server.close()
             raise
@@ -124,7 +119,7 @@ class Connection:
                 self._action_specs[brain.brain_name] = decode_action_spec(brain)
         step = output.rl_output
         if step.side_channel:
-            self._side_channels.process_side_channel_message(step.side_channel)
+            self._channel_manager.process_side_channel_message(step.side_channel)
         # Sorted, because a protobuf map's order changes from run to run.
         lists = [(name, step.agentInfos[name].value) for name in sorted(step.agentInfos)]
         return {name: self._decode(name, infos) for name, infos in lists if infos}
@@ -145,7 +140,7 @@ class Connection:
             self._decoders[name] = decoder
             self.specs[name] = decoder.spec
             self.misdeclared[name] = decoder.misdeclared
-        return self._decoders[name].decode(infos, self._map_pngs)
+        return self._decoders[name].decode(infos, self._png_threads.map if self._png_threads else map)
 
     def step(self, actions: Mapping[str, ActionTuple]) -> None:
         """Sends one row of actions for each record that is not done, in their order."""
@@ -155,7 +150,7 @@ class Connection:
         self._command(schema.RESET, {})
 
     def _command(self, command: int, actions: Mapping[str, ActionTuple]) -> None:
-        reply = encode_reply(command, actions, bytes(self._side_channels.generate_side_channel_messages()))
+        reply = encode_reply(command, actions, bytes(self._channel_manager.generate_side_channel_messages()))
         if len(reply) > MAX_REPLY_BYTES:
             raise UnityActionException(
                 f"This step's actions and side-channel messages take {len(reply):,} bytes, but Unity accepts "

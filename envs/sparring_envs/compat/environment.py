@@ -28,7 +28,7 @@ class UnityEnvironment(environment.UnityEnvironment):
     _env_actions = property(attrgetter("_actions"))
     _loaded = property(attrgetter("_close.alive"))
     _port = property(attrgetter("_connection.port"))
-    _side_channel_manager = property(attrgetter("_connection._side_channels"))
+    _side_channel_manager = property(attrgetter("_connection._channel_manager"))
     _warned_of_images = False
 
     def reset(self) -> None:

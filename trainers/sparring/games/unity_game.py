@@ -7,6 +7,8 @@ from concurrent.futures import Executor
 from pathlib import Path
 from queue import SimpleQueue
 
+import attrs
+
 from sparring.base.errors import SparringError
 from sparring.base.extensions import import_class
 from sparring.games.interface import GameStep
@@ -44,33 +46,28 @@ def own_side_channels(env: EnvSettings) -> list[SideChannel]:
     return channels
 
 
+@attrs.define(eq=False, slots=False)
 class UnityGame:
     """One Unity build or the Editor, with its connection, side channels and restarts."""
 
-    def __init__(
-        self,
-        index: int,
-        settings: RunSettings,
-        seed: int,
-        log_folder: Path | None,
-        inbox: SimpleQueue[Call],
-        png_threads: Executor | None,
-    ) -> None:
-        env, engine = settings.env_settings, settings.engine_settings
-        self.index = index
-        self._settings = settings
-        self._seed = seed + index
-        self._inbox = inbox
-        self._png_threads = png_threads
+    index: int
+    _settings: RunSettings
+    _run_seed: int
+    _log_folder: Path | None
+    _inbox: SimpleQueue[Call]
+    _png_threads: Executor | None
+
+    def __attrs_post_init__(self) -> None:
+        env, engine = self._settings.env_settings, self._settings.engine_settings
         self.is_editor = env.env_path is None
         self._launch = None
         if env.env_path is not None:
             self._launch = Launch(
                 find_build(env.env_path),
-                no_graphics=engine.no_graphics or (engine.no_graphics_monitor and index > 0),
-                log_file=log_folder / f"Player-{index}.log" if log_folder else None,
+                no_graphics=engine.no_graphics or (engine.no_graphics_monitor and self.index > 0),
+                log_file=self._log_folder / f"Player-{self.index}.log" if self._log_folder else None,
                 additional_args=env.env_args or (),
-                show_output=settings.debug,
+                show_output=self._settings.debug,
             )
         self._engine = EngineConfigurationChannel()
         self._stats = StatsSideChannel()
@@ -79,7 +76,7 @@ class UnityGame:
         self._restarts: list[float] = []
         self.has_played = False
         self.needs_reset = self._fresh = self._needs_settings = True
-        self.connection = self._connect(env.editor_port if self.is_editor else env.base_port + index)
+        self.connection = self._connect(env.editor_port if self.is_editor else env.base_port + self.index)
 
     def receive(self, call: Call, parameters: Mapping[str, Sampler]) -> GameStep | None:
         """Decodes a call from the game. One that needs no actions is answered here, and gives None."""
@@ -158,7 +155,7 @@ class UnityGame:
                     self._inbox,
                     worker_id=self.index,
                     host=env.bind_address,
-                    seed=self._seed,
+                    seed=self._run_seed + self.index,
                     num_areas=env.num_areas,
                     side_channels=[self._engine, self._parameters, self._stats, *self._own_channels],
                     image_order=env.raw_image_order,

@@ -26,25 +26,23 @@ class UnfitNode(SparringError):
     """Raised for a node that cannot run the games: it lacks this version of Sparring, or runs the wrong system."""
 
 
+@attrs.define(eq=False, slots=False)
 class WorkerHandle:
     """The learner's handle on one rollout worker.
 
     It has at most one call under way, `pending`. Nothing here waits for it.
     """
 
-    def __init__(
-        self,
-        node: Node,
-        games: list[int],
-        settings: RunSettings,
-        seed: int,
-        build: Build | None,
-        pieces: Callable[[], list[Piece]],
-        clock: ListeningClock,
-    ) -> None:
-        self._clock = clock
-        self.node, self.games = node, games
-        self.states = dict.fromkeys(games, "starting")
+    node: Node
+    games: list[int]
+    _settings: RunSettings
+    _seed: int
+    _build: Build | None
+    _pieces: Callable[[], list[Piece]]
+    _clock: ListeningClock
+
+    def __attrs_post_init__(self) -> None:
+        self.states = dict.fromkeys(self.games, "starting")
         self.actor: Any = None
         self.has_delivered = False
         self.behavior_settings: BehaviorSettings | None = None
@@ -52,8 +50,8 @@ class WorkerHandle:
         """The learner's, for the behaviors that this worker has shown. It follows them."""
         self._versions: dict[str, int] = {}
         self._opponents: dict[str, Opponents] = {}
-        self._here = NodeAffinitySchedulingStrategy(node.id, soft=False)
-        self._setup = self._set_up(settings, seed, build, pieces)
+        self._here = NodeAffinitySchedulingStrategy(self.node.id, soft=False)
+        self._setup = self._set_up(self._settings, self._build)
         self.go_on_setting_up(None)
 
     def answer(self) -> Any:
@@ -93,9 +91,7 @@ class WorkerHandle:
         self._versions[name], self._opponents[name] = policy.version, collector.opponents
         return PolicyUpdate(policy.version, weights, opponents, collector.rated_opponent)
 
-    def _set_up(
-        self, settings: RunSettings, seed: int, build: Build | None, pieces: Callable[[], list[Piece]]
-    ) -> Generator[Any, Any, None]:
+    def _set_up(self, settings: RunSettings, build: Build | None) -> Generator[Any, Any, None]:
         """Checks the node, brings it the build and starts the worker.
 
         It yields each call, and is sent its answer. It ends by yielding None, with the worker made.
@@ -113,12 +109,12 @@ class WorkerHandle:
                 f"runs {SYSTEMS.get(system, system)}. Build the game for that system."
             )
         if build:
-            copy = copy or (yield self._call(unpack, build, pieces(), ray.get))
+            copy = copy or (yield self._call(unpack, build, self._pieces(), ray.get))
             settings = attrs.evolve(settings, env_settings=attrs.evolve(settings.env_settings, env_path=copy))
         cpus = len(self.games) * settings.ray_settings.cpus_per_game
         gpus = len(self.games) * settings.ray_settings.gpus_per_game
         kind = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=self._here)(RolloutWorker)
-        self.actor = kind.remote(settings, seed, self.games)
+        self.actor = kind.remote(settings, self._seed, self.games)
         yield None
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
