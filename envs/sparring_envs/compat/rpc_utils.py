@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from sparring_envs.exceptions import UnityObservationException
-from sparring_envs.records import Records, as_float, split_records
+from sparring_envs.records import as_float, split_records
 from sparring_envs.specs import BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType, describe_sensor
 from sparring_envs.steps import DecisionSteps, TerminalSteps
 from sparring_envs.wire import schema
-from sparring_envs.wire.decode import Proto, decode_action_spec
+from sparring_envs.wire.decode import Proto, build_records, decode_action_spec
 from sparring_envs.wire.images import decode_pngs, png_size
 
 
@@ -58,36 +58,26 @@ def stack_finite_observations(
 ) -> np.ndarray:
     """Stacks observations as `stack_observations` does, and raises a RuntimeError on NaN or infinity."""
     batch = stack_observations(obs_index, observation_spec, agent_info_list)
-    return _require_finite(batch, describe_sensor(obs_index, observation_spec))
+    _require_finite(batch, describe_sensor(obs_index, observation_spec))
+    return batch
 
 
 def steps_from_proto(
     agent_info_list: Iterable[Proto], behavior_spec: BehaviorSpec
 ) -> tuple[DecisionSteps, TerminalSteps]:
     infos = list(agent_info_list)
-
-    def column(field: str, dtype: type) -> np.ndarray:
-        return np.array([getattr(info, field) for info in infos], dtype)
-
     size = sum(behavior_spec.action_spec.discrete_branches)
     masks = [list(info.action_mask) if len(info.action_mask) == size else [False] * size for info in infos]
-    records = Records(
-        obs=[
-            (stack_observations if len(sensor.shape) == 3 else stack_finite_observations)(index, sensor, infos)
-            for index, sensor in enumerate(behavior_spec.observation_specs)
-        ],
-        agent_id=column("id", np.int32),
-        reward=_require_finite(column("reward", np.float32), "its reward"),
-        done=column("done", bool),
-        interrupted=column("max_step_reached", bool),
-        forbidden=np.array(masks, bool).reshape(len(infos), size),
-        group_id=column("group_id", np.int32),
-        group_reward=_require_finite(column("group_reward", np.float32), "its group reward"),
-    )
+    obs = [
+        (stack_observations if len(sensor.shape) == 3 else stack_finite_observations)(index, sensor, infos)
+        for index, sensor in enumerate(behavior_spec.observation_specs)
+    ]
+    records = build_records(infos, obs, np.array(masks, bool).reshape(len(infos), size))
+    _require_finite(records.reward, "its reward")
+    _require_finite(records.group_reward, "its group reward")
     return split_records(records, behavior_spec)
 
 
-def _require_finite(values: np.ndarray, place: str) -> np.ndarray:
+def _require_finite(values: np.ndarray, place: str) -> None:
     if not np.isfinite(values).all():
         raise RuntimeError(f"An agent sent NaN or infinity in {place}. Look for a division by zero in the game.")
-    return values

@@ -44,6 +44,19 @@ def decode_action_spec(brain: Proto) -> ActionSpec:
     return ActionSpec(continuous, branches)
 
 
+def build_records(infos: Sequence[Proto], obs: list[np.ndarray], forbidden: np.ndarray) -> Records:
+    return Records(
+        obs=obs,
+        agent_id=np.array([info.id for info in infos], np.int32),
+        reward=np.array([info.reward for info in infos], np.float32),
+        done=np.array([info.done for info in infos], bool),
+        interrupted=np.array([info.max_step_reached for info in infos], bool),
+        forbidden=forbidden,
+        group_id=np.array([info.group_id for info in infos], np.int32),
+        group_reward=np.array([info.group_reward for info in infos], np.float32),
+    )
+
+
 class BehaviorDecoder:
     """Decodes one behavior's records. Unity declares no sensors, so the first record defines them."""
 
@@ -88,16 +101,8 @@ class BehaviorDecoder:
                 f"Behavior {self.name!r}, agent {info.id} has {len(info.observations)} sensors, but the first "
                 f"agent had {expected}. All agents of one behavior need the same sensors."
             )
-        return Records(
-            obs=[self._sensor(i, [each[i] for each in sensors], infos, map_pngs) for i in range(expected)],
-            agent_id=np.array([info.id for info in infos], np.int32),
-            reward=np.array([info.reward for info in infos], np.float32),
-            done=np.array([info.done for info in infos], bool),
-            interrupted=np.array([info.max_step_reached for info in infos], bool),
-            forbidden=self._masks(infos),
-            group_id=np.array([info.group_id for info in infos], np.int32),
-            group_reward=np.array([info.group_reward for info in infos], np.float32),
-        )
+        obs = [self._sensor(i, [each[i] for each in sensors], infos, map_pngs) for i in range(expected)]
+        return build_records(infos, obs, self._masks(infos))
 
     def _masks(self, infos: list[Proto]) -> np.ndarray:
         size = self._mask_size
