@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -213,7 +213,7 @@ def _stack(rows: Sequence[Sequence[float] | np.ndarray]) -> np.ndarray:
     return table
 
 
-class DemoWriter:
+class DemoWriter(AbstractContextManager["DemoWriter"]):
     """Writes one agent's demonstration file as Unity does.
 
     It is a context manager, and a file that is not closed still reads.
@@ -269,9 +269,6 @@ class DemoWriter:
             self._file.seek(0)
             self._file.write(delimited(self._meta.SerializeToString()))
             self._file.close()
-
-    def __enter__(self) -> "DemoWriter":
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.close()

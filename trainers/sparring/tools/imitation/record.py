@@ -1,5 +1,6 @@
 """Writes played episodes as a demonstration file."""
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from sparring.base.errors import SparringError
@@ -10,7 +11,7 @@ from sparring.games.episodes import Episode
 from sparring_envs import ActionTuple, DemoWriter
 
 
-class Recorder:
+class Recorder(AbstractContextManager["Recorder"]):
     """A context manager that writes episodes one after the other, as if one agent had played them all.
 
     The file appears whole at the end, or not at all.
@@ -20,9 +21,6 @@ class Recorder:
         self._path = path
         self._partial = path.with_name(path.name + PARTIAL)
         self._writer: DemoWriter | None = None
-
-    def __enter__(self) -> "Recorder":
-        return self
 
     def add(self, episode: Episode, team: TeamInfo) -> None:
         if not self._writer:
