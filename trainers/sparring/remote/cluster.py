@@ -44,7 +44,13 @@ def connected(settings: RaySettings, games: int) -> Iterator[None]:
     A Ray that the caller's own program has started is used as it is, and left running.
     """
     private = settings.ray_address == "local"
-    with _environment(_ENVIRONMENT | (_PRIVATE if private else {})), ExitStack() as stack:
+    with ExitStack() as stack:
+        for name, value in (_ENVIRONMENT | (_PRIVATE if private else {})).items():
+            if name in os.environ:
+                stack.callback(os.environ.update, {name: os.environ[name]})
+            else:
+                stack.callback(os.environ.pop, name)
+            os.environ[name] = value
         ray = import_extra("ray", "ray")
         if not ray.is_initialized():
             if private:
@@ -184,14 +190,3 @@ def _within_time(call: Any) -> Any:
     # An executor's thread would be waited for at exit.
     threading.Thread(target=run, daemon=True).start()
     return future.result(_SECONDS_TO_ANSWER)
-
-
-@contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
