@@ -1,6 +1,5 @@
 """The names of the `mlagents` package that scripts and stats writers use. `sparring_envs.compat` points here."""
 
-import argparse
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -98,7 +97,7 @@ def load_from_hf() -> None:
         hub.pull(given.repo_id, Path(given.local_dir, given.repo_id.rpartition("/")[2]))
 
 
-def _hub_parser(command: str) -> argparse.ArgumentParser:
+def _hub_parser(command: str) -> Parser:
     parser = Parser(command)
     parser.add_argument("--repo-id", required=True)
     parser.add_argument("--local-dir", default="./")

@@ -38,7 +38,8 @@ def encode_handshake(package: Package, seed: int, num_areas: int) -> bytes:
     answer.seed = (seed + 2**31) % 2**32 - 2**31
     answer.num_areas = num_areas
     answer.communication_version = API_VERSION
-    answer.package_version = package.trainer_version
+    # 1.0.x warns about, or refuses, trainers newer than 0.20.
+    answer.package_version = "0.20.0" if package.number < (1, 1, 0) else "sparring"
     for capability in answer.capabilities.DESCRIPTOR.fields:
         setattr(answer.capabilities, capability.name, capability.name != "trainingAnalytics")
     return reply.SerializeToString()
@@ -96,8 +97,7 @@ def _ragged_rows(floats: np.ndarray, discrete: np.ndarray) -> bytes:
 
     Rows differ in length when an index needs several bytes: unused cells are -1, and are dropped.
     """
-    rows = floats.astype(np.int16)
-    rows = np.hstack((rows, _ragged_field(7, _varint_cells(discrete))))
+    rows = np.hstack((floats.astype(np.int16), _ragged_field(7, _varint_cells(discrete))))
     rows = _ragged_field(1, rows)
     return rows[rows >= 0].astype(np.uint8).tobytes()
 

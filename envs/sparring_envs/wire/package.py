@@ -35,11 +35,6 @@ class Package(NamedTuple):
         """Returns the axis order of uncompressed images. From 3.0 to 4.0.0 it contradicts the declared shape."""
         return "chw" if self.number > (4, 0, 0) else "hwc"
 
-    @property
-    def trainer_version(self) -> str:
-        """Returns the version that the trainer announces. 1.0.x warns about, or refuses, trainers newer than 0.20."""
-        return "0.20.0" if self.number < (1, 1, 0) else "sparring"
-
     def require_supported(self) -> None:
         """Raises unless Sparring supports the game's communication version.
 

@@ -56,6 +56,7 @@ class RemoteGames:
 
     def __attrs_post_init__(self) -> None:
         self._env = self._settings.env_settings
+        self._patience = self._env.timeout_wait + _SECONDS_TO_START
         require_room(self._settings.ray_settings, self._env.num_envs)
         self._build = describe_build(str(self._env.env_path))
         self._pieces = cache(lambda: pack(self._build, ray.put) if self._build else [])
@@ -106,10 +107,6 @@ class RemoteGames:
         finally:
             while self._workers:
                 self._workers.pop().release()
-
-    @property
-    def _patience(self) -> float:
-        return self._env.timeout_wait + _SECONDS_TO_START
 
     def _handle_reply(self, worker: WorkerHandle) -> StepResult | None:
         try:
