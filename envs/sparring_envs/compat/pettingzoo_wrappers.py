@@ -1,7 +1,7 @@
 """The PettingZoo wrappers with the API of PettingZoo 1.15: one `done`, and agents as of the current exchange."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,13 +31,11 @@ class _Turn(NamedTuple):
 
 def _turn(behavior: str, spec: BehaviorSpec, step: DecisionStep | TerminalStep) -> _Turn:
     info = {"behavior_name": behavior, "group_id": step.group_id, "group_reward": step.group_reward}
-    mask = None
     if isinstance(step, TerminalStep):
         info["interrupted"] = step.interrupted
-    else:
-        mask = step.action_mask
     obs: Any = step.obs[0] if len(step.obs) == 1 else step.obs
     if branches := spec.action_spec.discrete_branches:
+        mask = step.action_mask if isinstance(step, DecisionStep) else None
         obs = {"observation": step.obs, "action_mask": mask or [np.zeros(size, bool) for size in branches]}
     return _Turn(f"{behavior}{_SEPARATOR}{step.agent_id}", obs, step.reward, isinstance(step, TerminalStep), info)
 
@@ -176,9 +174,7 @@ class UnityPettingzooBaseEnv:
 class UnityAECEnv(UnityPettingzooBaseEnv, pettingzoo.AECEnv):
     """Wraps a Unity environment in the AEC API of PettingZoo 1.15, in which agents take turns."""
 
-    def __init__(self, env: BaseEnv, seed: int | None = None) -> None:
-        super().__init__(env, seed)
-        self._waiting: list[_Turn] = []
+    _waiting: Sequence[_Turn] = ()
 
     @property
     def agent_selection(self) -> str | None:
@@ -210,9 +206,7 @@ class UnityAECEnv(UnityPettingzooBaseEnv, pettingzoo.AECEnv):
 class UnityParallelEnv(UnityPettingzooBaseEnv, pettingzoo.ParallelEnv):
     """Wraps a Unity environment in the parallel API of PettingZoo 1.15, in which agents act together."""
 
-    def __init__(self, env: BaseEnv, seed: int | None = None) -> None:
-        super().__init__(env, seed)
-        self._asking: set[str] = set()
+    _asking: Collection[str] = ()
 
     def reset(self) -> dict[str, Any]:
         self._update_agents(self._exchange(reset=True))
