@@ -87,7 +87,6 @@ class Launch:
     show_output: bool = False
 
     def arguments(self, port: int) -> list[str]:
-        """Returns the command-line arguments for a game that is to connect to `port`."""
         arguments = ["-nographics", "-batchmode"] if self.no_graphics else []
         arguments += ["--mlagents-port", str(port)]
         if self.log_file and "-logfile" not in map(str.lower, self.additional_args):

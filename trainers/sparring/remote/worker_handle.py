@@ -55,7 +55,6 @@ class WorkerHandle:
         self.go_on_setting_up(None)
 
     def answer(self) -> Any:
-        """Returns the result of the pending call."""
         try:
             return ray.get(self.pending)
         except ray.exceptions.RayError:  # It was raised on another node, and may be an OSError too.

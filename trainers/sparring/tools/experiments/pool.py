@@ -25,8 +25,6 @@ _POLL_SECONDS = 0.1
 
 
 class Ended(NamedTuple):
-    """Describes a job that has ended."""
-
     name: str
     error: str | None
     cut_short: bool
