@@ -6,6 +6,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from types import MappingProxyType
@@ -61,7 +62,7 @@ class BaseEnv(ABC):
         """Ends the game."""
 
 
-class UnityEnvironment(BaseEnv):
+class UnityEnvironment(BaseEnv, AbstractContextManager["UnityEnvironment"]):
     """Launches the build `file_name`, or waits for Play in the Editor, and returns once connected.
 
     `host` is the address to listen on: there is no authentication, so widen it only on a network that you
@@ -131,9 +132,6 @@ class UnityEnvironment(BaseEnv):
         except BaseException:
             self._close()
             raise
-
-    def __enter__(self) -> "UnityEnvironment":
-        return self
 
     def __exit__(self, *error: object) -> None:
         self._close()
