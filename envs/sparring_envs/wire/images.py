@@ -28,11 +28,9 @@ def decode_pngs(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) -> 
     averaged: then it is float32 in [0, 1], since the mean is not a whole 255th.
     """
     channels, height, width = shape
+    spare_black = len(mapping)
     if not mapping:
         mapping = (0, 0, 0) if channels == 1 else range(channels)
-        spare_black = 0
-    else:
-        spare_black = len(mapping)
     images: list[np.ndarray] = []
     for file, pixels in _split(data):
         if 3 * len(images) >= len(mapping):
