@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import attrs
+
 from sparring.base.errors import SparringError
 from sparring.base.files import safe_name
 from sparring.base.stored_run import STUDY
@@ -64,30 +66,22 @@ def open_study(folder: Path, fingerprint: str, seed: int) -> Iterator[Any]:
         storage.engine.dispose()
 
 
+@attrs.define(eq=False)
 class Search:
     """Runs a study's trials in a pool. A trial's score is its mean return over the second half of its steps.
 
     `load` gives the configuration with some overrides, and raises if they contradict each other.
     """
 
-    def __init__(
-        self,
-        study: Any,
-        space: SearchSpace,
-        load: Callable[[Overrides], RunSettings],
-        pool: Pool,
-        behavior: str | None,
-        seed: int,
-    ) -> None:
-        self._study = study
-        self._space = space
-        self._load = load
-        self._pool = pool
-        self._behavior = behavior
-        self._seed = seed
-        self._states = import_extra("optuna", "tune").trial.TrialState
-        self._trials: dict[str, Any] = {}
-        self._stages: Counter[str] = Counter()
+    _study: Any
+    _space: SearchSpace
+    _load: Callable[[Overrides], RunSettings]
+    _pool: Pool
+    _behavior: str | None
+    _seed: int
+    _states: Any = attrs.Factory(lambda: import_extra("optuna", "tune").trial.TrialState)
+    _trials: dict[str, Any] = attrs.Factory(dict)
+    _stages: Counter[str] = attrs.Factory(Counter)
 
     def explore(self, count: int) -> None:
         """Runs trials until the study has `count` that have ended. Those that a kill left open go on first."""

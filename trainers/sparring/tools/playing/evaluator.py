@@ -75,30 +75,24 @@ class _Tally:
     seen_at: int = 0
 
 
+@attrs.define(eq=False)
 class Evaluator:
     """Plays models in games until enough episodes are scored.
 
     `assign` is asked once for each team, with the step that first shows it. If it gives None, the agents get zeros.
     """
 
-    def __init__(
-        self,
-        assign: Callable[[str, GameStep], Assignment | None],
-        episodes: int,
-        deterministic: bool,
-        keep: Keep | None,
-    ) -> None:
-        self._assign = assign
-        self._episodes = episodes
-        self._deterministic = deterministic
-        self._keep = keep
-        self._assignments: dict[str, Assignment | None] = {}
-        self._scores: dict[str, _Tally] = {}
-        self._open = OpenEpisodes()
-        self._seated: dict[Episode, _Tally] = {}
-        """The episodes under way that have a seat in a quota."""
-        self._exchanges = 0
-        self._warned = False
+    _assign: Callable[[str, GameStep], Assignment | None]
+    _episodes: int
+    _deterministic: bool
+    _keep: Keep | None
+    _assignments: dict[str, Assignment | None] = attrs.Factory(dict)
+    _scores: dict[str, _Tally] = attrs.Factory(dict)
+    _open: OpenEpisodes = attrs.Factory(OpenEpisodes)
+    _seated: dict[Episode, _Tally] = attrs.Factory(dict)
+    """The episodes under way that have a seat in a quota."""
+    _exchanges: int = 0
+    _warned: bool = False
 
     def play(self, games: Games) -> Scores:
         """Plays until every quota of episodes is met, and returns each label's figures."""

@@ -4,6 +4,8 @@ import copy
 import logging
 from collections.abc import Mapping
 
+import attrs
+
 from sparring.base.errors import SparringError
 from sparring.collect.env_manager import TeamInfo
 from sparring.games.interface import Games, GameStep, split_name
@@ -14,24 +16,17 @@ from sparring_envs.specs import describe_spec
 logger = logging.getLogger(__name__)
 
 
+@attrs.define(eq=False)
 class ModelAssignment:
     """Chooses the model that plays each team, as `play` describes. With `only_one`, it refuses to score several."""
 
-    def __init__(
-        self,
-        models: Mapping[str, LoadedModel],
-        opponents: Mapping[str, LoadedModel] | None,
-        team: int | None,
-        behavior: str | None,
-        only_one: bool,
-    ) -> None:
-        self._only_one = only_one
-        self._models = models
-        self._opponents = opponents
-        self._team = team
-        self._behavior = behavior
-        self._teams_seen: set[int] = set()
-        self._labels: set[str] = set()
+    _models: Mapping[str, LoadedModel]
+    _opponents: Mapping[str, LoadedModel] | None
+    _team: int | None
+    _behavior: str | None
+    _only_one: bool
+    _teams_seen: set[int] = attrs.Factory(set)
+    _labels: set[str] = attrs.Factory(set)
 
     def __call__(self, name: str, game_step: GameStep) -> Assignment | None:
         behavior, team = split_name(name)
