@@ -38,18 +38,18 @@ def panels_of(
     longest = max((max(each.values()) for each in times.values()), default=0)
     axis, unit = ("Hours", 3600) if longest > 10_000 else ("Minutes", 60) if longest > 180 else ("Seconds", 1)
     panels: dict[str, dict[str, list[Curve]]] = {}
-    for tag in [_find_tag(each, tags) for each in wanted] if wanted else _default_tags(tags):
+    usual = [tag for tag in tags if tag.endswith(("Cumulative Reward", "/ELO"))] or tags[:1]
+    chosen = [_find_tag(each, tags) for each in wanted or ()]
+    for tag in chosen or usual:
         lines = panels[tag] = defaultdict(list)
         for (name, behavior), curves in curves_of.items():
             if tag in curves:
                 label = f"{labels[name]}: {behavior}" if len(behaviors) > 1 else labels[name]
-                curve = _by_time(curves[tag], times[name, behavior], unit) if times else curves[tag]
+                curve: Curve = curves[tag]
+                if times:
+                    curve = {times[name, behavior][step] / unit: value for step, value in curves[tag].items()}
                 lines[label].append(smoothed(curve, smooth))
     return panels, axis if times else "Steps"
-
-
-def _by_time(curve: dict[int, float], seconds: dict[int, float], unit: float) -> dict[float, float]:
-    return {seconds[step] / unit: value for step, value in curve.items()}
 
 
 def _labels(runs: dict[str, Path], separate: bool) -> dict[str, str]:
@@ -68,10 +68,6 @@ def _experiment(folder: Path) -> str:
     if folder in seed_folders(folder.parent):
         return str(folder.parent)
     return without_seeds(settings) if (settings := stored_settings(folder)) else str(folder)
-
-
-def _default_tags(tags: list[str]) -> list[str]:
-    return [tag for tag in tags if tag.endswith(("Cumulative Reward", "/ELO"))] or tags[:1]
 
 
 def _find_tag(wanted: str, tags: list[str]) -> str:

@@ -39,7 +39,13 @@ class OnnxModel:
                 f"{path} is not an ONNX model that can be run ({str(error)[:200]}). Export it again."
             ) from error
         self._inputs = {each.name: tuple(each.shape[1:]) for each in self._session.get_inputs()}
-        self._require_contract({each.name for each in self._session.get_outputs()})
+        self._outputs = [each.name for each in self._session.get_outputs()]
+        if not {"version_number", "memory_size"}.issubset(self._outputs):
+            raise SparringError(
+                f"{path} is an ONNX model, but not one for Unity's agents: it has the inputs {listed(self._inputs)} "
+                f"and the outputs {listed(set(self._outputs))}, with no version_number and memory_size. "
+                "Use a model that Sparring or ML-Agents exported."
+            )
         try:
             outputs = self._run({name: np.ones((1, *shape), np.float32) for name, shape in self._inputs.items()})
             self.memory_size = int(outputs["memory_size"].item())
@@ -106,14 +112,6 @@ class OnnxModel:
     def _by_branch(self, columns: np.ndarray) -> list[np.ndarray]:
         return np.split(columns, np.cumsum(self.actions.discrete_branches)[:-1], axis=1)
 
-    def _require_contract(self, outputs: set[str]) -> None:
-        if not outputs >= {"version_number", "memory_size"}:
-            raise SparringError(
-                f"{self._path} is an ONNX model, but not one for Unity's agents: it has the inputs "
-                f"{listed(self._inputs)} and the outputs {listed(outputs)}, with no version_number and memory_size. "
-                "Use a model that Sparring or ML-Agents exported."
-            )
-
     def _output(self, outputs: dict[str, np.ndarray], kind: str, deterministic: bool) -> np.ndarray | None:
         if not (self.actions.continuous_size if kind == "continuous" else self.actions.discrete_size):
             return None
@@ -127,5 +125,4 @@ class OnnxModel:
         return outputs[name]
 
     def _run(self, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        names = [each.name for each in self._session.get_outputs()]
-        return dict(zip(names, self._session.run(None, inputs), strict=True))
+        return dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
