@@ -56,9 +56,8 @@ class CheckpointModel:
         self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
     ) -> Decision:
         outputs = self._policies[bool(deterministic)].act(obs, allowed, memory)
-        return Decision(
-            ActionTuple(outputs.get("continuous_action"), outputs.get("discrete_action")), outputs.get("memory")
-        )
+        actions = ActionTuple(outputs.get("continuous_action"), outputs.get("discrete_action"))
+        return Decision(actions, outputs.get("memory"))
 
 
 def find_models(
@@ -75,9 +74,8 @@ def find_models(
         checkpoints = choose_checkpoints(path, behavior, which)
     elif not path.is_file():
         nearby = sorted(each.name for pattern in ("*.onnx", "*.pt") for each in path.parent.glob(pattern))
-        raise SparringError(
-            f"There is no {path}. Its folder has {listed(nearby) if nearby else 'no .onnx or .pt file'}."
-        )
+        found = listed(nearby) if nearby else "no .onnx or .pt file"
+        raise SparringError(f"There is no {path}. Its folder has {found}.")
     elif which != "last":
         kind = "checkpoint" if isinstance(which, str) else "skill"
         raise SparringError(f"{path} is one model, so it has no {kind} {which!r}. Name its run instead.")

@@ -59,9 +59,8 @@ class OnnxModel:
             message = "%s declares a memory of %d, but has no recurrent input and output. It is played without one."
             logger.warning(message, path, self.memory_size)
             self.memory_size = 0
-        self.extra_outputs = {
-            name for name, key in (("value", VALUE), ("probabilities", PROBABILITIES)) if key in outputs
-        }
+        extras = {"value": VALUE, "probabilities": PROBABILITIES}
+        self.extra_outputs = {name for name, key in extras.items() if key in outputs}
         self.actions = ActionSpec(int(np.sum(size)), tuple(int(each) for each in np.ravel(branches) if each))
         self._sensors = {
             name: shape for name, shape in self._inputs.items() if name not in _OTHER_INPUTS and all(shape)
@@ -100,9 +99,8 @@ class OnnxModel:
             inputs[name] = sensor if (before := inputs.get(name)) is None else np.hstack((before, sensor))
         outputs = self._run({name: np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs})
         continuous, discrete = (self._output(outputs, kind, deterministic) for kind in ("continuous", "discrete"))
-        decision = Decision(
-            ActionTuple(continuous, discrete), None if memory is None else outputs["recurrent_out"][:, 0]
-        )
+        new_memory = None if memory is None else outputs["recurrent_out"][:, 0]
+        decision = Decision(ActionTuple(continuous, discrete), new_memory)
         if VALUE in outputs:
             decision.value = outputs[VALUE].reshape(-1)
         if PROBABILITIES in outputs:

@@ -36,10 +36,8 @@ class EpisodeQuota:
             self._seated[agent] = self._left.pop(agent if agent in self._left else next(iter(self._left)))
         for agent in sorted(agents, key=lambda agent: self._counts[self._seated[agent]]):
             # A seat may stay empty for good, so the others go on once nobody below the quota is playing.
-            short = self._is_short(self._seated[agent]) or not (
-                self._counted or any(map(self._is_short, self._seated.values()))
-            )
-            if short and sum(self._counts) < self._wanted:
+            caught_up = not self._counted and not any(map(self._is_short, self._seated.values()))
+            if (self._is_short(self._seated[agent]) or caught_up) and sum(self._counts) < self._wanted:
                 self._counts[self._seated[agent]] += 1
                 self._counted.add(agent)
 
@@ -71,15 +69,12 @@ def describe_returns(matches: Sequence[Sequence[float]]) -> dict[str, Any]:
     no interval.
     """
     returns = [each for match in matches for each in match]
-    means = list(map(statistics.fmean, matches))
-    count = len(returns)
     mean = statistics.fmean(returns)
-    deviation = statistics.stdev(returns) if count > 1 else None
     return {
-        "episodes": count,
+        "episodes": len(returns),
         "mean": mean,
-        "interval_95": interval_95(means, mean),
-        "std": deviation,
+        "interval_95": interval_95([statistics.fmean(match) for match in matches], mean),
+        "std": statistics.stdev(returns) if len(returns) > 1 else None,
         "min": min(returns),
         "max": max(returns),
     }

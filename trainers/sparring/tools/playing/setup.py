@@ -56,10 +56,9 @@ class Setup(NamedTuple):
 
     def play(self, **options: Any) -> Scores:
         """Starts the game, and scores the models in it. It takes the other `options` of `play`."""
+        options.update(behavior=self.behavior, deterministic=self.deterministic)
         with self.games() as games:
-            return play(
-                games, self.models, self.episodes, behavior=self.behavior, deterministic=self.deterministic, **options
-            )
+            return play(games, self.models, self.episodes, **options)
 
 
 def set_up(

@@ -24,9 +24,8 @@ def shipped_model(
 ) -> bytes:
     """Exports a checkpoint of `run` with the extra `outputs`."""
     for name in set(outputs) - set(OUTPUTS):
-        raise SparringError(
-            f"There is no output {name!r}. Choose from {', '.join(OUTPUTS)}.{did_you_mean(name, OUTPUTS)}"
-        )
+        hint = did_you_mean(name, OUTPUTS)
+        raise SparringError(f"There is no output {name!r}. Choose from {', '.join(OUTPUTS)}.{hint}")
     if "probabilities" in outputs and not checkpoint.spec.action_spec.discrete_size:
         raise SparringError(f"Behavior {checkpoint.behavior!r} has no discrete actions, so leave out `probabilities`.")
     actor = load_actor(checkpoint)
@@ -52,8 +51,7 @@ def _value_network(checkpoint: Checkpoint, actor: Actor) -> nn.Module:
     else:
         network = load_network_settings(checkpoint.settings["network_settings"])
         with torch.random.fork_rng(devices=[]):
-            value: nn.Module = algorithm.value_for_export(
-                SavedCritic(checkpoint.learned, actor, network, sorted(signals), strength)
-            )
+            critic = SavedCritic(checkpoint.learned, actor, network, sorted(signals), strength)
+            value: nn.Module = algorithm.value_for_export(critic)
         return value
     raise SparringError(f"Behavior {checkpoint.behavior!r} has no value to give: {problem}. Or leave out `value`.")
