@@ -11,14 +11,7 @@ import numpy as np
 import yaml
 
 from sparring.base.files import safe_name
-from sparring.base.stored_run import (
-    BEST_SETTINGS,
-    CONFIGURATION,
-    SEEDS,
-    is_running,
-    kind_of,
-    seed_folders,
-)
+from sparring.base.stored_run import BEST_SETTINGS, CONFIGURATION, SEEDS, is_running, kind_of, seed_folders
 from sparring.saving.behavior_folder import behavior_folders
 from sparring.saving.logs import read_entries
 from sparring.stats.console import GROUP_REWARD, REWARD
@@ -88,17 +81,14 @@ def differences(runs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     found = []
     for run in runs:
         own = {key: run.get(key, "on") for key in differing if key in run or any(k.startswith(f"{key}.") for k in run)}
-        own = {
-            key: value
-            for key, value in own.items()
-            if not _is_usual(value, [each[key] for each in runs if key in each])
-        }
+        own = {key: value for key, value in own.items() if not _is_usual(key, value, runs)}
         last = [key.rpartition(".")[2] for key in own]
         found.append({(name if last.count(name) == 1 else key): own[key] for key, name in zip(own, last, strict=True)})
     return found
 
 
-def _is_usual(value: Any, values: list[Any]) -> bool:
+def _is_usual(key: str, value: Any, runs: Sequence[Mapping[str, Any]]) -> bool:
+    values = [run[key] for run in runs if key in run]
     return values.count(value) > max(len(values) / 2, 1)
 
 
@@ -125,9 +115,8 @@ def summarize(run: Path) -> dict[str, Any]:
     ended = all(entry and all(each["ended"] for each in entry.values()) for entry in entries)
     ended = ended and len(parts) >= _seeds_planned(run)
     if kind_of(run) == "search":
-        state = "search, " + (
-            "running" if is_running(run) else "finished" if (run / BEST_SETTINGS).exists() else "stopped"
-        )
+        at_rest = "finished" if (run / BEST_SETTINGS).exists() else "stopped"
+        state = "search, running" if is_running(run) else f"search, {at_rest}"
     else:
         state = "running" if is_running(run) else "finished" if ended else "stopped" if behaviors else "empty"
     return {"state": state, "seeds": len(parts), "behaviors": behaviors}
@@ -153,15 +142,11 @@ def _behaviors(run: Path) -> dict[str, dict[str, Any]]:
     for name in sorted(folders.keys() | curves.keys()):
         entry = status.get(name, {})
         folder = folders.get(name)
-        steps = max(
-            [
-                entry.get("step", 0),
-                *(folder.steps() if folder else ()),
-                *(curves[name].steps[-1:] if name in curves else ()),
-            ]
-        )
+        curve = curves.get(name)
+        saved = folder.steps() if folder else ()
+        steps = max(entry.get("step", 0), *saved, curve.steps[-1] if curve else 0)
         best = folder.read_best() if folder else None
-        score = best.score_value if best else float(curves[name].scores[-1]) if name in curves else None
+        score = best.score_value if best else float(curve.scores[-1]) if curve else None
         ended = entry.get("ended_by") or steps >= settings.get(name, np.inf) or (folder and not steps)
         found[name] = {"steps": int(steps), "best_score": score, "ended": bool(ended)}
     return found
