@@ -41,12 +41,10 @@ def _behaviors(curves: Mapping[Path, Mapping[str, Any]], behavior: str | None, a
     if any_game and all(len(each) == 1 for each in names.values()):
         return {seed: each[0] for seed, each in names.items()}
     lists = " or ".join(map(str, dict.fromkeys(map(str, names.values()))))
-    fix = (
-        "Choose one that all have with --behavior."
-        if shared or behavior
-        else "They are of different games. --any-game compares them all the same."
-    )
-    raise SparringError(f"The runs have the behaviors {lists}. {fix}")
+    problem = f"The runs have the behaviors {lists}."
+    if shared or behavior:
+        raise SparringError(f"{problem} Choose one that all have with --behavior.")
+    raise SparringError(f"{problem} They are of different games. --any-game compares them all the same.")
 
 
 def _check_settings(experiments: Mapping[str, Sequence[Path]], any_game: bool) -> None:
@@ -57,10 +55,8 @@ def _check_settings(experiments: Mapping[str, Sequence[Path]], any_game: bool) -
         differing = [key for key in game.keys() | other.keys() if game.get(key) != other.get(key)]
         if differing and not any_game:
             key = min(differing)
-            raise SparringError(
-                f"The runs are of different games: {key} is {game.get(key)} in {first}, and {other.get(key)} in "
-                f"{seed}. --any-game compares them all the same."
-            )
+            found = f"{key} is {game.get(key)} in {first}, and {other.get(key)} in {seed}"
+            raise SparringError(f"The runs are of different games: {found}. --any-game compares them all the same.")
     if any(key.endswith(".self_play.window") for each in settings.values() for key in each):
         logger.warning(
             "Under self-play, a return says little, since the opponent improves too. Use `sparring tournament`."

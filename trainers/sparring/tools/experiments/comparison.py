@@ -75,9 +75,9 @@ def _reaching(curves: Sequence[ScoreCurve], target: float) -> dict[str, Any]:
 
 
 def _summary(samples: list[float]) -> dict[str, Any] | None:
-    return (
-        {"mean": statistics.fmean(samples), "interval_95": interval_95(samples), "values": samples} if samples else None
-    )
+    if not samples:
+        return None
+    return {"mean": statistics.fmean(samples), "interval_95": interval_95(samples), "values": samples}
 
 
 def describe(result: Mapping[str, Any]) -> str:
@@ -90,17 +90,12 @@ def describe(result: Mapping[str, Any]) -> str:
         return f"{summary['mean']:{form}}" + ("" if low is None else f" ({max(low, least):{form}} to {high:{form}})")
 
     runs = result["runs"]
-    rows = [
-        (
-            *(name, each["seeds"], f"{each['steps']['mean']:,.0f}", cell(each["final_score"], ".3f", -float("inf"))),
-            *(
-                f"{each['reached']} of {each['seeds']}",
-                cell(each["steps_to_target"], ",.0f"),
-                cell(each["seconds_to_target"], ",.0f"),
-            ),
-        )
-        for name, each in runs.items()
-    ]
+    rows = []
+    for name, each in runs.items():
+        final = cell(each["final_score"], ".3f", -np.inf)
+        reached = f"{each['reached']} of {each['seeds']}"
+        costs = cell(each["steps_to_target"], ",.0f"), cell(each["seconds_to_target"], ",.0f")
+        rows.append((name, each["seeds"], f"{each['steps']['mean']:,.0f}", final, reached, *costs))
     reach = f"Reach {result['target']:.3g}"
     heading = "Run", "Seeds", "Steps", "Final score", reach, "Steps to that", "Seconds to that"
     lines = [as_table(heading, rows), "In brackets are 95% intervals over the seeds."]
@@ -113,8 +108,6 @@ def describe(result: Mapping[str, Any]) -> str:
         lines.append(f"{result['better']} is better: it learns sooner. The seeds cannot tell all final scores apart.")
     elif len(runs) > 1:
         few = min(each["seeds"] for each in runs.values()) < 3
-        lines.append(
-            "The seeds cannot tell which is better. "
-            + ("Train at least 3 of each, with --seeds." if few else "More seeds may.")
-        )
+        advice = "Train at least 3 of each, with --seeds." if few else "More seeds may."
+        lines.append(f"The seeds cannot tell which is better. {advice}")
     return "\n".join(lines)

@@ -75,27 +75,18 @@ def tournament(setups: Mapping[str, Setup]) -> dict[str, Any]:
     rated = ratings(results)
     intervals = rating_intervals(results, np.random.default_rng(host.seed))
     totals = both_sides(results).tolist()
-    return {
-        names[one]: {
-            "rating": rated[one],
-            "interval_95": intervals[one].tolist(),
-            "against": {
-                name: dict(zip(("wins", "draws", "losses"), each, strict=True))
-                for name, each in zip(names, totals[one], strict=True)
-                if name != names[one]
-            },
-        }
-        for one in np.argsort(-rated)
-    }
+    table = {}
+    for one in np.argsort(-rated):
+        counts = [{"wins": wins, "draws": draws, "losses": losses} for wins, draws, losses in totals[one]]
+        against = {name: each for name, each in zip(names, counts, strict=True) if name != names[one]}
+        table[names[one]] = {"rating": rated[one], "interval_95": intervals[one].tolist(), "against": against}
+    return table
 
 
 def describe(table: dict[str, Any]) -> str:
-    rows = [
-        (
-            *(rank, name, f"{each['rating']:.0f}", "{:.0f} to {:.0f}".format(*each["interval_95"])),
-            *("{wins}-{draws}-{losses}".format(**each["against"][other]) if other != name else "" for other in table),
-        )
-        for rank, (name, each) in enumerate(table.items(), start=1)
-    ]
+    rows = []
+    for rank, (name, each) in enumerate(table.items(), start=1):
+        cells = ["{wins}-{draws}-{losses}".format(**each["against"][other]) if other != name else "" for other in table]
+        rows.append((rank, name, f"{each['rating']:.0f}", "{:.0f} to {:.0f}".format(*each["interval_95"]), *cells))
     heading = "", "Player", "Rating", "95% interval", *(f"Against {rank}" for rank in range(1, len(table) + 1))
     return f"{as_table(heading, rows)}\nMatches are won-drawn-lost, on both sides together."
