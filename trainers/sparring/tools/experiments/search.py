@@ -51,9 +51,8 @@ def open_study(folder: Path, fingerprint: str, seed: int) -> Iterator[Any]:
         study = optuna.create_study(
             storage=storage, study_name="search", direction="maximize", pruner=pruner, load_if_exists=True
         )
-        study.sampler = optuna.samplers.TPESampler(
-            n_startup_trials=8, seed=(seed + len(study.trials)) % 2**32, constant_liar=True
-        )
+        sampler_seed = (seed + len(study.trials)) % 2**32
+        study.sampler = optuna.samplers.TPESampler(n_startup_trials=8, seed=sampler_seed, constant_liar=True)
         if study.user_attrs.get("fingerprint", fingerprint) != fingerprint:
             raise SparringError(
                 f"{folder} is a search with other settings. Put them back, start again with --force, or choose "
@@ -125,11 +124,8 @@ class Search:
         return sorted(candidates, key=lambda each: (-len(each.scores), -statistics.fmean(each.scores or [0])))
 
     def _ended(self) -> list[Any]:
-        return [
-            trial
-            for trial in self._study.get_trials(deepcopy=False)
-            if trial.user_attrs.get("ended") and trial.state.is_finished()
-        ]
+        trials = self._study.get_trials(deepcopy=False)
+        return [trial for trial in trials if trial.user_attrs.get("ended") and trial.state.is_finished()]
 
     def _start_trial(self) -> None:
         for _ in range(_MOST_REFUSED):
@@ -184,9 +180,7 @@ class Search:
     def _score(self, name: str) -> float | None:
         settings = self._load({})
         curves = score_curves(settings.checkpoint_settings.folder / name)
-        wanted = [
-            each for folder, each in curves.items() if self._behavior is None or folder == safe_name(self._behavior)
-        ]
+        wanted = [curves[key] for key in curves if self._behavior is None or key == safe_name(self._behavior)]
         # A stop rule may end a good trial early, and its last score then holds.
         steps = max(block.max_steps for block in settings.blocks)
         scores = [mean_score(curve, steps / 2, steps) for curve in wanted]

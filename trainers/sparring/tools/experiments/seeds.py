@@ -40,9 +40,8 @@ def train_seeds(settings: RunSettings, count: int | None, at_once: int | None) -
         if not start.resume:  # On a resume they wait until a seed has accepted them.
             write_for_user(folder.path / CONFIGURATION, configuration)
         seeds = list(range(plan["first"], plan["first"] + plan["count"]))
-        settings = attrs.evolve(
-            settings, checkpoint_settings=attrs.evolve(start, initialize_from=plan["initialize_from"])
-        )
+        start = attrs.evolve(start, initialize_from=plan["initialize_from"])
+        settings = attrs.evolve(settings, checkpoint_settings=start)
         logger.info("Training the seeds %s in %s.", seeds, folder.path)
         with open_pool(settings, folder, at_once) as pool:
             for name, error, cut_short in pool.run_all([(f"seed-{each}", settings, each) for each in seeds], "seeds"):

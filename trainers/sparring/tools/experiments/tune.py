@@ -101,18 +101,13 @@ def _write_best(path: Path, settings: RunSettings, candidates: Sequence[Candidat
     best = candidates[0]
     if not best.scores:
         raise SparringError("None of the confirming runs has a score. Put right what they say, and run this again.")
-    kept = {
-        key: value
-        for key in ("default_settings", "behaviors", "environment_parameters")
-        if (value := getattr(settings, key))
-    }
+    kept = {key: getattr(settings, key) for key in ("default_settings", "behaviors", "environment_parameters")}
     game = {key: changed_keys(getattr(settings, key)) for key in ("env_settings", "engine_settings")}
     for key in ("seed", "base_port"):
         game["env_settings"].pop(key, None)
     heading = f"# Found by `sparring tune`: {describe_overrides(best.overrides) or 'the settings as they were'}\n"
-    write_for_user(
-        path, (printable(heading, "\n") + to_yaml(kept | {key: each for key, each in game.items() if each})).encode()
-    )
+    content = to_yaml({key: block for key, block in (kept | game).items() if block})
+    write_for_user(path, (printable(heading, "\n") + content).encode())
     rows = []
     for each in candidates:
         interval = "{:.3f} to {:.3f}".format(*found) if (found := interval_95(each.scores)) else ""
