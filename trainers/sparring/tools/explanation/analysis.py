@@ -110,10 +110,6 @@ def _some_steps(episodes: list[Table], recurrent: bool, random: np.random.Genera
 
 def _distance(one: Table, other: Table, rows: np.ndarray) -> float:
     """Returns the mean squared change of the actions. A different choice counts as a change of 1."""
-    changes = [
-        np.square(one[name][rows] - other[name][rows])
-        if name == "continuous_action"
-        else one[name][rows] != other[name][rows]
-        for name in one
-    ]
+    gaps = {name: one[name][rows] - other[name][rows] for name in one}
+    changes = [np.square(gap) if name == "continuous_action" else gap != 0 for name, gap in gaps.items()]
     return float(np.hstack(changes).mean())

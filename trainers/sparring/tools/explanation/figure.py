@@ -46,9 +46,8 @@ def _action_use(axes: Any, use: Mapping[str, Any], actions: Table) -> None:
         (f"continuous {index}", np.histogram(each, edges)[0] / len(each), ["at -1", "low", "near 0", "high", "at 1"])
         for index, each in enumerate(actions["continuous_action"].T if use["continuous"] else ())
     ]
-    bars += [
-        (f"branch {index}", shares, list(map(str, range(len(shares))))) for index, shares in enumerate(use["branches"])
-    ]
+    for index, shares in enumerate(use["branches"]):
+        bars.append((f"branch {index}", shares, [str(choice) for choice in range(len(shares))]))
     for label, shares, names in bars[:_MOST_BARS]:
         colours = ["C3", "C0", "C7", "C9", "C1"] if label[0] == "c" else [f"C{at % 10}" for at in range(len(names))]
         parts = axes.barh(label, shares, left=np.cumsum(shares) - shares, color=colours, edgecolor="white")
@@ -73,9 +72,8 @@ def _dependence(axes: Any, sensors: list[dict[str, Any]]) -> None:
     labels = [literal(name if len(name) < 30 else f"...{name[-27:]}") for name, _ in bars]
     axes.barh(range(len(bars)), [share for _, share in bars], color=colours, tick_label=labels)
     axes.axvline(ignored, color="grey", linestyle=":")
-    axes.set(
-        title="What it goes by (orange: decisive, grey: ignored)", xlabel="Change of the actions when it is shuffled"
-    )
+    axes.set_title("What it goes by (orange: decisive, grey: ignored)")
+    axes.set_xlabel("Change of the actions when it is shuffled")
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.tick_params("y", labelsize=8)
     axes.invert_yaxis()

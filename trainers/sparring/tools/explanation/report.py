@@ -30,27 +30,22 @@ def strongest(sensors: Sequence[Mapping[str, Any]], count: int) -> list[tuple[in
 def describe(facts: Mapping[str, Any], worst: Table) -> str:
     low, first, median, third, high = np.percentile(facts["returns"], [0, 25, 50, 75, 100])
     rewards = worst["reward"][:-1]
+    spread = f"lowest {low:.3f}, quartiles {first:.3f}, {median:.3f} and {third:.3f}, highest {high:.3f}"
+    measure = "how much its actions change if this is shuffled, where shuffling all is 100%"
+    outcome = f"{len(rewards)} steps, for a return of {rewards.sum():.3f}"
     sections = {
-        f"Returns of {facts['episodes']} episodes": [
-            f"mean {facts['mean']:.3f}, lowest {low:.3f}, quartiles {first:.3f}, {median:.3f} and {third:.3f}, "
-            f"highest {high:.3f}"
-        ],
-        "Actions": list(_actions(facts["actions"])),
-        "What it goes by (how much its actions change if this is shuffled, where shuffling all is 100%)": list(
-            _sensors(facts["sensors"])
-        ),
-        f"The worst episode: {len(rewards)} steps, for a return of {rewards.sum():.3f}": _last_steps(
-            worst, facts["sensors"]
-        ),
+        f"Returns of {facts['episodes']} episodes": [f"mean {facts['mean']:.3f}, {spread}"],
+        "Actions": _actions(facts["actions"]),
+        f"What it goes by ({measure})": _sensors(facts["sensors"]),
+        f"The worst episode: {outcome}": _last_steps(worst, facts["sensors"]),
     }
     return "\n\n".join("\n  ".join([heading, *lines]) for heading, lines in sections.items())
 
 
 def _actions(use: Mapping[str, Any]) -> Iterator[str]:
     for index, each in enumerate(use["continuous"]):
-        yield "continuous {}: mean {mean:+.2f}, deviation {std:.2f}, saturated in {saturated:.0%} of the steps".format(
-            index, **each
-        )
+        spread = f"mean {each['mean']:+.2f}, deviation {each['std']:.2f}"
+        yield f"continuous {index}: {spread}, saturated in {each['saturated']:.0%} of the steps"
     for index, shares in enumerate(use["branches"]):
         parts = (f"{choice} {f'in {share:.0%}' if share else 'never'}" for choice, share in enumerate(shares))
         yield f"branch {index}: choice {', '.join(parts)}"
@@ -86,15 +81,13 @@ def _last_steps(episode: Table, sensors: Sequence[Mapping[str, Any]]) -> list[st
     obs = observations(episode)
     shown = strongest(sensors, _VALUES_SHOWN)
     steps = len(episode["reward"]) - 1
+    none = np.empty((steps, 0))
     rows = []
     for step in range(max(steps - _LAST_STEPS, 0), steps):
-        actions = (
-            [f"{each:+.2f}" for each in episode["continuous_action"][step]] if "continuous_action" in episode else []
-        )
-        actions += list(map(str, episode["discrete_action"][step])) if "discrete_action" in episode else []
+        actions = [f"{each:+.2f}" for each in episode.get("continuous_action", none)[step]]
+        actions += [str(each) for each in episode.get("discrete_action", none)[step]]
+        chosen = " ".join(actions[:8]) + " ..." * (len(actions) > 8)
         values = (f"{obs[index][step, place]:+.3g}" for index, place in shown)
-        rows.append(
-            (step, *values, " ".join(actions[:8]) + " ..." * (len(actions) > 8), f"{episode['reward'][step]:+.3g}")
-        )
+        rows.append((step, *values, chosen, f"{episode['reward'][step]:+.3g}"))
     names = (f"{sensor_label(index, sensors[index])}[{place}]" for index, place in shown)
     return as_table(("Step", *names, "Actions", "Reward"), rows).splitlines()
