@@ -80,9 +80,9 @@ class LiveView:
         overview = status()
         width = self._live.console.width
         lines = [line for behavior in overview.behaviors for line in self._behavior(behavior, width)]
-        lines += [Text(printable(lesson)) for lesson in overview.lessons] + [_games(overview.games)] * bool(
-            overview.games
-        )
+        lines += [Text(printable(lesson)) for lesson in overview.lessons]
+        if overview.games:
+            lines.append(_games(overview.games))
         for line in lines:
             line.truncate(width, overflow="crop")
         with suppress(OSError):  # A closed terminal must not end a run.

@@ -71,9 +71,8 @@ class Metrics:
         self._entries: list[Entry] = []
 
     def add(self, tag: str, values: float | np.ndarray, method: Method = Method.AVERAGE) -> None:
-        self._entries.append(
-            (tag, values.copy() if isinstance(values, np.ndarray) else np.array([float(values)]), method)
-        )
+        numbers = values.copy() if isinstance(values, np.ndarray) else np.array([float(values)])
+        self._entries.append((tag, numbers, method))
 
     def add_means(self, steps: Iterable[Mapping[str, Tensor | float]]) -> None:
         """Adds one value for each tag: its mean over gradient steps. The device is read only at the end."""
