@@ -74,10 +74,8 @@ def _of_sensor(sensor: Sensor, enough_steps: bool) -> Iterator[str]:
         yield f"is constant, so it tells the agent nothing. {fix}"
     size = np.fmax(sensor.high, -sensor.low)
     if (huge := np.flatnonzero(size > HUGE_OBSERVATION)).size:
-        yield (
-            f"has huge values, up to {size.max():.3g}, in values {_listed(huge)}. Scale them to about -1 to 1"
-            + (", or set normalize: true." if sensor.low.ndim == 1 else ".")
-        )
+        fix = "Scale them to about -1 to 1" + (", or set normalize: true" if sensor.low.ndim == 1 else "")
+        yield f"has huge values, up to {size.max():.3g}, in values {_listed(huge)}. {fix}."
 
 
 def _of_rewards(rewards: np.ndarray, enough_steps: bool) -> Iterator[str]:
