@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 
 from sparring.base.errors import SparringError, did_you_mean, listed
@@ -58,9 +58,13 @@ def _labels(runs: dict[str, Path], separate: bool) -> dict[str, str]:
         groups[name if separate else _experiment(folder)].append(name)
     labels: dict[str, str] = {}
     for names in groups.values():
-        label = names[0] if len(names) == 1 else commonprefix(names).partition("/seed-")[0].rstrip("-_ .")
+        label = names[0] if len(names) == 1 else _common_start(names).partition("/seed-")[0].rstrip("-_ .")
         labels |= dict.fromkeys(names, label if label and label not in labels.values() else ", ".join(names))
     return labels
+
+
+def _common_start(names: list[str]) -> str:
+    return "".join(letters[0] for letters in takewhile(lambda each: len(set(each)) == 1, zip(*names, strict=False)))
 
 
 def _experiment(folder: Path) -> str:
