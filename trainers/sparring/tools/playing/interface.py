@@ -1,6 +1,5 @@
 """What evaluation needs of a trained model, whether it is a checkpoint or an `.onnx` file."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -29,9 +28,6 @@ class Model(Protocol):
     actions: ActionSpec
     memory_size: int
     description: str
-
-    def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
-        """Says whether the model takes observations of these shapes."""
 
     def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
         """Prepares the model to play a game's behavior. Returns whether their shapes fit."""

@@ -3,19 +3,24 @@
 import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sparring.base.errors import SparringError
-from sparring.tools.playing.interface import Decision, Model
+from sparring.tools.playing.interface import Decision
 from sparring_envs.records import as_float
+
+if TYPE_CHECKING:
+    from sparring.tools.playing.models import CheckpointModel
+    from sparring.tools.playing.onnx_model import OnnxModel
 
 
 class TrainedPolicy:
     """A trained policy that gives actions for observations. `load_policy` makes one."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: "CheckpointModel | OnnxModel") -> None:
         self._model = model
 
     def act(
@@ -69,7 +74,7 @@ def load_policy(
     `.onnx` file gives those that it was exported with.
     """
     # Here, so that importing `sparring` does not import torch.
-    from sparring.tools.playing.models import find_models
+    from sparring.tools.playing.models import CheckpointModel, find_models
     from sparring.tools.playing.onnx_model import OnnxModel
     from sparring.tools.playing.shipping import shipped_model
 
@@ -83,4 +88,5 @@ def load_policy(
         model = OnnxModel(place, seed, shipped_model(source, place, "inference_engine", wanted))
     elif isinstance(model, OnnxModel) and (missing := set(wanted) - model.extra_outputs):
         raise SparringError(f"{path} lacks {sorted(missing)}. Export it again with --with, or load its run.")
+    assert isinstance(model, CheckpointModel | OnnxModel)
     return TrainedPolicy(model)

@@ -1,7 +1,5 @@
 """Models that act at random: always, as a baseline, or now and then, as a weaker bot."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from sparring.tools.playing.interface import Decision, Model
@@ -18,9 +16,6 @@ class RandomModel:
     def __init__(self, seed: int | None) -> None:
         self._random = np.random.default_rng(seed)
         self.actions = ActionSpec(0, ())
-
-    def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
-        return True
 
     def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
         self.actions = spec.action_spec
@@ -42,9 +37,6 @@ class MistakenModel:
         self.actions = model.actions
         self.memory_size = model.memory_size
         self.description = model.description
-
-    def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
-        return self._model.takes(sensors)
 
     def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
         self.actions = spec.action_spec
