@@ -51,23 +51,18 @@ def compare(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | Non
         if others and all(map(max, higher, sooner)):
             better = name
             by = "final_score" if all(higher) else "learning_speed"
-    figures = {
-        name: {
-            "seeds": len(curves),
-            "steps": _summary([float(curve.steps[-1]) for curve in curves]),
-            "final_score": _summary(finals[name]),
-            "mean_score": _summary(means[name]),
-            **_reaching(curves, target),
-        }
-        for name, curves in experiments.items()
-    }
+    figures = {name: _figures(curves, finals[name], means[name], target) for name, curves in experiments.items()}
     return {"better": better, "by": by, "target": target, "runs": figures}
 
 
-def _reaching(curves: Sequence[ScoreCurve], target: float) -> dict[str, Any]:
-    """Returns how many seeds reached `target`, and the steps and seconds that those took."""
+def _figures(curves: Sequence[ScoreCurve], finals: list[float], means: list[float], target: float) -> dict[str, Any]:
+    """Returns an experiment's scores, how many seeds reached `target`, and the steps and seconds that those took."""
     reached = [(curve, np.argmax(curve.scores >= target)) for curve in curves if curve.scores.max() >= target]
     return {
+        "seeds": len(curves),
+        "steps": _summary([float(curve.steps[-1]) for curve in curves]),
+        "final_score": _summary(finals),
+        "mean_score": _summary(means),
         "reached": len(reached),
         "steps_to_target": _summary([float(curve.steps[at]) for curve, at in reached]),
         "seconds_to_target": _summary([float(curve.seconds[at]) for curve, at in reached]),

@@ -56,11 +56,8 @@ def stored_settings(run: Path) -> dict[str, Any]:
 def game_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Returns those of a run's settings that say which game it played."""
     keys = ("environment_parameters", *(f"env_settings.{key}" for key in _GAME))
-    return {
-        key: value
-        for key, value in settings.items()
-        if key.startswith(keys) and not key.endswith(".seed") and value not in (None, [])
-    }
+    game = {key: value for key, value in settings.items() if key.startswith(keys) and not key.endswith(".seed")}
+    return {key: value for key, value in game.items() if value not in (None, [])}
 
 
 def without_seeds(settings: Mapping[str, Any]) -> str:
@@ -132,10 +129,8 @@ def _behaviors(run: Path) -> dict[str, dict[str, Any]]:
     status: dict[str, Any] = {}
     with suppress(OSError, ValueError):
         status = {safe_name(name): entry for name, entry in dict(read_entries(run)).items()}
-    settings = {
-        safe_name(key.removeprefix("behaviors.").removesuffix(".max_steps")): value
-        for key, value in stored_settings(run).items()
-    }
+    settings = stored_settings(run)
+    limits = {safe_name(key.removeprefix("behaviors.").removesuffix(".max_steps")): settings[key] for key in settings}
     folders = {folder.path.name: folder for folder in behavior_folders(run)}
     curves = score_curves(run)
     found = {}
@@ -147,6 +142,6 @@ def _behaviors(run: Path) -> dict[str, dict[str, Any]]:
         steps = max(entry.get("step", 0), *saved, curve.steps[-1] if curve else 0)
         best = folder.read_best() if folder else None
         score = best.score_value if best else float(curve.scores[-1]) if curve else None
-        ended = entry.get("ended_by") or steps >= settings.get(name, np.inf) or (folder and not steps)
+        ended = entry.get("ended_by") or steps >= limits.get(name, np.inf) or (folder and not steps)
         found[name] = {"steps": int(steps), "best_score": score, "ended": bool(ended)}
     return found
