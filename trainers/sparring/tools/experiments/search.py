@@ -161,20 +161,19 @@ class Search:
         if cut_short and self._pool.stopping:
             return False
         score = None if error or cut_short else self._score(name)
-        states = self._states
         if score is not None:
-            state, outcome = states.COMPLETE, f"scored {score:.3f}"
+            state, outcome = self._states.COMPLETE, f"scored {score:.3f}"
         elif cut_short:
-            state, outcome = states.PRUNED, "was pruned"
+            state, outcome = self._states.PRUNED, "was pruned"
         else:
-            state, outcome = states.FAIL, "failed" if error else "ended no episode"
+            state, outcome = self._states.FAIL, "failed" if error else "ended no episode"
         trial.set_user_attr("ended", True)
         self._study.tell(trial, score, state)
         logger.info("%s %s, with %s.", name, outcome, describe_overrides(rounded(trial.params)))
-        if len(so_far := self._ended()) >= _MOST_FAILED_AT_FIRST and all(each.state == states.FAIL for each in so_far):
-            raise SparringError(
-                f"The first {len(so_far)} trials have no score. Put that right, and start again with --force."
-            )
+        so_far = self._ended()
+        if len(so_far) >= _MOST_FAILED_AT_FIRST and all(each.state == self._states.FAIL for each in so_far):
+            problem = f"The first {len(so_far)} trials have no score."
+            raise SparringError(f"{problem} Put that right, and start again with --force.")
         return True
 
     def _score(self, name: str) -> float | None:

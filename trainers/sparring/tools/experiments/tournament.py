@@ -21,17 +21,15 @@ _RESAMPLES = 500
 
 def play_all(games: Games, players: Mapping[str, Setup]) -> np.ndarray:
     """Returns the wins, draws and losses (players, players, 3) of each player as the first team against each other."""
-    names = list(players)
-    results = np.zeros((len(names), len(names), 3), int)
-    for one, other in permutations(range(len(names)), 2):
+    results = np.zeros((len(players), len(players), 3), int)
+    for (one, name), (other, opponent) in permutations(enumerate(players), 2):
         games.reset()
-        first = players[names[one]]
-        opponents = players[names[other]].models
-        scores = play(games, first.models, first.episodes, deterministic=first.deterministic, opponents=opponents)
+        first, second = players[name], players[opponent]
+        scores = play(games, first.models, first.episodes, deterministic=first.deterministic, opponents=second.models)
         # Each match is counted from the first team's side only, and by one of its behaviors.
         score = min(scores.values(), key=lambda each: each.played.is_opponent)
         results[one, other] = score.wins, score.draws, score.losses
-        logger.info("%s against %s: won %d, drew %d, lost %d.", names[one], names[other], *results[one, other])
+        logger.info("%s against %s: won %d, drew %d, lost %d.", name, opponent, *results[one, other])
     return results
 
 

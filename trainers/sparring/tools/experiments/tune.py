@@ -55,9 +55,8 @@ def tune(
 
     require_build(settings, "sparring tune")
     check_files(settings)
-    space = SearchSpace(
-        load_trial({}), lambda each: load_settings(config, flags, overrides=given | {**each}, trying=True)
-    )
+    base = load_trial({})
+    space = SearchSpace(base, lambda each: load_settings(config, flags, overrides=given | {**each}, trying=True))
     start = settings.checkpoint_settings
     seed = max(settings.env_settings.seed, 0)
     if resuming := kind_of(start.folder) == "search" and not start.force:
@@ -66,7 +65,7 @@ def tune(
         raise SparringError(f"{start.folder} is a run, and no search. Choose another --run-id.")
     with (
         RunFolder(attrs.evolve(settings, checkpoint_settings=attrs.evolve(start, resume=resuming))) as folder,
-        open_study(folder.path, fingerprint(load_trial({}), space.ranges, behavior), seed) as study,
+        open_study(folder.path, fingerprint(base, space.ranges, behavior), seed) as study,
         open_pool(settings, folder, jobs) as pool,
     ):
         write_for_user(folder.path / CONFIGURATION, to_yaml(settings).encode())
