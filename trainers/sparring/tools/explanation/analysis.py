@@ -45,10 +45,8 @@ def action_use(actions: Table, spec: ActionSpec) -> dict[str, Any]:
         {"mean": float(each.mean()), "std": float(each.std()), "saturated": float((abs(each) > SATURATED).mean())}
         for each in (actions["continuous_action"].T if spec.continuous_size else ())
     ]
-    branches = [
-        (np.bincount(actions["discrete_action"][:, branch], minlength=size) / len(actions["discrete_action"])).tolist()
-        for branch, size in enumerate(spec.discrete_branches)
-    ]
+    choices = zip(actions["discrete_action"].T if spec.discrete_size else (), spec.discrete_branches, strict=True)
+    branches = [(np.bincount(each, minlength=size) / len(each)).tolist() for each, size in choices]
     return {"continuous": continuous, "branches": branches}
 
 

@@ -60,12 +60,10 @@ def _action_use(axes: Any, use: Mapping[str, Any], actions: Table) -> None:
 
 def _dependence(axes: Any, sensors: list[dict[str, Any]]) -> None:
     bars = [(sensor_label(index, each), each["dependence"] or 0) for index, each in enumerate(sensors)]
-    values = [
-        (f"{sensor_label(index, each)}[{place}]", share)
-        for index, each in enumerate(sensors)
-        for place, share in enumerate(each["values"] if each["values"][1:] else ())
-        if share is not None
-    ]
+    values = []
+    for (label, _), sensor in zip(bars, sensors, strict=True):
+        if len(shares := sensor["values"]) > 1:
+            values += [(f"{label}[{place}]", share) for place, share in enumerate(shares) if share is not None]
     bars = (bars * (len(bars) > 1 or not values) + sorted(values, key=lambda bar: -bar[1]))[:_MOST_BARS]
     ignored, decisive = bounds(sensors)
     colours = ["C1" if share >= decisive else "C0" if share >= ignored else "C7" for _, share in bars]
