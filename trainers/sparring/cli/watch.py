@@ -35,11 +35,10 @@ def run_runs(arguments: Arguments) -> None:
     folders = {name: find_run(results, name, "sparring runs") for name in names}
     from sparring.tools.experiments.records import differences, stored_settings, summarize
 
+    runs = {name: summarize(folder) for name, folder in folders.items()}
     differing = differences([stored_settings(folder) for folder in folders.values()])
-    runs: dict[str, dict[str, Any]] = {
-        name: summarize(folder) | {"settings": own}
-        for (name, folder), own in zip(folders.items(), differing, strict=True)
-    }
+    for run, own in zip(runs.values(), differing, strict=True):
+        run["settings"] = own
     if arguments.json:
         say(json.dumps(runs, indent=2, default=str))
         return
@@ -79,9 +78,8 @@ def run_plot(arguments: Arguments) -> None:
     from sparring.stats.plot import draw
     from sparring.tools.experiments.plot import panels_of
 
-    panels, axis = panels_of(
-        runs, arguments.tag, arguments.behavior, arguments.separate, arguments.smooth, arguments.time
-    )
+    style = arguments.separate, arguments.smooth, arguments.time
+    panels, axis = panels_of(runs, arguments.tag, arguments.behavior, *style)
     write_for_user(output, draw(panels, file_format, axis))
     say(f"Drew {', '.join(panels)} to {output}.")
 
@@ -101,9 +99,8 @@ def run_stop(arguments: Arguments) -> None:
         logger.info("Waiting for the trainer to finish its update and save.")
         stop_run(folder)
     except OSError as error:
-        raise SparringError(
-            f"Cannot write {error.filename}: {error.strerror}. Use the trainer's own account."
-        ) from None
+        problem = f"Cannot write {error.filename}: {error.strerror}."
+        raise SparringError(f"{problem} Use the trainer's own account.") from None
     say(f"The run {arguments.run_id!r} has stopped.")
 
 
