@@ -110,19 +110,14 @@ def summarize(run: Path) -> dict[str, Any]:
         steps = round(np.mean([each["steps"] for each in own]))
         behaviors[name] = {"steps": steps, "best_score": float(np.mean(scores)) if scores else None}
     ended = all(entry and all(each["ended"] for each in entry.values()) for entry in entries)
-    ended = ended and len(parts) >= _seeds_planned(run)
+    with suppress(OSError, ValueError, KeyError, TypeError):  # Seeds that are planned may not have begun.
+        ended = ended and len(parts) >= int(json.loads((run / SEEDS).read_bytes())["count"])
     if kind_of(run) == "search":
         at_rest = "finished" if (run / BEST_SETTINGS).exists() else "stopped"
         state = "search, running" if is_running(run) else f"search, {at_rest}"
     else:
         state = "running" if is_running(run) else "finished" if ended else "stopped" if behaviors else "empty"
     return {"state": state, "seeds": len(parts), "behaviors": behaviors}
-
-
-def _seeds_planned(run: Path) -> int:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return int(json.loads((run / SEEDS).read_bytes())["count"])
-    return 1
 
 
 def _behaviors(run: Path) -> dict[str, dict[str, Any]]:

@@ -102,9 +102,8 @@ class Evaluator:
             for game_step in games.poll():
                 self._exchange(games, game_step)
             if self._exchanges > LONG_EPISODE and not self._scores:
-                raise SparringError(
-                    f"No model plays any of the game's teams: {list(self._assignments)}. Check --behavior."
-                )
+                teams = list(self._assignments)
+                raise SparringError(f"No model plays any of the game's teams: {teams}. Check --behavior.")
         for label, score in self._scores.items():
             if not score.quota.done:
                 logger.warning("%r stopped reporting after %d of its episodes.", label, len(score.lengths))
