@@ -1,22 +1,53 @@
 """What PPO and POCA share: the buffer, the schedules, and the signs of an update's health."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from typing import cast
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from sparring.base.experience import DeviceTable, Minibatch, Rows, Table, join_tables, sequence_starts, step_rows
 from sparring.base.state import Stateful
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.interface import Kit
 from sparring.learning.algorithms.return_scale import ReturnScale
+from sparring.learning.algorithms.unroll import CriticUnroll
+from sparring.networks.adam import Adam
 from sparring.networks.devices import fits_on_gpu
 from sparring.onnx.gradients.step import GradientStep
 from sparring.settings.behavior import OnPolicySettings
 
 POLICY_COLUMNS = ("continuous_sample", "discrete_action", "log_prob", "advantage")
 """The columns that the clipped objective reads."""
+
+
+class OnPolicy(Stateful, ABC):
+    """Trains the actor and a critic with one optimizer, whenever the buffer is full."""
+
+    saved = {"buffer": "buffer", "sweep": "_unroll"}
+
+    def __init__(self, kit: Kit, critic: nn.Module, critic_memory_size: int) -> None:
+        self._kit = kit
+        optimizer = Adam({"actor": kit.actor, "critic": critic})
+        self.buffer = OnPolicyBuffer(kit, cast(OnPolicySettings, kit.settings.hyperparameters))
+        self.learned = nn.ModuleDict({"critic": critic, "optimizer": optimizer, **self.buffer.learned})
+        self._unroll = CriticUnroll(critic_memory_size, kit.device)
+        self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
+
+    def due(self, waiting_rows: int) -> bool:
+        return self.buffer.full(waiting_rows)
+
+    def update(self, step: int) -> Iterator[None]:
+        self.buffer.learn(step, self.gradient_step, self.minibatch)
+        yield
+
+    @abstractmethod
+    def minibatch(self, rows: Rows) -> Minibatch: ...
+
+    @abstractmethod
+    def objective(self, batch: Minibatch) -> tuple[list[Tensor], dict[str, Tensor]]: ...
 
 
 class OnPolicyBuffer(Stateful):

@@ -4,45 +4,28 @@ An agent's advantage is the group's return, less a baseline that knows what its 
 did. One that is removed early takes the value of the group that it leaves behind.
 """
 
-from collections.abc import Iterator
-from typing import cast
-
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sparring.base.experience import Minibatch, Rows, Table, to_tensor
-from sparring.base.state import Stateful
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.interface import Kit
-from sparring.learning.algorithms.on_policy import POLICY_COLUMNS, OnPolicyBuffer
-from sparring.learning.algorithms.unroll import CriticUnroll, trajectory_means
+from sparring.learning.algorithms.on_policy import POLICY_COLUMNS, OnPolicy
+from sparring.learning.algorithms.unroll import trajectory_means
 from sparring.networks.actions import action_input
-from sparring.networks.adam import Adam
 from sparring.networks.critics import GroupCritic
 from sparring.networks.transfer.weights import Transfer
-from sparring.onnx.gradients.step import GradientStep
-from sparring.settings.behavior import OnPolicySettings
 
 
-class POCA(Stateful):
+class POCA(OnPolicy):
     """Trains a policy with MA-POCA, using a centralised critic and a counterfactual baseline."""
 
-    saved = {"buffer": "buffer", "sweep": "_unroll"}
     no_value = "POCA's critic needs the groupmates' observations, which Unity does not give a model"
 
     def __init__(self, kit: Kit) -> None:
-        self._kit = kit
-        hyper = cast(OnPolicySettings, kit.settings.hyperparameters)
         self.critic = GroupCritic(kit.actor.spec, kit.settings.network_settings, kit.rewards.names).to(kit.device)
-        optimizer = Adam({"actor": kit.actor, "critic": self.critic})
-        self.buffer = OnPolicyBuffer(kit, hyper)
-        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": optimizer, **self.buffer.learned})
-        self._unroll = CriticUnroll(2 * kit.actor.memory_size, kit.device)
-        self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
-
-    def due(self, waiting_rows: int) -> bool:
-        return self.buffer.full(waiting_rows)
+        super().__init__(kit, self.critic, 2 * kit.actor.memory_size)
 
     def add(self, table: Table) -> None:
         """Computes the bootstrapped returns, baselines and advantages of new trajectories, and buffers them."""
@@ -56,10 +39,6 @@ class POCA(Stateful):
         rewards.report("Policy/{} Value Estimate", trajectory_means(table, values) * self.buffer.unit)
         rewards.report("Policy/{} Baseline Estimate", trajectory_means(table, table["baseline"]) * self.buffer.unit)
         self.buffer.add(table)
-
-    def update(self, step: int) -> Iterator[None]:
-        self.buffer.learn(step, self.gradient_step, self.minibatch)
-        yield
 
     def minibatch(self, rows: Rows) -> Minibatch:
         batch = rows.minibatch(*POLICY_COLUMNS, "returns", "baseline")

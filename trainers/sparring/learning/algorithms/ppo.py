@@ -1,42 +1,28 @@
 """Proximal Policy Optimization (Schulman et al., 2017), in the form that ML-Agents' settings are tuned to."""
 
-from collections.abc import Iterator
 from typing import cast
 
 from torch import Tensor, nn
 
 from sparring.base.experience import Minibatch, Rows, Table
-from sparring.base.state import Stateful
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.interface import Kit
-from sparring.learning.algorithms.on_policy import POLICY_COLUMNS, OnPolicyBuffer
-from sparring.learning.algorithms.unroll import CriticUnroll, trajectory_means
-from sparring.networks.adam import Adam
+from sparring.learning.algorithms.on_policy import POLICY_COLUMNS, OnPolicy
+from sparring.learning.algorithms.unroll import trajectory_means
 from sparring.networks.body import Body
 from sparring.networks.critics import Critic, SavedCritic, StateValue
-from sparring.onnx.gradients.step import GradientStep
 from sparring.settings.behavior import PPOSettings
 
 
-class PPO(Stateful):
+class PPO(OnPolicy):
     """Trains a policy on-policy, with the clipped surrogate objective and GAE."""
 
-    saved = {"buffer": "buffer", "sweep": "_unroll"}
-
     def __init__(self, kit: Kit) -> None:
-        self._kit = kit
         hyper = cast(PPOSettings, kit.settings.hyperparameters)
         actor = kit.actor
         body = actor.body if hyper.shared_critic else Body(actor.spec, kit.settings.network_settings)
         self.critic = Critic(body, kit.rewards.names).to(kit.device)
-        optimizer = Adam({"actor": actor, "critic": self.critic})
-        self.buffer = OnPolicyBuffer(kit, hyper)
-        self.learned = nn.ModuleDict({"critic": self.critic, "optimizer": optimizer, **self.buffer.learned})
-        self._unroll = CriticUnroll(actor.memory_size, kit.device)
-        self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
-
-    def due(self, waiting_rows: int) -> bool:
-        return self.buffer.full(waiting_rows)
+        super().__init__(kit, self.critic, actor.memory_size)
 
     def add(self, table: Table) -> None:
         """Computes the bootstrapped returns and GAE advantages of new trajectories, and buffers them."""
@@ -47,10 +33,6 @@ class PPO(Stateful):
         table["advantage"] = (table["returns"] - values).mean(axis=1, keepdims=True)
         rewards.report("Policy/{} Value Estimate", trajectory_means(table, values) * self.buffer.unit)
         self.buffer.add(table)
-
-    def update(self, step: int) -> Iterator[None]:
-        self.buffer.learn(step, self.gradient_step, self.minibatch)
-        yield
 
     def minibatch(self, rows: Rows) -> Minibatch:
         return rows.minibatch(*POLICY_COLUMNS, "returns")
