@@ -24,7 +24,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -111,6 +111,38 @@ class TableList:
         self.tables = [without_copies(table) if self._new_extras else table]
         self._rows, self._new_extras = len(self.tables[0]["position"]), 0
         return self.tables[0]
+
+
+class PendingTrajectories:
+    """Holds trajectories that are not scored yet. One pass over many is far quicker than a pass over each."""
+
+    def __init__(self, sequence_length: int) -> None:
+        self._length = sequence_length
+        self._list = TableList()
+        self.rows = 0
+        """Steps, and the padding that their sequences need."""
+        self.obs_bytes = 0
+        """The size of the steps' own observations."""
+
+    def add(self, table: Table) -> None:
+        self._list.add(table)
+        self.rows += len(sequence_starts(table, self._length)) * self._length
+        own = np.count_nonzero(table["position"] >= 0)
+        self.obs_bytes += int(own) * sum(column[0].nbytes for column in observations(table))
+
+    def take(self) -> list[Table]:
+        """Removes and returns the pending tables."""
+        taken, self._list = self._list, TableList()
+        self.rows = self.obs_bytes = 0
+        return taken.tables
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"tables": [self._list.join()] if self._list.tables else []}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.take()
+        for table in state["tables"]:
+            self.add(table)
 
 
 def write_rows(storage: Table, capacity: int, rows: np.ndarray, values: Table) -> None:

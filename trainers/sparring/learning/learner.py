@@ -4,22 +4,13 @@ import logging
 import zlib
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import nn
 
 from sparring.base.errors import SparringError
-from sparring.base.experience import (
-    Table,
-    TableList,
-    join_tables,
-    observations,
-    sequence_starts,
-    step_rows,
-    without_copies,
-)
+from sparring.base.experience import PendingTrajectories, Table, join_tables, step_rows, without_copies
 from sparring.base.state import Random, Stateful, Weights, copy_state
 from sparring.learning.algorithms.interface import Algorithm, Kit
 from sparring.learning.algorithms.replay import ReplayBuffer
@@ -42,38 +33,6 @@ logger = logging.getLogger(__name__)
 _ALGORITHM_PARTS = ("learned", "due", "add", "update", "state_dict", "load_state_dict")
 MAX_BROKEN_UPDATES = 5
 MAX_WARNINGS = 10
-
-
-class PendingTrajectories:
-    """Holds trajectories that are not scored yet. One pass over many is far quicker than a pass over each."""
-
-    def __init__(self, sequence_length: int) -> None:
-        self._length = sequence_length
-        self._list = TableList()
-        self.rows = 0
-        """Steps, and the padding that their sequences need."""
-        self.obs_bytes = 0
-        """The size of the steps' own observations."""
-
-    def add(self, table: Table) -> None:
-        self._list.add(table)
-        self.rows += len(sequence_starts(table, self._length)) * self._length
-        own = np.count_nonzero(table["position"] >= 0)
-        self.obs_bytes += int(own) * sum(column[0].nbytes for column in observations(table))
-
-    def take(self) -> list[Table]:
-        """Removes and returns the pending tables."""
-        taken, self._list = self._list, TableList()
-        self.rows = self.obs_bytes = 0
-        return taken.tables
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"tables": [self._list.join()] if self._list.tables else []}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.take()
-        for table in state["tables"]:
-            self.add(table)
 
 
 class Update(NamedTuple):
