@@ -33,36 +33,30 @@ from sparring.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 
+@attrs.define(eq=False, repr=False, slots=False)
 class TrainingRun(Stateful):
     """Creates the trainers, hands each its rollouts, and moves the curriculum and the league on."""
 
     saved = ("serial", "curriculum", "league")
 
-    def __init__(
-        self,
-        settings: RunSettings,
-        folder: RunFolder,
-        seed: int,
-        device: torch.device,
-        timers: Timers,
-        listeners: Listeners,
-    ) -> None:
-        self._settings = settings
-        self._folder = folder
-        self._seed = seed
-        self._device = device
-        self._timers = timers
-        self._listeners = listeners
+    _settings: RunSettings
+    _folder: RunFolder
+    _seed: int
+    _device: torch.device
+    _timers: Timers
+    _listeners: Listeners
+
+    def __attrs_post_init__(self) -> None:
         self.trainers: dict[str, Trainer] = {}
-        self.curriculum = Curriculum(settings, seed)
-        self.league = League(seed)
+        self.curriculum = Curriculum(self._settings, self._seed)
+        self.league = League(self._seed)
         self.serial = 0
         """The number of saves, which tells whose checkpoint has the newest shared state."""
         self.callback_wants_stop = self.folder_changed = False
         self._game_statistics = GameStatistics()
-        self._settings_fit = not folder.sources.resumed
+        self._settings_fit = not self._folder.sources.resumed
         """Settings that a resume may yet refuse must not replace the run's own."""
-        self._awaited = AwaitedBehaviors(settings.env_settings.timeout_wait)
+        self._awaited = AwaitedBehaviors(self._settings.env_settings.timeout_wait)
         self._configured = -1
         """The number of trainers when configuration.yaml was last written."""
         self._resume()
