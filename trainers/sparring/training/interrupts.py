@@ -6,12 +6,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from sparring_envs.desktop import console_kept_running
 
-_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
-_WARNINGS = ("SIGUSR1", "SIGUSR2", "SIGXCPU")
+_STOPS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
+_WARNINGS = [each for each in signal.Signals if each.name in ("SIGUSR1", "SIGUSR2", "SIGXCPU")]
 """Job schedulers send these before they end a job. A script may have a use of its own for them."""
 _SECONDS_TO_END_A_STEP, _SECONDS_TO_SAVE = 1.5, 3.4
 """Together they are just under the 5 s that Windows gives a program whose console is closed."""
@@ -32,29 +31,25 @@ class Interrupts:
         """What came first."""
         self.saved = threading.Event()
         """The loop sets this once the run's last save is over."""
-        self._console = ExitStack()
+        self._installed = ExitStack()
         self._shielded = False
         self._quiet_until = 0.0
-        self._before: dict[int, Any] = {}
 
     def __enter__(self) -> "Interrupts":
         if threading.current_thread() is threading.main_thread():
-            for number in (getattr(signal, name) for name in _NAMES if hasattr(signal, name)):
-                # Under nohup, a closed terminal is meant to be ignored.
-                if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:
-                    self._before[number] = signal.signal(number, self._handle)
-            for number in (getattr(signal, name) for name in _WARNINGS if hasattr(signal, name)):
-                if signal.getsignal(number) == signal.SIG_DFL:
-                    self._before[number] = signal.signal(number, self._handle)
-            self._console.enter_context(console_kept_running(self._wait_for_save))
+            # Under nohup, a closed terminal is meant to be ignored.
+            stops = [each for each in _STOPS if each == signal.SIGINT or signal.getsignal(each) != signal.SIG_IGN]
+            warnings = [each for each in _WARNINGS if signal.getsignal(each) == signal.SIG_DFL]
+            for number in stops + warnings:
+                before = signal.signal(number, self._handle)
+                self._installed.callback(signal.signal, number, before)
+            self._installed.enter_context(console_kept_running(self._wait_for_save))
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> bool:
         self.saved.set()
         self._hurry_soon.cancel()
-        self._console.close()
-        for number, handler in self._before.items():
-            signal.signal(number, handler)
+        self._installed.close()
         return kind is KeyboardInterrupt
 
     @contextmanager
