@@ -46,6 +46,7 @@ class Reporter:
         self._warned_of_groups = False
         self._curves: TensorBoardWriter | None = None
         self._csv: CsvWriter | None = None
+        self._files: list[TensorBoardWriter | CsvWriter] = []
         self._feed = WriterFeed(name, listeners.writers)
         self.stats = Stats(self._feed.add if listeners.writers else None)
         self.gauges = Gauges()
@@ -57,9 +58,9 @@ class Reporter:
             # The curves come first, since a CSV file that has gone is rebuilt from them.
             self._curves = TensorBoardWriter(folder, step + 1 if step else 0, to_yaml(self._settings))
             self._csv = CsvWriter(folder, step)
+            self._files = [self._curves, self._csv]
             self._try_to_flush()
-        if self._listeners.writers:
-            self._feed.introduce(to_plain(self._settings))
+        self._feed.introduce(to_plain(self._settings))
 
     def observe(self, rollout: Rollout) -> None:
         """Counts a rollout's steps and episodes."""
@@ -105,10 +106,8 @@ class Reporter:
         logger.info("%s", summary_line(self._name, step, self._timers.elapsed, summaries, training))
         if self._listeners.writers:
             self._feed.write(summaries, step, training)
-        answers = [
-            callback(Progress(self._name, step, {tag: each.value for tag, each in summaries.items()}))
-            for callback in self._listeners.callbacks
-        ]
+        values = {tag: each.value for tag, each in summaries.items()}
+        answers = [callback(Progress(self._name, step, dict(values))) for callback in self._listeners.callbacks]
         return any(answer is not None and not answer for answer in answers)
 
     def flush(self, last: bool) -> None:
@@ -124,10 +123,6 @@ class Reporter:
     def close(self) -> None:
         if self._curves:
             self._curves.close()
-
-    @property
-    def _files(self) -> list[TensorBoardWriter | CsvWriter]:
-        return [self._curves, self._csv] if self._curves and self._csv else []
 
     def _try_to_flush(self) -> None:
         for file in self._files:
