@@ -83,8 +83,17 @@ class Checkpointer:
         """Goes on from `checkpoint`, and fills `replay` from its file if there is one."""
         self._rewards = checkpoint.progress["checkpoint_rewards"]
         self._numbered_at = checkpoint.step
-        if replay and (self.folder.path / REPLAY).exists():
-            self._read_replay(replay, (sensor.shape for sensor in checkpoint.spec.observation_specs))
+        path = self.folder.path / REPLAY
+        if not replay or not path.exists():
+            return
+        shapes = {f"obs_{index}": sensor.shape for index, sensor in enumerate(checkpoint.spec.observation_specs)}
+        try:
+            replay.load(path, shapes)
+        except MemoryError:
+            raise
+        except Exception as error:
+            rename(path, kept := unused_name(path, "unreadable"))
+            logger.warning("The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept)
 
     def read_best(self) -> Score | None:
         """Reads the best checkpoint and returns its score, which holds even if it is newer than the last save."""
@@ -186,13 +195,3 @@ class Checkpointer:
             message = "The %s of %r is saved, but its export failed: %s"
             logger.warning(message, kind, checkpoint.behavior, error, exc_info=logger.isEnabledFor(logging.DEBUG))
             return None
-
-    def _read_replay(self, replay: SavedReplay, sensors: Iterable[tuple[int, ...]]) -> None:
-        path = self.folder.path / REPLAY
-        try:
-            replay.load(path, {f"obs_{index}": shape for index, shape in enumerate(sensors)})
-        except MemoryError:
-            raise
-        except Exception as error:
-            rename(path, kept := unused_name(path, "unreadable"))
-            logger.warning("The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept)
