@@ -67,15 +67,11 @@ class PracticePlayer:
             if command == schema.RESET:
                 reported = scene.reset()
                 continue
-            actions = {
-                name: decode_actions(
-                    reply.rl_input.agent_actions[name].value,
-                    scene.specs[name].action_spec,
-                    len(records.done) - int(np.count_nonzero(records.done)),
-                    self._package,
-                )
-                for name, records in reported.items()
-            }
+            actions = {}
+            for name, records in reported.items():
+                sent = reply.rl_input.agent_actions[name].value
+                waiting = len(records.done) - int(np.count_nonzero(records.done))
+                actions[name] = decode_actions(sent, scene.specs[name].action_spec, waiting, self._package)
             reported = scene.step(actions)
             acted = sum(len(each.continuous) for each in actions.values())
             if (early := replied + acted / pace - time.perf_counter()) > 0:

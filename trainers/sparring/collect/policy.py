@@ -104,9 +104,8 @@ def decide(actor: Actor, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         outputs["continuous_action"] = gaussian.to_action(sample)
         parameters.append(gaussian.mean)
     if branches := distribution.discrete:
-        choices = outputs["discrete_action"] = (
-            branches.sample(inputs["gumbel"]) if "gumbel" in inputs else branches.mode()
-        )
+        choices = branches.sample(inputs["gumbel"]) if "gumbel" in inputs else branches.mode()
+        outputs["discrete_action"] = choices
         parameters += branches.logits
     outputs["distribution"] = join(parameters)
     if not actor.head.squashed:

@@ -233,13 +233,8 @@ def _plain_spec(spec: BehaviorSpec) -> dict[str, Any]:
 
 
 def _read_spec(plain: dict[str, Any]) -> BehaviorSpec:
-    sensors = [
-        ObservationSpec(
-            tuple(each["shape"]),
-            tuple(map(DimensionProperty, each["axes"])),
-            ObservationType(each["type"]),
-            each["name"],
-        )
-        for each in plain["sensors"]
-    ]
+    sensors = []
+    for each in plain["sensors"]:
+        axes = tuple(map(DimensionProperty, each["axes"]))
+        sensors.append(ObservationSpec(tuple(each["shape"]), axes, ObservationType(each["type"]), each["name"]))
     return BehaviorSpec(sensors, ActionSpec(plain["continuous_size"], tuple(plain["discrete_branches"])))

@@ -100,12 +100,10 @@ def open_rollouts(
 
 def live_status(run: TrainingRun, games: GameControls) -> Overview:
     """Returns the state of the run for the live view."""
-    statuses = [
-        BehaviorStatus(
-            name, each.step, each.settings.max_steps, each.returns.mean_return, run.league.rating(name), each.ended_by
-        )
-        for name, each in run.trainers.items()
-    ]
+    statuses = []
+    for name, each in run.trainers.items():
+        reward, rating = each.returns.mean_return, run.league.rating(name)
+        statuses.append(BehaviorStatus(name, each.step, each.settings.max_steps, reward, rating, each.ended_by))
     return Overview(statuses, run.curriculum.describe(), games.states())
 
 

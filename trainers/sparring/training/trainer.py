@@ -87,9 +87,8 @@ class Trainer(Stateful):
         if placement.bfloat16:
             logger.info("Behavior %r learns in bfloat16, for speed. --precision float32 turns that off.", self.name)
         self.learner = Learner(self.name, self.spec, settings, seed, placement, order)
-        self.updates = UpdateRunner(
-            self.learner, settings.hyperparameters, executor or ThreadPoolExecutor(1, "learner")
-        )
+        executor = executor or ThreadPoolExecutor(1, "learner")
+        self.updates = UpdateRunner(self.learner, settings.hyperparameters, executor)
         self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
         device = placement.acting_device
         self.collector = build_collector(self.name, self.learner.actor, settings, run, device, self._acting_random)

@@ -143,9 +143,8 @@ class DAC:
         batch["returns"], batch["discounts"] = (to_tensor(each, rows.device) for each in sums)
         following = Rows(table, (rows.index + steps) % capacity, rows.device)
         if recurrent:  # They are further on in the same sequence. The rows that only extend it are not trained on.
-            batch["next_row"] = to_tensor(
-                np.minimum(np.arange(len(steps)) + steps, len(steps) - 1)[:, None], rows.device
-            )
+            next_row = np.minimum(np.arange(len(steps)) + steps, len(steps) - 1)
+            batch["next_row"] = to_tensor(next_row[:, None], rows.device)
         else:
             batch.add_obs("next_", following.obs)
         if self._branches:
@@ -216,9 +215,8 @@ class DAC:
             log_prob = gaussian.log_prob(sample).sum(1)
             x = join([features, gaussian.to_action(sample)])
             # Each twin values half of the rows, which costs half as much as the mean of both.
-            logits = (
-                self.critic(x.unflatten(0, (2, -1)), frozen=True).flatten(0, 1).unflatten(1, self._logits_shape)[None]
-            )
+            halves = self.critic(x.unflatten(0, (2, -1)), frozen=True)
+            logits = halves.flatten(0, 1).unflatten(1, self._logits_shape)[None]
             log_alpha = self.log_alpha[0]
             losses.append(log_alpha.detach().exp() * log_prob - self._total_value(self._of_choices(logits, choices)))
             steering = log_alpha * (log_prob.detach() + self._target_entropy)

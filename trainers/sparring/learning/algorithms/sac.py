@@ -47,9 +47,8 @@ class SAC(Stateful):
         # One temperature for the continuous actions, if any, then one for each branch.
         entropies = ([-size] if size else []) + [0.2 * math.log(choices) for choices in branches]
         self._target_entropy = torch.tensor(entropies, dtype=torch.float32, device=kit.device)
-        self._entropy_weights = torch.tensor(
-            ([1.0] if size else []) + [1 / len(branches) for _ in branches], device=kit.device
-        )
+        weights = ([1.0] if size else []) + [1 / len(branches) for _ in branches]
+        self._entropy_weights = torch.tensor(weights, device=kit.device)
         self.log_alpha = nn.ParameterList([torch.full((len(entropies),), math.log(self._hyper.init_entcoef))])
         critics = {"q1": self.q1, "q2": self.q2, "value": self.value}
         self.learned = nn.ModuleDict({**critics, "target": self.target, "log_alpha": self.log_alpha}).to(kit.device)
@@ -130,9 +129,8 @@ class SAC(Stateful):
         expected1 = self._expectation(q1_policy.detach() if action is None else q1_policy, probabilities)
         with torch.no_grad():
             q2_policy = q2_taken if action is None else self.q2(obs, q_memories[1], length, action)[0]
-            value_target = self.value_target(
-                torch.minimum(expected1, self._expectation(q2_policy, probabilities)), log_prob
-            )
+            expected2 = self._expectation(q2_policy, probabilities)
+            value_target = self.value_target(torch.minimum(expected1, expected2), log_prob)
             next_memory = self._memories(batch.get("next_critic_memory"))[0]
             next_value, _ = self.target(actor.normalizer(batch.obs("next_")), next_memory, length)
             q_target = batch["rewards"] + batch["discounts"] * next_value
