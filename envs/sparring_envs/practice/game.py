@@ -1,7 +1,5 @@
 """What a practice game is, and the scene that runs many copies of a one-agent task."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """A Gymnasium task as a practice game, so that any trainer for Unity can be run on it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Plays a scene against a trainer over gRPC, call for call as a Unity player does."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -11,15 +9,9 @@ import numpy as np
 
 from sparring_envs.practice.game import Playable, World
 from sparring_envs.records import Records
-from sparring_envs.side_channels import (
-    EnvironmentParametersChannel,
-    IncomingMessage,
-    OutgoingMessage,
-    SideChannelManager,
-    StatsAggregationMethod,
-    StatsSideChannel,
-)
-from sparring_envs.side_channels.channel import read_frames
+from sparring_envs.side_channels.channel import SideChannelManager, read_frames
+from sparring_envs.side_channels.messages import IncomingMessage, OutgoingMessage
+from sparring_envs.side_channels.standard import EnvironmentParametersChannel, StatsAggregationMethod, StatsSideChannel
 from sparring_envs.wire import schema
 from sparring_envs.wire.decode import Proto
 from sparring_envs.wire.encode import GOODBYE, OK, field
