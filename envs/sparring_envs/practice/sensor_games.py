@@ -4,16 +4,13 @@ import numpy as np
 
 from sparring_envs.practice.game import Task, World, vector
 from sparring_envs.practice.vector_games import limit_length
-from sparring_envs.specs import (
-    ActionSpec,
-    ActionTuple,
-    BehaviorSpec,
-    DimensionProperty,
-    ObservationSpec,
-    ObservationType,
-)
+from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec, ObservationSpec, ObservationType
+from sparring_envs.specs import DimensionProperty as Axis
 
-_PLAIN, _SPATIAL = DimensionProperty.NONE, DimensionProperty.TRANSLATIONAL_EQUIVARIANCE
+_IMAGE_AXES = Axis.NONE, Axis.TRANSLATIONAL_EQUIVARIANCE, Axis.TRANSLATIONAL_EQUIVARIANCE
+_CAMERA = ObservationSpec((3, 64, 84), _IMAGE_AXES, ObservationType.DEFAULT, "CameraSensor")
+_THINGS = ObservationSpec((5, 5), (Axis.VARIABLE_SIZE, Axis.NONE), ObservationType.DEFAULT, "Things")
+_GOAL = vector(3, "VectorSensor_goal", ObservationType.GOAL_SIGNAL)
 
 
 class Grid(Task):
@@ -22,10 +19,7 @@ class Grid(Task):
     Move the blue square to the green one, seen through a PNG camera. GridWorld's shapes.
     """
 
-    spec = BehaviorSpec(
-        [ObservationSpec((3, 64, 84), (_PLAIN, _SPATIAL, _SPATIAL), ObservationType.DEFAULT, "CameraSensor")],
-        ActionSpec.create_discrete((5,)),
-    )
+    spec = BehaviorSpec([_CAMERA], ActionSpec.create_discrete((5,)))
     time_limit = 15
     default_agents = 9
     moves = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)])
@@ -69,13 +63,7 @@ class Seek(Task):
     Among two or three coloured things in an entity list, go to the one that the goal signal names.
     """
 
-    spec = BehaviorSpec(
-        [
-            ObservationSpec((5, 5), (DimensionProperty.VARIABLE_SIZE, _PLAIN), ObservationType.DEFAULT, "Things"),
-            vector(3, "VectorSensor_goal", ObservationType.GOAL_SIGNAL),
-        ],
-        ActionSpec.create_continuous(2),
-    )
+    spec = BehaviorSpec([_THINGS, _GOAL], ActionSpec.create_continuous(2))
     time_limit = 10
     default_agents = 16
 
