@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from sparring.base.experience import TableList, join_tables
+from sparring.base.experience import PendingTrajectories, join_tables
 from sparring.collect import collector
 from sparring.collect.env_manager import EnvManager
 from sparring.stats.timers import Timers
@@ -115,7 +115,7 @@ def test_a_step_is_stored_once_however_large_its_group(size):
         ]
 
     _, rollouts = collected(script, 60, trainer="poca", time_horizon=64)
-    tables, gathered = [each.batch.table for each in rollouts if each.batch], TableList()
+    tables, gathered = [each.batch.table for each in rollouts if each.batch], PendingTrajectories(1)
     for table in tables:
         gathered.add(table)
         assert sum(len(each["done"]) for each in gathered.tables) < 5 * 60 * size

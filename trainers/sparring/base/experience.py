@@ -89,55 +89,48 @@ def without_copies(table: Table) -> Table:
     return {name: mates if name == "mates" else column[kept] for name, column in table.items()}
 
 
-class TableList:
-    """Gathers tables of trajectories, and keeps each step once however many groupmates' trajectories show it."""
-
-    def __init__(self) -> None:
-        self.tables: list[Table] = []
-        self._rows = self._new_extras = 0
-
-    def add(self, table: Table) -> None:
-        self.tables.append(table)
-        if "serial" in table:
-            self._rows += len(table["serial"])
-            self._new_extras += int(np.count_nonzero(table["position"] < 0))
-            # Joining copies every row, so it waits until that could halve them.
-            if 2 * self._new_extras > self._rows:
-                self.join()
-
-    def join(self) -> Table:
-        """Makes the tables one, and returns it."""
-        table = join_tables(self.tables)
-        self.tables = [without_copies(table) if self._new_extras else table]
-        self._rows, self._new_extras = len(self.tables[0]["position"]), 0
-        return self.tables[0]
-
-
 class PendingTrajectories:
-    """Holds trajectories that are not scored yet. One pass over many is far quicker than a pass over each."""
+    """Holds trajectories that are not scored yet. One pass over many is far quicker than a pass over each.
+
+    It keeps each step once, however many groupmates' trajectories show it.
+    """
 
     def __init__(self, sequence_length: int) -> None:
         self._length = sequence_length
-        self._list = TableList()
+        self.tables: list[Table] = []
+        self._stored = self._new_extras = 0
         self.rows = 0
         """Steps, and the padding that their sequences need."""
         self.obs_bytes = 0
         """The size of the steps' own observations."""
 
     def add(self, table: Table) -> None:
-        self._list.add(table)
+        self.tables.append(table)
+        own = int(np.count_nonzero(table["position"] >= 0))
         self.rows += len(sequence_starts(table, self._length)) * self._length
-        own = np.count_nonzero(table["position"] >= 0)
-        self.obs_bytes += int(own) * sum(column[0].nbytes for column in observations(table))
+        self.obs_bytes += own * sum(column[0].nbytes for column in observations(table))
+        if "serial" in table:
+            self._stored += len(table["serial"])
+            self._new_extras += len(table["serial"]) - own
+            # Joining copies every row, so it waits until that could halve them.
+            if 2 * self._new_extras > self._stored:
+                self.join()
+
+    def join(self) -> Table:
+        """Makes the tables one, and returns it."""
+        table = join_tables(self.tables)
+        self.tables = [without_copies(table) if self._new_extras else table]
+        self._stored, self._new_extras = len(self.tables[0]["position"]), 0
+        return self.tables[0]
 
     def take(self) -> list[Table]:
         """Removes and returns the pending tables."""
-        taken, self._list = self._list, TableList()
-        self.rows = self.obs_bytes = 0
-        return taken.tables
+        taken, self.tables = self.tables, []
+        self.rows = self.obs_bytes = self._stored = self._new_extras = 0
+        return taken
 
     def state_dict(self) -> dict[str, Any]:
-        return {"tables": [self._list.join()] if self._list.tables else []}
+        return {"tables": [self.join()] if self.tables else []}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.take()
