@@ -1,7 +1,7 @@
 """What PPO and POCA share: the buffer, the schedules, and the signs of an update's health."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
@@ -31,7 +31,8 @@ class OnPolicy(Stateful, ABC):
     def __init__(self, kit: Kit, critic: nn.Module, critic_memory_size: int) -> None:
         self._kit = kit
         optimizer = Adam({"actor": kit.actor, "critic": critic})
-        self.buffer = OnPolicyBuffer(kit, cast(OnPolicySettings, kit.settings.hyperparameters))
+        self._hyper = cast(OnPolicySettings, kit.settings.hyperparameters)
+        self.buffer = OnPolicyBuffer(kit, self._hyper)
         self.learned = nn.ModuleDict({"critic": critic, "optimizer": optimizer, **self.buffer.learned})
         self._unroll = CriticUnroll(critic_memory_size, kit.device)
         self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
@@ -40,7 +41,21 @@ class OnPolicy(Stateful, ABC):
         return self.buffer.full(waiting_rows)
 
     def update(self, step: int) -> Iterator[None]:
-        self.buffer.learn(step, self.gradient_step, self.minibatch)
+        """Runs every epoch of one update, with the schedules as they are at `step`."""
+        kit = self._kit
+        learning_rate = maths.learning_rate(kit.settings, step) * float(self.buffer.rate_factor)
+        beta = maths.scheduled(self._hyper.beta_schedule, self._hyper.beta, 1e-5, step, kit.settings.max_steps)
+        epsilon = maths.scheduled(self._hyper.epsilon_schedule, self._hyper.epsilon, 0.1, step, kit.settings.max_steps)
+        rates = {"beta": torch.tensor(beta, device=kit.device), "epsilon": torch.tensor(epsilon, device=kit.device)}
+        of_rewards = []
+        for rows in self.buffer.minibatches(epsilon):
+            minibatch = self.minibatch(rows)
+            minibatch |= rates
+            self.gradient_step(minibatch, learning_rate)
+            of_rewards.append(kit.rewards.learn(rows))
+        schedules = {"Policy/Learning Rate": learning_rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}
+        kit.stats.add_means([schedules | self.gradient_step.take_means()])
+        kit.stats.add_means(of_rewards)
         yield
 
     @abstractmethod
@@ -65,12 +80,12 @@ class OnPolicyBuffer(Stateful):
         self._tables: list[Table] = []
         self._sizes: list[int] = []
         self._scale = ReturnScale(len(kit.rewards.names)).to(kit.device) if hyperparameters.normalize_rewards else None
-        self._rate_factor = torch.ones(())
+        self.rate_factor = torch.ones(())
         self.learned = nn.ModuleDict({"return_scale": self._scale} if self._scale else {})
         """The state of those options that are on."""
         if hyperparameters.target_kl:
             self.learned["learning_rate"] = nn.Module()
-            self.learned["learning_rate"].register_buffer("factor", self._rate_factor)
+            self.learned["learning_rate"].register_buffer("factor", self.rate_factor)
 
     def returns(self, table: Table, values: np.ndarray) -> np.ndarray:
         """Returns the lambda-returns (rows, streams) of new trajectories, in the critic's units."""
@@ -94,23 +109,6 @@ class OnPolicyBuffer(Stateful):
     def add(self, table: Table) -> None:
         """Adds trajectories, which need the columns `returns` (rows, streams) and `advantage` (rows, 1)."""
         self._tables.append(table)
-
-    def learn(self, step: int, gradient_step: GradientStep, gather: Callable[[Rows], Minibatch]) -> None:
-        """Runs every epoch of one update, with the schedules as they are at `step`. `gather` makes a minibatch."""
-        kit = self._kit
-        learning_rate = maths.learning_rate(kit.settings, step) * float(self._rate_factor)
-        beta = maths.scheduled(self._hyper.beta_schedule, self._hyper.beta, 1e-5, step, kit.settings.max_steps)
-        epsilon = maths.scheduled(self._hyper.epsilon_schedule, self._hyper.epsilon, 0.1, step, kit.settings.max_steps)
-        rates = {"beta": torch.tensor(beta, device=kit.device), "epsilon": torch.tensor(epsilon, device=kit.device)}
-        of_rewards = []
-        for rows in self.minibatches(epsilon):
-            minibatch = gather(rows)
-            minibatch |= rates
-            gradient_step(minibatch, learning_rate)
-            of_rewards.append(kit.rewards.learn(rows))
-        schedules = {"Policy/Learning Rate": learning_rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon}
-        kit.stats.add_means([schedules | gradient_step.take_means()])
-        kit.stats.add_means(of_rewards)
 
     def minibatches(self, epsilon: float) -> Iterator[Rows]:
         """Empties the buffer and yields every epoch's minibatches, with the advantages standardised over all of it.
@@ -146,7 +144,7 @@ class OnPolicyBuffer(Stateful):
         kl, clipped = maths.approximate_kl(self._log_probs(rows), table["log_prob"][rows.unpadded.index], epsilon)
         kit.stats.add_means([{"Policy/Approximate KL": kl, "Policy/Clipped Share": clipped}])
         if self._hyper.target_kl:
-            self._rate_factor.fill_(maths.steered(float(self._rate_factor), kl, self._hyper.target_kl))
+            self.rate_factor.fill_(maths.steered(float(self.rate_factor), kl, self._hyper.target_kl))
         if not first_update:
             normalizer.update(table)
 
