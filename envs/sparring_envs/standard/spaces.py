@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -37,7 +39,7 @@ class AgentSpaces:
         self, agent: int, observation: Any, info: Any, reward: float = 0, ended: bool = False, cut: bool = False
     ) -> Records:
         """Converts one step to a record. An episode that both `ended` and was `cut` short has truly ended."""
-        obs = [_read(leaf, _find(observation, keys))[None] for keys, leaf in self._sensors]
+        obs = [_read(leaf, reduce(getitem, keys, observation))[None] for keys, leaf in self._sensors]
         forbidden = np.zeros((1, sum(self.spec.action_spec.discrete_branches)), bool)
         for holder in (info, observation):
             if isinstance(holder, Mapping) and holder.get(MASK) is not None:
@@ -68,12 +70,6 @@ def _leaves(space: spaces.Space, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
             f"The environment has the space {space}, which has no fixed size. Wrap it, so that it uses only Box, "
             "Discrete, MultiDiscrete and MultiBinary, alone or in a Dict or Tuple."
         )
-
-
-def _find(value: Any, keys: Keys) -> Any:
-    for key in keys:
-        value = value[key]
-    return value
 
 
 def _is_image(leaf: Any) -> bool:
