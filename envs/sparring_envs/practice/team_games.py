@@ -37,10 +37,10 @@ class Doubles(Match):
         """Returns the offset from each member to each flag that its side lacks: (arenas, members, flags, 2)."""
         return (self.flags[:, None] - self.position[:, side, :, None]) * ~self.taken[:, side, None, :, None]
 
-    def observe(self, side: int) -> np.ndarray:
+    def observe(self, side: int) -> list[np.ndarray]:
         offsets = self._offsets(side).reshape(self.arenas, 2, 4) / 2
         taken = self.taken[:, [side, 1 - side]].reshape(self.arenas, 1, 4).repeat(2, axis=1)
-        return np.concatenate((offsets, offsets[:, ::-1], taken), axis=2)
+        return [np.concatenate((offsets, offsets[:, ::-1], taken), axis=2)]
 
     def act(self, actions: list[np.ndarray]) -> Outcome:
         self.position = (self.position + np.stack(actions, axis=1) - 1).clip(0, self.size - 1)
@@ -79,9 +79,9 @@ class Duel(Match):
         self.runner[arenas] = 0.8 * np.dstack((np.cos(angle), np.sin(angle)))
         self.hunter[arenas] = 0.8 * np.dstack((np.cos(aside), np.sin(aside)))
 
-    def observe(self, side: int) -> np.ndarray:
+    def observe(self, side: int) -> list[np.ndarray]:
         seen = [self.runner, self.runner - self.hunter]
-        return np.dstack([*seen, self.hunter] if side else seen)
+        return [np.dstack([*seen, self.hunter] if side else seen)]
 
     def act(self, actions: list[np.ndarray]) -> Outcome:
         self.hunter = (self.hunter + limit_length(0.5 * actions[0], 0.2)).clip(-1, 1)
@@ -115,11 +115,11 @@ class Gate(Match):
     def restart(self, arenas: np.ndarray) -> None:
         self.position[arenas] = 2 + self.random.random((len(arenas), self.length - 3)).argsort(axis=1)[:, :2]
 
-    def observe(self, side: int) -> np.ndarray:
+    def observe(self, side: int) -> list[np.ndarray]:
         alone = ~self.present[:, ::-1]
         place = 2 * self.position / self.length - 1
         lead = self.position - self.position[:, ::-1]
-        return np.dstack((place, place[:, ::-1], np.sign(lead), alone))
+        return [np.dstack((place, place[:, ::-1], np.sign(lead), alone))]
 
     def act(self, actions: list[np.ndarray]) -> Outcome:
         is_open = ~self.present.all(axis=1, keepdims=True)
@@ -152,11 +152,11 @@ class Scrum(Match):
         self.ball[arenas] = 0
         self.grip[arenas] = self.random.integers(3, size=(len(arenas), 2, 2, 3))
 
-    def observe(self, side: int) -> np.ndarray:
+    def observe(self, side: int) -> list[np.ndarray]:
         seen = np.empty((self.arenas, 2, 4), np.float32)
         seen[:, :, 0] = self.ball[:, None] * (1 - 2 * side)
         seen[:, :, 1:] = self.grip[:, side] - 1
-        return np.tile(seen, 84)
+        return [np.tile(seen, 66), np.tile(seen, 18)]
 
     def act(self, actions: list[np.ndarray]) -> Outcome:
         """Moves the ball by the difference in the sides' pushes.

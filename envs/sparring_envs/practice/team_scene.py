@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from sparring_envs.exceptions import UnityEnvironmentException
 from sparring_envs.practice.game import World
 from sparring_envs.records import Records, join_records
 from sparring_envs.specs import ActionTuple, BehaviorSpec
@@ -49,8 +50,8 @@ class Match(ABC):
         """Starts a new episode in each of `arenas`."""
 
     @abstractmethod
-    def observe(self, side: int) -> np.ndarray:
-        """Returns a side's observations as (arenas, members, size): all of its vector sensors, joined."""
+    def observe(self, side: int) -> list[np.ndarray]:
+        """Returns each sensor's observations of a side, as (arenas, members, ...)."""
 
     @abstractmethod
     def act(self, actions: list[np.ndarray]) -> Outcome:
@@ -59,92 +60,95 @@ class Match(ABC):
         `actions` are (arenas, members, size) for each side, and zeros for those who are not present.
         """
 
-    @abstractmethod
     def expert(self, side: int) -> np.ndarray:
         """Returns a side's best actions as (arenas, members, size)."""
+        raise UnityEnvironmentException(f"{type(self).__name__} has no expert of its own.")
 
 
 class TeamScene:
     """Runs many arenas of a match as one scene.
 
     As in Unity, a removed agent ends its episode, misses later group rewards, and comes back with a new id. An
-    episode's score is the best of the sides' last rewards.
+    episode's score is the best of the sides' returns.
     """
 
     def __init__(self, match: type[Match], world: World, agents: int | None = None) -> None:
         players = sum(side.members for side in match.sides)
         arenas = -(-agents // players) if agents else match.default_arenas
-        self._match = match(world, arenas)
+        self.match = match(world, arenas)
         self._world = world
         self.specs = {side.name: side.spec for side in match.sides}
         ends = np.cumsum([side.members for side in match.sides])
         self._columns = [slice(end - side.members, end) for side, end in zip(match.sides, ends, strict=True)]
+        self._returns = np.zeros((arenas, len(match.sides)))
         self._ids = np.arange(arenas * players, dtype=np.int32).reshape(arenas, players)
 
     def reset(self) -> dict[str, Records]:
-        self._restart(np.arange(self._match.arenas))
-        return self._report(self._match.present)
+        self._restart(np.arange(self.match.arenas))
+        return self._report(self.match.present, np.zeros(self._ids.shape))
 
     def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]:
-        match = self._match
+        match = self.match
         match.age += 1
         outcome = match.act([self._spread(index, actions) for index in range(len(match.sides))])
         removed = match.present & (False if outcome.removed is None else outcome.removed)
         match.present &= ~removed
         over = outcome.ended | (match.age >= match.time_limit)
         last = match.present & over[:, None]
-        rewards = np.repeat(outcome.rewards, [side.members for side in match.sides], axis=1) * last
+        rewards = np.repeat(outcome.rewards, [side.members for side in match.sides], axis=1) * match.present
+        self._returns += outcome.rewards
         endings = self._report(last | removed, rewards, interrupted=last & ~outcome.ended[:, None])
-        for winner in np.flatnonzero(outcome.rewards[over] > 0) % len(match.sides) if len(match.sides) > 1 else ():
-            self._world.wins[match.sides[winner].name] += 1
-        self._world.returns += outcome.rewards[over].max(axis=1).tolist()
-        self._restart(np.flatnonzero(over))
-        asking = self._report(match.present)
+        if over.any():
+            self._world.returns += self._returns[over].max(axis=1).tolist()
+            if len(match.sides) > 1:
+                self._world.wins.update(match.sides[side].name for side in (outcome.rewards[over] > 0).nonzero()[1])
+            self._restart(np.flatnonzero(over))
+        asking = self._report(match.present, rewards * ~last)
         return {name: join_records([endings[name], part]) if name in endings else part for name, part in asking.items()}
 
     def expert(self) -> dict[str, ActionTuple]:
         actions = {}
-        for index, side in enumerate(self._match.sides):
-            best = self._match.expert(index)[self._match.present[:, self._columns[index]]]
+        for index, side in enumerate(self.match.sides):
+            best = self.match.expert(index)[self.match.present[:, self._columns[index]]]
             actions[side.name] = (
                 ActionTuple(discrete=best) if side.spec.action_spec.discrete_size else ActionTuple(best)
             )
         return actions
 
     def _restart(self, arenas: np.ndarray) -> None:
-        match = self._match
+        match = self.match
         returning = ~match.present & np.isin(np.arange(match.arenas), arenas)[:, None]
         self._ids[returning] = self._ids.max() + 1 + np.arange(np.count_nonzero(returning))
-        match.age[arenas] = 0
+        match.age[arenas] = self._returns[arenas] = 0
         match.present[arenas] = True
         match.restart(arenas)
 
     def _spread(self, index: int, actions: Mapping[str, ActionTuple]) -> np.ndarray:
-        side = self._match.sides[index]
-        present = self._match.present[:, self._columns[index]]
+        side = self.match.sides[index]
+        present = self.match.present[:, self._columns[index]]
         given = actions[side.name].discrete if side.spec.action_spec.discrete_size else actions[side.name].continuous
         spread = np.zeros((*present.shape, given.shape[1]), given.dtype)
         spread[present] = given
         return spread
 
     def _report(
-        self, players: np.ndarray, rewards: np.ndarray | None = None, interrupted: np.ndarray | None = None
+        self, players: np.ndarray, rewards: np.ndarray, interrupted: np.ndarray | None = None
     ) -> dict[str, Records]:
-        """Returns the records of the chosen (arenas, players): endings if they have `rewards`, or else requests."""
+        """Returns the records of the chosen (arenas, players): endings if `interrupted` is given, or else requests."""
         reported = {}
-        for index, (side, columns) in enumerate(zip(self._match.sides, self._columns, strict=True)):
+        for index, (side, columns) in enumerate(zip(self.match.sides, self._columns, strict=True)):
             chosen = players[:, columns]
             if not (count := int(np.count_nonzero(chosen))):
                 continue
             nothing = np.zeros(count, np.float32)
             grouped = side.members > 1
-            reward = nothing if rewards is None else rewards[:, columns][chosen].astype(np.float32)
-            ends = np.cumsum([sensor.shape[0] for sensor in side.spec.observation_specs])
+            reward = rewards[:, columns][chosen].astype(np.float32)
+            obs = [sensor[chosen] for sensor in self.match.observe(index)]
             reported[side.name] = Records(
-                obs=np.split(self._match.observe(index)[chosen].astype(np.float32), ends[:-1], axis=1),
+                obs=[each if each.dtype == np.uint8 else each.astype(np.float32, copy=False) for each in obs],
                 agent_id=self._ids[:, columns][chosen],
                 reward=nothing if grouped else reward,
-                done=np.full(count, rewards is not None),
+                done=np.full(count, interrupted is not None),
                 interrupted=np.zeros(count, bool) if interrupted is None else interrupted[:, columns][chosen],
                 forbidden=np.zeros((count, sum(side.spec.action_spec.discrete_branches)), bool),
                 group_id=((chosen.nonzero()[0] * len(self._columns) + index + 1) * grouped).astype(np.int32),
