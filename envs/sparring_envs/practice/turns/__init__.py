@@ -1,0 +1,1 @@
+"""Turn-based games for two, whose best play is known."""
