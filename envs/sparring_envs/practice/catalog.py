@@ -10,19 +10,37 @@ import numpy as np
 
 from sparring_envs.demos import DemoWriter
 from sparring_envs.exceptions import UnityEnvironmentException
-from sparring_envs.practice.game import Scene, SoloScene, World
+from sparring_envs.practice.game import Playable, Scene, SoloScene, World
 from sparring_envs.practice.maze import Maze
+from sparring_envs.practice.replicas.dungeon import DungeonEscape
+from sparring_envs.practice.replicas.hallway import Hallway
+from sparring_envs.practice.replicas.push_block import CooperativePushBlock, PushBlock
+from sparring_envs.practice.replicas.pyramids import Pyramids
+from sparring_envs.practice.replicas.replica import Replica
+from sparring_envs.practice.replicas.soccer import SoccerTwos
 from sparring_envs.practice.sensor_games import Grid, Seek
 from sparring_envs.practice.team_games import Doubles, Duel, Gate, Scrum
 from sparring_envs.practice.team_scene import TeamScene
+from sparring_envs.practice.turns.boards import ConnectFour, TicTacToe
+from sparring_envs.practice.turns.poker import Poker
+from sparring_envs.practice.turns.scene import Rules, TurnScene
 from sparring_envs.practice.vector_games import Balance, Corridor, Fetch, Gust, Puppet, Rover
 from sparring_envs.records import Records, random_actions
 from sparring_envs.specs import ActionTuple
 
 _TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze
-GAMES: dict[str, Callable[[World, int | None], Scene]] = {
+WITH_EXPERT: dict[str, Callable[[World, int | None], Scene]] = {
     **{task.__name__: partial(SoloScene, task) for task in _TASKS},
     **{match.__name__: partial(TeamScene, match) for match in (Doubles, Duel, Gate, Scrum)},
+}
+REPLICAS: dict[str, type[Replica]] = {
+    each.__name__: each for each in (PushBlock, Hallway, Pyramids, SoccerTwos, DungeonEscape, CooperativePushBlock)
+}
+TURN_BASED: dict[str, type[Rules]] = {each.__name__: each for each in (TicTacToe, ConnectFour, Poker)}
+GAMES: dict[str, Callable[[World, int | None], Playable]] = {
+    **WITH_EXPERT,
+    **{name: partial(TeamScene, replica) for name, replica in REPLICAS.items()},
+    **{name: partial(TurnScene, rules) for name, rules in TURN_BASED.items()},
 }
 
 Strategy = Callable[[Scene, dict[str, Records]], dict[str, ActionTuple]]
@@ -42,7 +60,7 @@ def mean_return(game: str, strategy: Strategy, episodes: int = 2000, seed: int =
     Plays in this process, with no server. It plays on well past one episode of each agent.
     """
     world = World(np.random.default_rng(seed))
-    scene = GAMES[game](world, None)
+    scene = WITH_EXPERT[game](world, None)
     records = scene.reset()
     while len(world.returns) < episodes:
         records = scene.step(strategy(scene, records))
@@ -72,7 +90,8 @@ def record_expert(game: str, path: Path, episodes: int, seed: int = 0) -> None:
     world = World(np.random.default_rng(seed))
     scene = GAMES[game](world, 1)
     if not isinstance(scene, SoloScene):
-        raise UnityEnvironmentException(f"{game} needs several agents, and a demo holds one. Choose another game.")
+        names = ", ".join(task.__name__ for task in _TASKS)
+        raise UnityEnvironmentException(f"{game} has no single expert to record. Choose one of {names}.")
     ((name, records),) = scene.reset().items()
     action = None
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -8,13 +8,16 @@ import math
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from sparring_envs.exceptions import UnityException
-from sparring_envs.practice.catalog import GAMES, record_expert, require_game
-from sparring_envs.practice.game import World
+from sparring_envs.practice.catalog import GAMES, REPLICAS, TURN_BASED, record_expert, require_game
+from sparring_envs.practice.game import Playable, World
 from sparring_envs.practice.gym_task import GymTask
 from sparring_envs.practice.player import PracticePlayer
+from sparring_envs.practice.replicas.animation import recording
+from sparring_envs.practice.turns.scene import TurnScene
 from sparring_envs.wire.package import EDITOR_PORT
 
 SCORE_WINDOW = 50
@@ -26,6 +29,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--game", default="Balance", help=f"one of {', '.join(GAMES)}, or gym:ID (default: Balance)")
     add("--agents", type=int, help="agents in the scene (default: the game's own number)")
+    add("--opponent", metavar="KIND", help="in a turn-based game, a fixed one: random, win-or-block or perfect")
+    add("--gif", type=Path, metavar="FILE", help="in a replica of Unity's games, write the last seconds of one arena")
     add("--package", default="4.0.0", help="the Unity package version to imitate (default: 4.0.0)")
     add("--sleep", type=float, default=0, metavar="MS", help="milliseconds that each step takes")
     add("--pace", type=float, default=math.inf, metavar="N", help="run at most N agent steps a second")
@@ -49,8 +54,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         for flag, count in (("--agents", options.agents), ("--episodes", options.episodes), ("--pace", options.pace)):
             if count is not None and not count >= 1:
                 raise ValueError(f"{flag} is {count}, but must be 1 or more.")
+        for flag, given, games in (("--opponent", options.opponent, TURN_BASED), ("--gif", options.gif, REPLICAS)):
+            if given and game not in games:
+                raise ValueError(f"{game} has no {flag}. These games have: {', '.join(games)}.")
         if options.record and gym:
-            raise ValueError(f"{game} has no expert to record. Choose one of {', '.join(GAMES)}.")
+            raise ValueError(f"{game} has no expert to record. Choose a practice game, such as Balance.")
         if options.record:
             record_expert(game, options.record, options.episodes)
             print(f"Recorded {options.episodes} episodes of {game} in {options.record}.")
@@ -61,13 +69,20 @@ def main(argv: Sequence[str] | None = None) -> None:
         world = player.connect()
         if world is None:
             raise ValueError(f"No trainer accepted this game on port {options.mlagents_port}. Start it first.")
-        scene = GymTask(game, world, options.agents or GYM_AGENTS) if gym else GAMES[game](world, options.agents)
-        if _play_and_report(player.play(scene, world, options.pace), world, options):
-            player.quit()
+        scene = _make_scene(game, world, options)
+        with recording(scene, options.gif) if options.gif else nullcontext():
+            if _play_and_report(player.play(scene, world, options.pace), world, options):
+                player.quit()
     except (UnityException, ValueError, OSError) as error:
         sys.exit(f"sparring-practice: {error}")
     except KeyboardInterrupt:
         player.quit()
+
+
+def _make_scene(game: str, world: World, options: argparse.Namespace) -> Playable:
+    if options.opponent:
+        return TurnScene(TURN_BASED[game], world, options.agents, options.opponent)
+    return GAMES[game](world, options.agents) if game in GAMES else GymTask(game, world, options.agents or GYM_AGENTS)
 
 
 def _play_and_report(turns: Iterator[int], world: World, options: argparse.Namespace) -> bool:
