@@ -1,0 +1,60 @@
+"""Unity's own trained models judge the replicas: they play well only with the right observations and controls."""
+
+import pytest
+import yaml
+
+from support.runs import evaluate, learn
+from support.samples import SAMPLES, UNITY_CONFIGS, needs_samples
+
+pytestmark = needs_samples
+FILES = {"CooperativePushBlock": "PushBlockCollab"}
+
+
+def scores(game, episodes, *flags, model=None):
+    model = model or SAMPLES / "examples" / f"{FILES.get(game, game)}.onnx"
+    flags = *flags, "--episodes", episodes, "--env", f"practice:{game}"
+    return list(evaluate(model, *flags).values())
+
+
+def test_unitys_model_pushes_the_block_as_quickly_as_in_unity():
+    (score,) = scores("PushBlock", 96)
+    assert score["mean"] >= 4.9 and score["mean_length"] <= 25
+
+
+@pytest.mark.parametrize(
+    ("game", "episodes", "least"),
+    [("Hallway", 96, 0.85), ("Pyramids", 16, 0.8 * 1.75), ("CooperativePushBlock", 24, 0.8 * 11)],
+)
+def test_unitys_model_reaches_its_mark(game, episodes, least):
+    assert scores(game, episodes)[0]["mean"] >= least
+
+
+def test_unitys_model_escapes_the_dungeon():
+    """The reward of 1 comes to two of the three, since one has died with the dragon."""
+    assert scores("DungeonEscape", 108)[0]["mean"] >= 0.8 * 2 / 3
+
+
+def test_unitys_model_beats_random_play_at_soccer():
+    own, _ = scores("SoccerTwos", 100, "--against", "random")
+    assert own["wins"] >= 0.9 * (own["wins"] + own["draws"] + own["losses"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("game", "most"),
+    [("PushBlock", 0.5), ("Hallway", -0.8), ("Pyramids", -0.8), ("DungeonEscape", 0.1), ("CooperativePushBlock", 2)],
+)
+def test_random_play_is_far_below(game, most):
+    assert scores(game, 48, model="random")[0]["mean"] <= most
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["ppo/PushBlock", "ppo/Hallway", "ppo/Pyramids", "poca/SoccerTwos", "poca/DungeonEscape", "poca/PushBlockCollab"],
+)
+def test_unitys_file_names_the_replicas_behavior(name):
+    config = yaml.safe_load(UNITY_CONFIGS[name].read_text())
+    ((behavior, block),) = config["behaviors"].items()
+    block["max_steps"] = 50
+    game = {file: game for game, file in FILES.items()}.get(behavior, behavior)
+    assert f"{behavior}.onnx" in learn(config, "--env", f"practice:{game}")
