@@ -40,30 +40,39 @@ def import_package(env_path: str) -> ModuleType:
 def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardScene:
     """Makes the environment that `env_path` names, as a scene.
 
-    `arguments` are `name=value` pairs for the environment's constructor.
+    `arguments` are `name=value` pairs for the environment's constructor, but for `as_group`.
     """
     kind, _, name = env_path.partition(":")
     package = import_package(env_path)
-    from sparring_envs.standard.scenes import GymScene, ParallelScene, TurnScene
+    from sparring_envs.standard.scenes import GymScene, ParallelScene, TupleAsParallel, TurnScene
 
     options = dict(map(_option, arguments))
+    as_group = bool(options.pop("as_group", False))
     try:
         if kind == "gym":
             # In Gymnasium's `module:ID`, importing the module registers the environment.
             module, _, identifier = name.rpartition(":")
             if module:
                 import_own(module)
+            if as_group:  # Gymnasium's checker expects one reward.
+                env = package.make(identifier, disable_env_checker=True, **options)
+                if not isinstance(env.action_space, package.spaces.Tuple):
+                    raise _no_group(env_path)
+                return ParallelScene(TupleAsParallel(env), seed, as_group)
             return GymScene(identifier.rpartition("/")[2], package.make(identifier, **options), seed)
         # From 1.28 on, PettingZoo makes its own games through a registry.
         registered = name.removeprefix("pettingzoo.").replace(".", "/")
         if hasattr(package, "make") and registered.partition("/")[0] in _FAMILIES:
             if re.sub(r"_(v\d+)$", r"-\1", registered) in package.parallel_registry:
-                return ParallelScene(package.make("parallel", registered, **options), seed)
-            return TurnScene(package.make("aec", registered, **options), seed)
-        maker = _import_zoo(name)
-        if hasattr(maker, "parallel_env"):
-            return ParallelScene(maker.parallel_env(**options), seed)
-        return TurnScene(maker.env(**options), seed)
+                return ParallelScene(package.make("parallel", registered, **options), seed, as_group)
+            env = package.make("aec", registered, **options)
+        elif hasattr(maker := _import_zoo(name), "parallel_env"):
+            return ParallelScene(maker.parallel_env(**options), seed, as_group)
+        else:
+            env = maker.env(**options)
+        if as_group:
+            raise _no_group(env_path)
+        return TurnScene(env, seed)
     except UnityException:
         raise
     except Exception as error:
@@ -72,6 +81,10 @@ def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardSc
             f"Cannot make {env_path}: {type(error).__name__}: {str(error).rstrip('.')}. Check its name, as in "
             f"{example}, its --env-args, and that the packages it needs are installed."
         ) from error
+
+
+def _no_group(env_path: str) -> UnityEnvironmentException:
+    return UnityEnvironmentException(f"as_group needs several agents that act at once, which {env_path} does not have.")
 
 
 def _import_zoo(module: str) -> Any:

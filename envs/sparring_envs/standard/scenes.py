@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sparring_envs.records import Records, join_records
@@ -34,30 +34,41 @@ class GymScene:
 class _AgentMap:
     """Maps PettingZoo's agents to behaviors, agent ids and spaces.
 
-    `red_0` and `red_1` share the behavior `red`, and each is a team, for self-play.
+    `red_0` and `red_1` share the behavior `red`, and each is a team, for self-play. `as_group`, all are one team
+    and one group, whose reward is the sum of theirs.
     """
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, as_group: bool = False) -> None:
         self._env = env
+        self._as_group = as_group
+        self._rows: dict[Any, int] = {}
+        """Of each waiting agent, among its behavior's actions."""
         self.specs: dict[str, BehaviorSpec] = {}
         self._parts: dict[Any, tuple[str, int, AgentSpaces]] = {}
         self._behaviors: dict[str, BehaviorSpec] = {}
 
-    def records(self, rows: Iterable[tuple[Any, ...]]) -> dict[str, Records]:
+    def records(self, rows: Sequence[tuple[Any, ...]]) -> dict[str, Records]:
         """Converts rows to records, by behavior.
 
         Each row is an agent, then the rest of `AgentSpaces.record`'s arguments.
         """
-        found = defaultdict(list)
+        found: dict[str, list[Records]] = defaultdict(list)
+        shared = sum(float(row[3]) for row in rows if len(row) > 3)
         for agent, *outcome in rows:
             name, number, spaces = self._part(agent)
-            found[name].append(spaces.record(number, *outcome))
+            record = spaces.record(number, *outcome)
+            if self._as_group:
+                record.group_id[0], record.reward[0] = 1, 0
+                record.group_reward[0] = shared if len(outcome) > 2 else 0  # An episode's first row has no reward.
+            self._rows[agent] = sum(not each.done[0] for each in found[name])
+            found[name].append(record)
         return {name: join_records(parts) for name, parts in found.items()}
 
     def action(self, agent: Any, actions: Mapping[str, ActionTuple]) -> Any:
         """Returns one agent's action, in its own action space."""
         name, _, spaces = self._part(agent)
-        return spaces.action(actions[name].continuous[0], actions[name].discrete[0])
+        row = self._rows[agent]
+        return spaces.action(actions[name].continuous[row], actions[name].discrete[row])
 
     def _part(self, agent: Any) -> tuple[str, int, AgentSpaces]:
         if agent not in self._parts:
@@ -65,7 +76,7 @@ class _AgentMap:
             behavior = re.sub(r"_?\d+$", "", str(agent)) or "agent"
             if not same_shapes(self._behaviors.setdefault(behavior, spaces.spec), spaces.spec):
                 behavior = str(agent)
-            name = f"{behavior}?team={len(self._parts)}"
+            name = f"{behavior}?team={0 if self._as_group else len(self._parts)}"
             self._parts[agent] = (name, len(self._parts), spaces)
             self.specs[name] = spaces.spec
         return self._parts[agent]
@@ -74,10 +85,10 @@ class _AgentMap:
 class ParallelScene:
     """Runs a PettingZoo parallel environment, in which all agents decide together, as a scene."""
 
-    def __init__(self, env: Any, seed: int | None) -> None:
+    def __init__(self, env: Any, seed: int | None, as_group: bool = False) -> None:
         self.env = env
         self._seed = seed
-        self._agent_map = _AgentMap(env)
+        self._agent_map = _AgentMap(env, as_group)
         self.specs = self._agent_map.specs
 
     def reset(self) -> dict[str, Records]:
@@ -94,6 +105,31 @@ class ParallelScene:
         seed, self._seed = self._seed, None
         seen, infos = self.env.reset(seed=seed)
         return [(agent, seen[agent], infos.get(agent)) for agent in self.env.agents]
+
+
+class TupleAsParallel:
+    """Presents a Gymnasium environment with a tuple of spaces and rewards, one for each agent, as a parallel one."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+        self._names = [f"agent_{index}" for index in range(len(env.action_space))]
+        self.observation_space = self._by_agent(env.observation_space).get
+        self.action_space = self._by_agent(env.action_space).get
+        self.close = env.close
+        self.agents: list[str] = []
+
+    def reset(self, seed: int | None) -> tuple[dict[str, Any], dict[str, Any]]:
+        self.agents = self._names
+        return self._by_agent(self._env.reset(seed=seed)[0]), {}
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+        seen, rewards, ended, cut, _ = self._env.step(tuple(actions.values()))
+        self.agents = [] if ended or cut else self._names
+        flags = (dict.fromkeys(self._names, each) for each in (ended, cut))
+        return self._by_agent(seen), self._by_agent(rewards), *flags, {}
+
+    def _by_agent(self, values: Sequence[Any]) -> dict[str, Any]:
+        return dict(zip(self._names, values, strict=True))
 
 
 class TurnScene:
