@@ -19,9 +19,9 @@ from pathlib import Path
 
 import yaml
 
-from scripts.measure.learning import ALLOWED_RATIO
 from scripts.measure.speed import GRID, ball
 from sparring.stats.tensorboard import read_curves
+from support.peer_steps import ALLOWED_RATIO
 from support.ray_cluster import Cluster
 from support.side_by_side import SPARRING, free_ports, train
 from support.targets import read_config, target_of

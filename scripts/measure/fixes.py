@@ -2,7 +2,7 @@
 
     python -m scripts.measure.fixes [FIX ...] [--seeds N]
 
-It prints the steps to the target return, as learning.py counts them. docs/differences.md has the results.
+It prints the steps to the target return of tests/support/targets.py. docs/differences.md has the results.
 """
 
 import argparse
@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from scripts.measure.learning import median_steps
 from sparring.cli import learn
 from sparring.learning.algorithms.sac import SAC
 from sparring.learning.rewards import expert
@@ -22,6 +21,7 @@ from sparring.learning.rewards.cloning import Cloning
 from sparring.learning.rewards.gail import GAIL
 from sparring_envs import ActionTuple
 from sparring_envs.practice.catalog import record_expert
+from support.peer_steps import median_steps
 from support.samples import ROOT
 from support.side_by_side import SPARRING
 from support.targets import read_config, steps_to_target, target_of

@@ -1,95 +1,256 @@
-"""Checks that Sparring learns as well as ML-Agents 1.1.0, the peer, with the same YAML.
+"""The learning benchmark: the steps, CPU time and wall-clock time until a trainer's exported model reaches a mark.
 
-    python -m scripts.measure.learning [CASE ...] [--peer VENV] [--seeds N]
+    python -m scripts.measure.learning [GAME ...] [--trainers auto tuned peer] [--seeds 1 2 3] [--plot FILE]
 
-The player counts the steps until its last 50 episodes average 90% of the way from random play to the best
-return. Over three seeds, Sparring's median may be at most 1.25 times the peer's. The peer's results are
-kept in peer_results.json, and it is run only for seeds that it lacks, or if a YAML or target has changed.
+`auto` has no keys. `tuned` is the game's own file through Sparring: Unity's for its games, which needs the sample
+files. `peer` is that file through ML-Agents 1.1.0. Each launches the practice player as it would a build. At growing
+numbers of steps the run is paused, and its newest .onnx, or the best one for `auto`, is scored on fresh episodes. Times
+leave out the pauses, and include the game and the start. Each score is appended to the results, and a run that has
+ended there is not repeated. For wall-clock times, run nothing else meanwhile.
 """
 
 import argparse
-import hashlib
 import json
 import math
-import statistics
+import os
+import shutil
+import subprocess
 import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import psutil
+import yaml
+
+from scripts.measure.yardsticks import NAMES, UNITY_GAMES, yardstick
 from support.samples import ROOT
-from support.side_by_side import SPARRING, peer_command
-from support.targets import read_config, steps_to_target, target_of
+from support.side_by_side import SPARRING, launch_flags, peer_command
 
-PEER_RESULTS = ROOT / "scripts/measure/peer_results.json"
-ALLOWED_RATIO = 1.25
-
-# A case is a file in config/, named after its game.
-CASES = [
-    "Balance",
-    "Fetch",
-    "Rover",
-    "sac/Balance",
-    "sac/Fetch",
-    "sac/Rover",
-    "Grid",
-    "Corridor",
-    "Seek",
-    "Doubles",
-    "Gate",
-]
+RESULTS = Path(__file__).with_name("learning.jsonl")
+TRAINERS = "auto", "tuned", "peer"
+RUN_KEYS = "game", "trainer", "seed", "pace"
+FEW, MANY = 20, 100
+"""The episodes of a score."""
 
 
-def game_of(case):
-    return case.rpartition("/")[2]
+def config_of(stick, trainer):
+    """The trainer's settings, which only have the checkpoints' interval changed."""
+    block = {"trainer_type": "auto"}
+    if trainer != "auto":
+        tuned = yaml.safe_load(stick.tuned.read_text())
+        block = tuned.get("default_settings") or next(iter(tuned["behaviors"].values()))
+    return {"default_settings": block | {"checkpoint_interval": stick.interval}}
 
 
-def peer_runs(case, target, seeds=3, venv=None):
-    config = read_config(case)
-    fingerprint = hashlib.sha256(json.dumps([config, target], sort_keys=True).encode()).hexdigest()[:12]
-    kept = read_peer_results().get(case, {})
-    runs = kept["runs"] if kept.get("fingerprint") == fingerprint else []
-    if missing := range(len(runs) + 1, seeds + 1):
-        if not venv:
-            sys.exit(f"The peer has too few results for {case} as it is now. Run it again with --peer VENV.")
-        runs += steps_to_target(peer_command(venv), game_of(case), config, target, missing)
-        kept = {"fingerprint": fingerprint, "target": target, "runs": runs}
-        PEER_RESULTS.write_text(json.dumps(read_peer_results() | {case: kept}, indent=2) + "\n")
-    return runs[:seeds]
+class Training:
+    """A trainer's process with its game, and the time that they have had."""
+
+    def __init__(self, command, folder):
+        self._folder = folder
+        # The player imports the standard tasks from the checkout.
+        paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        with (folder / "log").open("w") as log:
+            self._process = psutil.Popen(
+                command, cwd=folder, stdout=log, stderr=subprocess.STDOUT, env=os.environ | {"PYTHONPATH": paths}
+            )
+        self._started = time.monotonic()
+        self._cpu_seconds = {}
+
+    def has_ended(self):
+        if self._process.poll():
+            sys.exit(f"The trainer failed:\n{(self._folder / 'log').read_text()[-3000:]}")
+        return self._process.returncode == 0
+
+    def times(self):
+        self._to_each(lambda each: self._cpu_seconds.update({each.pid: sum(each.cpu_times()[:2])}))
+        seconds = time.monotonic() - self._started
+        return {"cpu_seconds": round(sum(self._cpu_seconds.values())), "seconds": round(seconds)}
+
+    def newest(self):
+        """The step and path of the latest exported model. One that may still be being written does not count."""
+        found = [(0, None)]
+        for path in self._folder.glob("results/*/*/*-[0-9]*.onnx"):
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > 0.2:
+                    found.append((int(path.stem.rpartition("-")[2]), path))
+        return max(found)
+
+    @contextmanager
+    def paused(self):
+        began = time.monotonic()
+        self._to_each(psutil.Process.suspend)
+        yield
+        self._to_each(psutil.Process.resume)
+        self._started += time.monotonic() - began
+
+    def kill(self):
+        self._to_each(psutil.Process.kill)
+        self._process.wait()
+
+    def _to_each(self, act):
+        with suppress(psutil.NoSuchProcess):
+            for each in (self._process, *self._process.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):
+                    act(each)
 
 
-def read_peer_results():
-    return json.loads(PEER_RESULTS.read_text()) if PEER_RESULTS.exists() else {}
+def score_model(stick, model, is_last):
+    """A model that is far from the mark plays few episodes, since its own are the longest."""
+    is_near = is_last or (sampled := stick.score(stick.game, model, False, FEW)) >= stick.mark - abs(stick.mark) / 4
+    episodes = MANY if is_near else FEW
+    if is_near:
+        sampled = stick.score(stick.game, model, False, episodes)
+    deterministic = stick.score(stick.game, model, True, episodes)
+    return {"sampled": round(sampled, 3), "deterministic": round(deterministic, 3), "episodes": episodes}
 
 
-def median_steps(runs):
-    return statistics.median(run["steps"] or math.inf for run in runs)
+def scores(training, folder, stick, trainer, options):
+    """Yields a point of the curve whenever the steps have grown enough. The last one says what ended the run."""
+    due = stick.interval
+    while True:
+        time.sleep(0.25)
+        times, ended = training.times(), training.has_ended()
+        steps, model = training.newest()
+        limits = {
+            "itself": ended,
+            "steps": steps >= options.steps,
+            "time": times["cpu_seconds"] >= 60 * options.minutes,
+        }
+        end = next((name for name, reached in limits.items() if reached), None)
+        if not end and steps < 0.99 * due:
+            continue
+        if not model:
+            sys.exit(f"The run of {trainer} ended before its first checkpoint. Give it more --minutes.")
+        with training.paused(), tempfile.TemporaryDirectory() as apart:
+            best = folder.glob("results/*/*-best.onnx") if trainer == "auto" else iter(())
+            model = Path(shutil.copy(next(best, model), Path(apart, "model.onnx")))
+            score = score_model(stick, model, is_last=bool(end))
+        if score["sampled"] >= stick.mark and not options.past_mark:
+            end = "mark"
+        yield {"steps": steps, **score, **times, "end": end}
+        if end:
+            return
+        due = steps * options.growth
 
 
-def learns_as_well(ours, theirs):
-    """Where the peer never gets there, Sparring still must, within the same `max_steps`."""
-    return median_steps(ours) < math.inf and median_steps(ours) <= ALLOWED_RATIO * median_steps(theirs)
+def measure(run, options):
+    stick, trainer = yardstick(run["game"]), run["trainer"]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "config.yaml").write_text(yaml.safe_dump(config_of(stick, trainer)))
+        game = ["--game", stick.game, *(["--pace", run["pace"]] if run["pace"] else [])]
+        program = peer_command(options.peer) if trainer == "peer" else SPARRING
+        training = Training([*program, "config.yaml", *launch_flags(game, run["seed"])], folder)
+        try:
+            for index, point in enumerate(scores(training, folder, stick, trainer, options)):
+                print(*run.values(), point, flush=True)
+                with options.results.open("a") as file:
+                    print(json.dumps(run | {"index": index} | point), file=file)
+        finally:
+            training.kill()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)} (default: all)")
-    parser.add_argument("--peer", metavar="VENV", help="the virtual environment of ML-Agents 1.1.0")
-    parser.add_argument("--peer-only", action="store_true", help="only bring the peer's results up to date")
-    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="use seeds 1 to N (default: 3)")
-    options = parser.parse_args()
-    if unknown := set(options.cases) - set(CASES):
-        parser.error(f"unknown case {unknown.pop()!r}; choose from {', '.join(CASES)}")
-    passed = True
-    for case in options.cases or CASES:
-        target = target_of(game_of(case))
-        theirs = peer_runs(case, target, options.seeds, options.peer)
-        line = f"{case}: target {target}, peer {[run['steps'] for run in theirs]}"
-        if not options.peer_only:
-            ours = steps_to_target(SPARRING, game_of(case), read_config(case), target, range(1, options.seeds + 1))
-            passed &= learns_as_well(ours, theirs)
-            line += f", Sparring {[run['steps'] for run in ours]}"
-            line += f", ratio of medians {median_steps(ours) / median_steps(theirs):.2f}"
-            line += ", holds" if learns_as_well(ours, theirs) else ", FAILS"
-        print(line, flush=True)
-    sys.exit(not passed)
+def read_curves(path):
+    """Each run's points, by its `RUN_KEYS`. Of a run that was begun again, only the last attempt counts."""
+    curves = {}
+    for point in map(json.loads, path.read_text().splitlines()) if path.exists() else ():
+        key = tuple(point[each] for each in RUN_KEYS)
+        curves[key] = [*curves.get(key, [])[: point["index"]], point]
+    return curves
+
+
+def is_done(curve, options):
+    """A run that was cut is done unless it is now allowed more."""
+    last = curve[-1] if curve else {"end": None}
+    return bool(last["end"]) and not (
+        (last["end"] == "time" and last["cpu_seconds"] < 60 * options.minutes)
+        or (last["end"] == "steps" and last["steps"] < options.steps)
+    )
+
+
+def describe(curves, mark):
+    """The median seed's first point at the mark, or else where it stood in the end."""
+    points = [next((each for each in curve if each["sampled"] >= mark), curve[-1]) for curve in curves]
+    order = sorted(points, key=lambda each: (each["steps"] if each["sampled"] >= mark else math.inf, -each["sampled"]))
+    point = order[len(order) // 2]
+    reached = sum(each["sampled"] >= mark for each in points)
+    return (
+        f"{reached} of {len(points)} seeds reached {mark:g}. The median one has {point['sampled']:g}, and "
+        f"{point['deterministic']:g} deterministic, at {point['steps']:,} steps, {point['cpu_seconds']:,} CPU seconds "
+        f"and {point['seconds']:,} seconds"
+    )
+
+
+def plot(curves, path):
+    """Draws `curves[game][trainer]`, with a line for each seed."""
+    from matplotlib.figure import Figure
+
+    columns = min(3, len(curves))
+    rows = math.ceil(len(curves) / columns)
+    figure = Figure((3.6 * columns, 2.8 * rows), layout="constrained")
+    for place, (game, trainers) in enumerate(curves.items(), 1):
+        axes = figure.add_subplot(rows, columns, place, title=game, xlabel="agent steps", ylabel="score", xscale="log")
+        for trainer, seeds in trainers.items():
+            for index, curve in enumerate(seeds):
+                for kind, style in (("sampled", ".-"), ("deterministic", ":")):
+                    steps, values = ([point[key] for point in curve] for key in ("steps", kind))
+                    label = None if index else f"{trainer}, {kind}"
+                    axes.plot(steps, values, style, color=f"C{TRAINERS.index(trainer)}", label=label)
+        axes.axhline(yardstick(game).mark, color="grey", linewidth=0.8)
+        axes.tick_params("x", which="minor", labelbottom=False)
+    figure.axes[0].legend(fontsize="small")
+    figure.savefig(path, dpi=80)
+
+
+def parse(argv):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("games", nargs="*", metavar="GAME", help=f"any of {', '.join(NAMES)} (default: the first six)")
+    add("--trainers", nargs="+", default=["auto", "tuned"], choices=TRAINERS, help="default: auto tuned")
+    add("--seeds", nargs="*", type=int, default=[1, 2, 3], help="default: 1 2 3. With none, it only reports")
+    add("--pace", type=int, metavar="N", help="the game runs at most N agent steps a second")
+    add("--peer", metavar="VENV", help="the virtual environment of ML-Agents 1.1.0")
+    add("--steps", type=float, default=math.inf, metavar="N", help="cut each run at N steps")
+    add("--minutes", type=float, default=60, metavar="N", help="cut each run after N minutes of CPU (default: 60)")
+    add(
+        "--growth",
+        type=float,
+        default=1.25,
+        metavar="X",
+        help="the ratio of steps between scores (default: 1.25)",
+    )
+    add("--past-mark", action="store_true", help="go on once the mark is reached")
+    add("--results", type=Path, default=RESULTS, metavar="FILE")
+    add("--plot", type=Path, metavar="FILE", help="draw the curves")
+    options = parser.parse_args(argv)
+    if unknown := set(options.games) - set(NAMES):
+        parser.error(f"unknown game {unknown.pop()!r}; choose from {', '.join(NAMES)}")
+    if "peer" in options.trainers and options.seeds and not options.peer:
+        parser.error("the trainer `peer` needs --peer VENV")
+    return options
+
+
+def main(argv=None):
+    options = parse(argv)
+    shown = {}
+    for game in options.games or UNITY_GAMES:
+        stick = yardstick(game)
+        for trainer in options.trainers:
+            if options.seeds and trainer != "auto" and not (stick.tuned and stick.tuned.is_file()):
+                print(f"{game}, {trainer}: there is no tuned file{f' at {stick.tuned}' if stick.tuned else ''}")
+                continue
+            for seed in options.seeds:
+                key = game, trainer, seed, options.pace
+                if not is_done(read_curves(options.results).get(key), options):
+                    measure(dict(zip(RUN_KEYS, key, strict=True)), options)
+            kept = read_curves(options.results)
+            if curves := [kept[key] for key in kept if key[:2] == (game, trainer) and key[3] == options.pace]:
+                shown.setdefault(game, {})[trainer] = curves
+                print(f"{game}, {trainer}: {describe(curves, stick.mark)}", flush=True)
+    if options.plot and shown:
+        plot(shown, options.plot)
 
 
 if __name__ == "__main__":

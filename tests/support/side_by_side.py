@@ -35,20 +35,24 @@ def free_ports(count):
         return port
 
 
+def launch_flags(player_args, seed, games=1):
+    """The flags with which either trainer launches the practice player as it would a build."""
+    player = shutil.which("sparring-practice", path=str(Path(sys.executable).parent))
+    flags = ["--env", player, "--seed", seed, "--num-envs", games, "--base-port", free_ports(games)]
+    flags += ["--torch-device", "cpu", "--max-lifetime-restarts", 0, "--timeout-wait", 600]
+    return [*map(str, flags), "--env-args", *map(str, player_args)]
+
+
 def train(trainer, config, player_args, seed=0, games=1, timeout=3600, inspect=None):
     """Trains until the player quits or `max_steps`. Returns the players' reports and the peak memory in bytes.
 
-    Both trainers get the same YAML, flags and player, which each launches as it would a build. `inspect` is given the
-    run's folder, and what it returns joins each report.
+    `inspect` is given the run's folder, and what it returns joins each report.
     """
-    player = shutil.which("sparring-practice", path=str(Path(sys.executable).parent))
     with tempfile.TemporaryDirectory() as scratch, open(f"{scratch}/log", "w+") as log:
         Path(scratch, "config.yaml").write_text(yaml.safe_dump(config))
-        flags = ["--env", player, "--seed", seed, "--num-envs", games, "--base-port", free_ports(games)]
-        flags += ["--torch-device", "cpu", "--max-lifetime-restarts", 0, "--timeout-wait", 600]
-        flags += ["--env-args", *player_args, "--report", f"{scratch}/report-{{port}}.json"]
+        flags = launch_flags([*player_args, "--report", f"{scratch}/report-{{port}}.json"], seed, games)
         started, peak = time.time(), 0
-        command = [*trainer, "config.yaml", *map(str, flags)]
+        command = [*trainer, "config.yaml", *flags]
         process = psutil.Popen(command, cwd=scratch, stdout=log, stderr=subprocess.STDOUT)
         while process.poll() is None:
             peak = max(peak, trainer_memory(process))

@@ -13,13 +13,13 @@ import onnxruntime
 import psutil
 import pytest
 
-from scripts.measure import learning as comparison
 from sparring.networks.devices import CPU, place
 from sparring.settings.run import TorchSettings
 from sparring_envs import ActionTuple
 from sparring_envs.practice.catalog import GAMES, best_return, random_return, record_expert
 from sparring_envs.practice.game import World
 from sparring_envs.records import as_float
+from support import peer_steps as comparison
 from support.offline import behavior_settings
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny
 from support.side_by_side import SPARRING
