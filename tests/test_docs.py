@@ -20,7 +20,7 @@ from sparring.cli import learn as learn_command
 from sparring.cli import tools
 from sparring.settings.load import load_settings
 from sparring.settings.schema import config_schema
-from sparring_envs.practice.catalog import GAMES
+from sparring_envs.practice.catalog import GAMES, WITH_EXPERT
 from support import peer_runs, runs
 from support.manual import PAGES, blocks
 from support.runs import RUN, learn, tiny
@@ -49,7 +49,8 @@ def test_what_is_generated_is_current():
 def test_the_manual_names_the_public_surface_and_every_game():
     for page, names in (("python-api", [*sparring.__all__, *sparring_envs.__all__]), ("plug-ins", plugins.__all__)):
         assert [name for name in names if f"`{name}`" not in PAGES[page]] == []
-    assert all(f"`{game}`" in PAGES["guide"] and (ROOT / f"config/{game}.yaml").exists() for game in GAMES)
+    assert all(f"`{game}`" in PAGES["practice"] for game in GAMES)
+    assert all((ROOT / f"config/{game}.yaml").exists() for game in WITH_EXPERT)
 
 
 def test_every_link_leads_somewhere():
