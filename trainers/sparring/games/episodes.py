@@ -6,6 +6,7 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
+from sparring.stats.endings import Outcome, ending_of
 from sparring_envs import ActionTuple
 from sparring_envs.records import Records, join_observations
 
@@ -29,11 +30,19 @@ class Episode:
     """The exchange in which it last reported."""
     rewards: list[float] = attrs.Factory(list)
     """What followed each action, with the group's reward. One on the first record follows none, and is left out."""
+    group_return: float = 0
+    """The part of those that was the group's."""
     interrupted: bool = False
     memory: np.ndarray | None = None
     records: list[tuple[Records, int]] = attrs.Factory(list)
     actions: list[tuple[ActionTuple, int]] = attrs.Factory(list)
     """These two have each step's batch and its row there, if the steps are kept."""
+
+    def outcome(self) -> Outcome:
+        """Returns how an episode has ended."""
+        *earlier, last = self.rewards
+        ending = ending_of(last, max([0, *earlier]), self.interrupted)
+        return Outcome(int(ending), len(self.rewards), sum(self.rewards), last)
 
     def table(self) -> dict[str, np.ndarray]:
         """Returns the kept steps of an episode that has ended, as a table of one trajectory."""
@@ -72,6 +81,7 @@ class OpenEpisodes(dict[Agent, Episode]):
             agent, done = Agent(game, name, int(records.agent_id[row])), records.done[row]
             if episode := self.get(agent):
                 episode.rewards.append(rewards[row])
+                episode.group_return += float(records.group_reward[row])
                 episode.seen_at = exchange
             elif done:
                 continue
