@@ -45,10 +45,10 @@ class SceneGames:
 class Offline:
     """Trains one behavior. `batches` keeps all that its collector handed over."""
 
-    def __init__(self, scene, block, seed=0, device=CPU, executor=None):
+    def __init__(self, scene, block, seed=0, device=CPU, executor=None, games=None):
         self.run, self.seed, self.device = run_settings({"default_settings": block}), seed, device
         self.trainer, self.batches, self.executor = None, [], executor
-        self.manager = EnvManager(SceneGames(scene), self.collector_for, Timers())
+        self.manager = EnvManager(games or SceneGames(scene), self.collector_for, Timers())
 
     def collector_for(self, team):
         self.team = team

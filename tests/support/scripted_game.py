@@ -19,6 +19,7 @@ class Record(NamedTuple):
     group: int = 0
     group_reward: float = 0.0
     name: str = "A?team=0"
+    interrupted: bool = False
 
 
 def episodes(time, agents, length=5, together=False, reward=1.0, group_reward=0.0, **same):
@@ -41,7 +42,7 @@ class ScriptedGame:
         self.quit, self.fresh = False, True
 
     def plug_in(self, monkeypatch):
-        for module in ("training.loop", "tools.playing.setup"):
+        for module in ("training.loop", "tools.playing.setup", "cli.prepare"):
             monkeypatch.setattr(f"sparring.{module}.open_games", lambda *arguments: self)
         return self
 
@@ -77,8 +78,8 @@ class ScriptedGame:
         pass
 
     def _columns(self, records):
-        agent, obs, reward, done, group, group_reward, _ = map(np.array, zip(*records, strict=True))
+        agent, obs, reward, done, group, group_reward, _, cut = map(np.array, zip(*records, strict=True))
         obs = np.tile(obs[:, None].astype(np.float32), self.spec.observation_specs[0].shape)
         ids, group = agent.astype(np.int32), group.astype(np.int32)
         free = np.zeros((len(ids), 2), bool)
-        return Records([obs], ids, reward.astype("f"), done, done & False, free, group, group_reward.astype("f"))
+        return Records([obs], ids, reward.astype("f"), done, cut, free, group, group_reward.astype("f"))

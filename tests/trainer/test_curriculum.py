@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sparring.base.experience import Episodes
 from sparring.training.curriculum import BehaviorProgress, Curriculum
 from support.offline import run_settings
 from support.runs import checkpoint, learn, scalars, tiny
+from support.simulated_run import episodes as ended
 
 
 def config(block=None, **criteria):
@@ -27,10 +27,7 @@ def episodes_until_passed(criteria, episodes):
     curriculum = Curriculum(run_settings(config(**criteria)), seed=0)
     for count, (reward, group_reward, statistic, *standing) in enumerate(episodes, start=1):
         curriculum.observe_statistic("Wins", [statistic])
-        columns = reward, group_reward, 1, True, 0, 0
-        curriculum.observe(
-            "Odd", BehaviorProgress(*standing), Episodes(*(np.array([each]) for each in (*columns, True)))
-        )
+        curriculum.observe("Odd", BehaviorProgress(*standing), ended(reward, 1, group_reward=group_reward))
         if curriculum.advance():
             return count
     return None
@@ -61,7 +58,7 @@ def test_one_report_of_a_rare_statistic_is_not_enough():
     passed = []
     for _ in range(3):
         curriculum.observe_statistic("Wins", [1])
-        curriculum.observe("Odd", BehaviorProgress(0, None), Episodes(*np.ones((7, 50), bool)))
+        curriculum.observe("Odd", BehaviorProgress(0, None), ended(1, 50, group_reward=1))
         passed.append(bool(curriculum.advance()))
     assert passed == [False, False, True]
 
@@ -81,7 +78,7 @@ def test_a_resumed_lesson_is_found_by_its_name(caplog):
 
 def test_a_summary_says_what_holds_a_lesson_back(caplog):
     curriculum = Curriculum(run_settings(config(threshold=0.8, min_lesson_length=100)), seed=0)
-    curriculum.observe("Odd", BehaviorProgress(0, None), Episodes(*np.full((3, 37), 0.25), *np.ones((4, 37), bool)))
+    curriculum.observe("Odd", BehaviorProgress(0, None), ended(0.25, 37, group_reward=0.25))
     with caplog.at_level(logging.INFO, "sparring"):
         curriculum.explain("Odd")
     assert caplog.messages == [

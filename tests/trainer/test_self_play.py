@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from sparring.base.experience import Episodes, TrajectoryBatch
+from sparring.base.experience import TrajectoryBatch
 from sparring.collect.collector import Rollout
 from sparring.settings.behavior import SelfPlaySettings
 from sparring.training.league import League
 from support.runs import RUN, checkpoint, learn, scalars, tiny
+from support.simulated_run import episodes
 
 
 class StandIn:
@@ -25,11 +26,7 @@ class StandIn:
 
 
 def result(value, rated_opponent, steps=1):
-    return Rollout(
-        TrajectoryBatch(
-            {}, steps, Episodes(*np.ones((4, 1)), np.array([value]), np.array([rated_opponent]), np.ones(1, bool))
-        )
-    )
+    return Rollout(TrajectoryBatch({}, steps, episodes(1, 1, result=value, rated_opponent=rated_opponent)))
 
 
 def league_of(teams, **settings):

@@ -53,6 +53,27 @@ class Episodes(NamedTuple):
     """Under self-play, the opponent that was playing when the episode began."""
     scored: np.ndarray
     """It was played whole, and began under the current environment parameters."""
+    team: np.ndarray
+    last_reward: np.ndarray
+    ending: np.ndarray
+    """Its place in `stats.endings.ENDINGS`."""
+    first_version: np.ndarray
+    last_version: np.ndarray
+    """Of the policy, when the episode began and when it ended."""
+
+    @property
+    def returns(self) -> np.ndarray:
+        """Returns each episode's total reward, with the group's."""
+        return self.reward + self.group_reward
+
+    def select(self, rows: np.ndarray | slice) -> Episodes:
+        return Episodes(*(column[rows] for column in self))
+
+
+def join_episodes(parts: Sequence[Episodes]) -> Episodes | None:
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    return Episodes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class TrajectoryBatch(NamedTuple):

@@ -45,6 +45,9 @@ class AgentTable:
         self.began_at = np.zeros(1, int)
         self.seen_at = np.zeros(1, int)
         """The exchanges of its game when its episode began, and when it last reported."""
+        self.opened_at = np.zeros(1, int)
+        self.first_version = np.zeros(1, int)
+        """The collector's exchange, in any game, and the policy's version when its episode began."""
         self.memory = np.zeros((1, memory_size), np.float32)
         self.rows = np.zeros((1, 1), np.int32)
         """The pool's rows of the open trajectory. The first `length` of them count."""
@@ -52,12 +55,13 @@ class AgentTable:
         self.steps = np.zeros(1, int)
         self.reward = np.zeros(1)
         self.group_reward = np.zeros(1)
+        self.highest_reward = np.zeros(1, np.float32)
+        """Of one step in this episode, with the group's, or 0 if none was positive."""
         self.rated_opponent = np.zeros(1, int)
         self.group = np.zeros(1, np.int64)
         self.mates_reward = np.zeros(1, np.float32)
         """What groupmates have earned since this agent's last record."""
         self._columns = list(vars(self))
-        self._written_off = 0
         self._exchanges = np.zeros(1, int)
         """By game, those in which this behavior reported."""
         self.longest_silence = 0
@@ -88,7 +92,6 @@ class AgentTable:
 
         If they are too many to remember, the longest silent are released.
         """
-        self._write_off(np.flatnonzero(marked & ~self._set_aside))
         self._set_aside[:] = marked
         silent = np.flatnonzero(marked)
         silences = self._silences()
@@ -101,13 +104,11 @@ class AgentTable:
 
     def stop_scoring(self, slots: np.ndarray) -> None:
         """Leaves these open episodes out of every score: their lesson or opponent changed, or a part was missed."""
-        self._write_off(slots)
         self._unscored[slots] = True
 
-    def take_unscored(self, deciding: np.ndarray) -> int:
-        """Returns the decisions written off since the last call, with those of `deciding` that are not scored."""
-        earlier, self._written_off = self._written_off, 0
-        return earlier + int(np.count_nonzero(self._unscored[deciding]))
+    def awaited(self) -> np.ndarray:
+        """Marks the slots whose open episodes a score has to wait for."""
+        return (self.length > 0) & ~self._unscored & ~self._set_aside
 
     def end_episodes(self, slots: np.ndarray) -> None:
         """Lets these agents' next episodes count, and releases those that have not begun one."""
@@ -122,9 +123,6 @@ class AgentTable:
 
     def slots_of_game(self, game: int) -> np.ndarray:
         return np.flatnonzero(self.key >> 32 == game)
-
-    def _write_off(self, slots: np.ndarray) -> None:
-        self._written_off += int(self.steps[slots] @ ((self.length[slots] > 0) & self.is_scored(slots)))
 
     def _silences(self) -> np.ndarray:
         return self._exchanges.take(self.key >> 32, mode="clip") - self.seen_at

@@ -35,8 +35,8 @@ class Rollout(NamedTuple):
     """Episodes lost to a NaN, an infinity or an outlier."""
     decisions: int = 0
     """Those of the policy that learns, whether or not their trajectories have closed."""
-    unscored: int = 0
-    """The decisions, now or earlier, that have turned out to be in episodes which will not be scored."""
+    settled: Episodes | None = None
+    """Scored episodes in the order in which they began, once all that began before them have ended."""
     teams: frozenset[int] = frozenset()
     """Those that reported."""
     stale: bool = False
@@ -48,12 +48,7 @@ class Rollout(NamedTuple):
         episodes = self.batch.episodes if self.batch and not self.stale else None
         if episodes is None or episodes.scored.all():
             return episodes
-        return Episodes(*(column[episodes.scored] for column in episodes)) if episodes.scored.any() else None
-
-    @property
-    def scored_decisions(self) -> int:
-        """Returns the decisions that the lengths of scored episodes will have to account for."""
-        return 0 if self.stale else self.decisions - self.unscored
+        return episodes.select(episodes.scored) if episodes.scored.any() else None
 
 
 class Collector:
@@ -104,6 +99,7 @@ class Collector:
     def stop_scoring(self, game: int) -> None:
         """Leaves a game's open episodes out of every score, since its environment parameters have changed."""
         self._agents.stop_scoring(self._agents.slots_of_game(game))
+        self._trajectories.begin_order.forget_game(game)
 
     def act(self, records: Records, games: np.ndarray, teams: np.ndarray) -> Table:
         """Chooses actions for the records that are not done.
@@ -135,16 +131,15 @@ class Collector:
             agents.dropped[decisions.slots[dropped]] -= 1
             decisions = decisions.select(~skipped)
             outputs = {name: column[~skipped] for name, column in outputs.items()}
-        outputs["version"] = np.full(len(decisions.slots), self.policy.version)
         self._exchanges += 1
         silent = agents.silent(AGENT_SILENCE) if self._exchanges % (AGENT_SILENCE // 10) == 0 else None
-        batch = self._trajectories.add(terminals, decisions, outputs, self.rated_opponent, silent)
+        batch = self._trajectories.add(terminals, decisions, outputs, self.policy.version, self.rated_opponent, silent)
         if terminals:
             agents.end_episodes(terminals.slots)
         if silent is not None:
             agents.set_aside(silent, AGENT_SILENCE)
-        unscored = agents.take_unscored(decisions.slots)
-        return Rollout(batch, int(np.count_nonzero(opposing)), self._guard.take_count(), len(decisions.slots), unscored)
+        settled = self._trajectories.begin_order.release() if terminals or silent is not None else None
+        return Rollout(batch, int(np.count_nonzero(opposing)), self._guard.take_count(), len(decisions.slots), settled)
 
     def _decide(self, decisions: SlottedRecords) -> Table:
         agents = self._agents

@@ -7,8 +7,10 @@ import numpy as np
 
 from sparring.base.experience import Episodes, Table, TrajectoryBatch, widen
 from sparring.collect.agents import AgentTable, SlottedRecords
+from sparring.collect.begin_order import BeginOrder
 from sparring.collect.groups import NOBODY, Groups, group_keys
 from sparring.collect.row_pool import RowPool
+from sparring.stats.endings import ending_of
 
 _OUTCOMES = ("reward", "group_reward", "done", "mates_reward")
 """These arrive with a step's next record, so in the pool they are one row late."""
@@ -36,6 +38,8 @@ class Trajectories:
         self._with_mates = with_mates
         self._pool = RowPool(self._rows_in_use)
         self._groups = Groups(behavior, agents)
+        self.begin_order = BeginOrder(agents)
+        self._exchanges = self._version = 0
         self._serial = secrets.randbits(62)  # Other workers, and earlier launches, must not use the same numbers.
 
     def add(
@@ -43,6 +47,7 @@ class Trajectories:
         terminals: SlottedRecords | None,
         decisions: SlottedRecords,
         outputs: Table,
+        version: int,
         rated_opponent: int,
         silent: np.ndarray | None = None,
     ) -> TrajectoryBatch | None:
@@ -55,13 +60,16 @@ class Trajectories:
         closed = []
         episodes = None
         self._pool.reserve(len(decisions.slots) + (len(terminals.slots) if terminals else 0))
-        rows = self._store(decisions, outputs)
+        self._exchanges += 1
+        self._version = version
+        rows = self._store(decisions, outputs | {"version": np.full(len(decisions.slots), version)})
         if terminals:
             terminals = terminals.select(agents.length[terminals.slots] > 0)
         if self._with_mates:
             self._groups.share_rewards(terminals or decisions, decisions)
         if terminals and len(terminals.slots):
             episodes = self._end_episodes(terminals, decisions.slots, rows)
+            self.begin_order.add(episodes, terminals.slots)
             closed.append(self._close(terminals.slots))
         self._continue_episodes(decisions, rows, rated_opponent)
         slots = decisions.slots[agents.length[decisions.slots] > self._horizon]
@@ -103,19 +111,35 @@ class Trajectories:
             self._link_mates(slots, rows, latest)
             self._pool.columns["removed"][rows] = ~group_ended & ~records.interrupted
         agents.group[slots] = 0
-        result = np.where(final, (np.sign(records.reward + records.group_reward) + 1) / 2, np.nan)
-        totals = agents.reward[slots], agents.group_reward[slots], agents.steps[slots]
-        return Episodes(*totals, group_ended, result, agents.rated_opponent[slots], agents.is_scored(slots))
+        last_reward = records.reward + records.group_reward
+        return Episodes(
+            reward=agents.reward[slots],
+            group_reward=agents.group_reward[slots],
+            length=agents.steps[slots],
+            group_ended=group_ended,
+            result=np.where(final, (np.sign(last_reward) + 1) / 2, np.nan),
+            rated_opponent=agents.rated_opponent[slots],
+            scored=agents.is_scored(slots),
+            team=terminals.teams,
+            last_reward=last_reward,
+            ending=ending_of(last_reward, agents.highest_reward[slots], records.interrupted),
+            first_version=agents.first_version[slots],
+            last_version=np.full(len(slots), self._version),
+        )
 
     def _continue_episodes(self, decisions: SlottedRecords, rows: np.ndarray, rated_opponent: int) -> None:
         agents = self._agents
         slots = decisions.slots
         first = agents.length[slots] == 0
         self._append(decisions, rows)
+        reward = decisions.records.reward + decisions.records.group_reward
+        agents.highest_reward[slots] = np.maximum(agents.highest_reward[slots], reward)
         if first.any():
             new = slots[first]
             self._pool.columns["first"][rows[first]] = True
-            agents.reward[new] = agents.group_reward[new] = agents.steps[new] = 0
+            agents.reward[new] = agents.group_reward[new] = agents.steps[new] = agents.highest_reward[new] = 0
+            agents.opened_at[new] = self._exchanges
+            agents.first_version[new] = self._version
             agents.rated_opponent[new] = rated_opponent
         agents.group[slots] = group_keys(agents, decisions) if decisions.records.group_id.any() else 0
         if self._with_mates:

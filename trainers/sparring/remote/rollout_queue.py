@@ -4,9 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
-from sparring.base.experience import Episodes, TrajectoryBatch, join_tables, without_copies
+from sparring.base.experience import TrajectoryBatch, join_episodes, join_tables, without_copies
 from sparring.collect.collector import Rollout
 from sparring.collect.env_manager import StepResult
 from sparring_envs.side_channels.standard import EnvironmentStats
@@ -53,7 +51,7 @@ class RolloutQueue(logging.Handler):
             sum(each.opponent_steps for each in rollouts),
             sum(each.dropped for each in rollouts),
             sum(each.decisions for each in rollouts),
-            sum(each.unscored for each in rollouts),
+            join_episodes([each.settled for each in rollouts if each.settled]),
             frozenset().union(*(each.teams for each in rollouts)),
         )
         if not (batches := [each.batch for each in rollouts if each.batch]):
@@ -62,6 +60,5 @@ class RolloutQueue(logging.Handler):
         table = without_copies(table) if "serial" in table else table
         # The learner carries memories and totals by slot, so no two workers may use the same numbers.
         table["slot"] = table["slot"] * self._games_in_run + self._first_game
-        ended = [each.episodes for each in batches if each.episodes]
-        episodes = Episodes(*map(np.concatenate, zip(*ended, strict=True))) if ended else None
+        episodes = join_episodes([each.episodes for each in batches if each.episodes])
         return Rollout(TrajectoryBatch(table, sum(each.steps for each in batches), episodes), *counts)
