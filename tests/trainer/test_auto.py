@@ -87,6 +87,7 @@ def test_the_flag_refuses_a_file_that_names_a_trainer():
 
 def test_the_flag_needs_no_file_and_the_run_stops_by_itself(monkeypatch):
     monkeypatch.setattr("sparring.settings.behavior.DACSettings.patience", 1)
+    monkeypatch.setattr("sparring.training.stopping.FEWEST_STEPS", 1)
     text = learn(None, "--auto", plan={})
     assert "auto chose dac, because" in text and "ended by stop.patience" in text and "WARNING" not in text
     written = yaml.safe_load((RUN / "configuration.yaml").read_text())["behaviors"]["Odd"]

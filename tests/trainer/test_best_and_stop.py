@@ -7,25 +7,12 @@ import numpy as np
 import pytest
 import yaml
 
-from sparring.base.experience import Episodes
-from sparring.saving.checkpoint import Score, read_checkpoint
-from sparring.training.returns import ReturnTracker
+from sparring.saving.checkpoint import read_checkpoint
 from support import runs
-from support.offline import run_settings
 from support.runs import RUN, checkpoint, evaluate, learn, learning, scalars, tiny, tool, wait_for_output
 from support.samples import ROOT
 from support.scripted_game import Record, ScriptedGame
 from support.scripted_game import episodes as paid
-
-
-def tracker_of(**block):
-    tracker = ReturnTracker(run_settings({"default_settings": block}).default_settings)
-    tracker.begin_lessons({"wind": 0}, 0, 0)
-    return tracker
-
-
-def episodes(reward, count=100, group_reward=0.0, group_ended=True):
-    return Episodes(*(np.full(count, each) for each in (reward, group_reward, 1, group_ended, np.nan, 0, True)))
 
 
 def assert_saved(name="Odd"):
@@ -34,46 +21,70 @@ def assert_saved(name="Odd"):
     assert (RUN / f"{name}.onnx").read_bytes() == (RUN / name / f"{name}-{status['steps']}.onnx").read_bytes()
 
 
-def test_luck_does_not_win_and_neither_does_an_easier_lesson():
-    tracker = tracker_of(stop={"reward": 5})
-    tracker.observe(episodes(9.0, count=99), decisions=1)
-    assert not tracker.window_is_full(1) and not tracker.stop_reason(0, 0, last_lesson=True)
-    tracker.observe(episodes(-91.0, count=1), decisions=1)
-    assert not tracker.window_is_full(0) and tracker.close_window(10, 1, None).value == 8
-    assert tracker.stop_reason(10, 0, last_lesson=True).rule == "reward" and not tracker.stop_reason(
-        10, 0, last_lesson=False
-    )
-    tracker.observe(episodes(7.0), decisions=1)
-    assert tracker.close_window(20, 2, None) is None
-    assert tracker.begin_lessons({"wind": 1}, 20, 2) and not tracker.stop_reason(20, 0, last_lesson=True)
-    tracker.observe(episodes(1.0), decisions=1)
-    assert tracker.close_window(30, 3, None).value == 1
+def test_quick_wins_are_not_taken_for_all_episodes(monkeypatch):
+    """Of 300 agents that begin together, four in five win after 4 steps. The rest have lost after 40."""
+
+    def script(game):
+        records = []
+        for agent in range(300):
+            length = 4 if (agent + played[agent]) % 5 else 40
+            age[agent] += 1
+            if age[agent] > length:
+                records.append(Record(agent, reward=length == 4, done=True))
+                age[agent] = 1
+                played[agent] += 1
+            records.append(Record(agent))
+        return records
+
+    age, played = np.zeros((2, 300), int)
+    ScriptedGame(script).plug_in(monkeypatch)
+    numbers = {"batch_size": 2000, "buffer_size": 2000, "num_epoch": 1}
+    text = learn(tiny(max_steps=36_000, summary_freq=10**5, stop={"reward": 0.95}, hyperparameters=numbers))
+    assert "reached max_steps" in text and read_checkpoint(RUN / "A/A-best.pt").score.value == pytest.approx(0.8, 0.05)
 
 
-def test_the_first_episodes_to_end_are_not_taken_for_all():
-    """256 agents begin together. Each wins with a chance of 1% a step, and has lost after 100 steps."""
-    tracker, random, age, scores = tracker_of(stop={"reward": 0.9}), np.random.default_rng(0), np.zeros(256, int), []
-    for time in range(1, 3000):
-        age += 1
-        won = random.random(256) < 0.01
-        ended = won | (age == 100)
-        tracker.observe(episodes(0, ended.sum())._replace(reward=1.0 * won[ended], length=age[ended]), decisions=256)
-        age[ended] = 0
-        assert not tracker.stop_reason(time, 0, last_lesson=True)
-        if tracker.window_is_full(time):
-            scores.append(tracker.close_window(time, time, None))
-        assert time >= 100 or not tracker.score_latest(time, None)
-    assert len(scores) > 10 and scores[0].value == pytest.approx(1 - 0.99**100, abs=0.05)
+def duel(last_reward, timed_out=False):
+    """Two teams at four tables, whose matches last 5 steps. `last_reward` is given the team and the winner."""
+
+    def script(game):
+        records = []
+        for table, team in np.ndindex(4, 2):
+            who = {"agent": 2 * table + team, "name": f"A?team={team}"}
+            if (game.time + table) % 5 == 0:
+                reward = last_reward(team, (game.time // 5 + table) % 2)
+                records.append(Record(**who, reward=reward, done=True, interrupted=timed_out))
+            records.append(Record(**who))
+        return records
+
+    return ScriptedGame(script)
 
 
-def test_groups_are_judged_by_their_reward_and_self_play_by_its_rating():
-    tracker = tracker_of(trainer_type="poca")
-    tracker.observe(episodes(0.0, group_ended=False), decisions=1)
-    tracker.observe(episodes(0.5, group_reward=2.0), decisions=1)
-    assert tracker.close_window(1, 1, None) == Score("group reward", 2.5, 100, {"wind": 0})
-    tracker = tracker_of(self_play={})
-    tracker.observe(episodes(1.0), decisions=1)
-    assert tracker.close_window(1, 1, 1250.0) == Score("Elo", 1250, 100, {"wind": 0})
+@pytest.mark.parametrize(
+    ("game", "self_play", "cause"),
+    [
+        (
+            duel(lambda team, winner: 1 if team == winner else -1, timed_out=True),
+            {},
+            "every match has ended by Max Step",
+        ),
+        (duel(lambda team, winner: -0.1 * (1 + team)), {}, "no match's last reward has been positive"),
+        (duel(lambda team, winner: team == winner), None, "what one of its teams gains, another loses"),
+    ],
+    ids=["timed", "penalty", "constant sum"],
+)
+def test_a_score_that_says_nothing_chooses_no_model_and_ends_no_run(game, self_play, cause, monkeypatch):
+    game.plug_in(monkeypatch)
+    text = learn(tiny(max_steps=1500, summary_freq=500, self_play=self_play, stop={"patience": 300}))
+    assert text.count("WARNING") == 1 and cause in text and "reached max_steps" in text
+    best = read_checkpoint(RUN / "A/A-best.pt")
+    assert (best.step, best.score) == (checkpoint("A").step, None) and (RUN / "A-best.onnx").exists()
+
+
+def test_a_sound_match_is_scored_by_its_rating(monkeypatch):
+    duel(lambda team, winner: 1 if team == winner else -1).plug_in(monkeypatch)
+    assert "WARNING" not in learn(tiny(max_steps=900, self_play={}))
+    score = read_checkpoint(RUN / "A/A-best.pt").score
+    assert score.measure == "Elo" and score.value == pytest.approx(1200, abs=10)
 
 
 def test_after_a_collapse_the_best_model_plays_well_and_outlives_a_resume():

@@ -17,6 +17,7 @@ from PIL import Image
 from sparring.learning.algorithms import maths
 from sparring.networks.adam import Adam
 from sparring.stats.csv_writer import CsvWriter
+from sparring.stats.live import BehaviorStatus, LiveView
 from sparring.stats.plot import band
 from sparring.stats.window import Stats
 from support import runs
@@ -157,3 +158,21 @@ def test_plot_joins_seeds_and_keeps_other_runs_apart():
     tool("plot", "slow-1")
     assert Image.open("plot.png").format == "PNG"
     assert "Policy/Entropy" in tool("plot", "slow-1", "--tag", "entropi", code=1)
+
+
+@pytest.mark.parametrize(
+    ("rules", "shown", "absent"),
+    [
+        ({}, "1,100/10,000  100 steps/s  0:01:29 left", "most"),
+        ({"outlook": "stops at reward 9"}, "stops at reward 9  at most 0:01:29 left", "steps  "),
+        ({"seconds_left": 30}, "100 steps/s  0:00:30 left", "most"),
+        ({"outlook": "stops soon", "is_open_ended": True}, "1,100 steps  100 steps/s  stops soon  reward", "left"),
+    ],
+)
+def test_the_live_view_shows_what_will_end_the_run_and_a_time_only_if_it_can_know_one(rules, shown, absent):
+    view = LiveView()
+    for second in (0, 1):
+        view._drawn_at = second
+        status = BehaviorStatus("A", 1000 + 100 * second, 10_000, 1.0, None, None, endings=["won 75%"], **rules)
+        (line,) = view._behavior(status, 200)
+    assert shown in line.plain and absent not in line.plain and line.plain.endswith("won 75%")

@@ -98,7 +98,11 @@ class BehaviorFolder:
                 "Sparring 0.3 on, and a distilled run's are with its teacher. --mistakes can weaken any model."
             )
         best = self.read_best()
-        if not best or any(each.step == best.step and each.score and each.score.measured for each in snapshots):
+        if (
+            not best
+            or not best.score
+            or any(each.step == best.step and each.score and each.score.measured for each in snapshots)
+        ):
             return snapshots
         return [*(each for each in snapshots if each.score_value < best.score_value), best]
 

@@ -18,7 +18,7 @@ from sparring.base.state import Weights, copy_state
 from sparring.base.text import printable
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _ARRAY = "__array__"
 _EXPORTED = {
     ".onnx": "an exported model, which cannot be trained further",
@@ -39,13 +39,15 @@ class Score:
     episodes: int
     lessons: dict[str, int]
     mean: float | None = None
-    """It is given if `value` is only a lower bound."""
+    """Releases up to 0.3 gave it if `value` was only a lower bound."""
+    margin: float = 0
+    """How much of `value` may be luck."""
     inherited: bool = False
     """It was earned in the run that this one started from."""
     measured: bool = False
     """It is from `sparring skills`, and not from training."""
     estimated: bool = False
-    """Release 0.3 interpolated it between its neighbours'."""
+    """It was interpolated between its neighbours'."""
 
     def compares_with(self, other: "Score") -> bool:
         return (self.measure, self.lessons, self.inherited) == (other.measure, other.lessons, other.inherited)
@@ -74,7 +76,7 @@ class Checkpoint:
         """Returns its own score, or else the mean return of the episodes before it, or NaN if none had ended."""
         if self.score:
             return self.score.value if self.score.mean is None else self.score.mean
-        recent = [value for value, _ in self.progress.get("judge", {}).get("recent", ())]
+        recent = self.progress.get("scores", {}).get("recent")
         return float(np.mean(recent or np.nan))
 
     @property
@@ -154,7 +156,7 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
             (step,) = fields["global_step"].values()
             return MLAgentsCheckpoint(path, path.absolute().parent.name, int(step), fields)
         fields = _unpack(fields) | {"spec": _read_spec(fields["spec"])}
-        for migrate in (_from_format_1, _from_format_2)[version - 1 :]:
+        for migrate in (_from_format_1, _from_format_2, _from_format_3)[version - 1 :]:
             fields = migrate(fields)
         return Checkpoint(**fields | {"score": fields.get("score") and Score(**fields["score"])})
     except (KeyError, TypeError, ValueError, AttributeError):
@@ -184,6 +186,19 @@ def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
             table["serial"] = -1 - np.arange(len(table["mates"]))
     for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
         block["network_settings"] |= {"normalize_all": False, "layer_norm": False}
+    return fields
+
+
+def _from_format_3(fields: dict[str, Any]) -> dict[str, Any]:
+    """Migrates a checkpoint of format 3, which kept the latest returns but nothing of the run's progress."""
+    if old := fields["progress"].pop("judge", None):  # A snapshot has none.
+        recent = [value for value, _ in old["recent"]] or old["before_resume"]
+        latest = [len(recent), float(np.mean(recent)), float(np.var(recent))] if recent else None
+        progress = {"played": 0, "progress_at": 0, "top_return": max(recent, default=-np.inf)}
+        unknown = {"first": None, "at_progress": None, "has_learned": False, "is_from_scratch": False}
+        fields["progress"]["scores"] = (
+            {"recent": recent, "lessons": old["lessons"], "latest": latest} | progress | unknown
+        )
     return fields
 
 

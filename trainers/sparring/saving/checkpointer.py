@@ -14,7 +14,7 @@ from sparring.networks.actor import Actor
 from sparring.onnx.unity.engines import ENGINE_NAMES, choose_engine
 from sparring.onnx.unity.model import export_model
 from sparring.saving.behavior_folder import REPLAY, BehaviorFolder
-from sparring.saving.checkpoint import Checkpoint, Score, read_checkpoint
+from sparring.saving.checkpoint import Checkpoint, read_checkpoint
 from sparring.saving.logs import checkpoint_status
 from sparring.saving.restore import load_actor
 from sparring.settings.behavior import BehaviorSettings
@@ -68,13 +68,15 @@ class Checkpointer:
             logger.info("Models of %r are exported for %s.", behavior, ENGINE_NAMES[engine])
             self._engine = engine
 
-    def set_best(self, checkpoint: Checkpoint) -> None:
-        """Takes a new best checkpoint, which waits in memory for the run's next save.
+    def set_best(self, checkpoint: Checkpoint, outdated: Checkpoint | None = None) -> None:
+        """Takes the best checkpoint for this save.
 
-        If the one before it had a higher score, which no longer holds, that one is kept under its step.
+        An `outdated` one, of another lesson or game, is kept under its step if its score was higher.
         """
-        if self.best and self.best.score and checkpoint.score and self.best.score.value > checkpoint.score.value:
-            self._former_bests.append(self.best)
+        if outdated and outdated.score and outdated.score_value > checkpoint.score_value:
+            self._former_bests.append(outdated)
+        if checkpoint is self.best:
+            return
         self.best = checkpoint
         self._best_is_written = False
         self._best_exported_for = None
@@ -95,8 +97,8 @@ class Checkpointer:
             rename(path, kept := unused_name(path, "unreadable"))
             logger.warning("The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept)
 
-    def read_best(self) -> Score | None:
-        """Reads the best checkpoint and returns its score, which holds even if it is newer than the last save."""
+    def read_best(self) -> Checkpoint | None:
+        """Reads the best checkpoint, which holds even if it is newer than the last save."""
         if not self.folder.best.exists():
             return None
         try:
@@ -105,9 +107,8 @@ class Checkpointer:
             rename(self.folder.best, kept := unused_name(self.folder.best, "damaged"))
             logger.warning("%s It is kept as %s, and the best model is chosen afresh.", error, kept.name)
             return None
-        if isinstance(checkpoint, Checkpoint) and checkpoint.score:
-            self.best = checkpoint
-        return self.best.score if self.best else None
+        self.best = checkpoint if isinstance(checkpoint, Checkpoint) else None
+        return self.best
 
     def write_checkpoint(self, checkpoint: Checkpoint, mean_reward: float | None, last: bool = False) -> None:
         """Writes checkpoint.pt, and a numbered one if that is due. Pruning comes last, so a failure costs nothing."""
@@ -142,7 +143,7 @@ class Checkpointer:
 
     def write_best(self) -> None:
         """Writes the best checkpoint and its model, unless they are on disk already."""
-        if not (best := self.best) or not best.score:
+        if not (best := self.best):
             return
         while self._former_bests:
             former = self._former_bests[0]
@@ -158,8 +159,8 @@ class Checkpointer:
         if self._best_exported_for != self._engine and (model := self._export(best, "best checkpoint")):
             write_atomically(self.folder.best_model, model)
             self._best_exported_for = self._engine
-            score = f"{best.score.measure} {best.score.value:.3f} over {best.score.episodes} episodes"
-            logger.info("Exported %s, from step %d (%s).", self.folder.best_model, best.step, score)
+            score = best.score and f"{best.score.measure} {best.score_value:.3f} over {best.score.episodes} episodes"
+            logger.info("Exported %s, from step %d (%s).", self.folder.best_model, best.step, score or "the newest")
 
     def write_snapshots(self, snapshots: Iterable[Checkpoint]) -> None:
         """Writes the snapshots that are not on disk yet, and then deletes those that are no longer kept."""

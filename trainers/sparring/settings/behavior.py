@@ -14,6 +14,7 @@ from sparring.settings.fields import REQUIRED, Section, setting
 
 AUTO = "auto"
 Schedule = Literal["linear", "constant"]
+Patience = int | Literal["auto"] | None
 Activation = Literal["swish", "relu", "leaky_relu", "elu", "tanh", "gelu"]
 VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
 
@@ -35,7 +36,7 @@ class Hyperparameters(Section):
     search_space: ClassVar[Mapping[str, Any]] = {}
     """What `tune` tries beside the learning rate and batch size, written as under the YAML's `search_space`."""
     patience: ClassVar[int] = 2_000_000
-    """The steps without a new best model after which a run under `auto` stops by itself."""
+    """The steps without progress that `patience: auto` allows a run which may yet find more."""
     typical_steps: ClassVar[int] = 1_000_000
     """What a task of middling difficulty takes."""
     typical_speed: ClassVar[int] = 4000
@@ -360,7 +361,9 @@ class StopSettings(Section):
 
     reward: float | None = setting(None, "Stop once the last 100 episodes average this, in the last lesson.")
     minutes: float | None = setting(None, "Stop after this long. A resume starts the clock again.", above=0)
-    patience: int | None = setting(None, "Stop after this many steps without a new best model.", least=1)
+    patience: Patience = setting(
+        None, "Stop after this many steps without a new best model. `auto` goes by how long progress took.", least=1
+    )
 
 
 @attrs.frozen(kw_only=True)

@@ -1,7 +1,7 @@
 """The settings classes as a JSON Schema, with which editors complete and check a YAML file."""
 
 from types import NoneType, UnionType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 import attrs
 
@@ -53,7 +53,7 @@ def _of(kind: Any) -> Schema:
         return {"anyOf": [_SAMPLER, _section(kind)]}
     if kind is SearchRange:
         return {"anyOf": [{"type": "array"}, _section(kind)]}
-    if origin is UnionType:
+    if origin in (UnionType, Union):
         return {"anyOf": [_of(each) for each in arguments]}
     if origin is Literal:
         return {"enum": list(arguments)}

@@ -17,6 +17,7 @@ from sparring.settings.behavior import (
     AutoSettings,
     BehaviorSettings,
     Hyperparameters,
+    Patience,
     RewardSettings,
     hyperparameters_of,
 )
@@ -53,6 +54,7 @@ class Structurer:
             bool: values.to_bool,
             str: values.to_text,
             int | tuple[int, ...]: values.to_widths,
+            Patience: values.to_patience,
         }
         hooks: list[tuple[Callable[[Any], bool], Callable[[Any, Any], Any]]] = [  # Later ones win.
             (attrs.has, self._section),

@@ -92,6 +92,12 @@ def to_arguments(value: Any) -> tuple[str, ...]:
         raise BadValue("a quote is not closed. Write the arguments as a list.") from None
 
 
+def to_patience(value: Any) -> int | str | None:
+    if value is None:
+        return None
+    return "auto" if str(value).strip().lower() == "auto" else to_int(value)
+
+
 def check_range(value: Any, limits: Mapping[str, Any]) -> None:
     for number in value if isinstance(value, tuple) else [value]:
         if not isinstance(number, int | float):

@@ -1,13 +1,48 @@
-"""Confidence intervals and tests for a few samples, from Student's t distribution."""
+"""Confidence intervals and tests: for many episodes, and for a few seeds from Student's t distribution."""
 
 import math
 import statistics
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 _ANGLES = np.linspace(0, math.pi / 2, 5001)
+
+FEWEST_SEEDS = 3
+"""With two, equal settings differ by luck too often, since a seed may solve its game or not."""
+
+
+class Estimate(NamedTuple):
+    """The mean of many samples, such as episodes' returns, with what is needed to know its error."""
+
+    size: int
+    mean: float
+    variance: float
+
+    @classmethod
+    def of(cls, samples: Sequence[float]) -> "Estimate":
+        return cls(len(samples), float(np.mean(samples)), float(np.var(samples)))
+
+    @property
+    def error(self) -> float:
+        """Returns the standard error of the mean."""
+        return math.sqrt(self.variance / max(self.size - 1, 1))
+
+    def surely_above(self, other: "Estimate", errors: float = 3) -> bool:
+        """Returns whether the mean is the higher by that many standard errors, and by more than rounding."""
+        return self.mean - other.mean > errors * math.hypot(self.error, other.error) + 1e-5 * abs(self.mean)
+
+    def differs_from(self, other: "Estimate") -> bool:
+        return self.surely_above(other) or other.surely_above(self)
+
+    def pooled(self, other: "Estimate") -> "Estimate":
+        """Returns the estimate from both sets of samples."""
+        size = self.size + other.size
+        mean = (self.size * self.mean + other.size * other.mean) / size
+        squares = sum(each.size * (each.variance + (each.mean - mean) ** 2) for each in (self, other))
+        return Estimate(size, mean, squares / size)
 
 
 @lru_cache(64)
@@ -32,7 +67,7 @@ def interval_95(samples: Sequence[float], centre: float | None = None) -> list[f
 
 def surely_higher(one: Sequence[float], other: Sequence[float], error_rate: float) -> bool:
     """Returns whether the mean of `one` is the higher by Welch's two-sided test."""
-    if min(len(one), len(other)) < 2:
+    if min(len(one), len(other)) < FEWEST_SEEDS:
         return False
     gap = statistics.fmean(one) - statistics.fmean(other)
     variances = [statistics.variance(each) / len(each) for each in (one, other)]

@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -32,6 +32,15 @@ class BehaviorStatus(NamedTuple):
     reward: float | None
     elo: float | None
     ended_by: str | None
+    lesson: int = 0
+    """The lessons that have been passed, over all parameters."""
+    endings: Sequence[str] = ()
+    outlook: str | None = None
+    """The stop rules that may end it at any time."""
+    seconds_left: float | None = None
+    """Until `stop.minutes`."""
+    is_open_ended: bool = False
+    """Its `max_steps` is only a cap, which it is not expected to reach."""
 
 
 class Overview(NamedTuple):
@@ -96,12 +105,13 @@ class LiveView:
         done = round(share * size)
         bar = Text.assemble((self._signs[-2] * done, "green"), (self._signs[-1] * (size - done), "dim"))
         reward = "no episode yet" if status.reward is None else f"reward {status.reward:.3f}"
+        progress = [Text.assemble(name, " ", bar, f" {share:.0%}"), Text(f"{status.step:,}/{status.max_steps:,}")]
         parts = [
-            Text.assemble(name, " ", bar, f" {share:.0%}"),
-            Text(f"{status.step:,}/{status.max_steps:,}"),
-            *map(Text, [f"ended by {status.ended_by}"] if status.ended_by else self._speed(status)),
+            *([name, Text(f"{status.step:,} steps")] if status.is_open_ended else progress),
+            *map(Text, [f"ended by {status.ended_by}"] if status.ended_by else self._speed_and_end(status)),
             Text.assemble(f"{reward} ", (self._curve(status, size), "cyan")),
             *([] if status.elo is None else [Text(f"Elo {status.elo:.0f}")]),
+            *(Text(each, "dim") for each in status.endings),
         ]
         # A narrow terminal gets more lines, and loses nothing.
         lines = parts[:1]
@@ -111,14 +121,19 @@ class LiveView:
             lines[-1] += Text("  ") + part
         return lines
 
-    def _speed(self, status: BehaviorStatus) -> list[str]:
+    def _speed_and_end(self, status: BehaviorStatus) -> list[str]:
+        """Returns the speed, what will end the run, and the time left if that can be known."""
         times = self._times.setdefault(status.name, deque(maxlen=_SPEED_SAMPLES))
         times.append((self._drawn_at, status.step))
-        if status.step == times[0][1]:
-            return ["0 steps/s"]
-        speed = (status.step - times[0][1]) / (self._drawn_at - times[0][0])
-        minutes, seconds = divmod(round(max(status.max_steps - status.step, 0) / speed), 60)
-        return [f"{speed:,.0f} steps/s", f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left"]
+        speed = (status.step - times[0][1]) / (self._drawn_at - times[0][0] or 1)
+        parts = [f"{speed:,.0f} steps/s", *filter(None, [status.outlook])]
+        limits = [] if status.seconds_left is None else [status.seconds_left]
+        if speed and not status.is_open_ended:
+            limits.append(max(status.max_steps - status.step, 0) / speed)
+        if limits:
+            minutes, seconds = divmod(round(min(limits)), 60)
+            parts.append(f"{'at most ' * bool(status.outlook)}{minutes // 60}:{minutes % 60:02}:{seconds:02} left")
+        return parts
 
     def _curve(self, status: BehaviorStatus, size: int) -> str:
         points = self._curves.setdefault(status.name, [])

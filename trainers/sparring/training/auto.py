@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 from sparring.base.errors import SparringError
 from sparring.learning.algorithms.replay import row_bytes, rows_that_fit
 from sparring.networks.images import SMALLEST_SIDE
-from sparring.settings.behavior import AutoSettings, BehaviorSettings, DACSettings, Hyperparameters, hyperparameters_of
+from sparring.settings.behavior import (
+    AUTO,
+    AutoSettings,
+    BehaviorSettings,
+    DACSettings,
+    Hyperparameters,
+    hyperparameters_of,
+)
 from sparring.settings.block import Diagnostics, as_blocks
 from sparring.settings.structure import Structurer
 from sparring_envs import BehaviorSpec
@@ -63,7 +70,7 @@ def choose(
             numbers["demo_path"] = _demo_path(auto)
         differs = f", although it would choose {trainer} since {reason}" if trainer != start["trainer_type"] else ""
         reason = f"its first weights were trained so{differs}"
-    return _with_written(block, auto, reason, has_lessons)
+    return _with_written(block | _run_length(auto, block["trainer_type"], has_lessons), auto, reason)
 
 
 def choose_trainer(grouped: bool, self_play: bool) -> tuple[str, str]:
@@ -75,7 +82,11 @@ def choose_trainer(grouped: bool, self_play: bool) -> tuple[str, str]:
 
 def chosen_before(auto: AutoSettings, saved: Mapping[str, Any], has_lessons: bool) -> Choice:
     """Returns the choice in the checkpoint that a run resumes, so that no later release chooses anew."""
-    return _with_written(_choice_in(saved), auto, "the run began with it", has_lessons)
+    length = _run_length(auto, saved["trainer_type"], has_lessons)
+    fixed = (hyperparameters_of(saved["trainer_type"]) or Hyperparameters).patience
+    if "stop" in length and (saved["stop"] or {}).get("patience") == fixed:  # As release 0.3 chose it.
+        length["stop"] = {"patience": fixed}
+    return _with_written(_choice_in(saved) | length, auto, "the run began with it")
 
 
 def _choice_in(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -129,13 +140,13 @@ def _run_length(auto: AutoSettings, trainer: str, has_lessons: bool) -> dict[str
     patience = (hyperparameters_of(trainer) or Hyperparameters).patience
     if has_lessons:  # They may go by the share of max_steps, and patience could end the run in the first of them.
         return {"max_steps": 10 * patience}
-    return {} if "max_steps" in auto.written else {"max_steps": MAX_STEPS, "stop": {"patience": patience}}
+    return {} if "max_steps" in auto.written else {"max_steps": MAX_STEPS, "stop": {"patience": AUTO}}
 
 
-def _with_written(chosen: dict[str, Any], auto: AutoSettings, reason: str, has_lessons: bool) -> Choice:
+def _with_written(chosen: dict[str, Any], auto: AutoSettings, reason: str) -> Choice:
     """Lays the user's keys over the chosen ones, and refuses any that the chosen trainer does not have."""
     written = auto.written
-    chosen = chosen | {"summary_freq": 5000} | _run_length(auto, chosen["trainer_type"], has_lessons)
+    chosen = chosen | {"summary_freq": 5000}
     # A block whose lines are all commented out is null, which would replace the choice.
     empty = [key for key in ("hyperparameters", "network_settings") if written.get(key) is None]
     block = written.without("trainer_type", *empty).laid_over(as_blocks(chosen, written.location))

@@ -31,7 +31,7 @@ from sparring.training.interrupts import Interrupts
 from sparring.training.loop import behavior_results, open_rollouts
 from sparring.training.reporter import Listeners, Reporter
 from sparring.training.results import Results
-from sparring.training.returns import EPISODES
+from sparring.training.scores import EPISODES
 from sparring.training.starting_point import StartingPoint, fitted_to_game, require_same_shapes, starting_point
 from sparring_envs.desktop import awake
 
@@ -66,7 +66,7 @@ class Player:
         self.reporter.observe(rollout)
         self.step += rollout.batch.steps if rollout.batch else 0
         if episodes := rollout.episodes:
-            self.returns.extend((episodes.reward + episodes.group_reward).tolist())
+            self.returns.extend(episodes.returns.tolist())
 
 
 def infer(settings: RunSettings, listeners: Listeners) -> Results:

@@ -14,7 +14,7 @@ from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Saver
 from sparring.settings.run import RunSettings
-from sparring.stats.live import BehaviorStatus, LiveView, Overview
+from sparring.stats.live import LiveView, Overview
 from sparring.stats.tensorboard import read_curves
 from sparring.stats.timers import Timers, explain_time
 from sparring.stats.writers import end_writers
@@ -22,6 +22,7 @@ from sparring.training.interrupts import Interrupts
 from sparring.training.reporter import Listeners
 from sparring.training.results import BehaviorResults, Results
 from sparring.training.run import TrainingRun
+from sparring.training.scores import FEWEST_EPISODES
 from sparring_envs.desktop import awake
 
 logger = logging.getLogger(__name__)
@@ -100,17 +101,14 @@ def open_rollouts(
 
 def live_status(run: TrainingRun, games: GameControls) -> Overview:
     """Returns the state of the run for the live view."""
-    statuses = []
-    for name, each in run.trainers.items():
-        reward, rating = each.returns.mean_return, run.league.rating(name)
-        statuses.append(BehaviorStatus(name, each.step, each.settings.max_steps, reward, rating, each.ended_by))
+    statuses = [each.status(run.league.rating(name), run.seconds) for name, each in run.trainers.items()]
     return Overview(statuses, run.curriculum.describe(), games.states())
 
 
 def final_results(run: TrainingRun, folder: RunFolder, ended_by: str) -> Results:
     """Returns each behavior's last step, mean return, files and curves at the run's end."""
     behaviors = {
-        name: behavior_results(folder.behavior(name), each.step, each.returns.mean_return, each.ended_by)
+        name: behavior_results(folder.behavior(name), each.step, each.scores.mean_return, each.ended_by)
         for name, each in run.trainers.items()
     }
     return Results(folder.path, ended_by, behaviors)
@@ -144,7 +142,8 @@ def _explain_end(run: TrainingRun, timers: Timers, ended_by: str, signal: str) -
         logger.info("%s", explain_time(timers.shares(), run.settings))
     for name, trainer in run.trainers.items():
         if not trainer.checkpointer.best:
-            logger.info("Behavior %r has no best model yet: it has %s.", name, trainer.returns.why_no_score)
+            message = "Behavior %r has no best model yet, which takes an update and over %d episodes. Use its newest."
+            logger.info(message, name, FEWEST_EPISODES)
     rules = {trainer.ended_by for trainer in run.trainers.values()}
     if ended_by == "finished" and run.unfinished:
         logger.info("The run was ended because %s stopped reporting. --resume goes on.", sorted(run.unfinished))
@@ -152,7 +151,9 @@ def _explain_end(run: TrainingRun, timers: Timers, ended_by: str, signal: str) -
         logger.info("Every behavior has reached max_steps. To train further, raise it and use --resume.")
     elif ended_by == "finished":
         names = " and ".join(sorted(rule if rule == "max_steps" else f"stop.{rule}" for rule in map(str, rules)))
-        logger.info("The run was ended by %s. To train further, change that and use --resume.", names)
+        is_auto = any(each.stopped_by and each.stop_rules.is_automatic for each in run.trainers.values())
+        change = "add --set stop=null --set max_steps=N to" if is_auto else "change that and use"
+        logger.info("The run was ended by %s. To train further, %s --resume.", names, change)
     else:
         cause = {"stop": "`sparring stop`", "callback": "a callback", "quit": "the game", "signal": signal}[ended_by]
         logger.info("The run was ended by %s. --resume goes on.", cause)

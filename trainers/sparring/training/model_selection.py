@@ -1,49 +1,148 @@
-"""Which of a behavior's past weights are kept: the best model, and snapshots of weaker skill."""
+"""Which of a behavior's past weights are kept: the best model, and snapshots of weaker skill.
+
+A window of episodes is scored only once its slowest has ended. So copies of the weights wait, and the window's score
+goes to the copy that played in its middle. The best model is the one whose score is highest after a margin for luck.
+The next window's episodes count for it too, unless they surely differ, so no model stands on one lucky window.
+"""
 
 from collections.abc import Callable, Mapping
 
 import attrs
+import numpy as np
 
 from sparring.collect.collector import Rollout
 from sparring.saving.checkpoint import Checkpoint
 from sparring.settings.behavior import BehaviorSettings
-from sparring.training.returns import ReturnTracker
+from sparring.stats.intervals import Estimate
+from sparring.training.rivals import ScoreCheck
+from sparring.training.scores import FEWEST_EPISODES, MOST_EPISODES, Scores, Window
 from sparring.training.skills import SkillSnapshots
+
+_MOST_COPIES = 10
+_GROWTH = 1.04
+"""Of the steps in this lesson from one copy to the next, so that a window has two or three."""
 
 
 class ModelSelection:
     """Scores the weights that play by their episodes, and keeps those that are worth shipping. It touches no file."""
 
     def __init__(self, settings: BehaviorSettings) -> None:
-        self.returns = ReturnTracker(settings)
-        self.skills = SkillSnapshots(settings)
-        self._candidate: Checkpoint | None = None
-        """The weights that the open window of episodes will score."""
+        self.scores = Scores(settings)
+        self.skills = SkillSnapshots()
+        self._self_play = bool(settings.self_play)
+        self.outdated: Checkpoint | None = None
+        """A former best model, whose score is of another lesson or game."""
+        self._best: Checkpoint | None = None
+        self._latest: Checkpoint | None = None
+        """The last window's weights, which the next window has yet to confirm."""
+        self._episodes_since_copy = 0
+        self._start_afresh(0)
 
-    def begin_lessons(self, lessons: Mapping[str, int], step: int, version: int) -> bool:
+    @property
+    def problem(self) -> str | None:
+        """Returns why the score means nothing, if it does not. It then chooses no model, and ends no run."""
+        return self.check.problem
+
+    def begin(self, best: Checkpoint | None, lessons: Mapping[str, int], step: int) -> None:
+        """Starts a launch, with the best checkpoint on disk."""
+        self.scores.begin_lessons(lessons)
+        self._start_afresh(step)
+        if best and best.score and (best.score.measure, best.score.lessons) == (self.scores.measure, lessons):
+            self._best, self._highest = best, best.score_value
+        else:
+            self.outdated = best
+
+    def begin_lessons(self, lessons: Mapping[str, int], step: int) -> bool:
         """Starts afresh if the lessons have changed, and returns whether they have."""
-        self.skills.begin_lessons(lessons, step, version)
-        if changed := self.returns.begin_lessons(lessons, step, version):
-            self._candidate = None
+        if changed := self.scores.begin_lessons(lessons):
+            self._start_afresh(step)
         return changed
 
-    def offer(self, checkpoint: Callable[[], Checkpoint]) -> None:
-        """Takes a candidate if one is wanted. Call it whenever the learner is idle and has the weights that play."""
-        if not self._candidate and self.returns.half_full:
-            self._candidate = checkpoint().without_experience().copy()
+    def offer(self, checkpoint: Callable[[], Checkpoint], step: int, version: int) -> None:
+        """Copies the weights if that is due. Call it whenever the learner is idle and has the weights that play."""
+        copies = self._copies
+        if copies:
+            newest = max(copies)
+            has_grown = step - self._began_at >= _GROWTH * (copies[newest].step - self._began_at)
+            if version == newest or not (has_grown or 2 * self._episodes_since_copy >= MOST_EPISODES):
+                return
+        if (copy := checkpoint().without_experience().copy()).is_finite:
+            copies[version] = copy
+            self._episodes_since_copy = 0
+        if len(copies) > _MOST_COPIES:
+            steps = np.array([each.step for each in copies.values()])
+            del copies[list(copies)[1 + np.argmin(steps[2:] - steps[:-2])]]
 
-    def choose(
-        self, rollout: Rollout, rating: float | None, step: int, version: int, playing: Callable[[], Checkpoint]
-    ) -> Checkpoint | None:
-        """Scores a rollout's episodes, and returns the candidate if they make it the best model."""
-        self.skills.observe(rollout.episodes, rollout.scored_decisions, rating, version, playing)
-        if not self._candidate or not self.returns.window_is_full(version):
-            return None
-        candidate, self._candidate = self._candidate, None
-        score = self.returns.close_window(step, version, rating) if candidate.is_finite else None
-        return attrs.evolve(candidate, score=score) if score else None
+    def observe(self, rollout: Rollout, rating: float | None, step: int) -> bool:
+        """Scores a rollout's episodes. Returns whether they have closed a window."""
+        if ended := rollout.episodes:
+            self.scores.observe_ended(ended)
+            self.check.observe(ended)
+            self._episodes_since_copy += len(ended.length)
+        if not rollout.settled or rollout.stale:
+            return False
+        windows = self.scores.observe_settled(rollout.settled, rating)
+        for window in windows if self._copies else ():
+            self._compete(window, step)
+        return bool(windows)
 
-    def newest_if_best(self, newest: Checkpoint, rating: float | None) -> Checkpoint | None:
-        """At the run's end, returns the newest weights if their latest episodes beat the best model's."""
-        score = self.returns.score_latest(newest.step, rating) if newest.is_finite else None
-        return attrs.evolve(newest.without_experience().copy(), score=score) if score else None
+    def to_ship(self, newest: Checkpoint) -> Checkpoint | None:
+        """Returns the best model, or None if there is none yet.
+
+        Scores lag behind the weights. So while the last window is the best, and the episodes since are no worse, it is
+        the `newest`. So it is too, without a score, if scores mean nothing.
+        """
+        scores, leader = self.scores, self._leader
+        if self.problem and self.windows_since_best and newest.is_finite:
+            return newest.without_experience().copy()
+        if not leader or leader is not self._latest or not scores.latest or not newest.is_finite:
+            return leader
+        if not self._self_play and scores.latest.surely_above(Estimate.of(scores.recent[-FEWEST_EPISODES:]), 2):
+            return leader
+        estimate = scores.latest if self._self_play else Estimate.of(list(scores.settled)[-scores.latest.size :])
+        return attrs.evolve(newest.without_experience().copy(), score=scores.as_score(estimate))
+
+    @property
+    def _leader(self) -> Checkpoint | None:
+        return max(filter(None, (self._best, self._latest)), key=_claim, default=None)
+
+    def _start_afresh(self, step: int) -> None:
+        self._forget_best(step)
+        self.check = ScoreCheck(self._self_play)
+        self._began_at = step
+        self._copies: dict[int, Checkpoint] = {}
+        """By version, the oldest first."""
+
+    def _forget_best(self, step: int) -> None:
+        self.outdated = self._leader or self.outdated
+        self._best = self._latest = None
+        self._latest_score: Estimate | None = None
+        self._highest = -np.inf
+        self.improved_at = step
+        """The step at which a new best model last had a higher score than all before."""
+        self.windows_since_best = 0
+
+    def _compete(self, window: Window, step: int) -> None:
+        if window.is_changed_game:
+            self._forget_best(step)
+        self.windows_since_best += 1
+        version = min(self._copies, key=lambda each: abs(each - window.version))
+        passed = [self._copies.pop(each) for each in list(self._copies) if each < version]
+        if self.problem:
+            return
+        if self._latest and self._latest_score and not self._latest_score.differs_from(window.score):
+            confirmed = self.scores.as_score(self._latest_score.pooled(window.score))
+            self._latest = attrs.evolve(self._latest, score=confirmed)
+        self._best = self._leader
+        self._latest = attrs.evolve(self._copies[version], score=self.scores.as_score(window.score))
+        self._latest_score = window.score
+        self.skills.add(self._latest, passed)
+        if self._leader is self._latest and window.score.mean > self._highest:
+            self._highest = window.score.mean
+            self.improved_at = step
+            self.windows_since_best = 0
+
+
+def _claim(checkpoint: Checkpoint) -> float:
+    assert checkpoint.score
+    return checkpoint.score.value - checkpoint.score.margin

@@ -10,8 +10,9 @@ from sparring.collect.collector import Rollout
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.load import to_yaml
 from sparring.settings.structure import to_plain
-from sparring.stats.console import GROUP_REWARD, REWARD, summary_line
+from sparring.stats.console import GROUP_REWARD, LESSON, REWARD, summary_line
 from sparring.stats.csv_writer import CsvWriter
+from sparring.stats.endings import ENDINGS, Outcome, count_endings, outcomes_of
 from sparring.stats.gauges import Gauges
 from sparring.stats.live import Watch
 from sparring.stats.tensorboard import TensorBoardWriter
@@ -44,6 +45,7 @@ class Reporter:
         self._seconds_before = dict(timers.seconds)
         self._played = self._reported_at = 0
         self._warned_of_groups = False
+        self._outcomes: list[Outcome] = []
         self._curves: TensorBoardWriter | None = None
         self._csv: CsvWriter | None = None
         self._files: list[TensorBoardWriter | CsvWriter] = []
@@ -76,12 +78,15 @@ class Reporter:
         stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
         # One short, as in ML-Agents, so that old curves compare.
         stats.add("Environment/Episode Length", episodes.length - 1)
-        if self._settings.hyperparameters.uses_groups:
-            stats.add(GROUP_REWARD, episodes.group_reward[episodes.group_ended], Method.HISTOGRAM)
-        elif not self._warned_of_groups and episodes.group_reward.any():
+        uses_groups = self._settings.hyperparameters.uses_groups
+        if not uses_groups and not self._warned_of_groups and episodes.group_reward.any():
             self._warned_of_groups = True
             message = "Behavior %r gets group rewards, which are added to its own. trainer_type: poca suits groups."
             logger.warning(message, self._name)
+        if uses_groups or self._warned_of_groups:
+            episodes = episodes.select(episodes.group_ended)
+            stats.add(GROUP_REWARD, episodes.group_reward, Method.HISTOGRAM)
+        self._outcomes += outcomes_of(episodes)
 
     @property
     def due(self) -> bool:
@@ -94,16 +99,18 @@ class Reporter:
         self._reported_at = step = self._played - self._played % self._settings.summary_freq
         training = training and step <= self._settings.max_steps
         for name, lesson in lessons.items():
-            stats.add(f"Environment/Lesson Number/{name}", lesson, Method.MOST_RECENT)
+            stats.add(LESSON + name, lesson, Method.MOST_RECENT)
         for part, share in self._timers.shares(self._seconds_before).items():
             stats.add(f"Time/{part.capitalize()}", share)
         self._seconds_before = dict(self._timers.seconds)
+        self._add_endings()
         summaries = stats.take()
         for file in self._files:
             file.add(summaries, step)
         self._try_to_flush()
         self.gauges.write(self._name, summaries, step, training)
-        logger.info("%s", summary_line(self._name, step, self._timers.elapsed, summaries, training))
+        uses_groups = self._settings.hyperparameters.uses_groups
+        logger.info("%s", summary_line(self._name, step, self._timers.elapsed, summaries, training, uses_groups))
         if self._listeners.writers:
             self._feed.write(summaries, step, training)
         values = {tag: each.value for tag, each in summaries.items()}
@@ -123,6 +130,13 @@ class Reporter:
     def close(self) -> None:
         if self._curves:
             self._curves.close()
+
+    def _add_endings(self) -> None:
+        endings = count_endings(self._outcomes)
+        self._outcomes = []
+        for name in ENDINGS if endings else ():
+            for figure, value in endings.get(name, {"share": 0}).items():
+                self.stats.add(f"Endings/{name.title()} {figure.title()}", value)
 
     def _try_to_flush(self) -> None:
         for file in self._files:

@@ -87,6 +87,11 @@ class TrainingRun(Stateful):
         return due and not self.finished
 
     @property
+    def seconds(self) -> float:
+        """Returns how long this launch has lasted."""
+        return self._timers.elapsed
+
+    @property
     def busy(self) -> bool:
         """Whether a save would have to wait for an update in the background."""
         return any(trainer.updates.busy for trainer in self.trainers.values())
@@ -136,7 +141,7 @@ class TrainingRun(Stateful):
                 trainer.begin_lessons(self.curriculum.lessons)
         for trainer in self.trainers.values():
             if trainer.settings.stop and not trainer.ended_by:
-                trainer.apply_stop_rules(self._timers.elapsed, self.curriculum.is_over)
+                trainer.apply_stop_rules(self.seconds, self.curriculum.is_over)
         changed = self.league.change_teams(lambda name: bool(self.trainers[name].ended_by))
         if changed or any(criteria.require_reset for criteria in passed):
             games.reset()
@@ -156,9 +161,9 @@ class TrainingRun(Stateful):
         self.serial += 1
         checkpoints: list[Write] = []
         others: list[Write] = []
-        for name, trainer in self.trainers.items():
+        for trainer in self.trainers.values():
             if scope != "due" or trainer.checkpointer.due(trainer.step):
-                writes = trainer.list_writes(scope == "last", self.league.rating(name))
+                writes = trainer.list_writes(scope == "last")
                 checkpoints += writes.checkpoints
                 others += writes.others
         path = self._folder.path

@@ -1,37 +1,23 @@
 """Snapshots of the actor along its learning curve, from which weaker bots are exported."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 import attrs
+import numpy as np
 
-from sparring.base.experience import Episodes
 from sparring.saving.checkpoint import Checkpoint
-from sparring.settings.behavior import BehaviorSettings
-from sparring.training.returns import ReturnTracker
 
 MOST_SNAPSHOTS = 16
-_MOST_CANDIDATES = 24
-_GROWTH = 1.125
-"""How much further into its window each candidate is than the one before."""
-_EPISODES = 30
-"""Fewer than for the best model, since most of the skill can come within a few hundred episodes."""
+_LEAP = 0.25
+"""A rise by this share of the scores' range, within one window, leaves skills in between without a snapshot."""
 
 
 class SkillSnapshots:
-    """Keeps a bounded set of actor-only checkpoints whose scores rise, and are spread as evenly as it can.
+    """Keeps a bounded set of actor-only checkpoints whose scores rise, and are spread as evenly as it can."""
 
-    A window of episodes with a new highest score adds the actor that was playing in the middle of its steps.
-    """
-
-    def __init__(self, settings: BehaviorSettings) -> None:
+    def __init__(self) -> None:
         self.snapshots: list[Checkpoint] = []
         """In the order of their scores."""
-        self._returns = ReturnTracker(settings, _EPISODES)
-        self._candidates: dict[int, Checkpoint] = {}
-        """By the decisions since the window opened. They are closest at its start: a window is long when the agent
-        soon stopped failing, and that is when it gained its skill."""
-        self._decisions = 0
-        self._version = 0
 
     def inherit(self, snapshots: Sequence[Checkpoint]) -> None:
         """Takes another run's snapshots. They stay if they scored less than this run does at first."""
@@ -40,32 +26,21 @@ class SkillSnapshots:
             for each in snapshots
         ]
 
-    def begin_lessons(self, lessons: Mapping[str, int], step: int, version: int) -> None:
-        if self._returns.begin_lessons(lessons, step, version):
-            self._candidates = {}
-
-    def observe(
-        self,
-        episodes: Episodes | None,
-        decisions: int,
-        rating: float | None,
-        version: int,
-        playing: Callable[[], Checkpoint],
-    ) -> None:
-        """Scores the episodes that have ended. `playing` copies the actor that plays, which is of `version`."""
-        returns = self._returns
-        returns.observe(episodes, decisions)
-        self._decisions = self._decisions + decisions if self._candidates else 0
-        if not self._candidates or (version > self._version and self._decisions >= _GROWTH * max(self._candidates)):
-            self._candidates[self._decisions] = playing()
-            self._version = version
-            if len(self._candidates) > _MOST_CANDIDATES:
-                del self._candidates[min(self._candidates)]
-        if returns.window_is_full(version):
-            candidates, self._candidates = self._candidates, {}
-            middle = candidates[min(candidates, key=lambda at: abs(at - self._decisions / 2))]
-            if (score := returns.close_window(middle.step, version, rating)) and middle.is_finite:
-                self.snapshots = thinned(with_snapshot(self.snapshots, attrs.evolve(middle, score=score)))
+    def add(self, scored: Checkpoint, passed: Sequence[Checkpoint]) -> None:
+        """Takes a window's weights. After a leap, those that it has `passed` are kept too, with estimated scores."""
+        assert scored.score
+        between = []
+        if self.snapshots and (top := self.snapshots[-1]).score and top.score.compares_with(scored.score):
+            rise = scored.score_value - top.score_value
+            if rise > _LEAP * (scored.score_value - self.snapshots[0].score_value) > 0:
+                between = [each for each in passed if each.step > top.step]
+            for index, each in enumerate(between):
+                value = np.interp(each.step, (top.step, scored.step), (top.score_value, scored.score_value))
+                between[index] = attrs.evolve(
+                    each, score=attrs.evolve(scored.score, value=float(value), estimated=True)
+                )
+        for each in (*between, scored):
+            self.snapshots = thinned(with_snapshot(self.snapshots, each.actor_only()))
 
 
 def with_snapshot(snapshots: Sequence[Checkpoint], new: Checkpoint) -> list[Checkpoint]:

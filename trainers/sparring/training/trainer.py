@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from sparring.base.experience import Table
-from sparring.base.state import Random, Stateful, copy_state
+from sparring.base.state import Random, Stateful
 from sparring.collect.collector import Rollout, build_collector
 from sparring.collect.env_manager import TeamInfo
 from sparring.learning.learner import Learner, Update
@@ -25,9 +25,14 @@ from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import RunSettings
 from sparring.settings.structure import to_plain
 from sparring.stats.console import ELO
+from sparring.stats.endings import count_endings, describe_endings
+from sparring.stats.live import BehaviorStatus
+from sparring.training.auto import MAX_STEPS
+from sparring.training.findings import Findings
 from sparring.training.health import LearningHealth
 from sparring.training.model_selection import ModelSelection
 from sparring.training.reporter import Reporter
+from sparring.training.stopping import StopRules
 from sparring.training.update_runner import UpdateRunner
 from sparring_envs.wire.package import Package
 
@@ -47,7 +52,7 @@ class Trainer(Stateful):
         "learner": "learner",
         "stats": "stats",
         "acting_random": "_acting_random",
-        "judge": "returns",
+        "scores": "scores",
     }
 
     def __init__(
@@ -72,7 +77,9 @@ class Trainer(Stateful):
         self.step = 0
         """The steps that were trained. Its agents may play on for the sake of other behaviors."""
         self.selection = ModelSelection(settings)
-        self.returns = self.selection.returns
+        self.scores = self.selection.scores
+        self.stop_rules = StopRules(settings, self.selection)
+        self.findings = Findings(self.name, settings, self.selection)
         self.stopped_by: str | None = None
         """The stop rule that was met."""
         self._shared = shared
@@ -102,12 +109,13 @@ class Trainer(Stateful):
     def begin(self, lessons: dict[str, int]) -> None:
         """Starts reporting and scoring, once the trainer has the weights that it starts from."""
         self.reporter.begin(self.step, lambda: self.checkpointer.folder.path)
-        self.begin_lessons(lessons)
-        self.returns.begin_launch(self.checkpointer.read_best(), self.step, self.collector.policy.version)
+        self.selection.begin(self.checkpointer.read_best(), lessons, self.step)
+        self.scores.is_from_scratch |= not self.step and not self.checkpointer.unsaved_initial_weights
 
     def begin_lessons(self, lessons: dict[str, int]) -> None:
-        if self.selection.begin_lessons(lessons, self.step, self.collector.policy.version):
+        if self.selection.begin_lessons(lessons, self.step):
             self._health.start_afresh()
+            self.findings.start_afresh()
 
     def set_package_version(self, version: str) -> None:
         """Takes the version of the game's ML-Agents package, which decides the engine to export for."""
@@ -125,16 +133,19 @@ class Trainer(Stateful):
         if self.ended_by:
             return
         # Before the update that this rollout may bring, whose weights have not played yet.
-        self.returns.observe(rollout.episodes, rollout.scored_decisions)
         if not self.updates.in_flight:
-            self.selection.offer(self.checkpoint)
-        version = self.collector.policy.version
-        self._keep_best(self.selection.choose(rollout, rating, self.step, version, self._playing_actor))
+            self.selection.offer(self._checkpoint_with_shared, self.step, self.collector.policy.version)
+        if episodes := rollout.episodes:
+            self.findings.observe(self.scores.whole(episodes))
+        if self.selection.observe(rollout, rating, self.step):
+            self.findings.check(self.step)
         if batch := rollout.batch:
             self.step += batch.steps
             if not self.ended_by:
                 self._health.observe(batch)
                 self._learn(batch.table)
+            else:
+                self.findings.check(self.step, self.ended_by)
 
     def start_background_update(self) -> None:
         """With `threaded`, starts an update if one is due and none is in flight."""
@@ -142,24 +153,43 @@ class Trainer(Stateful):
             self.updates.submit(self.step)
 
     def apply_stop_rules(self, seconds: float, last_lesson: bool) -> None:
-        if reason := self.returns.stop_reason(self.step, seconds, last_lesson):
+        if reason := self.stop_rules.reason(self.step, seconds, last_lesson):
             self.stopped_by = reason.rule
             logger.info("Behavior %r stops at step %d by the rule stop.%s: %s.", self.name, self.step, *reason)
+            self.findings.check(self.step, self.ended_by)
+
+    def status(self, rating: float | None, seconds: float) -> BehaviorStatus:
+        """Returns the behavior's progress, for the live view."""
+        rules = self.stop_rules
+        return BehaviorStatus(
+            name=self.name,
+            step=self.step,
+            max_steps=self.settings.max_steps,
+            reward=self.scores.mean_return,
+            elo=rating,
+            ended_by=self.ended_by,
+            lesson=sum((self.scores.lessons or {}).values()),
+            endings=describe_endings(count_endings(self.findings.recent)),
+            outlook=rules.outlook(self.step),
+            seconds_left=rules.seconds_left(seconds),
+            is_open_ended=rules.is_automatic and self.settings.max_steps == MAX_STEPS,
+        )
 
     def checkpoint(self) -> Checkpoint:
         """Returns the trainer's state as a checkpoint. It shares the live tensors, so write or copy it at once."""
         self.updates.wait()
-        progress = self.state_dict() | {"recent_rewards": self.returns.own_rewards}
+        progress = self.state_dict() | {"recent_rewards": self.scores.own_rewards}
         return self._as_checkpoint(self.learner.learned.state_dict(), progress)
 
-    def list_writes(self, last: bool, rating: float | None) -> Writes:
-        """Lists this behavior's files in one save. In the `last` one, the newest weights may yet become the best."""
-        if last:
-            self._keep_best(self.selection.newest_if_best(self.checkpoint(), rating))
+    def list_writes(self, last: bool) -> Writes:
+        """Lists this behavior's files in one save."""
         files = self.checkpointer
-        checkpoint = attrs.evolve(self.checkpoint(), shared=self._shared())
+        checkpoint = self._checkpoint_with_shared()
+        if best := self.selection.to_ship(checkpoint):
+            files.set_best(best, self.selection.outdated)
+            self.selection.outdated = None
         return Writes(
-            [partial(files.write_checkpoint, checkpoint, self.returns.mean_own_reward, last)],
+            [partial(files.write_checkpoint, checkpoint, self.scores.mean_own_reward, last)],
             [
                 partial(files.write_models, self.learner.actor),
                 files.write_best,
@@ -173,7 +203,7 @@ class Trainer(Stateful):
         """Resumes from a checkpoint. All of it must fit."""
         restore_everything(checkpoint, self.learner.learned, self.spec, self.settings)
         self.load_state_dict(checkpoint.progress)
-        self.returns.own_rewards = checkpoint.progress["recent_rewards"]
+        self.scores.own_rewards = checkpoint.progress["recent_rewards"]
         self.sync_policy()
         self.checkpointer.resume(checkpoint, self.learner.saved_replay)
         self.selection.skills.snapshots = self.checkpointer.folder.read_snapshots()
@@ -204,14 +234,8 @@ class Trainer(Stateful):
             progress=progress,
         )
 
-    def _playing_actor(self) -> Checkpoint:
-        """Returns a snapshot of the weights that are playing."""
-        weights = {f"actor.{key}": each for key, each in self.collector.policy.weights.items()}
-        return self._as_checkpoint(copy_state(weights), {})
-
-    def _keep_best(self, best: Checkpoint | None) -> None:
-        if best:
-            self.checkpointer.set_best(attrs.evolve(best, shared=copy_state(self._shared())))
+    def _checkpoint_with_shared(self) -> Checkpoint:
+        return attrs.evolve(self.checkpoint(), shared=self._shared())
 
     def _learn(self, table: Table) -> None:
         learner = self.learner

@@ -1,0 +1,104 @@
+"""The rules that end a behavior's training before `max_steps`."""
+
+import math
+from typing import NamedTuple
+
+from sparring.settings.behavior import AUTO, BehaviorSettings, StopSettings
+from sparring.stats.intervals import Estimate
+from sparring.training.model_selection import ModelSelection
+from sparring.training.scores import EPISODES
+
+GROWTH = 3
+"""With `patience: auto`, a run goes on to this many times the steps at which it last made progress."""
+FEWEST_STEPS = 30_000
+_LONGER_SEARCH = 10
+
+
+class StopReason(NamedTuple):
+    """Describes a stop rule that is met: its key in the YAML, and the facts in words."""
+
+    rule: str
+    reason: str
+
+
+class StopRules:
+    """Applies a behavior's `stop` block to its scores."""
+
+    def __init__(self, settings: BehaviorSettings, selection: ModelSelection) -> None:
+        self._rules = settings.stop or StopSettings()
+        self._long_patience = settings.hyperparameters.patience
+        self._selection = selection
+        self._scores = selection.scores
+        self._checked_count = 0
+        self.is_automatic = self._rules.patience == AUTO
+
+    def reason(self, step: int, seconds: float, last_lesson: bool) -> StopReason | None:
+        """Returns the first rule that is met, if any is."""
+        rules = self._rules
+        if rules.reward is not None and last_lesson and (mean := self._reached(rules.reward)) is not None:
+            return StopReason("reward", f"its last {EPISODES} episodes average {mean:.3f}, against {rules.reward:g}")
+        if rules.minutes is not None and seconds >= 60 * rules.minutes:
+            return StopReason("minutes", f"{rules.minutes:g} minutes have passed")
+        # With no window scored since the best one, there is no sign yet that learning has stalled.
+        if self._steps_left(step) > 0 or not self._selection.windows_since_best:
+            return None
+        if not self.is_automatic:
+            return StopReason(
+                "patience", f"it has had no new best model for {step - self._selection.improved_at} steps"
+            )
+        return StopReason("patience", self._automatic_patience()[1]) if last_lesson else None
+
+    def seconds_left(self, seconds: float) -> float | None:
+        return None if self._rules.minutes is None else max(60 * self._rules.minutes - seconds, 0)
+
+    def outlook(self, step: int) -> str | None:
+        """Returns, for the live view, the rules that may end the run at a time that cannot be known."""
+        parts = [] if self._rules.reward is None else [f"at reward {self._rules.reward:g}"]
+        if (left := self._steps_left(step)) < math.inf:
+            parts.append(f"in {left:,.0f} steps unless it improves" if left > 0 else "soon unless it improves")
+        elif self._rules.patience and not self._selection.problem:
+            parts.append("when it no longer improves")
+        return f"stops {', or '.join(parts)}" if parts else None
+
+    def _steps_left(self, step: int) -> float:
+        patience, scores = self._rules.patience, self._scores
+        if patience is None or self._selection.problem or not scores.latest:
+            return math.inf
+        if isinstance(patience, int):
+            return self._selection.improved_at + patience - step
+        return self._automatic_patience()[0] - scores.played
+
+    def _automatic_patience(self) -> tuple[int, str]:
+        """Returns the scored steps after which `patience: auto` ends the run, and what it then concludes."""
+        scores = self._scores
+        assert scores.latest
+        level, top = scores.latest.mean, scores.top_return
+        is_rated = scores.measure == "Elo"
+        if scores.is_from_scratch and not scores.has_learned and not is_rated:
+            return _LONGER_SEARCH * self._long_patience, f"it has found nothing in {scores.played:,} steps"
+        stalled = f"its {scores.measure} has stayed near {level:.4g} for {scores.played - scores.progress_at:,} steps"
+        usual = max(GROWTH * scores.progress_at, FEWEST_STEPS)
+        if not is_rated and 0 < top <= level + scores.gain / 3:
+            return usual, f"it is done: {stalled}, close to its best episode's {top:.4g}"
+        doubt = "" if is_rated else f". Its best episode returned {top:.4g}, so more may be possible"
+        return max(usual, scores.progress_at + self._long_patience), stalled + doubt
+
+    def _reached(self, mark: float) -> float | None:
+        """Returns the mean of the last episodes if it reaches `mark`, and not by luck.
+
+        Among thousands of episodes, some hundred in a row are lucky. So they must be clearly better than those before
+        them, or else those must reach the mark too. Agents that share an arena share their luck, so the last window
+        must not be surely below it either.
+        """
+        scores = self._scores
+        is_new, self._checked_count = scores.settled_count != self._checked_count, scores.settled_count
+        if not is_new or len(scores.settled) < EPISODES:
+            return None
+        returns = list(scores.settled)
+        if (last := Estimate.of(returns[-EPISODES:])).mean < mark:
+            return None
+        if scores.latest and scores.latest.size > EPISODES and Estimate(1, mark, 0).surely_above(scores.latest):
+            return None
+        every = Estimate.of(returns)
+        has_risen = len(returns) >= 2 * EPISODES and last.surely_above(Estimate.of(returns[:-EPISODES]), 5)
+        return last.mean if has_risen or every.mean - 3 * every.error >= mark else None
