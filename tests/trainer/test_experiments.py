@@ -23,8 +23,9 @@ from sparring.stats.intervals import student_quantile, surely_higher
 from sparring.stats.plot import smoothed
 from sparring.stats.tensorboard import TensorBoardWriter, read_seconds
 from sparring.stats.window import Stats
+from sparring.tools.experiments import search
 from sparring.tools.experiments.comparison import compare
-from sparring.tools.experiments.records import ScoreCurve
+from sparring.tools.experiments.records import ScoreCurve, from_rank, rank
 from sparring.tools.experiments.tournament import rating_intervals, ratings
 from support.manual import blocks
 from support.runs import (
@@ -42,6 +43,7 @@ from support.runs import (
     wait_for_output,
     wait_until,
 )
+from support.scripted_game import ScriptedGame, episodes
 from support.side_by_side import free_ports, is_alive
 
 CONFIG = {"default_settings": {"time_horizon": 5}, "behaviors": {"A": {"max_steps": 7}, "A.b": None}}
@@ -422,3 +424,61 @@ def test_the_manuals_writers_work_with_the_real_trackers(library, monkeypatch):
         (folder,) = Path("wandb").glob("offline-run-*")
         assert next(folder.glob("*.wandb")).read_bytes().count(b"Fetch/Policy/Entropy") >= len(curve)
         assert (folder / "files/Fetch.onnx").read_bytes() == results.model.read_bytes() and module.run is None
+
+
+def flat_curve(random, score, lesson=None):
+    steps = np.arange(1, 21) * 1000
+    lessons = None if lesson is None else lesson * (steps > 5000)
+    return ScoreCurve(steps, score * np.minimum(steps / 8000, 1) + random.normal(0, 0.01, 20), steps / 100, lessons)
+
+
+def test_a_later_lesson_ranks_first_whatever_it_pays():
+    random = np.random.default_rng(0)
+    runs = {
+        name: [flat_curve(random, *each) for _ in range(3)] for name, each in {"a": (0.3, 1), "b": (900, 0)}.items()
+    }
+    result = compare(runs)
+    assert result["better"] == "a" and result["runs"]["a"]["final_score"]["mean"] == pytest.approx(0.3, abs=0.01)
+    assert [each["reached"] for each in compare(runs, target=0.2)["runs"].values()] == [3, 0]
+    assert from_rank(rank(2, -1234.5)) == pytest.approx((2, -1234.5))
+
+
+def test_two_seeds_name_no_winner_and_intervals_stay_within_the_run():
+    random = np.random.default_rng(0)
+    runs = {"a": [flat_curve(random, 9), flat_curve(random, 1)], "b": [flat_curve(random, 0.01) for _ in range(9)]}
+    assert not compare({"a": [flat_curve(random, 9), flat_curve(random, 9)], "b": runs["b"]})["better"]
+    assert compare(runs, target=0.9)["runs"]["a"]["steps_to_target"]["interval_95"] == [0, 20_000]
+
+
+@pytest.mark.parametrize("result", [(50, 0, 0), (0, 50, 0), (1, 0, 0), (500, 1, 0), (0, 0, 3)])
+def test_a_rating_is_inside_its_interval_even_after_a_clean_sweep(result):
+    results = np.zeros((3, 3, 3), int)
+    results[np.triu_indices(3, 1)], results[np.tril_indices(3, -1)] = result, result[::-1]
+    low, high = rating_intervals(results, np.random.default_rng(0)).T
+    assert (low <= ratings(results) + 1e-6).all() and (ratings(results) <= high + 1e-6).all()
+
+
+def test_the_groups_reward_counts_for_every_trainer_and_runs_counts_only_trained_steps(monkeypatch):
+    def script(game):
+        pair = episodes(game.time, range(2), together=True, reward=0.25, group_reward=1, group=1)
+        return pair + episodes(game.time, [2], name="B?team=0")
+
+    for trainer in ("ppo", "poca"):
+        ScriptedGame(script).plug_in(monkeypatch)
+        blocks = {"A": tiny(trainer, max_steps=400), "B": tiny(max_steps=600)}
+        assert ("Mean Group Reward" in learn({"behaviors": blocks}, "--run-id", trainer)) == (trainer == "poca")
+    compared = figures("compare", "ppo", "poca", "--behavior", "A")["runs"]
+    assert [each["final_score"]["mean"] for each in compared.values()] == [1.25, 1.25]
+    for run in figures("runs").values():
+        assert run["behaviors"]["A"]["best_score"] == 1.25 and 400 < run["behaviors"]["A"]["steps"] < 420
+
+
+def test_tune_scores_a_trial_by_its_lesson_first(monkeypatch):
+    curves = {"stuck": flat_curve(np.random.default_rng(0), 5, 0), "on": flat_curve(np.random.default_rng(0), 0.3, 1)}
+    monkeypatch.setattr(search, "score_curves", lambda folder: {"A": curves[folder.name]})
+    criteria = {"behavior": "A", "measure": "reward", "threshold": 1}
+    lessons = [{"name": "Easy", "value": 0, "completion_criteria": criteria}, {"name": "Hard", "value": 1}]
+    config = {"behaviors": {"A": {"max_steps": 20_000}}, "environment_parameters": {"p": {"curriculum": lessons}}}
+    searching = search.Search(None, None, lambda overrides: settings_with_flags(config, {}), None, None, 0)
+    stuck, on = map(searching._score, curves)
+    assert on > stuck and from_rank(on) == pytest.approx((1, 0.3), abs=0.01)

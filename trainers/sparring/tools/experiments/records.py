@@ -14,7 +14,7 @@ from sparring.base.files import safe_name
 from sparring.base.stored_run import BEST_SETTINGS, CONFIGURATION, SEEDS, is_running, kind_of, seed_folders
 from sparring.saving.behavior_folder import behavior_folders
 from sparring.saving.logs import read_entries
-from sparring.stats.console import GROUP_REWARD, REWARD
+from sparring.stats.console import GROUP_REWARD, LESSON, REWARD
 from sparring.stats.tensorboard import read_curves, read_seconds
 
 _GAME = ("env_path", "env_args")
@@ -26,6 +26,26 @@ class ScoreCurve(NamedTuple):
     steps: np.ndarray
     scores: np.ndarray
     seconds: np.ndarray
+    lessons: np.ndarray | None = None
+    """Those that had been passed, over all parameters. None if the run has no environment parameters."""
+
+    @property
+    def passed(self) -> np.ndarray:
+        return np.zeros(len(self.steps), int) if self.lessons is None else self.lessons
+
+    def ranked(self) -> "ScoreCurve":
+        """Returns the curve with ranks in place of its scores."""
+        return self._replace(scores=rank(self.passed, self.scores))
+
+
+def rank(lessons: Any, scores: Any) -> Any:
+    """Returns numbers that order scores of different lessons: a later lesson first, and in one the higher score."""
+    return lessons + 0.5 + np.arctan(np.arcsinh(scores)) / np.pi
+
+
+def from_rank(value: float) -> tuple[int, float]:
+    """Returns the lesson and the score that `rank` took."""
+    return int(value), float(np.sinh(np.tan((value % 1 - 0.5) * np.pi)))
 
 
 def score_curves(run: Path) -> dict[str, ScoreCurve]:
@@ -38,7 +58,10 @@ def score_curves(run: Path) -> dict[str, ScoreCurve]:
             if group := curves.get(GROUP_REWARD):
                 scores += np.interp(list(own), list(group), list(group.values()))
             seconds = read_seconds(folder)
-            found[folder.name] = ScoreCurve(np.array(list(own)), scores, np.array([seconds[step] for step in own]))
+            numbers = [[each.get(step, 0) for step in own] for tag, each in curves.items() if tag.startswith(LESSON)]
+            lessons = np.sum(numbers, axis=0, dtype=int) if numbers else None
+            times = np.array([seconds[step] for step in own])
+            found[folder.name] = ScoreCurve(np.array(list(own)), scores, times, lessons)
     return found
 
 
@@ -100,15 +123,20 @@ def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def summarize(run: Path) -> dict[str, Any]:
-    """Returns a run's state, and each behavior's steps and best score. Over seeds, those two are means."""
+    """Returns a run's state, and each behavior's steps and best score.
+
+    Over seeds those two are means, and the score is of the seeds that reached the latest lesson.
+    """
     parts = seed_folders(run) or [run]
     entries = [_behaviors(part) for part in parts]
     behaviors = {}
     for name in dict.fromkeys(name for each in entries for name in each):
         own = [each[name] for each in entries if name in each]
-        scores = [each["best_score"] for each in own if each["best_score"] is not None]
+        lesson = max(each["lesson"] for each in own)
+        scores = [each["best_score"] for each in own if each["best_score"] is not None and each["lesson"] == lesson]
         steps = round(np.mean([each["steps"] for each in own]))
         behaviors[name] = {"steps": steps, "best_score": float(np.mean(scores)) if scores else None}
+        behaviors[name] |= {"lesson": lesson} if lesson else {}
     ended = all(entry and all(each["ended"] for each in entry.values()) for entry in entries)
     with suppress(OSError, ValueError, KeyError, TypeError):  # Seeds that are planned may not have begun.
         ended = ended and len(parts) >= int(json.loads((run / SEEDS).read_bytes())["count"])
@@ -134,9 +162,12 @@ def _behaviors(run: Path) -> dict[str, dict[str, Any]]:
         folder = folders.get(name)
         curve = curves.get(name)
         saved = folder.steps() if folder else ()
-        steps = max(entry.get("step", 0), *saved, curve.steps[-1] if curve else 0)
+        # A behavior that has ended plays on for the others, and so does its curve.
+        played = curve.steps[-1] if curve and not entry.get("ended_by") else 0
+        steps = max(entry.get("step", 0), *saved, played)
         best = folder.read_best() if folder else None
         score = best.score_value if best else float(curve.scores[-1]) if curve else None
+        lesson = sum(best.score.lessons.values()) if best and best.score else int(curve.passed[-1]) if curve else 0
         ended = entry.get("ended_by") or steps >= limits.get(name, np.inf) or (folder and not steps)
-        found[name] = {"steps": int(steps), "best_score": score, "ended": bool(ended)}
+        found[name] = {"steps": int(steps), "best_score": score, "lesson": lesson, "ended": bool(ended)}
     return found

@@ -6,6 +6,7 @@ import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from sparring.settings.overrides import Overrides
 from sparring.settings.run import RunSettings
 from sparring.tools.experiments.comparison import mean_score
 from sparring.tools.experiments.pool import Ended, Pool
-from sparring.tools.experiments.records import score_curves
+from sparring.tools.experiments.records import ScoreCurve, from_rank, rank, score_curves
 from sparring.tools.experiments.space import SearchSpace, rounded
 from sparring_envs.extras import import_extra
 
@@ -65,9 +66,11 @@ def open_study(folder: Path, fingerprint: str, seed: int) -> Iterator[Any]:
         storage.engine.dispose()
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, slots=False)
 class Search:
     """Runs a study's trials in a pool. A trial's score is its mean return over the second half of its steps.
+
+    With a curriculum it is the `rank` of that, so that a later lesson comes first.
 
     `load` gives the configuration with some overrides, and raises if they contradict each other.
     """
@@ -81,6 +84,10 @@ class Search:
     _states: Any = attrs.Factory(lambda: import_extra("optuna", "tune").trial.TrialState)
     _trials: dict[str, Any] = attrs.Factory(dict)
     _stages: Counter[str] = attrs.Factory(Counter)
+
+    @cached_property
+    def has_lessons(self) -> bool:
+        return any(each.curriculum[1:] for each in (self._load({}).environment_parameters or {}).values())
 
     def explore(self, count: int) -> None:
         """Runs trials until the study has `count` that have ended. Those that a kill left open go on first."""
@@ -99,7 +106,7 @@ class Search:
 
     def confirm(self) -> list[Candidate]:
         """Trains the leading trials and the file's own settings on fresh seeds, and returns them, the best first."""
-        scored = sorted(self._study.get_trials(states=[self._states.COMPLETE]), key=lambda trial: -trial.value)
+        scored = sorted(self._study.get_trials(states=[self._states.COMPLETE]), key=self._value, reverse=True)
         if not scored:
             raise SparringError(
                 "No trial has a score. Put right what their messages say, and start again with --force."
@@ -111,17 +118,22 @@ class Search:
             for each in candidates
             for seed in range(self._seed + 1, self._seed + 1 + CONFIRMING_SEEDS)
         }
-        known = self._study.user_attrs.get("confirmed", {})
+        key = "confirmed ranks" if self.has_lessons else "confirmed"
+        known = self._study.user_attrs.get(key, {})
         logger.info("Confirming %s on %d fresh seeds.", ", ".join(each.name for each in candidates), CONFIRMING_SEEDS)
         waiting = [(name, self._load(each.overrides), seed) for name, (each, seed) in jobs.items() if name not in known]
         for name, error, cut_short in self._pool.run_all(waiting, "confirming runs"):
             if not error and not cut_short and (score := self._score(name)) is not None:
                 known[name] = score
-                self._study.set_user_attr("confirmed", known)
+                self._study.set_user_attr(key, known)
         for name in jobs.keys() & known.keys():
             jobs[name][0].scores.append(known[name])
         # One that failed on a seed is behind those that did not.
         return sorted(candidates, key=lambda each: (-len(each.scores), -statistics.fmean(each.scores or [0])))
+
+    def _value(self, trial: Any) -> float:
+        """Returns a trial's score. Release 0.3 stored plain returns under a curriculum too, so those are read again."""
+        return (self._score(trial.user_attrs["name"]) or 0) if self.has_lessons else trial.value
 
     def _ended(self) -> list[Any]:
         trials = self._study.get_trials(deepcopy=False)
@@ -147,7 +159,8 @@ class Search:
         """Stops each trial whose return is below the median of those before it, at the same share of its steps."""
         for name, running in self._pool.running.items():
             own = [each for each in running.behaviors if self._behavior in (None, each.name)]
-            rewards = [each.reward for each in own if each.reward is not None]
+            scored = [(each.lesson, each.reward) for each in own if each.reward is not None]
+            rewards = [rank(lesson, reward) if self.has_lessons else reward for lesson, reward in scored]
             stage = min((_STAGES * each.step // max(each.max_steps, 1) for each in own), default=0)
             if rewards and self._stages[name] < stage < _STAGES and not running.stop:
                 self._stages[name] = stage
@@ -162,7 +175,7 @@ class Search:
             return False
         score = None if error or cut_short else self._score(name)
         if score is not None:
-            state, outcome = self._states.COMPLETE, f"scored {score:.3f}"
+            state, outcome = self._states.COMPLETE, f"scored {describe_score(score, self.has_lessons)}"
         elif cut_short:
             state, outcome = self._states.PRUNED, "was pruned"
         else:
@@ -182,8 +195,21 @@ class Search:
         wanted = [curves[key] for key in curves if self._behavior is None or key == safe_name(self._behavior)]
         # A stop rule may end a good trial early, and its last score then holds.
         steps = max(block.max_steps for block in settings.blocks)
-        scores = [mean_score(curve, steps / 2, steps) for curve in wanted]
+        scores = [
+            _late_rank(each, steps) if self.has_lessons else mean_score(each, steps / 2, steps) for each in wanted
+        ]
         return statistics.fmean(scores) if scores else None
+
+
+def _late_rank(curve: ScoreCurve, steps: int) -> float:
+    """Returns the rank of the last lesson's mean return in the second half of `steps`."""
+    own = curve.passed == curve.passed[-1]
+    last = ScoreCurve(curve.steps[own], curve.scores[own], curve.seconds[own])
+    return float(rank(curve.passed[-1], mean_score(last, max(steps / 2, last.steps[0]), steps)))
+
+
+def describe_score(value: float, is_rank: bool) -> str:
+    return "{1:.3f} in lesson {0}".format(*from_rank(value)) if is_rank else f"{value:.3f}"
 
 
 def describe_overrides(overrides: Overrides) -> str:

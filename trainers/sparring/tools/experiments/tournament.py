@@ -38,7 +38,7 @@ def both_sides(results: np.ndarray) -> np.ndarray:
     return results + results.swapaxes(-2, -3)[..., ::-1]
 
 
-def ratings(results: np.ndarray) -> np.ndarray:
+def ratings(results: np.ndarray, added_draws: float = 1) -> np.ndarray:
     """Returns the Elo ratings (..., players) under which results (..., players, players, 3) are the most likely.
 
     This is the Bradley-Terry model, fitted by Newton's method. A draw is half a win. Each pair is given one more draw,
@@ -46,7 +46,7 @@ def ratings(results: np.ndarray) -> np.ndarray:
     """
     totals = both_sides(results)
     count = totals.shape[-2]
-    points = totals[..., 0] + totals[..., 1] / 2 + (1 - np.eye(count)) / 2
+    points = totals[..., 0] + totals[..., 1] / 2 + added_draws * (1 - np.eye(count)) / 2
     matches = points + points.swapaxes(-1, -2)
     strength = np.zeros(points.shape[:-1])
     for _ in range(50):
@@ -58,10 +58,12 @@ def ratings(results: np.ndarray) -> np.ndarray:
 
 
 def rating_intervals(results: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Returns each rating's 95% interval (players, 2), by a Bayesian bootstrap over the matches of each pairing."""
-    shares = random.gamma(results + 1 / 3, size=(_RESAMPLES, *results.shape))
-    drawn = shares / shares.sum(-1, keepdims=True) * results.sum(-1, keepdims=True)
-    return np.percentile(ratings(drawn), [2.5, 97.5], axis=0).T
+    """Returns each rating's 95% interval (players, 2), by a Bayesian bootstrap over the matches of each pairing.
+
+    Its prior is the draw that `ratings` adds, as a quarter of a win and of a loss on each side.
+    """
+    drawn = random.gamma(results + np.array([0.25, 0, 0.25]), size=(_RESAMPLES, *results.shape)) + 1e-9
+    return np.percentile(ratings(drawn, added_draws=0), [2.5, 97.5], axis=0).T
 
 
 def tournament(setups: Mapping[str, Setup]) -> dict[str, Any]:

@@ -22,7 +22,14 @@ from sparring.settings.run import RunSettings
 from sparring.stats.intervals import interval_95, surely_higher
 from sparring.tools.experiments.fingerprint import fingerprint
 from sparring.tools.experiments.pool import open_pool, require_build
-from sparring.tools.experiments.search import UNCHANGED, Candidate, Search, describe_overrides, open_study
+from sparring.tools.experiments.search import (
+    UNCHANGED,
+    Candidate,
+    Search,
+    describe_overrides,
+    describe_score,
+    open_study,
+)
 from sparring.tools.experiments.space import SearchSpace
 from sparring.training.start import check_files
 from sparring_envs.extras import import_extra
@@ -76,7 +83,7 @@ def tune(
     if pool.stopping:
         logger.info("The search is saved. The same command goes on with it.")
     else:
-        _write_best(folder.path / BEST_SETTINGS, load(candidates[0].overrides), candidates)
+        _write_best(folder.path / BEST_SETTINGS, load(candidates[0].overrides), candidates, search.has_lessons)
 
 
 def _trial_length(settings: RunSettings, steps: int | None, behavior: str | None) -> dict[str, Any]:
@@ -96,7 +103,7 @@ def _trial_length(settings: RunSettings, steps: int | None, behavior: str | None
     return {"max_steps": steps, "summary_freq": max(steps // _SUMMARIES, 1), "keep_checkpoints": 1}
 
 
-def _write_best(path: Path, settings: RunSettings, candidates: Sequence[Candidate]) -> None:
+def _write_best(path: Path, settings: RunSettings, candidates: Sequence[Candidate], by_rank: bool) -> None:
     best = candidates[0]
     if not best.scores:
         raise SparringError("None of the confirming runs has a score. Put right what they say, and run this again.")
@@ -109,8 +116,10 @@ def _write_best(path: Path, settings: RunSettings, candidates: Sequence[Candidat
     write_for_user(path, (printable(heading, "\n") + content).encode())
     rows = []
     for each in candidates:
-        interval = "{:.3f} to {:.3f}".format(*found) if (found := interval_95(each.scores)) else ""
-        score = f"{statistics.fmean(each.scores):.3f}" if each.scores else "failed"
+        found = None if by_rank else interval_95(each.scores)
+        interval = "{:.3f} to {:.3f}".format(*found) if found else ""
+        middle = statistics.median_low if by_rank else statistics.fmean  # Lessons have no mean.
+        score = describe_score(middle(each.scores), by_rank) if each.scores else "failed"
         rows.append((each.name, score, interval, describe_overrides(each.overrides)))
     say(as_table(("Settings", "Score on fresh seeds", "95% interval", ""), rows))
     (own,) = (each for each in candidates if each.name == UNCHANGED)
