@@ -74,13 +74,22 @@ def run_skills(arguments: Arguments) -> None:
     if not path or not path.is_dir() or is_running(path):
         raise SparringError(f"{arguments.run_id} must be a run that is not training. `sparring runs` lists them.")
     setup = arguments.load_setup(path)
+    from sparring.tools.playing.findings import differs_if_deterministic
     from sparring.tools.playing.skills import measure_snapshots
 
+    measured = measure_snapshots(setup, path)
     rows = [
-        (snapshot.step, f"{snapshot.score_value:.3f}", with_interval(score.mean, score.interval_95))
-        for snapshot, score in measure_snapshots(setup, path)
+        (each.step, f"{each.score_value:.3f}", with_interval(own.mean, own.interval_95), f"{likeliest.mean:.3f}")
+        for each, own, likeliest in measured
     ]
-    say(as_table(("Step", "Score before", "Score now"), rows))
+    say(as_table(("Step", "Score before", "Score now", "Deterministic"), rows))
+    means = [each.sampled.mean for each in measured]
+    for snapshot, own, likeliest in sorted(
+        measured, key=lambda each: -abs(each.sampled.mean - each.deterministic.mean)
+    ):
+        if finding := differs_if_deterministic(own.estimate, likeliest.estimate, min(means), max(means)):
+            say(f"The snapshot of step {snapshot.step} differs most. {finding}")
+            break
 
 
 def add_distill(parser: Parser) -> None:

@@ -11,6 +11,7 @@ from sparring.base.files import write_for_user
 from sparring.base.stored_run import find_run, is_running, matching_runs, matching_seeds, run_ids, stop_run
 from sparring.base.terminal import as_table, say
 from sparring.cli.arguments import IMAGE_FORMATS, MODEL, Arguments, Parser, image_format, positive, share, with_interval
+from sparring.stats.endings import describe_endings
 from sparring.stats.intervals import interval_95
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ def run_runs(arguments: Arguments) -> None:
         state = each["state"] + f", {each['seeds']} seeds" * (each["seeds"] > 1)
         for behavior, figures in each["behaviors"].items() or [("", {"steps": 0, "best_score": None})]:
             score = "" if figures["best_score"] is None else f"{figures['best_score']:.3f}"
+            score += f" in lesson {figures['lesson']}" if score and figures.get("lesson") else ""
             rows.append((name, state, behavior, f"{figures['steps']:,}" if behavior else "", score, settings))
             name = state = settings = ""
     heading = "Run", "State", "Behavior", "Steps", "Best score", "Differs in"
@@ -172,6 +174,7 @@ def _describe(label: str, score: "BehaviorScore", arguments: Arguments) -> str:
         f"{label!r}, played by {score.model}, with {kind} actions",
         f"  Mean return: {with_interval(score.mean, score.interval_95)} over {score.episodes} episodes",
         f"  Lowest {score.min:.3f}, highest {score.max:.3f}, mean length {score.mean_length:.1f} steps",
+        f"  Endings: {', '.join(describe_endings(score.endings))}",
     ]
     if arguments.against:
         lines.append(f"  Matches: won {score.wins}, drew {score.draws}, lost {score.losses}")

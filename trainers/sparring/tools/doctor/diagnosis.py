@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sparring.stats.endings import count_endings, describe_endings, reward_flaws
 from sparring.tools.doctor.survey import Sensor, Survey
 from sparring_envs.specs import describe_sensor
 
@@ -31,6 +32,7 @@ def facts(survey: Survey, seconds: float) -> Iterator[str]:
     yield f"Actions: {actions.continuous_size} continuous, discrete branches {list(actions.discrete_branches)}"
     if lengths:
         yield f"Episodes: {len(lengths)}, of {min(lengths)} to {max(lengths)} steps, {np.mean(lengths):.1f} on average"
+        yield f"Endings: {', '.join(describe_endings(count_endings(survey.outcomes)))}"
     else:
         yield f"Episodes: none ended within {survey.longest_open} steps"
     if len(rewards):
@@ -51,6 +53,7 @@ def problems(survey: Survey) -> Iterator[str]:
         if sensor.low.size:
             yield from (f"S{describe_sensor(index, spec)[1:]} {problem}" for problem in _of_sensor(sensor, enough))
     yield from _of_rewards(np.array(survey.rewards), enough)
+    yield from reward_flaws(survey.outcomes).values()
     if (longest := survey.longest_open) >= LONG_EPISODE and longest > max(survey.lengths, default=0):
         yield (
             f"Episodes never end: one has lasted {longest} steps. Call EndEpisode(), or give the agent a Max Step. If "
@@ -82,17 +85,23 @@ def _of_rewards(rewards: np.ndarray, enough_steps: bool) -> Iterator[str]:
     if not np.isfinite(rewards).all():
         yield "A reward is NaN or infinite. Look for a division by zero where AddReward() is called."
     sizes = np.abs(rewards[np.isfinite(rewards) & (rewards != 0)])
-    if not len(sizes) and not enough_steps:
-        return
-    if not len(sizes):
-        yield (
-            f"No reward came in {len(rewards):,} random steps. Call AddReward(). If success is that rare, reward "
-            "progress too, or add a curriculum, curiosity or demonstrations."
-        )
+    if _is_only_a_cost(rewards[np.isfinite(rewards)]):
+        if enough_steps:
+            but = f", but for a cost of {sizes.max():.3g} for each step" if len(sizes) else ""
+            yield (
+                f"No reward came in {len(rewards):,} random steps{but}. Call AddReward(). If success is that rare, "
+                "reward progress too, or add a curriculum, curiosity or demonstrations."
+            )
     elif sizes.max() >= HUGE_REWARD and sizes.max() > DWARFING * np.median(sizes):
         yield f"A reward of size {sizes.max():.3g} dwarfs the rest, near {np.median(sizes):.3g}. Scale it to about 1."
     elif sizes.max() >= HUGE_REWARD:
         yield f"Rewards are huge, up to {sizes.max():.3g}. Scale them to about 1, or lower the signal's strength."
+
+
+def _is_only_a_cost(rewards: np.ndarray) -> bool:
+    """Returns whether all rewards are 0, or the same cost. An episode's last step may be short, and cost less."""
+    lowest = rewards.min(initial=0)
+    return not len(rewards) or bool(rewards.max() <= 0 and np.isclose(rewards, lowest, 1e-3, 0).mean() > 0.9)
 
 
 def _listed(indices: "np.ndarray | tuple[()]") -> str:

@@ -8,6 +8,7 @@ from sparring.settings.behavior import HYPERPARAMETERS
 from sparring.tools.doctor.diagnosis import ENOUGH_STEPS
 from sparring.tools.doctor.survey import Survey
 from sparring.training.auto import choose_trainer, is_large
+from sparring.training.stopping import GROWTH
 from sparring_envs.system import usable_cores
 
 
@@ -31,7 +32,8 @@ def time_estimate(survey: Survey, seconds: float, self_play: bool, copies: int) 
     steps = kind.typical_steps * (4 if images or is_large(survey.spec) else 1)
     game, learner = max(survey.steps, 1) / seconds, kind.typical_speed / (4 if images else 1)
     minutes = math.ceil(steps / min(game, learner) / 60)
-    yield f"Training: about {minutes:,} minutes, if it takes {steps:,} steps. A hard game takes several times as many"
+    yield f"Training: about {minutes:,} minutes, if it takes {steps:,} steps to learn. A hard game takes more"
+    yield f"Stopping: `auto` goes on to {GROWTH} times the steps at which it last improved, or longer"
     # One core is the learner's.
     if (wanted := min(math.ceil(copies * learner / game), usable_cores() - 1)) > copies:
         yield f"Copies: the game is the slower part, so train a build with --num-envs {wanted}"

@@ -6,6 +6,7 @@ import numpy as np
 
 from sparring.games.episodes import OpenEpisodes
 from sparring.games.interface import Games, split_name
+from sparring.stats.endings import Outcome
 from sparring_envs import BehaviorSpec
 from sparring_envs.records import Records, as_float, random_actions
 
@@ -39,10 +40,14 @@ class Survey:
         self.teams: set[int] = set()
         self.agents = self.steps = 0
         self.grouped = False
-        self.lengths: list[int] = []
+        self.outcomes: list[Outcome] = []
         self.rewards: list[float] = []
         """Each step's reward, with the group's added."""
         self._open = OpenEpisodes()
+
+    @property
+    def lengths(self) -> list[int]:
+        return [each.length for each in self.outcomes]
 
     @property
     def longest_open(self) -> int:
@@ -55,7 +60,7 @@ class Survey:
         for sensor, obs in zip(self.sensors, records.obs, strict=True):
             sensor.add(obs)
         ended, deciding = self._open.follow(game, str(team), records, 0)
-        self.lengths += [len(episode.rewards) for episode in ended]
+        self.outcomes += [episode.outcome() for episode in ended]
         self.rewards += [episode.rewards[-1] for episode in (*ended, *deciding) if episode.rewards]
         self.steps = len(self.rewards)
         self.agents = max(self.agents, len(self._open))
@@ -71,7 +76,7 @@ def play_at_random(games: Games, seconds: float, seed: int) -> tuple[list[Survey
     exchanges = 0
     started = time.perf_counter()
     while not games.quit and (not surveys or time.perf_counter() - started < seconds):
-        if exchanges >= EXCHANGES and all(each.lengths for each in surveys.values()):
+        if exchanges >= EXCHANGES and all(each.outcomes for each in surveys.values()):
             break
         for game_step in games.poll():
             actions = {

@@ -8,6 +8,7 @@ import numpy as np
 from sparring.base.experience import Table, join_tables, step_rows
 from sparring.collect.env_manager import TeamInfo
 from sparring.games.episodes import Episode
+from sparring.stats.endings import WON
 from sparring.tools.playing.interface import Model
 from sparring.tools.playing.relabel import relabel
 from sparring_envs import ActionSpec, BehaviorSpec
@@ -26,13 +27,17 @@ class Sample:
         self.actions: list[Table] = []
         self.episodes: list[Table] = []
         self.worst: Table = {}
+        self._lowest_rank = True, np.inf
         self._steps = self._bytes = 0
 
     def add(self, episode: Episode, team: TeamInfo) -> None:
         table = episode.table()
         self.actions.append({name: column[:-1] for name, column in table.items() if name.endswith("_action")})
-        if not self.worst or table["reward"].sum() < self.worst["reward"].sum():
-            self.worst = table
+        outcome = episode.outcome()
+        if (
+            rank := (outcome.ending == WON, outcome.total)
+        ) < self._lowest_rank:  # A flawed reward may pay least for a win.
+            self.worst, self._lowest_rank = table, rank
         if not self.episodes or (self._steps < 10 * _STEPS and self._bytes < _MOST_BYTES):
             self.episodes.append(table)
             self._steps += len(episode.rewards)

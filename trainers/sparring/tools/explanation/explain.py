@@ -5,20 +5,55 @@ from typing import Any
 import numpy as np
 
 from sparring.base.experience import join_tables
+from sparring.games.interface import Games
+from sparring.stats.endings import reward_flaws
 from sparring.tools.explanation.analysis import Sample, action_use, dependence
 from sparring.tools.explanation.figure import draw
 from sparring.tools.explanation.report import describe
+from sparring.tools.playing.evaluator import BehaviorScore
+from sparring.tools.playing.findings import differs_if_deterministic, no_better_than_random
+from sparring.tools.playing.models import LoadedModel, find_models
+from sparring.tools.playing.play import play
 from sparring.tools.playing.setup import Setup
 
 
 def explain(setup: Setup, file_format: str) -> tuple[dict[str, Any], str, bytes]:
     """Returns the facts about how one behavior plays, the same as text, and an image of them."""
     sample = Sample()
-    ((behavior, score),) = setup.play(keep=sample.add).items()
+    with setup.games() as games:
+        scores = play(
+            games,
+            setup.models,
+            setup.episodes,
+            behavior=setup.behavior,
+            deterministic=setup.deterministic,
+            keep=sample.add,
+        )
+        ((behavior, score),) = scores.items()
+        findings = _findings(setup, games, behavior, score)
     spec = score.played.team.spec
     actions = join_tables(sample.actions)
-    facts = {"behavior": behavior} | score.figures("model", "episodes", "mean", "returns")
+    facts = {"behavior": behavior} | score.figures("model", "episodes", "mean", "returns", "endings")
+    facts["findings"] = findings
     facts["actions"] = action_use(actions, spec.action_spec)
     facts["sensors"] = dependence(score.played.player.model, sample.episodes, spec, np.random.default_rng(setup.seed))
     title = f"{behavior!r}, played by {score.model}"
     return facts, f"{title}\n\n{describe(facts, sample.worst)}", draw(title, facts, actions, sample.worst, file_format)
+
+
+def _findings(setup: Setup, games: Games, behavior: str, score: BehaviorScore) -> list[str]:
+    """Also plays at random, and in the other of the two ways of choosing actions, and says what is wrong."""
+
+    def play_again(models: dict[str, LoadedModel], deterministic: bool) -> BehaviorScore:
+        games.reset()
+        return play(games, models, setup.episodes, behavior=behavior, deterministic=deterministic)[behavior]
+
+    random = play_again(find_models(None, None, "last", setup.seed), False)
+    findings: list[str | None] = [*reward_flaws(score.outcomes + random.outcomes).values()]
+    if score.teams > 1:  # Against itself, a model returns the same however well it plays.
+        return list(filter(None, findings))
+    findings.append(no_better_than_random(score.estimate, random.estimate))
+    other = play_again(setup.models, not setup.deterministic)
+    sampled, deterministic = (other, score) if setup.deterministic else (score, other)
+    findings.append(differs_if_deterministic(sampled.estimate, deterministic.estimate, random.mean, random.mean))
+    return list(filter(None, findings))

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparring.base.experience import Table, observations
 from sparring.base.terminal import as_table
+from sparring.stats.endings import describe_endings
 from sparring.tools.explanation.analysis import bounds
 
 _LAST_STEPS, _VALUES_SHOWN, _MOST_LISTED = 15, 3, 12
@@ -35,10 +36,13 @@ def describe(facts: Mapping[str, Any], worst: Table) -> str:
     outcome = f"{len(rewards)} steps, for a return of {rewards.sum():.3f}"
     sections = {
         f"Returns of {facts['episodes']} episodes": [f"mean {facts['mean']:.3f}, {spread}"],
+        "How they ended (timed out is by Max Step)": describe_endings(facts["endings"]),
         "Actions": _actions(facts["actions"]),
         f"What it goes by ({measure})": _sensors(facts["sensors"]),
         f"The worst episode: {outcome}": _last_steps(worst, facts["sensors"]),
     }
+    if facts["findings"]:
+        sections["What is wrong"] = facts["findings"]
     return "\n\n".join("\n  ".join([heading, *lines]) for heading, lines in sections.items())
 
 

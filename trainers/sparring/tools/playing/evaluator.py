@@ -13,6 +13,8 @@ from sparring.collect.env_manager import TeamInfo
 from sparring.collect.silence import EVALUATION_SILENCE
 from sparring.games.episodes import Episode, OpenEpisodes
 from sparring.games.interface import Games, GameStep, split_name
+from sparring.stats.endings import Outcome, count_endings
+from sparring.stats.intervals import Estimate
 from sparring.tools.playing.interface import Model
 from sparring.tools.playing.models import LoadedModel
 from sparring.tools.playing.quota import EpisodeQuota, describe_returns
@@ -34,10 +36,12 @@ class Assignment(NamedTuple):
 
 
 class BehaviorScore(NamedTuple):
-    """What the episodes of one behavior came to. The fields after `played` are the keys of `--json`."""
+    """What the episodes of one behavior came to. The fields from `model` on are the keys of `--json`."""
 
     played: Assignment
     """The first of its teams that was seen, and the model."""
+    teams: int
+    outcomes: list[Outcome]
     model: str
     episodes: int
     mean: float
@@ -49,11 +53,16 @@ class BehaviorScore(NamedTuple):
     wins: int
     draws: int
     losses: int
+    endings: dict[str, dict[str, float]]
     returns: list[float]
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate.of(self.returns)
 
     def figures(self, *keys: str) -> dict[str, Any]:
         """Returns these fields, or all, for `--json`."""
-        return {key: getattr(self, key) for key in keys or self._fields[1:]}
+        return {key: getattr(self, key) for key in keys or self._fields[3:]}
 
 
 Scores = dict[str, BehaviorScore]
@@ -67,11 +76,12 @@ class _Tally:
 
     quota: EpisodeQuota
     played: Assignment
-    returns: dict[Hashable, list[float]] = attrs.Factory(dict)
-    """By match."""
+    matches: dict[Hashable, list[tuple[Outcome, float]]] = attrs.Factory(dict)
+    """Each agent's outcome and its group's part of that, in the order of their ending."""
     lengths: list[int] = attrs.Factory(list)
     signs: dict[Hashable, float] = attrs.Factory(dict)
     """Of each match's last reward, or 0 if it was cut short."""
+    teams: set[int] = attrs.Factory(set)
     seen_at: int = 0
 
 
@@ -133,6 +143,7 @@ class Evaluator:
             if label not in self._scores:
                 self._scores[label] = _Tally(EpisodeQuota(self._episodes), played)
             self._scores[label].seen_at = self._exchanges
+            self._scores[label].teams.add(played.team.number)
         records = game_step.records[name]
         if fault := find_non_finite(records, game_step.specs[name]):
             raise SparringError(f"Behavior {split_name(name)[0]!r}: {fault[1]}. `sparring doctor` looks for more.")
@@ -171,7 +182,7 @@ class Evaluator:
     def _end(self, episode: Episode, whole: bool) -> None:
         """Gives up an episode's seat, and scores it if it counts. One that is not `whole` was lost."""
         if (score := self._seated.pop(episode, None)) and score.quota.end(episode.agent, whole):
-            score.returns.setdefault(episode.match, []).append(sum(episode.rewards))
+            score.matches.setdefault(episode.match, []).append((episode.outcome(), episode.group_return))
             score.lengths.append(len(episode.rewards))
             score.signs[episode.match] = 0 if episode.interrupted else np.sign(episode.rewards[-1])
             if self._keep:
@@ -179,15 +190,24 @@ class Evaluator:
 
 
 def _summarize(tally: _Tally) -> BehaviorScore:
-    matches = list(tally.returns.values())
+    # One that left its group early shares in how the group ended, and in all that it earned.
+    outcomes = [
+        [match[-1][0]._replace(total=own.total - of_group + match[-1][1]) for own, of_group in match]
+        for match in tally.matches.values()
+    ]
+    matches = [[each.total for each in match] for match in outcomes]
+    every = [each for match in outcomes for each in match]
     signs = list(tally.signs.values())
     return BehaviorScore(
         played=tally.played,
+        teams=len(tally.teams),
+        outcomes=every,
         model=tally.played.player.source,
         **describe_returns(matches),
         mean_length=statistics.fmean(tally.lengths),
         wins=signs.count(1),
         draws=signs.count(0),
         losses=signs.count(-1),
-        returns=[each for match in matches for each in match],
+        endings=count_endings(every),
+        returns=[each.total for each in every],
     )

@@ -1,6 +1,7 @@
 """Scores a run's snapshots anew, by playing each of them."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import attrs
 
@@ -14,8 +15,16 @@ from sparring.tools.playing.play import play
 from sparring.tools.playing.setup import Setup
 
 
-def measure_snapshots(setup: Setup, run: Path) -> list[tuple[Checkpoint, BehaviorScore]]:
-    """Stores a new score for each of a behavior's snapshots. Returns each one as it was, with how it has played."""
+class Measured(NamedTuple):
+    """A snapshot as it was, and how it plays with sampled and with deterministic actions."""
+
+    snapshot: Checkpoint
+    sampled: BehaviorScore
+    deterministic: BehaviorScore
+
+
+def measure_snapshots(setup: Setup, run: Path) -> list[Measured]:
+    """Stores a new score for each of a behavior's snapshots. Returns how each has played."""
     name = setup.only_behavior()
     folder = BehaviorFolder((setup.folder or run) / safe_name(name))
     snapshots = folder.read_skills()
@@ -30,12 +39,15 @@ def measure_snapshots(setup: Setup, run: Path) -> list[tuple[Checkpoint, Behavio
     results = []
     with setup.games() as games:
         for snapshot in snapshots:
-            games.reset()
             models = setup.models | {name: LoadedModel(CheckpointModel(snapshot, setup.seed), name, snapshot)}
-            (found,) = play(games, models, setup.episodes, behavior=name).values()
+            played: list[BehaviorScore] = []
+            for deterministic in (False, True):
+                games.reset()
+                played += play(games, models, setup.episodes, behavior=name, deterministic=deterministic).values()
+            found = played[0]
             score = Score(best.measure, found.mean, found.episodes, best.lessons, measured=True)
             measured.append(attrs.evolve(snapshot.actor_only(), score=score))
-            results.append((snapshot, found))
+            results.append(Measured(snapshot, *played))
     for snapshot in measured:
         write_for_user(folder.snapshot_path(snapshot), snapshot.to_bytes())
     for old in set(before) - set(map(folder.snapshot_path, measured)):
