@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from sparring.base.errors import SparringError
+from sparring.base.experience import Table
 from sparring.networks.actions import ActionHead, Distribution
 from sparring.networks.body import Body
 from sparring.networks.normalizer import Normalizer
+from sparring.networks.traces import Traces
 from sparring.settings.behavior import BehaviorSettings, NetworkSettings
 from sparring_envs import BehaviorSpec
 
@@ -25,10 +27,29 @@ class Actor(nn.Module):
         if not spec.action_spec.continuous_size and not spec.action_spec.discrete_size:
             raise SparringError("The agents have no actions. Give them some in their Behavior Parameters.")
         self.spec = spec
-        self.memory_size = network.memory.memory_size if network.memory else 0
-        self.normalizer = Normalizer(spec, network)
-        self.body = Body(spec, network)
+        self.traces = Traces(spec, network.traces)
+        self.memory_size = network.memory.memory_size if network.memory else self.traces.size
+        self.normalizer = Normalizer(self.traces.spec, network)
+        self.body = Body(self.traces.spec, network)
+        if self.traces.size and self.body.hidden.layers:
+            self.body.hidden.get_parameter("layers.0.weight").detach()[:, self.trace_features] = 0
         self.head = ActionHead(self.body.size, spec.action_spec, squashed, init_std)
+
+    @property
+    def trace_features(self) -> slice:
+        """Returns where the traces are among the encoder's features. Their weights start at 0, until they earn more."""
+        end = sum(self.body.encoder.widths.values())
+        return slice(end - self.traces.size, end)
+
+    def prepare(self, obs: Sequence[Tensor], memory: Tensor | None) -> tuple[list[Tensor], Tensor | None]:
+        """Returns what the networks read of raw observations. Traces move the memory on here, and an LSTM later."""
+        if self.traces.size and memory is not None:
+            obs, memory = self.traces(obs, memory.reshape(-1, self.memory_size))
+            memory = memory.reshape(-1, 1, self.memory_size)
+        return self.normalizer(obs), memory
+
+    def update_normalizer(self, table: Table) -> None:
+        self.normalizer.update(self.traces.with_sensors(table))
 
     def forward(
         self, obs: Sequence[Tensor], allowed: Tensor | None, memory: Tensor | None = None, length: int = 1

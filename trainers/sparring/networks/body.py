@@ -112,4 +112,4 @@ class Body(nn.Module):
             if self.hyper:
                 x = self.hidden.activation(self.hyper(x, goal))
         x = x.float()
-        return self.memory(x, memory, length) if self.memory else (x, None)
+        return self.memory(x, memory, length) if self.memory else (x, memory)

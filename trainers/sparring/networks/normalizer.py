@@ -22,6 +22,9 @@ class RunningMoments(nn.Module):
 
     With `prior` it starts as ML-Agents' does, as if it had seen one value of mean 0 and variance 1. That hides values
     which are much smaller than 1, or far from 0.
+
+    A value that is rarely set has a tiny deviation, which magnifies it. With `sparse` the divisor is at least
+    0.8 * variance / mean distance: that is the deviation of a normal value, and 0.4 for any that is 0 or 1.
     """
 
     count: Tensor
@@ -29,8 +32,9 @@ class RunningMoments(nn.Module):
     squares: Tensor
     shift: Tensor
     deviation: Tensor
+    distances: Tensor | None
 
-    def __init__(self, shape: tuple[int, ...], prior: bool = True) -> None:
+    def __init__(self, shape: tuple[int, ...], prior: bool = True, sparse: bool = False) -> None:
         super().__init__()
         self._prior = prior
         size = shape[0]
@@ -42,6 +46,7 @@ class RunningMoments(nn.Module):
         self.register_buffer("squares", torch.full((size,), float(prior), dtype=torch.float64))
         self.register_buffer("shift", torch.zeros(applied))
         self.register_buffer("deviation", torch.ones(applied))
+        self.register_buffer("distances", self.squares.clone() if sparse else None)
 
     @property
     def untouched(self) -> bool:
@@ -57,6 +62,9 @@ class RunningMoments(nn.Module):
         self.mean += move
         self.squares += (centred * (centred - move)).sum(0)
         deviation = (self.squares / self.count).sqrt()
+        if self.distances is not None:
+            self.distances += (centred - move).abs().sum(0)
+            deviation = deviation.maximum(0.8 * self.squares / (self.distances + 1e-30))
         if not self._prior:
             # A value that has not varied must not magnify its own rounding.
             deviation = deviation.maximum(1e-5 * self.mean.abs() + 1e-15)
@@ -77,7 +85,7 @@ class Normalizer(nn.Module):
         images = [index for index, sensor in enumerate(spec.observation_specs) if len(sensor.shape) == 3]
         self._scrambled = [index for index in images if index in settings.scrambled_images]
         self._moments = {
-            index: RunningMoments(sensor.shape, prior=not settings.normalize_all)
+            index: RunningMoments(sensor.shape, not settings.normalize_all, settings.normalize_sparse)
             for index, sensor in enumerate(spec.observation_specs)
             if settings.normalize and len(sensor.shape) in ((1, 3) if settings.normalize_all else (1,))
         }

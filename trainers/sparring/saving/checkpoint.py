@@ -190,7 +190,9 @@ def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_3(fields: dict[str, Any]) -> dict[str, Any]:
-    """Migrates a checkpoint of format 3, which kept the latest returns but nothing of the run's progress."""
+    """Migrates a checkpoint of format 3, which had no traces, and kept the latest returns but not the progress."""
+    for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
+        block["network_settings"] |= {"traces": False, "normalize_sparse": False}
     if old := fields["progress"].pop("judge", None):  # A snapshot has none.
         recent = [value for value, _ in old["recent"]] or old["before_resume"]
         latest = [len(recent), float(np.mean(recent)), float(np.var(recent))] if recent else None

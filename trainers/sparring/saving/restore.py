@@ -17,7 +17,7 @@ from sparring.settings.structure import to_plain
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 
-_UNSEEN_IN_SHAPES = ("activation", "layer_norm")
+_UNSEEN_IN_SHAPES = ("activation", "layer_norm", "traces", "normalize_sparse")
 
 
 def load_actor(checkpoint: Checkpoint) -> Actor:

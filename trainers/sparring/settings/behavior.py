@@ -41,6 +41,8 @@ class Hyperparameters(Section):
     """What a task of middling difficulty takes."""
     typical_speed: ClassVar[int] = 4000
     """The agent steps a second that a laptop's CPU learns from, without images."""
+    takes_traces: ClassVar[bool] = False
+    """It gives its networks their observations through `Actor.prepare`."""
     exploration_key: ClassVar[str | None] = None
     """The hyperparameter to raise when the policy stops exploring too soon."""
     soft_values: ClassVar[bool] = False
@@ -168,6 +170,7 @@ class DACSettings(Hyperparameters):
     algorithm = "sparring.learning.algorithms.dac:DAC"
     squashed = True
     off_policy = True
+    takes_traces = True
     patience = 200_000
     typical_steps = 150_000
     typical_speed = 1000
@@ -197,6 +200,18 @@ class DACSettings(Hyperparameters):
         0.005, "How randomly discrete actions are chosen. It is the first value for continuous ones.", above=0
     )
     critic_units: int = setting(256, "The width of the critic's two hidden layers.", least=2, shapes=True)
+    critic: Literal["histogram", "scalar"] = setting(
+        "histogram", "What the critic gives. `scalar` is far cheaper for discrete actions.", shapes=True
+    )
+    exploration: float = setting(
+        0.0, "Until rewards are found: hold random actions, and pay this share of a return for what is new.", least=0
+    )
+    recent_scale: bool = setting(
+        False, "Scale rewards by what recent episodes return, and not by the largest return so far.", shapes=True
+    )
+    wide_ratio: bool = setting(
+        False, "Without `steps_per_update`: learn more often in a slow game, and less in a long or crowded one."
+    )
     save_replay_buffer: bool = setting(True, "Save the replay with each checkpoint, for resuming.")
     demo_path: str | None = setting(None, "A `.demo` file, or a folder of them, that the replay starts with.")
 
@@ -253,10 +268,16 @@ class NetworkSettings(Section):
     normalize_all: bool = setting(
         False, "With `normalize`: standardise images too, and go by the data alone, so that no unit matters."
     )
+    normalize_sparse: bool = setting(
+        False, "With `normalize`: do not magnify values that are rarely set, such as a ray's tags."
+    )
     hidden_units: int | tuple[int, ...] = setting(128, "The layers' width, or a list of widths.", least=1)
     num_layers: int = setting(2, "Hidden layers. Unused when `hidden_units` is a list.", least=0, most=1000)
     vis_encode_type: VisualEncoder = setting("simple", "The encoder of images.")
     memory: MemorySettings | None = setting(None, "Adds an LSTM.")
+    traces: bool = setting(
+        False, "For DAC without `memory`: also read each vector's recent peaks, and a short one's last change."
+    )
     goal_conditioning_type: Literal["hyper", "none"] = setting("hyper", "How goal signals steer the network.")
     deterministic: bool = setting(False, "Always take the most likely action, in training too.")
     activation: Activation = setting("swish", "The hidden layers' activation.")
@@ -440,6 +461,8 @@ class BehaviorSettings(Section):
         if length > batch:
             problem = f"sequence_length {length} is larger than batch_size {batch}."
             yield "network_settings", f"{problem} Raise batch_size, or lower memory's sequence_length."
+        if self.network_settings.traces and (self.network_settings.memory or not self.hyperparameters.takes_traces):
+            yield "network_settings", "`traces` is only for trainer_type dac, and not with `memory`. Remove it."
         if not self.reward_signals:
             yield "reward_signals", "there is no reward to learn from. Add `extrinsic: {}`."
 

@@ -25,7 +25,7 @@ class Cloning:
     ) -> None:
         self._actor = actor
         self._settings = settings
-        self._expert = expert
+        self._expert = actor.traces.with_memory(expert)
         self._random = random
         self._device = next(actor.parameters()).device
         self._rate = settings.strength * behavior.hyperparameters.learning_rate
@@ -79,7 +79,7 @@ def predict(actor: Actor, rows: Rows) -> Prediction:
     memory = rows.memory()
     if memory is None and actor.memory_size:
         memory = torch.zeros(len(rows.index) // rows.length, actor.memory_size, device=rows.device)
-    encoding, memory = actor.body(actor.normalizer(rows.obs), memory, rows.length)
+    encoding, memory = actor.body(*actor.prepare(rows.obs, memory), rows.length)
     return Prediction(actor.head(encoding, rows.get("allowed")), encoding, memory)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from sparring.base.errors import SparringError
 from sparring.base.terminal import as_table
 from sparring.networks.custom import encoders_by_index
+from sparring.networks.traces import Traces
 from sparring.networks.transfer.positions import NEW, Positions, all_new, gathered, resized
 from sparring.networks.transfer.sensors import SensorMatch, match_sensors, value_count
 from sparring.settings.behavior import ListChange, TransferSettings
@@ -68,6 +69,18 @@ def find_change(
         for index, (source, size) in enumerate(zip(branches.sources, now, strict=True))
     ]
     return GameChange(old, new, sensors, continuous, branches, choices)
+
+
+def with_traces(change: GameChange, wanted: bool) -> GameChange:
+    """Returns the change as the networks see it, in which each trace moves as its sensor does."""
+    old, new = Traces(change.old, wanted), Traces(change.new, wanted)
+    places = {each[:2]: place for place, each in enumerate(old.parts, len(change.old.observation_specs))}
+    sensors = list(change.sensors)
+    for kind, sensor, size in new.parts:
+        source, values = change.sensors[sensor]
+        place = None if source is None else places.get((kind, source))
+        sensors.append(SensorMatch(place, all_new(size) if place is None else values))
+    return change._replace(old=old.spec, new=new.spec, sensors=sensors)
 
 
 def _match_branches(before: Sequence[int], now: Sequence[int], written: ListChange) -> Positions:

@@ -14,7 +14,7 @@ from sparring.networks.transfer.layers import Inputs, move_linear, put, remove, 
 from sparring.networks.transfer.positions import NEW, Positions, all_new, gathered, nested, resized, unchanged
 from sparring.settings.behavior import ListChange, NetworkSettings
 
-_MOMENTS = ("count", "mean", "squares", "shift", "deviation")
+_MOMENTS = ("count", "mean", "squares", "shift", "deviation", "distances")
 
 
 def move_normalizer(weights: Weights, fresh: Weights, prefix: str, change: GameChange) -> None:

@@ -12,7 +12,7 @@ import torch
 from sparring.base.errors import SparringError
 from sparring.base.state import Weights
 from sparring.networks.transfer.actions import action_inputs, move_curiosity, move_head
-from sparring.networks.transfer.change import GameChange
+from sparring.networks.transfer.change import GameChange, with_traces
 from sparring.networks.transfer.layers import Inputs, kept_inputs, move_linear, take
 from sparring.networks.transfer.observations import move_encoder, move_normalizer
 from sparring.networks.transfer.positions import nested, unchanged
@@ -39,6 +39,7 @@ class Transfer:
         self._fresh = fresh
         self._networks = networks
         self.change = change
+        self._with_traces = with_traces(change, networks["actor"][0].traces)
         parts = {_part(key) for key in old} & {_part(key) for key in fresh}
         parts -= {name for name, (before, now) in networks.items() if before.widths != now.widths}
         self.parts = {part for part in parts if not part.endswith("optimizer")}
@@ -46,7 +47,7 @@ class Transfer:
         self.unmoved_bodies = {match[0] for key in self.weights if (match := re.match(r".*\.body", key))}
         self._means = []
         """Of each old sensor's values or channels, or zeros if they are not known."""
-        for index, sensor in enumerate(change.old.observation_specs):
+        for index, sensor in enumerate(self._with_traces.old.observation_specs):
             known = old.get(f"actor.normalizer.{index}.mean", means.get(f"obs_{index}"))
             self._means.append(torch.zeros(value_count(sensor)) if known is None else torch.as_tensor(known).float())
         self.continuous, self.choices = action_inputs(change)
@@ -62,10 +63,12 @@ class Transfer:
         part = _part(owner) if _part(owner) in self._networks else "actor"
         normalizer = f"{owner.removesuffix('.body') if part == _part(owner) else part}.normalizer"
         means = [mean * (f"{normalizer}.{index}.mean" not in self._old) for index, mean in enumerate(self._means)]
+        change = self._with_traces if part == "actor" else self.change
         if part == _part(owner):
-            move_normalizer(self.weights, self._fresh, normalizer, self.change)
+            move_normalizer(self.weights, self._fresh, normalizer, change)
         with torch.random.fork_rng(devices=[]), torch.no_grad():
-            return move_encoder(self.weights, self._fresh, owner, self.change, self._networks[part], means)
+            own_means = means[: len(change.old.observation_specs)]
+            return move_encoder(self.weights, self._fresh, owner, change, self._networks[part], own_means)
 
     def body(self, body: str, extra: Inputs | None = None) -> Inputs:
         """Moves a `Body` whose first layer reads `extra` after the observations. Returns that layer's inputs."""

@@ -84,8 +84,10 @@ def student_settings(
     changes: dict[str, Any] = {"init_path": None, "transfer": None, "network_settings.scrambled_images": []}
     changes |= {f"network_settings.{key}": value for key, value in network.items()}
     if any(key.endswith("trainer_type") for key in given):
-        changes["hyperparameters"] = None
-    memory_size = setup.models[name].model.memory_size
+        changes |= {"hyperparameters": None, "network_settings.traces": False}
+    teacher = setup.models[name]
+    has_traces = teacher.checkpoint and teacher.checkpoint.settings["network_settings"]["traces"]
+    memory_size = 0 if has_traces else teacher.model.memory_size + teacher.model.memory_size % 2
     if memory_size and not config and ("hidden_units" in network or not setup.folder):
         changes["network_settings.memory.memory_size"] = min(memory_size, 2 * network.get("hidden_units", memory_size))
     prefix = f"behaviors.{name}." if name in setup.settings.behaviors and not config else ""

@@ -87,7 +87,7 @@ def fit(actor: Actor, table: Table, length: int, random: np.random.Generator) ->
             rows = Rows.sequences(table, starts, length, device)
             distribution, encoding, _ = predict(actor, rows)
             total = cloning_loss(distribution, rows)
-            if actor.memory_size:
+            if actor.body.memory:
                 total = total + decay * rows.mean_squared_error(future_head(encoding), rows["future_actions"])
             optimizer.step(total, decay * rate)
     actor.load_state_dict(best)
@@ -123,7 +123,7 @@ def split(table: Table, length: int) -> tuple[np.ndarray, np.ndarray]:
 @torch.no_grad()
 def _refresh_memory(actor: Actor, table: Table, length: int, device: torch.device) -> None:
     """Stores the memory that the actor, as it is now, has at the start of each sequence."""
-    if not actor.memory_size:
+    if not actor.body.memory:
         return
     table["memory"] = np.zeros((len(table["position"]), actor.memory_size), np.float32)
     starts = sequence_starts(table, length)

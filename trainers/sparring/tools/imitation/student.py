@@ -32,8 +32,9 @@ class Student:
     def learn(self, table: Table) -> Fit:
         """Fits the actor to the actions in a table of episodes."""
         learner = self._trainer.learner
+        table = learner.actor.traces.with_memory(table)
         if learner.actor.normalizer.untouched:  # Only once, or it would shift the inputs of what has been fitted.
-            learner.actor.normalizer.update(table)
+            learner.actor.update_normalizer(table)
         learner.observation_means.update(table)
         return fit(learner.actor, table, self._trainer.settings.network_settings.sequence_length, self._random)
 

@@ -1,0 +1,87 @@
+"""A memory with no weights: what each vector sensor has lately shown, and how a short one has just changed.
+
+The networks read these as further sensors. Nothing in them is learned, so a stored memory never goes stale, and a
+replay can sample single steps. Zeros in give zeros out, so Unity's dummy step after an episode leaves the memory empty.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparring.base.experience import Table, observations
+from sparring.networks.layers import join
+from sparring_envs import BehaviorSpec, ObservationType
+from sparring_envs.records import as_float
+
+DECAY = 0.99
+"""For each step, so that a cue is still at half its strength after 70."""
+_SHORT = 32
+"""A vector up to this size is taken for hand-picked values, which may lack their speeds."""
+
+
+class Trace(NamedTuple):
+    """One further sensor, which is derived from the game's `sensor`."""
+
+    kind: Literal["peak", "change"]
+    sensor: int
+    size: int
+
+
+class Traces:
+    """Derives further sensors from a behavior's vectors and its memory. It has none unless it is `wanted`."""
+
+    def __init__(self, spec: BehaviorSpec, wanted: bool) -> None:
+        sensors = spec.observation_specs
+        sizes = {
+            index: each.shape[0]
+            for index, each in enumerate(sensors)
+            if wanted and len(each.shape) == 1 and each.shape[0] and each.observation_type is ObservationType.DEFAULT
+        }
+        self.parts = [Trace("peak", *each) for each in sizes.items()]
+        self.parts += [Trace("change", index, size) for index, size in sizes.items() if size <= _SHORT]
+        self.size = sum(each.size for each in self.parts)
+        derived = [sensors[each.sensor]._replace(name=f"{each.kind} of {each.sensor}") for each in self.parts]
+        self.spec = spec._replace(observation_specs=[*sensors, *derived]) if derived else spec
+        """The behavior as the networks see it."""
+
+    def __call__(self, obs: Sequence[Tensor], memory: Tensor) -> tuple[list[Tensor], Tensor]:
+        """Returns raw observations with the derived ones after them, and the next memory. Both are (rows, size)."""
+        derived, kept = [], []
+        start = 0
+        for kind, sensor, size in self.parts:
+            now, before = obs[sensor], memory[:, start : (start := start + size)]
+            if kind == "peak":
+                derived.append(now + (before * DECAY - now).relu())  # The larger, in operators that Unity runs.
+                kept.append(derived[-1])
+            else:
+                has_begun = (before.abs().sum(1, keepdim=True) * 1e12).clamp(0, 1)
+                derived.append((now - before) * has_begun)
+                kept.append(now)
+        return [*obs, *derived], join(kept)
+
+    def of_rows(self, table: Table, rows: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """Returns the derived sensors and the next memory of some rows of a table."""
+        obs = [torch.from_numpy(as_float(each[rows]) if each.ndim == 2 else each[:0]) for each in observations(table)]
+        seen, memory = self(obs, torch.from_numpy(table["memory"][rows]))
+        return [each.numpy() for each in seen[len(obs) :]], memory.numpy()
+
+    def with_memory(self, table: Table) -> Table:
+        """Returns a table of whole episodes, such as a demonstration's, with the memory before each row."""
+        if not self.size or "memory" in table:
+            return table
+        table = table | {"memory": np.zeros((len(table["position"]), self.size), np.float32)}
+        rows = np.flatnonzero(table["position"] == 0)
+        while len(rows := rows[table["remaining"][rows] > 0]):
+            table["memory"][rows + 1] = self.of_rows(table, rows)[1]
+            rows = rows + 1
+        return table
+
+    def with_sensors(self, table: Table) -> Table:
+        """Returns a table with a column for each derived sensor too, as the normaliser needs it."""
+        if not self.size:
+            return table
+        derived, _ = self.of_rows(table, np.arange(len(table["position"])))
+        return table | {f"obs_{index}": each for index, each in enumerate(derived, len(observations(table)))}
