@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 Weights = dict[str, Tensor]
+EXPLORATION = "exploration"
+"""The key under which the strength of exploration travels to the games, with the actor's weights."""
 
 
 class Stateful:

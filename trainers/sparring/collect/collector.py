@@ -10,6 +10,7 @@ from sparring.base.experience import Episodes, Table, TrajectoryBatch, write_row
 from sparring.base.state import Random, Weights
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.faults import BadValueGuard, BlankCameras
+from sparring.collect.held_noise import HeldNoise
 from sparring.collect.policy import Policy
 from sparring.collect.silence import AGENT_SILENCE
 from sparring.collect.trajectories import Trajectories
@@ -66,6 +67,7 @@ class Collector:
         self._cameras = BlankCameras(behavior, spec, no_graphics)
         with_mates = settings.hyperparameters.uses_groups
         self._trajectories = Trajectories(behavior, self._agents, settings.time_horizon, with_mates)
+        self._noise = HeldNoise(policy)
         self._exchanges = 0
         self._frozen: dict[int, Policy] = {}
         self.opponents: Opponents = {}
@@ -152,7 +154,7 @@ class Collector:
         if self._frozen:
             outputs = self._act_by_policy(agents.opponent[decisions.slots], records.obs, allowed, memory)
         else:
-            outputs = self.policy.act(records.obs, allowed, memory)
+            outputs = self.policy.act(records.obs, allowed, memory, self._noise.draw(decisions.slots))
         self._guard.check_output(decisions, outputs)
         if memory is not None:
             agents.memory[decisions.slots], outputs["memory"] = outputs["memory"], memory
@@ -177,9 +179,9 @@ class Collector:
         outputs: Table = {}
         for number in np.unique(numbers).tolist():
             rows = np.flatnonzero(numbers == number)
-            part = (self._frozen[number] if number else self.policy).act(
-                [sensor[rows] for sensor in obs], *(None if each is None else each[rows] for each in (allowed, memory))
-            )
+            own_allowed, own_memory = (None if each is None else each[rows] for each in (allowed, memory))
+            policy = self._frozen[number] if number else self.policy
+            part = policy.act([sensor[rows] for sensor in obs], own_allowed, own_memory)
             write_rows(outputs, len(numbers), rows, part)
         return outputs
 

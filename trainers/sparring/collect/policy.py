@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sparring.base.experience import Table, to_tensor
-from sparring.base.state import Random, Weights, copy_state
+from sparring.base.state import EXPLORATION, Random, Weights, copy_state
 from sparring.networks.actor import Actor
 from sparring.networks.layers import join
 from sparring.onnx.acting import LiveModel
@@ -33,20 +33,27 @@ class Policy:
         self.weights = self.actor.state_dict()
         self.version = 0
         self._device = device
-        self._random = random
+        self.random = random
         self._deterministic = deterministic
         self._model = None if use_torch or device.type != "cpu" else self._translate()
         self._run: Callable[[Table], Table] = self._model.bound_to(self.weights) if self._model else self._run_torch
 
     def load(self, weights: Weights, version: int) -> None:
+        if EXPLORATION in weights:
+            self.weights[EXPLORATION] = weights[EXPLORATION].clone()
         for name, tensor in self.weights.items():
             tensor.copy_(weights[name])
         self.version = version
 
+    @property
+    def exploration(self) -> float:
+        """Returns how strongly its trainer explores, from 0 to 1."""
+        return float(self.weights.get(EXPLORATION, 0))
+
     def with_weights(self, weights: Weights) -> "Policy":
         """Returns a policy like this one with other weights, such as a self-play opponent's."""
         if not self._model:
-            other = Policy(self.actor, self._device, self._random, self._deterministic, use_torch=True)
+            other = Policy(self.actor, self._device, self.random, self._deterministic, use_torch=True)
             other.load(weights, self.version)
             return other
         other = copy.copy(self)
@@ -54,21 +61,30 @@ class Policy:
         other._run = self._model.bound_to(other.weights)
         return other
 
-    def act(self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None) -> Table:
-        """Returns the columns of `decide` for a batch of agents, with noise from the run's own generator."""
-        rows, (size, branches) = len(obs[0]), self.actor.spec.action_spec
+    def act(
+        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, noise: Table | None = None
+    ) -> Table:
+        """Returns the columns of `decide` for a batch of agents, with `noise` or else fresh noise."""
+        rows, branches = len(obs[0]), self.actor.spec.action_spec.discrete_branches
         inputs = {f"obs_{index}": sensor for index, sensor in enumerate(obs)}
         if branches:
             inputs["allowed"] = np.ones((rows, sum(branches)), bool) if allowed is None else allowed
         if memory is not None:
             inputs["memory"] = memory
-        if size and not self._deterministic:
-            inputs["normal"] = self._random.numpy.standard_normal((rows, size), np.float32)
-        if branches and not self._deterministic:
-            inputs["gumbel"] = self._random.numpy.gumbel(size=(rows, sum(branches))).astype(np.float32)
+        inputs |= noise or self.noise(rows)
         if self._model:
             inputs = {name: np.ascontiguousarray(as_float(each), np.float32) for name, each in inputs.items()}
         return self._run(inputs)
+
+    def noise(self, rows: int) -> Table:
+        """Draws the noise for so many decisions. A deterministic policy has none."""
+        size, branches = self.actor.spec.action_spec
+        noise = {}
+        if size and not self._deterministic:
+            noise["normal"] = self.random.numpy.standard_normal((rows, size), np.float32)
+        if branches and not self._deterministic:
+            noise["gumbel"] = self.random.numpy.gumbel(size=(rows, sum(branches))).astype(np.float32)
+        return noise
 
     @torch.inference_mode()
     def _run_torch(self, inputs: Table) -> Table:
@@ -95,7 +111,8 @@ def decide(actor: Actor, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
     `distribution` has the means and logits, and `memory` is as it is after this step.
     """
     obs = [each for name, each in inputs.items() if name.startswith("obs_")]
-    distribution, memory = actor(actor.normalizer(obs), inputs.get("allowed"), inputs.get("memory"))
+    obs, memory = actor.prepare(obs, inputs.get("memory"))
+    distribution, memory = actor(obs, inputs.get("allowed"), memory)
     outputs = {"entropy": distribution.entropy()}
     parameters = []
     sample = choices = None
