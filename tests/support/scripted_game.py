@@ -81,5 +81,17 @@ class ScriptedGame:
         agent, obs, reward, done, group, group_reward, _, cut = map(np.array, zip(*records, strict=True))
         obs = np.tile(obs[:, None].astype(np.float32), self.spec.observation_specs[0].shape)
         ids, group = agent.astype(np.int32), group.astype(np.int32)
-        free = np.zeros((len(ids), 2), bool)
+        free = np.zeros((len(ids), sum(self.spec.action_spec.discrete_branches)), bool)
         return Records([obs], ids, reward.astype("f"), done, cut, free, group, group_reward.astype("f"))
+
+
+def one_step_game(pay, choices=2):
+    """`pay(choice, game)` is the reward of an episode of one step."""
+
+    def script(game):
+        endings = [Record(agent, reward=pay(choice, game), done=True) for agent, choice in game.actions.items()]
+        return endings + [Record(agent, obs=(agent + game.time) % 3) for agent in range(16)]
+
+    game = ScriptedGame(script)
+    game.spec = make_spec([(1,)], 0, (choices,))
+    return game

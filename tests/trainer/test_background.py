@@ -80,3 +80,19 @@ def test_one_signal_cuts_a_long_update_short_and_the_run_is_saved(threaded, monk
     block = tiny("dac", threaded=threaded, max_steps=10**6, hyperparameters={"steps_per_update": 1e-6})
     assert "ended by Ctrl-C" in learn(block)
     assert checkpoint("A").progress["learner"]["algorithm"]["required"] > 10**6
+
+
+@pytest.mark.parametrize(
+    ("agents", "step_cost", "ratio"), [(4, 0.5, 1 / 2), (4, 3, 1 / 3), (4, 30, 1 / 8), (128, 300, 1 / 32)]
+)
+def test_a_wide_ratio_uses_a_slow_games_steps_often_and_lets_a_crowded_one_run(agents, step_cost, ratio):
+    clock = SimulatedLearnerThread(step_cost)
+
+    def script(game):
+        clock.now += agents
+        return episodes(game.time, range(agents))
+
+    numbers = {"steps_per_update": None, "wide_ratio": True, "batch_size": 64}
+    block = tiny("dac", threaded=True, max_steps=10**6, hyperparameters=numbers)
+    trainer = Offline(None, block, executor=clock, games=ScriptedGame(script)).play(500 / ratio)
+    assert trainer.learner.algorithm.updates / trainer.step == pytest.approx(ratio, rel=0.15)

@@ -71,7 +71,12 @@ behaviors:
       buffer_init_steps: 50
       steps_per_update: 30
       critic_units: 2
+      critic: scalar
+      exploration: 0.1
+      recent_scale: true
     network_settings:
+      traces: true
+      normalize_sparse: true
       hidden_units: 4
       num_layers: 1
     max_steps: 1000

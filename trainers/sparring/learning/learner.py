@@ -11,7 +11,8 @@ from torch import nn
 
 from sparring.base.errors import SparringError
 from sparring.base.experience import PendingTrajectories, Table, join_tables, step_rows, without_copies
-from sparring.base.state import Random, Stateful, Weights, copy_state
+from sparring.base.state import EXPLORATION, Random, Stateful, Weights, copy_state
+from sparring.learning.algorithms.exploration import Exploration
 from sparring.learning.algorithms.interface import Algorithm, Kit
 from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.learning.rewards.cloning import Cloning
@@ -112,7 +113,15 @@ class Learner(Stateful):
 
     def actor_weights(self) -> Weights:
         """Returns a copy of the actor's weights, which later updates do not change."""
-        return copy_state(self._actor_weights)
+        weights: Weights = copy_state(self._actor_weights)
+        if isinstance(exploration := getattr(self.algorithm, "exploration", None), Exploration):
+            weights[EXPLORATION] = torch.tensor(exploration.strength, dtype=torch.float64)
+        return weights
+
+    def forget_experience(self) -> None:
+        """Tells the algorithm that the game's rules have changed, if it wants to know. Any thread may call it."""
+        if forget := getattr(self.algorithm, "forget_experience", None):
+            forget()
 
     def ingest(self, tables: list[Table]) -> list[Entry]:
         """Gives trajectories to the algorithm without an update, and returns their metrics."""

@@ -74,13 +74,16 @@ class StateValue(nn.Module):
 
 
 class TwinCritic(nn.Module):
-    """Two Q networks of one shape, with layer norm. Their weights are stacked, so that one product serves both."""
+    """Two Q networks of one shape, with layer norm. Their weights are stacked, so that one product serves both.
 
-    def __init__(self, inputs: int, widths: Sequence[int], outputs: int) -> None:
+    With a `count` of 1 there is only one, and each 2 in the shapes below is a 1.
+    """
+
+    def __init__(self, inputs: int, widths: Sequence[int], outputs: int, count: int = 2) -> None:
         super().__init__()
         sizes = list(pairwise((inputs, *widths, outputs)))
-        self.weights = nn.ParameterList(torch.randn(2, before, after) / math.sqrt(before) for before, after in sizes)
-        self.biases = nn.ParameterList(torch.zeros(2, 1, after) for _, after in sizes)
+        self.weights = nn.ParameterList(torch.randn(count, *size) / math.sqrt(size[0]) for size in sizes)
+        self.biases = nn.ParameterList(torch.zeros(count, 1, after) for _, after in sizes)
         self.weights[-1].detach().mul_(0.01)  # All actions start alike, so that the first policy explores evenly.
 
     def forward(self, x: Tensor, frozen: bool = False) -> Tensor:
@@ -88,7 +91,7 @@ class TwinCritic(nn.Module):
 
         If `frozen`, gradients reach only the input.
         """
-        x = x.expand(2, *x.shape[-2:])
+        x = x.expand(len(self.biases[0]), *x.shape[-2:])
         for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             x = layer_norm(x).relu() if index else x
             x = torch.baddbmm(bias.detach(), x, weight.detach()) if frozen else torch.baddbmm(bias, x, weight)

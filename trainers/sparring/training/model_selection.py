@@ -73,18 +73,18 @@ class ModelSelection:
             steps = np.array([each.step for each in copies.values()])
             del copies[list(copies)[1 + np.argmin(steps[2:] - steps[:-2])]]
 
-    def observe(self, rollout: Rollout, rating: float | None, step: int) -> bool:
-        """Scores a rollout's episodes. Returns whether they have closed a window."""
+    def observe(self, rollout: Rollout, rating: float | None, step: int) -> list[Window]:
+        """Scores a rollout's episodes, and returns the windows that they have closed."""
         if ended := rollout.episodes:
             self.scores.observe_ended(ended)
             self.check.observe(ended)
             self._episodes_since_copy += len(ended.length)
         if not rollout.settled or rollout.stale:
-            return False
+            return []
         windows = self.scores.observe_settled(rollout.settled, rating)
         for window in windows if self._copies else ():
             self._compete(window, step)
-        return bool(windows)
+        return windows
 
     def to_ship(self, newest: Checkpoint) -> Checkpoint | None:
         """Returns the best model, or None if there is none yet.

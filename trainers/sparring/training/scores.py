@@ -158,8 +158,8 @@ class Scores(Stateful):
     def _close_window(self, rating: float | None) -> Window:
         returns = self._returns
         score = Estimate.of(returns) if rating is None else Estimate(len(returns), rating, 0)
-        changed = self._is_resumed and rating is None and (not self.latest or self.latest.surely_above(score))
-        if changed and self.latest:
+        changed = self._is_resumed and rating is None and bool(self.latest and self.latest.surely_above(score))
+        if changed:
             self._forget_progress()
         self._is_resumed = False
         # Without its best episode, or one early jackpot would hide all later progress.

@@ -99,6 +99,7 @@ class Trainer(Stateful):
         self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
         device = placement.acting_device
         self.collector = build_collector(self.name, self.learner.actor, settings, run, device, self._acting_random)
+        self.sync_policy()
         self._plain_settings = to_plain(settings)
 
     @property
@@ -116,6 +117,7 @@ class Trainer(Stateful):
         if self.selection.begin_lessons(lessons, self.step):
             self._health.start_afresh()
             self.findings.start_afresh()
+            self.learner.forget_experience()
 
     def set_package_version(self, version: str) -> None:
         """Takes the version of the game's ML-Agents package, which decides the engine to export for."""
@@ -137,8 +139,14 @@ class Trainer(Stateful):
             self.selection.offer(self._checkpoint_with_shared, self.step, self.collector.policy.version)
         if episodes := rollout.episodes:
             self.findings.observe(self.scores.whole(episodes))
-        if self.selection.observe(rollout, rating, self.step):
+        windows = self.selection.observe(rollout, rating, self.step)
+        if windows:
             self.findings.check(self.step)
+        if any(each.is_changed_game for each in windows):
+            logger.info(
+                "Behavior %r earns less than before the resume, so its game is taken to have changed.", self.name
+            )
+            self.learner.forget_experience()
         if batch := rollout.batch:
             self.step += batch.steps
             if not self.ended_by:

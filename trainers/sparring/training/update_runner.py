@@ -38,7 +38,8 @@ class UpdateRunner:
         pending = self._learner.pending
         if self._hyper.floating:
             # Less than it was given, or a slow learner's updates, and the policy's lag, would keep growing.
-            self._steps_left = max(3 * pending.rows // 4, self._hyper.steps_ahead)
+            ahead = getattr(self._learner.algorithm, "steps_ahead", self._hyper.steps_ahead)
+            self._steps_left = max(3 * pending.rows // 4, ahead)
         else:
             self._steps_left = max(pending.rows, self._hyper.steps_ahead) // 2
         self._future = self._executor.submit(self._learner.update, pending.take(), step)

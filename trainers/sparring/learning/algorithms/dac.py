@@ -10,12 +10,15 @@ It is SAC with the changes that SimbaV2 (Lee et al., 2025) and its like found to
 Each discrete choice adds logits of its own to the critic's. The actor is fitted to the softmax of the choices' values
 plus most of its own log-probabilities, as in mirror descent (Vieillard et al., 2020). So a small advantage that lasts
 adds up, while one that is only the critic's noise does not.
+
+With `critic: scalar`, a histogram has one bin, which is the value itself, and the loss is its squared error. A choice's
+part is then its advantage, centred under the policy. Only continuous actions need a twin.
 """
 
 import copy
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -26,10 +29,11 @@ from torch.nn import functional
 from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
 from sparring.base.state import weights_under
 from sparring.learning.algorithms import maths
+from sparring.learning.algorithms.exploration import Exploration
 from sparring.learning.algorithms.interface import Kit
 from sparring.learning.algorithms.off_policy import FloatingSchedule
 from sparring.learning.algorithms.replay import ReplayBuffer, rows_that_fit
-from sparring.learning.algorithms.return_scale import ReturnScale
+from sparring.learning.algorithms.return_scale import RecentReturnScale, ReturnScale
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
 from sparring.networks.critics import SavedCritic, TwinCritic
@@ -49,6 +53,14 @@ TARGET_DEVIATION = 0.15
 """The temperature of continuous actions is steered so that they keep the entropy of this deviation."""
 POLICY_KEPT, LOWEST_LOG_PROB = 0.9, -4
 """The share of its log-probabilities that a discrete policy keeps. The floor lets a rejected choice come back."""
+_LARGEST_SCALAR = 10 * LARGEST_RETURN
+_BONUS_STEPS = 40
+"""The steps of ordinary play whose bonuses add up to the share `exploration` of a return."""
+_RETRY_SHARE, _RETRY_STEPS = 0.2, 400
+"""After the rules change, this share of the choices is random, and falls to 0 in so many gradient steps."""
+_TRACE_DECAY = 0.2
+_FAVOURED = 0.25
+"""The share of a minibatch that led to a reward, while those are rare."""
 _STEPS_PER_CLONING = 32
 """Behavioral cloning goes by gradient steps, since the updates' sizes follow the game's speed."""
 
@@ -67,12 +79,16 @@ class DAC:
         actor, network = kit.actor, kit.settings.network_settings
         size, self._branches = actor.spec.action_spec
         streams = len(kit.rewards.names)
-        inputs = actor.body.encoder.size + (actor.body.size if actor.memory_size else 0) + size
-        self._logits_shape = 1 + sum(self._branches), streams, BINS
-        self.critic = TwinCritic(inputs, [hyper.critic_units] * 2, math.prod(self._logits_shape))
+        inputs = actor.body.encoder.size + (actor.body.size if actor.body.memory else 0) + size
+        self._is_scalar = hyper.critic == "scalar"
+        self._logits_shape = 1 + sum(self._branches), streams, 1 if self._is_scalar else BINS
+        twins = 1 if self._is_scalar and not size else 2
+        self.critic = TwinCritic(inputs, [hyper.critic_units] * 2, math.prod(self._logits_shape), twins)
+        self.critic.weights[0].detach()[:, actor.trace_features] = 0
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.log_alpha = nn.ParameterList([torch.tensor([math.log(hyper.temperature)])])
-        self.scale = ReturnScale(streams)
+        self.scale = (RecentReturnScale if hyper.recent_scale else ReturnScale)(streams)
+        self.exploration = Exploration(actor.spec) if hyper.exploration else None
         trained: dict[str, nn.Module] = {"critic": self.critic, "log_alpha": self.log_alpha}
         self.learned = nn.ModuleDict({**trained, "target": self.target, "return_scale": self.scale}).to(kit.device)
         self.learned["optimizer"] = optimizer = Adam({"actor": actor, **trained})
@@ -88,15 +104,30 @@ class DAC:
         self._demonstrations = kit.load_expert(hyper.demo_path) if hyper.demo_path else None
         self.schedule = FloatingSchedule(self.replay, hyper, kit.settings.threaded)
         self.updates = 0
+        self._is_rewarded = any(each.strength for each in kit.settings.reward_signals.values())
+        self._replay_is_stale = False
+        self._retries_until = 0
+
+    @property
+    def steps_ahead(self) -> int:
+        return self.schedule.steps_ahead
 
     def due(self, waiting_rows: int) -> bool:
         return self.schedule.due(waiting_rows)
 
     def add(self, table: Table) -> None:
         """Stores trajectories in the replay buffer, and counts their steps toward the next gradient steps."""
+        if self._replay_is_stale:
+            self._replay_is_stale = False
+            self.schedule.start_afresh()
+            self._retries_until = self.updates + _RETRY_STEPS
         if self._demonstrations and not self.replay.size:
-            self.replay.add(self._prepared(self._like(table, self._demonstrations)))
-        self.schedule.add(self._prepared(table))
+            self._store(self._like(table, self._demonstrations), self.replay.add)
+        self._store(table, self.schedule.add)
+
+    def forget_experience(self) -> None:
+        """Empties the replay before it is next added to, or it would go on teaching the game's old rules."""
+        self._replay_is_stale = True
 
     def update(self, step: int) -> Iterator[None]:
         """Takes the gradient steps that the replay ratio requires, or a few more if it allows them."""
@@ -106,36 +137,43 @@ class DAC:
         learning_rate = maths.learning_rate(kit.settings, step)
         target, online = list(self.target.parameters()), list(self.critic.parameters())
         cloning_rounds = len(range(-self.updates % _STEPS_PER_CLONING, count, _STEPS_PER_CLONING))
+        favoured = _FAVOURED if self.exploration and self.exploration.rewards_are_rare else 0
         of_rewards = []
         for _ in range(count):
-            rows = self.replay.sample(self._sequences, kit.random, kit.device)
+            rows = self.replay.sample(self._sequences, kit.random, kit.device, favoured)
             self.gradient_step(self.minibatch(rows), learning_rate)
             soft_update(cast(list[Tensor], target), cast(list[Tensor], online), self._hyper.tau)
+            self._decay_traces()
             self.updates += 1
             self.schedule.spend()
             of_rewards.append(kit.rewards.learn(rows))
         kit.stats.add_means([{"Policy/Learning Rate": learning_rate} | self.gradient_step.take_means()])
         kit.stats.add_means(of_rewards)
         kit.stats.add("Policy/Replay Ratio", self.schedule.take_ratio(count))
+        if self.exploration:
+            kit.stats.add("Policy/Exploration", self.exploration.strength)
         yield from [None] * cloning_rounds
 
     def state_dict(self) -> dict[str, Any]:
-        return {"updates": self.updates, "running_returns": self.scale.running, **self.schedule.state_dict()}
+        state = {"updates": self.updates, "running_returns": self.scale.running, **self.schedule.state_dict()}
+        return state | ({"exploration": self.exploration.state_dict()} if self.exploration else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.updates = state["updates"]
         self.scale.running = state["running_returns"]
         self.schedule.load_state_dict(state)
+        if self.exploration and "exploration" in state:
+            self.exploration.load_state_dict(state["exploration"])
 
     def minibatch(self, rows: Rows) -> Minibatch:
         """Gathers sampled rows with their n-step returns, and what is needed of the rows that those lead to."""
         kit, table, n = self._kit, rows.table, self._hyper.n_step
         capacity = len(table["remaining"])
-        if recurrent := bool(kit.actor.memory_size):
+        if recurrent := bool(kit.actor.body.memory):
             rows = rows.extended(n)
         steps = np.minimum(table["remaining"][rows.index], n)
         ahead = (rows.index[:, None] + np.minimum(np.arange(n), np.maximum(steps - 1, 0)[:, None])) % capacity
-        rewards = kit.rewards(Rows(table, ahead.ravel(), rows.device)) * (LARGEST_RETURN / self.scale.largest)
+        rewards = self._rewards(Rows(table, ahead.ravel(), rows.device))
         discounts = kit.rewards.discounts(table["done"][ahead.ravel()])
         shape = len(steps), n, -1
         sums = maths.n_step_returns(rewards.cpu().numpy().reshape(shape), discounts.reshape(shape), steps)
@@ -147,9 +185,13 @@ class DAC:
             batch["next_row"] = to_tensor(next_row[:, None], rows.device)
         else:
             batch.add_obs("next_", following.obs)
+        if kit.actor.traces.size:
+            batch["next_memory"] = following["memory"]
         if self._branches:
             batch["next_allowed"] = following["allowed"]
             batch["gumbel"] = to_tensor(kit.random.numpy.gumbel(size=batch["allowed"].shape).astype("f"), rows.device)
+        if self._branches and (left := self._retries_until - self.updates) > 0:
+            batch["retry"] = torch.tensor(_RETRY_SHARE * left / _RETRY_STEPS, device=rows.device)
         if "continuous_action" in batch:
             batch["noise"] = kit.random.normal(batch["continuous_action"])
         return batch
@@ -158,14 +200,18 @@ class DAC:
         """Returns the sum of the critics' and the actor's losses, and its parts to report."""
         features, encoding = self._encode(batch, "")
         logits = self._logits(self.critic, features, batch.get("continuous_action"))
+        distribution = self._kit.actor.head(encoding, batch.get("allowed"))
         taken = self._of_choices(logits, batch.get("discrete_action"))
+        if self._is_scalar and distribution.discrete:
+            chances = join([each.detach().softmax(1) for each in distribution.discrete.logits])
+            taken = taken - (logits[:, :, 1:] * chances[:, :, None, None]).sum(2)
         with torch.no_grad():
             target = self.critic_target(batch, features, encoding)
-            histogram = maths.histogram_target(target, self._bins)
             value = self._value(taken).mean(0)
-        critic_loss = -batch.mean((taken.log_softmax(-1) * histogram).sum((0, 3)))
-        distribution = self._kit.actor.head(encoding, batch.get("allowed"))
+        critic_loss = batch.mean(self._critic_loss(taken, target))
         policy_loss = batch.mean(self._policy_loss(batch, distribution, features.detach(), logits.detach()))
+        if not self._is_rewarded:  # It would only pull a cloned policy back toward random play.
+            policy_loss = 0 * policy_loss
 
         metrics = {"Losses/Policy Loss": policy_loss, "Losses/Value Loss": critic_loss}
         metrics["Policy/Explained Variance"] = maths.explained_share(batch, value.sum(1), target.sum(1))
@@ -183,9 +229,10 @@ class DAC:
             features, encoding = self._encode(batch, "next_")
         gaussian, branches = self._kit.actor.head(encoding, batch.get("next_allowed"))
         action = gaussian.to_action(gaussian.sample(batch["noise"])) if gaussian else None
-        choices = branches.sample(batch["gumbel"]) if branches else None
-        first, second = self._value(self._of_choices(self._logits(self.target, features, action), choices))
-        return batch["returns"] + batch["discounts"] * torch.minimum(first, second)
+        choices = branches.sample(batch["gumbel"]) if branches and not self._is_scalar else None
+        values = self._value(self._of_choices(self._logits(self.target, features, action), choices))
+        lowest = torch.minimum(*values) if len(values) == 2 else values[0]
+        return batch["returns"] + batch["discounts"] * lowest
 
     @staticmethod
     def value_for_export(saved: SavedCritic) -> nn.Module:
@@ -201,9 +248,35 @@ class DAC:
             for key in (f"{critic}.weights.2", f"{critic}.biases.2"):
                 # Each branch's logits are added to those that all share, so a dropped branch's mean goes there.
                 blocks = weights[key].unflatten(2, (1 + move.choices.positions.old_size, -1)).movedim(2, 0)
-                shared = blocks[0] + torch.tensordot(move.choices.means, blocks[1:], 1)
+                is_histogram = blocks.shape[-1] >= BINS
+                shared = blocks[0] + is_histogram * torch.tensordot(move.choices.means, blocks[1:], 1)
                 moved = rows_of_choices(blocks[1:], move.change, torch.zeros_like(shared))
                 weights[key] = torch.cat((shared[None], moved)).movedim(0, 2).flatten(2)
+
+    def _decay_traces(self) -> None:
+        """Shrinks the traces' weights while rewards are few. They identify an episode, so it would be memorised."""
+        actor = self._kit.actor
+        if self.exploration and self.exploration.strength and actor.traces.size and actor.body.hidden.layers:
+            for weight in (actor.body.hidden.get_parameter("layers.0.weight"), self.critic.weights[0]):
+                weight.detach()[:, actor.trace_features] *= 1 - _TRACE_DECAY * self.exploration.strength
+
+    def _rewards(self, rows: Rows) -> Tensor:
+        """Returns the rewards (rows, streams) in the critic's units. The bonus for exploring joins the first stream."""
+        rewards = self._kit.rewards(rows) * (LARGEST_RETURN / self.scale.largest)
+        if not (exploration := self.exploration) or not exploration.strength or "novelty" not in rows.table:
+            return rewards
+        names = self._kit.rewards.names
+        if "extrinsic" in names and not exploration.rewards_have_varied:
+            rewards[:, names.index("extrinsic")] = 0
+        size = self._hyper.exploration * exploration.strength * LARGEST_RETURN
+        rewards[:, 0] += rows["novelty"] * (size / exploration.mean_bonus / _BONUS_STEPS)
+        return rewards
+
+    def _critic_loss(self, taken: Tensor, target: Tensor) -> Tensor:
+        """Returns the loss (rows, streams) of the logits (twins, rows, streams, bins) for what was done."""
+        if self._is_scalar:
+            return (self._value(taken) - target.clamp(-_LARGEST_SCALAR, _LARGEST_SCALAR)).square().sum(0)
+        return -(taken.log_softmax(-1) * maths.histogram_target(target, self._bins)).sum((0, 3))
 
     def _policy_loss(self, batch: Minibatch, distribution: Distribution, features: Tensor, logits: Tensor) -> Tensor:
         """Returns the actor's loss (rows,). `logits` are the critic's, for the continuous actions that were taken."""
@@ -218,7 +291,8 @@ class DAC:
             halves = self.critic(x.unflatten(0, (2, -1)), frozen=True)
             logits = halves.flatten(0, 1).unflatten(1, self._logits_shape)[None]
             log_alpha = self.log_alpha[0]
-            losses.append(log_alpha.detach().exp() * log_prob - self._total_value(self._of_choices(logits, choices)))
+            drawn = None if self._is_scalar else choices
+            losses.append(log_alpha.detach().exp() * log_prob - self._total_value(self._of_choices(logits, drawn)))
             steering = log_alpha * (log_prob.detach() + self._target_entropy)
             losses.append(steering.detach() - steering)  # Only its gradient counts.
         if branches and choices is not None:
@@ -229,6 +303,8 @@ class DAC:
             for value, log_p, mask in zip(values, log_probs, masks, strict=True):
                 kept = POLICY_KEPT * log_p.detach().clamp(min=LOWEST_LOG_PROB)
                 wanted = (value / self._hyper.temperature + kept + (mask - 1) * 1e8).softmax(1)
+                if "retry" in batch:  # Or a choice that was rejected under the old rules would never be tried.
+                    wanted = wanted + batch["retry"] * (mask / mask.sum(1, keepdim=True).clamp(min=1) - wanted)
                 losses.append(-(wanted * log_p).sum(1))
         return sum(losses[1:], losses[0])
 
@@ -247,8 +323,8 @@ class DAC:
         """Returns what the critics read of the observations, and what the actor's head reads."""
         actor = self._kit.actor
         with actor.body.precision.context():
-            features, goal = actor.body.encoder(actor.normalizer(batch.obs(prefix)))
-        if actor.memory_size:
+            features, goal = actor.body.encoder(actor.prepare(batch.obs(prefix), batch.get(f"{prefix}memory"))[0])
+        if actor.body.memory:
             encoding, _ = actor.body.after_encoder(features, goal, batch["memory"], batch.length)
             return join([features.float(), encoding]), encoding.detach()
         goal = None if goal is None else goal.detach()
@@ -267,28 +343,32 @@ class DAC:
 
     def _value(self, logits: Tensor) -> Tensor:
         """Returns the mean (...) of histograms (..., bins)."""
-        return (logits.softmax(-1) * self._bins).sum(-1)
+        return logits.sum(-1) if self._is_scalar else (logits.softmax(-1) * self._bins).sum(-1)
 
     def _total_value(self, logits: Tensor) -> Tensor:
         """Reduces (2, ..., streams, bins) to a value (...): the twins' mean, with streams at their true sizes."""
         return (self._value(logits).mean(0) * (self.scale.largest / self.scale.largest.sum())).sum(-1)
 
-    def _prepared(self, table: Table) -> Table:
-        """Readies trajectories for the replay, and lets the normaliser and the return scale see them."""
+    def _store(self, table: Table, add: Callable[[Table], None]) -> None:
+        """Readies trajectories for the replay, lets the normaliser and the return scale see them, and adds them."""
         kit = self._kit
-        if self._branches:
-            # An episode's last record has no mask, and the one before it is the best guess.
-            ends = np.flatnonzero(table["last"])
+        ends = np.flatnonzero(table["last"])
+        if self._branches:  # An episode's last record has no mask, and the one before it is the best guess.
             table["allowed"][ends] = table["allowed"][ends - 1]
-        kit.actor.normalizer.update(table)
+        if kit.actor.traces.size:  # Nor has it a memory.
+            table["memory"][ends] = kit.actor.traces.of_rows(table, ends - 1)[1]
+        kit.actor.update_normalizer(table)
         self.scale.update(table, kit.rewards.discounts(table["done"]))
-        return table
+        rewarded = self.exploration.observe(table) if self.exploration else np.zeros(0, int)
+        self.schedule.rewards_are_few = bool(self.exploration and self.exploration.strength)
+        add(table)
+        self.replay.favour(len(table["last"]) - rewarded)
 
     def _like(self, table: Table, demonstrations: Table) -> Table:
-        """Gives the demonstrations the columns that `table` has. Every choice is allowed, and the memory is empty."""
+        """Gives the demonstrations the columns that `table` has. Every choice is allowed, and an LSTM is empty."""
         rows = len(demonstrations["done"])
         blank = {name: np.full((rows, *each.shape[1:]), name == "allowed", each.dtype) for name, each in table.items()}
-        filled = blank | demonstrations
+        filled = blank | self._kit.actor.traces.with_memory(demonstrations)
         for part in Rows.chunks(filled, step_rows(filled), self._kit.device):
             filled["rewards"][part.index] = self._kit.rewards(part).cpu().numpy()
         return filled
@@ -300,17 +380,19 @@ class MeanValue(nn.Module):
     def __init__(self, saved: SavedCritic) -> None:
         super().__init__()
         self.encoder = saved.actor.body.encoder
-        self._recurrent = bool(saved.actor.memory_size)
+        self._recurrent = bool(saved.actor.body.memory)
         stream = saved.streams.index("extrinsic")
         critic = weights_under(saved.weights, "critic")
+        parts = 1 + sum(saved.actor.spec.action_spec.discrete_branches)
         for name in ("weights.2", "biases.2"):
-            critic[name] = critic[name].unflatten(2, (-1, len(saved.streams), BINS))[:, :, :, stream].flatten(2)
+            critic[name] = critic[name].unflatten(2, (parts, len(saved.streams), -1))[:, :, :, stream].flatten(2)
         self._twins = [
             [(critic[f"weights.{layer}"][twin].T, critic[f"biases.{layer}"][twin, 0]) for layer in range(3)]
-            for twin in range(2)
+            for twin in range(len(critic["weights.0"]))
         ]
+        self._is_scalar = critic["biases.2"].shape[2] == parts
         unit = saved.weights["return_scale.largest"][stream] / LARGEST_RETURN / saved.strength
-        self._returns = (bin_centres() * unit)[None]
+        self._returns = ((torch.ones(1) if self._is_scalar else bin_centres()) * unit)[None]
 
     def forward(
         self, obs: Sequence[Tensor], encoding: Tensor, distribution: Distribution, memory: Tensor | None
@@ -323,10 +405,13 @@ class MeanValue(nn.Module):
             x = inputs
             for layer, (weight, bias) in enumerate(twin):
                 x = functional.linear(layer_norm(x).relu() if layer else x, weight, bias)
+            if self._is_scalar:
+                values.append(functional.linear(x[:, :1], self._returns))
+                continue
             logits = x[:, :BINS]
             if branches:
                 chances = join([each.softmax(1) for each in branches.logits])
                 of_choices = x[:, BINS:].reshape(-1, chances.shape[1], BINS)
                 logits = logits + (of_choices * chances.reshape(-1, chances.shape[1], 1)).sum(1)
             values.append(functional.linear(logits.softmax(1), self._returns))
-        return (values[0] + values[1]) * 0.5, None
+        return (values[0] + values[-1]) * 0.5, None

@@ -9,6 +9,10 @@ REFILL_BATCHES = 40
 """A resume without a replay first gathers this many minibatches, since a few would soon be memorised."""
 STEPS_PER_UPDATE = 8, 4
 """The bounds of a floating replay ratio."""
+_LOWEST_RATIO, _HIGHEST_RATIO = 1 / 128, 1 / 2
+"""The bounds of a wide one."""
+_STEPS_PER_EXCHANGE, _STEPS_PER_FULL_RATIO = 4, 25_000
+"""A wide ratio requires at most so many gradient steps for a step of all agents, and for the run so far."""
 SPARE_STEPS = 32
 """The most gradient steps that are taken, or kept as credit, only to fill the time which the games leave."""
 
@@ -33,6 +37,11 @@ class ReplaySchedule(Stateful):
     @property
     def refilling(self) -> bool:
         return self._replay.size < self.refill_size
+
+    def start_afresh(self) -> None:
+        """Empties the replay. Learning goes on after the warm-up, as at a run's start."""
+        self._replay.clear()
+        self._peak_size = 0
 
     def add(self, table: Table) -> None:
         self._replay.add(table)
@@ -98,14 +107,27 @@ class FloatingSchedule(ReplaySchedule):
         slowest, fastest = (fixed, fixed) if fixed else STEPS_PER_UPDATE
         self._floor = 1 / slowest
         self._ceiling = 1 / fastest if threaded else self._floor
+        self._is_wide = hyperparameters.wide_ratio and not fixed and threaded
+        self.rewards_are_few = True
+        """They would be learned by heart at a high ratio, so until this is cleared a wide one has the usual ceiling."""
         self._required = self._allowed = 0.0
         self._steps_since_report = 0
+
+    @property
+    def steps_ahead(self) -> int:
+        """Returns how far the games may play during an update. A wide ratio lets them run down to its floor."""
+        return int(SPARE_STEPS / self._floor) if self._is_wide else self._hyper.steps_ahead
 
     def due(self, waiting_rows: int) -> bool:
         return self._warm(waiting_rows) and self._allowed + waiting_rows * self._ceiling >= 1
 
     def add(self, table: Table) -> None:
         super().add(table)
+        if self._is_wide:
+            # Steps are cheap in a game that has given many, or gives many at once. So it need not wait for the learner.
+            lowered = min(_STEPS_PER_EXCHANGE / (table["slot"].max() + 1), _STEPS_PER_FULL_RATIO / self._peak_size)
+            self._floor = max(min(self._floor, float(lowered)), _LOWEST_RATIO)
+            self._ceiling = 1 / STEPS_PER_UPDATE[1] if self.rewards_are_few else _HIGHEST_RATIO
         self._required = max(self._required, 0.0)
         self._allowed = min(self._allowed, self._required + SPARE_STEPS)
         if self._warm():

@@ -18,6 +18,7 @@ from sparring_envs.system import memory_bytes
 logger = logging.getLogger(__name__)
 
 _UNUSED = ("entropy", "version", "slot", "first", "last", "rewards")
+_MOST_FAVOURED = 50_000
 
 
 def rows_that_fit(spec: BehaviorSpec, memory_size: int) -> int:
@@ -45,6 +46,7 @@ class ReplayBuffer:
         self.table: Table = {}
         self.size = self._cursor = 0
         self._placed = False
+        self._favoured = np.zeros(0, int)
         self._reach = 0
         """How many rows behind its own a groupmate has ever been."""
 
@@ -59,8 +61,20 @@ class ReplayBuffer:
         if overflowed and not len(sequence_starts(self.table, self._length)):
             raise SparringError(f"A replay of {self.capacity} rows cannot hold a group's steps. Raise buffer_size.")
 
-    def sample(self, sequences: int, random: Random, device: torch.device) -> Rows:
-        """Samples a minibatch, uniformly over the starts of sequences and with replacement."""
+    def favour(self, rows_back: np.ndarray) -> None:
+        """Marks rows for `sample` to favour, by how far they are before the end of what was added last."""
+        rows = (self._cursor - rows_back[rows_back <= self.size]) % self.capacity
+        self._favoured = np.append(self._favoured, rows)[-_MOST_FAVOURED:]
+
+    def clear(self) -> None:
+        self.size = self._cursor = 0
+        self._favoured = self._favoured[:0]
+
+    def sample(self, sequences: int, random: Random, device: torch.device, favoured: float = 0) -> Rows:
+        """Samples a minibatch, uniformly over the starts of sequences and with replacement.
+
+        Up to the share `favoured` is drawn from the rows that were marked.
+        """
         if not self._placed:
             self._placed = True
             if fits_on_gpu(sum(column.nbytes for column in self.table.values()), device):
@@ -68,6 +82,8 @@ class ReplayBuffer:
         starts = np.zeros(0, int)
         while len(starts) < sequences:
             rows = random.numpy.integers(self.size, size=2 * sequences * self._length)
+            if count := min(int(favoured * sequences), len(self._favoured) // 4):
+                rows[:count] = random.numpy.choice(self._favoured, count)
             usable = begins_sequence(self.table["position"][rows], self.table["remaining"][rows], self._length)
             starts = np.concatenate((starts, rows[usable]))
         return Rows.sequences(self.table, starts[:sequences], self._length, device)

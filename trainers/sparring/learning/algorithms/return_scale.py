@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from sparring.base.experience import Table, step_rows
 from sparring.learning.algorithms.unroll import by_time_step
 
+_EPISODES, _FALL = 100, 4
+
 
 class ReturnScale(nn.Module):
     """Tracks, for each reward stream, the largest size that an agent's running discounted return has had.
@@ -29,16 +31,65 @@ class ReturnScale(nn.Module):
 
     def update(self, table: Table, discounts: np.ndarray) -> None:
         """Takes new trajectories, with their `rewards` and the discounts (rows, streams) that follow each."""
-        index = step_rows(table)
-        missing = max(table["slot"].max() + 1 - len(self.running), 0)
-        self.running = running = np.pad(self.running, ((0, missing), (0, 0)))
         top = np.sort(np.concatenate((self.top_rewards.cpu().numpy(), np.abs(table["rewards"]))), axis=0)[-3:]
         self.top_rewards.copy_(torch.from_numpy(top))
         limit = np.where(top[0] > 0, 10 * top[0], np.inf)
-        rewards = table["rewards"].clip(-limit, limit)
+        returns = self._running_returns(table, table["rewards"].clip(-limit, limit), discounts)
+        self.largest.clamp_(min=torch.from_numpy(np.abs(returns).max(axis=0)).to(self.largest.device))
+
+    def _running_returns(self, table: Table, rewards: np.ndarray, discounts: np.ndarray) -> np.ndarray:
+        index = step_rows(table)
+        self.running = running = with_rows(self.running, table["slot"].max() + 1)
         returns = np.zeros_like(discounts)
         for rows in by_time_step(index, table["slot"][index]):
             slots = table["slot"][rows]
             returns[rows] = running[slots] + rewards[rows]
             running[slots] = returns[rows] * discounts[rows]
-        self.largest.clamp_(min=torch.from_numpy(np.abs(returns).max(axis=0)).to(self.largest.device))
+        return returns
+
+
+class RecentReturnScale(ReturnScale):
+    """Follows the size of the running return that a tenth of the recent episodes reach.
+
+    So a few outliers do not count, and it falls once a large penalty is avoided. Episodes that were rewarded also count
+    by themselves, so a rare reward sets the scale at once. It falls only in large steps, which the critic
+    must follow.
+    """
+
+    peaks: Tensor
+    """(2, episodes, streams): the largest size of the latest episodes, and the highest of those that were rewarded."""
+
+    def __init__(self, streams: int) -> None:
+        super().__init__(streams)
+        self.register_buffer("peaks", torch.zeros(2, _EPISODES, streams))
+        self._open = np.zeros((0, 2, streams), np.float32)
+        """The same of each slot's episode so far."""
+
+    def update(self, table: Table, discounts: np.ndarray) -> None:
+        returns = self._running_returns(table, table["rewards"], discounts)
+        starts = np.flatnonzero(table["position"] == 0)
+        slots, ended = table["slot"][starts], table["last"][starts + table["remaining"][starts]]
+        sizes = np.stack((np.abs(returns), returns * (table["rewards"] > 0)), axis=1)
+        self._open = with_rows(self._open, slots.max() + 1)
+        own = np.maximum.reduceat(sizes, starts)
+        finished = np.maximum(own, self._open[slots])[ended]
+        self._open[slots[ended]] = 0
+        np.maximum.at(self._open, slots[~ended], own[~ended])
+        peaks = self.peaks.cpu().numpy()
+        wanted = np.zeros(peaks.shape[2], np.float32)
+        for kind, stream in np.ndindex(2, len(wanted)):
+            new = finished[:, kind, stream]
+            peaks[kind, :, stream] = np.append(peaks[kind, :, stream], new[new > 0])[-_EPISODES:]
+            for sample in (peaks[kind, :, stream], self._open[:, kind, stream]):
+                if sample.any():
+                    wanted[stream] = max(wanted[stream], np.quantile(sample[sample > 0], 0.9))
+        self.peaks.copy_(torch.from_numpy(peaks))
+        now = self.largest.cpu().numpy()
+        falls = (wanted > 0) & (_FALL * wanted < now)
+        self.largest.copy_(torch.from_numpy(np.where(falls, wanted, np.maximum(now, wanted))))
+
+
+def with_rows(array: np.ndarray, rows: int) -> np.ndarray:
+    """Returns an array by slot, with zeros added so that it has at least so many rows."""
+    missing = rows - len(array)
+    return np.concatenate((array, np.zeros((missing, *array.shape[1:]), array.dtype))) if missing > 0 else array
