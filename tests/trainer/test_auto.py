@@ -1,6 +1,7 @@
 """`trainer_type: auto`: what it chooses, what it keeps, what it refuses, and that it learns."""
 
 import math
+import shutil
 import statistics
 from pathlib import Path
 
@@ -8,13 +9,17 @@ import numpy as np
 import pytest
 import yaml
 
+from sparring.saving.checkpoint import read_checkpoint
 from sparring.settings.structure import to_plain
 from sparring.training import auto
 from sparring_envs.practice.catalog import GAMES
 from sparring_envs.practice.game import World
+from support import peer_runs
 from support.odd_player import make_spec
 from support.offline import Offline, behavior_settings
-from support.runs import RUN, checkpoint, learn
+from support.runs import RUN, checkpoint, learn, tiny, tool
+from support.samples import ROOT
+from support.scripted_game import one_step_game
 from support.targets import target_of
 
 SHORT = {"trainer_type": "auto", "max_steps": 100}
@@ -71,9 +76,7 @@ def test_a_resume_forgets_what_the_user_has_removed():
 @pytest.mark.parametrize(
     ("block", "key"),
     [
-        (SHORT | {"hyperparameters": {"epsilon": 0.1}}, "epsilon"),
-        (SHORT | {"hyperparameters": {"init_entcoef": 0.1}}, "init_entcoef"),
-        (SHORT | {"self_play": {}, "hyperparameters": {"n_step": 2}}, "n_step"),
+        (SHORT | {"hyperparameters": {"init_entcoef": 0.1, "epsilon": 0.1}}, "init_entcoef"),
         ({"trainer_type": "dac", "hyperparameters": {"reward_signal_steps_per_update": 2}}, "reward_signal_steps"),
     ],
 )
@@ -81,17 +84,48 @@ def test_a_key_that_cannot_be_honoured_is_refused_by_name(block, key):
     assert key in learn(block, plan={}, code=1) and not list(RUN.rglob("*.pt"))
 
 
+def test_a_ppo_file_that_says_auto_trains_and_one_warning_names_what_is_left_out():
+    block = tiny("auto", hyperparameters={"beta": 0.01}, network_settings={"memory": {}, "activation": "relu"})
+    keys = "leaves out batch_size, buffer_size, beta, time_horizon, hidden_units, num_layers."
+    text = learn(block, plan={})
+    assert text.count("WARNING") == 1 and keys in text and keys in tool("check", "config.yaml")
+    assert "Resuming" in learn(block | {"max_steps": 400}, "--resume", plan={})
+    numbers, network = (checkpoint().settings[key] for key in ("hyperparameters", "network_settings"))
+    assert numbers["buffer_size"] > 10**5 and (network["traces"], network["activation"]) == (True, "relu")
+
+
+def test_it_takes_the_settings_of_a_run_of_mlagents_that_it_starts_from():
+    shutil.copytree(peer_runs.FOLDER, ".", dirs_exist_ok=True)
+    text = learn(SHORT, "--run-id", "next", "--initialize-from", "ppo", plan=peer_runs.PLAN)
+    for name, block in peer_runs.CONFIG["behaviors"].items():
+        assert f"Behavior {name!r} starts from the weights" in text
+        assert checkpoint(name, Path("results/next")).settings["trainer_type"] == block["trainer_type"]
+
+
+def test_a_run_of_an_earlier_release_resumes_with_its_fixed_patience_and_without_the_newer_choices():
+    saved = read_checkpoint(ROOT / "tests/data/format-3/results/ppo/Dac/checkpoint.pt")
+    before = saved.settings | {"stop": {"patience": 200_000}}
+    settings = auto.chosen_before(behavior_settings({"trainer_type": "auto"}), saved.spec, before, False).settings
+    assert (settings.stop.patience, settings.hyperparameters.critic) == (200_000, "histogram")
+    assert not (settings.hyperparameters.exploration or settings.network_settings.traces)
+
+
+def test_thousands_of_choices_get_one_output_each():
+    for continuous in (0, 2):
+        assert chosen(make_spec([(3,)], continuous, (4672,))).settings.hyperparameters.critic == "scalar"
+
+
 def test_the_flag_refuses_a_file_that_names_a_trainer():
     assert "--auto chooses the trainer" in learn({"trainer_type": "ppo"}, "--auto", plan={}, code=1)
 
 
 def test_the_flag_needs_no_file_and_the_run_stops_by_itself(monkeypatch):
-    monkeypatch.setattr("sparring.settings.behavior.DACSettings.patience", 1)
     monkeypatch.setattr("sparring.training.stopping.FEWEST_STEPS", 1)
-    text = learn(None, "--auto", plan={})
-    assert "auto chose dac, because" in text and "ended by stop.patience" in text and "WARNING" not in text
-    written = yaml.safe_load((RUN / "configuration.yaml").read_text())["behaviors"]["Odd"]
-    assert written == checkpoint().settings and written["trainer_type"] == "dac"
+    one_step_game(lambda choice, game: choice).plug_in(monkeypatch)
+    text = learn(None, "--auto")
+    assert "auto chose dac, because" in text and "stop.patience: it is done" in text and "WARNING" not in text
+    written = yaml.safe_load((RUN / "configuration.yaml").read_text())["behaviors"]["A"]
+    assert written == checkpoint("A").settings and written["trainer_type"] == "dac"
 
 
 @pytest.mark.parametrize("with_file", [False, True])

@@ -36,6 +36,9 @@ _RENAMED = {
     "play_against_current_self_ratio": "play_against_latest_model_ratio",
 }
 
+TUNED_KEYS = "time_horizon", "threaded"
+TUNED_NETWORK_KEYS: tuple[str, ...] = "normalize", "hidden_units", "num_layers"
+
 
 class _AlreadyNoted(Exception):
     """Raised when a block cannot be built, and the diagnostics already say why."""
@@ -166,7 +169,7 @@ class Structurer:
     def _auto(self, block: Block) -> AutoSettings:
         """Checks an `auto` block against the trainer that it may become. The game has the last word on that."""
         keys = set(numbers) if isinstance(numbers := block.get("hyperparameters"), Block) else set()
-        usual = "dac" if block.get("self_play") is None else "ppo"
+        usual = usual_choice(block)
         trainer = _trainer_with(keys, usual)
         trial = block.without()
         trial["trainer_type"] = trainer
@@ -174,10 +177,9 @@ class Structurer:
         # Keys are compared with each other only once the rest have been chosen.
         checker = Structurer(self._diagnostics, compare_keys=False)
         checked = attrs.asdict(checker._behavior(trial, BehaviorSettings), recurse=False)
-        if trainer != usual:
-            own = sorted(keys & _keys_of(trainer) - _keys_of(usual))
-            case = "for agents in groups" if trainer == "poca" else f"with weights that {trainer} has trained"
-            problem = f"auto can honour {own} only {case}. Otherwise it chooses {usual}."
+        if trainer != usual and keys <= _keys_of(trainer):
+            keys_left_out = ", ".join(left_out(block))
+            problem = f"these are {trainer}'s. If auto chooses {usual}, as is usual, it leaves out {keys_left_out}."
             self._diagnostics.warn(block.location_of("hyperparameters"), problem)
         checked["trainer_type"] = AUTO
         return AutoSettings(**checked, written=block)
@@ -222,9 +224,26 @@ def trainer_type(block: Block, default: str = "ppo") -> str:
     return str(block.get("trainer_type", default)).lower().strip()
 
 
+def usual_choice(auto: Block) -> str:
+    """Returns the trainer that `auto` chooses for a block, unless the game has groups or other weights are given."""
+    return "dac" if auto.get("self_play") is None else "ppo"
+
+
+def suits(auto: Block, trainer: str) -> bool:
+    """Returns whether a trainer has all the hyperparameters that an `auto` block gives."""
+    return set(auto.get("hyperparameters") or ()) <= _keys_of(trainer)
+
+
+def left_out(auto: Block) -> list[str]:
+    """Returns the keys of an `auto` block that were tuned for one trainer, and would mean something else to another."""
+    network = auto.get("network_settings")
+    inner = [key for key in TUNED_NETWORK_KEYS if isinstance(network, Block) and key in network]
+    return [*auto["hyperparameters"], *(key for key in TUNED_KEYS if key in auto), *inner]
+
+
 def _trainer_with(keys: set[str], usual: str) -> str:
     """Returns the trainer whose hyperparameters these are. `auto` takes on any trainer whose weights it starts from."""
-    for name in (usual, "poca", *HYPERPARAMETERS, *plug_in_names()):
+    for name in (usual, "ppo", *HYPERPARAMETERS, *plug_in_names()):
         if keys <= _keys_of(name):
             return name
     return max(usual, "poca", key=lambda name: len(keys & _keys_of(name)))

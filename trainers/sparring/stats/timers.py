@@ -56,7 +56,10 @@ def explain_time(shares: Mapping[str, float], settings: RunSettings) -> str:
         advice = f"The game is the limit: try --num-envs {max(4, 2 * env.num_envs)}, if there are cores to spare."
     elif shares["learning"] > 0.5:
         overlap = "threaded: true, " if not threaded and shares["waiting"] > 0.15 else ""
-        advice = f"Learning is the limit: try {overlap}a larger batch_size, a smaller network or a GPU."
+        # A replay's gradient steps go by the agents' steps, so larger minibatches would only cost more.
+        replays = any(each.hyperparameters.off_policy for each in settings.behaviors.values())
+        fewer = "a higher steps_per_update" if replays else "a larger batch_size"
+        advice = f"Learning is the limit: try {overlap}{fewer}, a smaller network or a GPU."
     else:
         advice = "Each exchange has a fixed cost: more agents in one scene make better use of it."
     parts = ", ".join(f"{share:.0%} {name}" for name, share in shares.items())

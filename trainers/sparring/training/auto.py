@@ -4,12 +4,17 @@ It never looks at a name. What the user wrote is laid over the choice.
 """
 
 import copy
+import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+import attrs
 
 from sparring.base.errors import SparringError
 from sparring.learning.algorithms.replay import row_bytes, rows_that_fit
 from sparring.networks.images import SMALLEST_SIDE
+from sparring.networks.traces import Traces
+from sparring.onnx.unity.engines import ENGINE_NAMES
 from sparring.settings.behavior import (
     AUTO,
     AutoSettings,
@@ -19,14 +24,18 @@ from sparring.settings.behavior import (
     hyperparameters_of,
 )
 from sparring.settings.block import Diagnostics, as_blocks
-from sparring.settings.structure import Structurer
+from sparring.settings.run import Engine
+from sparring.settings.structure import TUNED_KEYS, TUNED_NETWORK_KEYS, Structurer, left_out, suits, usual_choice
 from sparring_envs import BehaviorSpec
+
+logger = logging.getLogger(__name__)
 
 MAX_STEPS = 50_000_000
 _SEQUENCE_LENGTH = 16
 _SMALLEST_CAMERA = 32
 """Pixels a side. A smaller image is taken for a grid sensor or a board, in which each cell matters."""
 _LARGEST_SAVED_REPLAY = 2**30
+_MOST_TRACED, _MOST_HISTOGRAMS = 1024, 32
 _CHOSEN = ("trainer_type", "hyperparameters", "network_settings", "time_horizon", "threaded")
 
 
@@ -43,12 +52,17 @@ def choose(
     grouped: bool,
     has_lessons: bool = False,
     start: Mapping[str, Any] | None = None,
+    engine: Engine = "inference_engine",
 ) -> Choice:
     """Chooses the settings for agents that have `spec`. `start` has those of the weights that the run starts from."""
     trainer, reason = choose_trainer(grouped, bool(auto.self_play))
+    auto = _fitted_to(auto, start["trainer_type"] if start else trainer, spec)
     block = _off_policy(auto, spec) if trainer == "dac" else _on_policy(auto, trainer, spec)
     network: dict[str, Any] = {"normalize": True, "normalize_all": True, "layer_norm": True}
     network["hidden_units"] = 256 if is_large(spec) else 128
+    if trainer == "dac":
+        network |= {"normalize_sparse": True, "traces": _wants_traces(auto, spec, engine)}
+        network["hidden_units"] = 128 if _is_light(spec) else network["hidden_units"]
     if sides := _sides(spec):
         convolves = max(sides) >= _SMALLEST_CAMERA and min(sides) >= SMALLEST_SIDE["simple"]
         network["vis_encode_type"] = "simple" if convolves else "fully_connected"
@@ -80,13 +94,33 @@ def choose_trainer(grouped: bool, self_play: bool) -> tuple[str, str]:
     return ("ppo", "the opponents of self-play keep changing") if self_play else ("dac", "it needs the fewest steps")
 
 
-def chosen_before(auto: AutoSettings, saved: Mapping[str, Any], has_lessons: bool) -> Choice:
+def chosen_before(auto: AutoSettings, spec: BehaviorSpec, saved: Mapping[str, Any], has_lessons: bool) -> Choice:
     """Returns the choice in the checkpoint that a run resumes, so that no later release chooses anew."""
+    auto = _fitted_to(auto, saved["trainer_type"], spec)
     length = _run_length(auto, saved["trainer_type"], has_lessons)
     fixed = (hyperparameters_of(saved["trainer_type"]) or Hyperparameters).patience
     if "stop" in length and (saved["stop"] or {}).get("patience") == fixed:  # As release 0.3 chose it.
         length["stop"] = {"patience": fixed}
     return _with_written(_choice_in(saved) | length, auto, "the run began with it")
+
+
+def _fitted_to(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> AutoSettings:
+    """Leaves out what was tuned for another trainer, as in a PPO file whose `trainer_type` has become `auto`."""
+    written = auto.written
+    if suits(written, trainer):
+        return auto
+    if trainer != usual_choice(written):  # Otherwise this was said when the file was read.
+        logger.warning("auto chose %s, and so leaves out %s.", trainer, ", ".join(left_out(written)))
+    network = auto.network_settings
+    keys = TUNED_NETWORK_KEYS
+    if trainer == "dac" and network.memory and all(len(each.shape) == 1 for each in spec.observation_specs):
+        logger.info("Traces take the place of network_settings.memory, since they learn much sooner.")
+        network = attrs.evolve(network, memory=None)
+        keys += ("memory",)
+    written = written.without("hyperparameters", *TUNED_KEYS)
+    if written.get("network_settings"):
+        written["network_settings"] = written["network_settings"].without(*keys)
+    return attrs.evolve(auto, written=written, network_settings=network)
 
 
 def _choice_in(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -100,6 +134,19 @@ def is_large(spec: BehaviorSpec) -> bool:
     """Returns whether a behavior has as many actions or vector observations as a walking robot."""
     values = sum(each.shape[0] for each in spec.observation_specs if len(each.shape) == 1)
     return spec.action_spec.continuous_size > 4 or values > 128
+
+
+def _is_light(spec: BehaviorSpec) -> bool:
+    """Returns whether a behavior has only choices and no images. Small networks and a scalar critic then do as well."""
+    return not spec.action_spec.continuous_size and not _sides(spec)
+
+
+def _wants_traces(auto: AutoSettings, spec: BehaviorSpec, engine: Engine) -> bool:
+    if auto.network_settings.memory or not 0 < Traces(spec, True).size <= _MOST_TRACED:
+        return False
+    if engine == "barracuda1":
+        logger.info("%s cannot run a model with memory, so this one has none.", ENGINE_NAMES[engine])
+    return engine != "barracuda1"
 
 
 def _sides(spec: BehaviorSpec) -> list[int]:
@@ -117,15 +164,22 @@ def _demo_path(auto: AutoSettings) -> str | None:
 
 
 def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
-    memory_size = memory.memory_size if (memory := auto.network_settings.memory) else 0
+    memory_size = memory.memory_size if (memory := auto.network_settings.memory) else Traces(spec, True).size
     # Convolutions and attention cost so much for each row that a smaller minibatch learns sooner.
     lists = any(len(each.shape) == 2 for each in spec.observation_specs)
     costly = lists or max(_sides(spec), default=0) >= _SMALLEST_CAMERA
-    batch_size = _written_or(auto, "batch_size", 64 if costly else DACSettings().batch_size)
+    batch_size = _written_or(auto, "batch_size", 64 if costly else 128 if _is_light(spec) else 256)
     rows = max(min(DACSettings().buffer_size, rows_that_fit(spec, memory_size)), 4 * batch_size)
     small = _written_or(auto, "buffer_size", rows) * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
-    numbers = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": small}
-    return {"trainer_type": "dac", "hyperparameters": numbers | {"demo_path": _demo_path(auto)}}
+    numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": small}
+    numbers |= {"recent_scale": True, "wide_ratio": True, "demo_path": _demo_path(auto)}
+    numbers["exploration"] = 0 if numbers["demo_path"] else 0.1
+    if _is_light(spec) or sum(spec.action_spec.discrete_branches) > _MOST_HISTOGRAMS:
+        numbers["critic"] = "scalar"
+    if not _is_light(spec):
+        return {"trainer_type": "dac", "hyperparameters": numbers}
+    numbers |= {"critic_units": 128, "n_step": 10, "temperature": 0.08}
+    return {"trainer_type": "dac", "hyperparameters": numbers, "time_horizon": 32}
 
 
 def _on_policy(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> dict[str, Any]:
@@ -144,7 +198,7 @@ def _run_length(auto: AutoSettings, trainer: str, has_lessons: bool) -> dict[str
 
 
 def _with_written(chosen: dict[str, Any], auto: AutoSettings, reason: str) -> Choice:
-    """Lays the user's keys over the chosen ones, and refuses any that the chosen trainer does not have."""
+    """Lays the user's keys over the chosen ones, and refuses any that contradict those."""
     written = auto.written
     chosen = chosen | {"summary_freq": 5000}
     # A block whose lines are all commented out is null, which would replace the choice.

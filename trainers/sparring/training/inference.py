@@ -82,7 +82,7 @@ def infer(settings: RunSettings, listeners: Listeners) -> Results:
 
     def collector_for(team: TeamInfo) -> Collector:
         if (name := team.behavior) not in players:
-            start = starting_point(team, settings.for_behavior(name), sources, bool(curriculum.describe()))
+            start = starting_point(team, settings.for_behavior(name), sources, bool(curriculum.describe()), "auto")
             if not start.checkpoint:
                 hint = did_you_mean(name, sources.resumed)
                 raise SparringError(f"--inference has no weights for behavior {name!r}.{hint} Train it first.")

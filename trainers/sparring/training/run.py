@@ -218,7 +218,10 @@ class TrainingRun(Stateful):
         run = self._settings
         self._settings_fit = False
         self._folder.require_own_files(name, self.trainers)
-        start = starting_point(team, run.for_behavior(name), self._folder.sources, bool(self.curriculum.describe()))
+        has_lessons = bool(self.curriculum.describe())
+        start = starting_point(
+            team, run.for_behavior(name), self._folder.sources, has_lessons, run.checkpoint_settings.export_engine
+        )
         settings = start.settings
         if settings.hyperparameters.floating and settings.threaded and run.env_settings.seed >= 0:
             logger.info("Its replay ratio follows the machine's speed. For the seed to repeat, set steps_per_update.")

@@ -3,19 +3,24 @@
 import logging
 import textwrap
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
 from sparring.base.errors import SparringError
+from sparring.base.stored_run import CONFIGURATION
+from sparring.base.terminal import silenced
 from sparring.collect.env_manager import TeamInfo
 from sparring.networks.transfer.change import GameChange, describe_change, find_change
+from sparring.onnx.unity.engines import choose_engine
 from sparring.saving.changed_game import for_changed_game
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
 from sparring.saving.mlagents.convert import convert, keep_image_order
+from sparring.saving.mlagents.folder import original_folder
 from sparring.saving.sources import Sources
 from sparring.settings.behavior import AutoSettings, BehaviorSettings
-from sparring.settings.load import describe_changes
+from sparring.settings.load import describe_changes, load_settings
+from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain
 from sparring.training.auto import choose, chosen_before
 from sparring_envs import BehaviorSpec
@@ -35,7 +40,9 @@ class StartingPoint(NamedTuple):
     snapshots: Sequence[Checkpoint]
 
 
-def starting_point(team: TeamInfo, settings: BehaviorSettings, sources: Sources, has_lessons: bool) -> StartingPoint:
+def starting_point(
+    team: TeamInfo, settings: BehaviorSettings, sources: Sources, has_lessons: bool, engine: Engine
+) -> StartingPoint:
     """Finds what the behavior of a team that a game has just shown starts from."""
     name = team.behavior
     own = sources.resumed.pop(name, None)
@@ -43,11 +50,13 @@ def starting_point(team: TeamInfo, settings: BehaviorSettings, sources: Sources,
     logger.info("Connected new behavior %r, with %s.", name, describe_spec(team.spec))
     heading = "Its trainer, and the settings that are not the defaults:"
     if isinstance(settings, AutoSettings):
-        saved = checkpoint.settings if isinstance(checkpoint, Checkpoint) else None
+        saved = _settings_of(checkpoint) if checkpoint else None
         if saved and own:
-            settings, reason = chosen_before(settings, saved, has_lessons)
+            settings, reason = chosen_before(settings, team.spec, saved, has_lessons)
         else:
-            settings, reason = choose(settings, team.spec, team.grouped, has_lessons, saved)
+            settings, reason = choose(
+                settings, team.spec, team.grouped, has_lessons, saved, choose_engine(engine, team.package_version)
+            )
         heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"
     description = f"{heading}\n{textwrap.indent(describe_changes(settings), '    ')}"
     snapshots: Sequence[Checkpoint] = []
@@ -58,6 +67,16 @@ def starting_point(team: TeamInfo, settings: BehaviorSettings, sources: Sources,
         change = _change(checkpoint, team.spec, settings) if isinstance(checkpoint, Checkpoint) and not own else None
         settings = keep_image_order(settings, checkpoint, team.misdeclared, team.package_version, change)
     return StartingPoint(settings, description, checkpoint, bool(own), snapshots)
+
+
+def _settings_of(checkpoint: AnyCheckpoint) -> dict[str, Any] | None:
+    """Returns the settings that weights were trained with. ML-Agents keeps those in its run's folder."""
+    if isinstance(checkpoint, Checkpoint):
+        return checkpoint.settings
+    path = original_folder(checkpoint.path.absolute().parents[1]) / CONFIGURATION
+    with silenced():  # Its obsolete keys are not the user's to mend now.
+        block = load_settings(path).find_behavior(checkpoint.behavior) if path.is_file() else None
+    return to_plain(block) if block and not isinstance(block, AutoSettings) else None
 
 
 def imported(checkpoint: AnyCheckpoint, untrained: Checkpoint, resuming: bool) -> Checkpoint:

@@ -41,13 +41,14 @@ def _has_copy(path: Path, folders: list[Path]) -> bool:
     return any(filecmp.cmp(path, each, shallow=False) for folder in folders for each in folder.glob("*.pt"))
 
 
-def read_original_status(run: Path, key: str) -> dict[str, float]:
-    """Reads lessons or Elo ratings from the training_status.json that ML-Agents wrote.
+def original_folder(run: Path) -> Path:
+    """Returns where ML-Agents' own files of a run are: the latest copy, since the run's may have been written anew."""
+    return max(run.glob(f"{ORIGINAL}*"), key=lambda each: (len(each.name), each.name), default=run)
 
-    It takes the latest copy, since the run's own may have been written anew before every behavior had appeared.
-    """
-    copies = sorted(run.glob(f"{ORIGINAL}*"), key=lambda each: (len(each.name), each.name))
-    status = read_status(copies[-1] if copies else run, key)
+
+def read_original_status(run: Path, key: str) -> dict[str, float]:
+    """Reads lessons or Elo ratings from the training_status.json that ML-Agents wrote."""
+    status = read_status(original_folder(run), key)
     if status is None and key == "lesson_num":
         logger.warning("%s has no readable training_status.json, so lessons and Elo start afresh.", run)
     return status or {}
