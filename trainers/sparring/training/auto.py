@@ -173,7 +173,8 @@ def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
     small = _written_or(auto, "buffer_size", rows) * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
     numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": small}
     numbers |= {"recent_scale": True, "wide_ratio": True, "demo_path": _demo_path(auto)}
-    numbers["exploration"] = 0 if numbers["demo_path"] else 0.1
+    # In a grid world, the bonus was found to keep an agent from the rewards that random play finds.
+    numbers["exploration"] = 0 if numbers["demo_path"] or _sides(spec) else 0.1
     if _is_light(spec) or sum(spec.action_spec.discrete_branches) > _MOST_HISTOGRAMS:
         numbers["critic"] = "scalar"
     if not _is_light(spec):
