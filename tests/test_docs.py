@@ -143,6 +143,8 @@ def shorten(path, steps):
 
 def run_command(program, *words):
     """In this process. A player that dials in stands for the Editor."""
+    cut = words.index("--env-args") if "--env-args" in words else len(words)
+    words, for_game = words[:cut], words[cut:]
     with contextlib.ExitStack() as stack:
         if program == "learn" or words[0] in runs.PLAYING:
             port = free_ports(8)
@@ -159,7 +161,7 @@ def run_command(program, *words):
             stack.enter_context(runs.learning(tiny(max_steps=10**9), "--run-id", "NAME-2", plan={}))
             runs.wait_for_output("Step: ")
             words = ("stop", "NAME-2")
-        result = runs.call(learn_command.main if program == "learn" else tools.main, words)
+        result = runs.call(learn_command.main if program == "learn" else tools.main, (*words, *for_game))
     assert result.code == 0, result.text
 
 

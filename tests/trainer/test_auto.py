@@ -87,9 +87,10 @@ def test_a_key_that_cannot_be_honoured_is_refused_by_name(block, key):
 def test_a_ppo_file_that_says_auto_trains_and_one_warning_names_what_is_left_out():
     block = tiny("auto", hyperparameters={"beta": 0.01}, network_settings={"memory": {}, "activation": "relu"})
     keys = "leaves out batch_size, buffer_size, beta, time_horizon, hidden_units, num_layers."
-    text = learn(block, plan={})
+    plan = {"behaviors": {"Odd?team=0": {"branches": [3]}}}
+    text = learn(block, plan=plan)
     assert text.count("WARNING") == 1 and keys in text and keys in tool("check", "config.yaml")
-    assert "Resuming" in learn(block | {"max_steps": 400}, "--resume", plan={})
+    assert "Resuming" in learn(block | {"max_steps": 400}, "--resume", plan=plan)
     numbers, network = (checkpoint().settings[key] for key in ("hyperparameters", "network_settings"))
     assert numbers["buffer_size"] > 10**5 and (network["traces"], network["activation"]) == (True, "relu")
 

@@ -27,16 +27,17 @@ def test_quick_wins_are_not_taken_for_all_episodes(monkeypatch):
     def script(game):
         records = []
         for agent in range(300):
-            length = 4 if (agent + played[agent]) % 5 else 40
+            length = 4 if luck[agent] < 0.8 else 40
             age[agent] += 1
             if age[agent] > length:
                 records.append(Record(agent, reward=length == 4, done=True))
                 age[agent] = 1
-                played[agent] += 1
+                luck[agent] = random.random()
             records.append(Record(agent))
         return records
 
-    age, played = np.zeros((2, 300), int)
+    random = np.random.default_rng(0)
+    age, luck = np.zeros(300, int), random.random(300)
     ScriptedGame(script).plug_in(monkeypatch)
     numbers = {"batch_size": 2000, "buffer_size": 2000, "num_epoch": 1}
     text = learn(tiny(max_steps=36_000, summary_freq=10**5, stop={"reward": 0.95}, hyperparameters=numbers))

@@ -51,7 +51,7 @@ def test_the_results_folder_console_and_tags_are_those_of_ml_agents():
     assert list(shown) == [100, 200, 300] and curves["Environment/Cumulative Reward"] == pytest.approx(shown, abs=6e-4)
     policy = ["Entropy", "Extrinsic Reward", "Extrinsic Value Estimate", "Learning Rate", "Epsilon", "Beta", "Lag"]
     policy += ["Gradient Norm", "Explained Variance", "Clipped Share", "Approximate KL"]
-    assert set(curves) == {
+    assert {tag for tag in curves if not tag.startswith("Endings/")} == {
         *(f"Environment/{name}" for name in ("Cumulative Reward", "Episode Length", "Lesson Number/wind")),
         *(f"Policy/{name}" for name in policy),
         *(f"Time/{name}" for name in ("Waiting", "Decoding", "Acting", "Recording", "Learning", "Saving")),

@@ -253,10 +253,10 @@ def test_one_file_and_one_entry_point_make_a_trainer_that_every_tool_serves(monk
     value = sparring.load_policy("results/changed", outputs=["value"]).act([obs]).value
     assert value.ravel() == pytest.approx(expected, abs=1e-4)
 
-    resumed = chosen_before(
-        behavior_settings({"trainer_type": "auto", "hyperparameters": {"daring": 0.4}}), changed, False
-    )
-    assert (resumed.settings.hyperparameters.daring, resumed.settings.stop.patience) == (0.4, 12345)
+    written = behavior_settings({"trainer_type": "auto", "hyperparameters": {"daring": 0.4}})
+    resumed = chosen_before(written, None, changed, False)
+    assert (resumed.settings.hyperparameters.daring, resumed.settings.stop.patience) == (0.4, "auto")
+    assert resumed.settings.hyperparameters.patience == 12345
     assert resumed.settings.hyperparameters.exploration_advice() == "Raise daring, or lower learning_rate"
 
     space = SearchSpace(run_settings({"default_settings": block}), check=lambda overrides: None)

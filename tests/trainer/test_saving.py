@@ -103,7 +103,7 @@ def test_a_model_that_cannot_be_written_holds_up_no_other_file():
     plan = {"behaviors": {f"{name}?team=0": {"continuous": 1} for name in "AB"}}
     text = learn(tiny(checkpoint_interval=100, keep_checkpoints=2), "--resume", plan=plan, code=1)
     assert f"Cannot write {RUN / 'A.onnx'}" in text and "The checkpoint is saved" in text
-    assert [len(list(RUN.glob(f"{name}/{name}-*"))) for name in "AB"] == [4, 4] and (RUN / "B.onnx").is_file()
+    assert [len(list(RUN.glob(f"{name}/{name}-[0-9]*"))) for name in "AB"] == [4, 4] and (RUN / "B.onnx").is_file()
     assert min(checkpoint(name).step for name in "AB") > 300
 
 

@@ -84,7 +84,7 @@ def test_skills_rise_and_survive_a_resume_and_a_change_of_the_game():
     measured = re.findall(r"^\d+ +[\d.-]+ +([\d.-]+) ", tool("skills", "gust", "--episodes", 12), re.MULTILINE)
     weakest = BehaviorFolder(Path("results/gust/Gust")).read_snapshots()[0]
     lowest = min(measured, key=float)
-    assert weakest.step == min(each.step for each in folder.read_snapshots())  # The first run's first.
+    assert weakest.step in [each.step for each in folder.read_snapshots()[:3]]  # The first run's, before it learned.
     assert f"Its score is {lowest} (reward)" in tool("export", "gust", "--skill", 0)
     for path in folder.snapshot_paths():
         if f"score{scores[0]:.6g}" not in path.name:

@@ -113,7 +113,8 @@ def _fitted_to(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> AutoSett
         logger.warning("auto chose %s, and so leaves out %s.", trainer, ", ".join(left_out(written)))
     network = auto.network_settings
     keys = TUNED_NETWORK_KEYS
-    if trainer == "dac" and network.memory and all(len(each.shape) == 1 for each in spec.observation_specs):
+    only_vectors = all(len(each.shape) == 1 for each in spec.observation_specs)
+    if trainer == "dac" and network.memory and only_vectors and _is_light(spec):
         logger.info("Traces take the place of network_settings.memory, since they learn much sooner.")
         network = attrs.evolve(network, memory=None)
         keys += ("memory",)
@@ -142,7 +143,12 @@ def _is_light(spec: BehaviorSpec) -> bool:
 
 
 def _wants_traces(auto: AutoSettings, spec: BehaviorSpec, engine: Engine) -> bool:
-    if auto.network_settings.memory or not 0 < Traces(spec, True).size <= _MOST_TRACED:
+    # With continuous actions they have not been shown to be harmless.
+    if (
+        auto.network_settings.memory
+        or spec.action_spec.continuous_size
+        or not 0 < Traces(spec, True).size <= _MOST_TRACED
+    ):
         return False
     if engine == "barracuda1":
         logger.info("%s cannot run a model with memory, so this one has none.", ENGINE_NAMES[engine])

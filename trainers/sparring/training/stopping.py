@@ -87,8 +87,7 @@ class StopRules:
         """Returns the mean of the last episodes if it reaches `mark`, and not by luck.
 
         Among thousands of episodes, some hundred in a row are lucky. So they must be clearly better than those before
-        them, or else those must reach the mark too. Agents that share an arena share their luck, so the last window
-        must not be surely below it either.
+        them, or else those must reach the mark too.
         """
         scores = self._scores
         is_new, self._checked_count = scores.settled_count != self._checked_count, scores.settled_count
@@ -96,8 +95,6 @@ class StopRules:
             return None
         returns = list(scores.settled)
         if (last := Estimate.of(returns[-EPISODES:])).mean < mark:
-            return None
-        if scores.latest and scores.latest.size > EPISODES and Estimate(1, mark, 0).surely_above(scores.latest):
             return None
         every = Estimate.of(returns)
         has_risen = len(returns) >= 2 * EPISODES and last.surely_above(Estimate.of(returns[:-EPISODES]), 5)

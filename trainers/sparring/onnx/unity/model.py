@@ -77,8 +77,8 @@ def write_model(policy: Exportable, engine: Engine, metadata: Mapping[str, str],
     """Traces a policy into Unity's contract, and returns the ONNX model's bytes."""
     if policy.memory_size and engine == "barracuda1":
         raise SparringError(
-            f"network_settings.memory or traces is set, but {ENGINE_NAMES[engine]} cannot run a model with memory. "
-            "Remove it, or update the game's ML-Agents package to 2.0 or later."
+            f"network_settings.memory is set, but {ENGINE_NAMES[engine]} cannot run a model with memory. "
+            "Remove it, and `traces`, or update the game's ML-Agents package to 2.0 or later."
         )
     try:
         model = _trace(policy, engine, mistakes)

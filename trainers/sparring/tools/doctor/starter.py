@@ -52,5 +52,6 @@ def _block(survey: Survey, self_play: bool) -> Iterator[tuple[str, str]]:
         yield "reward_signals:", "Random play earned nothing, so finding something new pays too."
         yield "  extrinsic: {}", "The game's own reward."
         yield "  curiosity: {strength: 0.02}", "Remove it once the agents find the reward."
-    yield "#network_settings:", "If the agents must remember what they no longer see,"
-    yield "#  memory: {}", "remove the first # of these two lines."
+    if trainer != "dac" or survey.spec.action_spec.continuous_size:  # Otherwise it has traces.
+        yield "#network_settings:", "If the agents must remember what they no longer see,"
+        yield "#  memory: {}", "remove the first # of these two lines."
