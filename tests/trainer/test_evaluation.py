@@ -102,7 +102,7 @@ def test_bad_input_lists_what_exists_and_changes_nothing():
     for command in ("eval", "export", "plot"):
         assert "['Odd']" in tool(command, "ppo", "--behavior", "Even", code=1)
     for command in ("eval", "export"):
-        assert f"It has: last, {checkpoint().step}." in tool(command, "ppo", "--checkpoint", 5, code=1)
+        assert f"It has: last, best, {checkpoint().step}." in tool(command, "ppo", "--checkpoint", 5, code=1)
     for model in ("ppo", RUN / "Odd.onnx"):
         text = tool("eval", model, "--env", "practice:Balance", "--env-args", code=1)
         assert "observations [(3,)]" in text and "observations [(8,)]" in text

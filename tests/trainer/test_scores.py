@@ -1,11 +1,13 @@
 """What a score is, which model it chooses and when it ends a run, with policies whose skill is known."""
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sparring.collect.collector import Rollout
+from sparring.saving.checkpoint import Score
 from sparring.stats.intervals import Estimate
 from sparring.training.model_selection import ModelSelection
 from sparring.training.rivals import Rivalry, ScoreCheck
@@ -177,3 +179,27 @@ def test_elo_means_nothing_until_a_match_is_won_and_one_is_lost(results, cause):
     check = ScoreCheck(self_play=True)
     check.observe(episodes(0, len(results), result=results))
     assert cause in check.problem if cause else not check.problem
+
+
+def test_the_reward_rule_does_not_fire_on_a_lucky_stretch_soon_after_a_rise():
+    for seed in range(40):
+        play = wins_by(lambda step: 0.1 if step < 18_000 else 0.8, seed)
+        assert not SimulatedRun(play, stop={"reward": 0.92}).run(30_000).stopped
+
+
+def test_a_policy_that_fell_just_before_a_resume_is_not_taken_for_a_changed_game():
+    before = SimulatedRun(lambda step: (10.0, 5)).run(20_000).selection.scores
+    before.observe_ended(episodes(2.0, 40))
+    after = Scores(behavior_settings({}))
+    after.load_state_dict(before.state_dict())
+    (window,) = after.observe_settled(episodes(2.0, 1001, first_version=np.arange(1001) // 1000), None)
+    assert not window.is_changed_game
+
+
+def test_a_rated_best_model_outlives_a_resume_in_which_no_match_is_lost():
+    selection = ModelSelection(behavior_settings({"self_play": {}}))
+    best = attrs.evolve(weights_at(5), score=Score("Elo", 1800, 100, {}))
+    selection.begin(best, {}, 10)
+    selection.offer(lambda: weights_at(10), 10, 0)
+    assert selection.observe(Rollout(None, settled=episodes(1.0, 99, first_version=np.arange(99))), 1700, 20)
+    assert selection.to_ship(weights_at(20)) is best

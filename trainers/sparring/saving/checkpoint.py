@@ -195,7 +195,8 @@ def _from_format_3(fields: dict[str, Any]) -> dict[str, Any]:
         block["network_settings"] |= {"traces": False, "normalize_sparse": False}
     if old := fields["progress"].pop("judge", None):  # A snapshot has none.
         recent = [value for value, _ in old["recent"]] or old["before_resume"]
-        latest = [len(recent), float(np.mean(recent)), float(np.var(recent))] if recent else None
+        is_fair = len(recent) == 100 and sum(coverage for _, coverage in old["recent"]) >= 0
+        latest = [len(recent), float(np.mean(recent)), float(np.var(recent))] if is_fair else None
         progress = {"played": 0, "progress_at": 0, "top_return": max(recent, default=-np.inf)}
         unknown = {"first": None, "at_progress": None, "has_learned": False, "is_from_scratch": False}
         fields["progress"]["scores"] = (

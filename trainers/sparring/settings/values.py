@@ -95,7 +95,10 @@ def to_arguments(value: Any) -> tuple[str, ...]:
 def to_patience(value: Any) -> int | str | None:
     if value is None:
         return None
-    return "auto" if str(value).strip().lower() == "auto" else to_int(value)
+    try:
+        return "auto" if str(value).strip().lower() == "auto" else to_int(value)
+    except BadValue:
+        raise BadValue(f"expected a whole number or auto, but found {show(value)}.") from None
 
 
 def check_range(value: Any, limits: Mapping[str, Any]) -> None:

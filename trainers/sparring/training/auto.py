@@ -60,9 +60,8 @@ def choose(
     block = _off_policy(auto, spec) if trainer == "dac" else _on_policy(auto, trainer, spec)
     network: dict[str, Any] = {"normalize": True, "normalize_all": True, "layer_norm": True}
     network["hidden_units"] = 256 if is_large(spec) else 128
-    if trainer == "dac":
-        network |= {"normalize_sparse": True, "traces": _wants_traces(auto, spec, engine)}
-        network["hidden_units"] = 128 if _is_light(spec) else network["hidden_units"]
+    if trainer == "dac" and is_light(spec):
+        network |= {"hidden_units": 128, "normalize_sparse": True, "traces": _wants_traces(auto, spec, engine)}
     if sides := _sides(spec):
         convolves = max(sides) >= _SMALLEST_CAMERA and min(sides) >= SMALLEST_SIDE["simple"]
         network["vis_encode_type"] = "simple" if convolves else "fully_connected"
@@ -114,7 +113,7 @@ def _fitted_to(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> AutoSett
     network = auto.network_settings
     keys = TUNED_NETWORK_KEYS
     only_vectors = all(len(each.shape) == 1 for each in spec.observation_specs)
-    if trainer == "dac" and network.memory and only_vectors and _is_light(spec):
+    if trainer == "dac" and network.memory and only_vectors and is_light(spec):
         logger.info("Traces take the place of network_settings.memory, since they learn much sooner.")
         network = attrs.evolve(network, memory=None)
         keys += ("memory",)
@@ -137,13 +136,15 @@ def is_large(spec: BehaviorSpec) -> bool:
     return spec.action_spec.continuous_size > 4 or values > 128
 
 
-def _is_light(spec: BehaviorSpec) -> bool:
-    """Returns whether a behavior has only choices and no images. Small networks and a scalar critic then do as well."""
+def is_light(spec: BehaviorSpec) -> bool:
+    """Returns whether a behavior has only choices, and no images.
+
+    Only for those are the settings for rare rewards and memory known to pay. They slowed a walker and a grid world.
+    """
     return not spec.action_spec.continuous_size and not _sides(spec)
 
 
 def _wants_traces(auto: AutoSettings, spec: BehaviorSpec, engine: Engine) -> bool:
-    # With continuous actions they have not been shown to be harmless.
     if (
         auto.network_settings.memory
         or spec.action_spec.continuous_size
@@ -170,22 +171,21 @@ def _demo_path(auto: AutoSettings) -> str | None:
 
 
 def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
-    memory_size = memory.memory_size if (memory := auto.network_settings.memory) else Traces(spec, True).size
+    memory_size = memory.memory_size if (memory := auto.network_settings.memory) else Traces(spec, is_light(spec)).size
     # Convolutions and attention cost so much for each row that a smaller minibatch learns sooner.
     lists = any(len(each.shape) == 2 for each in spec.observation_specs)
     costly = lists or max(_sides(spec), default=0) >= _SMALLEST_CAMERA
-    batch_size = _written_or(auto, "batch_size", 64 if costly else 128 if _is_light(spec) else 256)
+    batch_size = _written_or(auto, "batch_size", 64 if costly else 128 if is_light(spec) else 256)
     rows = max(min(DACSettings().buffer_size, rows_that_fit(spec, memory_size)), 4 * batch_size)
     small = _written_or(auto, "buffer_size", rows) * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
     numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": small}
-    numbers |= {"recent_scale": True, "wide_ratio": True, "demo_path": _demo_path(auto)}
-    # In a grid world, the bonus was found to keep an agent from the rewards that random play finds.
-    numbers["exploration"] = 0 if numbers["demo_path"] or _sides(spec) else 0.1
-    if _is_light(spec) or sum(spec.action_spec.discrete_branches) > _MOST_HISTOGRAMS:
+    numbers["demo_path"] = _demo_path(auto)
+    if is_light(spec) or sum(spec.action_spec.discrete_branches) > _MOST_HISTOGRAMS:
         numbers["critic"] = "scalar"
-    if not _is_light(spec):
+    if not is_light(spec):
         return {"trainer_type": "dac", "hyperparameters": numbers}
-    numbers |= {"critic_units": 128, "n_step": 10, "temperature": 0.08}
+    numbers |= {"critic_units": 128, "n_step": 10, "temperature": 0.08, "recent_scale": True, "wide_ratio": True}
+    numbers["exploration"] = 0 if numbers["demo_path"] else 0.1
     return {"trainer_type": "dac", "hyperparameters": numbers, "time_horizon": 32}
 
 

@@ -49,6 +49,7 @@ class ModelSelection:
         self._start_afresh(step)
         if best and best.score and (best.score.measure, best.score.lessons) == (self.scores.measure, lessons):
             self._best, self._highest = best, best.score_value
+            self.check = ScoreCheck(self._self_play, has_rated=True)
         else:
             self.outdated = best
 

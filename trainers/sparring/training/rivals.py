@@ -30,10 +30,11 @@ class Rivalry:
 class ScoreCheck:
     """Says why a behavior's score means nothing, if it does not."""
 
-    def __init__(self, self_play: bool) -> None:
+    def __init__(self, self_play: bool, has_rated: bool = False) -> None:
+        """`has_rated` says that Elo has chosen a model before, and so that matches are both won and lost."""
         self._self_play = self_play
         self._rivalry = Rivalry()
-        self._results: set[float] = set()
+        self._results: set[float] = {0, 1} if has_rated else set()
         self.episodes = 0
 
     def observe(self, episodes: Episodes) -> None:

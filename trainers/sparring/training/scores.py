@@ -52,6 +52,7 @@ class Scores(Stateful):
         self.settled: deque[float] = deque(maxlen=MOST_EPISODES)
         """The latest returns in the order of their beginning."""
         self.settled_count = 0
+        self._before_resume: Estimate | None = None
         self._newest_version = -1
         self._start_afresh()
 
@@ -76,7 +77,9 @@ class Scores(Stateful):
         for name in self._ESTIMATES:
             values = state[name.lstrip("_")]
             setattr(self, name, Estimate(*values) if values else None)
-        self._is_resumed = True
+        if self.latest and self.recent:  # The policy may have fallen since the last window.
+            before = self.latest, Estimate.of(self.recent[-FEWEST_EPISODES:])
+            self._before_resume = min(before, key=lambda each: each.mean - 3 * each.error)
 
     def begin_lessons(self, lessons: Mapping[str, int]) -> bool:
         """Forgets the scores if the lessons have changed, since they do not compare. Returns whether it did."""
@@ -129,7 +132,7 @@ class Scores(Stateful):
     def _start_afresh(self) -> None:
         self.recent = []
         self.settled.clear()
-        self._is_resumed = False
+        self._before_resume = None
         self._open_window()
         self._forget_progress()
 
@@ -158,10 +161,10 @@ class Scores(Stateful):
     def _close_window(self, rating: float | None) -> Window:
         returns = self._returns
         score = Estimate.of(returns) if rating is None else Estimate(len(returns), rating, 0)
-        changed = self._is_resumed and rating is None and bool(self.latest and self.latest.surely_above(score))
+        changed = rating is None and bool(self._before_resume and self._before_resume.surely_above(score))
         if changed:
             self._forget_progress()
-        self._is_resumed = False
+        self._before_resume = None
         # Without its best episode, or one early jackpot would hide all later progress.
         self.first = self.first or (Estimate.of(sorted(returns)[:-1]) if rating is None else score)
         before = self._at_progress or self.first

@@ -86,8 +86,8 @@ class StopRules:
     def _reached(self, mark: float) -> float | None:
         """Returns the mean of the last episodes if it reaches `mark`, and not by luck.
 
-        Among thousands of episodes, some hundred in a row are lucky. So they must be clearly better than those before
-        them, or else those must reach the mark too.
+        Among thousands of episodes, some hundred in a row are lucky. So those, or a longer run of the latest, must also
+        be surely above the mark, less a twentieth of the way to it from the first score.
         """
         scores = self._scores
         is_new, self._checked_count = scores.settled_count != self._checked_count, scores.settled_count
@@ -96,6 +96,6 @@ class StopRules:
         returns = list(scores.settled)
         if (last := Estimate.of(returns[-EPISODES:])).mean < mark:
             return None
-        every = Estimate.of(returns)
-        has_risen = len(returns) >= 2 * EPISODES and last.surely_above(Estimate.of(returns[:-EPISODES]), 5)
-        return last.mean if has_risen or every.mean - 3 * every.error >= mark else None
+        least = mark - abs(mark - scores.first.mean) / 20 if scores.first else mark
+        latest = (Estimate.of(returns[-count:]) for count in (EPISODES, 3 * EPISODES, len(returns)))
+        return last.mean if any(each.mean - 3 * each.error >= least for each in latest) else None

@@ -83,6 +83,8 @@ class Trainer(Stateful):
         self.stopped_by: str | None = None
         """The stop rule that was met."""
         self._shared = shared
+        self._has_weights = False
+        """They are a checkpoint's, and not random."""
         self._health = LearningHealth(self.name, self.spec.action_spec, settings)
         order = run.env_settings.raw_image_order
         order = Package(team.package_version).raw_image_order if order == "auto" else order
@@ -111,7 +113,7 @@ class Trainer(Stateful):
         """Starts reporting and scoring, once the trainer has the weights that it starts from."""
         self.reporter.begin(self.step, lambda: self.checkpointer.folder.path)
         self.selection.begin(self.checkpointer.read_best(), lessons, self.step)
-        self.scores.is_from_scratch |= not self.step and not self.checkpointer.unsaved_initial_weights
+        self.scores.is_from_scratch |= not self._has_weights
 
     def begin_lessons(self, lessons: dict[str, int]) -> None:
         if self.selection.begin_lessons(lessons, self.step):
@@ -196,6 +198,8 @@ class Trainer(Stateful):
         if best := self.selection.to_ship(checkpoint):
             files.set_best(best, self.selection.outdated)
             self.selection.outdated = None
+        elif self.selection.outdated:  # The last lesson's stands until this one has a score.
+            files.set_best(self.selection.outdated)
         return Writes(
             [partial(files.write_checkpoint, checkpoint, self.scores.mean_own_reward, last)],
             [
@@ -211,6 +215,7 @@ class Trainer(Stateful):
         """Resumes from a checkpoint. All of it must fit."""
         restore_everything(checkpoint, self.learner.learned, self.spec, self.settings)
         self.load_state_dict(checkpoint.progress)
+        self._has_weights = True
         self.scores.own_rewards = checkpoint.progress["recent_rewards"]
         self.sync_policy()
         self.checkpointer.resume(checkpoint, self.learner.saved_replay)
@@ -221,7 +226,7 @@ class Trainer(Stateful):
         fresh = restore_what_fits(checkpoint, self.learner.learned, self.settings)
         self.selection.skills.inherit([attrs.evolve(each, behavior=self.name) for each in snapshots])
         self.sync_policy()
-        self.checkpointer.unsaved_initial_weights = True
+        self.checkpointer.unsaved_initial_weights = self._has_weights = True
         return fresh
 
     def sync_policy(self) -> None:

@@ -2,12 +2,13 @@
 
 from sparring.stats.intervals import Estimate
 
+_FEWEST_EPISODES = 20
 _DIFFERENT = 0.25
 """The share of a model's range of skill by which a difference is worth a warning."""
 
 
 def no_better_than_random(own: Estimate, random: Estimate) -> str | None:
-    if own.surely_above(random, 2):
+    if own.size < _FEWEST_EPISODES or own.surely_above(random, 2):
         return None
     return (
         f"It does no better than random play: it returns {own.mean:.3g}, and random actions {random.mean:.3g}, in "
