@@ -145,11 +145,7 @@ def is_light(spec: BehaviorSpec) -> bool:
 
 
 def _wants_traces(auto: AutoSettings, spec: BehaviorSpec, engine: Engine) -> bool:
-    if (
-        auto.network_settings.memory
-        or spec.action_spec.continuous_size
-        or not 0 < Traces(spec, True).size <= _MOST_TRACED
-    ):
+    if auto.network_settings.memory or not 0 < Traces(spec, True).size <= _MOST_TRACED:
         return False
     if engine == "barracuda1":
         logger.info("%s cannot run a model with memory, so this one has none.", ENGINE_NAMES[engine])

@@ -51,10 +51,11 @@ class UpdateRunner:
 
     def wait(self) -> None:
         """Waits until the learner is idle. The update is not handed over, or a save would change a seeded run."""
-        while self._future and self.busy:
+        while self._future:
             # A wait without a time-out would not notice Ctrl-C on Windows, nor a signal that another thread received.
             with suppress(TimeoutError):
                 self._future.exception(timeout=0.2)
+                return
 
     def take(self) -> Update | None:
         """Waits for the update in flight, if there is one, and returns it or raises what it raised."""
