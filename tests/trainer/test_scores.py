@@ -15,7 +15,7 @@ from sparring.training.scores import Scores
 from support.offline import Offline, behavior_settings
 from support.runs import tiny
 from support.scripted_game import Record, ScriptedGame
-from support.simulated_run import SimulatedRun, episodes, weights_at
+from support.simulated_run import Batch, SimulatedRun, episodes, weights_at
 
 STEPS = 400_000
 SKILLS = {
@@ -113,7 +113,8 @@ def test_a_lucky_window_is_checked_by_the_next():
     for version, (wins, count) in enumerate([(20, 40), (35, 40), (25, 40), (680, 1000), (0, 1000), (0, 1)]):
         selection.offer(lambda version=version: weights_at(10**version), 10**version, version)
         won = episodes(np.arange(count) < wins, count, first_version=version, last_version=version)
-        selection.observe(Rollout(None, settled=won._replace(reward=won.reward * 1.0)), None, 10**version)
+        won = won._replace(reward=won.reward * 1.0)
+        selection.observe(Rollout(Batch(won), settled=won), None, 10**version)
     assert selection.to_ship(weights_at(10**6)).score.value == 0.68
 
 
@@ -201,5 +202,13 @@ def test_a_rated_best_model_outlives_a_resume_in_which_no_match_is_lost():
     best = attrs.evolve(weights_at(5), score=Score("Elo", 1800, 100, {}))
     selection.begin(best, {}, 10)
     selection.offer(lambda: weights_at(10), 10, 0)
-    assert selection.observe(Rollout(None, settled=episodes(1.0, 99, first_version=np.arange(99))), 1700, 20)
+    wins = episodes(1.0, 99, result=1, first_version=np.arange(99))
+    assert selection.observe(Rollout(Batch(wins), settled=wins), 1700, 20)
     assert selection.to_ship(weights_at(20)) is best
+
+
+def test_a_rise_that_no_window_has_scored_yet_ships_the_newest_weights():
+    run = SimulatedRun(lambda step: (float(step < 3000) / 10, 20)).run(9000)
+    assert run.best.step < 3000
+    run.selection.scores.observe_ended(episodes(0.7, 30))
+    assert (run.best.step, run.best.score.value) == (run.step, pytest.approx(0.7))

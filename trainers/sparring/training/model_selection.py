@@ -90,18 +90,29 @@ class ModelSelection:
     def to_ship(self, newest: Checkpoint) -> Checkpoint | None:
         """Returns the best model, or None if there is none yet.
 
-        Scores lag behind the weights. So while the last window is the best, and the episodes since are no worse, it is
-        the `newest`. So it is too, without a score, if scores mean nothing.
+        Windows lag behind the weights. So it is the `newest` if the episodes that ended last are surely better than the
+        best window, or no worse while that is the last window. So it is too, without a score, if scores mean nothing.
         """
-        scores, leader = self.scores, self._leader
-        if self.problem and self.windows_since_best and newest.is_finite:
+        leader = self._leader
+        if not newest.is_finite:
+            return leader
+        if self.problem and self.windows_since_best:
             return newest.without_experience().copy()
-        if not leader or leader is not self._latest or not scores.latest or not newest.is_finite:
-            return leader
-        if not self._self_play and scores.latest.surely_above(Estimate.of(scores.recent[-FEWEST_EPISODES:]), 2):
-            return leader
-        estimate = scores.latest if self._self_play else Estimate.of(list(scores.settled)[-scores.latest.size :])
-        return attrs.evolve(newest.without_experience().copy(), score=scores.as_score(estimate))
+        if estimate := self._estimate_of_newest():
+            return attrs.evolve(newest.without_experience().copy(), score=self.scores.as_score(estimate))
+        return leader
+
+    def _estimate_of_newest(self) -> Estimate | None:
+        """Returns how well the newest weights play, if they are to be taken for the best."""
+        leader, last_window = self._leader, self._latest_score
+        if not leader or not leader.score or not last_window:
+            return None
+        if self._self_play:
+            return last_window if leader is self._latest else None
+        recent = Estimate.of(self.scores.recent[-FEWEST_EPISODES:])
+        if recent.mean - 3 * recent.error > leader.score.value + leader.score.margin:
+            return recent
+        return last_window if leader is self._latest and not last_window.surely_above(recent, 2) else None
 
     @property
     def _leader(self) -> Checkpoint | None:
