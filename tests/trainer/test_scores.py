@@ -210,5 +210,5 @@ def test_a_rated_best_model_outlives_a_resume_in_which_no_match_is_lost():
 def test_a_rise_that_no_window_has_scored_yet_ships_the_newest_weights():
     run = SimulatedRun(lambda step: (float(step < 3000) / 10, 20)).run(9000)
     assert run.best.step < 3000
-    run.selection.scores.observe_ended(episodes(0.7, 30))
+    run.selection.scores.observe_ended(episodes(0.7, 50))
     assert (run.best.step, run.best.score.value) == (run.step, pytest.approx(0.7))

@@ -15,10 +15,10 @@ from sparring.saving.checkpoint import Checkpoint
 from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.intervals import Estimate
 from sparring.training.rivals import ScoreCheck
-from sparring.training.scores import FEWEST_EPISODES, MOST_EPISODES, Scores, Window
+from sparring.training.scores import MOST_EPISODES, Scores, Window
 from sparring.training.skills import SkillSnapshots
 
-_MOST_COPIES = 10
+_MOST_COPIES, _RECENT = 10, 50
 _GROWTH = 1.04
 """Of the steps in this lesson from one copy to the next, so that a window has two or three."""
 
@@ -90,7 +90,7 @@ class ModelSelection:
     def to_ship(self, newest: Checkpoint) -> Checkpoint | None:
         """Returns the best model, or None if there is none yet.
 
-        Windows lag behind the weights. So it is the `newest` if the episodes that ended last are surely better than the
+        Windows lag behind the weights. So it is the `newest` if the episodes that ended last average more than the
         best window, or no worse while that is the last window. So it is too, without a score, if scores mean nothing.
         """
         leader = self._leader
@@ -109,9 +109,9 @@ class ModelSelection:
             return None
         if self._self_play:
             return last_window if leader is self._latest else None
-        recent = Estimate.of(self.scores.recent[-FEWEST_EPISODES:])
-        if recent.mean - 3 * recent.error > leader.score.value + leader.score.margin:
-            return recent
+        recent = Estimate.of(self.scores.recent[-_RECENT:])
+        if recent.mean > leader.score.value:
+            return recent if recent.differs_from(last_window) else recent.pooled(last_window)
         return last_window if leader is self._latest and not last_window.surely_above(recent, 2) else None
 
     @property
