@@ -90,8 +90,8 @@ class ModelSelection:
     def to_ship(self, newest: Checkpoint) -> Checkpoint | None:
         """Returns the best model, or None if there is none yet.
 
-        Windows lag behind the weights. So it is the `newest` if the episodes that ended last average more than the
-        best window, or no worse while that is the last window. So it is too, without a score, if scores mean nothing.
+        Windows lag behind the weights. So it is the `newest` if the episodes that ended last average more than the best
+        window, or are no worse while the last window averages the most. If scores mean nothing, it is the `newest` too.
         """
         leader = self._leader
         if not newest.is_finite:
@@ -109,10 +109,11 @@ class ModelSelection:
             return None
         if self._self_play:
             return last_window if leader is self._latest else None
-        recent = Estimate.of(self.scores.recent[-_RECENT:])
+        recent = Estimate.of(sorted(self.scores.recent[-_RECENT:])[:-1] or [0])  # Without a possible jackpot.
         if recent.mean > leader.score.value:
             return recent if recent.differs_from(last_window) else recent.pooled(last_window)
-        return last_window if leader is self._latest and not last_window.surely_above(recent, 2) else None
+        has_fallen = recent.mean + 2 * recent.error < _claim(leader)
+        return last_window if last_window.mean >= leader.score.value and not has_fallen else None
 
     @property
     def _leader(self) -> Checkpoint | None:
