@@ -106,7 +106,7 @@ def test_bad_input_lists_what_exists_and_changes_nothing():
     for model in ("ppo", RUN / "Odd.onnx"):
         text = tool("eval", model, "--env", "practice:Balance", "--env-args", code=1)
         assert "observations [(3,)]" in text and "observations [(8,)]" in text
-    assert "['Odd.onnx']" in tool("eval", RUN / "Even.onnx", code=1)
+    assert "['Odd-best.onnx', 'Odd.onnx']" in tool("eval", RUN / "Even.onnx", code=1)
     assert "is not an ONNX model that can be run" in tool("eval", "broken.onnx", code=1)
     assert "NAME=VALUE" in tool("eval", "ppo", "--parameter", "wind", code=2)
     assert "is not running" in tool("stop", "ppo", code=1)

@@ -164,7 +164,9 @@ def test_loading_runs_no_code_and_newer_formats_are_refused():
 def test_a_full_disk_keeps_the_old_files_and_is_tried_again(monkeypatch):
     config = tiny(checkpoint_interval=100, keep_checkpoints=2)
     learn(config, plan={})
-    kept, fsync, refusals = {path: path.read_bytes() for path in RUN.glob("Odd/*.pt")}, os.fsync, []
+    # The best checkpoint is small enough to be written, and may rightly change.
+    kept = {path: path.read_bytes() for path in RUN.glob("Odd/*.pt") if "best" not in path.name}
+    fsync, refusals = os.fsync, []
 
     def full_at_first(descriptor):
         if os.fstat(descriptor).st_size > 20_000 and len(refusals) < 3:

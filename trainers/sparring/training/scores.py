@@ -164,6 +164,7 @@ class Scores(Stateful):
         changed = rating is None and bool(self._before_resume and self._before_resume.surely_above(score))
         if changed:
             self._forget_progress()
+            self.recent = self.recent[-len(returns) :]
         self._before_resume = None
         # Without its best episode, or one early jackpot would hide all later progress.
         self.first = self.first or (Estimate.of(sorted(returns)[:-1]) if rating is None else score)
