@@ -200,7 +200,7 @@ def plot(curves, path):
                     axes.plot(steps, values, style, color=f"C{TRAINERS.index(trainer)}", label=label)
         axes.axhline(yardstick(game).mark, color="grey", linewidth=0.8)
         axes.tick_params("x", which="minor", labelbottom=False)
-    figure.axes[0].legend(fontsize="small")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, fontsize="small")
     figure.savefig(path, dpi=80)
 
 
