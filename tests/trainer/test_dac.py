@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from sparring.base.experience import Rows, join_tables, step_rows
 from sparring.learning.algorithms import maths
-from sparring.learning.algorithms.dac import BINS, LARGEST_RETURN
+from sparring.learning.algorithms.action_values import BINS, LARGEST_RETURN
 from sparring.learning.learner import Learner
 from sparring.networks.devices import CPU
 from sparring_envs.practice.game import Task

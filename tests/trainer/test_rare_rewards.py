@@ -56,7 +56,7 @@ def test_the_recent_scale_takes_a_rare_reward_at_once_shrugs_off_outliers_and_fa
 
 
 def test_exploration_fades_with_rewards_but_not_with_a_cost_for_each_step():
-    exploration = Exploration(make_spec([(2,)], 1))
+    exploration = Exploration(make_spec([(2,)], 1), 0.1)
     assert not len(exploration.observe(episodes([[-0.0004, -0.001, -0.001, -0.001, -0.0002]] * 100)))
     assert exploration.strength == 1 and not exploration.rewards_have_varied
     assert exploration.observe(episodes([[-0.001, 1, -0.001]] * 50))[:4].tolist() == [0, 1, 4, 5]
@@ -68,7 +68,7 @@ def test_exploration_fades_with_rewards_but_not_with_a_cost_for_each_step():
 def test_the_bonus_is_for_what_is_new_in_the_episode_and_larger_if_that_is_rare():
     obs = np.zeros((100, 2))
     obs[1::2, 0] = obs[[50, 60], 1] = 1
-    Exploration(make_spec([(2,)], 1)).observe(table := episodes(np.zeros((1, 99)), obs))
+    Exploration(make_spec([(2,)], 1), 0.1).observe(table := episodes(np.zeros((1, 99)), obs))
     first_common, first_rare, again_rare, again_common = table["novelty"][[0, 49, 59, 20]]
     assert (first_common, first_rare) == pytest.approx((1, 7), rel=1e-3) and again_rare < 0.7 and again_common < 0.02
 

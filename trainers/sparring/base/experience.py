@@ -178,6 +178,12 @@ def widen(matrix: np.ndarray, width: int, fill: int = 0) -> np.ndarray:
     return np.pad(matrix, ((0, 0), (0, missing)), constant_values=fill) if missing > 0 else matrix
 
 
+def with_rows(array: np.ndarray, rows: int) -> np.ndarray:
+    """Returns an array by slot, with zeros added so that it has at least so many rows."""
+    missing = rows - len(array)
+    return np.concatenate((array, np.zeros((missing, *array.shape[1:]), array.dtype))) if missing > 0 else array
+
+
 def observations(table: Table) -> list[np.ndarray]:
     return [column for name, column in table.items() if name.startswith("obs_")]
 
@@ -270,6 +276,10 @@ class Rows:
         size = np.clip(_CHUNK_BYTES // max(sum(obs[0].nbytes for obs in observations(table)), 1), 1, 2048)
         return (cls(table, index[start : start + size], device) for start in range(0, len(index), size))
 
+    def dealt(self, parts: int) -> list[Rows]:
+        """Deals single rows into so many parts, in turn."""
+        return [self] if parts == 1 else [Rows(self.table, self.index[at::parts], self.device) for at in range(parts)]
+
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._columns:
             if isinstance(self.table, DeviceTable):
@@ -359,6 +369,11 @@ class Minibatch(dict[str, Tensor]):
 
     def mean_squared_error(self, estimates: Tensor, targets: Tensor) -> Tensor:
         return self.mean((estimates - targets).square())
+
+    def dealt(self, parts: int) -> list[Minibatch]:
+        """Deals single rows into so many minibatches, in turn."""
+        hands = ({name: each[at::parts] for name, each in self.items()} for at in range(parts))
+        return [Minibatch(each, self.length) for each in hands]
 
     def clone(self) -> Minibatch:
         tensors = {name: each.clone(memory_format=torch.contiguous_format) for name, each in self.items()}

@@ -89,7 +89,8 @@ def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, setti
         return Placement(device, acting, capture=wanted.cuda_graphs and device.type == "cuda")
     threads = max(min(work // _WORK_PER_THREAD, usable_cores(), _MAX_THREADS), 1)
     bfloat16 = wanted.precision == "auto" and work > _WORK_FOR_BFLOAT16 and _has_bfloat16()
-    capture = work < _MOST_WORK_TO_CAPTURE and all(len(each) < 3 for each in shapes)
+    convolves = settings.network_settings.vis_encode_type != "fully_connected" and any(len(s) == 3 for s in shapes)
+    capture = work < _MOST_WORK_TO_CAPTURE and not convolves
     return Placement(threads=threads, bfloat16=bfloat16, capture=capture)
 
 

@@ -175,7 +175,7 @@ def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
     rows = max(min(DACSettings().buffer_size, rows_that_fit(spec, memory_size)), 4 * batch_size)
     small = _written_or(auto, "buffer_size", rows) * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
     numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": small}
-    numbers["demo_path"] = _demo_path(auto)
+    numbers |= {"demo_path": _demo_path(auto), "averaged_steps": 200}
     if is_light(spec) or sum(spec.action_spec.discrete_branches) > _MOST_HISTOGRAMS:
         numbers["critic"] = "scalar"
     if not is_light(spec):

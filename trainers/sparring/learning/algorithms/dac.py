@@ -11,67 +11,54 @@ Each discrete choice adds logits of its own to the critic's. The actor is fitted
 plus most of its own log-probabilities, as in mirror descent (Vieillard et al., 2020). So a small advantage that lasts
 adds up, while one that is only the critic's noise does not.
 
-With `critic: scalar`, a histogram has one bin, which is the value itself, and the loss is its squared error. A choice's
-part is then its advantage, centred under the policy. Only continuous actions need a twin.
+With `critic: scalar` the critic gives the values themselves, and only continuous actions need a twin.
 """
 
 import copy
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
-from sparring.base.state import weights_under
-from sparring.learning.algorithms import maths
+from sparring.learning.algorithms import maths, stored_dac
+from sparring.learning.algorithms.action_values import LARGEST_RETURN, Histograms, Scalars, one_hot, weighted
 from sparring.learning.algorithms.exploration import Exploration
 from sparring.learning.algorithms.interface import Kit
 from sparring.learning.algorithms.off_policy import FloatingSchedule
-from sparring.learning.algorithms.replay import ReplayBuffer, rows_that_fit
+from sparring.learning.algorithms.replay import ReplayBuffer, row_bytes, rows_that_fit
 from sparring.learning.algorithms.return_scale import RecentReturnScale, ReturnScale
+from sparring.learning.algorithms.weight_average import WeightAverage
 from sparring.networks.actions import Distribution
 from sparring.networks.adam import Adam, soft_update
-from sparring.networks.critics import SavedCritic, TwinCritic
-from sparring.networks.layers import join, layer_norm
-from sparring.networks.transfer.actions import rows_of_choices
-from sparring.networks.transfer.layers import kept_inputs, move_inputs
-from sparring.networks.transfer.weights import Transfer
+from sparring.networks.critics import TwinCritic
+from sparring.networks.layers import join
 from sparring.onnx.gradients.step import GradientStep
 from sparring.settings.behavior import DACSettings
 
 logger = logging.getLogger(__name__)
 
-BINS = 51
-LARGEST_RETURN = 4
-"""The size of the largest return so far, in the critic's units. The bins reach a quarter further."""
 TARGET_DEVIATION = 0.15
 """The temperature of continuous actions is steered so that they keep the entropy of this deviation."""
 POLICY_KEPT, LOWEST_LOG_PROB = 0.9, -4
 """The share of its log-probabilities that a discrete policy keeps. The floor lets a rejected choice come back."""
-_LARGEST_SCALAR = 10 * LARGEST_RETURN
-_BONUS_STEPS = 40
-"""The steps of ordinary play whose bonuses add up to the share `exploration` of a return."""
 _RETRY_SHARE, _RETRY_STEPS = 0.2, 400
 """After the rules change, this share of the choices is random, and falls to 0 in so many gradient steps."""
-_TRACE_DECAY = 0.2
-_FAVOURED = 0.25
-"""The share of a minibatch that led to a reward, while those are rare."""
 _STEPS_PER_CLONING = 32
 """Behavioral cloning goes by gradient steps, since the updates' sizes follow the game's speed."""
-
-
-def bin_centres() -> Tensor:
-    """Returns the return (bins,) that each bin of the critic's histogram stands for, in the critic's units."""
-    return 1.25 * LARGEST_RETURN * torch.linspace(-1, 1, BINS)
+_MOST_GATHERED, _GATHERED_BYTES = 8, 2**21
+"""Small minibatches are gathered several at a time, which takes hardly longer than one."""
 
 
 class DAC:
     """Trains a policy off-policy from a replay buffer, beside the games."""
+
+    value_for_export = stored_dac.MeanValue
+    rearrange = staticmethod(stored_dac.rearrange)
 
     def __init__(self, kit: Kit) -> None:
         self._kit = kit
@@ -80,20 +67,20 @@ class DAC:
         size, self._branches = actor.spec.action_spec
         streams = len(kit.rewards.names)
         inputs = actor.body.encoder.size + (actor.body.size if actor.body.memory else 0) + size
-        self._is_scalar = hyper.critic == "scalar"
-        self._logits_shape = 1 + sum(self._branches), streams, 1 if self._is_scalar else BINS
-        twins = 1 if self._is_scalar and not size else 2
+        self._values = Scalars() if hyper.critic == "scalar" else Histograms(kit.device)
+        self._logits_shape = 1 + sum(self._branches), streams, self._values.width
+        twins = 1 if hyper.critic == "scalar" and not size else 2
         self.critic = TwinCritic(inputs, [hyper.critic_units] * 2, math.prod(self._logits_shape), twins)
         self.critic.weights[0].detach()[:, actor.trace_features] = 0
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.log_alpha = nn.ParameterList([torch.tensor([math.log(hyper.temperature)])])
         self.scale = (RecentReturnScale if hyper.recent_scale else ReturnScale)(streams)
-        self.exploration = Exploration(actor.spec) if hyper.exploration else None
+        self.exploration = Exploration(actor.spec, hyper.exploration) if hyper.exploration else None
         trained: dict[str, nn.Module] = {"critic": self.critic, "log_alpha": self.log_alpha}
         self.learned = nn.ModuleDict({**trained, "target": self.target, "return_scale": self.scale}).to(kit.device)
         self.learned["optimizer"] = optimizer = Adam({"actor": actor, **trained})
         self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
-        self._bins = bin_centres().to(kit.device)
+        self._average = WeightAverage(actor, 0 if kit.settings.behavioral_cloning else hyper.averaged_steps)
         self._choices = [torch.arange(choices, device=kit.device) for choices in self._branches]
         self._target_entropy = size * math.log(TARGET_DEVIATION * math.sqrt(2 * math.pi * math.e))
         capacity = min(hyper.buffer_size, max(rows_that_fit(actor.spec, actor.memory_size), hyper.batch_size))
@@ -101,6 +88,8 @@ class DAC:
             logger.info("The replay holds %d observations, not buffer_size, so that it fits in memory.", capacity)
         self.replay = ReplayBuffer(capacity, network.sequence_length)
         self._sequences = 2 * max(hyper.batch_size // network.sequence_length // 2, 1)
+        fitting = _GATHERED_BYTES // (self._sequences * row_bytes(actor.spec, actor.memory_size))
+        self._gathered = 1 if network.memory else max(min(fitting, _MOST_GATHERED), 1)
         self._demonstrations = kit.load_expert(hyper.demo_path) if hyper.demo_path else None
         self.schedule = FloatingSchedule(self.replay, hyper, kit.settings.threaded)
         self.updates = 0
@@ -135,24 +124,36 @@ class DAC:
         if not (count := self.schedule.owed()):
             return
         learning_rate = maths.learning_rate(kit.settings, step)
-        target, online = list(self.target.parameters()), list(self.critic.parameters())
         cloning_rounds = len(range(-self.updates % _STEPS_PER_CLONING, count, _STEPS_PER_CLONING))
-        favoured = _FAVOURED if self.exploration and self.exploration.rewards_are_rare else 0
         of_rewards = []
-        for _ in range(count):
-            rows = self.replay.sample(self._sequences, kit.random, kit.device, favoured)
-            self.gradient_step(self.minibatch(rows), learning_rate)
-            soft_update(cast(list[Tensor], target), cast(list[Tensor], online), self._hyper.tau)
-            self._decay_traces()
-            self.updates += 1
-            self.schedule.spend()
-            of_rewards.append(kit.rewards.learn(rows))
+        with self._average.training():
+            for taken in range(0, count, self._gathered):
+                of_rewards += self._take_steps(min(self._gathered, count - taken), learning_rate)
         kit.stats.add_means([{"Policy/Learning Rate": learning_rate} | self.gradient_step.take_means()])
         kit.stats.add_means(of_rewards)
         kit.stats.add("Policy/Replay Ratio", self.schedule.take_ratio(count))
         if self.exploration:
             kit.stats.add("Policy/Exploration", self.exploration.strength)
         yield from [None] * cloning_rounds
+
+    def _take_steps(self, count: int, learning_rate: float) -> list[dict[str, Tensor]]:
+        """Takes some gradient steps from one sample of the replay. Returns the learned rewards' statistics."""
+        kit = self._kit
+        target, online = (cast(list[Tensor], list(each.parameters())) for each in (self.target, self.critic))
+        favoured = self.exploration.favoured_share if self.exploration else 0
+        rows = self.replay.sample(count * self._sequences, kit.random, kit.device, favoured)
+        of_rewards = []
+        for part, batch in zip(rows.dealt(count), self.minibatch(rows).dealt(count), strict=True):
+            self.gradient_step(batch, learning_rate)
+            soft_update(target, online, self._hyper.tau)
+            self.updates += 1
+            self.schedule.spend()
+            of_rewards.append(kit.rewards.learn(part))
+        if self.exploration and kit.actor.traces.size and kit.actor.body.hidden.layers:
+            for weight in (kit.actor.body.hidden.get_parameter("layers.0.weight"), self.critic.weights[0]):
+                weight.detach()[:, kit.actor.trace_features] *= self.exploration.traces_kept**count
+        self._average.follow(count, self.updates)
+        return of_rewards
 
     def state_dict(self) -> dict[str, Any]:
         state = {"updates": self.updates, "running_returns": self.scale.running, **self.schedule.state_dict()}
@@ -191,7 +192,7 @@ class DAC:
             batch["next_allowed"] = following["allowed"]
             batch["gumbel"] = to_tensor(kit.random.numpy.gumbel(size=batch["allowed"].shape).astype("f"), rows.device)
         if self._branches and (left := self._retries_until - self.updates) > 0:
-            batch["retry"] = torch.tensor(_RETRY_SHARE * left / _RETRY_STEPS, device=rows.device)
+            batch["retry"] = torch.full((len(steps), 1), _RETRY_SHARE * left / _RETRY_STEPS, device=rows.device)
         if "continuous_action" in batch:
             batch["noise"] = kit.random.normal(batch["continuous_action"])
         return batch
@@ -201,14 +202,13 @@ class DAC:
         features, encoding = self._encode(batch, "")
         logits = self._logits(self.critic, features, batch.get("continuous_action"))
         distribution = self._kit.actor.head(encoding, batch.get("allowed"))
-        taken = self._of_choices(logits, batch.get("discrete_action"))
-        if self._is_scalar and distribution.discrete:
-            chances = join([each.detach().softmax(1) for each in distribution.discrete.logits])
-            taken = taken - (logits[:, :, 1:] * chances[:, :, None, None]).sum(2)
+        taken = logits[:, :, 0]
+        if policy := distribution.discrete:
+            taken = self._values.of_choices(logits, join(one_hot(batch["discrete_action"], self._choices)), policy)
         with torch.no_grad():
             target = self.critic_target(batch, features, encoding)
-            value = self._value(taken).mean(0)
-        critic_loss = batch.mean(self._critic_loss(taken, target))
+            value = self._values.value(taken).mean(0)
+        critic_loss = batch.mean(self._values.loss(taken, target))
         policy_loss = batch.mean(self._policy_loss(batch, distribution, features.detach(), logits.detach()))
         if not self._is_rewarded:  # It would only pull a cloned policy back toward random play.
             policy_loss = 0 * policy_loss
@@ -229,54 +229,15 @@ class DAC:
             features, encoding = self._encode(batch, "next_")
         gaussian, branches = self._kit.actor.head(encoding, batch.get("next_allowed"))
         action = gaussian.to_action(gaussian.sample(batch["noise"])) if gaussian else None
-        choices = branches.sample(batch["gumbel"]) if branches and not self._is_scalar else None
-        values = self._value(self._of_choices(self._logits(self.target, features, action), choices))
+        choices = branches.sample(batch["gumbel"]) if branches else None
+        values = self._values.value(self._of_policy(self._logits(self.target, features, action), choices))
         lowest = torch.minimum(*values) if len(values) == 2 else values[0]
         return batch["returns"] + batch["discounts"] * lowest
-
-    @staticmethod
-    def value_for_export(saved: SavedCritic) -> nn.Module:
-        return MeanValue(saved)
-
-    @staticmethod
-    def rearrange(move: Transfer) -> None:
-        weights = move.weights
-        memory = weights["critic.weights.0"].shape[1] - (move.features + move.continuous).positions.old_size
-        inputs = move.features + kept_inputs(memory) + move.continuous
-        for critic in ("critic", "target"):
-            move_inputs(weights, f"{critic}.weights.0", f"{critic}.biases.0", inputs)
-            for key in (f"{critic}.weights.2", f"{critic}.biases.2"):
-                # Each branch's logits are added to those that all share, so a dropped branch's mean goes there.
-                blocks = weights[key].unflatten(2, (1 + move.choices.positions.old_size, -1)).movedim(2, 0)
-                is_histogram = blocks.shape[-1] >= BINS
-                shared = blocks[0] + is_histogram * torch.tensordot(move.choices.means, blocks[1:], 1)
-                moved = rows_of_choices(blocks[1:], move.change, torch.zeros_like(shared))
-                weights[key] = torch.cat((shared[None], moved)).movedim(0, 2).flatten(2)
-
-    def _decay_traces(self) -> None:
-        """Shrinks the traces' weights while rewards are few. They identify an episode, so it would be memorised."""
-        actor = self._kit.actor
-        if self.exploration and self.exploration.strength and actor.traces.size and actor.body.hidden.layers:
-            for weight in (actor.body.hidden.get_parameter("layers.0.weight"), self.critic.weights[0]):
-                weight.detach()[:, actor.trace_features] *= 1 - _TRACE_DECAY * self.exploration.strength
 
     def _rewards(self, rows: Rows) -> Tensor:
         """Returns the rewards (rows, streams) in the critic's units. The bonus for exploring joins the first stream."""
         rewards = self._kit.rewards(rows) * (LARGEST_RETURN / self.scale.largest)
-        if not (exploration := self.exploration) or not exploration.strength or "novelty" not in rows.table:
-            return rewards
-        names = self._kit.rewards.names
-        if "extrinsic" in names and not exploration.rewards_have_varied:
-            rewards[:, names.index("extrinsic")] = 0
-        size = self._hyper.exploration * exploration.strength * LARGEST_RETURN
-        rewards[:, 0] += rows["novelty"] * (size / exploration.mean_bonus / _BONUS_STEPS)
-        return rewards
-
-    def _critic_loss(self, taken: Tensor, target: Tensor) -> Tensor:
-        """Returns the loss (rows, streams) of the logits (twins, rows, streams, bins) for what was done."""
-        if self._is_scalar:
-            return (self._value(taken) - target.clamp(-_LARGEST_SCALAR, _LARGEST_SCALAR)).square().sum(0)
-        return -(taken.log_softmax(-1) * maths.histogram_target(target, self._bins)).sum((0, 3))
+        return self.exploration.with_bonus(rewards, rows, self._kit.rewards.names) if self.exploration else rewards
 
     def _policy_loss(self, batch: Minibatch, distribution: Distribution, features: Tensor, logits: Tensor) -> Tensor:
         """Returns the actor's loss (rows,). `logits` are the critic's, for the continuous actions that were taken."""
@@ -291,8 +252,7 @@ class DAC:
             halves = self.critic(x.unflatten(0, (2, -1)), frozen=True)
             logits = halves.flatten(0, 1).unflatten(1, self._logits_shape)[None]
             log_alpha = self.log_alpha[0]
-            drawn = None if self._is_scalar else choices
-            losses.append(log_alpha.detach().exp() * log_prob - self._total_value(self._of_choices(logits, drawn)))
+            losses.append(log_alpha.detach().exp() * log_prob - self._total_value(self._of_policy(logits, choices)))
             steering = log_alpha * (log_prob.detach() + self._target_entropy)
             losses.append(steering.detach() - steering)  # Only its gradient counts.
         if branches and choices is not None:
@@ -310,14 +270,10 @@ class DAC:
 
     def _values_of_branches(self, logits: Tensor, choices: Tensor) -> list[Tensor]:
         """Returns the values (rows, choices) of each branch's choices, with the other branches at `choices`."""
-        together = self._of_choices(logits, choices)
-        _, *parts = logits.split([1, *self._branches], 2)
-        values = []
-        for index, part in enumerate(parts):
-            chosen = (choices[:, index, None] == self._choices[index]).float()[:, :, None, None]
-            others = together - (part * chosen).sum(2)
-            values.append(self._total_value(others.unsqueeze(2) + part))
-        return values
+        shared, *parts = logits.split([1, *self._branches], 2)
+        chosen = [weighted(*each).unsqueeze(2) for each in zip(parts, one_hot(choices, self._choices), strict=True)]
+        others = (sum(chosen[:index] + chosen[index + 1 :], shared) for index in range(len(parts)))
+        return [self._total_value(rest + part) for rest, part in zip(others, parts, strict=True)]
 
     def _encode(self, batch: Minibatch, prefix: str) -> tuple[Tensor, Tensor]:
         """Returns what the critics read of the observations, and what the actor's head reads."""
@@ -334,20 +290,13 @@ class DAC:
         """Returns (2, rows, 1 + all choices, streams, bins): the logits that all choices share, then each one's own."""
         return critic(features if action is None else join([features, action])).unflatten(2, self._logits_shape)
 
-    def _of_choices(self, logits: Tensor, choices: Tensor | None) -> Tensor:
-        """Adds up the logits that apply to `choices` (rows, branches), which gives (2, rows, streams, bins)."""
-        if choices is None:
-            return logits[:, :, 0]
-        chosen = [(choices[:, index, None] == each).float() for index, each in enumerate(self._choices)]
-        return (logits * join([torch.ones_like(chosen[0][:, :1]), *chosen])[:, :, None, None]).sum(2)
-
-    def _value(self, logits: Tensor) -> Tensor:
-        """Returns the mean (...) of histograms (..., bins)."""
-        return logits.sum(-1) if self._is_scalar else (logits.softmax(-1) * self._bins).sum(-1)
+    def _of_policy(self, logits: Tensor, drawn: Tensor | None) -> Tensor:
+        """Returns the policy's logits (2, rows, streams, bins), given choices (rows, branches) that it has drawn."""
+        return logits[:, :, 0] if drawn is None else self._values.of_policy(logits, join(one_hot(drawn, self._choices)))
 
     def _total_value(self, logits: Tensor) -> Tensor:
         """Reduces (2, ..., streams, bins) to a value (...): the twins' mean, with streams at their true sizes."""
-        return (self._value(logits).mean(0) * (self.scale.largest / self.scale.largest.sum())).sum(-1)
+        return (self._values.value(logits).mean(0) * (self.scale.largest / self.scale.largest.sum())).sum(-1)
 
     def _store(self, table: Table, add: Callable[[Table], None]) -> None:
         """Readies trajectories for the replay, lets the normaliser and the return scale see them, and adds them."""
@@ -372,46 +321,3 @@ class DAC:
         for part in Rows.chunks(filled, step_rows(filled), self._kit.device):
             filled["rewards"][part.index] = self._kit.rewards(part).cpu().numpy()
         return filled
-
-
-class MeanValue(nn.Module):
-    """The mean of the twin critics for export, at the most likely continuous actions and the choices' probabilities."""
-
-    def __init__(self, saved: SavedCritic) -> None:
-        super().__init__()
-        self.encoder = saved.actor.body.encoder
-        self._recurrent = bool(saved.actor.body.memory)
-        stream = saved.streams.index("extrinsic")
-        critic = weights_under(saved.weights, "critic")
-        parts = 1 + sum(saved.actor.spec.action_spec.discrete_branches)
-        for name in ("weights.2", "biases.2"):
-            critic[name] = critic[name].unflatten(2, (parts, len(saved.streams), -1))[:, :, :, stream].flatten(2)
-        self._twins = [
-            [(critic[f"weights.{layer}"][twin].T, critic[f"biases.{layer}"][twin, 0]) for layer in range(3)]
-            for twin in range(len(critic["weights.0"]))
-        ]
-        self._is_scalar = critic["biases.2"].shape[2] == parts
-        unit = saved.weights["return_scale.largest"][stream] / LARGEST_RETURN / saved.strength
-        self._returns = ((torch.ones(1) if self._is_scalar else bin_centres()) * unit)[None]
-
-    def forward(
-        self, obs: Sequence[Tensor], encoding: Tensor, distribution: Distribution, memory: Tensor | None
-    ) -> tuple[Tensor, None]:
-        gaussian, branches = distribution
-        action = [gaussian.to_action(gaussian.mean)] if gaussian else []
-        inputs = join([self.encoder(obs)[0], *[encoding] * self._recurrent, *action])
-        values = []
-        for twin in self._twins:
-            x = inputs
-            for layer, (weight, bias) in enumerate(twin):
-                x = functional.linear(layer_norm(x).relu() if layer else x, weight, bias)
-            if self._is_scalar:
-                values.append(functional.linear(x[:, :1], self._returns))
-                continue
-            logits = x[:, :BINS]
-            if branches:
-                chances = join([each.softmax(1) for each in branches.logits])
-                of_choices = x[:, BINS:].reshape(-1, chances.shape[1], BINS)
-                logits = logits + (of_choices * chances.reshape(-1, chances.shape[1], 1)).sum(1)
-            values.append(functional.linear(logits.softmax(1), self._returns))
-        return (values[0] + values[-1]) * 0.5, None

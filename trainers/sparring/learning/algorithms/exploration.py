@@ -8,10 +8,11 @@
 import math
 
 import numpy as np
+from torch import Tensor
 
-from sparring.base.experience import Table, step_rows
+from sparring.base.experience import Rows, Table, step_rows, with_rows
 from sparring.base.state import Stateful
-from sparring.learning.algorithms.return_scale import with_rows
+from sparring.learning.algorithms.action_values import LARGEST_RETURN
 from sparring.learning.algorithms.unroll import by_time_step
 from sparring.networks.traces import DECAY
 from sparring_envs import BehaviorSpec
@@ -23,8 +24,11 @@ _PENALTIES_AS_A_REWARD = 20
 _NEGLIGIBLE = 0.002
 _MOST_VALUES = 4096
 """A larger sensor is a camera, in which nearly every pixel is always new."""
-_RARE = 0.03
-"""Rewards are rare while they come on less than this share of the steps."""
+_RARE, _FAVOURED = 0.03, 0.25
+"""While rewards come on less than the first share of the steps, the second of a minibatch is steps that led to one."""
+_BONUS_STEPS = 40
+"""The steps of ordinary play whose bonuses add up to the share `bonus` of a return."""
+_TRACE_DECAY = 0.2
 
 
 class Exploration(Stateful):
@@ -32,7 +36,8 @@ class Exploration(Stateful):
 
     saved = ("_found", "_penalties", "_steps", "_cost", "_sums", "_bonus_total", "_bonus_steps")
 
-    def __init__(self, spec: BehaviorSpec) -> None:
+    def __init__(self, spec: BehaviorSpec, bonus: float) -> None:
+        self._bonus = bonus
         sizes = {
             f"obs_{index}": each.shape for index, each in enumerate(spec.observation_specs) if len(each.shape) != 2
         }
@@ -59,15 +64,31 @@ class Exploration(Stateful):
         return bool(self._found or self._penalties)
 
     @property
-    def rewards_are_rare(self) -> bool:
-        return self._found < _RARE * self._steps
+    def favoured_share(self) -> float:
+        """Returns the share of a minibatch that is to be steps which led to a reward."""
+        return _FAVOURED if self._found < _RARE * self._steps else 0
 
     @property
-    def mean_bonus(self) -> float:
-        return self._bonus_total / self._bonus_steps if self._bonus_total else math.inf
+    def traces_kept(self) -> float:
+        """Returns the share of the traces' weights that outlasts a gradient step.
+
+        Traces identify an episode, so while few have been rewarded, those would be memorised.
+        """
+        return 1 - _TRACE_DECAY * self.strength
+
+    def with_bonus(self, rewards: Tensor, rows: Rows, streams: list[str]) -> Tensor:
+        """Adds the bonus to the first of the rewards (rows, streams), which are in the critic's units."""
+        if not self.strength or "novelty" not in rows.table:
+            return rewards
+        if "extrinsic" in streams and not self.rewards_have_varied:
+            rewards[:, streams.index("extrinsic")] = 0
+        if self._bonus_total:
+            usual = _BONUS_STEPS * self._bonus_total / self._bonus_steps
+            rewards[:, 0] += rows["novelty"] * (self._bonus * self.strength * LARGEST_RETURN / usual)
+        return rewards
 
     def observe(self, table: Table) -> np.ndarray:
-        """Gives new trajectories the column `novelty`, and returns the rows that lead to a reward within them."""
+        """Gives new trajectories the column `novelty`, and returns their rows that lead to a rare reward."""
         steps = step_rows(table)
         reward = (table["reward"] + table["group_reward"])[steps]
         if not self._steps:
@@ -83,6 +104,8 @@ class Exploration(Stateful):
         table["novelty"] = np.zeros(len(table["position"]), np.float32)
         if self.strength and self._columns:
             table["novelty"][steps] = self._novelty(table, steps)
+        if not self.favoured_share:
+            return steps[:0]
         ahead = np.append(found, len(table["position"]))[found.searchsorted(steps)]
         return steps[ahead < steps + table["remaining"][steps]]
 

@@ -122,7 +122,8 @@ class ReplayBuffer:
             rows = (self._cursor + np.arange(count)) % self.capacity
             write_rows(self.table, self.capacity, rows, {name: column[-count:] for name, column in table.items()})
             self._refresh(rows)
-            self._favoured = self._favoured[(self._favoured - self._cursor) % self.capacity >= count]
+            if self.size + count > self.capacity:
+                self._favoured = self._favoured[(self._favoured - self._cursor) % self.capacity >= count]
             self._cursor = (self._cursor + count) % self.capacity
             self.size = min(self.size + count, self.capacity)
             self._retire_rows_without_mates(table)

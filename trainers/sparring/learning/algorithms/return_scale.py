@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparring.base.experience import Table, step_rows
+from sparring.base.experience import Table, step_rows, with_rows
 from sparring.learning.algorithms.unroll import by_time_step
 
-_EPISODES, _FALL = 100, 4
+_EPISODES, _FALL, _OUTLIER = 100, 4, 2
 
 
 class ReturnScale(nn.Module):
@@ -49,7 +49,7 @@ class ReturnScale(nn.Module):
 
 
 class RecentReturnScale(ReturnScale):
-    """Follows the size of the running return that a tenth of the recent episodes reach.
+    """Follows the largest running return of the recent episodes, up to twice what a tenth of them reach.
 
     So a few outliers do not count, and it falls once a large penalty is avoided. Episodes that were rewarded also count
     by themselves, so a rare reward sets the scale at once. It falls only in large steps, which the critic
@@ -81,15 +81,13 @@ class RecentReturnScale(ReturnScale):
             new = finished[:, kind, stream]
             peaks[kind, :, stream] = np.append(peaks[kind, :, stream], new[new > 0])[-_EPISODES:]
             for sample in (peaks[kind, :, stream], self._open[:, kind, stream]):
-                if sample.any():
-                    wanted[stream] = max(wanted[stream], np.quantile(sample[sample > 0], 0.9))
+                wanted[stream] = max(wanted[stream], _largest_but_outliers(sample[sample > 0]))
         self.peaks.copy_(torch.from_numpy(peaks))
         now = self.largest.cpu().numpy()
         falls = (wanted > 0) & (_FALL * wanted < now)
         self.largest.copy_(torch.from_numpy(np.where(falls, wanted, np.maximum(now, wanted))))
 
 
-def with_rows(array: np.ndarray, rows: int) -> np.ndarray:
-    """Returns an array by slot, with zeros added so that it has at least so many rows."""
-    missing = rows - len(array)
-    return np.concatenate((array, np.zeros((missing, *array.shape[1:]), array.dtype))) if missing > 0 else array
+def _largest_but_outliers(sizes: np.ndarray) -> float:
+    ordered = np.sort(sizes)
+    return min(ordered[-1], _OUTLIER * ordered[int(0.9 * len(ordered))]) if len(ordered) else 0

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparring.base.experience import Rows, Table, to_tensor, write_rows
+from sparring.base.experience import Rows, Table, to_tensor, with_rows, write_rows
 from sparring.base.state import Stateful
 
 Evaluate = Callable[[Rows, Tensor | None], tuple[Tensor, Tensor | None]]
@@ -32,8 +32,7 @@ class CriticUnroll(Stateful):
             for rows in Rows.chunks(table, index, self._device):
                 write_rows(found, size, rows.index, {"output": evaluate(rows, None)[0].cpu().numpy()})
             return found["output"]
-        missing = max(table["slot"].max() + 1 - len(self._carried), 0)
-        self._carried = np.pad(self._carried, ((0, missing), (0, 0)))
+        self._carried = with_rows(self._carried, table["slot"].max() + 1)
         for now in by_time_step(index, table["slot"][index]):
             slots = table["slot"][now]
             is_step = table["remaining"][now] > 0

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparring.base.experience import Rows, Table, step_rows
+from sparring.base.experience import Rows, Table, step_rows, with_rows
 from sparring.base.state import Random, Stateful
 from sparring.learning.rewards.curiosity import Curiosity
 from sparring.learning.rewards.gail import GAIL
@@ -108,8 +108,7 @@ class RewardStreams(Stateful):
         starts = starts[order]
         slots = table["slot"][starts]
         first = table["first"][starts]
-        missing = max(slots.max() + 1 - len(self._episode_totals), 0)
-        carried = np.pad(self._episode_totals, ((0, missing), (0, 0))) if missing else self._episode_totals
+        carried = with_rows(self._episode_totals, slots.max() + 1)
         # A run of trajectories is one agent's, in one episode.
         runs = np.flatnonzero(first | (np.diff(slots, prepend=-1) != 0))
         totals = np.add.reduceat(sums, runs) + carried[slots[runs]] * ~first[runs, None]

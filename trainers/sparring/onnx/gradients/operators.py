@@ -204,7 +204,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "gelu_backward": _gelu_backward,
     "sigmoid_backward": lambda grad, y: grad * (y - y * y),
     "tanh_backward": lambda grad, y: grad - grad * y * y,
-    "threshold_backward": lambda grad, relu, threshold: grad * relu.sgn(),
+    "threshold_backward": lambda grad, relu, threshold: grad * (relu > 0),
     "leaky_relu_backward": lambda grad, x, slope, is_result: torch.where(x > 0, grad, grad * slope),
     "elu_backward": lambda grad, alpha, scale, input_scale, is_result, x: torch.where(
         x > 0, grad, grad * (x + alpha) if is_result else grad * alpha * x.exp()

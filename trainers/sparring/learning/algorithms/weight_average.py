@@ -1,0 +1,49 @@
+"""A moving average of a network's weights, which is what plays and is exported.
+
+Each gradient step moves a policy by more noise than progress. The average has the progress without the noise.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from sparring.networks.adam import soft_update
+
+_SHARE_OF_RUN = 0.1
+"""The average spans at most this share of the gradient steps so far, so that it keeps up with early learning."""
+
+
+class WeightAverage:
+    """Keeps a network at the average of its weights over about `span` gradient steps, except while it is `training`.
+
+    So checkpoints have the average alone, and learning goes on from that after a resume.
+    """
+
+    def __init__(self, network: nn.Module, span: int) -> None:
+        self._weights = [each.detach() for each in network.parameters()] if span > 1 else []
+        self._span = span
+        self._other: list[Tensor] = []
+        """The weights that the network does not have at the moment."""
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        self._other = self._other or [each.clone() for each in self._weights]
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def follow(self, steps: int, steps_so_far: int) -> None:
+        """Moves the average toward the trained weights, after so many gradient `steps`."""
+        if self._weights:
+            span = min(self._span, 1 + _SHARE_OF_RUN * steps_so_far)
+            soft_update(self._other, self._weights, 1 - (1 - 1 / span) ** steps)
+
+    def _swap(self) -> None:
+        if self._weights:
+            held = [each.clone() for each in self._weights]
+            torch._foreach_copy_(self._weights, self._other)
+            self._other = held
