@@ -90,30 +90,24 @@ class ModelSelection:
     def to_ship(self, newest: Checkpoint) -> Checkpoint | None:
         """Returns the best model, or None if there is none yet.
 
-        Windows lag behind the weights. So it is the `newest` if the episodes that ended last average more than the best
-        window, or are no worse while the last window averages the most. If scores mean nothing, it is the `newest` too.
+        Windows lag behind the weights, so the `newest` stand on the episodes that ended last. They are the best unless
+        another model has surely done better. If scores mean nothing, they are the best too.
         """
         leader = self._leader
         if not newest.is_finite:
             return leader
         if self.problem and self.windows_since_best:
             return newest.without_experience().copy()
-        if estimate := self._estimate_of_newest():
-            return attrs.evolve(newest.without_experience().copy(), score=self.scores.as_score(estimate))
+        if leader and self._window and (recent := self._recent(self._window.score)).mean >= _claim(leader):
+            return attrs.evolve(newest.without_experience().copy(), score=self.scores.as_score(recent))
         return leader
 
-    def _estimate_of_newest(self) -> Estimate | None:
-        """Returns how well the newest weights play, if they are to be taken for the best."""
-        leader, last_window = self._leader, self._latest_score
-        if not leader or not leader.score or not last_window:
-            return None
+    def _recent(self, last_window: Estimate) -> Estimate:
+        """Returns the score of the episodes that ended last, with the last window's unless that differs."""
         if self._self_play:
-            return last_window if leader is self._latest else None
+            return last_window
         recent = Estimate.of(sorted(self.scores.recent[-_RECENT:])[:-1] or [0])  # Without a possible jackpot.
-        if recent.mean > leader.score.value:
-            return recent if recent.differs_from(last_window) else recent.pooled(last_window)
-        has_fallen = recent.mean + 2 * recent.error < _claim(leader)
-        return last_window if last_window.mean >= leader.score.value and not has_fallen else None
+        return recent if recent.differs_from(last_window) else recent.pooled(last_window)
 
     @property
     def _leader(self) -> Checkpoint | None:
@@ -129,7 +123,7 @@ class ModelSelection:
     def _forget_best(self, step: int) -> None:
         self.outdated = self._leader or self.outdated
         self._best = self._latest = None
-        self._latest_score: Estimate | None = None
+        self._window: Window | None = None
         self._highest = -np.inf
         self.improved_at = step
         """The step at which a new best model last had a higher score than all before."""
@@ -143,12 +137,12 @@ class ModelSelection:
         passed = [self._copies.pop(each) for each in list(self._copies) if each < version]
         if self.problem:
             return
-        if self._latest and self._latest_score and not self._latest_score.differs_from(window.score):
-            confirmed = self.scores.as_score(self._latest_score.pooled(window.score))
+        if self._latest and (before := self._window) and not before.score.differs_from(window.score):
+            confirmed = self.scores.as_score(before.score.pooled(window.score), before.span)
             self._latest = attrs.evolve(self._latest, score=confirmed)
         self._best = self._leader
-        self._latest = attrs.evolve(self._copies[version], score=self.scores.as_score(window.score))
-        self._latest_score = window.score
+        self._latest = attrs.evolve(self._copies[version], score=self.scores.as_score(window.score, window.span))
+        self._window = window
         self.skills.add(self._latest, passed)
         if self._leader is self._latest and window.score.mean > self._highest:
             self._highest = window.score.mean

@@ -31,6 +31,8 @@ class Window(NamedTuple):
     score: Estimate
     version: float
     """That of the policy in the middle of its episodes, on average."""
+    span: float
+    """The share of all updates so far that came during one of its episodes, on average."""
     is_changed_game: bool
     """It is the first after a resume, and the game now pays less than it did just before."""
 
@@ -106,7 +108,6 @@ class Scores(Stateful):
         episodes = self.whole(episodes)
         returns = episodes.returns.tolist()
         versions = episodes.first_version
-        middles = (versions + episodes.last_version) / 2
         self.settled.extend(returns)
         self.settled_count += len(returns)
         windows = []
@@ -116,17 +117,17 @@ class Scores(Stateful):
             self._newest_version = max(self._newest_version, versions[start])
             self._returns += returns[start:end]
             self._steps += int(episodes.length[start:end].sum())
-            self._versions += float(middles[start:end].sum())
+            self._versions += versions[start:end].sum(), episodes.last_version[start:end].sum()
         return windows
 
-    def as_score(self, estimate: Estimate) -> Score:
+    def as_score(self, estimate: Estimate, span: float = 0) -> Score:
         """Returns an estimate as a model's score, with a margin for luck.
 
         That is two standard errors, and what three episodes at the first score would take off: a few episodes that all
-        went well have no spread, but prove little.
+        went well have no spread, but prove little. Episodes that `span` much of the run prove little of any one model.
         """
         gained = max(estimate.mean - self.first.mean, 0) if self.first and self.measure != "Elo" else 0
-        margin = 2 * estimate.error + 3 * gained / estimate.size
+        margin = (2 + span * estimate.size**0.5) * estimate.error + 3 * gained / estimate.size
         return Score(self.measure, estimate.mean, estimate.size, self.lessons or {}, margin=margin)
 
     def _start_afresh(self) -> None:
@@ -151,7 +152,8 @@ class Scores(Stateful):
     def _open_window(self) -> None:
         self._returns: list[float] = []
         self._steps = 0
-        self._versions = 0.0
+        self._versions = np.zeros(2)
+        """The sums of those under which its episodes began, and ended."""
 
     @property
     def _window_is_full(self) -> bool:
@@ -177,6 +179,7 @@ class Scores(Stateful):
         self.top_return = max(self.top_return, *returns)
         self.played += self._steps
         self.latest = score
-        window = Window(score, self._versions / len(returns), changed)
+        began, ended = (self._versions / len(returns)).tolist()
+        window = Window(score, (began + ended) / 2, (ended - began) / max(ended, 1), changed)
         self._open_window()
         return window
