@@ -25,6 +25,7 @@ import psutil
 import yaml
 
 from scripts.measure.yardsticks import NAMES, UNITY_GAMES, yardstick
+from sparring.saving.checkpoint import read_checkpoint
 from support.samples import ROOT
 from support.side_by_side import SPARRING, launch_flags, peer_command
 
@@ -66,7 +67,7 @@ class Training:
     def times(self):
         self._to_each(lambda each: self._cpu_seconds.update({each.pid: sum(each.cpu_times()[:2])}))
         seconds = time.monotonic() - self._started
-        return {"cpu_seconds": round(sum(self._cpu_seconds.values())), "seconds": round(seconds)}
+        return {"cpu_seconds": round(sum(self._cpu_seconds.values())), "seconds": round(seconds, 1)}
 
     def newest(self):
         """The step and path of the latest exported model. One that may still be being written does not count."""
@@ -106,6 +107,11 @@ def score_model(stick, model, is_last):
     return {"sampled": round(sampled, 3), "deterministic": round(deterministic, 3), "episodes": episodes}
 
 
+def replay_ratio(model, steps):
+    """The gradient steps for each agent step, up to the checkpoint of an exported model."""
+    return round(float(read_checkpoint(model.with_suffix(".pt")).learned["optimizer.steps"]) / steps, 3)
+
+
 def scores(training, folder, stick, trainer, options):
     """Yields a point of the curve whenever the steps have grown enough. The last one says what ended the run."""
     due = stick.interval
@@ -117,6 +123,7 @@ def scores(training, folder, stick, trainer, options):
             "itself": ended,
             "steps": steps >= options.steps,
             "time": times["cpu_seconds"] >= 60 * options.minutes,
+            "clock": times["seconds"] >= options.seconds,
         }
         end = next((name for name, reached in limits.items() if reached), None)
         if not end and steps < 0.99 * due:
@@ -124,9 +131,10 @@ def scores(training, folder, stick, trainer, options):
         if not model:
             sys.exit(f"The run of {trainer} ended before its first checkpoint. Give it more --minutes.")
         with training.paused(), tempfile.TemporaryDirectory() as apart:
+            score = {"ratio": replay_ratio(model, steps)} if trainer == "auto" else {}
             best = folder.glob("results/*/*-best.onnx") if trainer == "auto" else iter(())
             model = Path(shutil.copy(next(best, model), Path(apart, "model.onnx")))
-            score = score_model(stick, model, is_last=bool(end))
+            score |= score_model(stick, model, is_last=bool(end))
         if score["sampled"] >= stick.mark and not options.past_mark:
             end = "mark"
         yield {"steps": steps, **score, **times, "end": end}
@@ -141,6 +149,7 @@ def measure(run, options):
         folder = Path(scratch)
         (folder / "config.yaml").write_text(yaml.safe_dump(config_of(stick, trainer)))
         game = ["--game", stick.game, *(["--pace", run["pace"]] if run["pace"] else [])]
+        game += ["--agents", stick.agents] if stick.agents else []
         program = peer_command(options.peer) if trainer == "peer" else SPARRING
         training = Training([*program, "config.yaml", *launch_flags(game, run["seed"])], folder)
         try:
@@ -166,6 +175,7 @@ def is_done(curve, options):
     last = curve[-1] if curve else {"end": None}
     return bool(last["end"]) and not (
         (last["end"] == "time" and last["cpu_seconds"] < 60 * options.minutes)
+        or (last["end"] == "clock" and last["seconds"] < options.seconds)
         or (last["end"] == "steps" and last["steps"] < options.steps)
     )
 
@@ -214,6 +224,7 @@ def parse(argv):
     add("--peer", metavar="VENV", help="the virtual environment of ML-Agents 1.1.0")
     add("--steps", type=float, default=math.inf, metavar="N", help="cut each run at N steps")
     add("--minutes", type=float, default=60, metavar="N", help="cut each run after N minutes of CPU (default: 60)")
+    add("--seconds", type=float, default=math.inf, metavar="N", help="cut each run after N seconds by the clock")
     add(
         "--growth",
         type=float,

@@ -63,6 +63,8 @@ class Yardstick(NamedTuple):
     """The steps between checkpoints, and so before the first score."""
     tuned: Path | None = None
     score: Callable = mean_return
+    agents: int | None = None
+    """In the scene that is trained on, if not the game's own number."""
 
 
 def unity(game, mark, config, score=mean_return):
@@ -97,10 +99,12 @@ OTHER_GAMES = {
     "Hopper": Yardstick("gym:Hopper-v4", 2000, 50_000, ROOT / "config/gym/Hopper.yaml"),
 }
 PRACTICE_GAMES = [case for case in CASES if "/" not in case]
-NAMES = [*UNITY_GAMES, *OTHER_GAMES, *PRACTICE_GAMES]
+NAMES = [*UNITY_GAMES, *OTHER_GAMES, *PRACTICE_GAMES, "Balance-512"]
 
 
 def yardstick(name):
+    if name == "Balance-512":
+        return yardstick("Balance")._replace(agents=512, interval=10_000)
     if name not in PRACTICE_GAMES:
         return (UNITY_GAMES | OTHER_GAMES)[name]
     tuned = ROOT / "config" / f"{name}.yaml"

@@ -60,8 +60,9 @@ def choose(
     block = _off_policy(auto, spec) if trainer == "dac" else _on_policy(auto, trainer, spec)
     network: dict[str, Any] = {"normalize": True, "normalize_all": True, "layer_norm": True}
     network["hidden_units"] = 256 if is_large(spec) else 128
-    if trainer == "dac" and is_light(spec):
-        network |= {"hidden_units": 128, "normalize_sparse": True, "traces": _wants_traces(auto, spec, engine)}
+    if trainer == "dac":
+        network |= {"normalize_sparse": True, "traces": _wants_traces(auto, spec, engine)}
+        network |= {"hidden_units": 128} if is_light(spec) else {}
     if sides := _sides(spec):
         convolves = max(sides) >= _SMALLEST_CAMERA and min(sides) >= SMALLEST_SIDE["simple"]
         network["vis_encode_type"] = "simple" if convolves else "fully_connected"
@@ -113,7 +114,7 @@ def _fitted_to(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> AutoSett
     network = auto.network_settings
     keys = TUNED_NETWORK_KEYS
     only_vectors = all(len(each.shape) == 1 for each in spec.observation_specs)
-    if trainer == "dac" and network.memory and only_vectors and is_light(spec):
+    if trainer == "dac" and network.memory and only_vectors and _has_use_for_traces(spec):
         logger.info("Traces take the place of network_settings.memory, since they learn much sooner.")
         network = attrs.evolve(network, memory=None)
         keys += ("memory",)
@@ -133,19 +134,25 @@ def _choice_in(settings: Mapping[str, Any]) -> dict[str, Any]:
 def is_large(spec: BehaviorSpec) -> bool:
     """Returns whether a behavior has as many actions or vector observations as a walking robot."""
     values = sum(each.shape[0] for each in spec.observation_specs if len(each.shape) == 1)
-    return spec.action_spec.continuous_size > 4 or values > 128
+    return _is_robot(spec) or values > 128
 
 
 def is_light(spec: BehaviorSpec) -> bool:
-    """Returns whether a behavior has only choices, and no images.
+    """Returns whether a behavior has only choices, which small networks and a scalar critic learn as well."""
+    return not spec.action_spec.continuous_size
 
-    Only for those are the settings for rare rewards and memory known to pay. They slowed a walker and a grid world.
-    """
-    return not spec.action_spec.continuous_size and not _sides(spec)
+
+def _is_robot(spec: BehaviorSpec) -> bool:
+    return spec.action_spec.continuous_size > 4
+
+
+def _has_use_for_traces(spec: BehaviorSpec) -> bool:
+    """A robot is told its own speeds, so traces would only give it more to overfit to."""
+    return not _is_robot(spec) and 0 < Traces(spec, True).size <= _MOST_TRACED
 
 
 def _wants_traces(auto: AutoSettings, spec: BehaviorSpec, engine: Engine) -> bool:
-    if auto.network_settings.memory or not 0 < Traces(spec, True).size <= _MOST_TRACED:
+    if auto.network_settings.memory or not _has_use_for_traces(spec):
         return False
     if engine == "barracuda1":
         logger.info("%s cannot run a model with memory, so this one has none.", ENGINE_NAMES[engine])
@@ -167,7 +174,9 @@ def _demo_path(auto: AutoSettings) -> str | None:
 
 
 def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
-    memory_size = memory.memory_size if (memory := auto.network_settings.memory) else Traces(spec, is_light(spec)).size
+    memory_size = (
+        memory.memory_size if (memory := auto.network_settings.memory) else Traces(spec, _has_use_for_traces(spec)).size
+    )
     # Convolutions and attention cost so much for each row that a smaller minibatch learns sooner.
     lists = any(len(each.shape) == 2 for each in spec.observation_specs)
     costly = lists or max(_sides(spec), default=0) >= _SMALLEST_CAMERA
@@ -175,13 +184,13 @@ def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
     rows = max(min(DACSettings().buffer_size, rows_that_fit(spec, memory_size)), 4 * batch_size)
     small = _written_or(auto, "buffer_size", rows) * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
     numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": small}
-    numbers |= {"demo_path": _demo_path(auto), "averaged_steps": 200}
+    numbers |= {"demo_path": _demo_path(auto), "averaged_steps": 200, "recent_scale": True, "wide_ratio": True}
+    numbers["exploration"] = 0 if numbers["demo_path"] else 0.1
     if is_light(spec) or sum(spec.action_spec.discrete_branches) > _MOST_HISTOGRAMS:
         numbers["critic"] = "scalar"
     if not is_light(spec):
         return {"trainer_type": "dac", "hyperparameters": numbers}
-    numbers |= {"critic_units": 128, "n_step": 10, "temperature": 0.08, "recent_scale": True, "wide_ratio": True}
-    numbers["exploration"] = 0 if numbers["demo_path"] else 0.1
+    numbers |= {"critic_units": 128, "n_step": 10, "temperature": 0.08}
     return {"trainer_type": "dac", "hyperparameters": numbers, "time_horizon": 32}
 
 

@@ -176,6 +176,8 @@ class DAC:
         ahead = (rows.index[:, None] + np.minimum(np.arange(n), np.maximum(steps - 1, 0)[:, None])) % capacity
         rewards = self._rewards(Rows(table, ahead.ravel(), rows.device))
         discounts = kit.rewards.discounts(table["done"][ahead.ravel()])
+        if self.exploration:
+            discounts = discounts.clip(max=self.exploration.highest_gamma)
         shape = len(steps), n, -1
         sums = maths.n_step_returns(rewards.cpu().numpy().reshape(shape), discounts.reshape(shape), steps)
         batch = rows.minibatch("continuous_action", "discrete_action")

@@ -1,8 +1,9 @@
 """Exploration for games whose rewards are rare. All of it fades as rewards are found, so a dense game has none.
 
-- A bonus for each value that rises above what the episode has shown so far, weighted by how rare that is.
+- A bonus for observations that are new, as `novelty.py` measures it.
 - Random actions that are held for several steps, which `collect/held_noise.py` does. They travel much further.
 - The steps that led to a reward are replayed more often.
+- The discount is steeper. A value that looks less far ahead needs fewer examples, and tells actions further apart.
 """
 
 import math
@@ -10,47 +11,36 @@ import math
 import numpy as np
 from torch import Tensor
 
-from sparring.base.experience import Rows, Table, step_rows, with_rows
+from sparring.base.experience import Rows, Table, step_rows
 from sparring.base.state import Stateful
 from sparring.learning.algorithms.action_values import LARGEST_RETURN
-from sparring.learning.algorithms.unroll import by_time_step
-from sparring.networks.traces import DECAY
+from sparring.learning.algorithms.novelty import Novelty
 from sparring_envs import BehaviorSpec
-from sparring_envs.records import as_float
 
 HALF_AT = 50
 """The rewards after which exploration is at half its strength."""
 _PENALTIES_AS_A_REWARD = 20
 _NEGLIGIBLE = 0.002
-_MOST_VALUES = 4096
-"""A larger sensor is a camera, in which nearly every pixel is always new."""
-_RARE, _FAVOURED = 0.03, 0.25
+_RARE, _FAVOURED = 0.03, 0.1
 """While rewards come on less than the first share of the steps, the second of a minibatch is steps that led to one."""
 _BONUS_STEPS = 40
 """The steps of ordinary play whose bonuses add up to the share `bonus` of a return."""
+_FIRST_HORIZON, _REWARDS_PER_HORIZON = 30, 150
+_STEPS_AS_A_REWARD = 500
 _TRACE_DECAY = 0.2
 
 
 class Exploration(Stateful):
     """Counts the rewards that have been found, and computes the bonus."""
 
-    saved = ("_found", "_penalties", "_steps", "_cost", "_sums", "_bonus_total", "_bonus_steps")
+    saved = ("_found", "_penalties", "_steps", "_cost", "_novelty")
 
     def __init__(self, spec: BehaviorSpec, bonus: float) -> None:
         self._bonus = bonus
-        sizes = {
-            f"obs_{index}": each.shape for index, each in enumerate(spec.observation_specs) if len(each.shape) != 2
-        }
-        self._columns = [name for name, shape in sizes.items() if math.prod(shape) <= _MOST_VALUES]
-        width = sum(math.prod(sizes[name]) for name in self._columns)
-        self._found = self._penalties = self._steps = self._bonus_steps = 0
+        self._novelty = Novelty(spec)
+        self._found = self._penalties = self._steps = 0
         self._cost = 0.0
         """What an ordinary step pays, if that is below 0."""
-        self._sums = np.zeros((3, width))
-        """Of each value's powers 0, 1 and 2."""
-        self._bonus_total = 0.0
-        self._peaks = np.zeros((0, width), np.float32)
-        """By slot, what each value has lately reached in this episode."""
 
     @property
     def strength(self) -> float:
@@ -69,6 +59,15 @@ class Exploration(Stateful):
         return _FAVOURED if self._found < _RARE * self._steps else 0
 
     @property
+    def highest_gamma(self) -> float:
+        """Returns a bound on the discount, whose horizon grows with the root of the rewards and penalties so far.
+
+        Steps count too, so that a reward which is far away comes into view in the end.
+        """
+        examples = self._found + self._penalties + self._steps / _STEPS_AS_A_REWARD
+        return 1 - 1 / (_FIRST_HORIZON * math.sqrt(1 + examples / _REWARDS_PER_HORIZON))
+
+    @property
     def traces_kept(self) -> float:
         """Returns the share of the traces' weights that outlasts a gradient step.
 
@@ -82,9 +81,7 @@ class Exploration(Stateful):
             return rewards
         if "extrinsic" in streams and not self.rewards_have_varied:
             rewards[:, streams.index("extrinsic")] = 0
-        if self._bonus_total:
-            usual = _BONUS_STEPS * self._bonus_total / self._bonus_steps
-            rewards[:, 0] += rows["novelty"] * (self._bonus * self.strength * LARGEST_RETURN / usual)
+        rewards[:, 0] += rows["novelty"] * (self._bonus * self.strength * LARGEST_RETURN / _BONUS_STEPS)
         return rewards
 
     def observe(self, table: Table) -> np.ndarray:
@@ -102,32 +99,9 @@ class Exploration(Stateful):
         self._found += len(found)
         self._penalties += int(is_penalty.sum())
         table["novelty"] = np.zeros(len(table["position"]), np.float32)
-        if self.strength and self._columns:
+        if self.strength:
             table["novelty"][steps] = self._novelty(table, steps)
         if not self.favoured_share:
             return steps[:0]
         ahead = np.append(found, len(table["position"]))[found.searchsorted(steps)]
         return steps[ahead < steps + table["remaining"][steps]]
-
-    def _novelty(self, table: Table, steps: np.ndarray) -> np.ndarray:
-        """Returns how far each step's next observation rose above its episode's peaks, in deviations."""
-        values = np.hstack([as_float(table[name]).reshape(len(table[name]), -1) for name in self._columns])
-        self._sums += [
-            np.full(values.shape[1], len(values)),
-            values.sum(0, float),
-            np.square(values, dtype=float).sum(0),
-        ]
-        count, total, squares = self._sums
-        mean = (total / count).astype(np.float32)
-        deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
-        values = (values - mean) / (deviation + 1e-5 * np.abs(mean) + 1e-15).astype(np.float32)
-        self._peaks = peaks = with_rows(self._peaks, table["slot"].max() + 1)
-        rises = np.zeros(len(values), np.float32)
-        for rows in by_time_step(steps, table["slot"][steps]):
-            slots = table["slot"][rows]
-            before = np.where(table["first"][rows, None], np.maximum(values[rows], 0), peaks[slots])
-            rises[rows] = np.linalg.norm(np.maximum(values[rows + 1] - before, 0), axis=1)
-            peaks[slots] = np.maximum(DECAY * before, values[rows + 1])
-        self._bonus_total += float(rises.sum())
-        self._bonus_steps += len(steps)
-        return rises[steps]

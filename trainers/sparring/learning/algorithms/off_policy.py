@@ -9,9 +9,9 @@ REFILL_BATCHES = 40
 """A resume without a replay first gathers this many minibatches, since a few would soon be memorised."""
 STEPS_PER_UPDATE = 8, 4
 """The bounds of a floating replay ratio."""
-_LOWEST_RATIO, _HIGHEST_RATIO = 1 / 128, 1 / 2
+_LOWEST_RATIO, _HIGHEST_RATIO = 1 / 128, 1
 """The bounds of a wide one."""
-_STEPS_PER_EXCHANGE, _STEPS_PER_FULL_RATIO = 4, 25_000
+_STEPS_PER_EXCHANGE, _STEPS_PER_FULL_RATIO = 2, 25_000
 """A wide ratio requires at most so many gradient steps for a step of all agents, and for the run so far."""
 SPARE_STEPS = 32
 """The most gradient steps that are taken, or kept as credit, only to fill the time which the games leave."""

@@ -1,0 +1,85 @@
+"""How new an observation is, with nothing learned. It is the sum of two measures, each divided by its own mean.
+
+- How far its values rise above what the episode has shown, in deviations. That pays for seeing a rare thing.
+- How seldom one like it has been seen, by a hash (Tang et al., 2017). That pays for a new arrangement of common things.
+
+With the first alone, an agent would not pick up a key, since it then sees none. With the second alone, it would find
+nothing in a large scene, where nearly every view is new.
+"""
+
+import math
+
+import numpy as np
+
+from sparring.base.experience import Table, with_rows
+from sparring.base.state import Stateful
+from sparring.learning.algorithms.unroll import by_time_step
+from sparring.networks.traces import DECAY
+from sparring_envs import BehaviorSpec
+from sparring_envs.records import as_float
+
+_MOST_VALUES = 4096
+"""A larger sensor is a camera, in which nearly every pixel is always new."""
+_BITS = 18
+
+
+class Novelty(Stateful):
+    """Measures the novelty of each step's next observation, from its vectors and small images."""
+
+    saved = ("_moments", "_reach", "_visits", "_totals", "_steps")
+
+    def __init__(self, spec: BehaviorSpec) -> None:
+        shapes = {f"obs_{index}": each.shape for index, each in enumerate(spec.observation_specs)}
+        self._columns = [name for name, shape in shapes.items() if len(shape) != 2 and math.prod(shape) <= _MOST_VALUES]
+        width = sum(math.prod(shapes[name]) for name in self._columns)
+        self._moments = np.zeros((3, width))
+        """The sums of each value's powers 0, 1 and 2."""
+        self._reach = np.zeros(width, np.float32)
+        """How far from its mean each value has been."""
+        self._peaks = np.zeros((0, width), np.float32)
+        """By slot, what each value has lately reached in this episode."""
+        self._planes = np.random.default_rng(0).standard_normal((width, _BITS), np.float32)
+        self._visits = np.zeros(2**_BITS, np.uint8)
+        self._totals = np.zeros(2)
+        self._steps = 0
+
+    def __call__(self, table: Table, steps: np.ndarray) -> np.ndarray:
+        """Takes new trajectories, and returns the novelty of their `steps`. That of the run so far averages 1."""
+        if not self._columns:
+            return np.zeros(len(steps))
+        values = np.hstack([as_float(table[name]).reshape(len(table[name]), -1) for name in self._columns])
+        self._moments[0] += len(values)
+        self._moments[1:] += values.sum(0, float), np.square(values, dtype=float).sum(0)
+        _, mean, square = self._moments / self._moments[0]
+        centred = values - mean.astype(np.float32)
+        self._reach = np.maximum(self._reach, np.abs(centred).max(0))
+        rounding = (1e-5 * np.abs(mean) + 1e-15).astype(np.float32)
+        deviation = np.sqrt(np.maximum(square - mean**2, 0), dtype=np.float32)
+        rises = self.rises(table, steps, centred / (deviation + rounding))
+        rarities = self.rarities(table, steps, centred / (self._reach + rounding))
+        self._totals += rises.sum(), rarities.sum()
+        self._steps += len(steps)
+        means = np.maximum(self._totals / self._steps, 1e-9)
+        return (rises / means[0] + rarities / means[1]) / 2
+
+    def rises(self, table: Table, steps: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Returns how far each step's next `values` (rows, width) rose above its episode's peaks, which fade."""
+        self._peaks = peaks = with_rows(self._peaks, table["slot"].max() + 1)
+        rises = np.zeros(len(values), np.float32)
+        for rows in by_time_step(steps, table["slot"][steps]):
+            slots = table["slot"][rows]
+            before = np.where(table["first"][rows, None], np.maximum(values[rows], 0), peaks[slots])
+            rises[rows] = np.linalg.norm(np.maximum(values[rows + 1] - before, 0), axis=1)
+            peaks[slots] = np.maximum(DECAY * before, values[rows + 1])
+        return rises[steps]
+
+    def rarities(self, table: Table, steps: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Returns 1 / sqrt(visits) for the hash of each step's next `values`, or 0 if its trajectory has had that."""
+        hashes = (values[steps + 1] @ self._planes > 0) @ (1 << np.arange(_BITS))
+        seen, times = np.unique(hashes, return_counts=True)
+        self._visits[seen] = np.minimum(self._visits[seen] + times, 255)
+        trajectory = (table["position"] == 0).cumsum()[steps]
+        _, firsts = np.unique(trajectory << _BITS | hashes, return_index=True)
+        rarities = np.zeros(len(steps))
+        rarities[firsts] = self._visits[hashes[firsts]].astype(float) ** -0.5
+        return rarities
