@@ -41,7 +41,7 @@ def join_records(parts: Sequence[Records]) -> Records:
 
 def as_float(obs: np.ndarray) -> np.ndarray:
     """Returns the observation as the game means it: 8-bit pixels become floats in [0, 1]."""
-    return obs.astype(np.float32) / np.float32(255) if obs.dtype == np.uint8 else obs
+    return np.divide(obs, 255, dtype=np.float32) if obs.dtype == np.uint8 else obs
 
 
 def join_observations(parts: Sequence[np.ndarray]) -> np.ndarray:

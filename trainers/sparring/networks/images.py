@@ -40,7 +40,8 @@ class ImageEncoder(nn.Sequential):
 
     def forward(self, images: Tensor) -> Tensor:
         convolves = self.training and isinstance(self[0], nn.Conv2d)
-        return super().forward(images.contiguous(memory_format=torch.channels_last) if convolves else images)
+        # `contiguous(memory_format=...)` gives the same, in several times as long.
+        return super().forward(torch.stack(images.unbind(1), 3).permute(0, 3, 1, 2) if convolves else images)
 
 
 def image_encoder(kind: VisualEncoder, shape: tuple[int, ...], width: int) -> nn.Module:
