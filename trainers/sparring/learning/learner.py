@@ -11,8 +11,7 @@ from torch import nn
 
 from sparring.base.errors import SparringError
 from sparring.base.experience import PendingTrajectories, Table, join_tables, step_rows, without_copies
-from sparring.base.state import EXPLORATION, Random, Stateful, Weights, copy_state
-from sparring.learning.algorithms.exploration import Exploration
+from sparring.base.state import Random, Stateful, Weights, copy_state
 from sparring.learning.algorithms.interface import Algorithm, Kit
 from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.learning.rewards.cloning import Cloning
@@ -112,10 +111,8 @@ class Learner(Stateful):
         return self.algorithm.due(self.pending.rows)
 
     def actor_weights(self) -> Weights:
-        """Returns a copy of the actor's weights, which later updates do not change."""
-        weights: Weights = copy_state(self._actor_weights)
-        if isinstance(exploration := getattr(self.algorithm, "exploration", None), Exploration):
-            weights[EXPLORATION] = torch.tensor(exploration.strength, dtype=torch.float64)
+        """Returns a copy of the weights that are to play, which later updates do not change."""
+        weights: Weights = copy_state(self._actor_weights | getattr(self.algorithm, "for_acting", dict)())
         return weights
 
     def forget_experience(self) -> None:

@@ -210,7 +210,7 @@ class DACSettings(Hyperparameters):
         False, "Scale rewards by what recent episodes return, and not by the largest return so far.", shapes=True
     )
     averaged_steps: int = setting(
-        0, "Play and export the mean weights of about so many gradient steps. Not with `behavioral_cloning`.", least=0
+        0, "Save and export the mean weights of about so many gradient steps. Not with `behavioral_cloning`.", least=0
     )
     wide_ratio: bool = setting(
         False, "Without `steps_per_update`: learn more often in a slow game, and less in a long or crowded one."

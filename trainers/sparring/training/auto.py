@@ -9,8 +9,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import attrs
+import numpy as np
 
 from sparring.base.errors import SparringError
+from sparring.base.experience import Table, step_rows
 from sparring.learning.algorithms.replay import row_bytes, rows_that_fit
 from sparring.networks.images import SMALLEST_SIDE
 from sparring.networks.traces import Traces
@@ -36,6 +38,8 @@ _SMALLEST_CAMERA = 32
 """Pixels a side. A smaller image is taken for a grid sensor or a board, in which each cell matters."""
 _LARGEST_SAVED_REPLAY = 2**30
 _MOST_TRACED, _MOST_HISTOGRAMS = 1024, 32
+FIRST_STEPS, _COMMON = 500, 0.02
+"""Rewards are common if they come on that share of so many steps of untrained play."""
 _CHOSEN = ("trainer_type", "hyperparameters", "network_settings", "time_horizon", "threaded")
 
 
@@ -85,6 +89,24 @@ def choose(
         differs = f", although it would choose {trainer} since {reason}" if trainer != start["trainer_type"] else ""
         reason = f"its first weights were trained so{differs}"
     return _with_written(block | _run_length(auto, block["trainer_type"], has_lessons), auto, reason)
+
+
+def is_provisional(auto: AutoSettings, settings: BehaviorSettings, spec: BehaviorSpec) -> bool:
+    """Returns whether a choice that was made from the spec alone is to be `revised` by the game's first steps."""
+    is_open = settings.trainer_type == "dac" and "critic" not in (auto.written.get("hyperparameters") or ())
+    return is_open and is_light(spec) and sum(spec.action_spec.discrete_branches) <= _MOST_HISTOGRAMS
+
+
+def revised(settings: BehaviorSettings, first_steps: Table) -> BehaviorSettings:
+    """Gives DAC histograms if rewards are common. They tell close values apart, where a scalar critic explores better.
+
+    A cost that every step has is no reward.
+    """
+    reward = (first_steps["reward"] + first_steps["group_reward"])[step_rows(first_steps)]
+    cost = min(float(np.median(reward)), 0)
+    if np.mean(np.abs(reward - cost) > 0.99 * abs(cost)) < _COMMON:
+        return settings
+    return attrs.evolve(settings, hyperparameters=attrs.evolve(settings.hyperparameters, critic="histogram"))  # type: ignore[misc]
 
 
 def choose_trainer(grouped: bool, self_play: bool) -> tuple[str, str]:
@@ -138,7 +160,7 @@ def is_large(spec: BehaviorSpec) -> bool:
 
 
 def is_light(spec: BehaviorSpec) -> bool:
-    """Returns whether a behavior has only choices, which small networks and a scalar critic learn as well."""
+    """Returns whether a behavior has only choices, which small networks learn as well."""
     return not spec.action_spec.continuous_size
 
 
@@ -190,7 +212,8 @@ def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
         numbers["critic"] = "scalar"
     if not is_light(spec):
         return {"trainer_type": "dac", "hyperparameters": numbers}
-    numbers |= {"critic_units": 128, "n_step": 10, "temperature": 0.08}
+    if not _sides(spec):
+        numbers |= {"critic_units": 128, "n_step": 10}
     return {"trainer_type": "dac", "hyperparameters": numbers, "time_horizon": 32}
 
 

@@ -57,8 +57,8 @@ class TrainingRun(Stateful):
         self._settings_fit = not self._folder.sources.resumed
         """Settings that a resume may yet refuse must not replace the run's own."""
         self._awaited = AwaitedBehaviors(self._settings.env_settings.timeout_wait)
-        self._configured = -1
-        """The number of trainers when configuration.yaml was last written."""
+        self._configured: RunSettings | None = None
+        """What configuration.yaml was last written with."""
         self._resume()
         self.curriculum.announce(self.curriculum.lessons)
 
@@ -167,8 +167,8 @@ class TrainingRun(Stateful):
                 checkpoints += writes.checkpoints
                 others += writes.others
         path = self._folder.path
-        if self._settings_fit and (scope != "due" or self._configured != len(self.trainers)):
-            self._configured = len(self.trainers)
+        if self._settings_fit and (scope != "due" or self._configured != self.settings):
+            self._configured = self.settings
             others.append(partial(logs.write_configuration, path, self.settings))
         if self.trainers:
             gauges = {key: each for trainer in self.trainers.values() for key, each in trainer.reporter.gauges.items()}
@@ -244,6 +244,7 @@ class TrainingRun(Stateful):
         elif run.checkpoint_settings.resume:
             hint = did_you_mean(name, self._folder.sources.resumed)
             logger.warning("Behavior %r has no checkpoint, so it starts from random weights.%s", name, hint)
+        trainer.is_provisional = start.is_provisional
         trainer.begin(self.curriculum.lessons)
         self.trainers[name] = trainer
         self._settings_fit = True

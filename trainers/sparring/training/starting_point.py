@@ -22,7 +22,7 @@ from sparring.settings.behavior import AutoSettings, BehaviorSettings
 from sparring.settings.load import describe_changes, load_settings
 from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain
-from sparring.training.auto import choose, chosen_before
+from sparring.training.auto import choose, chosen_before, is_provisional
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 
@@ -38,6 +38,8 @@ class StartingPoint(NamedTuple):
     is_own: bool
     """The checkpoint is this run's."""
     snapshots: Sequence[Checkpoint]
+    is_provisional: bool
+    """`auto` is yet to see the first steps."""
 
 
 def starting_point(
@@ -49,14 +51,16 @@ def starting_point(
     checkpoint = own or sources.initial_checkpoint(name, settings.init_path, team.shown)
     logger.info("Connected new behavior %r, with %s.", name, describe_spec(team.spec))
     heading = "Its trainer, and the settings that are not the defaults:"
-    if isinstance(settings, AutoSettings):
+    provisional = False
+    if isinstance(auto := settings, AutoSettings):
         saved = _settings_of(checkpoint) if checkpoint else None
         if saved and own:
-            settings, reason = chosen_before(settings, team.spec, saved, has_lessons)
+            settings, reason = chosen_before(auto, team.spec, saved, has_lessons)
         else:
             settings, reason = choose(
-                settings, team.spec, team.grouped, has_lessons, saved, choose_engine(engine, team.package_version)
+                auto, team.spec, team.grouped, has_lessons, saved, choose_engine(engine, team.package_version)
             )
+        provisional = not checkpoint and is_provisional(auto, settings, team.spec)
         heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"
     description = f"{heading}\n{textwrap.indent(describe_changes(settings), '    ')}"
     snapshots: Sequence[Checkpoint] = []
@@ -66,7 +70,7 @@ def starting_point(
         checkpoint = attrs.evolve(checkpoint, behavior=name)  # It may be another behavior's.
         change = _change(checkpoint, team.spec, settings) if isinstance(checkpoint, Checkpoint) and not own else None
         settings = keep_image_order(settings, checkpoint, team.misdeclared, team.package_version, change)
-    return StartingPoint(settings, description, checkpoint, bool(own), snapshots)
+    return StartingPoint(settings, description, checkpoint, bool(own), snapshots, provisional)
 
 
 def _settings_of(checkpoint: AnyCheckpoint) -> dict[str, Any] | None:

@@ -27,7 +27,7 @@ from sparring.settings.structure import to_plain
 from sparring.stats.console import ELO
 from sparring.stats.endings import count_endings, describe_endings
 from sparring.stats.live import BehaviorStatus
-from sparring.training.auto import MAX_STEPS
+from sparring.training.auto import FIRST_STEPS, MAX_STEPS, revised
 from sparring.training.findings import Findings
 from sparring.training.health import LearningHealth
 from sparring.training.model_selection import ModelSelection
@@ -82,6 +82,8 @@ class Trainer(Stateful):
         self.findings = Findings(self.name, settings, self.selection)
         self.stopped_by: str | None = None
         """The stop rule that was met."""
+        self.is_provisional = False
+        """`auto` may yet revise the settings, so nothing is learned."""
         self._shared = shared
         self._has_weights = False
         """They are a checkpoint's, and not random."""
@@ -95,14 +97,13 @@ class Trainer(Stateful):
             logger.info(message, self.name, device)
         if placement.bfloat16:
             logger.info("Behavior %r learns in bfloat16, for speed. --precision float32 turns that off.", self.name)
-        self.learner = Learner(self.name, self.spec, settings, seed, placement, order)
-        executor = executor or ThreadPoolExecutor(1, "learner")
-        self.updates = UpdateRunner(self.learner, settings.hyperparameters, executor)
+        self._new_learner = partial(Learner, self.name, self.spec, seed=seed, placement=placement, image_order=order)
+        self._executor = executor or ThreadPoolExecutor(1, "learner")
+        self._learn_with(settings)
         self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
         device = placement.acting_device
         self.collector = build_collector(self.name, self.learner.actor, settings, run, device, self._acting_random)
         self.sync_policy()
-        self._plain_settings = to_plain(settings)
 
     @property
     def ended_by(self) -> str | None:
@@ -159,7 +160,8 @@ class Trainer(Stateful):
 
     def start_background_update(self) -> None:
         """With `threaded`, starts an update if one is due and none is in flight."""
-        if self.settings.threaded and not self.updates.in_flight and not self.ended_by and self.learner.due():
+        is_free = not (self.updates.in_flight or self.ended_by or self.is_provisional)
+        if self.settings.threaded and is_free and self.learner.due():
             self.updates.submit(self.step)
 
     def apply_stop_rules(self, seconds: float, last_lesson: bool) -> None:
@@ -250,11 +252,28 @@ class Trainer(Stateful):
     def _checkpoint_with_shared(self) -> Checkpoint:
         return attrs.evolve(self.checkpoint(), shared=self._shared())
 
+    def _learn_with(self, settings: BehaviorSettings) -> None:
+        self.settings = settings
+        self._plain_settings = to_plain(settings)
+        self.learner = self._new_learner(settings)
+        self.updates = UpdateRunner(self.learner, settings.hyperparameters, self._executor)
+
+    def _revise(self) -> None:
+        """Lets `auto` see the first steps. A learner that it replaces has learned nothing, and has the same actor."""
+        self.is_provisional = False
+        first_steps = self.learner.pending.join()
+        if (settings := revised(self.settings, first_steps)) != self.settings:
+            logger.info("Behavior %r is often rewarded, so auto gives it critic: histogram.", self.name)
+            self._learn_with(settings)
+            self.learner.pending.add(first_steps)
+
     def _learn(self, table: Table) -> None:
-        learner = self.learner
-        learner.pending.add(table)
-        if self.updates.in_flight:
+        self.learner.pending.add(table)
+        if self.is_provisional and self.step >= FIRST_STEPS:
+            self._revise()
+        if self.updates.in_flight or self.is_provisional:
             return
+        learner = self.learner
         if not learner.due():
             # Scoring copies what is pending, so a long warm-up of images must not pile up. A replay gets its first rows
             # at once, since they tell whether it will fit in memory.

@@ -25,6 +25,7 @@ import torch
 from torch import Tensor, nn
 
 from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
+from sparring.base.state import EXPLORATION, Weights
 from sparring.learning.algorithms import maths, stored_dac
 from sparring.learning.algorithms.action_values import LARGEST_RETURN, Histograms, Scalars, one_hot, weighted
 from sparring.learning.algorithms.exploration import Exploration
@@ -100,6 +101,12 @@ class DAC:
     @property
     def steps_ahead(self) -> int:
         return self.schedule.steps_ahead
+
+    def for_acting(self) -> Weights:
+        """Returns what the games are to have in place of the actor's saved weights, and beside them."""
+        if not self.exploration:
+            return self._average.trained
+        return self._average.trained | {EXPLORATION: torch.tensor(self.exploration.strength, dtype=torch.float64)}
 
     def due(self, waiting_rows: int) -> bool:
         return self.schedule.due(waiting_rows)
@@ -193,6 +200,8 @@ class DAC:
         if self._branches:
             batch["next_allowed"] = following["allowed"]
             batch["gumbel"] = to_tensor(kit.random.numpy.gumbel(size=batch["allowed"].shape).astype("f"), rows.device)
+            temperature = self._hyper.temperature * (self.exploration.temperature_factor if self.exploration else 1)
+            batch["temperature"] = torch.full((len(steps), 1), temperature, device=rows.device)
         if self._branches and (left := self._retries_until - self.updates) > 0:
             batch["retry"] = torch.full((len(steps), 1), _RETRY_SHARE * left / _RETRY_STEPS, device=rows.device)
         if "continuous_action" in batch:
@@ -264,7 +273,7 @@ class DAC:
                 values = self._values_of_branches(logits, choices)
             for value, log_p, mask in zip(values, log_probs, masks, strict=True):
                 kept = POLICY_KEPT * log_p.detach().clamp(min=LOWEST_LOG_PROB)
-                wanted = (value / self._hyper.temperature + kept + (mask - 1) * 1e8).softmax(1)
+                wanted = (value / batch["temperature"] + kept + (mask - 1) * 1e8).softmax(1)
                 if "retry" in batch:  # Or a choice that was rejected under the old rules would never be tried.
                     wanted = wanted + batch["retry"] * (mask / mask.sum(1, keepdim=True).clamp(min=1) - wanted)
                 losses.append(-(wanted * log_p).sum(1))

@@ -4,6 +4,7 @@
 - Random actions that are held for several steps, which `collect/held_noise.py` does. They travel much further.
 - The steps that led to a reward are replayed more often.
 - The discount is steeper. A value that looks less far ahead needs fewer examples, and tells actions further apart.
+- Discrete choices have a higher temperature, so that the policy does not follow the critic's noise.
 """
 
 import math
@@ -25,8 +26,8 @@ _RARE, _FAVOURED = 0.03, 0.1
 """While rewards come on less than the first share of the steps, the second of a minibatch is steps that led to one."""
 _BONUS_STEPS = 40
 """The steps of ordinary play whose bonuses add up to the share `bonus` of a return."""
-_FIRST_HORIZON, _REWARDS_PER_HORIZON = 30, 150
-_STEPS_AS_A_REWARD = 500
+_FIRST_HORIZON, _FIRST_TEMPERATURE_FACTOR = 40, 16
+_FEW_REWARDS, _STEPS_AS_A_REWARD = 150, 500
 _TRACE_DECAY = 0.2
 
 
@@ -60,12 +61,20 @@ class Exploration(Stateful):
 
     @property
     def highest_gamma(self) -> float:
-        """Returns a bound on the discount, whose horizon grows with the root of the rewards and penalties so far.
+        """Returns a bound on the discount."""
+        return 1 - 1 / (_FIRST_HORIZON * self._evidence)
+
+    @property
+    def temperature_factor(self) -> float:
+        return max(_FIRST_TEMPERATURE_FACTOR / self._evidence, 1)
+
+    @property
+    def _evidence(self) -> float:
+        """Returns a factor from 1 up, which grows with the root of the rewards and penalties, as noise shrinks.
 
         Steps count too, so that a reward which is far away comes into view in the end.
         """
-        examples = self._found + self._penalties + self._steps / _STEPS_AS_A_REWARD
-        return 1 - 1 / (_FIRST_HORIZON * math.sqrt(1 + examples / _REWARDS_PER_HORIZON))
+        return math.sqrt(1 + (self._found + self._penalties + self._steps / _STEPS_AS_A_REWARD) / _FEW_REWARDS)
 
     @property
     def traces_kept(self) -> float:

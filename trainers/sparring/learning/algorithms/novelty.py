@@ -3,8 +3,7 @@
 - How far its values rise above what the episode has shown, in deviations. That pays for seeing a rare thing.
 - How seldom one like it has been seen, by a hash (Tang et al., 2017). That pays for a new arrangement of common things.
 
-With the first alone, an agent would not pick up a key, since it then sees none. With the second alone, it would find
-nothing in a large scene, where nearly every view is new.
+The first alone found too little in a maze with a key, and the second in a large scene, where nearly every view is new.
 """
 
 import math
@@ -23,22 +22,44 @@ _MOST_VALUES = 4096
 _BITS = 18
 
 
+class Spread(Stateful):
+    """Tracks how each of `width` values is spread about its mean."""
+
+    saved = ("_moments", "reach")
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self._moments = np.zeros((3, width))
+        """The sums of each value's powers 0, 1 and 2."""
+        self.deviation = self.reach = np.zeros(width, np.float32)
+        """The standard deviation, and the furthest distance from the mean. Neither magnifies a constant's rounding."""
+
+    def centre(self, values: np.ndarray) -> np.ndarray:
+        """Takes new values (rows, width), and returns them less their mean."""
+        self._moments[0] += len(values)
+        self._moments[1:] += values.sum(0, float), np.square(values, dtype=float).sum(0)
+        _, mean, square = self._moments / self._moments[0]
+        centred = values - mean.astype(np.float32)
+        rounding = 1e-5 * np.abs(mean) + 1e-15
+        self.deviation = (np.sqrt(np.maximum(square - mean**2, 0)) + rounding).astype(np.float32)
+        self.reach = np.maximum(self.reach, np.abs(centred).max(0) + rounding.astype(np.float32))
+        return centred
+
+
 class Novelty(Stateful):
     """Measures the novelty of each step's next observation, from its vectors and small images."""
 
-    saved = ("_moments", "_reach", "_visits", "_totals", "_steps")
+    saved = ("_things", "_values", "_visits", "_totals", "_steps")
 
     def __init__(self, spec: BehaviorSpec) -> None:
         shapes = {f"obs_{index}": each.shape for index, each in enumerate(spec.observation_specs)}
         self._columns = [name for name, shape in shapes.items() if len(shape) != 2 and math.prod(shape) <= _MOST_VALUES]
-        width = sum(math.prod(shapes[name]) for name in self._columns)
-        self._moments = np.zeros((3, width))
-        """The sums of each value's powers 0, 1 and 2."""
-        self._reach = np.zeros(width, np.float32)
-        """How far from its mean each value has been."""
-        self._peaks = np.zeros((0, width), np.float32)
-        """By slot, what each value has lately reached in this episode."""
-        self._planes = np.random.default_rng(0).standard_normal((width, _BITS), np.float32)
+        self._things = Spread(sum(shapes[name][0] for name in self._columns))
+        """Of each vector's values, and of the highest value in each channel of an image."""
+        self._values = Spread(sum(math.prod(shapes[name]) for name in self._columns))
+        self._peaks = np.zeros((0, self._things.width), np.float32)
+        """By slot, what each of those things has lately reached in this episode."""
+        self._planes = np.random.default_rng(0).standard_normal((self._values.width, _BITS), np.float32)
         self._visits = np.zeros(2**_BITS, np.uint8)
         self._totals = np.zeros(2)
         self._steps = 0
@@ -47,16 +68,11 @@ class Novelty(Stateful):
         """Takes new trajectories, and returns the novelty of their `steps`. That of the run so far averages 1."""
         if not self._columns:
             return np.zeros(len(steps))
-        values = np.hstack([as_float(table[name]).reshape(len(table[name]), -1) for name in self._columns])
-        self._moments[0] += len(values)
-        self._moments[1:] += values.sum(0, float), np.square(values, dtype=float).sum(0)
-        _, mean, square = self._moments / self._moments[0]
-        centred = values - mean.astype(np.float32)
-        self._reach = np.maximum(self._reach, np.abs(centred).max(0))
-        rounding = (1e-5 * np.abs(mean) + 1e-15).astype(np.float32)
-        deviation = np.sqrt(np.maximum(square - mean**2, 0), dtype=np.float32)
-        rises = self.rises(table, steps, centred / (deviation + rounding))
-        rarities = self.rarities(table, steps, centred / (self._reach + rounding))
+        sensors = [as_float(table[name]).reshape(*table[name].shape[:2], -1) for name in self._columns]
+        things = np.hstack([each.max(2) for each in sensors])
+        values = np.hstack([each.reshape(len(each), -1) for each in sensors])
+        rises = self.rises(table, steps, self._things.centre(things) / self._things.deviation)
+        rarities = self.rarities(table, steps, self._values.centre(values) / self._values.reach)
         self._totals += rises.sum(), rarities.sum()
         self._steps += len(steps)
         means = np.maximum(self._totals / self._steps, 1e-9)

@@ -11,10 +11,21 @@ STEPS_PER_UPDATE = 8, 4
 """The bounds of a floating replay ratio."""
 _LOWEST_RATIO, _HIGHEST_RATIO = 1 / 128, 1
 """The bounds of a wide one."""
-_STEPS_PER_EXCHANGE, _STEPS_PER_FULL_RATIO = 2, 25_000
+_WHILE_REWARDS_ARE_FEW = 1 / 6, 1 / 4
+"""Less would waste them, and with more they would be memorised."""
+_STEPS_PER_EXCHANGE, _STEPS_PER_FULL_RATIO = 5, 25_000
 """A wide ratio requires at most so many gradient steps for a step of all agents, and for the run so far."""
 SPARE_STEPS = 32
 """The most gradient steps that are taken, or kept as credit, only to fill the time which the games leave."""
+
+
+def wide_bounds(agents: int, steps: int, rewards_are_few: bool) -> tuple[float, float]:
+    """Returns the floor and the ceiling of a wide replay ratio.
+
+    Steps are cheap in a game that has given many, or gives many at once, so it need not wait for the learner.
+    """
+    floor, ceiling = _WHILE_REWARDS_ARE_FEW if rewards_are_few else (1 / STEPS_PER_UPDATE[0], _HIGHEST_RATIO)
+    return max(min(floor, _STEPS_PER_EXCHANGE / agents, _STEPS_PER_FULL_RATIO / steps), _LOWEST_RATIO), ceiling
 
 
 class ReplaySchedule(Stateful):
@@ -109,7 +120,7 @@ class FloatingSchedule(ReplaySchedule):
         self._ceiling = 1 / fastest if threaded else self._floor
         self._is_wide = hyperparameters.wide_ratio and not fixed and threaded
         self.rewards_are_few = True
-        """They would be learned by heart at a high ratio, so until this is cleared a wide one has the usual ceiling."""
+        self._agents = 1
         self._required = self._allowed = 0.0
         self._steps_since_report = 0
 
@@ -124,10 +135,8 @@ class FloatingSchedule(ReplaySchedule):
     def add(self, table: Table) -> None:
         super().add(table)
         if self._is_wide:
-            # Steps are cheap in a game that has given many, or gives many at once. So it need not wait for the learner.
-            lowered = min(_STEPS_PER_EXCHANGE / (table["slot"].max() + 1), _STEPS_PER_FULL_RATIO / self._peak_size)
-            self._floor = max(min(self._floor, float(lowered)), _LOWEST_RATIO)
-            self._ceiling = 1 / STEPS_PER_UPDATE[1] if self.rewards_are_few else _HIGHEST_RATIO
+            self._agents = max(self._agents, int(table["slot"].max()) + 1)
+            self._floor, self._ceiling = wide_bounds(self._agents, self._peak_size, self.rewards_are_few)
         self._required = max(self._required, 0.0)
         self._allowed = min(self._allowed, self._required + SPARE_STEPS)
         if self._warm():

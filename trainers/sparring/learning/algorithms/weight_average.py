@@ -1,6 +1,7 @@
-"""A moving average of a network's weights, which is what plays and is exported.
+"""A moving average of a network's weights, which is what is saved and exported.
 
-Each gradient step moves a policy by more noise than progress. The average has the progress without the noise.
+Each gradient step moves a policy by more noise than progress, and the average has the progress without the noise. The
+trained weights still play in training, where that noise gets agents out of the places in which they are stuck.
 """
 
 from collections.abc import Iterator
@@ -22,10 +23,17 @@ class WeightAverage:
     """
 
     def __init__(self, network: nn.Module, span: int) -> None:
-        self._weights = [each.detach() for each in network.parameters()] if span > 1 else []
+        named = dict(network.named_parameters()) if span > 1 else {}
+        self._names = list(named)
+        self._weights = [each.detach() for each in named.values()]
         self._span = span
         self._other: list[Tensor] = []
         """The weights that the network does not have at the moment."""
+
+    @property
+    def trained(self) -> dict[str, Tensor]:
+        """Returns the latest trained weights by name, between updates. Before the first there are none."""
+        return dict(zip(self._names, self._other, strict=False))
 
     @contextmanager
     def training(self) -> Iterator[None]:
