@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from sparring.base.experience import Rows, join_tables, step_rows
 from sparring.learning.algorithms import maths
-from sparring.learning.algorithms.action_values import BINS, LARGEST_RETURN
+from sparring.learning.algorithms.action_values import BINS, LARGEST_RETURN, Scalars
+from sparring.learning.algorithms.weight_average import WeightAverage
 from sparring.learning.learner import Learner
+from sparring.networks.actions import Branches
 from sparring.networks.devices import CPU
 from sparring_envs.practice.game import Task
 from support.odd_player import NoiseScene, make_spec, write_noise_demo
@@ -166,3 +168,42 @@ def test_demonstrations_seed_the_replay():
     learner.ingest([table])
     replay = learner.algorithm.replay
     assert (replay.table["remaining"][: replay.size] > 0).sum() == 18 + len(step_rows(table))
+
+
+def test_the_weight_average_has_its_closed_form_and_training_goes_on_from_the_trained_weights():
+    layer = torch.nn.Linear(1, 1, bias=False).requires_grad_(False)
+    layer.weight.zero_()
+    average = WeightAverage(layer, 50)
+    for count in range(1, 4):
+        with average.training():
+            assert float(layer.weight) == (count > 1)
+            layer.weight.fill_(1)
+            average.follow(8, 10_000)
+        assert float(layer.weight) == pytest.approx(1 - 0.98 ** (8 * count)) and float(average.trained["weight"]) == 1
+    with average.training():
+        average.follow(1, 10)  # Early in a run, it spans two steps.
+    assert 1 - float(layer.weight) == pytest.approx(0.98**24 / 2)
+
+
+def test_the_trained_weights_play_and_their_average_is_saved():
+    block = tiny("dac", max_steps=9999, hyperparameters={"averaged_steps": 200})
+    averaged, plain = (Offline(solo(Counter, 2), each).play(600) for each in (block, tiny("dac", max_steps=9999)))
+    torch.testing.assert_close(averaged.collector.policy.weights, plain.collector.policy.weights)
+    saved = [each.checkpoint().learned["actor.head.mean.weight"] for each in (averaged, plain)]
+    assert 0 < (saved[0] - saved[1]).abs().max() < 0.05
+
+
+def test_minibatches_that_are_gathered_together_are_those_of_their_own_rows():
+    dac, index = filled(1000)
+    rows = Rows(dac.replay.table, index[:24], CPU)
+    for part, batch in zip(rows.dealt(3), dac.minibatch(rows).dealt(3), strict=True):
+        alone = dac.minibatch(part)
+        for name in alone.keys() - {"gumbel", "noise"}:
+            assert torch.equal(batch[name], alone[name]) and len(batch[name]) == 8
+
+
+def test_a_scalar_critics_advantages_are_centred_under_the_policy():
+    outputs = torch.tensor([10.0, 1, 5]).reshape(1, 1, 3, 1, 1)
+    policy = Branches([torch.tensor([[0.75, 0.25]]).log()])
+    values = [float(Scalars().of_choices(outputs, chosen[None], policy)) for chosen in torch.eye(2)]
+    assert values == pytest.approx([9, 13]) and float(Scalars().of_policy(outputs, torch.eye(2)[:1])) == 10

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sparring.base.experience import join_tables, step_rows
+from sparring.learning.algorithms.off_policy import wide_bounds
 from sparring.learning.learner import Learner
 from support.odd_player import NoiseScene
 from support.offline import Offline, behavior_settings, copy_batch
@@ -21,18 +22,19 @@ def test_an_update_that_is_cut_short_returns_and_leaves_its_steps_owed(trainer):
     run.play(200, learn=False)
     table = join_tables([batch.table for batch in run.batches])
     learner, resumed = (Learner("B", run.team.spec, behavior_settings(block), 0) for _ in range(2))
-    gather, gathered = learner.algorithm.minibatch, []
+    step = learner.algorithm.gradient_step
+    compute, computed = step.gradients, []
 
-    def minibatch(rows):
-        gathered.append(rows)
-        if len(gathered) == 4:
+    def gradients(batch):
+        computed.append(batch)
+        if len(computed) == 4:
             learner.cut_short()
-        return gather(rows)
+        return compute(batch)
 
-    learner.algorithm.minibatch = minibatch
+    step.gradients = gradients
     assert learner.update([table], 0).version == 1
     steps = {int(each) for key, each in learner.learned.state_dict().items() if key.endswith("optimizer.steps")}
-    assert steps == {3} and len(gathered) == 4
+    assert steps == {3} and len(computed) == 4
     if learner.replay:
         resumed.load_state_dict(learner.state_dict())
         vars(resumed.replay).update(vars(learner.replay))
@@ -51,7 +53,7 @@ class Paced:
         self.batch = run.batches[0]
         self.learner = Learner("B", run.team.spec, behavior_settings(block), 0)
         self.dac = self.learner.algorithm
-        self.dac.minibatch = lambda rows: rows
+        self.dac.minibatch = lambda rows: rows  # Which can be dealt, as a minibatch can.
         self.dac.gradient_step.gradients = lambda rows: [0]
         self.dac.gradient_step._optimizers = []
         if before:
@@ -99,3 +101,23 @@ def test_dac_without_its_replay_refills_it_and_has_no_burst():
         after.ratio(after.batch.steps, 1)
     assert after.dac.updates - before.dac.updates <= after.batch.steps / 10 + 1
     assert after.ratio(1000, 100) == pytest.approx(1 / 10, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("agents", "steps", "rewards_are_few", "bounds"),
+    [
+        (10, 1000, False, (1 / 8, 1)),
+        (10, 1000, True, (1 / 6, 1 / 4)),
+        (500, 1000, True, (1 / 100, 1 / 4)),
+        (10, 10**6, False, (1 / 40, 1)),
+        (10**4, 10**8, False, (1 / 128, 1)),
+    ],
+)
+def test_a_wide_ratio_requires_less_of_a_crowded_scene_and_a_long_run(agents, steps, rewards_are_few, bounds):
+    assert wide_bounds(agents, steps, rewards_are_few) == pytest.approx(bounds)
+
+
+def test_a_wide_ratio_uses_the_time_that_a_slow_game_leaves_and_lets_a_fast_one_run():
+    paced = Paced(wide_ratio=True)
+    assert paced.ratio(2000, 1) == pytest.approx(1, abs=0.02)
+    assert paced.ratio(8192, 1024) == pytest.approx(1 / 8, abs=0.005)

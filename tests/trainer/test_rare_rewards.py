@@ -5,19 +5,22 @@ import pytest
 import torch
 
 import sparring
+from sparring.base.experience import step_rows
 from sparring.base.state import EXPLORATION, Random
 from sparring.collect.held_noise import HeldNoise
 from sparring.collect.policy import Policy
 from sparring.learning.algorithms.exploration import Exploration
+from sparring.learning.algorithms.novelty import Novelty
 from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.learning.algorithms.return_scale import RecentReturnScale
 from sparring.networks.actor import Actor
 from sparring.networks.devices import CPU
 from sparring.networks.normalizer import RunningMoments
 from sparring.settings.behavior import NetworkSettings
+from sparring.training import auto
 from support.odd_player import make_spec
-from support.offline import Offline
-from support.runs import RUN, learn, tiny, tool
+from support.offline import Offline, behavior_settings
+from support.runs import RUN, checkpoint, learn, tiny, tool
 from support.scripted_game import Record, ScriptedGame, one_step_game
 
 SMALL = {"steps_per_update": 8}
@@ -50,8 +53,9 @@ def test_the_recent_scale_takes_a_rare_reward_at_once_shrugs_off_outliers_and_fa
     scale = RecentReturnScale(1)
     assert after([[-0.001, -0.001]] * 99) == pytest.approx(0.001)
     assert after([[-0.001, 5]]) == after([[-0.001, -0.001]] * 200) == 5
-    assert after([[0, 4]] * 50) == after([[900, 0], [-900, 0], [900, 0]]) == 5
-    assert after([[0, -100]] * 20) == 100
+    assert after([[0, 4]] * 50) == 5
+    assert after([[900, 0], [-900, 0], [900, 0]]) == 2 * 4
+    assert after([[0, -100]] * 100) == 100
     assert after([[0, 1]] * 100) == 1
 
 
@@ -59,18 +63,70 @@ def test_exploration_fades_with_rewards_but_not_with_a_cost_for_each_step():
     exploration = Exploration(make_spec([(2,)], 1), 0.1)
     assert not len(exploration.observe(episodes([[-0.0004, -0.001, -0.001, -0.001, -0.0002]] * 100)))
     assert exploration.strength == 1 and not exploration.rewards_have_varied
-    assert exploration.observe(episodes([[-0.001, 1, -0.001]] * 50))[:4].tolist() == [0, 1, 4, 5]
+    assert exploration.observe(episodes([[-0.001, 1, -0.001]] * 2)).tolist() == [0, 1, 4, 5]
+    assert not len(exploration.observe(episodes([[-0.001, 1, -0.001]] * 48)))  # They are no longer rare.
     assert exploration.strength == 0.5
     exploration.observe(episodes(np.ones((20, 100))))
     assert exploration.strength == 0
 
 
-def test_the_bonus_is_for_what_is_new_in_the_episode_and_larger_if_that_is_rare():
-    obs = np.zeros((100, 2))
-    obs[1::2, 0] = obs[[50, 60], 1] = 1
-    Exploration(make_spec([(2,)], 1), 0.1).observe(table := episodes(np.zeros((1, 99)), obs))
-    first_common, first_rare, again_rare, again_common = table["novelty"][[0, 49, 59, 20]]
-    assert (first_common, first_rare) == pytest.approx((1, 7), rel=1e-3) and again_rare < 0.7 and again_common < 0.02
+def test_a_rise_counts_what_is_new_in_the_episode_in_deviations():
+    values = np.zeros((100, 2), np.float32)
+    values[1::2, 0], values[[50, 60], 1] = 1, 7
+    rises = Novelty(make_spec([(2,)], 1)).rises(episodes(np.zeros((1, 99))), np.arange(99), values)
+    assert rises[[0, 49, 59, 20]] == pytest.approx([1, 7, 7 * (1 - 0.99**9), 0.01], rel=1e-3)
+
+
+def test_a_rarity_falls_with_the_root_of_the_visits_and_is_paid_once_in_a_trajectory():
+    values = np.float32([[1, 1], [1, 0], [0, -1], [1, 0]] * 2)
+    table, novelty = episodes(np.zeros((2, 3))), Novelty(make_spec([(2,)], 1))
+    for visits in (1, 2):
+        expected = [(4 * visits) ** -0.5, (2 * visits) ** -0.5, 0] * 2
+        assert novelty.rarities(table, step_rows(table), values) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1000, -500)])
+def test_a_thing_that_only_moves_across_a_grid_is_less_new_than_one_of_another_kind(scale, shift):
+    obs = np.zeros((9, 2, 1, 9))
+    obs[range(9), 0, 0, range(9)] = obs[5, 1, 0, 0] = 1
+    table = episodes(np.zeros((1, 8)), scale * obs + shift)
+    novelty = Novelty(make_spec([(2, 1, 9)], 1))(table, step_rows(table))
+    assert novelty == pytest.approx([0.5] * 4 + [4.5] + [0.5] * 3, abs=0.3) and novelty.mean() == pytest.approx(1)
+
+
+def test_the_horizon_grows_and_the_temperature_falls_with_the_root_of_the_rewards():
+    exploration = Exploration(make_spec([(2,)], 1), 0.1)
+    assert (exploration.highest_gamma, exploration.temperature_factor) == (1 - 1 / 40, 16)
+    exploration.observe(episodes(np.ones((9, 50))))
+    assert (exploration.highest_gamma, exploration.temperature_factor) == pytest.approx((1 - 1 / 80, 8), rel=1e-3)
+    exploration.observe(episodes(np.ones((50, 1000))))
+    assert exploration.highest_gamma > 0.998 and exploration.temperature_factor == 1
+
+
+@pytest.mark.parametrize(
+    ("rewards", "critic"),
+    [
+        ([0] * 99 + [5], "scalar"),
+        ([-0.001] * 90 + [-0.0004] * 9 + [5], "scalar"),
+        ([0] * 19 + [1], "histogram"),
+        ([0] * 19 + [-1], "histogram"),
+        ([0.1] * 20, "histogram"),
+    ],
+)
+@pytest.mark.parametrize("unit", [0.001, 1000])
+def test_the_critic_follows_how_common_rewards_are(rewards, critic, unit):
+    settings = auto.choose(behavior_settings({"trainer_type": "auto"}), make_spec([(2,)], 0, (3,)), False).settings
+    assert auto.revised(settings, episodes(unit * np.array([rewards] * 5))).hyperparameters.critic == critic
+
+
+@pytest.mark.parametrize(("written", "critic"), [({}, "histogram"), ({"critic": "scalar"}, "scalar")])
+def test_a_revised_choice_is_saved_and_resumed_and_a_written_one_stands(written, critic, monkeypatch):
+    block = AUTO | {"hyperparameters": SMALL | written, "checkpoint_interval": 100, "max_steps": 700}
+    for config, flags in ((block, ()), (None, ("--resume", "--set", "max_steps=900"))):
+        one_step_game(lambda choice, game: choice).plug_in(monkeypatch)
+        learn(config, *flags)
+        assert checkpoint("A").settings["hyperparameters"]["critic"] == critic
+    assert int(checkpoint("A").learned["optimizer.steps"]) > 30
 
 
 def test_held_noise_is_fair_at_each_step_and_kept_by_half_of_the_agents():
@@ -99,7 +155,7 @@ def share_of(choice):
 
 def test_the_scalar_critics_exported_value_is_that_of_the_policy(monkeypatch):
     one_step_game(lambda choice, game: 30 + 10 * choice).plug_in(monkeypatch)
-    learn(AUTO | {"max_steps": 3500})
+    learn(AUTO | {"max_steps": 3500, "hyperparameters": SMALL | {"critic": "scalar"}})
     tool("export", "ppo", "--with", "value", "--output", "value.onnx")
     assert share_of(1) > 0.95 and sparring.load_policy("value.onnx").act([np.ones((1, 1))]).value == pytest.approx(
         40, abs=1
@@ -126,7 +182,7 @@ def test_a_new_lesson_or_a_resume_in_a_changed_game_does_not_go_on_teaching_the_
 
 def test_a_policy_does_not_drift_while_there_is_nothing_to_learn_from():
     game = ScriptedGame(lambda game: [Record(agent, reward=-0.001) for agent in range(16)])
-    numbers = {"critic": "scalar", "exploration": 0.1, "recent_scale": True, "temperature": 0.08}
+    numbers = {"critic": "scalar", "exploration": 0.1, "recent_scale": True}
     run = Offline(None, tiny("dac", hyperparameters=numbers, max_steps=10**6), games=game)
     run.play(3000)
     assert run.batches[-1].table["entropy"].min() > 0.9 * np.log(2)

@@ -212,3 +212,14 @@ def test_a_rise_that_no_window_has_scored_yet_ships_the_newest_weights():
     assert run.best.step < 3000
     run.selection.scores.observe_ended(episodes(0.7, 50))
     assert (run.best.step, run.best.score.value) == (run.step, pytest.approx(0.7))
+
+
+def test_early_weights_get_no_credit_for_long_episodes_that_later_ones_won():
+    selection = ModelSelection(behavior_settings({}))
+    selection.begin(None, {}, 0)
+    for version in (0, 10, 20):
+        selection.offer(lambda version=version: weights_at(1000 * version), 1000 * version, version)
+    slow = episodes(np.where(np.arange(60) % 10, 5.0, -1), 60, first_version=np.arange(60) // 59, last_version=20)
+    selection.observe(Rollout(Batch(slow), settled=slow), None, 20_000)
+    selection.scores.observe_ended(episodes(np.where(np.arange(50) % 2, 5.0, 1), 50))
+    assert selection.to_ship(weights_at(30_000)).step == 30_000

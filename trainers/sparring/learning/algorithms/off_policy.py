@@ -119,7 +119,7 @@ class FloatingSchedule(ReplaySchedule):
         self._floor = 1 / slowest
         self._ceiling = 1 / fastest if threaded else self._floor
         self._is_wide = hyperparameters.wide_ratio and not fixed and threaded
-        self.rewards_are_few = True
+        self.rewards_are_few = False
         self._agents = 1
         self._required = self._allowed = 0.0
         self._steps_since_report = 0
