@@ -3,8 +3,11 @@
     python -m scripts.measure.learning [GAME ...] [--trainers auto tuned peer] [--seeds 1 2 3] [--plot FILE]
 
 `auto` has no keys. `tuned` is the game's own file through Sparring: Unity's for its games, which needs the sample
-files. `peer` is that file through ML-Agents 1.1.0. Each launches the practice player as it would a build. At growing
-numbers of steps the run is paused, and its newest .onnx, or the best one for `auto`, is scored on fresh episodes. Times
+files. `peer` is that file through ML-Agents 1.1.0. `earlier` is another release's `auto`.
+
+Each launches the practice player as it would a build. At growing
+numbers of steps the run is paused, and its newest .onnx, or the best one for `auto`, is scored on fresh episodes. The
+last is scored with deterministic actions too. Times
 leave out the pauses, and include the game and the start. Each score is appended to the results, and a run that has
 ended there is not repeated. For wall-clock times, run nothing else meanwhile.
 """
@@ -30,7 +33,8 @@ from support.samples import ROOT
 from support.side_by_side import SPARRING, launch_flags, peer_command
 
 RESULTS = Path(__file__).with_name("learning.jsonl")
-TRAINERS = "auto", "tuned", "peer"
+TRAINERS = "auto", "tuned", "peer", "earlier"
+AUTO = "auto", "earlier"
 RUN_KEYS = "game", "trainer", "seed", "pace"
 FEW, MANY = 20, 100
 """The episodes of a score."""
@@ -39,7 +43,7 @@ FEW, MANY = 20, 100
 def config_of(stick, trainer):
     """The trainer's settings, which only have the checkpoints' interval changed."""
     block = {"trainer_type": "auto"}
-    if trainer != "auto":
+    if trainer not in AUTO:
         tuned = yaml.safe_load(stick.tuned.read_text())
         block = tuned.get("default_settings") or next(iter(tuned["behaviors"].values()))
     return {"default_settings": block | {"checkpoint_interval": stick.interval}}
@@ -50,12 +54,8 @@ class Training:
 
     def __init__(self, command, folder):
         self._folder = folder
-        # The player imports the standard tasks from the checkout.
-        paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         with (folder / "log").open("w") as log:
-            self._process = psutil.Popen(
-                command, cwd=folder, stdout=log, stderr=subprocess.STDOUT, env=os.environ | {"PYTHONPATH": paths}
-            )
+            self._process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
         self._started = time.monotonic()
         self._cpu_seconds = {}
 
@@ -103,8 +103,7 @@ def score_model(stick, model, is_last):
     episodes = MANY if is_near else FEW
     if is_near:
         sampled = stick.score(stick.game, model, False, episodes)
-    deterministic = stick.score(stick.game, model, True, episodes)
-    return {"sampled": round(sampled, 3), "deterministic": round(deterministic, 3), "episodes": episodes}
+    return {"sampled": round(sampled, 3), "episodes": episodes}
 
 
 def replay_ratio(model, steps):
@@ -132,15 +131,28 @@ def scores(training, folder, stick, trainer, options):
             sys.exit(f"The run of {trainer} ended before its first checkpoint. Give it more --minutes.")
         with training.paused(), tempfile.TemporaryDirectory() as apart:
             score = {"ratio": replay_ratio(model, steps)} if trainer == "auto" else {}
-            best = folder.glob("results/*/*-best.onnx") if trainer == "auto" else iter(())
+            best = folder.glob("results/*/*-best.onnx") if trainer in AUTO else iter(())
             model = Path(shutil.copy(next(best, model), Path(apart, "model.onnx")))
             score |= score_model(stick, model, is_last=bool(end))
-        if score["sampled"] >= stick.mark and not options.past_mark:
-            end = "mark"
+            if score["sampled"] >= stick.mark and not options.past_mark:
+                end = "mark"
+            if end:
+                score["deterministic"] = round(stick.score(stick.game, model, True, MANY), 3)
         yield {"steps": steps, **score, **times, "end": end}
         if end:
             return
         due = steps * options.growth
+
+
+def program_of(trainer, options):
+    if trainer == "earlier":  # Not by PYTHONPATH, since the player is to be today's.
+        paths = [str(options.earlier.absolute() / each) for each in ("envs", "trainers")]
+        return [
+            sys.executable,
+            "-c",
+            f"import runpy, sys; sys.path[:0] = {paths}; runpy.run_module('sparring', {{}}, '__main__')",
+        ]
+    return peer_command(options.peer) if trainer == "peer" else SPARRING
 
 
 def measure(run, options):
@@ -150,8 +162,7 @@ def measure(run, options):
         (folder / "config.yaml").write_text(yaml.safe_dump(config_of(stick, trainer)))
         game = ["--game", stick.game, *(["--pace", run["pace"]] if run["pace"] else [])]
         game += ["--agents", stick.agents] if stick.agents else []
-        program = peer_command(options.peer) if trainer == "peer" else SPARRING
-        training = Training([*program, "config.yaml", *launch_flags(game, run["seed"])], folder)
+        training = Training([*program_of(trainer, options), "config.yaml", *launch_flags(game, run["seed"])], folder)
         try:
             for index, point in enumerate(scores(training, folder, stick, trainer, options)):
                 print(*run.values(), point, flush=True)
@@ -187,9 +198,8 @@ def describe(curves, mark):
     point = order[len(order) // 2]
     reached = sum(each["sampled"] >= mark for each in points)
     return (
-        f"{reached} of {len(points)} seeds reached {mark:g}. The median one has {point['sampled']:g}, and "
-        f"{point['deterministic']:g} deterministic, at {point['steps']:,} steps, {point['cpu_seconds']:,} CPU seconds "
-        f"and {point['seconds']:,} seconds"
+        f"{reached} of {len(points)} seeds reached {mark:g}. The median one has {point['sampled']:g} at "
+        f"{point['steps']:,} steps, {point['cpu_seconds']:,} CPU seconds and {point['seconds']:,} seconds"
     )
 
 
@@ -204,10 +214,9 @@ def plot(curves, path):
         axes = figure.add_subplot(rows, columns, place, title=game, xlabel="agent steps", ylabel="score", xscale="log")
         for trainer, seeds in trainers.items():
             for index, curve in enumerate(seeds):
-                for kind, style in (("sampled", ".-"), ("deterministic", ":")):
-                    steps, values = ([point[key] for point in curve] for key in ("steps", kind))
-                    label = None if index else f"{trainer}, {kind}"
-                    axes.plot(steps, values, style, color=f"C{TRAINERS.index(trainer)}", label=label)
+                steps, values = ([point[key] for point in curve] for key in ("steps", "sampled"))
+                style = {"color": f"C{TRAINERS.index(trainer)}", "label": None if index else trainer}
+                axes.plot(steps, values, ".-", **style)
         axes.axhline(yardstick(game).mark, color="grey", linewidth=0.8)
         axes.tick_params("x", which="minor", labelbottom=False)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, fontsize="small")
@@ -222,6 +231,7 @@ def parse(argv):
     add("--seeds", nargs="*", type=int, default=[1, 2, 3], help="default: 1 2 3. With none, it only reports")
     add("--pace", type=int, metavar="N", help="the game runs at most N agent steps a second")
     add("--peer", metavar="VENV", help="the virtual environment of ML-Agents 1.1.0")
+    add("--earlier", type=Path, metavar="FOLDER", help="a checkout of another release")
     add("--steps", type=float, default=math.inf, metavar="N", help="cut each run at N steps")
     add("--minutes", type=float, default=60, metavar="N", help="cut each run after N minutes of CPU (default: 60)")
     add("--seconds", type=float, default=math.inf, metavar="N", help="cut each run after N seconds by the clock")
@@ -238,18 +248,21 @@ def parse(argv):
     options = parser.parse_args(argv)
     if unknown := set(options.games) - set(NAMES):
         parser.error(f"unknown game {unknown.pop()!r}; choose from {', '.join(NAMES)}")
-    if "peer" in options.trainers and options.seeds and not options.peer:
-        parser.error("the trainer `peer` needs --peer VENV")
+    for trainer in {"peer", "earlier"}.intersection(options.trainers):
+        if options.seeds and not getattr(options, trainer):
+            parser.error(f"the trainer `{trainer}` needs --{trainer}")
     return options
 
 
 def main(argv=None):
     options = parse(argv)
+    # The player imports the standard tasks from the checkout.
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     shown = {}
     for game in options.games or UNITY_GAMES:
         stick = yardstick(game)
         for trainer in options.trainers:
-            if options.seeds and trainer != "auto" and not (stick.tuned and stick.tuned.is_file()):
+            if options.seeds and trainer not in AUTO and not (stick.tuned and stick.tuned.is_file()):
                 print(f"{game}, {trainer}: there is no tuned file{f' at {stick.tuned}' if stick.tuned else ''}")
                 continue
             for seed in options.seeds:

@@ -13,6 +13,7 @@ from sparring.tools.playing.setup import set_up
 from sparring_envs.practice.turns.poker import Poker
 from support.peer_steps import CASES
 from support.samples import ROOT, UNITY_CONFIGS
+from support.side_by_side import PLAYER
 from support.targets import target_of
 
 MOST_ARENAS = 34
@@ -27,9 +28,9 @@ def play(game, model, deterministic, episodes, *, seats=1, opponent=None):
     An `opponent` is the game's own, and "random" plays the other team if the game has none.
     """
     against_team = opponent == "random"
-    arguments = ["--agents", str(min(episodes, MOST_ARENAS) * seats * (1 + against_team))]
+    arguments = ["--game", game, "--agents", str(min(episodes, MOST_ARENAS) * seats * (1 + against_team))]
     arguments += ["--opponent", opponent] if opponent and not against_team else []
-    flags = {"env_path": f"practice:{game}", "env_args": arguments, "seed": SEED + episodes}
+    flags = {"env_path": PLAYER, "env_args": arguments, "seed": SEED + episodes}
     setup = set_up(model, flags, {}, None, "last", 0)._replace(episodes=episodes * seats, deterministic=deterministic)
     scores = setup.play(opponents=find_models(None, None, "last", SEED) if against_team else None)
     return next(score for score in scores.values() if not score.played.is_opponent)

@@ -13,6 +13,7 @@ import psutil
 import yaml
 
 SPARRING = [sys.executable, "-m", "sparring"]
+PLAYER = shutil.which("sparring-practice", path=str(Path(sys.executable).parent))
 
 
 def peer_command(venv):
@@ -37,8 +38,7 @@ def free_ports(count):
 
 def launch_flags(player_args, seed, games=1):
     """The flags with which either trainer launches the practice player as it would a build."""
-    player = shutil.which("sparring-practice", path=str(Path(sys.executable).parent))
-    flags = ["--env", player, "--seed", seed, "--num-envs", games, "--base-port", free_ports(games)]
+    flags = ["--env", PLAYER, "--seed", seed, "--num-envs", games, "--base-port", free_ports(games)]
     flags += ["--torch-device", "cpu", "--max-lifetime-restarts", 0, "--timeout-wait", 600]
     return [*map(str, flags), "--env-args", *map(str, player_args)]
 

@@ -155,10 +155,13 @@ def steps_to_target(game, seed, change):
         method = getattr(scene, name)
         setattr(scene, name, lambda *given, method=method: {key: change(each) for key, each in method(*given).items()})
     settings = chosen(next(iter(scene.specs.values())), grouped=game == "Gate").settings
-    run, target, steps = Offline(scene, to_plain(settings) | {"threaded": False}, seed), target_of(game), 0
-    while len(world.returns) < 50 or statistics.fmean(world.returns[-50:]) < target:
+    run, steps = Offline(scene, to_plain(settings) | {"threaded": False}, seed), 0
+    # PushBlock's failures take so long that its first 50 episodes to end are all goals.
+    target, window, most = (4.5, 100, 150_000) if game == "PushBlock" else (target_of(game), 50, 40_000)
+    while len(world.returns) < window or statistics.fmean(world.returns[-window:]) < target:
         steps = run.play(1).step
-        if steps > 40_000:
+        run.batches.clear()
+        if steps > most:
             return math.inf  # The median of the seeds decides.
     return steps
 
@@ -173,8 +176,9 @@ UNITS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("game", ["Balance", "Fetch", "Gate"])
-def test_other_units_change_the_steps_to_the_target_by_less_than_half(game):
-    steps = {name: statistics.median(steps_to_target(game, s, each) for s in (1, 2, 3)) for name, each in UNITS.items()}
+@pytest.mark.parametrize(("game", "kinds"), [("Balance", 5), ("Fetch", 5), ("Gate", 5), ("PushBlock", 3)])
+def test_other_units_change_the_steps_to_the_target_by_less_than_half(game, kinds):
+    units = list(UNITS.items())[:kinds]
+    steps = {name: statistics.median(steps_to_target(game, seed, each) for seed in (1, 2, 3)) for name, each in units}
     print(game, steps)
     assert all(abs(each / steps["as it is"] - 1) < 0.5 for each in steps.values())
