@@ -70,6 +70,22 @@ def test_exploration_fades_with_rewards_but_not_with_a_cost_for_each_step():
     assert exploration.strength == 0
 
 
+def test_an_ending_that_saves_costs_is_a_reward_unless_a_timer_made_it():
+    exploration = Exploration(make_spec([(2,), (0,)], 1), 0.1)
+    for steps, strength in ((20, 1), (12, 0.5)):
+        table = episodes(np.full((50, steps), -0.01))
+        exploration.observe(table | {"done": table["remaining"] == 1, "obs_1": table["obs_0"][:, :0]})
+        assert exploration.strength == strength
+
+
+def test_after_a_change_of_rules_another_cost_is_no_reward():
+    exploration = Exploration(make_spec([(2,)], 1), 0.1)
+    for cost in (-0.01, -0.001):
+        exploration.start_afresh()
+        exploration.observe(episodes(np.full((20, 100), cost)))
+        assert exploration.strength == 1
+
+
 def test_a_rise_counts_what_is_new_in_the_episode_in_deviations():
     values = np.zeros((100, 2), np.float32)
     values[1::2, 0], values[[50, 60], 1] = 1, 7
@@ -100,14 +116,15 @@ def test_the_horizon_grows_and_the_temperature_falls_with_the_root_of_the_reward
     exploration.observe(episodes(np.ones((9, 50))))
     assert (exploration.highest_gamma, exploration.temperature_factor) == pytest.approx((1 - 1 / 80, 8), rel=1e-3)
     exploration.observe(episodes(np.ones((50, 1000))))
-    assert exploration.highest_gamma > 0.998 and exploration.temperature_factor == 1
+    assert exploration.highest_gamma == 1 and exploration.temperature_factor == 1
 
 
 @pytest.mark.parametrize(
     ("rewards", "critic"),
     [
         ([0] * 99 + [5], "scalar"),
-        ([-0.001] * 90 + [-0.0004] * 9 + [5], "scalar"),
+        ([-0.0004] + [-0.001] * 98 + [5], "scalar"),
+        (list(np.linspace(-3, -2, 20)), "histogram"),
         ([0] * 19 + [1], "histogram"),
         ([0] * 19 + [-1], "histogram"),
         ([0.1] * 20, "histogram"),
@@ -116,15 +133,17 @@ def test_the_horizon_grows_and_the_temperature_falls_with_the_root_of_the_reward
 @pytest.mark.parametrize("unit", [0.001, 1000])
 def test_the_critic_follows_how_common_rewards_are(rewards, critic, unit):
     settings = auto.choose(behavior_settings({"trainer_type": "auto"}), make_spec([(2,)], 0, (3,)), False).settings
-    assert auto.revised(settings, episodes(unit * np.array([rewards] * 5))).hyperparameters.critic == critic
+    assert auto.revised(settings, episodes(unit * np.array([rewards] * 5)), 0).hyperparameters.critic == critic
 
 
 @pytest.mark.parametrize(("written", "critic"), [({}, "histogram"), ({"critic": "scalar"}, "scalar")])
 def test_a_revised_choice_is_saved_and_resumed_and_a_written_one_stands(written, critic, monkeypatch):
     block = AUTO | {"hyperparameters": SMALL | written, "checkpoint_interval": 100, "max_steps": 700}
-    for config, flags in ((block, ()), (None, ("--resume", "--set", "max_steps=900"))):
+    one_step_game(lambda choice, game: choice).plug_in(monkeypatch)
+    learn(block | {"max_steps": 200})  # It ends before auto has seen enough.
+    for config, flags in ((block, ()), (None, ("--set", "max_steps=900"))):
         one_step_game(lambda choice, game: choice).plug_in(monkeypatch)
-        learn(config, *flags)
+        learn(config, "--resume", *flags)
         assert checkpoint("A").settings["hyperparameters"]["critic"] == critic
     assert int(checkpoint("A").learned["optimizer.steps"]) > 30
 

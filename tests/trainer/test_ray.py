@@ -23,6 +23,7 @@ from support.offline import run_settings
 from support.ray_cluster import Cluster
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, tool, wait_for_output, wait_until
 from support.samples import ROOT
+from support.targets import target_of
 
 needs_cluster = pytest.mark.skipif(sys.platform != "linux", reason="Ray supports clusters only on Linux")
 GROUPS = {"branches": [3], "grouped": True}
@@ -218,6 +219,17 @@ def test_a_build_reaches_a_node_that_lacks_it_and_its_log_comes_back(cluster):
     assert "is for Windows, but the Ray node" in finish(
         cluster, tiny(), "--run-id", "broken", "--env", "Builds/Game", code=1
     )
+
+
+@pytest.mark.slow
+@needs_cluster
+def test_auto_learns_a_game_that_needs_memory_and_resumes(cluster):
+    cluster.add_node(cpus=2)
+    for steps, flags in ((5000, ()), (14_000, ("--resume",))):
+        finish(
+            cluster, {"trainer_type": "auto", "max_steps": steps}, "--env", "practice:Corridor", "--num-envs", 2, *flags
+        )
+    assert runs.evaluate(RUN / "Corridor.onnx")["Corridor"]["mean"] > target_of("Corridor")
 
 
 @pytest.mark.slow

@@ -90,6 +90,9 @@ def test_auto_remembers_unasked_and_so_do_a_resumed_run_a_changed_game_and_a_stu
     cue_game(width=3).plug_in(monkeypatch)
     assert "start fresh" not in learn(AUTO | {"max_steps": 0}, "--run-id", "wider", "--initialize-from", "ppo")
     assert score("wider", width=3) > 0.9
+    cue_game(width=3).plug_in(monkeypatch)
+    learn(AUTO | {"max_steps": 900}, "--run-id", "further", "--initialize-from", "wider")
+    assert score("further", width=3) > 0.9  # Exploration begins anew, but must not erase the memory.
     cue_game().plug_in(monkeypatch)
     tool("distill", "ppo", "--run-id", "small", "--hidden-units", 8, "--steps", 400, "--episodes", 16)
     assert score("small") > 0.9

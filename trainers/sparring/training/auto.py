@@ -12,7 +12,8 @@ import attrs
 import numpy as np
 
 from sparring.base.errors import SparringError
-from sparring.base.experience import Table, step_rows
+from sparring.base.experience import Table
+from sparring.learning.algorithms.exploration import gains_and_penalties, usual_cost
 from sparring.learning.algorithms.replay import row_bytes, rows_that_fit
 from sparring.networks.images import SMALLEST_SIDE
 from sparring.networks.traces import Traces
@@ -86,6 +87,7 @@ def choose(
         numbers |= {key: "constant" for key in numbers if key.endswith("_schedule")}
         if "demo_path" in numbers:
             numbers["demo_path"] = _demo_path(auto)
+            numbers |= {"exploration": 0} if numbers["demo_path"] else {}
         differs = f", although it would choose {trainer} since {reason}" if trainer != start["trainer_type"] else ""
         reason = f"its first weights were trained so{differs}"
     return _with_written(block | _run_length(auto, block["trainer_type"], has_lessons), auto, reason)
@@ -97,14 +99,13 @@ def is_provisional(auto: AutoSettings, settings: BehaviorSettings, spec: Behavio
     return is_open and is_light(spec) and sum(spec.action_spec.discrete_branches) <= _MOST_HISTOGRAMS
 
 
-def revised(settings: BehaviorSettings, first_steps: Table) -> BehaviorSettings:
-    """Gives DAC histograms if rewards are common. They tell close values apart, where a scalar critic explores better.
+def revised(settings: BehaviorSettings, first_steps: Table, decisions: int) -> BehaviorSettings:
+    """Gives DAC histograms if rewards are common. They tell close values apart, and a scalar critic explores better.
 
-    A cost that every step has is no reward.
+    The share is of all `decisions` so far, since the first trajectories to arrive are those of the shortest episodes.
     """
-    reward = (first_steps["reward"] + first_steps["group_reward"])[step_rows(first_steps)]
-    cost = min(float(np.median(reward)), 0)
-    if np.mean(np.abs(reward - cost) > 0.99 * abs(cost)) < _COMMON:
+    is_gain, is_penalty = gains_and_penalties(first_steps, usual_cost(first_steps))
+    if np.count_nonzero(is_gain | is_penalty) < _COMMON * max(decisions, len(is_gain)):
         return settings
     return attrs.evolve(settings, hyperparameters=attrs.evolve(settings.hyperparameters, critic="histogram"))  # type: ignore[misc]
 

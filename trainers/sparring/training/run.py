@@ -233,6 +233,7 @@ class TrainingRun(Stateful):
             trainer.set_package_version(team.package_version)
         except SparringError as error:
             raise SparringError(f"Behavior {name!r}: {error}") from error.__cause__
+        trainer.is_provisional = start.is_provisional
         if start.checkpoint and start.is_own:
             trainer.restore(imported(start.checkpoint, trainer.checkpoint(), resuming=True))
             logger.info("Resuming %r from step %d.", name, trainer.step)
@@ -244,7 +245,6 @@ class TrainingRun(Stateful):
         elif run.checkpoint_settings.resume:
             hint = did_you_mean(name, self._folder.sources.resumed)
             logger.warning("Behavior %r has no checkpoint, so it starts from random weights.%s", name, hint)
-        trainer.is_provisional = start.is_provisional
         trainer.begin(self.curriculum.lessons)
         self.trainers[name] = trainer
         self._settings_fit = True

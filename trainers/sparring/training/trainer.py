@@ -84,6 +84,7 @@ class Trainer(Stateful):
         """The stop rule that was met."""
         self.is_provisional = False
         """`auto` may yet revise the settings, so nothing is learned."""
+        self._decisions = 0
         self._shared = shared
         self._has_weights = False
         """They are a checkpoint's, and not random."""
@@ -133,6 +134,7 @@ class Trainer(Stateful):
         Under self-play, `ratings` has the Elo after each of its matches, and `rating` is the Elo now.
         """
         self.reporter.observe(rollout)
+        self._decisions += rollout.decisions
         self.stats.add(ELO, np.array(ratings))
         self._adopt(self.updates.poll(rollout.decisions))
         if self.ended_by:
@@ -190,7 +192,7 @@ class Trainer(Stateful):
     def checkpoint(self) -> Checkpoint:
         """Returns the trainer's state as a checkpoint. It shares the live tensors, so write or copy it at once."""
         self.updates.wait()
-        progress = self.state_dict() | {"recent_rewards": self.scores.own_rewards}
+        progress = self.state_dict() | {"recent_rewards": self.scores.own_rewards, "provisional": self.is_provisional}
         return self._as_checkpoint(self.learner.learned.state_dict(), progress)
 
     def list_writes(self, last: bool) -> Writes:
@@ -218,6 +220,7 @@ class Trainer(Stateful):
         restore_everything(checkpoint, self.learner.learned, self.spec, self.settings)
         self.load_state_dict(checkpoint.progress)
         self._has_weights = True
+        self.is_provisional = checkpoint.progress.get("provisional", False)
         self.scores.own_rewards = checkpoint.progress["recent_rewards"]
         self.sync_policy()
         self.checkpointer.resume(checkpoint, self.learner.saved_replay)
@@ -259,13 +262,14 @@ class Trainer(Stateful):
         self.updates = UpdateRunner(self.learner, settings.hyperparameters, self._executor)
 
     def _revise(self) -> None:
-        """Lets `auto` see the first steps. A learner that it replaces has learned nothing, and has the same actor."""
+        """Lets `auto` see the first steps. A learner that it replaces has taken no gradient step."""
         self.is_provisional = False
-        first_steps = self.learner.pending.join()
-        if (settings := revised(self.settings, first_steps)) != self.settings:
+        before = self.learner
+        if (settings := revised(self.settings, before.pending.join(), self._decisions)) != self.settings:
             logger.info("Behavior %r is often rewarded, so auto gives it critic: histogram.", self.name)
             self._learn_with(settings)
-            self.learner.pending.add(first_steps)
+            self.learner.load_state_dict(before.state_dict())
+            self.learner.actor.load_state_dict(before.actor.state_dict())  # It may be a student's.
 
     def _learn(self, table: Table) -> None:
         self.learner.pending.add(table)

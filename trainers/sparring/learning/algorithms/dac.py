@@ -117,6 +117,11 @@ class DAC:
             self._replay_is_stale = False
             self.schedule.start_afresh()
             self._retries_until = self.updates + _RETRY_STEPS
+            if self.exploration:
+                self.exploration.start_afresh()
+                self.exploration.has_memory_to_keep = True
+        if self.exploration and not self.updates:  # Untrained networks give the traces no weight.
+            self.exploration.has_memory_to_keep |= any(each.any() for each in self._trace_weights())
         if self._demonstrations and not self.replay.size:
             self._store(self._like(table, self._demonstrations), self.replay.add)
         self._store(table, self.schedule.add)
@@ -156,9 +161,9 @@ class DAC:
             self.updates += 1
             self.schedule.spend()
             of_rewards.append(kit.rewards.learn(part))
-        if self.exploration and kit.actor.traces.size and kit.actor.body.hidden.layers:
-            for weight in (kit.actor.body.hidden.get_parameter("layers.0.weight"), self.critic.weights[0]):
-                weight.detach()[:, kit.actor.trace_features] *= self.exploration.traces_kept**count
+        if self.exploration:
+            for weights in self._trace_weights():
+                weights *= self.exploration.traces_kept**count
         self._average.follow(count, self.updates)
         return of_rewards
 
@@ -244,6 +249,14 @@ class DAC:
         values = self._values.value(self._of_policy(self._logits(self.target, features, action), choices))
         lowest = torch.minimum(*values) if len(values) == 2 else values[0]
         return batch["returns"] + batch["discounts"] * lowest
+
+    def _trace_weights(self) -> list[Tensor]:
+        """Returns views of the weights by which the actor and the critic read the traces."""
+        actor = self._kit.actor
+        if not actor.traces.size or not actor.body.hidden.layers:
+            return []
+        layers = actor.body.hidden.get_parameter("layers.0.weight"), self.critic.weights[0]
+        return [each.detach()[:, actor.trace_features] for each in layers]
 
     def _rewards(self, rows: Rows) -> Tensor:
         """Returns the rewards (rows, streams) in the critic's units. The bonus for exploring joins the first stream."""

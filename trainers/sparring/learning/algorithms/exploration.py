@@ -12,10 +12,11 @@ import math
 import numpy as np
 from torch import Tensor
 
-from sparring.base.experience import Rows, Table, step_rows
+from sparring.base.experience import Rows, Table, step_rows, with_rows
 from sparring.base.state import Stateful
 from sparring.learning.algorithms.action_values import LARGEST_RETURN
 from sparring.learning.algorithms.novelty import Novelty
+from sparring.learning.algorithms.unroll import by_time_step
 from sparring_envs import BehaviorSpec
 
 HALF_AT = 50
@@ -31,17 +32,38 @@ _FEW_REWARDS, _STEPS_AS_A_REWARD = 150, 500
 _TRACE_DECAY = 0.2
 
 
+def usual_cost(table: Table) -> float:
+    """Returns what an ordinary step of these trajectories pays, if that is below 0."""
+    return min(float(np.median((table["reward"] + table["group_reward"])[step_rows(table)])), 0)
+
+
+def gains_and_penalties(table: Table, cost: float) -> tuple[np.ndarray, np.ndarray]:
+    """Marks the steps that paid more than the usual `cost`, and those that paid less, each as (steps,)."""
+    steps = step_rows(table)
+    reward = (table["reward"] + table["group_reward"])[steps]
+    # An episode's first and last steps may be short, and so cost less.
+    is_whole = ~table["first"][steps] & ~table["last"][steps + 1]
+    return (reward > 0) | (is_whole & (reward > 0.99 * cost)), reward < 1.01 * cost
+
+
 class Exploration(Stateful):
     """Counts the rewards that have been found, and computes the bonus."""
 
-    saved = ("_found", "_penalties", "_steps", "_cost", "_novelty")
+    saved = ("_found", "_penalties", "_steps", "_cost", "_longest", "_novelty", "has_memory_to_keep")
 
     def __init__(self, spec: BehaviorSpec, bonus: float) -> None:
         self._bonus = bonus
         self._novelty = Novelty(spec)
-        self._found = self._penalties = self._steps = 0
+        self._ages = np.zeros(0, int)
+        """By slot, the steps of this episode so far."""
+        self.has_memory_to_keep = False
+        """The traces' weights were learned elsewhere, or in an earlier lesson."""
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """Forgets what the game has paid, since its rules have changed."""
+        self._found = self._penalties = self._steps = self._longest = 0
         self._cost = 0.0
-        """What an ordinary step pays, if that is below 0."""
 
     @property
     def strength(self) -> float:
@@ -61,8 +83,9 @@ class Exploration(Stateful):
 
     @property
     def highest_gamma(self) -> float:
-        """Returns a bound on the discount."""
-        return 1 - 1 / (_FIRST_HORIZON * self._evidence)
+        """Returns a bound on the discount. There is none once it has reached the usual 0.99."""
+        gamma = 1 - 1 / (_FIRST_HORIZON * self._evidence)
+        return gamma if gamma < 0.99 else 1
 
     @property
     def temperature_factor(self) -> float:
@@ -82,7 +105,7 @@ class Exploration(Stateful):
 
         Traces identify an episode, so while few have been rewarded, those would be memorised.
         """
-        return 1 - _TRACE_DECAY * self.strength
+        return 1 if self.has_memory_to_keep else 1 - _TRACE_DECAY * self.strength
 
     def with_bonus(self, rewards: Tensor, rows: Rows, streams: list[str]) -> Tensor:
         """Adds the bonus to the first of the rewards (rows, streams), which are in the critic's units."""
@@ -96,14 +119,12 @@ class Exploration(Stateful):
     def observe(self, table: Table) -> np.ndarray:
         """Gives new trajectories the column `novelty`, and returns their rows that lead to a rare reward."""
         steps = step_rows(table)
-        reward = (table["reward"] + table["group_reward"])[steps]
         if not self._steps:
-            self._cost = min(float(np.median(reward)), 0)
-        # An episode's first and last steps may be short, and so cost less. To end the costs is a reward too.
-        is_whole = ~table["first"][steps] & ~table["last"][steps + 1]
-        is_penalty = reward < 1.01 * self._cost
-        saves = (self._cost < 0) & ((is_whole & (reward > 0.99 * self._cost)) | (table["done"][steps] & ~is_penalty))
-        found = steps[(reward > 0) | saves]
+            self._cost = usual_cost(table)
+        is_gain, is_penalty = gains_and_penalties(table, self._cost)
+        # To end the costs is a reward too, unless it was the game's own timer that did.
+        saves = (self._cost < 0) & (table["done"] & self._is_short(table))[steps] & ~is_penalty
+        found = steps[is_gain | saves]
         self._steps += len(steps)
         self._found += len(found)
         self._penalties += int(is_penalty.sum())
@@ -114,3 +135,14 @@ class Exploration(Stateful):
             return steps[:0]
         ahead = np.append(found, len(table["position"]))[found.searchsorted(steps)]
         return steps[ahead < steps + table["remaining"][steps]]
+
+    def _is_short(self, table: Table) -> np.ndarray:
+        """Marks each trajectory's last step if its episode is then clearly shorter than the longest has been."""
+        starts = np.flatnonzero(table["position"] == 0)
+        self._ages = with_rows(self._ages, table["slot"].max() + 1)
+        ages = np.full(len(table["position"]), np.inf)
+        for rows in by_time_step(starts, table["slot"][starts]):
+            slots, lengths = table["slot"][rows], table["remaining"][rows]
+            ages[rows + lengths - 1] = self._ages[slots] = self._ages[slots] * ~table["first"][rows] + lengths
+            self._longest = max(self._longest, int(self._ages.max()))
+        return ages < 0.95 * self._longest

@@ -53,7 +53,10 @@ class Novelty(Stateful):
 
     def __init__(self, spec: BehaviorSpec) -> None:
         shapes = {f"obs_{index}": each.shape for index, each in enumerate(spec.observation_specs)}
-        self._columns = [name for name, shape in shapes.items() if len(shape) != 2 and math.prod(shape) <= _MOST_VALUES]
+        shapes = {
+            name: shape for name, shape in shapes.items() if len(shape) != 2 and 0 < math.prod(shape) <= _MOST_VALUES
+        }
+        self._columns = list(shapes)
         self._things = Spread(sum(shapes[name][0] for name in self._columns))
         """Of each vector's values, and of the highest value in each channel of an image."""
         self._values = Spread(sum(math.prod(shapes[name]) for name in self._columns))
@@ -99,3 +102,8 @@ class Novelty(Stateful):
         rarities = np.zeros(len(steps))
         rarities[firsts] = self._visits[hashes[firsts]].astype(float) ** -0.5
         return rarities
+
+
+def _is_measured(shape: tuple[int, ...]) -> bool:
+    is_list = len(shape) == 2
+    return not is_list and 0 < math.prod(shape) <= _MOST_VALUES
