@@ -1,6 +1,7 @@
 """The best model, the stop rules, and `sparring stop`."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -163,8 +164,8 @@ def test_time_and_patience_end_a_run(rule):
     assert f"The run was ended by stop.{next(iter(rule))}." in text
     assert_saved()
     if "patience" in rule:
-        # The best weights are from the middle of their window of about 700 steps.
-        assert 3000 < checkpoint().step - read_checkpoint(RUN / "Odd/Odd-best.pt").step < 3500
+        waited = int(re.search(r"no new best model for (\d+) steps", text)[1])
+        assert 3000 <= waited < 3100 and checkpoint().step > waited
 
 
 def test_a_behavior_that_has_stopped_plays_on_for_the_others():

@@ -94,7 +94,7 @@ def outputs(learner, obs, continuous=None, choices=None):
         found["value"], found["q"] = algorithm.critic.tokens(seen, torch.cat([continuous, *one_hot], 1), 2)
     else:
         features = torch.cat([actor.body.encoder(seen)[0], *[encoding] * bool(actor.memory_size)], 1)
-        found["q"] = algorithm._of_choices(algorithm._logits(algorithm.target, features, continuous), choices)
+        found["q"] = algorithm._of_policy(algorithm._logits(algorithm.target, features, continuous), choices)
     return found
 
 

@@ -205,7 +205,7 @@ def sequence_starts(table: Table, length: int) -> np.ndarray:
 
 def to_tensor(array: np.ndarray, device: torch.device) -> Tensor:
     """Converts a column to a tensor of floats, with pixels in [0, 1]. Whole numbers stay whole."""
-    if device.type == "cpu":  # NumPy converts bytes twenty times as fast as torch.
+    if str(device) == "cpu":  # NumPy converts bytes twenty times as fast as torch.
         return torch.from_numpy(array.astype(np.float32) if array.dtype == bool else as_float(array))
     return _as_numbers(torch.from_numpy(array).to(device))
 

@@ -6,7 +6,7 @@ It never looks at a name. What the user wrote is laid over the choice.
 import copy
 import logging
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import attrs
 import numpy as np
@@ -107,7 +107,8 @@ def revised(settings: BehaviorSettings, first_steps: Table, decisions: int) -> B
     is_gain, is_penalty = gains_and_penalties(first_steps, usual_cost(first_steps))
     if np.count_nonzero(is_gain | is_penalty) < _COMMON * max(decisions, len(is_gain)):
         return settings
-    return attrs.evolve(settings, hyperparameters=attrs.evolve(settings.hyperparameters, critic="histogram"))  # type: ignore[misc]
+    numbers = attrs.evolve(cast(DACSettings, settings.hyperparameters), critic="histogram")
+    return attrs.evolve(settings, hyperparameters=numbers)
 
 
 def choose_trainer(grouped: bool, self_play: bool) -> tuple[str, str]:

@@ -53,10 +53,7 @@ class Novelty(Stateful):
 
     def __init__(self, spec: BehaviorSpec) -> None:
         shapes = {f"obs_{index}": each.shape for index, each in enumerate(spec.observation_specs)}
-        shapes = {
-            name: shape for name, shape in shapes.items() if len(shape) != 2 and 0 < math.prod(shape) <= _MOST_VALUES
-        }
-        self._columns = list(shapes)
+        self._columns = [name for name, shape in shapes.items() if _is_measured(shape)]
         self._things = Spread(sum(shapes[name][0] for name in self._columns))
         """Of each vector's values, and of the highest value in each channel of an image."""
         self._values = Spread(sum(math.prod(shapes[name]) for name in self._columns))

@@ -81,7 +81,7 @@ class RecentReturnScale(ReturnScale):
             new = finished[:, kind, stream]
             peaks[kind, :, stream] = np.append(peaks[kind, :, stream], new[new > 0])[-_EPISODES:]
             for sample in (peaks[kind, :, stream], self._open[:, kind, stream]):
-                wanted[stream] = max(wanted[stream], _largest_but_outliers(sample[sample > 0]))
+                wanted[stream] = max(float(wanted[stream]), _largest_but_outliers(sample[sample > 0]))
         self.peaks.copy_(torch.from_numpy(peaks))
         now = self.largest.cpu().numpy()
         falls = (wanted > 0) & (_FALL * wanted < now)
