@@ -226,9 +226,8 @@ def test_a_build_reaches_a_node_that_lacks_it_and_its_log_comes_back(cluster):
 def test_auto_learns_a_game_that_needs_memory_and_resumes(cluster):
     cluster.add_node(cpus=2)
     for steps, flags in ((5000, ()), (14_000, ("--resume",))):
-        finish(
-            cluster, {"trainer_type": "auto", "max_steps": steps}, "--env", "practice:Corridor", "--num-envs", 2, *flags
-        )
+        block = {"trainer_type": "auto", "max_steps": steps}
+        finish(cluster, block, "--env", "practice:Corridor", "--num-envs", 2, *flags)
     assert runs.evaluate(RUN / "Corridor.onnx")["Corridor"]["mean"] > target_of("Corridor")
 
 
