@@ -121,3 +121,10 @@ def test_a_wide_ratio_uses_the_time_that_a_slow_game_leaves_and_lets_a_fast_one_
     paced = Paced(wide_ratio=True)
     assert paced.ratio(2000, 1) == pytest.approx(1, abs=0.02)
     assert paced.ratio(8192, 1024) == pytest.approx(1 / 8, abs=0.005)
+
+
+def test_a_wide_ratio_loses_no_credit_when_a_slow_games_steps_come_in_bursts():
+    paced = Paced(wide_ratio=True)
+    for steps in [200] + [1] * 12:
+        paced.ratio(max(steps, paced.batch.steps), steps)
+    assert paced.dac.updates == pytest.approx(200 + 12 * paced.batch.steps, abs=paced.batch.steps)

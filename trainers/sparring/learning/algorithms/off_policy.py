@@ -17,6 +17,8 @@ _STEPS_PER_EXCHANGE, _STEPS_PER_FULL_RATIO = 5, 25_000
 """A wide ratio requires at most so many gradient steps for a step of all agents, and for the run so far."""
 SPARE_STEPS = 32
 """The most gradient steps that are taken, or kept as credit, only to fill the time which the games leave."""
+_WIDE_CREDIT = 512
+"""A wide ratio keeps more, since all agents' trajectories may close together, and then none for a long while."""
 
 
 def wide_bounds(agents: int, steps: int, rewards_are_few: bool) -> tuple[float, float]:
@@ -138,7 +140,7 @@ class FloatingSchedule(ReplaySchedule):
             self._agents = max(self._agents, int(table["slot"].max()) + 1)
             self._floor, self._ceiling = wide_bounds(self._agents, self._peak_size, self.rewards_are_few)
         self._required = max(self._required, 0.0)
-        self._allowed = min(self._allowed, self._required + SPARE_STEPS)
+        self._allowed = min(self._allowed, self._required + (_WIDE_CREDIT if self._is_wide else SPARE_STEPS))
         if self._warm():
             steps = len(step_rows(table))
             self._required += steps * self._floor
