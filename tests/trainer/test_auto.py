@@ -148,6 +148,13 @@ def test_it_takes_the_trainer_of_the_weights_that_it_starts_from():
     assert "start fresh" not in text
 
 
+def has_reached(returns, target):
+    """With no target, 200 goals count. A mean of PushBlock's returns swings with when its long failures end."""
+    if target is None:
+        return sum(each > 0 for each in returns) >= 200
+    return len(returns) >= 50 and statistics.fmean(returns[-50:]) >= target
+
+
 def steps_to_target(game, seed, change):
     world = World(np.random.default_rng(seed))
     scene = GAMES[game](world, None)
@@ -156,9 +163,8 @@ def steps_to_target(game, seed, change):
         setattr(scene, name, lambda *given, method=method: {key: change(each) for key, each in method(*given).items()})
     settings = chosen(next(iter(scene.specs.values())), grouped=game == "Gate").settings
     run, steps = Offline(scene, to_plain(settings) | {"threaded": False}, seed), 0
-    # PushBlock's failures take so long that its first 50 episodes to end are all goals.
-    target, window, most = (4.5, 100, 150_000) if game == "PushBlock" else (target_of(game), 50, 40_000)
-    while len(world.returns) < window or statistics.fmean(world.returns[-window:]) < target:
+    target, most = (None, 150_000) if game == "PushBlock" else (target_of(game), 40_000)
+    while not has_reached(world.returns, target):
         steps = run.play(1).step
         run.batches.clear()
         if steps > most:
