@@ -83,7 +83,7 @@ def test_one_signal_cuts_a_long_update_short_and_the_run_is_saved(threaded, monk
 
 
 @pytest.mark.parametrize(
-    ("agents", "step_cost", "ratio"), [(4, 0.5, 1 / 2), (4, 3, 1 / 3), (4, 30, 1 / 8), (128, 300, 1 / 32)]
+    ("agents", "step_cost", "ratio"), [(4, 0.5, 1), (4, 3, 1 / 3), (4, 30, 1 / 8), (128, 300, 5 / 128)]
 )
 def test_a_wide_ratio_uses_a_slow_games_steps_often_and_lets_a_crowded_one_run(agents, step_cost, ratio):
     clock = SimulatedLearnerThread(step_cost)
