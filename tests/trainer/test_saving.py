@@ -18,7 +18,7 @@ from sparring.base.errors import SparringError
 from sparring.saving.checkpoint import FORMAT_VERSION, read_checkpoint
 from support.odd_player import NoiseScene, write_noise_demo
 from support.offline import Offline, feed
-from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, wait_for_output
+from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, wait_for_output, wait_until
 from support.samples import ROOT
 
 GAME = {"shapes": [[3], [2, 3]], "continuous": 1, "branches": [3], "grouped": True}
@@ -215,8 +215,8 @@ def test_a_rename_that_windows_refuses_for_a_moment_is_retried(monkeypatch):
 
 def test_the_timer_saves_everything_that_a_resume_and_a_script_need():
     with learning(tiny(max_steps=10**9), "--checkpoint-minutes", 0.005, plan={}):
-        wait_for_output("Exported", 2)
-    assert (RUN / "run_logs/training_status.json").exists() and not list(RUN.glob("Odd/Odd-*"))
+        wait_until((RUN / "run_logs/training_status.json").exists)  # It is written after the checkpoint and the model.
+    assert (RUN / "Odd.onnx").exists() and not list(RUN.glob("Odd/Odd-[0-9]*"))
     assert "Resuming 'Odd' from step" in learn(tiny(), "--resume", plan={})
 
 
