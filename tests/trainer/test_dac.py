@@ -196,7 +196,7 @@ def test_the_trained_weights_play_and_their_average_is_saved():
 def test_minibatches_that_are_gathered_together_are_those_of_their_own_rows():
     dac, index = filled(1000)
     rows = Rows(dac.replay.table, index[:24], CPU)
-    for part, batch in zip(rows.dealt(3), dac.minibatch(rows).dealt(3), strict=True):
+    for part, batch in zip(rows.split(3), dac.minibatch(rows).split(3), strict=True):
         alone = dac.minibatch(part)
         for name in alone.keys() - {"gumbel", "noise"}:
             assert torch.equal(batch[name], alone[name]) and len(batch[name]) == 8

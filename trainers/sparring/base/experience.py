@@ -278,9 +278,9 @@ class Rows:
         size = np.clip(_CHUNK_BYTES // max(sum(obs[0].nbytes for obs in observations(table)), 1), 1, 2048)
         return (cls(table, index[start : start + size], device) for start in range(0, len(index), size))
 
-    def dealt(self, parts: int) -> list[Rows]:
-        """Deals single rows into so many parts, in turn."""
-        return [self] if parts == 1 else [Rows(self.table, self.index[at::parts], self.device) for at in range(parts)]
+    def split(self, parts: int) -> list[Rows]:
+        """Splits single rows into so many equal parts."""
+        return [self] if parts == 1 else [Rows(self.table, each, self.device) for each in np.split(self.index, parts)]
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._columns:
@@ -372,10 +372,10 @@ class Minibatch(dict[str, Tensor]):
     def mean_squared_error(self, estimates: Tensor, targets: Tensor) -> Tensor:
         return self.mean((estimates - targets).square())
 
-    def dealt(self, parts: int) -> list[Minibatch]:
-        """Deals single rows into so many minibatches, in turn."""
-        hands = ({name: each[at::parts] for name, each in self.items()} for at in range(parts))
-        return [Minibatch(each, self.length) for each in hands]
+    def split(self, parts: int) -> list[Minibatch]:
+        """Splits single rows into so many equal minibatches."""
+        pieces = zip(*(each.chunk(parts) for each in self.values()), strict=True)
+        return [Minibatch(dict(zip(self, each, strict=True)), self.length) for each in pieces]
 
     def clone(self) -> Minibatch:
         tensors = {name: each.clone(memory_format=torch.contiguous_format) for name, each in self.items()}

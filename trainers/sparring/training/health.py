@@ -58,7 +58,7 @@ class LearningHealth:
             self._first_entropy = float(entropy.mean())
         self._entropy_total += float(entropy.sum())
         self._steps += batch.steps
-        returns = (batch.episodes.reward + batch.episodes.group_reward).tolist() if batch.episodes else []
+        returns = batch.episodes.returns.tolist() if batch.episodes else []
         room = _EPISODES - len(self._first_returns)
         self._first_returns += returns[:room]
         self._latest_returns.extend(returns[room:])

@@ -155,13 +155,13 @@ class DAC:
         favoured = self.exploration.favoured_share if self.exploration else 0
         rows = self.replay.sample(count * self._sequences, kit.random, kit.device, favoured)
         of_rewards = []
-        for part, batch in zip(rows.dealt(count), self.minibatch(rows).dealt(count), strict=True):
+        for part, batch in zip(rows.split(count), self.minibatch(rows).split(count), strict=True):
             self.gradient_step(batch, learning_rate)
             soft_update(target, online, self._hyper.tau)
             self.updates += 1
             self.schedule.spend()
             of_rewards.append(kit.rewards.learn(part))
-        if self.exploration:
+        if self.exploration and self.exploration.traces_kept < 1:
             for weights in self._trace_weights():
                 weights *= self.exploration.traces_kept**count
         self._average.follow(count, self.updates)

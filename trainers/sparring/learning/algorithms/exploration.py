@@ -123,8 +123,9 @@ class Exploration(Stateful):
             self._cost = usual_cost(table)
         is_gain, is_penalty = gains_and_penalties(table, self._cost)
         # To end the costs is a reward too, unless it was the game's own timer that did.
-        saves = (self._cost < 0) & (table["done"] & self._is_short(table))[steps] & ~is_penalty
-        found = steps[is_gain | saves]
+        if self._cost < 0:
+            is_gain |= (table["done"] & self._is_short(table))[steps] & ~is_penalty
+        found = steps[is_gain]
         self._steps += len(steps)
         self._found += len(found)
         self._penalties += int(is_penalty.sum())

@@ -86,7 +86,8 @@ class ReplayBuffer:
                 rows[:count] = random.numpy.choice(self._favoured, count)
             usable = begins_sequence(self.table["position"][rows], self.table["remaining"][rows], self._length)
             starts = np.concatenate((starts, rows[usable]))
-        return Rows.sequences(self.table, starts[:sequences], self._length, device)
+        starts = random.numpy.permutation(starts[:sequences]) if favoured else starts[:sequences]
+        return Rows.sequences(self.table, starts, self._length, device)
 
     def save(self, file: BinaryIO) -> None:
         columns = {name: column[: self.size] for name, column in self.table.items()}
