@@ -6,7 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparring.base.experience import Rows, join_tables, step_rows
+from sparring.base.experience import join_tables, step_rows
+from sparring.base.rows import Rows
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.action_values import BINS, LARGEST_RETURN, Scalars
 from sparring.learning.algorithms.weight_average import WeightAverage

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from sparring.base.experience import DeviceTable, Rows, join_tables, step_rows
+from sparring.base.experience import join_tables, step_rows
+from sparring.base.rows import DeviceTable, Rows
 from sparring.base.state import Random
 from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.learning.learner import Learner

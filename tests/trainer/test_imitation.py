@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from sparring.base.experience import Rows, join_tables, step_rows
+from sparring.base.experience import join_tables, step_rows
+from sparring.base.rows import Rows
 from sparring.learning.learner import Learner
 from sparring.learning.rewards.expert import load_expert
 from sparring.networks.devices import CPU

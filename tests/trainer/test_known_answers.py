@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from sparring.base.errors import SparringError
-from sparring.base.experience import Rows, join_tables, sequence_starts, step_rows
+from sparring.base.experience import join_tables, sequence_starts, step_rows
+from sparring.base.rows import Rows
 from sparring.learning.learner import Learner
 from sparring.networks.devices import CPU
 from sparring_envs.practice.game import Task

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import sparring
 from sparring.base.errors import SparringError
-from sparring.base.experience import Rows
+from sparring.base.rows import Rows
 from sparring.learning.learner import Learner
 from sparring.networks.normalizer import RunningMoments
 from sparring.networks.transfer.change import find_change

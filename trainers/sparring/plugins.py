@@ -1,6 +1,7 @@
 """What a plug-in builds on. docs/plug-ins.md shows how."""
 
-from sparring.base.experience import Rows, join_tables, step_rows
+from sparring.base.experience import join_tables, step_rows
+from sparring.base.rows import Rows
 from sparring.base.state import Stateful
 from sparring.learning.algorithms.interface import Kit
 from sparring.learning.algorithms.maths import lambda_returns

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparring.base.experience import Table, to_tensor
+from sparring.base.experience import Table
+from sparring.base.rows import to_tensor
 from sparring.base.state import EXPLORATION, Random, Weights, copy_state
 from sparring.networks.actor import Actor
 from sparring.networks.layers import join

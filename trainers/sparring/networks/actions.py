@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparring.base.experience import Rows
+from sparring.base.rows import Rows
 from sparring.networks.layers import join, kaiming_linear
 from sparring_envs import ActionSpec
 

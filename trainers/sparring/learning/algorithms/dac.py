@@ -24,7 +24,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparring.base.experience import Minibatch, Rows, Table, step_rows, to_tensor
+from sparring.base.experience import Table, step_rows
+from sparring.base.rows import Minibatch, Rows, to_tensor
 from sparring.base.state import EXPLORATION, Weights
 from sparring.learning.algorithms import maths, stored_dac
 from sparring.learning.algorithms.action_values import LARGEST_RETURN, Histograms, Scalars, one_hot, weighted

@@ -12,7 +12,8 @@ import math
 import numpy as np
 from torch import Tensor
 
-from sparring.base.experience import Rows, Table, step_rows, with_rows
+from sparring.base.experience import Table, step_rows, with_rows
+from sparring.base.rows import Rows
 from sparring.base.state import Stateful
 from sparring.learning.algorithms.action_values import LARGEST_RETURN
 from sparring.learning.algorithms.novelty import Novelty

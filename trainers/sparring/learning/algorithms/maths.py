@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparring.base.experience import Minibatch
+from sparring.base.rows import Minibatch
 from sparring.settings.behavior import BehaviorSettings, Schedule
 
 

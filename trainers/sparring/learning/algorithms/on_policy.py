@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparring.base.experience import DeviceTable, Minibatch, Rows, Table, join_tables, sequence_starts, step_rows
+from sparring.base.experience import Table, join_tables, sequence_starts, step_rows
+from sparring.base.rows import DeviceTable, Minibatch, Rows
 from sparring.base.state import Stateful
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.interface import Kit

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparring.base.experience import Minibatch, Rows, Table, to_tensor
+from sparring.base.experience import Table
+from sparring.base.rows import Minibatch, Rows, to_tensor
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.interface import Kit
 from sparring.learning.algorithms.on_policy import POLICY_COLUMNS, OnPolicy

@@ -4,7 +4,8 @@ from typing import cast
 
 from torch import Tensor, nn
 
-from sparring.base.experience import Minibatch, Rows, Table
+from sparring.base.experience import Table
+from sparring.base.rows import Minibatch, Rows
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.interface import Kit
 from sparring.learning.algorithms.on_policy import POLICY_COLUMNS, OnPolicy

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from sparring.base.errors import SparringError
-from sparring.base.experience import DeviceTable, Rows, Table, begins_sequence, sequence_starts, widen, write_rows
+from sparring.base.experience import Table, begins_sequence, sequence_starts, widen, write_rows
+from sparring.base.rows import DeviceTable, Rows
 from sparring.base.state import Random
 from sparring.networks.devices import fits_on_gpu
 from sparring_envs import BehaviorSpec

@@ -11,7 +11,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from sparring.base.experience import Minibatch, Rows, Table, to_tensor
+from sparring.base.experience import Table
+from sparring.base.rows import Minibatch, Rows, to_tensor
 from sparring.base.state import Stateful
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.interface import Kit

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparring.base.experience import Rows, Table, to_tensor, with_rows, write_rows
+from sparring.base.experience import Table, with_rows, write_rows
+from sparring.base.rows import Rows, to_tensor
 from sparring.base.state import Stateful
 
 Evaluate = Callable[[Rows, Tensor | None], tuple[Tensor, Tensor | None]]

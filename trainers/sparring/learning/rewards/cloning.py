@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparring.base.experience import Rows, Table, sequence_starts
+from sparring.base.experience import Table, sequence_starts
+from sparring.base.rows import Rows
 from sparring.base.state import Random
 from sparring.networks.actions import ACTION_RANGE, Distribution, Gaussian
 from sparring.networks.actor import Actor

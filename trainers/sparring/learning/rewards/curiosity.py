@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparring.base.experience import Rows, Table
+from sparring.base.experience import Table
+from sparring.base.rows import Rows
 from sparring.learning.rewards.signal import Features
 from sparring.networks.actions import action_input, action_input_size
 from sparring.networks.layers import MLP, xavier_linear

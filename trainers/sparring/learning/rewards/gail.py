@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from sparring.base.experience import Rows, Table, step_rows
+from sparring.base.experience import Table, step_rows
+from sparring.base.rows import Rows
 from sparring.base.state import Random
 from sparring.learning.rewards.signal import Features
 from sparring.networks.actions import action_input, action_input_size

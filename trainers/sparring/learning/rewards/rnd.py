@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from sparring.base.experience import Rows, Table
+from sparring.base.experience import Table
+from sparring.base.rows import Rows
 from sparring.learning.rewards.signal import Features
 from sparring.settings.behavior import RewardSettings
 from sparring_envs import BehaviorSpec

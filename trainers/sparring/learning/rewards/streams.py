@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparring.base.experience import Rows, Table, step_rows, with_rows
+from sparring.base.experience import Table, step_rows, with_rows
+from sparring.base.rows import Rows
 from sparring.base.state import Random, Stateful
 from sparring.learning.rewards.curiosity import Curiosity
 from sparring.learning.rewards.gail import GAIL

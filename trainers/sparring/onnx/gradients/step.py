@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from sparring.base.experience import Minibatch
+from sparring.base.rows import Minibatch
 from sparring.networks.adam import Adam
 from sparring.networks.devices import Placement
 from sparring.onnx.gradients.recorder import record

@@ -9,7 +9,8 @@ import torch
 from torch import nn
 
 from sparring.base.errors import SparringError
-from sparring.base.experience import Rows, Table, sequence_starts
+from sparring.base.experience import Table, sequence_starts
+from sparring.base.rows import Rows
 from sparring.base.state import copy_state
 from sparring.learning.algorithms.maths import lambda_returns
 from sparring.learning.rewards.cloning import cloning_loss, mean_action, predict
