@@ -13,11 +13,11 @@ that it ended on, which is not trained on. So a step's successor is always the n
 | `reward`, `group_reward`, `done` | What followed the action. `done` is a true ending, never a time limit |
 | `position`, `remaining` | Steps before this row in its trajectory, and from it to the end |
 | `slot`, `first`, `last` | The agent, and whether this row begins or ends its episode |
-| `mates`, `mates_reward` | Groupmates as offsets from this row, 0 for none, and their summed rewards (POCA) |
-| `removed` | The last row of an agent whose group plays on (POCA) |
-| `serial` | A number that a row shares only with its own copies. It is gone before an algorithm sees the table (POCA) |
+| `mates`, `mates_reward` | Groupmates as offsets from this row, 0 for none, and their summed rewards |
+| `removed` | The last row of an agent whose group plays on |
+| `serial` | A number that a row shares only with its own copies. It is gone before an algorithm sees the table |
 
-A groupmate from outside the table's trajectories is an extra row, with `position` -1.
+Only an algorithm for groups gets the last four. A groupmate from outside the table's trajectories is an extra row, with `position` -1.
 """
 
 from __future__ import annotations
@@ -80,14 +80,20 @@ class TrajectoryBatch(NamedTuple):
 def join_tables(tables: Sequence[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
-    joined = {}
-    for name in tables[0]:
-        parts = [table[name] for table in tables]
-        if name == "mates":
-            width = max(part.shape[1] for part in parts)
-            parts = [widen(part, width) for part in parts]
-        joined[name] = join_observations(parts)
-    return joined
+    if any("mates" in table for table in tables):
+        width = max(table["mates"].shape[1] for table in tables if "mates" in table)
+        tables = [with_groups(table, width) for table in tables]
+    return {name: join_observations([table[name] for table in tables]) for name in tables[0]}
+
+
+def with_groups(table: Table, mates: int) -> Table:
+    """Returns a table with room for at least so many groupmates. If it had no columns for groups, it names none."""
+    if "mates" not in table:
+        rows = len(table["position"])
+        kinds = {"mates_reward": np.float32, "removed": bool, "serial": np.int64}
+        table = table | {name: np.zeros(rows, kind) for name, kind in kinds.items()}
+        table["mates"] = np.zeros((rows, 0), np.int32)
+    return table | {"mates": widen(table["mates"], mates)}
 
 
 def without_copies(table: Table) -> Table:

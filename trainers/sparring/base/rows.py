@@ -35,16 +35,17 @@ class DeviceTable(dict[str, np.ndarray]):
 
     def __init__(self, table: Table, device: torch.device) -> None:
         super().__init__(table)
+        self._device = device
         self.tensors = {name: torch.from_numpy(column).to(device, copy=True) for name, column in table.items()}
 
     def refresh(self, rows: np.ndarray) -> None:
-        """Copies rows that have changed, or a whole column if it has become wider or its pixels floats."""
-        for name, tensor in self.tensors.items():
-            changed = torch.from_numpy(self[name][rows]).to(tensor.device)
-            if changed.dtype == tensor.dtype and changed.shape[1:] == tensor.shape[1:]:
+        """Copies rows that have changed, or a whole column if it is new, has become wider, or its pixels floats."""
+        for name, column in self.items():
+            changed, tensor = torch.from_numpy(column[rows]).to(self._device), self.tensors.get(name)
+            if tensor is not None and changed.dtype == tensor.dtype and changed.shape[1:] == tensor.shape[1:]:
                 tensor[torch.from_numpy(rows)] = changed
             else:
-                self.tensors[name] = torch.from_numpy(self[name]).to(tensor.device, copy=True)
+                self.tensors[name] = torch.from_numpy(column).to(self._device, copy=True)
 
 
 @attrs.define(eq=False, repr=False, slots=False)
@@ -140,12 +141,15 @@ class Rows:
         return Rows(self.table, index, self.device, self.length, self._real)
 
     def group(self) -> tuple[Rows, np.ndarray]:
-        """Returns each row followed by its groupmates' rows, and which of those (rows, members) are only padding."""
+        """Returns each row followed by its groupmates' rows, and which of those (rows, members) are absent.
+
+        They are if they are only padding, or the last row of an agent whose group plays on. No critic trains on that.
+        """
         offsets = np.pad(self.table["mates"][self.index], ((0, 0), (1, 0)))
         members = (self.index[:, None] + offsets) % len(self.table["remaining"])
         padding = offsets == 0
         padding[:, 0] = False
-        return Rows(self.table, members.ravel(), self.device), padding
+        return Rows(self.table, members.ravel(), self.device), padding | self.table["removed"][members]
 
     @property
     def unpadded(self) -> Rows:

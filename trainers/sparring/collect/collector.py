@@ -65,8 +65,7 @@ class Collector:
         self._agents = AgentTable(policy.actor.memory_size)
         self._guard = BadValueGuard(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
-        with_mates = settings.hyperparameters.uses_groups
-        self._trajectories = Trajectories(behavior, self._agents, settings.time_horizon, with_mates)
+        self._trajectories = Trajectories(behavior, self._agents, settings)
         self._noise = HeldNoise(policy)
         self._exchanges = 0
         self._frozen: dict[int, Policy] = {}

@@ -10,6 +10,7 @@ from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.begin_order import BeginOrder
 from sparring.collect.groups import NOBODY, Groups, group_keys
 from sparring.collect.row_pool import RowPool
+from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.endings import ending_of
 
 _OUTCOMES = ("reward", "group_reward", "done", "mates_reward")
@@ -28,14 +29,15 @@ class _Closed(NamedTuple):
 class Trajectories:
     """Builds each agent's trajectory, and closes it at a termination or a truncation.
 
-    A truncation, by a time limit or `time_horizon`, leaves `done` false, so that the return is bootstrapped. With
-    `with_mates`, rows name their groupmates, and an agent's return goes on until its group's ends.
+    A truncation, by a time limit or `time_horizon`, leaves `done` false, so that the return is bootstrapped. For an
+    algorithm that uses groups, rows name their groupmates, and an agent's return goes on until its group's ends.
     """
 
-    def __init__(self, behavior: str, agents: AgentTable, horizon: int, with_mates: bool) -> None:
+    def __init__(self, behavior: str, agents: AgentTable, settings: BehaviorSettings) -> None:
         self._agents = agents
-        self._horizon = horizon
-        self._with_mates = with_mates
+        self._horizon = settings.time_horizon
+        self._with_mates = settings.hyperparameters.uses_groups
+        self._awaits_groups = settings.hyperparameters.awaits_groups
         self._pool = RowPool(self._rows_in_use)
         self._groups = Groups(behavior, agents)
         self.begin_order = BeginOrder(agents)
@@ -62,6 +64,8 @@ class Trajectories:
         self._pool.reserve(len(decisions.slots) + (len(terminals.slots) if terminals else 0))
         self._exchanges += 1
         self._version = version
+        if self._awaits_groups and not self._with_mates:
+            self._with_mates = bool(decisions.records.group_id.any())
         rows = self._store(decisions, outputs | {"version": np.full(len(decisions.slots), version)})
         if terminals:
             terminals = terminals.select(agents.length[terminals.slots] > 0)

@@ -63,6 +63,11 @@ class Hyperparameters(Section):
         """Returns whether, with `threaded`, it learns as much as the games leave time for. No seed repeats that."""
         return False
 
+    @property
+    def awaits_groups(self) -> bool:
+        """Returns whether it is served as `uses_groups` says, but only from when an agent is first seen in a group."""
+        return False
+
     def exploration_advice(self) -> str:
         """Returns what to change when the policy stops exploring too soon."""
         key = self.exploration_key
@@ -215,12 +220,19 @@ class DACSettings(Hyperparameters):
     wide_ratio: bool = setting(
         False, "Without `steps_per_update`: learn more often in a slow game, and less in a long or crowded one."
     )
+    group_critic: bool = setting(
+        False, "Value a group as a whole, so that a member which leaves is credited with what follows. No `memory`."
+    )
     save_replay_buffer: bool = setting(True, "Save the replay with each checkpoint, for resuming.")
     demo_path: str | None = setting(None, "A `.demo` file, or a folder of them, that the replay starts with.")
 
     @property
     def floating(self) -> bool:
         return self.steps_per_update is None
+
+    @property
+    def awaits_groups(self) -> bool:
+        return self.group_critic
 
 
 HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {
@@ -466,6 +478,8 @@ class BehaviorSettings(Section):
             yield "network_settings", f"{problem} Raise batch_size, or lower memory's sequence_length."
         if self.network_settings.traces and (self.network_settings.memory or not self.hyperparameters.takes_traces):
             yield "network_settings", "`traces` is only for trainer_type dac, and not with `memory`. Remove it."
+        if self.network_settings.memory and self.hyperparameters.awaits_groups:
+            yield "network_settings", "`group_critic` cannot have `memory`. Use `traces`, or trainer_type poca."
         if not self.reward_signals:
             yield "reward_signals", "there is no reward to learn from. Add `extrinsic: {}`."
 

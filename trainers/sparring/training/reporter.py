@@ -44,7 +44,7 @@ class Reporter:
         self._timers = timers
         self._seconds_before = dict(timers.seconds)
         self._played = self._reported_at = 0
-        self._warned_of_groups = False
+        self._shows_groups = settings.hyperparameters.uses_groups
         self._outcomes: list[Outcome] = []
         self._curves: TensorBoardWriter | None = None
         self._csv: CsvWriter | None = None
@@ -78,12 +78,12 @@ class Reporter:
         stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
         # One short, as in ML-Agents, so that old curves compare.
         stats.add("Environment/Episode Length", episodes.length - 1)
-        uses_groups = self._settings.hyperparameters.uses_groups
-        if not uses_groups and not self._warned_of_groups and episodes.group_reward.any():
-            self._warned_of_groups = True
-            message = "Behavior %r gets group rewards, which are added to its own. trainer_type: poca suits groups."
-            logger.warning(message, self._name)
-        if uses_groups or self._warned_of_groups:
+        if not self._shows_groups and episodes.group_reward.any():
+            self._shows_groups = True
+            if not self._settings.hyperparameters.awaits_groups:
+                message = "Behavior %r gets group rewards, which are added to its own. trainer_type: poca suits groups."
+                logger.warning(message, self._name)
+        if self._shows_groups:
             episodes = episodes.select(episodes.group_ended)
             stats.add(GROUP_REWARD, episodes.group_reward, Method.HISTOGRAM)
         self._outcomes += outcomes_of(episodes)
@@ -109,7 +109,8 @@ class Reporter:
             file.add(summaries, step)
         self._try_to_flush()
         self.gauges.write(self._name, summaries, step, training)
-        uses_groups = self._settings.hyperparameters.uses_groups
+        numbers = self._settings.hyperparameters
+        uses_groups = numbers.uses_groups or (numbers.awaits_groups and self._shows_groups)
         logger.info("%s", summary_line(self._name, step, self._timers.elapsed, summaries, training, uses_groups))
         if self._listeners.writers:
             self._feed.write(summaries, step, training)

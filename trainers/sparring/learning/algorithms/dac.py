@@ -12,6 +12,10 @@ plus most of its own log-probabilities, as in mirror descent (Vieillard et al., 
 adds up, while one that is only the critic's noise does not.
 
 With `critic: scalar` the critic gives the values themselves, and only continuous actions need a twin.
+
+With `group_critic`, a group's outputs are the sum of its members', as in value decomposition (Sunehag et al., 2018).
+So any number fits, and the last step of one that leaves is bootstrapped from those who play on. Each member's policy
+is improved with the others' actions held as they were.
 """
 
 import copy
@@ -52,6 +56,8 @@ _RETRY_SHARE, _RETRY_STEPS = 0.2, 400
 """After the rules change, this share of the choices is random, and falls to 0 in so many gradient steps."""
 _STEPS_PER_CLONING = 32
 """Behavioral cloning goes by gradient steps, since the updates' sizes follow the game's speed."""
+_FEWEST_GROUPS = 32
+"""A minibatch has `batch_size` agents, in whole groups, unless that would be fewer groups than this."""
 _MOST_GATHERED, _GATHERED_BYTES = 8, 2**21
 """Small minibatches are gathered several at a time, which takes hardly longer than one."""
 
@@ -102,6 +108,17 @@ class DAC:
     @property
     def steps_ahead(self) -> int:
         return self.schedule.steps_ahead
+
+    @property
+    def members(self) -> int:
+        """Returns the size of the largest group in the replay."""
+        has_groups = self._hyper.group_critic and "mates" in self.replay.table
+        return 1 + self.replay.table["mates"].shape[1] if has_groups else 1
+
+    @property
+    def _samples(self) -> int:
+        """Returns the even number of sequences, or of groups, in a minibatch."""
+        return max(2 * (self._sequences // self.members // 2), min(_FEWEST_GROUPS, self._sequences))
 
     def for_acting(self) -> Weights:
         """Returns what the games are to have in place of the actor's saved weights, and beside them."""
@@ -154,7 +171,7 @@ class DAC:
         kit = self._kit
         target, online = (cast(list[Tensor], list(each.parameters())) for each in (self.target, self.critic))
         favoured = self.exploration.favoured_share if self.exploration else 0
-        rows = self.replay.sample(count * self._sequences, kit.random, kit.device, favoured)
+        rows = self.replay.sample(count * self._samples, kit.random, kit.device, favoured)
         of_rewards = []
         for part, batch in zip(rows.split(count), self.minibatch(rows).split(count), strict=True):
             self.gradient_step(batch, learning_rate)
@@ -169,7 +186,8 @@ class DAC:
         return of_rewards
 
     def state_dict(self) -> dict[str, Any]:
-        state = {"updates": self.updates, "running_returns": self.scale.running, **self.schedule.state_dict()}
+        state = {"updates": self.updates, "running_returns": self.scale.running, "members": self.members}
+        state |= self.schedule.state_dict()
         return state | ({"exploration": self.exploration.state_dict()} if self.exploration else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -180,22 +198,22 @@ class DAC:
             self.exploration.load_state_dict(state["exploration"])
 
     def minibatch(self, rows: Rows) -> Minibatch:
-        """Gathers sampled rows with their n-step returns, and what is needed of the rows that those lead to."""
-        kit, table, n = self._kit, rows.table, self._hyper.n_step
-        capacity = len(table["remaining"])
+        """Gathers sampled rows with their n-step returns, and what is needed of the rows that those lead to.
+
+        Each row brings its groupmates, if it has any. There is then one return for each group.
+        """
+        kit, table = self._kit, rows.table
         if recurrent := bool(kit.actor.body.memory):
-            rows = rows.extended(n)
-        steps = np.minimum(table["remaining"][rows.index], n)
-        ahead = (rows.index[:, None] + np.minimum(np.arange(n), np.maximum(steps - 1, 0)[:, None])) % capacity
-        rewards = self._rewards(Rows(table, ahead.ravel(), rows.device))
-        discounts = kit.rewards.discounts(table["done"][ahead.ravel()])
-        if self.exploration:
-            discounts = discounts.clip(max=self.exploration.highest_gamma)
-        shape = len(steps), n, -1
-        sums = maths.n_step_returns(rewards.cpu().numpy().reshape(shape), discounts.reshape(shape), steps)
+            rows = rows.extended(self._hyper.n_step)
+        steps = np.minimum(table["remaining"][rows.index], self._hyper.n_step)
+        returns, discounts = self._n_step_returns(rows, steps)
+        columns = {"returns": returns, "discounts": discounts}
+        following = Rows(table, (rows.index + steps) % len(table["remaining"]), rows.device)
+        if self.members > 1:
+            (rows, absent), (following, next_absent) = rows.group(), following.group()
+            columns |= {"present": ~absent, "next_present": ~next_absent}
         batch = rows.minibatch("continuous_action", "discrete_action")
-        batch["returns"], batch["discounts"] = (to_tensor(each, rows.device) for each in sums)
-        following = Rows(table, (rows.index + steps) % capacity, rows.device)
+        batch |= {name: to_tensor(each, rows.device) for name, each in columns.items()}
         if recurrent:  # They are further on in the same sequence. The rows that only extend it are not trained on.
             next_row = np.minimum(np.arange(len(steps)) + steps, len(steps) - 1)
             batch["next_row"] = to_tensor(next_row[:, None], rows.device)
@@ -207,9 +225,9 @@ class DAC:
             batch["next_allowed"] = following["allowed"]
             batch["gumbel"] = to_tensor(kit.random.numpy.gumbel(size=batch["allowed"].shape).astype("f"), rows.device)
             temperature = self._hyper.temperature * (self.exploration.temperature_factor if self.exploration else 1)
-            batch["temperature"] = torch.full((len(steps), 1), temperature, device=rows.device)
+            batch["temperature"] = torch.full((len(rows.index), 1), temperature, device=rows.device)
         if self._branches and (left := self._retries_until - self.updates) > 0:
-            batch["retry"] = torch.full((len(steps), 1), _RETRY_SHARE * left / _RETRY_STEPS, device=rows.device)
+            batch["retry"] = torch.full((len(rows.index), 1), _RETRY_SHARE * left / _RETRY_STEPS, device=rows.device)
         if "continuous_action" in batch:
             batch["noise"] = kit.random.normal(batch["continuous_action"])
         return batch
@@ -222,11 +240,16 @@ class DAC:
         taken = logits[:, :, 0]
         if policy := distribution.discrete:
             taken = self._values.of_choices(logits, join(one_hot(batch["discrete_action"], self._choices)), policy)
+        of_mates = None
+        if (present := batch.get("present")) is not None:
+            own, taken = taken, maths.group_sums(taken, present)
+            of_mates = (taken[:, :, None] - own.unflatten(1, present.shape)).flatten(1, 2).detach()
         with torch.no_grad():
             target = self.critic_target(batch, features, encoding)
             value = self._values.value(taken).mean(0)
         critic_loss = batch.mean(self._values.loss(taken, target))
-        policy_loss = batch.mean(self._policy_loss(batch, distribution, features.detach(), logits.detach()))
+        losses = self._policy_loss(batch, distribution, features.detach(), logits.detach(), of_mates)
+        policy_loss = batch.mean(losses if present is None else losses * present.flatten())
         if not self._is_rewarded:  # It would only pull a cloned policy back toward random play.
             policy_loss = 0 * policy_loss
 
@@ -247,7 +270,10 @@ class DAC:
         gaussian, branches = self._kit.actor.head(encoding, batch.get("next_allowed"))
         action = gaussian.to_action(gaussian.sample(batch["noise"])) if gaussian else None
         choices = branches.sample(batch["gumbel"]) if branches else None
-        values = self._values.value(self._of_policy(self._logits(self.target, features, action), choices))
+        outputs = self._of_policy(self._logits(self.target, features, action), choices)
+        if "next_present" in batch:
+            outputs = maths.group_sums(outputs, batch["next_present"])
+        values = self._values.value(outputs)
         lowest = torch.minimum(*values) if len(values) == 2 else values[0]
         return batch["returns"] + batch["discounts"] * lowest
 
@@ -259,13 +285,30 @@ class DAC:
         layers = actor.body.hidden.get_parameter("layers.0.weight"), self.critic.weights[0]
         return [each.detach()[:, actor.trace_features] for each in layers]
 
+    def _n_step_returns(self, rows: Rows, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the discounted rewards of each row's next `steps`, and the discount of the value after those."""
+        table, n = rows.table, self._hyper.n_step
+        ahead = rows.index[:, None] + np.minimum(np.arange(n), np.maximum(steps - 1, 0)[:, None])
+        ahead = ahead.ravel() % len(table["remaining"])
+        rewards = self._rewards(Rows(table, ahead, rows.device)).cpu().numpy()
+        discounts = self._kit.rewards.discounts(table["done"][ahead])
+        if self.exploration:
+            discounts = discounts.clip(max=self.exploration.highest_gamma)
+        shape = len(steps), n, -1
+        return maths.n_step_returns(rewards.reshape(shape), discounts.reshape(shape), steps)
+
     def _rewards(self, rows: Rows) -> Tensor:
         """Returns the rewards (rows, streams) in the critic's units. The bonus for exploring joins the first stream."""
         rewards = self._kit.rewards(rows) * (LARGEST_RETURN / self.scale.largest)
         return self.exploration.with_bonus(rewards, rows, self._kit.rewards.names) if self.exploration else rewards
 
-    def _policy_loss(self, batch: Minibatch, distribution: Distribution, features: Tensor, logits: Tensor) -> Tensor:
-        """Returns the actor's loss (rows,). `logits` are the critic's, for the continuous actions that were taken."""
+    def _policy_loss(
+        self, batch: Minibatch, distribution: Distribution, features: Tensor, logits: Tensor, of_mates: Tensor | None
+    ) -> Tensor:
+        """Returns the actor's loss (rows,).
+
+        `logits` are the critic's, for the continuous actions that were taken, and `of_mates` what groupmates add.
+        """
         gaussian, branches = distribution
         losses = []
         choices = branches.sample(batch["gumbel"]) if branches else None
@@ -276,15 +319,19 @@ class DAC:
             # Each twin values half of the rows, which costs half as much as the mean of both.
             halves = self.critic(x.unflatten(0, (2, -1)), frozen=True)
             logits = halves.flatten(0, 1).unflatten(1, self._logits_shape)[None]
+            if of_mates is not None:
+                half = len(x) // 2
+                of_mates = torch.cat((of_mates[:1, :half], of_mates[1:, half:]), 1)
+            value = self._total_value(self._of_policy(logits, choices) + (0 if of_mates is None else of_mates))
             log_alpha = self.log_alpha[0]
-            losses.append(log_alpha.detach().exp() * log_prob - self._total_value(self._of_policy(logits, choices)))
+            losses.append(log_alpha.detach().exp() * log_prob - value)
             steering = log_alpha * (log_prob.detach() + self._target_entropy)
             losses.append(steering.detach() - steering)  # Only its gradient counts.
         if branches and choices is not None:
             log_probs = branches.log_probs()
             masks = batch["allowed"].split(self._branches, 1)
             with torch.no_grad():
-                values = self._values_of_branches(logits, choices)
+                values = self._values_of_branches(logits, choices, of_mates)
             for value, log_p, mask in zip(values, log_probs, masks, strict=True):
                 kept = POLICY_KEPT * log_p.detach().clamp(min=LOWEST_LOG_PROB)
                 wanted = (value / batch["temperature"] + kept + (mask - 1) * 1e8).softmax(1)
@@ -293,9 +340,10 @@ class DAC:
                 losses.append(-(wanted * log_p).sum(1))
         return sum(losses[1:], losses[0])
 
-    def _values_of_branches(self, logits: Tensor, choices: Tensor) -> list[Tensor]:
+    def _values_of_branches(self, logits: Tensor, choices: Tensor, of_mates: Tensor | None) -> list[Tensor]:
         """Returns the values (rows, choices) of each branch's choices, with the other branches at `choices`."""
         shared, *parts = logits.split([1, *self._branches], 2)
+        shared = shared if of_mates is None else shared + of_mates[:, :, None]
         chosen = [weighted(*each).unsqueeze(2) for each in zip(parts, one_hot(choices, self._choices), strict=True)]
         others = (sum(chosen[:index] + chosen[index + 1 :], shared) for index in range(len(parts)))
         return [self._total_value(rest + part) for rest, part in zip(others, parts, strict=True)]
@@ -326,7 +374,7 @@ class DAC:
     def _store(self, table: Table, add: Callable[[Table], None]) -> None:
         """Readies trajectories for the replay, lets the normaliser and the return scale see them, and adds them."""
         kit = self._kit
-        ends = np.flatnonzero(table["last"])
+        ends = np.flatnonzero(table["last"] & (table["position"] > 0))
         if self._branches:  # An episode's last record has no mask, and the one before it is the best guess.
             table["allowed"][ends] = table["allowed"][ends - 1]
         if kit.actor.traces.size:  # Nor has it a memory.

@@ -33,8 +33,9 @@ class Kit(NamedTuple):
 class Algorithm(Protocol):
     """Defines what a learning algorithm must do.
 
-    If it has a `ReplayBuffer` under the name `replay`, that is saved with the checkpoints. Two static methods
-    are optional: `value_for_export(SavedCritic)` gives `export --with value` its network, and `rearrange(Transfer)`
+    If it has a `ReplayBuffer` under the name `replay`, that is saved with the checkpoints. `for_acting()` may give
+    weights that are to play in place of the actor's, and `forget_experience()` and `begin_self_play()` are called if it
+    has them. Two static methods are optional too: `value_for_export(SavedCritic)` gives `export --with value` its network, and `rearrange(Transfer)`
     carries the critic over to a changed game.
     """
 

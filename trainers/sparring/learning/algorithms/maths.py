@@ -62,6 +62,15 @@ def n_step_returns(rewards: np.ndarray, discounts: np.ndarray, steps: np.ndarray
     return rewards[:, 0] + ((rewards * counted)[:, 1:] * after[:, :-1]).sum(axis=1), after[:, -1]
 
 
+def group_sums(outputs: Tensor, present: Tensor) -> Tensor:
+    """Sums members' outputs (twins, groups * members, streams, bins) where they are `present` (groups, members).
+
+    The result is (twins, groups, streams, bins).
+    """
+    twins, _, *rest = outputs.shape
+    return (outputs.reshape(twins, *present.shape, -1) * present[:, :, None]).sum(2).reshape(twins, -1, *rest)
+
+
 def histogram_target(values: Tensor, bins: Tensor) -> Tensor:
     """Spreads `values` (...) over evenly spaced `bins` as probabilities (..., bins), for a cross-entropy loss.
 

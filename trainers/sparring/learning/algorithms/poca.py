@@ -70,8 +70,6 @@ class POCA(OnPolicy):
     def _group(self, rows: Rows) -> Minibatch:
         """Gathers each row's group, with the agent itself first: observations, actions, and who is absent."""
         group, absent = rows.group()
-        # The critic never trains on a removed agent's last observation, so it values those who remain.
-        absent |= rows.table["removed"][group.index].reshape(absent.shape)
         actions = action_input(group, self._kit.actor.spec.action_spec)
         batch = Minibatch({"group_actions": actions, "absent": to_tensor(absent, rows.device)}, rows.length)
         batch.add_obs("group_", group.obs)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from sparring.base.errors import SparringError
-from sparring.base.experience import Table, begins_sequence, sequence_starts, widen, write_rows
+from sparring.base.experience import Table, begins_sequence, sequence_starts, widen, with_groups, write_rows
 from sparring.base.rows import DeviceTable, Rows
 from sparring.base.state import Random
 from sparring.networks.devices import fits_on_gpu
@@ -18,7 +18,7 @@ from sparring_envs.system import memory_bytes
 
 logger = logging.getLogger(__name__)
 
-_UNUSED = ("entropy", "version", "slot", "first", "last", "rewards")
+_UNUSED = ("entropy", "version", "slot", "first", "last", "rewards", "serial")
 _MOST_FAVOURED = 50_000
 
 
@@ -52,6 +52,8 @@ class ReplayBuffer:
         """How many rows behind its own a groupmate has ever been."""
 
     def add(self, table: Table) -> None:
+        if "mates" in self.table:
+            table = with_groups(table, self.table["mates"].shape[1])
         kept = {name: column for name, column in table.items() if name not in _UNUSED}
         needed = self.capacity * sum(each[:1].nbytes for each in kept.values())
         if not self.size and needed > 0.8 * memory_bytes():
@@ -120,7 +122,6 @@ class ReplayBuffer:
         if count:
             if "mates" in self.table:
                 self.table["mates"] = widen(self.table["mates"], table["mates"].shape[1])
-                table = table | {"mates": widen(table["mates"], self.table["mates"].shape[1])}
             rows = (self._cursor + np.arange(count)) % self.capacity
             write_rows(self.table, self.capacity, rows, {name: column[-count:] for name, column in table.items()})
             self._refresh(rows)

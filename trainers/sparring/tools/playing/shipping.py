@@ -46,6 +46,8 @@ def _value_network(checkpoint: Checkpoint, actor: Actor) -> nn.Module:
         problem = f"the plug-in of its trainer {trainer!r} is not installed"
     elif not hasattr(algorithm, "value_for_export"):
         problem = getattr(algorithm, "no_value", f"the trainer {trainer!r} has no `value_for_export`")
+    elif checkpoint.progress["learner"]["algorithm"].get("members", 1) > 1:
+        problem = "its critic values a whole group, and Unity does not give a model the groupmates' observations"
     elif not strength:
         problem = "it does not learn from the game's own reward"
     else:
