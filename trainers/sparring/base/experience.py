@@ -41,7 +41,11 @@ class Episodes(NamedTuple):
     group_ended: np.ndarray
     """No groupmate plays on."""
     result: np.ndarray
-    """1 for a win, 0.5 for a draw and 0 for a loss, by the last reward. NaN if it decided no match."""
+    """As `match_result` gives it. It is NaN unless the row `ends_match`."""
+    ends_match: np.ndarray
+    """It stands for its match: it has no group, or is the first of those with which its group ended."""
+    played_by: np.ndarray
+    """The frozen policy that played it, or 0 for the one that learns."""
     rated_opponent: np.ndarray
     """Under self-play, the opponent that was playing when the episode began."""
     scored: np.ndarray

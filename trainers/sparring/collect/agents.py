@@ -37,6 +37,8 @@ class AgentTable:
         """In the middle of an episode."""
         self.opponent = np.zeros(1, int)
         """The frozen policy that plays this episode, or 0 for the one that learns."""
+        self.is_rating = np.zeros(1, bool)
+        """That policy plays a rating match, whose result is wanted."""
         self.team = np.zeros(1, int)
         self.dropped = np.zeros(1, int)
         """After a bad value, the clean steps that must follow before the agent is trained again in this episode."""
@@ -57,7 +59,12 @@ class AgentTable:
         self.group_reward = np.zeros(1)
         self.highest_reward = np.zeros(1, np.float32)
         """Of one step in this episode, with the group's, or 0 if none was positive."""
+        self.points = np.zeros(1, int)
+        self.lead = np.zeros(1, int)
+        """The rewards in this episode that were like goals, and how many more of those were won than lost."""
         self.rated_opponent = np.zeros(1, int)
+        self.played_by = np.zeros(1, int)
+        """`opponent`, as it was when the open trajectory's episode began."""
         self.group = np.zeros(1, np.int64)
         self.mates_reward = np.zeros(1, np.float32)
         """What groupmates have earned since this agent's last record."""

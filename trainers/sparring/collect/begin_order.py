@@ -30,7 +30,7 @@ class BeginOrder:
         """Takes the episodes that have just ended in `slots`, before those begin their next."""
         origins = np.column_stack((self._agents.opened_at[slots], self._agents.key[slots] >> 32))
         self._longest_wait = max(self._longest_wait, 2 * episodes.length.max())
-        self._hold(episodes, origins, episodes.scored)
+        self._hold(episodes, origins, episodes.scored & (episodes.played_by == 0))
 
     def forget_game(self, game: int) -> None:
         """Drops a game's episodes, since the slower ones that began with them will not be scored."""

@@ -12,6 +12,7 @@ from sparring.collect.groups import NOBODY, Groups, group_keys
 from sparring.collect.row_pool import RowPool
 from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.endings import ending_of
+from sparring.stats.matches import is_point, match_result
 
 _OUTCOMES = ("reward", "group_reward", "done", "mates_reward")
 """These arrive with a step's next record, so in the pool they are one row late."""
@@ -42,6 +43,7 @@ class Trajectories:
         self._groups = Groups(behavior, agents)
         self.begin_order = BeginOrder(agents)
         self._exchanges = self._version = 0
+        self._stakes = 0.0
         self._serial = secrets.randbits(62)  # Other workers, and earlier launches, must not use the same numbers.
 
     def add(
@@ -114,14 +116,20 @@ class Trajectories:
             latest[decision_slots], latest[slots] = decision_rows, rows
             self._link_mates(slots, rows, latest)
             self._pool.columns["removed"][rows] = ~group_ended & ~records.interrupted
+        groups = np.where(agents.group[slots] > 0, agents.group[slots], -1 - slots)
+        ends_match = group_ended & np.isin(np.arange(len(slots)), np.unique(groups, return_index=True)[1])
         agents.group[slots] = 0
         last_reward = records.reward + records.group_reward
+        self._count_points(slots, last_reward)
+        tally = agents.lead[slots], agents.points[slots], agents.steps[slots]
         return Episodes(
             reward=agents.reward[slots],
             group_reward=agents.group_reward[slots],
             length=agents.steps[slots],
             group_ended=group_ended,
-            result=np.where(final, (np.sign(last_reward) + 1) / 2, np.nan),
+            result=np.where(ends_match, match_result(last_reward, records.interrupted, *tally), np.nan),
+            ends_match=ends_match,
+            played_by=agents.played_by[slots],
             rated_opponent=agents.rated_opponent[slots],
             scored=agents.is_scored(slots),
             team=terminals.teams,
@@ -138,16 +146,29 @@ class Trajectories:
         self._append(decisions, rows)
         reward = decisions.records.reward + decisions.records.group_reward
         agents.highest_reward[slots] = np.maximum(agents.highest_reward[slots], reward)
+        self._count_points(slots, reward)
         if first.any():
             new = slots[first]
             self._pool.columns["first"][rows[first]] = True
             agents.reward[new] = agents.group_reward[new] = agents.steps[new] = agents.highest_reward[new] = 0
+            agents.points[new] = agents.lead[new] = 0
+            agents.played_by[new] = agents.opponent[new]
             agents.opened_at[new] = self._exchanges
             agents.first_version[new] = self._version
             agents.rated_opponent[new] = rated_opponent
         agents.group[slots] = group_keys(agents, decisions) if decisions.records.group_id.any() else 0
         if self._with_mates:
             self._link_mates(slots, rows, self._latest_rows())
+
+    def _count_points(self, slots: np.ndarray, rewards: np.ndarray) -> None:
+        largest = float(np.abs(rewards).max(initial=0))
+        if largest > 2 * self._stakes:  # What counted so far was only a step's pay.
+            self._agents.points[:] = self._agents.lead[:] = 0
+        self._stakes = max(self._stakes, largest)
+        if is_point(largest, self._stakes):
+            points = is_point(rewards, self._stakes)
+            self._agents.points[slots] += points
+            self._agents.lead[slots] += np.where(rewards > 0, 1, -1) * points
 
     def _append(self, slotted: SlottedRecords, rows: np.ndarray) -> None:
         agents = self._agents
@@ -175,8 +196,9 @@ class Trajectories:
         agents.mates_reward[slots] = 0
 
     def _close(self, slots: np.ndarray) -> _Closed:
+        """Ends these slots' trajectories, and lists those of the policy that learns."""
         agents = self._agents
-        lengths = agents.length[slots]
+        lengths = agents.length[slots] * (agents.played_by[slots] == 0)
         slot = slots.repeat(lengths)
         position = np.arange(len(slot)) - (lengths.cumsum() - lengths).repeat(lengths)
         closed = _Closed(agents.rows[slot, position], position, agents.length[slot] - 1 - position, slot)

@@ -21,7 +21,7 @@ _OPPONENTS_REMEMBERED = 1000
 def elo_change(rating: float, opponent: float, result: float) -> float:
     """Returns the change of an Elo rating after one result.
 
-    K is 1, for each agent: ML-Agents' curves are drawn to that scale.
+    K is 1: ML-Agents' curves are drawn to that scale.
     """
     return result - 1 / (1 + 10 ** min((opponent - rating) / 400, 300))
 

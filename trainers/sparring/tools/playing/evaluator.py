@@ -15,6 +15,7 @@ from sparring.games.episodes import Episode, OpenEpisodes
 from sparring.games.interface import Games, GameStep, split_name
 from sparring.stats.endings import Outcome, count_endings
 from sparring.stats.intervals import Estimate
+from sparring.stats.matches import is_point, match_result
 from sparring.tools.playing.interface import Model
 from sparring.tools.playing.models import LoadedModel
 from sparring.tools.playing.quota import EpisodeQuota, describe_returns
@@ -79,8 +80,8 @@ class _Tally:
     matches: dict[Hashable, list[tuple[Outcome, float]]] = attrs.Factory(dict)
     """Each agent's outcome and its group's part of that, in the order of their ending."""
     lengths: list[int] = attrs.Factory(list)
-    signs: dict[Hashable, float] = attrs.Factory(dict)
-    """Of each match's last reward, or 0 if it was cut short."""
+    last_episodes: dict[Hashable, tuple[np.ndarray, bool]] = attrs.Factory(dict)
+    """The rewards of the one that ended each match, and whether it timed out."""
     teams: set[int] = attrs.Factory(set)
     seen_at: int = 0
 
@@ -184,9 +185,15 @@ class Evaluator:
         if (score := self._seated.pop(episode, None)) and score.quota.end(episode.agent, whole):
             score.matches.setdefault(episode.match, []).append((episode.outcome(), episode.group_return))
             score.lengths.append(len(episode.rewards))
-            score.signs[episode.match] = 0 if episode.interrupted else np.sign(episode.rewards[-1])
+            score.last_episodes[episode.match] = np.array(episode.rewards), episode.interrupted
             if self._keep:
                 self._keep(episode, score.played.team)
+
+
+def _result(rewards: np.ndarray, timed_out: bool, stakes: float) -> float:
+    """Returns a match's result as training takes it. One that has none is a draw."""
+    points = np.sign(rewards[is_point(rewards, stakes)])
+    return float(np.nan_to_num(match_result(rewards[-1], timed_out, points.sum(), len(points), len(rewards)), nan=0.5))
 
 
 def _summarize(tally: _Tally) -> BehaviorScore:
@@ -197,7 +204,8 @@ def _summarize(tally: _Tally) -> BehaviorScore:
     ]
     matches = [[each.total for each in match] for match in outcomes]
     every = [each for match in outcomes for each in match]
-    signs = list(tally.signs.values())
+    stakes = max(np.abs(rewards).max() for rewards, _ in tally.last_episodes.values())
+    results = [_result(*each, stakes) for each in tally.last_episodes.values()]
     return BehaviorScore(
         played=tally.played,
         teams=len(tally.teams),
@@ -205,9 +213,9 @@ def _summarize(tally: _Tally) -> BehaviorScore:
         model=tally.played.player.source,
         **describe_returns(matches),
         mean_length=statistics.fmean(tally.lengths),
-        wins=signs.count(1),
-        draws=signs.count(0),
-        losses=signs.count(-1),
+        wins=results.count(1),
+        draws=results.count(0.5),
+        losses=results.count(0),
         endings=count_endings(every),
         returns=[each.total for each in every],
     )
