@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sparring.base.experience import join_tables, step_rows, write_rows
 from sparring.base.state import Random, copy_state
-from sparring.collect.collector import Collector
+from sparring.collect.collector import Collector, Opponent
 from sparring.collect.groups import groupmates
 from sparring.collect.policy import Policy
 from sparring.learning.algorithms.replay import ReplayBuffer
@@ -148,10 +148,10 @@ def test_opponents_change_between_episodes_and_are_not_learned_from():
         weights = copy_state(collector.policy.weights)
         return weights | {"head.mean.bias": torch.tensor([100.0 * action])}
 
-    collector.set_opponents({1: (1, always(1))})
+    collector.set_opponents({1: Opponent(1, always(1))})
     collector.rated_opponent = 1
     played = [send(collector, [(0, 1, 0, None, 0, 0), (1, 2, 0, None, 0, 1)], rollouts=rollouts)[0][1]]
-    collector.set_opponents({1: (2, always(-1))})
+    collector.set_opponents({1: Opponent(2, always(-1))})
     collector.rated_opponent = 2
     played.append(send(collector, [(0, 3, 0, None, 0, 0), (1, 4, 0, None, 0, 1)], rollouts=rollouts)[0][1])
     actions, batch = send(

@@ -8,6 +8,7 @@ import pytest
 
 from sparring.base.experience import PendingTrajectories, join_tables
 from sparring.collect import collector
+from sparring.collect.collector import Opponent
 from sparring.collect.env_manager import EnvManager
 from sparring.stats.timers import Timers
 from sparring.tools.playing import evaluator
@@ -103,7 +104,7 @@ def test_in_endless_episodes_a_dropped_agent_recovers_and_opponents_change(monke
     agents = playing._agents
     for age, expected in ((10, 1), (60, 2)):
         agents.opponent[:], agents.seen_at[:] = 1, age
-        playing.set_opponents({0: (2, playing.policy.weights)})
+        playing.set_opponents({0: Opponent(2, playing.policy.weights)})
         assert agents.opponent.tolist() == [expected]
 
 

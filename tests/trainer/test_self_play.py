@@ -22,7 +22,7 @@ class StandIn:
         self.opponents, self.rated_opponent = {}, 0
 
     def set_opponents(self, opponents):
-        self.opponents = {team: weights["bias"].item() for team, (_, weights) in opponents.items()}
+        self.opponents = {team: each.weights["bias"].item() for team, each in opponents.items()}
 
 
 def result(value, rated_opponent, steps=1):

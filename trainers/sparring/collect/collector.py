@@ -19,9 +19,21 @@ from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import RunSettings
 from sparring_envs.records import Records
 
-Opponents = Mapping[int, tuple[int, Weights]]
-"""For each team that does not learn, the number and the weights of a frozen policy."""
 
+class Opponent(NamedTuple):
+    """A frozen policy that plays a team."""
+
+    number: int
+    weights: Weights
+    share: float = 1
+    """Of the team's episodes. Below 1 they are rating matches, and the policy that learns plays the rest."""
+
+
+Opponents = Mapping[int, Opponent]
+"""By team."""
+
+_EXCHANGES_PER_DRAW = 16
+"""Episodes that begin close together are all rating matches or none, since they may be teammates'."""
 LONGEST_MATCH = 5000
 """In an episode of this many exchanges, the next opponent does not wait for the end."""
 
@@ -40,6 +52,8 @@ class Rollout(NamedTuple):
     """Scored episodes in the order in which they began, once all that began before them have ended."""
     teams: frozenset[int] = frozenset()
     """Those that reported."""
+    rated: Episodes | None = None
+    """The frozen policies' episodes in rating matches."""
     stale: bool = False
     """It was played on another machine, before the latest lesson began."""
 
@@ -68,6 +82,7 @@ class Collector:
         self._trajectories = Trajectories(behavior, self._agents, settings)
         self._noise = HeldNoise(policy)
         self._exchanges = 0
+        self._lot, self._lot_drawn_at = 1.0, -_EXCHANGES_PER_DRAW
         self._frozen: dict[int, Policy] = {}
         self.opponents: Opponents = {}
         self.rated_opponent = 0
@@ -77,18 +92,21 @@ class Collector:
     def set_opponents(self, opponents: Opponents) -> None:
         """Sets the frozen policies of self-play. They take over each agent from its next episode on.
 
-        A team that now learns does not wait for that, and neither do episodes that may never end.
+        A team that now learns does not wait for that, except in a rating match. Nor do episodes that may never end.
         """
         agents = self._agents
         numbers = np.zeros_like(agents.opponent)
-        for team, (number, _) in opponents.items():
-            numbers[agents.team == team] = number
-        changing = (agents.opponent > 0) & ((numbers == 0) | (agents.seen_at - agents.began_at > LONGEST_MATCH))
+        for team, opponent in opponents.items():
+            numbers[agents.team == team] = opponent.number
+        numbers[agents.is_rating] = 0
+        is_endless = agents.seen_at - agents.began_at > LONGEST_MATCH
+        changing = (agents.opponent > 0) & (((numbers == 0) & ~agents.is_rating) | is_endless)
         agents.opponent[changing] = numbers[changing]
+        agents.length[changing] = agents.is_rating[changing] = 0
         agents.stop_scoring(np.flatnonzero(changing))
         in_play = set(self._agents.opponent.tolist())
         self._frozen = {number: each for number, each in self._frozen.items() if number in in_play}
-        for number, weights in opponents.values():
+        for number, weights, _ in opponents.values():
             self._frozen[number] = self.policy.with_weights(weights)
         self.opponents = opponents
 
@@ -124,7 +142,8 @@ class Collector:
         self._cameras.check(decisions.records)
         dropped = agents.dropped[decisions.slots] > 0
         opposing = agents.opponent[decisions.slots] > 0
-        if (skipped := dropped | opposing).any():
+        own_decisions = int(np.count_nonzero(~(dropped | opposing)))
+        if (skipped := dropped | (opposing & ~agents.is_rating[decisions.slots])).any():
             # An episode that ended well in this same exchange is still to be closed.
             lost = np.setdiff1d(decisions.slots[dropped], terminals.slots) if terminals else decisions.slots[dropped]
             agents.stop_scoring(lost)
@@ -140,7 +159,9 @@ class Collector:
         if silent is not None:
             agents.set_aside(silent, AGENT_SILENCE)
         settled = self._trajectories.begin_order.release() if terminals or silent is not None else None
-        return Rollout(batch, int(np.count_nonzero(opposing)), self._guard.take_count(), len(decisions.slots), settled)
+        batch, rated = _without_rating_matches(batch) if batch else (None, None)
+        counts = int(np.count_nonzero(opposing)), self._guard.take_count(), own_decisions
+        return Rollout(batch, *counts, settled, rated=rated)
 
     def _decide(self, decisions: SlottedRecords) -> Table:
         agents = self._agents
@@ -150,10 +171,11 @@ class Collector:
         self._guard.check_records(decisions)
         allowed = ~records.forbidden if records.forbidden.shape[1] else None
         memory = agents.memory[decisions.slots] if agents.memory.shape[1] else None
-        if self._frozen:
-            outputs = self._act_by_policy(agents.opponent[decisions.slots], records.obs, allowed, memory)
+        noise = self._noise.draw(decisions.slots)
+        if self._frozen and (numbers := agents.opponent[decisions.slots]).any():
+            outputs = self._act_by_policy(numbers, records.obs, allowed, memory, noise)
         else:
-            outputs = self.policy.act(records.obs, allowed, memory, self._noise.draw(decisions.slots))
+            outputs = self.policy.act(records.obs, allowed, memory, noise)
         self._guard.check_output(decisions, outputs)
         if memory is not None:
             agents.memory[decisions.slots], outputs["memory"] = outputs["memory"], memory
@@ -168,21 +190,43 @@ class Collector:
         agents.team[slots] = teams
         agents.began_at[slots] = agents.seen_at[slots]
         agents.memory[slots] = 0
-        agents.opponent[slots] = 0
-        for team, (number, _) in self.opponents.items():
-            agents.opponent[slots[teams == team]] = number
+        agents.opponent[slots] = agents.is_rating[slots] = 0
+        for team, (number, _, share) in self.opponents.items():
+            if share == 1 or self._draw_lot() < share:
+                agents.opponent[slots[teams == team]] = number
+                agents.is_rating[slots[teams == team]] = share < 1
+
+    def _draw_lot(self) -> float:
+        if self._exchanges - self._lot_drawn_at >= _EXCHANGES_PER_DRAW:
+            self._lot, self._lot_drawn_at = self.policy.random.numpy.random(), self._exchanges
+        return self._lot
 
     def _act_by_policy(
-        self, numbers: np.ndarray, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None
+        self,
+        numbers: np.ndarray,
+        obs: list[np.ndarray],
+        allowed: np.ndarray | None,
+        memory: np.ndarray | None,
+        noise: Table | None,
     ) -> Table:
         outputs: Table = {}
         for number in np.unique(numbers).tolist():
             rows = np.flatnonzero(numbers == number)
             own_allowed, own_memory = (None if each is None else each[rows] for each in (allowed, memory))
             policy = self._frozen[number] if number else self.policy
-            part = policy.act([sensor[rows] for sensor in obs], own_allowed, own_memory)
+            own_noise = {name: each[rows] for name, each in noise.items()} if noise and not number else None
+            part = policy.act([sensor[rows] for sensor in obs], own_allowed, own_memory, own_noise)
             write_rows(outputs, len(numbers), rows, part)
         return outputs
+
+
+def _without_rating_matches(batch: TrajectoryBatch) -> tuple[TrajectoryBatch | None, Episodes | None]:
+    """Returns what the policy that learns has played, and apart from that the frozen policies' episodes."""
+    rated = None
+    if (episodes := batch.episodes) and (frozen := episodes.played_by > 0).any():
+        rated = episodes.select(frozen)
+        batch = batch._replace(episodes=None if frozen.all() else episodes.select(~frozen))
+    return batch if batch.steps else None, rated
 
 
 def build_collector(

@@ -20,7 +20,7 @@ class PolicyUpdate(NamedTuple):
 
     version: int
     weights: Arrays | None
-    opponents: dict[int, tuple[int, Arrays]] | None
+    opponents: dict[int, tuple[int, Arrays, float]] | None
     rated_opponent: int
 
 

@@ -53,6 +53,7 @@ class RolloutQueue(logging.Handler):
             sum(each.decisions for each in rollouts),
             join_episodes([each.settled for each in rollouts if each.settled]),
             frozenset().union(*(each.teams for each in rollouts)),
+            join_episodes([each.rated for each in rollouts if each.rated]),
         )
         if not (batches := [each.batch for each in rollouts if each.batch]):
             return Rollout(None, *counts)

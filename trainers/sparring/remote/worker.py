@@ -17,7 +17,7 @@ import torch
 from sparring.base.errors import SparringError
 from sparring.base.state import Random
 from sparring.base.terminal import LOGGERS
-from sparring.collect.collector import Collector, build_collector
+from sparring.collect.collector import Collector, Opponent, build_collector
 from sparring.collect.env_manager import EnvManager, TeamInfo
 from sparring.games.interface import Games
 from sparring.games.open_games import open_games
@@ -178,7 +178,12 @@ class RolloutWorker:
                 if weights is not None:
                     collector.policy.load(to_weights(weights), version)
                 if opponents is not None:
-                    collector.set_opponents({team: (n, to_weights(each)) for team, (n, each) in opponents.items()})
+                    collector.set_opponents(
+                        {
+                            team: Opponent(number, to_weights(arrays), share)
+                            for team, (number, arrays, share) in opponents.items()
+                        }
+                    )
                 collector.rated_opponent = rated_opponent
             if request.changes != self._changes:
                 games.set_parameters(request.parameters)

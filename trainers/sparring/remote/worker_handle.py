@@ -86,7 +86,9 @@ class WorkerHandle:
         if self._versions.get(name) != policy.version:
             weights = to_arrays(policy.weights)
         if self._opponents.get(name) is not collector.opponents:
-            opponents = {team: (number, to_arrays(each)) for team, (number, each) in collector.opponents.items()}
+            opponents = {
+                team: (each.number, to_arrays(each.weights), each.share) for team, each in collector.opponents.items()
+            }
         self._versions[name], self._opponents[name] = policy.version, collector.opponents
         return PolicyUpdate(policy.version, weights, opponents, collector.rated_opponent)
 

@@ -9,7 +9,7 @@ import attrs
 
 from sparring.base.experience import Episodes
 from sparring.base.state import Random, Stateful, Weights, copy_state
-from sparring.collect.collector import Collector, Rollout
+from sparring.collect.collector import Collector, Opponent, Rollout
 from sparring.collect.silence import Presence
 from sparring.settings.behavior import SelfPlaySettings
 
@@ -178,7 +178,7 @@ class League(Stateful):
             self._sampled_opponents[number] = drawn
             self._opponent_of_team[team] = number
             self._sampled_opponents.pop(number - _OPPONENTS_REMEMBERED, None)
-            opponents[team] = number, copy_state(collector.policy.weights) if latest else drawn.weights
+            opponents[team] = Opponent(number, copy_state(collector.policy.weights) if latest else drawn.weights)
         collector.set_opponents(opponents)
         present = [team for team in self.teams[1:] if not self._presence.is_gone(team)] or self.teams[1:]
         rated = [self._opponent_of_team[team] for team in present if team in self._opponent_of_team]
