@@ -17,7 +17,8 @@ that it ended on, which is not trained on. So a step's successor is always the n
 | `removed` | The last row of an agent whose group plays on |
 | `serial` | A number that a row shares only with its own copies. It is gone before an algorithm sees the table |
 
-Only an algorithm for groups gets the last four. A groupmate from outside the table's trajectories is an extra row, with `position` -1.
+Only an algorithm for groups gets the last four. A groupmate from outside the table's trajectories is an extra row,
+with `position` -1.
 """
 
 from __future__ import annotations

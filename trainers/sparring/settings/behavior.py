@@ -388,7 +388,10 @@ class SelfPlaySettings(Section):
     swap_steps: int = setting(2000, "The opponents' steps between changes of opponent.", least=1)
     window: int = setting(10, "Snapshots to keep.", least=1)
     play_against_latest_model_ratio: float = setting(0.5, "The chance of facing the newest policy.")
-    initial_elo: float = setting(1200.0, "The first rating.")
+    initial_elo: float = setting(1200.0, "The first rating. With `all_seats`, it is that of random play.")
+    all_seats: bool = setting(
+        False, "The newest policy plays and learns for every team, but for a tenth of the matches, which rate it."
+    )
 
 
 @attrs.frozen(kw_only=True)
@@ -470,6 +473,10 @@ class BehaviorSettings(Section):
         if self.even_checkpoints and self.keep_checkpoints > 0:
             return max(self.max_steps // self.keep_checkpoints, 1)
         return self.checkpoint_interval
+
+    @property
+    def plays_all_seats(self) -> bool:
+        return bool(self.self_play and self.self_play.all_seats)
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         length, batch = self.network_settings.sequence_length, self.hyperparameters.batch_size

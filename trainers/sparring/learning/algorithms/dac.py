@@ -15,7 +15,7 @@ With `critic: scalar` the critic gives the values themselves, and only continuou
 
 With `group_critic`, a group's outputs are the sum of its members', as in value decomposition (Sunehag et al., 2018).
 So any number fits, and the last step of one that leaves is bootstrapped from those who play on. Each member's policy
-is improved with the others' actions held as they were.
+is improved with the others' actions held as they were. `regularisation.py` has what self-play adds.
 """
 
 import copy
@@ -31,7 +31,7 @@ from torch import Tensor, nn
 from sparring.base.experience import Table, step_rows
 from sparring.base.rows import Minibatch, Rows, to_tensor
 from sparring.base.state import EXPLORATION, Weights
-from sparring.learning.algorithms import maths, stored_dac
+from sparring.learning.algorithms import maths, regularisation, stored_dac
 from sparring.learning.algorithms.action_values import LARGEST_RETURN, Histograms, Scalars, one_hot, weighted
 from sparring.learning.algorithms.exploration import Exploration
 from sparring.learning.algorithms.interface import Kit
@@ -104,6 +104,10 @@ class DAC:
         self._is_rewarded = any(each.strength for each in kit.settings.reward_signals.values())
         self._replay_is_stale = False
         self._retries_until = 0
+        self._match_length = regularisation.MatchLength()
+        self._plays_itself = False
+        if kit.settings.plays_all_seats:
+            self.begin_self_play()
 
     @property
     def steps_ahead(self) -> int:
@@ -148,6 +152,11 @@ class DAC:
         """Empties the replay before it is next added to, or it would go on teaching the game's old rules."""
         self._replay_is_stale = True
 
+    def begin_self_play(self) -> None:
+        """Regularises the policy from now on, since it plays against itself."""
+        self._plays_itself = True
+        self._average.widen(regularisation.AVERAGED_SHARE)
+
     def update(self, step: int) -> Iterator[None]:
         """Takes the gradient steps that the replay ratio requires, or a few more if it allows them."""
         kit = self._kit
@@ -171,7 +180,8 @@ class DAC:
         kit = self._kit
         target, online = (cast(list[Tensor], list(each.parameters())) for each in (self.target, self.critic))
         favoured = self.exploration.favoured_share if self.exploration else 0
-        rows = self.replay.sample(count * self._samples, kit.random, kit.device, favoured)
+        recency = regularisation.RECENCY if self._plays_itself else 1
+        rows = self.replay.sample(count * self._samples, kit.random, kit.device, favoured, recency)
         of_rewards = []
         for part, batch in zip(rows.split(count), self.minibatch(rows).split(count), strict=True):
             self.gradient_step(batch, learning_rate)
@@ -187,13 +197,15 @@ class DAC:
 
     def state_dict(self) -> dict[str, Any]:
         state = {"updates": self.updates, "running_returns": self.scale.running, "members": self.members}
-        state |= self.schedule.state_dict()
+        state |= self.schedule.state_dict() | {"match_length": self._match_length.state_dict()}
         return state | ({"exploration": self.exploration.state_dict()} if self.exploration else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.updates = state["updates"]
         self.scale.running = state["running_returns"]
         self.schedule.load_state_dict(state)
+        if "match_length" in state:
+            self._match_length.load_state_dict(state["match_length"])
         if self.exploration and "exploration" in state:
             self.exploration.load_state_dict(state["exploration"])
 
@@ -224,12 +236,11 @@ class DAC:
         if self._branches:
             batch["next_allowed"] = following["allowed"]
             batch["gumbel"] = to_tensor(kit.random.numpy.gumbel(size=batch["allowed"].shape).astype("f"), rows.device)
-            temperature = self._hyper.temperature * (self.exploration.temperature_factor if self.exploration else 1)
-            batch["temperature"] = torch.full((len(rows.index), 1), temperature, device=rows.device)
-        if self._branches and (left := self._retries_until - self.updates) > 0:
-            batch["retry"] = torch.full((len(rows.index), 1), _RETRY_SHARE * left / _RETRY_STEPS, device=rows.device)
         if "continuous_action" in batch:
             batch["noise"] = kit.random.normal(batch["continuous_action"])
+        batch |= {
+            name: torch.full((len(rows.index), 1), each, device=rows.device) for name, each in self._schedules().items()
+        }
         return batch
 
     def objective(self, batch: Minibatch) -> tuple[list[Tensor], dict[str, Tensor]]:
@@ -285,6 +296,17 @@ class DAC:
         layers = actor.body.hidden.get_parameter("layers.0.weight"), self.critic.weights[0]
         return [each.detach()[:, actor.trace_features] for each in layers]
 
+    def _schedules(self) -> dict[str, float]:
+        """Returns those numbers of the actor's loss that change during a run, by their names in a minibatch."""
+        weight = LARGEST_RETURN * regularisation.entropy_weight(self._match_length.mean) * self._plays_itself
+        numbers = {"entropy_weight": weight} if weight and self._target_entropy else {}
+        if self._branches:
+            temperature = self._hyper.temperature * (self.exploration.temperature_factor if self.exploration else 1)
+            numbers["temperature"] = max(temperature, weight / (1 - POLICY_KEPT))
+        if self._branches and (left := self._retries_until - self.updates) > 0:
+            numbers["retry"] = _RETRY_SHARE * left / _RETRY_STEPS
+        return numbers
+
     def _n_step_returns(self, rows: Rows, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the discounted rewards of each row's next `steps`, and the discount of the value after those."""
         table, n = rows.table, self._hyper.n_step
@@ -324,7 +346,10 @@ class DAC:
                 of_mates = torch.cat((of_mates[:1, :half], of_mates[1:, half:]), 1)
             value = self._total_value(self._of_policy(logits, choices) + (0 if of_mates is None else of_mates))
             log_alpha = self.log_alpha[0]
-            losses.append(log_alpha.detach().exp() * log_prob - value)
+            alpha = log_alpha.detach().exp()
+            if "entropy_weight" in batch:
+                alpha = alpha + (batch["entropy_weight"].flatten() - alpha).relu()
+            losses.append(alpha * log_prob - value)
             steering = log_alpha * (log_prob.detach() + self._target_entropy)
             losses.append(steering.detach() - steering)  # Only its gradient counts.
         if branches and choices is not None:
@@ -380,6 +405,8 @@ class DAC:
         if kit.actor.traces.size:  # Nor has it a memory.
             table["memory"][ends] = kit.actor.traces.of_rows(table, ends - 1)[1]
         kit.actor.update_normalizer(table)
+        if self._plays_itself:
+            self._match_length.observe(table)
         self.scale.update(table, kit.rewards.discounts(table["done"]))
         rewarded = self.exploration.observe(table) if self.exploration else np.zeros(0, int)
         self.schedule.rewards_are_few = bool(self.exploration and self.exploration.strength)

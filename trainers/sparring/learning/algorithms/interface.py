@@ -33,10 +33,12 @@ class Kit(NamedTuple):
 class Algorithm(Protocol):
     """Defines what a learning algorithm must do.
 
-    If it has a `ReplayBuffer` under the name `replay`, that is saved with the checkpoints. `for_acting()` may give
-    weights that are to play in place of the actor's, and `forget_experience()` and `begin_self_play()` are called if it
-    has them. Two static methods are optional too: `value_for_export(SavedCritic)` gives `export --with value` its network, and `rearrange(Transfer)`
-    carries the critic over to a changed game.
+    If it has a `ReplayBuffer` under the name `replay`, that is saved with the checkpoints. These are optional:
+
+    - `for_acting()` gives weights that are to play in place of the actor's.
+    - `forget_experience()` is called when the game's rules have changed.
+    - The static `value_for_export(SavedCritic)` gives `export --with value` its network.
+    - The static `rearrange(Transfer)` carries the critic over to a changed game.
     """
 
     learned: nn.ModuleDict

@@ -73,10 +73,13 @@ class ReplayBuffer:
         self.size = self._cursor = 0
         self._favoured = self._favoured[:0]
 
-    def sample(self, sequences: int, random: Random, device: torch.device, favoured: float = 0) -> Rows:
+    def sample(
+        self, sequences: int, random: Random, device: torch.device, favoured: float = 0, recency: float = 1
+    ) -> Rows:
         """Samples a minibatch, uniformly over the starts of sequences and with replacement.
 
-        Up to the share `favoured` is drawn from the rows that were marked.
+        Up to the share `favoured` is drawn from the rows that were marked. With a `recency` above 1, a row's
+        chance grows with its place from the oldest on, to the power `recency` - 1.
         """
         if not self._placed:
             self._placed = True
@@ -84,7 +87,7 @@ class ReplayBuffer:
                 self.table = DeviceTable(self.table, device)
         starts = np.zeros(0, int)
         while len(starts) < sequences:
-            rows = random.numpy.integers(self.size, size=2 * sequences * self._length)
+            rows = self._draw(2 * sequences * self._length, random, recency)
             if count := min(int(favoured * sequences), len(self._favoured) // 4):
                 rows[:count] = random.numpy.choice(self._favoured, count)
             usable = begins_sequence(self.table["position"][rows], self.table["remaining"][rows], self._length)
@@ -115,6 +118,12 @@ class ReplayBuffer:
             return
         self._write({name: column[cursor:] for name, column in table.items()})
         self._write({name: column[:cursor] for name, column in table.items()})
+
+    def _draw(self, count: int, random: Random, recency: float) -> np.ndarray:
+        if recency == 1:
+            return random.numpy.integers(self.size, size=count)
+        places = (self.size * random.numpy.power(recency, count)).astype(int).clip(max=self.size - 1)
+        return (self._cursor - self.size + places) % self.capacity
 
     def _write(self, table: Table) -> None:
         # The oldest rows go first, so no step outlives its successor.
