@@ -41,6 +41,8 @@ class BehaviorStatus(NamedTuple):
     """Until `stop.minutes`."""
     is_open_ended: bool = False
     """Its `max_steps` is only a cap, which it is not expected to reach."""
+    wins: Mapping[str, float] = {}
+    """The share of recent rating matches that it has won, by the kind of opponent."""
 
 
 class Overview(NamedTuple):
@@ -111,6 +113,7 @@ class LiveView:
             *map(Text, [f"ended by {status.ended_by}"] if status.ended_by else self._speed_and_end(status)),
             Text.assemble(f"{reward} ", (self._curve(status, size), "cyan")),
             *([] if status.elo is None else [Text(f"Elo {status.elo:.0f}")]),
+            *(Text(f"wins {share:.0%} against {kind}") for kind, share in status.wins.items()),
             *(Text(each, "dim") for each in status.endings),
         ]
         # A narrow terminal gets more lines, and loses nothing.

@@ -33,6 +33,8 @@ class LearningHealth:
         self._only_discrete = not actions.continuous_size
         self._largest_return = 0.0
         self._value = 0.0
+        self.entropy: float | None = None
+        """Its mean over the steps between the last two checks."""
         self._checks_beyond = 0
         self._warned: set[str] = set()
         self.start_afresh()
@@ -67,7 +69,8 @@ class LearningHealth:
             self._largest_return = max(self._largest_return, largest * abs(self._signal.strength))
         if self._steps >= STEPS_BETWEEN_CHECKS:
             self._check_value()
-            self._check_entropy(self._first_entropy, self._entropy_total / self._steps)
+            self.entropy = self._entropy_total / self._steps
+            self._check_entropy(self._first_entropy, self.entropy)
             self._steps, self._entropy_total = 0, 0.0
 
     def _check_value(self) -> None:

@@ -101,7 +101,7 @@ def open_rollouts(
 
 def live_status(run: TrainingRun, games: GameControls) -> Overview:
     """Returns the state of the run for the live view."""
-    statuses = [each.status(run.league.rating(name), run.seconds) for name, each in run.trainers.items()]
+    statuses = [each.status(run.rating(name), run.seconds) for name, each in run.trainers.items()]
     return Overview(statuses, run.curriculum.describe(), games.states())
 
 

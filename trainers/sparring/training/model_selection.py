@@ -96,11 +96,26 @@ class ModelSelection:
         leader = self._leader
         if not newest.is_finite:
             return leader
-        if self.problem and self.windows_since_best:
+        awaits_matches = not leader and self.scores.rating is not None and bool(self.scores.recent)
+        if awaits_matches or (self.problem and self.windows_since_best):
             return newest.without_experience().copy()
-        if leader and self._window and (recent := self._recent(self._window.score)).mean >= _claim(leader):
-            return attrs.evolve(newest.without_experience().copy(), score=self.scores.as_score(recent))
+        if leader and self._window:
+            recent = self._recent(self._window.score)
+            # Matches cannot see much of what further self-play brings, so there the newest get the benefit of the doubt.
+            if recent.mean + 2 * recent.error * self._self_play >= _claim(leader):
+                return attrs.evolve(newest.without_experience().copy(), score=self.scores.as_score(recent))
         return leader
+
+    def rated_opponents(self) -> dict[str, list[Checkpoint]]:
+        """Returns the kept weights whose ratings were measured in this lesson: the `snapshots`, and the `best`."""
+        if not (best := self._leader) or not best.score:
+            return {}
+        snapshots = [
+            each
+            for each in self.skills.snapshots
+            if each.score and each.score.compares_with(best.score) and not each.score.estimated
+        ]
+        return {"best": [best]} | ({"snapshots": snapshots} if snapshots else {})
 
     def _recent(self, last_window: Estimate) -> Estimate:
         """Returns the score of the episodes that ended last, with the last window's unless that differs."""
@@ -143,6 +158,10 @@ class ModelSelection:
         self._best = self._leader
         self._latest = attrs.evolve(self._copies[version], score=self.scores.as_score(window.score, window.span))
         self._window = window
+        scores = self.scores
+        if passed and not self.skills.snapshots and scores.is_from_scratch and scores.random_rating is not None:
+            untrained = Estimate(window.score.size, scores.random_rating, 0)
+            self.skills.add(attrs.evolve(passed[0], score=scores.as_score(untrained)), [])
         self.skills.add(self._latest, passed)
         if self._leader is self._latest and window.score.mean > self._highest:
             self._highest = window.score.mean

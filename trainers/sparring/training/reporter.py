@@ -1,6 +1,7 @@
 """Shows one behavior's summaries: in the console, in files, and to users' own code."""
 
 import logging
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +25,8 @@ from sparring_envs import StatsAggregationMethod as Method
 
 logger = logging.getLogger(__name__)
 
+_RECENT_MATCHES = 100
+
 
 class Listeners(NamedTuple):
     """Holds users' own callbacks and writers, which are told of every behavior's summaries."""
@@ -46,6 +49,8 @@ class Reporter:
         self._played = self._reported_at = 0
         self._shows_groups = settings.hyperparameters.uses_groups
         self._outcomes: list[Outcome] = []
+        self._results: dict[str, deque[float]] = {}
+        """Of the latest rating matches, by the kind of opponent."""
         self._curves: TensorBoardWriter | None = None
         self._csv: CsvWriter | None = None
         self._files: list[TensorBoardWriter | CsvWriter] = []
@@ -87,6 +92,16 @@ class Reporter:
             episodes = episodes.select(episodes.group_ended)
             stats.add(GROUP_REWARD, episodes.group_reward, Method.HISTOGRAM)
         self._outcomes += outcomes_of(episodes)
+
+    def observe_matches(self, kind: str, results: np.ndarray) -> None:
+        """Counts the results of rating matches against one kind of opponent."""
+        self.stats.add(f"Self-play/Wins Against {kind.title()}", 1.0 * (results == 1))
+        self.stats.add(f"Self-play/Losses Against {kind.title()}", 1.0 * (results == 0))
+        self._results.setdefault(kind, deque(maxlen=_RECENT_MATCHES)).extend(results.tolist())
+
+    def recent_wins(self) -> dict[str, float]:
+        """Returns the share of the latest rating matches that were won, by the kind of opponent."""
+        return {kind: results.count(1) / len(results) for kind, results in self._results.items()}
 
     @property
     def due(self) -> bool:

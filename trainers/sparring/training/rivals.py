@@ -1,13 +1,19 @@
-"""Tells when the scores of a game between teams cannot show skill."""
+"""Finds out whether teams compete, and tells when the scores of a game between teams cannot show skill."""
 
-from collections import deque
+import logging
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from sparring.base.experience import Episodes
+from sparring.collect.collector import Rollout
+
+logger = logging.getLogger(__name__)
 
 _FEWEST_PAIRS, _MOST_PAIRS = 20, 200
-_OPPOSED = -0.7
+_OPPOSED, _SURELY = -0.3, -4
+"""The correlation of rivals' returns, and its size in standard errors."""
 
 
 class Rivalry:
@@ -18,13 +24,57 @@ class Rivalry:
         self._pairs: deque[tuple[float, float]] = deque(maxlen=_MOST_PAIRS)
         """The mean returns of the lowest team and of the rest, whenever both have ended episodes."""
 
+    @property
+    def has_seen_enough(self) -> bool:
+        return len(self._pairs) == _MOST_PAIRS
+
     def observe(self, teams: np.ndarray, returns: np.ndarray) -> None:
         if self.is_found or (lowest := teams == teams.min()).all():
             return
         self._pairs.append((returns[lowest].mean(), returns[~lowest].mean()))
         if len(self._pairs) >= _FEWEST_PAIRS:
             (own, shared), (_, rest) = np.cov(np.transpose(self._pairs))
-            self.is_found = bool(shared < _OPPOSED * np.sqrt(own * rest))
+            correlation = np.clip(shared / (np.sqrt(own * rest) or 1), -0.999, 0.999)
+            self.is_found = bool(correlation < min(_OPPOSED, np.tanh(_SURELY / np.sqrt(len(self._pairs) - 3))))
+
+
+class RivalWatch:
+    """Looks for the rivals of those behaviors for which `auto` may yet begin self-play, and says what it concludes."""
+
+    def __init__(self) -> None:
+        self.teams: dict[str, set[int]] = defaultdict(set)
+        """By behavior, for all that the games have shown."""
+        self._rivalries: dict[str, Rivalry] = {}
+        self._said: set[tuple[str, str]] = set()
+
+    def found(self, watched: Iterable[str], rollouts: Mapping[str, Rollout]) -> list[str]:
+        """Takes one step's rollouts. Returns the `watched` behaviors whose returns oppose those of other teams."""
+        if len(teams := sorted(set().union(*self.teams.values()))) < 2:
+            return []
+        ended = {
+            name: each.episodes.select(each.episodes.group_ended) for name, each in rollouts.items() if each.episodes
+        }
+        found = []
+        for name in watched:
+            self._say(
+                name, f"is in a game with the teams {teams}. If their rewards oppose each other, auto begins self-play"
+            )
+            rivalry = self._rivalries.setdefault(name, Rivalry())
+            team = min(self.teams[name])
+            if name in ended and len(own := ended[name].returns[ended[name].team == team]):
+                returns = np.concatenate([own, *(each.returns[each.team != team] for each in ended.values())])
+                rivalry.observe(np.arange(len(returns)) >= len(own), returns)
+            if rivalry.is_found:
+                self._say(name, "gains what other teams lose, so auto begins self-play")
+                found.append(name)
+            elif rivalry.has_seen_enough:
+                self._say(name, "has not been seen to gain what other teams lose, so auto goes on without self-play")
+        return found
+
+    def _say(self, name: str, text: str) -> None:
+        if (name, text) not in self._said:
+            self._said.add((name, text))
+            logger.info("Behavior %r %s.", name, text)
 
 
 class ScoreCheck:

@@ -26,7 +26,9 @@ from sparring.stats.timers import Timers
 from sparring.training.awaited import AwaitedBehaviors
 from sparring.training.curriculum import BehaviorProgress, Curriculum
 from sparring.training.league import League
+from sparring.training.rating_matches import RatingMatches
 from sparring.training.reporter import Listeners, Reporter
+from sparring.training.rivals import RivalWatch
 from sparring.training.starting_point import fitted_to_game, imported, require_same_shapes, starting_point
 from sparring.training.trainer import Trainer
 
@@ -50,6 +52,8 @@ class TrainingRun(Stateful):
         self.trainers: dict[str, Trainer] = {}
         self.curriculum = Curriculum(self._settings, self._seed)
         self.league = League(self._seed)
+        self._rating_matches = RatingMatches(self._seed)
+        self._rivals = RivalWatch()
         self.serial = 0
         """The number of saves, which tells whose checkpoint has the newest shared state."""
         self.callback_wants_stop = self.folder_changed = False
@@ -109,9 +113,17 @@ class TrainingRun(Stateful):
         # The package can be updated between Stop and Play.
         if team.package_version != trainer.package_version:
             trainer.set_package_version(team.package_version)
-        if trainer.settings.self_play:
+        self._rivals.teams[team.behavior].add(team.number)
+        if trainer.settings.plays_all_seats:
+            self._rating_matches.register(trainer, team.number)
+        elif trainer.settings.self_play:
             self.league.register(team.behavior, team.number, trainer.settings.self_play, trainer.collector)
         return trainer.collector
+
+    def rating(self, behavior: str) -> float | None:
+        """Returns a behavior's Elo rating, or None if it is not in self-play."""
+        rating = self.trainers[behavior].scores.rating
+        return self.league.rating(behavior) if rating is None else rating
 
     def receive(self, result: StepResult) -> None:
         """Hands out the games' statistics and each behavior's rollout, and writes the summaries that are due."""
@@ -119,10 +131,17 @@ class TrainingRun(Stateful):
             self.curriculum.observe_statistic(key, [] if result.stale else values[np.isfinite(values)].tolist())
         self._awaited.observe(result.rollouts)
         self.league.observe_teams(result.rollouts)
+        self._rating_matches.observe(result.rollouts)
+        for name in self._rivals.found(
+            [name for name, each in self.trainers.items() if each.awaits_rivals], result.rollouts
+        ):
+            self.trainers[name].begin_self_play()
+            for team in sorted(self._rivals.teams[name]):
+                self._rating_matches.register(self.trainers[name], team)
         for name, rollout in result.rollouts.items():
             trainer = self.trainers[name]
             ratings = self.league.observe(name, rollout)
-            rating = self.league.rating(name)
+            rating = self.rating(name)
             trainer.receive(rollout, ratings, rating)
             share = 1 if trainer.stopped_by else trainer.step / max(trainer.settings.max_steps, 1)
             progress = BehaviorProgress(share, rating)
@@ -199,6 +218,9 @@ class TrainingRun(Stateful):
         }
         for name, pool in self.league.pools.items():
             entries.setdefault(name, {})["elo"] = pool.latest.rating
+        for name, trainer in self.trainers.items():
+            if trainer.scores.rating is not None:
+                entries[name]["elo"] = trainer.scores.rating
         for name, lesson in self.curriculum.lessons.items():
             entries.setdefault(name, {})["lesson_num"] = lesson
         return entries
@@ -233,7 +255,7 @@ class TrainingRun(Stateful):
             trainer.set_package_version(team.package_version)
         except SparringError as error:
             raise SparringError(f"Behavior {name!r}: {error}") from error.__cause__
-        trainer.is_provisional = start.is_provisional
+        trainer.is_provisional, trainer.awaits_rivals = start.is_provisional, start.awaits_rivals
         if start.checkpoint and start.is_own:
             trainer.restore(imported(start.checkpoint, trainer.checkpoint(), resuming=True))
             logger.info("Resuming %r from step %d.", name, trainer.step)

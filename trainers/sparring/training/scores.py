@@ -1,7 +1,8 @@
 """A behavior's score in training: the mean return of a window of episodes, or its Elo under self-play.
 
 Episodes fill the windows in the order in which they began, so a window waits for its slow ones. Windows grow with the
-run, so that early progress is seen soon, and late differences are measured well.
+run, so that early progress is seen soon, and late differences are measured well. With `self_play.all_seats`, a window's
+Elo is fitted to the rating matches that were played during it.
 """
 
 from collections import deque
@@ -16,6 +17,7 @@ from sparring.base.state import Stateful
 from sparring.saving.checkpoint import Score
 from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.intervals import Estimate
+from sparring.stats.matches import performance_rating
 
 EPISODES = 100
 """The latest, whose mean is shown."""
@@ -46,6 +48,8 @@ class Scores(Stateful):
     def __init__(self, settings: BehaviorSettings) -> None:
         self._by_group = settings.hyperparameters.uses_groups
         self.measure = "Elo" if settings.self_play else "group reward" if self._by_group else "reward"
+        self.random_rating = settings.self_play.initial_elo if settings.self_play and settings.plays_all_seats else None
+        """That of random play, if rating matches give the score."""
         self.own_rewards: list[float] = []
         """The latest episodes' returns without the group's reward, across lessons, as training_status.json has them."""
         self.lessons: dict[str, int] | None = None
@@ -65,6 +69,11 @@ class Scores(Stateful):
     @property
     def mean_own_reward(self) -> float | None:
         return float(np.mean(self.own_rewards)) if self.own_rewards else None
+
+    @property
+    def rating(self) -> float | None:
+        """Returns the Elo that rating matches have last given, if the score goes by those."""
+        return self.latest.mean if self.latest and self.random_rating is not None else self.random_rating
 
     @property
     def gain(self) -> float:
@@ -99,6 +108,11 @@ class Scores(Stateful):
         """Takes episodes as they end, for the figures that are shown."""
         self.own_rewards = (self.own_rewards + episodes.reward.tolist())[-EPISODES:]
         self.recent = (self.recent + self.whole(episodes).returns.tolist())[-EPISODES:]
+
+    def observe_matches(self, opponents: np.ndarray, results: np.ndarray) -> None:
+        """Takes rating matches: their opponents' ratings, and this behavior's results."""
+        self._opponents += opponents.tolist()
+        self._results += results.tolist()
 
     def observe_settled(self, episodes: Episodes, rating: float | None) -> list[Window]:
         """Takes episodes in the order in which they began, and returns the windows that they close.
@@ -151,18 +165,25 @@ class Scores(Stateful):
 
     def _open_window(self) -> None:
         self._returns: list[float] = []
+        self._opponents: list[float] = []
+        self._results: list[float] = []
         self._steps = 0
         self._versions = np.zeros(2)
         """The sums of those under which its episodes began, and ended."""
 
     @property
     def _window_is_full(self) -> bool:
+        if self.rating is not None:
+            return bool(self._returns) and len(self._results) >= FEWEST_EPISODES and 10 * self._steps >= self.played
         count = len(self._returns)
         return count >= MOST_EPISODES or (count >= FEWEST_EPISODES and 10 * self._steps >= self.played)
 
     def _close_window(self, rating: float | None) -> Window:
         returns = self._returns
-        score = Estimate.of(returns) if rating is None else Estimate(len(returns), rating, 0)
+        if self.rating is not None:
+            score = performance_rating(np.array(self._opponents), np.array(self._results), self.rating)
+        else:
+            score = Estimate.of(returns) if rating is None else Estimate(len(returns), rating, 0)
         changed = rating is None and bool(self._before_resume and self._before_resume.surely_above(score))
         if changed:
             self._forget_progress()

@@ -40,6 +40,8 @@ class StartingPoint(NamedTuple):
     snapshots: Sequence[Checkpoint]
     is_provisional: bool
     """`auto` is yet to see the first steps."""
+    awaits_rivals: bool
+    """It may begin self-play, if the teams turn out to compete."""
 
 
 def starting_point(
@@ -52,6 +54,7 @@ def starting_point(
     logger.info("Connected new behavior %r, with %s.", name, describe_spec(team.spec))
     heading = "Its trainer, and the settings that are not the defaults:"
     provisional = False
+    may_begin_self_play = bool(own)  # Its checkpoint has the last word.
     if isinstance(auto := settings, AutoSettings):
         saved = _settings_of(checkpoint) if checkpoint else None
         if saved and own:
@@ -61,6 +64,7 @@ def starting_point(
                 auto, team.spec, team.grouped, has_lessons, saved, choose_engine(engine, team.package_version)
             )
         provisional = not checkpoint and is_provisional(auto, settings, team.spec)
+        may_begin_self_play = "self_play" not in auto.written
         heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"
     description = f"{heading}\n{textwrap.indent(describe_changes(settings), '    ')}"
     snapshots: Sequence[Checkpoint] = []
@@ -70,7 +74,8 @@ def starting_point(
         checkpoint = attrs.evolve(checkpoint, behavior=name)  # It may be another behavior's.
         change = _change(checkpoint, team.spec, settings) if isinstance(checkpoint, Checkpoint) and not own else None
         settings = keep_image_order(settings, checkpoint, team.misdeclared, team.package_version, change)
-    return StartingPoint(settings, description, checkpoint, bool(own), snapshots, provisional)
+    awaits_rivals = may_begin_self_play and settings.trainer_type == "dac" and not settings.self_play
+    return StartingPoint(settings, description, checkpoint, bool(own), snapshots, provisional, awaits_rivals)
 
 
 def _settings_of(checkpoint: AnyCheckpoint) -> dict[str, Any] | None:

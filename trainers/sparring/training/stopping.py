@@ -12,6 +12,8 @@ GROWTH = 3
 """With `patience: auto`, a run goes on to this many times the steps at which it last made progress."""
 FEWEST_STEPS = 30_000
 _LONGER_SEARCH = 10
+_PRECISE_RATING = 35
+"""The standard error of Elo down to which rating matches must have come, before they can show that it has stalled."""
 
 
 class StopReason(NamedTuple):
@@ -66,6 +68,8 @@ class StopRules:
             return math.inf
         if isinstance(patience, int):
             return self._selection.improved_at + patience - step
+        if scores.rating is not None and scores.latest.error > _PRECISE_RATING:
+            return math.inf
         return self._automatic_patience()[0] - scores.played
 
     def _automatic_patience(self) -> tuple[int, str]:

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -15,13 +15,14 @@ from sparring.base.experience import Table
 from sparring.base.state import Random, Stateful
 from sparring.collect.collector import Rollout, build_collector
 from sparring.collect.env_manager import TeamInfo
+from sparring.learning.algorithms.dac import DAC
 from sparring.learning.learner import Learner, Update
 from sparring.networks.devices import place
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.checkpointer import Checkpointer
 from sparring.saving.restore import restore_everything, restore_what_fits
 from sparring.saving.saver import Writes
-from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.behavior import BehaviorSettings, SelfPlaySettings
 from sparring.settings.run import RunSettings
 from sparring.settings.structure import to_plain
 from sparring.stats.console import ELO
@@ -76,19 +77,18 @@ class Trainer(Stateful):
         self.checkpointer = checkpointer
         self.step = 0
         """The steps that were trained. Its agents may play on for the sake of other behaviors."""
-        self.selection = ModelSelection(settings)
-        self.scores = self.selection.scores
-        self.stop_rules = StopRules(settings, self.selection)
-        self.findings = Findings(self.name, settings, self.selection)
+        self._score_with(settings)
         self.stopped_by: str | None = None
         """The stop rule that was met."""
         self.is_provisional = False
         """`auto` may yet revise the settings, so nothing is learned."""
+        self.awaits_rivals = False
+        """`auto` begins self-play if it finds any."""
         self._decisions = 0
+        self._has_groups = False
         self._shared = shared
         self._has_weights = False
         """They are a checkpoint's, and not random."""
-        self._health = LearningHealth(self.name, self.spec.action_spec, settings)
         order = run.env_settings.raw_image_order
         order = Package(team.package_version).raw_image_order if order == "auto" else order
         placement = place(device, run.torch_settings, self.spec, settings)
@@ -123,6 +123,24 @@ class Trainer(Stateful):
             self.findings.start_afresh()
             self.learner.forget_experience()
 
+    def begin_self_play(self) -> None:
+        """Goes on as `self_play.all_seats` says. Its scores so far were returns, which say nothing between rivals."""
+        before = self.selection
+        self.awaits_rivals = False
+        self.settings = attrs.evolve(self.settings, self_play=SelfPlaySettings(all_seats=True))
+        self._plain_settings = to_plain(self.settings)
+        self._score_with(self.settings)
+        self.selection.begin(None, before.scores.lessons or {}, self.step)
+        self.selection.skills.snapshots = [each for each in before.skills.snapshots if each.measure.startswith("Elo")]
+        self.scores.is_from_scratch = before.scores.is_from_scratch
+        self.updates.wait()
+        cast(DAC, self.learner.algorithm).begin_self_play()
+
+    def receive_matches(self, kind: str, opponents: np.ndarray, results: np.ndarray) -> None:
+        """Takes the `results` of rating matches against one `kind` of opponent, with those opponents' ratings."""
+        self.reporter.observe_matches(kind, results)
+        self.scores.observe_matches(opponents, results)
+
     def set_package_version(self, version: str) -> None:
         """Takes the version of the game's ML-Agents package, which decides the engine to export for."""
         self.package_version = version
@@ -135,6 +153,8 @@ class Trainer(Stateful):
         """
         self.reporter.observe(rollout)
         self._decisions += rollout.decisions
+        if self.scores.rating is not None and rollout.episodes:
+            ratings = [self.scores.rating]
         self.stats.add(ELO, np.array(ratings))
         self._adopt(self.updates.poll(rollout.decisions))
         if self.ended_by:
@@ -181,6 +201,7 @@ class Trainer(Stateful):
             max_steps=self.settings.max_steps,
             reward=self.scores.mean_return,
             elo=rating,
+            wins=self.reporter.recent_wins(),
             ended_by=self.ended_by,
             lesson=sum((self.scores.lessons or {}).values()),
             endings=describe_endings(count_endings(self.findings.recent)),
@@ -193,6 +214,7 @@ class Trainer(Stateful):
         """Returns the trainer's state as a checkpoint. It shares the live tensors, so write or copy it at once."""
         self.updates.wait()
         progress = self.state_dict() | {"recent_rewards": self.scores.own_rewards, "provisional": self.is_provisional}
+        progress |= {"awaits_rivals": self.awaits_rivals, "entropy": self._health.entropy}
         return self._as_checkpoint(self.learner.learned.state_dict(), progress)
 
     def list_writes(self, last: bool) -> Writes:
@@ -221,6 +243,7 @@ class Trainer(Stateful):
         self.load_state_dict(checkpoint.progress)
         self._has_weights = True
         self.is_provisional = checkpoint.progress.get("provisional", False)
+        self.awaits_rivals = checkpoint.progress.get("awaits_rivals", False) and self.awaits_rivals
         self.scores.own_rewards = checkpoint.progress["recent_rewards"]
         self.sync_policy()
         self.checkpointer.resume(checkpoint, self.learner.saved_replay)
@@ -255,6 +278,13 @@ class Trainer(Stateful):
     def _checkpoint_with_shared(self) -> Checkpoint:
         return attrs.evolve(self.checkpoint(), shared=self._shared())
 
+    def _score_with(self, settings: BehaviorSettings) -> None:
+        self.selection = ModelSelection(settings)
+        self.scores = self.selection.scores
+        self.stop_rules = StopRules(settings, self.selection)
+        self.findings = Findings(self.name, settings, self.selection)
+        self._health = LearningHealth(self.name, self.spec.action_spec, settings)
+
     def _learn_with(self, settings: BehaviorSettings) -> None:
         self.settings = settings
         self._plain_settings = to_plain(settings)
@@ -272,6 +302,9 @@ class Trainer(Stateful):
             self.learner.actor.load_state_dict(before.actor.state_dict())  # It may be a student's.
 
     def _learn(self, table: Table) -> None:
+        if not self._has_groups and "mates" in table and self.settings.hyperparameters.awaits_groups:
+            self._has_groups = True
+            logger.info("Behavior %r has agents in groups, so its critic values each group as a whole.", self.name)
         self.learner.pending.add(table)
         if self.is_provisional and self.step >= FIRST_STEPS:
             self._revise()

@@ -1,0 +1,132 @@
+"""Rating matches: under `self_play.all_seats`, a few matches are played against fixed opponents, and rate the policy.
+
+Unity does not say which agents share a match. So one team at a time gives some of its episodes to a frozen policy,
+whose own results show how the other teams did against it.
+"""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from sparring.base.experience import Episodes
+from sparring.base.state import Random, Weights, copy_state, weights_under
+from sparring.collect.collector import Opponent, Rollout
+from sparring.stats.matches import ELO_UNIT
+from sparring.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
+
+SHARE = 0.09
+"""Of the steps, which leaves room below a tenth for the matches under way."""
+_STEPS_FOR_RIVALS = 20_000
+_OPPONENTS_REMEMBERED = 1000
+
+
+class _Seat(NamedTuple):
+    behavior: str
+    team: int
+
+
+class _Drawn(NamedTuple):
+    """A frozen policy that has been given a seat."""
+
+    seat: _Seat
+    kind: str
+    """`random`, `snapshots` or `best`."""
+    rating: float
+
+
+def random_play(weights: Weights) -> Weights:
+    """Returns an actor's weights with its head at zero, so that it ignores what it sees and has no preference."""
+    return {name: torch.zeros_like(each) if name.startswith("head.") else each for name, each in weights.items()}
+
+
+class RatingMatches:
+    """Draws the opponents of rating matches, and hands their results to the behaviors that played against them."""
+
+    def __init__(self, seed: int) -> None:
+        self._random = Random(seed, 3).numpy
+        self._trainers: dict[str, Trainer] = {}
+        self._seats: list[_Seat] = []
+        self._drawn: dict[int, _Drawn] = {}
+        self._steps = self._frozen_steps = self._drawn_at = 0
+        self._matches: Counter[int] = Counter()
+        self._points: dict[int, float] = defaultdict(float)
+        """By team, over all its matches."""
+
+    def register(self, trainer: Trainer, team: int) -> None:
+        self._trainers[trainer.name] = trainer
+        if (seat := _Seat(trainer.name, team)) not in self._seats:
+            self._seats.append(seat)
+
+    def observe(self, rollouts: Mapping[str, Rollout]) -> None:
+        """Takes one step's rollouts, and changes the opponent if that is due."""
+        before = self._steps
+        for rollout in (rollouts[name] for name in self._trainers if name in rollouts):
+            self._steps += rollout.decisions + rollout.opponent_steps
+            self._frozen_steps += rollout.opponent_steps
+            for episodes in filter(None, (rollout.episodes, rollout.rated)):
+                self._count(episodes.select(episodes.ends_match))
+            if (rated := rollout.rated) and not rollout.stale:
+                self._rate(rated.select(rated.ends_match & rated.scored))
+        if self._teams == 1 and before < _STEPS_FOR_RIVALS <= self._steps:
+            logger.warning(
+                "Only one team has self_play, so no match can be rated, and the newest model counts as the best. Give "
+                "the other side its own Team Id and self_play. Against the game's own opponent, remove self_play."
+            )
+        swap_steps = (each.settings.self_play.swap_steps for each in self._trainers.values() if each.settings.self_play)
+        if self._teams > 1 and self._steps - self._drawn_at > min(swap_steps):
+            self._draw()
+
+    @property
+    def _teams(self) -> int:
+        return len({seat.team for seat in self._seats})
+
+    def _draw(self) -> None:
+        """Gives one seat a new frozen policy, unless rating matches have had their share."""
+        self._drawn_at = self._steps
+        for trainer in self._trainers.values():
+            trainer.collector.set_opponents({})
+        if self._teams * self._frozen_steps > SHARE * self._steps:
+            return
+        seat = self._seats[self._random.integers(len(self._seats))]
+        trainer = self._trainers[seat.behavior]
+        kept = trainer.selection.rated_opponents()
+        kind = str(self._random.choice(["random", *kept]))
+        if kind in kept:
+            checkpoint = kept[kind][self._random.integers(len(kept[kind]))]
+            weights, rating = weights_under(checkpoint.learned, "actor"), checkpoint.score_value
+        else:
+            weights, rating = (
+                random_play(copy_state(trainer.collector.policy.weights)),
+                trainer.scores.random_rating or 0,
+            )
+        number = next(reversed(self._drawn), 0) + 1
+        self._drawn[number] = _Drawn(seat, kind, rating)
+        self._drawn.pop(number - _OPPONENTS_REMEMBERED, None)
+        trainer.collector.set_opponents({seat.team: Opponent(number, weights, SHARE)})
+
+    def _count(self, matches: Episodes) -> None:
+        results = np.nan_to_num(matches.result, nan=0.5)
+        for team in np.unique(matches.team).tolist():
+            self._matches[team] += int(np.count_nonzero(matches.team == team))
+            self._points[team] += float(results[matches.team == team].sum())
+
+    def _rate(self, matches: Episodes) -> None:
+        """Credits the frozen policies' results, reversed, to the behaviors of the other teams."""
+        for number in np.unique(matches.played_by).tolist():
+            if drawn := self._drawn.get(number):
+                results = 1 - np.nan_to_num(matches.result[matches.played_by == number], nan=0.5)
+                rivals = {seat.behavior for seat in self._seats if seat.team != drawn.seat.team}
+                for name in rivals & {drawn.seat.behavior} or rivals:
+                    ratings = np.full(len(results), drawn.rating + self._handicap())
+                    self._trainers[name].receive_matches(drawn.kind, ratings, results)
+
+    def _handicap(self) -> float:
+        """Returns the Elo that a seat is worth. It is 0 with two teams, and less where one of several wins."""
+        usual = np.mean([(self._points[team] + 1) / (count + 2) for team, count in self._matches.items()])
+        return ELO_UNIT * float(np.log(usual / (1 - usual)))
