@@ -36,6 +36,8 @@ _RENAMED = {
     "play_against_current_self_ratio": "play_against_latest_model_ratio",
 }
 
+USUAL_CHOICE = "dac"
+"""The trainer that `auto` chooses, unless groups need an LSTM or other weights are given."""
 TUNED_KEYS = "time_horizon", "threaded"
 TUNED_NETWORK_KEYS: tuple[str, ...] = "normalize", "hidden_units", "num_layers"
 
@@ -169,7 +171,7 @@ class Structurer:
     def _auto(self, block: Block) -> AutoSettings:
         """Checks an `auto` block against the trainer that it may become. The game has the last word on that."""
         keys = set(numbers) if isinstance(numbers := block.get("hyperparameters"), Block) else set()
-        usual = usual_choice(block)
+        usual = USUAL_CHOICE
         trainer = _trainer_with(keys, usual)
         trial = block.without()
         trial["trainer_type"] = trainer
@@ -222,11 +224,6 @@ class Structurer:
 def trainer_type(block: Block, default: str = "ppo") -> str:
     """Returns the `trainer_type` of a behavior's block, in lower case."""
     return str(block.get("trainer_type", default)).lower().strip()
-
-
-def usual_choice(auto: Block) -> str:
-    """Returns the trainer that `auto` chooses for a block, unless the game has groups or other weights are given."""
-    return "dac" if auto.get("self_play") is None else "ppo"
 
 
 def suits(auto: Block, trainer: str) -> bool:

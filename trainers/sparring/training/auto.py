@@ -28,7 +28,7 @@ from sparring.settings.behavior import (
 )
 from sparring.settings.block import Diagnostics, as_blocks
 from sparring.settings.run import Engine
-from sparring.settings.structure import TUNED_KEYS, TUNED_NETWORK_KEYS, Structurer, left_out, suits, usual_choice
+from sparring.settings.structure import TUNED_KEYS, TUNED_NETWORK_KEYS, USUAL_CHOICE, Structurer, left_out, suits
 from sparring_envs import BehaviorSpec
 
 logger = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ _LARGEST_SAVED_REPLAY = 2**30
 _MOST_TRACED, _MOST_HISTOGRAMS = 1024, 32
 FIRST_STEPS, _COMMON = 500, 0.02
 """Rewards are common if they come on that share of so many steps of untrained play."""
+_LEAGUE_KEYS = ("save_steps", "team_change", "window", "play_against_latest_model_ratio")
 _CHOSEN = ("trainer_type", "hyperparameters", "network_settings", "time_horizon", "threaded")
 
 
@@ -60,14 +61,13 @@ def choose(
     engine: Engine = "inference_engine",
 ) -> Choice:
     """Chooses the settings for agents that have `spec`. `start` has those of the weights that the run starts from."""
-    trainer, reason = choose_trainer(grouped, bool(auto.self_play))
+    trainer, reason = choose_trainer(grouped and _keeps_lstm(auto, spec))
     auto = _fitted_to(auto, start["trainer_type"] if start else trainer, spec)
     block = _off_policy(auto, spec) if trainer == "dac" else _on_policy(auto, trainer, spec)
     network: dict[str, Any] = {"normalize": True, "normalize_all": True, "layer_norm": True}
-    network["hidden_units"] = 256 if is_large(spec) else 128
+    network["hidden_units"] = 256 if is_large(spec) and not (trainer == "dac" and is_light(spec)) else 128
     if trainer == "dac":
         network |= {"normalize_sparse": True, "traces": _wants_traces(auto, spec, engine)}
-        network |= {"hidden_units": 128} if is_light(spec) else {}
     if sides := _sides(spec):
         convolves = max(sides) >= _SMALLEST_CAMERA and min(sides) >= SMALLEST_SIDE["simple"]
         network["vis_encode_type"] = "simple" if convolves else "fully_connected"
@@ -90,13 +90,15 @@ def choose(
             numbers |= {"exploration": 0} if numbers["demo_path"] else {}
         differs = f", although it would choose {trainer} since {reason}" if trainer != start["trainer_type"] else ""
         reason = f"its first weights were trained so{differs}"
+    if _asks_for_all_seats(auto, block):
+        block["self_play"] = {"all_seats": True}
     return _with_written(block | _run_length(auto, block["trainer_type"], has_lessons), auto, reason)
 
 
 def is_provisional(auto: AutoSettings, settings: BehaviorSettings, spec: BehaviorSpec) -> bool:
     """Returns whether a choice that was made from the spec alone is to be `revised` by the game's first steps."""
     is_open = settings.trainer_type == "dac" and "critic" not in (auto.written.get("hyperparameters") or ())
-    return is_open and is_light(spec) and sum(spec.action_spec.discrete_branches) <= _MOST_HISTOGRAMS
+    return is_open and is_light(spec) and not _has_many_choices(spec)
 
 
 def revised(settings: BehaviorSettings, first_steps: Table, decisions: int) -> BehaviorSettings:
@@ -111,11 +113,11 @@ def revised(settings: BehaviorSettings, first_steps: Table, decisions: int) -> B
     return attrs.evolve(settings, hyperparameters=numbers)
 
 
-def choose_trainer(grouped: bool, self_play: bool) -> tuple[str, str]:
+def choose_trainer(groups_need_lstm: bool) -> tuple[str, str]:
     """Returns the `trainer_type` for a behavior, and the reason."""
-    if grouped:
-        return "poca", "the agents are in groups"
-    return ("ppo", "the opponents of self-play keep changing") if self_play else ("dac", "it needs the fewest steps")
+    if groups_need_lstm:
+        return "poca", "the agents are in groups and have an LSTM, which DAC's group critic cannot"
+    return "dac", "it needs the fewest steps"
 
 
 def chosen_before(auto: AutoSettings, spec: BehaviorSpec, saved: Mapping[str, Any], has_lessons: bool) -> Choice:
@@ -125,7 +127,10 @@ def chosen_before(auto: AutoSettings, spec: BehaviorSpec, saved: Mapping[str, An
     fixed = (hyperparameters_of(saved["trainer_type"]) or Hyperparameters).patience
     if "stop" in length and (saved["stop"] or {}).get("patience") == fixed:  # As release 0.3 chose it.
         length["stop"] = {"patience": fixed}
-    return _with_written(_choice_in(saved) | length, auto, "the run began with it")
+    block = _choice_in(saved) | length
+    if (saved["self_play"] or {}).get("all_seats") or (not saved["self_play"] and _asks_for_all_seats(auto, block)):
+        block["self_play"] = {"all_seats": True}
+    return _with_written(block, auto, "the run began with it")
 
 
 def _fitted_to(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> AutoSettings:
@@ -133,12 +138,11 @@ def _fitted_to(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> AutoSett
     written = auto.written
     if suits(written, trainer):
         return auto
-    if trainer != usual_choice(written):  # Otherwise this was said when the file was read.
+    if trainer != USUAL_CHOICE:  # Otherwise this was said when the file was read.
         logger.warning("auto chose %s, and so leaves out %s.", trainer, ", ".join(left_out(written)))
     network = auto.network_settings
     keys = TUNED_NETWORK_KEYS
-    only_vectors = all(len(each.shape) == 1 for each in spec.observation_specs)
-    if trainer == "dac" and network.memory and only_vectors and _has_use_for_traces(spec):
+    if trainer == "dac" and network.memory and not _keeps_lstm(auto, spec):
         logger.info("Traces take the place of network_settings.memory, since they learn much sooner.")
         network = attrs.evolve(network, memory=None)
         keys += ("memory",)
@@ -146,6 +150,18 @@ def _fitted_to(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> AutoSett
     if written.get("network_settings"):
         written["network_settings"] = written["network_settings"].without(*keys)
     return attrs.evolve(auto, written=written, network_settings=network)
+
+
+def _keeps_lstm(auto: AutoSettings, spec: BehaviorSpec) -> bool:
+    """Returns whether DAC would have an LSTM. One in a file for another trainer gives way to traces, if those serve."""
+    only_vectors = all(len(each.shape) == 1 for each in spec.observation_specs)
+    gives_way = not suits(auto.written, "dac") and only_vectors and _has_use_for_traces(spec)
+    return bool(auto.network_settings.memory) and not gives_way
+
+
+def _asks_for_all_seats(auto: AutoSettings, block: Mapping[str, Any]) -> bool:
+    """Returns whether the user's `self_play` is to be on all seats, for which only DAC is regularised."""
+    return bool(auto.self_play) and block["trainer_type"] == "dac"
 
 
 def _choice_in(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,6 +180,10 @@ def is_large(spec: BehaviorSpec) -> bool:
 def is_light(spec: BehaviorSpec) -> bool:
     """Returns whether a behavior has only choices, which small networks learn as well."""
     return not spec.action_spec.continuous_size
+
+
+def _has_many_choices(spec: BehaviorSpec) -> bool:
+    return sum(spec.action_spec.discrete_branches) > _MOST_HISTOGRAMS
 
 
 def _is_robot(spec: BehaviorSpec) -> bool:
@@ -209,8 +229,9 @@ def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
     small = _written_or(auto, "buffer_size", rows) * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
     numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": small}
     numbers |= {"demo_path": _demo_path(auto), "averaged_steps": 200, "recent_scale": True, "wide_ratio": True}
+    numbers["group_critic"] = not auto.network_settings.memory
     numbers["exploration"] = 0 if numbers["demo_path"] else 0.1
-    if is_light(spec) or sum(spec.action_spec.discrete_branches) > _MOST_HISTOGRAMS:
+    if is_light(spec) or _has_many_choices(spec):
         numbers["critic"] = "scalar"
     if not is_light(spec):
         return {"trainer_type": "dac", "hyperparameters": numbers}
@@ -249,4 +270,8 @@ def _with_written(chosen: dict[str, Any], auto: AutoSettings, reason: str) -> Ch
     except SparringError as error:
         why = f"trainer_type: auto chose {chosen['trainer_type']}, because {reason}."
         raise SparringError(f"{error}\n{why} Remove what does not suit it, or name another trainer_type.") from None
+    if settings.plays_all_seats and (idle := [key for key in written.get("self_play") or () if key in _LEAGUE_KEYS]):
+        logger.warning(
+            "auto plays all seats, so self_play's %s do nothing. `all_seats: false` keeps them.", ", ".join(idle)
+        )
     return Choice(settings, reason)

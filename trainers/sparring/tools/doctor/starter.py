@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 
-from sparring.settings.behavior import HYPERPARAMETERS
+from sparring.settings.behavior import DACSettings
 from sparring.tools.doctor.diagnosis import ENOUGH_STEPS
 from sparring.tools.doctor.survey import Survey
 from sparring.training.auto import choose_trainer, is_large, is_light
@@ -25,9 +25,9 @@ def has_sides(surveys: Sequence[Survey]) -> bool:
     return len({team for survey in surveys for team in survey.teams}) > 1
 
 
-def time_estimate(survey: Survey, seconds: float, self_play: bool, copies: int) -> Iterator[str]:
+def time_estimate(survey: Survey, seconds: float, copies: int) -> Iterator[str]:
     """Yields how long `auto` may train, and how many copies of the game would help. `copies` played for `seconds`."""
-    kind = HYPERPARAMETERS[choose_trainer(survey.grouped, self_play)[0]]
+    kind = DACSettings
     images = any(len(each.shape) == 3 for each in survey.spec.observation_specs)
     steps = kind.typical_steps * (4 if images or is_large(survey.spec) else 1)
     game, learner = max(survey.steps, 1) / seconds, kind.typical_speed / (4 if images else 1)
@@ -44,14 +44,14 @@ def time_estimate(survey: Survey, seconds: float, self_play: bool, copies: int) 
 
 
 def _block(survey: Survey, self_play: bool) -> Iterator[tuple[str, str]]:
-    trainer, reason = choose_trainer(survey.grouped, self_play)
+    trainer, reason = choose_trainer(groups_need_lstm=False)
     yield "trainer_type: auto", f"It will choose {trainer}, because {reason}."
     if self_play:
-        yield "self_play: {}", "The game has several teams. Remove this unless they compete."
+        yield "#self_play: {}", "It begins by itself if the teams' rewards oppose each other. This forces it."
     if survey.steps >= ENOUGH_STEPS and not any(survey.rewards):
         yield "reward_signals:", "Random play earned nothing, so finding something new pays too."
         yield "  extrinsic: {}", "The game's own reward."
         yield "  curiosity: {strength: 0.02}", "Remove it once the agents find the reward."
-    if trainer != "dac" or not is_light(survey.spec):  # Otherwise it has traces.
+    if not is_light(survey.spec):  # Otherwise it has traces.
         yield "#network_settings:", "If the agents must remember what they no longer see,"
         yield "#  memory: {}", "remove the first # of these two lines."
