@@ -1,6 +1,7 @@
 """The tools that ship and share a model."""
 
 import json
+import logging
 from pathlib import Path
 from typing import get_args
 
@@ -13,6 +14,8 @@ from sparring.onnx.unity.engines import ENGINE_NAMES, choose_engine
 from sparring.settings.overrides import read_overrides
 from sparring.settings.run import Engine
 from sparring.tools import hub
+
+logger = logging.getLogger(__name__)
 
 
 def add_export(parser: Parser) -> None:
@@ -34,7 +37,7 @@ def run_export(arguments: Arguments) -> None:
     """Write the model of a run's checkpoint, with no game at hand."""
     folder = find_trained_run(arguments.results_dir, arguments.run_id, "sparring export")
     from sparring.saving.behavior_folder import best_seed, choose_checkpoints
-    from sparring.tools.playing.shipping import shipped_model
+    from sparring.tools.playing.shipping import mixed_strategy_warning, shipped_model
 
     folder = best_seed(folder)
     checkpoints = choose_checkpoints(folder, arguments.behavior, arguments.chosen_checkpoint())
@@ -58,6 +61,8 @@ def run_export(arguments: Arguments) -> None:
         if checkpoint.score:
             without = ", without the mistakes" if mistakes else ""
             say(f"Its score is {checkpoint.score_value:.3f} ({checkpoint.measure}){without}.")
+        if warning := mixed_strategy_warning(checkpoint):
+            logger.warning("%s", warning)
 
 
 def add_skills(parser: Parser) -> None:

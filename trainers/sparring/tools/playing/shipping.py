@@ -17,6 +17,8 @@ from sparring.settings.load import load_network_settings
 from sparring.settings.run import Engine
 
 OUTPUTS = ("value", "probabilities")
+_PURE_ENTROPY = 0.05
+"""That of a policy which leaves its likeliest choice about once in a hundred steps."""
 
 
 def shipped_model(
@@ -57,3 +59,15 @@ def _value_network(checkpoint: Checkpoint, actor: Actor) -> nn.Module:
             value: nn.Module = algorithm.value_for_export(critic)
         return value
     raise SparringError(f"Behavior {checkpoint.behavior!r} has no value to give: {problem}. Or leave out `value`.")
+
+
+def mixed_strategy_warning(checkpoint: Checkpoint) -> str | None:
+    """Returns a warning for a self-play model that leaves some of its actions to chance, or may do so."""
+    entropy = checkpoint.progress.get("entropy")
+    is_pure = entropy is not None and entropy < _PURE_ENTROPY and not checkpoint.spec.action_spec.continuous_size
+    if is_pure or not checkpoint.settings["self_play"]:
+        return None
+    return (
+        f"{checkpoint.behavior!r} learned by self-play, and mixes its actions. Leave Deterministic Inference unticked: "
+        "a predictable bot can be exploited, above all where moves are simultaneous or something is hidden."
+    )

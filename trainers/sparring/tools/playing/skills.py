@@ -29,12 +29,9 @@ def measure_snapshots(setup: Setup, run: Path) -> list[Measured]:
     folder = BehaviorFolder((setup.folder or run) / safe_name(name))
     snapshots = folder.read_skills()
     before = folder.snapshot_paths()
-    if snapshots[-1].settings["self_play"]:
-        raise SparringError(
-            "Under self-play, a snapshot's return says little. `sparring tournament` can play their files."
-        )
     best = snapshots[-1].score
     assert best
+    is_rated = bool(snapshots[-1].settings["self_play"])
     measured = []
     results = []
     with setup.games() as games:
@@ -45,7 +42,14 @@ def measure_snapshots(setup: Setup, run: Path) -> list[Measured]:
                 games.reset()
                 played += play(games, models, setup.episodes, behavior=name, deterministic=deterministic).values()
             found = played[0]
-            score = Score(best.measure, found.mean, found.episodes, best.lessons, measured=True)
+            if is_rated and found.teams > 1:
+                raise SparringError(
+                    "A snapshot's return against itself says little. Start the game with an opponent of its own, "
+                    "through --env or --env-args. Or let `sparring tournament` play the snapshots' files."
+                )
+            score = Score(
+                "reward" if is_rated else best.measure, found.mean, found.episodes, best.lessons, measured=True
+            )
             measured.append(attrs.evolve(snapshot.actor_only(), score=score))
             results.append(Measured(snapshot, *played))
     for snapshot in measured:
