@@ -40,9 +40,9 @@ FEW, MANY = 20, 100
 """The episodes of a score."""
 
 
-def config_of(stick, trainer):
-    """The trainer's settings, which only have the checkpoints' interval changed."""
-    block = {"trainer_type": "auto"}
+def config_of(stick, trainer, max_steps=math.inf):
+    """The trainer's settings, which only have the checkpoints' interval changed. `max_steps` keeps `auto` going."""
+    block = {"trainer_type": "auto"} | ({"max_steps": int(max_steps)} if max_steps < math.inf else {})
     if trainer not in AUTO:
         tuned = yaml.safe_load(stick.tuned.read_text())
         block = tuned.get("default_settings") or next(iter(tuned["behaviors"].values()))
@@ -103,7 +103,10 @@ def score_model(stick, model, is_last):
     episodes = MANY if is_near else FEW
     if is_near:
         sampled = stick.score(stick.game, model, False, episodes)
-    return {"sampled": round(sampled, 3), "episodes": episodes}
+    score = {"sampled": round(sampled, 3), "episodes": episodes}
+    if is_near and stick.against_unity:
+        score["against_unity"] = round(stick.against_unity(stick.game, model, False, episodes), 3)
+    return score
 
 
 def replay_ratio(model, steps):
@@ -159,8 +162,10 @@ def measure(run, options):
     stick, trainer = yardstick(run["game"]), run["trainer"]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "config.yaml").write_text(yaml.safe_dump(config_of(stick, trainer)))
-        game = ["--game", stick.game, *(["--pace", run["pace"]] if run["pace"] else [])]
+        (folder / "config.yaml").write_text(
+            yaml.safe_dump(config_of(stick, trainer, options.steps if options.past_mark else math.inf))
+        )
+        game = ["--game", *stick.game.split(), *(["--pace", run["pace"]] if run["pace"] else [])]
         game += ["--agents", stick.agents] if stick.agents else []
         training = Training([*program_of(trainer, options), "config.yaml", *launch_flags(game, run["seed"])], folder)
         try:
@@ -170,6 +175,9 @@ def measure(run, options):
                     print(json.dumps(run | {"index": index} | point), file=file)
         finally:
             training.kill()
+        if options.keep:
+            name = "-".join(str(each) for each in run.values() if each)
+            shutil.copytree(next(folder.glob("results/*")), options.keep / name, dirs_exist_ok=True)
 
 
 def read_curves(path):
@@ -242,7 +250,8 @@ def parse(argv):
         metavar="X",
         help="the ratio of steps between scores (default: 1.25)",
     )
-    add("--past-mark", action="store_true", help="go on once the mark is reached")
+    add("--past-mark", action="store_true", help="go on once the mark is reached, and up to --steps")
+    add("--keep", type=Path, metavar="FOLDER", help="keep each run's results there")
     add("--results", type=Path, default=RESULTS, metavar="FILE")
     add("--plot", type=Path, metavar="FILE", help="draw the curves")
     options = parser.parse_args(argv)

@@ -1,6 +1,6 @@
 """Public tasks in the form that the learning benchmark plays them.
 
-They need: pip install minatar minigrid popgym
+They need: pip install minatar minigrid popgym lbforaging
 Train on one with: learn --auto --env gym:scripts.measure.standard_tasks:Sparring/Breakout --num-envs 10
 """
 

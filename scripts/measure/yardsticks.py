@@ -12,10 +12,11 @@ from sparring.tools.playing.onnx_model import OnnxModel
 from sparring.tools.playing.setup import set_up
 from sparring_envs.practice.turns.poker import Poker
 from support.peer_steps import CASES
-from support.samples import ROOT, UNITY_CONFIGS
+from support.samples import ROOT, SAMPLES, UNITY_CONFIGS
 from support.side_by_side import PLAYER
 from support.targets import target_of
 
+UNITY_SOCCER = SAMPLES / "examples" / "SoccerTwos.onnx"
 MOST_ARENAS = 34
 """So that an arena plays several episodes, since its first may begin unlike the rest."""
 SEED = 1000
@@ -25,14 +26,16 @@ SEED = 1000
 def play(game, model, deterministic, episodes, *, seats=1, opponent=None):
     """Plays an .onnx file as `sparring eval` does. An arena has `seats` of its agents.
 
-    An `opponent` is the game's own, and "random" plays the other team if the game has none.
+    An `opponent` is the game's own. "random", or the path of a model, plays the other team.
     """
-    against_team = opponent == "random"
-    arguments = ["--game", game, "--agents", str(min(episodes, MOST_ARENAS) * seats * (1 + against_team))]
+    against_team = opponent == "random" or isinstance(opponent, Path)
+    arguments = ["--game", *game.split(), "--agents", str(min(episodes, MOST_ARENAS) * seats * (1 + against_team))]
     arguments += ["--opponent", opponent] if opponent and not against_team else []
     flags = {"env_path": PLAYER, "env_args": arguments, "seed": SEED + episodes}
     setup = set_up(model, flags, {}, None, "last", 0)._replace(episodes=episodes * seats, deterministic=deterministic)
-    scores = setup.play(opponents=find_models(None, None, "last", SEED) if against_team else None)
+    scores = setup.play(
+        opponents=find_models(None if opponent == "random" else opponent, None, "last", SEED) if against_team else None
+    )
     return next(score for score in scores.values() if not score.played.is_opponent)
 
 
@@ -43,6 +46,16 @@ def mean_return(*what, **how):
 def share_of_wins(*what, **how):
     score = play(*what, **how)
     return score.wins / (score.wins + score.draws + score.losses)
+
+
+def share_of_decided(*what, **how):
+    score = play(*what, **how)
+    return score.wins / max(score.wins + score.losses, 1)
+
+
+def winners_return(*what, **how):
+    """What the better side earns when the model plays both, as Doubles itself scores an episode."""
+    return 2 * float(np.maximum(play(*what, **how).returns, 0).mean())
 
 
 def less_exploitability(game, model, deterministic, episodes):
@@ -58,7 +71,7 @@ def less_exploitability(game, model, deterministic, episodes):
 
 class Yardstick(NamedTuple):
     game: str
-    """As `sparring-practice --game` takes it."""
+    """As `sparring-practice --game` takes it, with any further flags."""
     mark: float
     interval: int
     """The steps between checkpoints, and so before the first score."""
@@ -66,6 +79,8 @@ class Yardstick(NamedTuple):
     score: Callable = mean_return
     agents: int | None = None
     """In the scene that is trained on, if not the game's own number."""
+    against_unity: Callable | None = None
+    """A second score, for models that are near the mark."""
 
 
 def unity(game, mark, config, score=mean_return):
@@ -80,14 +95,19 @@ UNITY_GAMES = {
     "PushBlock": unity("PushBlock", 4.5, "ppo/PushBlock"),
     "Hallway": unity("Hallway", 0.85, "ppo/Hallway"),
     "Pyramids": unity("Pyramids", 1.4, "ppo/Pyramids"),
-    "SoccerTwos": unity("SoccerTwos", 0.8, "poca/SoccerTwos", partial(share_of_wins, seats=2, opponent="random")),
+    "SoccerTwos": unity(
+        "SoccerTwos", 0.8, "poca/SoccerTwos", partial(share_of_wins, seats=2, opponent="random")
+    )._replace(against_unity=partial(share_of_decided, seats=2, opponent=UNITY_SOCCER), interval=100_000),
     "DungeonEscape": unity("DungeonEscape", 0.8, "poca/DungeonEscape", partial(share_of_wins, seats=3)),
     "CooperativePushBlock": unity("CooperativePushBlock", 8.8, "poca/PushBlockCollab", partial(mean_return, seats=3)),
 }
 OTHER_GAMES = {
-    "TicTacToe": Yardstick("TicTacToe", -0.05, 20_000, score=partial(mean_return, opponent="perfect")),
+    "TicTacToe": Yardstick("TicTacToe", -0.05, 15_000, score=partial(mean_return, opponent="perfect")),
     "ConnectFour": Yardstick("ConnectFour", 0.8, 50_000, score=partial(share_of_wins, opponent="win-or-block")),
-    "Poker": Yardstick("Poker", -0.03, 20_000, score=less_exploitability),
+    "Poker": Yardstick("Poker", -0.03, 10_000, score=less_exploitability),
+    "Foraging": Yardstick(
+        "gym:lbforaging:Foraging-8x8-2p-2f-coop-v3 --as-group", 0.9, 50_000, score=partial(mean_return, seats=2)
+    ),
     "Walker2d": Yardstick("gym:Walker2d-v4", 2500, 20_000, UNITY_CONFIGS["ppo/Crawler"]),
     "Ant": Yardstick("gym:Ant-v4", 2500, 20_000, UNITY_CONFIGS["ppo/Crawler"]),
     "LunarLander": Yardstick("gym:LunarLander-v3", 200, 10_000, UNITY_CONFIGS["ppo/PushBlock"]),
@@ -110,7 +130,7 @@ def yardstick(name):
         return (UNITY_GAMES | OTHER_GAMES)[name]
     tuned = ROOT / "config" / f"{name}.yaml"
     if name == "Doubles":
-        return Yardstick(name, 0.8, 10_000, tuned, partial(share_of_wins, seats=2, opponent="random"))
+        return Yardstick(name, target_of(name), 5000, tuned, partial(winners_return, seats=4))
     if name == "Gate":
-        return Yardstick(name, 0.9, 1000, tuned, partial(share_of_wins, seats=2))
+        return Yardstick(name, target_of(name), 1000, tuned, partial(mean_return, seats=2))
     return Yardstick(name, target_of(name), 1000, tuned)

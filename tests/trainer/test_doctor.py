@@ -68,7 +68,7 @@ def test_the_time_estimate_follows_the_games_speed_and_the_cores(speed, cores, m
     monkeypatch.setattr(starter, "usable_cores", lambda: cores)
     seen = survey.Survey("B", make_spec([(3,)], 2))
     seen.steps = 10 * speed
-    time, _, copies = starter.time_estimate(seen, 10, self_play=False, copies=1)
+    time, _, copies = starter.time_estimate(seen, 10, copies=1)
     assert f"about {minutes} minutes, if it takes 150,000 steps" in time and advice in copies
 
 

@@ -29,6 +29,11 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--game", default="Balance", help=f"one of {', '.join(GAMES)}, or gym:ID (default: Balance)")
     add("--agents", type=int, help="agents in the scene (default: the game's own number)")
+    add(
+        "--as-group",
+        action="store_true",
+        help="with gym:ID, a task for several agents, which --agents then counts copies of",
+    )
     add("--opponent", metavar="KIND", help="in a turn-based game, a fixed one: random, win-or-block or perfect")
     add("--gif", type=Path, metavar="FILE", help="in a replica of Unity's games, write the last seconds of one arena")
     add("--package", default="4.0.0", help="the Unity package version to imitate (default: 4.0.0)")
@@ -57,6 +62,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         for flag, given, games in (("--opponent", options.opponent, TURN_BASED), ("--gif", options.gif, REPLICAS)):
             if given and game not in games:
                 raise ValueError(f"{game} has no {flag}. These games have: {', '.join(games)}.")
+        if options.as_group and not gym:
+            raise ValueError(f"--as-group is for gym:ID, and {game} has its own groups or none.")
         if options.record and gym:
             raise ValueError(f"{game} has no expert to record. Choose a practice game, such as Balance.")
         if options.record:
@@ -82,7 +89,9 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _make_scene(game: str, world: World, options: argparse.Namespace) -> Playable:
     if options.opponent:
         return TurnScene(TURN_BASED[game], world, options.agents, options.opponent)
-    return GAMES[game](world, options.agents) if game in GAMES else GymTask(game, world, options.agents or GYM_AGENTS)
+    if game in GAMES:
+        return GAMES[game](world, options.agents)
+    return GymTask(game, world, options.agents or GYM_AGENTS, options.as_group)
 
 
 def _play_and_report(turns: Iterator[int], world: World, options: argparse.Namespace) -> bool:

@@ -11,31 +11,41 @@ from sparring_envs.standard.make import make_scene
 
 
 class GymTask:
-    """Runs copies of a Gymnasium environment as the agents of one behavior, and scores their episodes."""
+    """Runs copies of a Gymnasium environment as the agents of one behavior, and scores their episodes.
 
-    def __init__(self, env_path: str, world: World, agents: int) -> None:
-        self._copies = [make_scene(env_path, (), int(world.random.integers(2**31))) for _ in range(agents)]
+    `as_group`, each copy has several agents, which form a group.
+    """
+
+    def __init__(self, env_path: str, world: World, copies: int, as_group: bool = False) -> None:
+        arguments = ["as_group=true"] * as_group
+        self._copies = [make_scene(env_path, arguments, int(world.random.integers(2**31))) for _ in range(copies)]
         self._world = world
         self.specs = self._copies[0].specs
-        (self._name,) = self.specs
-        self._scores = np.zeros(agents)
+        self._scores = np.zeros(copies)
+        self._members = 1
 
     def reset(self) -> dict[str, Records]:
         self._scores[:] = 0
-        return self._joined([each.reset()[self._name] for each in self._copies])
+        parts = [records for each in self._copies for records in each.reset().values()]
+        self._members = len(parts[0].done)
+        return self._joined(parts)
 
     def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]:
-        continuous, discrete = actions[self._name].continuous, actions[self._name].discrete
+        (name,) = self.specs
+        continuous, discrete = actions[name].continuous, actions[name].discrete
         parts = []
-        for agent, each in enumerate(self._copies):
-            own = ActionTuple(continuous[agent, None], discrete[agent, None])
-            parts.append(records := each.step({self._name: own})[self._name])
-            self._scores[agent] += records.reward[0]
+        for copy, each in enumerate(self._copies):
+            rows = slice(copy * self._members, (copy + 1) * self._members)
+            parts.append(records := each.step({name: ActionTuple(continuous[rows], discrete[rows])})[name])
+            self._scores[copy] += records.reward[0] + records.group_reward[0]
             if records.done[0]:
-                self._world.returns.append(float(self._scores[agent]))
-                self._scores[agent] = 0
+                self._world.returns.append(float(self._scores[copy]))
+                self._scores[copy] = 0
         return self._joined(parts)
 
     def _joined(self, parts: list[Records]) -> dict[str, Records]:
-        agents = np.repeat(np.arange(len(parts), dtype=np.int32), [len(each.done) for each in parts])
-        return {self._name: join_records(parts)._replace(agent_id=agents)}
+        (name,) = self.specs
+        records = join_records(parts)
+        copies = np.repeat(np.arange(len(parts), dtype=np.int32), [len(each.done) for each in parts])
+        ids = {"agent_id": copies * self._members + records.agent_id, "group_id": (copies + 1) * records.group_id}
+        return {name: records._replace(**ids)}

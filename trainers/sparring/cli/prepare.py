@@ -57,10 +57,10 @@ def _examine_game(settings: RunSettings, seconds: int, config: Path | None) -> i
     count = 0
     with closing(open_games(settings, seed, Timers())) as games:
         surveys, played = play_at_random(games, seconds, seed)
-    from sparring.tools.doctor.starter import has_sides, starting_config, time_estimate
+    from sparring.tools.doctor.starter import starting_config, time_estimate
 
     for survey in surveys:
-        estimate = time_estimate(survey, played, has_sides(surveys), settings.env_settings.num_envs)
+        estimate = time_estimate(survey, played, settings.env_settings.num_envs)
         messages = list(problems(survey))
         count += len(messages)
         say(f"Behavior {survey.name!r}, with random actions")

@@ -101,7 +101,7 @@ class ModelSelection:
             return newest.without_experience().copy()
         if leader and self._window:
             recent = self._recent(self._window.score)
-            # Matches cannot see much of what further self-play brings, so there the newest get the benefit of the doubt.
+            # Matches see little of what further self-play brings, so there the newest get the benefit of the doubt.
             if recent.mean + 2 * recent.error * self._self_play >= _claim(leader):
                 return attrs.evolve(newest.without_experience().copy(), score=self.scores.as_score(recent))
         return leader

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from sparring.base.experience import step_rows
 from sparring.collect.collector import Rollout
 from sparring.settings.behavior import BehaviorSettings
