@@ -10,7 +10,7 @@ import numpy as np
 from sparring.tools.playing.models import find_models
 from sparring.tools.playing.onnx_model import OnnxModel
 from sparring.tools.playing.setup import set_up
-from sparring_envs.practice.turns.poker import Poker
+from sparring_envs.practice.turns.poker import FACING_LATE_BET, OPENING, Poker
 from support.peer_steps import CASES
 from support.samples import ROOT, SAMPLES, UNITY_CONFIGS
 from support.side_by_side import PLAYER
@@ -48,6 +48,11 @@ def share_of_wins(*what, **how):
     return score.wins / (score.wins + score.draws + score.losses)
 
 
+def against_perfect_play(game, model, deterministic, episodes):
+    """The mean of ten times as many games, since losses are few and games are quick."""
+    return mean_return(game, model, deterministic, 10 * episodes, opponent="perfect")
+
+
 def share_of_decided(*what, **how):
     score = play(*what, **how)
     return score.wins / max(score.wins + score.losses, 1)
@@ -63,7 +68,12 @@ def less_exploitability(game, model, deterministic, episodes):
     player, draws = OnnxModel(model, SEED), 200 * episodes
 
     def chances(obs, allowed):
-        choices, _ = player.decide([obs.repeat(draws, 0)], allowed.repeat(draws, 0), None, deterministic)
+        memory = None
+        if player.memory_size:  # Only a late bet follows a move of its own, which was the opening one.
+            openings = np.hstack((obs[:, :3], np.eye(4, dtype="f")[[OPENING] * len(obs)]))
+            _, memory = player.decide([openings], allowed, np.zeros((len(obs), player.memory_size), "f"), deterministic)
+            memory = (memory * obs[:, 3 + FACING_LATE_BET, None]).repeat(draws, 0)
+        choices, _ = player.decide([obs.repeat(draws, 0)], allowed.repeat(draws, 0), memory, deterministic)
         return np.eye(allowed.shape[1])[choices.discrete.reshape(len(obs), draws)].mean(axis=1)
 
     return -Poker().exploitability(chances)
@@ -102,7 +112,7 @@ UNITY_GAMES = {
     "CooperativePushBlock": unity("CooperativePushBlock", 8.8, "poca/PushBlockCollab", partial(mean_return, seats=3)),
 }
 OTHER_GAMES = {
-    "TicTacToe": Yardstick("TicTacToe", -0.05, 15_000, score=partial(mean_return, opponent="perfect")),
+    "TicTacToe": Yardstick("TicTacToe", -0.05, 15_000, score=against_perfect_play),
     "ConnectFour": Yardstick("ConnectFour", 0.8, 50_000, score=partial(share_of_wins, opponent="win-or-block")),
     "Poker": Yardstick("Poker", -0.03, 10_000, score=less_exploitability),
     "Foraging": Yardstick(
