@@ -298,11 +298,12 @@ class DAC:
 
     def _schedules(self) -> dict[str, float]:
         """Returns those numbers of the actor's loss that change during a run, by their names in a minibatch."""
-        weight = LARGEST_RETURN * regularisation.entropy_weight(self._match_length.mean) * self._plays_itself
-        numbers = {"entropy_weight": weight} if weight and self._target_entropy else {}
+        weight = regularisation.entropy_weight(self._match_length.mean) if self._plays_itself else 0
+        numbers = {"entropy_weight": LARGEST_RETURN * weight} if weight and self._target_entropy else {}
         if self._branches:
+            numbers["kept"] = kept = regularisation.policy_kept(POLICY_KEPT, weight)
             temperature = self._hyper.temperature * (self.exploration.temperature_factor if self.exploration else 1)
-            numbers["temperature"] = max(temperature, weight / (1 - POLICY_KEPT))
+            numbers["temperature"] = max(temperature, LARGEST_RETURN * weight / (1 - kept))
         if self._branches and (left := self._retries_until - self.updates) > 0:
             numbers["retry"] = _RETRY_SHARE * left / _RETRY_STEPS
         return numbers
@@ -358,7 +359,7 @@ class DAC:
             with torch.no_grad():
                 values = self._values_of_branches(logits, choices, of_mates)
             for value, log_p, mask in zip(values, log_probs, masks, strict=True):
-                kept = POLICY_KEPT * log_p.detach().clamp(min=LOWEST_LOG_PROB)
+                kept = batch["kept"] * log_p.detach().clamp(min=LOWEST_LOG_PROB)
                 wanted = (value / batch["temperature"] + kept + (mask - 1) * 1e8).softmax(1)
                 if "retry" in batch:  # Or a choice that was rejected under the old rules would never be tried.
                     wanted = wanted + batch["retry"] * (mask / mask.sum(1, keepdim=True).clamp(min=1) - wanted)

@@ -29,6 +29,15 @@ def entropy_weight(match_length: float) -> float:
     return min(_ENTROPY_PER_STEP, _ENTROPY_PER_MATCH / match_length)
 
 
+def policy_kept(usual: float, weight: float) -> float:
+    """Returns the share of its log-probabilities that a discrete policy keeps, with that `entropy_weight`.
+
+    A strong bonus takes the place of much of it. Kept as usual, the floor of a rejected choice would leave a blunder
+    about once in a hundred moves.
+    """
+    return max(usual - 16 * weight, 0.5)
+
+
 class MatchLength(Stateful):
     """Follows the mean number of an agent's steps in an episode."""
 
