@@ -32,7 +32,7 @@ class Opponent(NamedTuple):
 Opponents = Mapping[int, Opponent]
 """By team."""
 
-_EXCHANGES_PER_DRAW = 16
+_EXCHANGES_PER_DRAW = 4
 """Episodes that begin close together are all rating matches or none, since they may be teammates'."""
 LONGEST_MATCH = 5000
 """In an episode of this many exchanges, the next opponent does not wait for the end."""

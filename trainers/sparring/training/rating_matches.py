@@ -64,8 +64,8 @@ class RatingMatches:
             self._seats.append(seat)
 
     def observe(self, rollouts: Mapping[str, Rollout]) -> None:
-        """Takes one step's rollouts, and changes the opponent if that is due."""
-        before = self._steps
+        """Takes one step's rollouts, and changes the opponent once it has played, or after `swap_steps`."""
+        before, has_results = self._steps, False
         for rollout in (rollouts[name] for name in self._trainers if name in rollouts):
             self._steps += rollout.decisions + rollout.opponent_steps
             self._frozen_steps += rollout.opponent_steps
@@ -73,13 +73,14 @@ class RatingMatches:
                 self._count(episodes.select(episodes.ends_match))
             if (rated := rollout.rated) and not rollout.stale:
                 self._rate(rated.select(rated.ends_match & rated.scored))
+                has_results |= max(self._drawn, default=0) in rated.played_by
         if self._teams == 1 and before < _STEPS_FOR_RIVALS <= self._steps:
             logger.warning(
                 "Only one team has self_play, so no match can be rated, and the newest model counts as the best. Give "
                 "the other side its own Team Id and self_play. Against the game's own opponent, remove self_play."
             )
         swap_steps = (each.settings.self_play.swap_steps for each in self._trainers.values() if each.settings.self_play)
-        if self._teams > 1 and self._steps - self._drawn_at > min(swap_steps):
+        if self._teams > 1 and (has_results or self._steps - self._drawn_at > min(swap_steps)):
             self._draw()
 
     @property
