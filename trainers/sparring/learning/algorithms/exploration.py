@@ -28,7 +28,9 @@ _RARE, _FAVOURED = 0.03, 0.1
 """While rewards come on less than the first share of the steps, the second of a minibatch is steps that led to one."""
 _BONUS_STEPS = 40
 """The steps of ordinary play whose bonuses add up to the share `bonus` of a return."""
-_FIRST_HORIZON, _FIRST_TEMPERATURE_FACTOR = 40, 16
+_SHORTEST_HORIZON, _FIRST_HORIZON = 10, 40
+"""The steps that the discount looks ahead at first: a fifth of the longest episode, between these."""
+_FIRST_TEMPERATURE_FACTOR = 16
 _FEW_REWARDS, _STEPS_AS_A_REWARD = 150, 500
 _TRACE_DECAY = 0.2
 
@@ -85,7 +87,10 @@ class Exploration(Stateful):
     @property
     def highest_gamma(self) -> float:
         """Returns a bound on the discount. There is none once it has reached the usual 0.99."""
-        gamma = 1 - 1 / (_FIRST_HORIZON * self._evidence)
+        horizon = _FIRST_HORIZON
+        if self.favoured_share:  # Where rewards are common, episodes may be short only until the agent survives.
+            horizon = min(max(self._longest // 5, _SHORTEST_HORIZON), horizon)
+        gamma = 1 - 1 / (horizon * self._evidence)
         return gamma if gamma < 0.99 else 1
 
     @property
@@ -124,8 +129,7 @@ class Exploration(Stateful):
             self._cost = usual_cost(table)
         is_gain, is_penalty = gains_and_penalties(table, self._cost)
         # To end the costs is a reward too, unless it was the game's own timer that did.
-        if self._cost < 0:
-            is_gain |= (table["done"] & self._is_short(table))[steps] & ~is_penalty
+        is_gain |= (self._cost < 0) & (table["done"] & self._is_short(table))[steps] & ~is_penalty
         found = steps[is_gain]
         self._steps += len(steps)
         self._found += len(found)
