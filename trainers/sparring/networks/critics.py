@@ -85,6 +85,8 @@ class TwinCritic(nn.Module):
         self.weights = nn.ParameterList(torch.randn(count, *size) / math.sqrt(size[0]) for size in sizes)
         self.biases = nn.ParameterList(torch.zeros(count, 1, after) for _, after in sizes)
         self.weights[-1].detach().mul_(0.01)  # All actions start alike, so that the first policy explores evenly.
+        # Observations that never vary are standardised to 0, and would leave every unit off, with no gradient.
+        self.biases[0].detach().add_(torch.linspace(-0.1, 0.1, widths[0]))
 
     def forward(self, x: Tensor, frozen: bool = False) -> Tensor:
         """Maps (rows, inputs), or each twin's own (2, rows, inputs), to (2, rows, outputs).
