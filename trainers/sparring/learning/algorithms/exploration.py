@@ -87,10 +87,10 @@ class Exploration(Stateful):
     @property
     def highest_gamma(self) -> float:
         """Returns a bound on the discount. There is none once it has reached the usual 0.99."""
-        horizon = _FIRST_HORIZON
+        horizon = _FIRST_HORIZON * self._evidence
         if self.favoured_share:  # Where rewards are common, episodes may be short only until the agent survives.
-            horizon = min(max(self._longest // 5, _SHORTEST_HORIZON), horizon)
-        gamma = 1 - 1 / (horizon * self._evidence)
+            horizon = min(horizon, max(self._longest / 5, _SHORTEST_HORIZON) * math.sqrt(self._evidence))
+        gamma = 1 - 1 / horizon
         return gamma if gamma < 0.99 else 1
 
     @property

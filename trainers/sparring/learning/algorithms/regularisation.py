@@ -17,7 +17,7 @@ RECENCY = 3
 """The newest share x of the replay gives the share 1 - (1 - x) ** RECENCY of the samples."""
 AVERAGED_SHARE = 0.3
 """Of the gradient steps so far."""
-_ENTROPY_PER_STEP, _ENTROPY_PER_MATCH = 0.05, 0.3
+_ENTROPY_PER_STEP, _ENTROPY_PER_MATCH = 0.05, 0.15
 _STEPS_REMEMBERED = 20_000
 
 
@@ -35,7 +35,7 @@ def policy_kept(usual: float, weight: float) -> float:
     A strong bonus takes the place of much of it. Kept as usual, the floor of a rejected choice would leave a blunder
     about once in a hundred moves.
     """
-    return max(usual - 16 * weight, 0.5)
+    return max(usual - 25 * weight, 0.5)
 
 
 class MatchLength(Stateful):
