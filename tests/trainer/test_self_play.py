@@ -107,4 +107,17 @@ def test_an_asymmetric_league_survives_a_resume(trainer):
     after = checkpoint("Runner").shared["league"]
     for state in (before, after):
         del state["random"], state["pools"]["Hunter"]["since_swap"], state["pools"]["Runner"]["since_swap"]
-    torch.testing.assert_close(after, before, rtol=0, atol=0)
+    assert after == before
+
+
+def test_a_checkpoint_does_not_grow_with_the_snapshots_and_outlives_their_file():
+    sizes = []
+    for window in (1, 20):
+        config = tiny(
+            max_steps=500, self_play={"save_steps": 20, "window": window}, network_settings={"hidden_units": 64}
+        )
+        learn(config, "--env", "practice:Doubles", "--force")
+        sizes.append([(RUN / "Doubles" / name).stat().st_size for name in ("checkpoint.pt", "opponents.npz")])
+    assert sizes[1][0] < 1.1 * sizes[0][0] and sizes[1][1] > 2 * sizes[0][1]
+    (RUN / "Doubles/opponents.npz").write_bytes(b"cut")
+    assert "goes on with new snapshots" in learn(config | {"max_steps": 700}, "--env", "practice:Doubles", "--resume")

@@ -44,6 +44,10 @@ class BehaviorFolder:
         # Another behavior may have that very name.
         return self.best.with_suffix(".onnx") if beside.is_dir() else Path(f"{beside}.onnx")
 
+    @property
+    def opponents(self) -> Path:
+        return self.path / "opponents.npz"
+
     def numbered(self, step: int, suffix: str) -> Path:
         """Returns the path of the numbered checkpoint or model of a step."""
         return self.path / f"{self.path.name}-{step}{suffix}"

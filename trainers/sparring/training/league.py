@@ -11,7 +11,9 @@ from sparring.base.experience import Episodes
 from sparring.base.state import Random, Stateful, Weights, copy_state
 from sparring.collect.collector import Collector, Opponent, Rollout
 from sparring.collect.silence import Presence
+from sparring.saving.opponents import name_of
 from sparring.settings.behavior import SelfPlaySettings
+from sparring.stats.matches import expected_result
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +25,7 @@ def elo_change(rating: float, opponent: float, result: float) -> float:
 
     K is 1: ML-Agents' curves are drawn to that scale.
     """
-    return result - 1 / (1 + 10 ** min((opponent - rating) / 400, 300))
+    return result - float(expected_result(rating, opponent))
 
 
 @attrs.define
@@ -32,6 +34,8 @@ class RatedPolicy:
 
     rating: float
     weights: Weights = attrs.Factory(dict)
+    name: str = ""
+    """Of those weights, in their file. Up to format 3, a checkpoint held them itself."""
 
 
 @attrs.define
@@ -72,13 +76,24 @@ class League(Stateful):
         self._reported_gone: set[int] = set()
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"pools": {name: attrs.asdict(pool) for name, pool in self.pools.items()}}
+        without_weights = attrs.filters.exclude("weights")
+        pools = {name: attrs.asdict(pool, filter=without_weights) for name, pool in self.pools.items()}
+        return super().state_dict() | {"pools": pools}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         for name, pool in state["pools"].items():
             snapshots = [RatedPolicy(**each) for each in pool["snapshots"]]
             self.pools[name] = Pool(**pool | {"latest": RatedPolicy(**pool["latest"]), "snapshots": snapshots})
+
+    def load_snapshots(self, read: Callable[[str], Mapping[str, Weights]]) -> None:
+        """Gives a resumed league its weights, which `read` finds for a behavior. Those that are gone are dropped."""
+        for behavior, pool in self.pools.items():
+            stored = read(behavior) if any(each.name for each in pool.snapshots) else {}
+            for each in pool.snapshots:
+                each.weights = each.weights or stored.get(each.name, {})
+                each.name = name_of(each.weights)
+            pool.snapshots = [each for each in pool.snapshots if each.weights]
 
     def rating(self, behavior: str) -> float | None:
         """Returns a behavior's Elo rating, or None if it is not in self-play."""
@@ -89,6 +104,7 @@ class League(Stateful):
         member = self._members.setdefault(behavior, _Registration(settings, collector, []))
         if behavior not in self.pools:
             self.pools[behavior] = Pool(RatedPolicy(self.imported_ratings.get(behavior, settings.initial_elo)))
+        if not self.pools[behavior].snapshots:
             self._snapshot(behavior)
         if team not in self.teams:
             self.teams.append(team)
@@ -156,8 +172,8 @@ class League(Stateful):
     def _snapshot(self, behavior: str) -> None:
         settings, collector, _ = self._members[behavior]
         pool = self.pools[behavior]
-        snapshot = RatedPolicy(pool.latest.rating, copy_state(collector.policy.weights))
-        pool.snapshots.append(snapshot)
+        weights = copy_state(collector.policy.weights)
+        pool.snapshots.append(RatedPolicy(pool.latest.rating, weights, name_of(weights)))
         pool.since_snapshot = 0
         while len(pool.snapshots) > settings.window:
             pool.snapshots.pop(0).weights = {}  # Only its rating can still be needed.

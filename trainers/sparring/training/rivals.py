@@ -105,7 +105,7 @@ class ScoreCheck:
         if not self._self_play or self._results >= {0, 1}:
             return None
         if not self._results:
-            cause = "every match has ended by Max Step"
+            cause = "every match has ended by Max Step, with no side ahead"
         elif self._results == {0.5}:
             cause = "every match's last reward has been 0"
         else:

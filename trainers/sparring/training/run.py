@@ -18,6 +18,7 @@ from sparring.saving import logs
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.checkpointer import Checkpointer
 from sparring.saving.mlagents.folder import read_original_status
+from sparring.saving.opponents import read_opponents, write_opponents
 from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Scope, Write, Writes
 from sparring.settings.run import RunSettings
@@ -178,7 +179,10 @@ class TrainingRun(Stateful):
         self.check_folder()
         self.folder_changed = False
         self.serial += 1
-        checkpoints: list[Write] = []
+        checkpoints: list[Write] = [
+            partial(write_opponents, self._folder.behavior(name).opponents, [each.weights for each in pool.snapshots])
+            for name, pool in self.league.pools.items()
+        ]
         others: list[Write] = []
         for trainer in self.trainers.values():
             if scope != "due" or trainer.checkpointer.due(trainer.step):
@@ -229,6 +233,7 @@ class TrainingRun(Stateful):
         sources = self._folder.sources
         if shared := sources.shared:
             self.load_state_dict(shared)
+            self.league.load_snapshots(lambda name: read_opponents(self._folder.behavior(name).opponents))
         elif sources.resumed:
             self.curriculum.skip_to(read_original_status(self._folder.path, "lesson_num"))
         if not all(isinstance(each, Checkpoint) for each in sources.resumed.values()):
