@@ -23,6 +23,7 @@ from support.scripted_game import one_step_game
 from support.targets import target_of
 
 SHORT = {"trainer_type": "auto", "max_steps": 100}
+LSTM = {"network_settings": {"memory": {}}}
 
 
 def chosen(spec=None, grouped=False, **written):
@@ -31,10 +32,19 @@ def chosen(spec=None, grouped=False, **written):
 
 @pytest.mark.parametrize(
     ("grouped", "written", "trainer"),
-    [(False, {}, "dac"), (True, {}, "poca"), (False, {"self_play": {}}, "ppo"), (True, {"self_play": {}}, "poca")],
+    [
+        (False, {}, "dac"),
+        (True, {}, "dac"),
+        (True, {"self_play": {}}, "dac"),
+        (False, LSTM, "dac"),
+        (True, LSTM | {"self_play": {}}, "poca"),
+    ],
 )
-def test_the_trainer_follows_groups_and_self_play(grouped, written, trainer):
-    assert chosen(grouped=grouped, **written).settings.trainer_type == trainer
+def test_the_trainer_follows_groups_and_memory(grouped, written, trainer):
+    settings = chosen(grouped=grouped, **written).settings
+    assert settings.trainer_type == trainer
+    assert settings.plays_all_seats == ("self_play" in written and trainer == "dac")
+    assert settings.hyperparameters.awaits_groups == ("network_settings" not in written)
 
 
 @pytest.mark.parametrize(("shape", "encoder"), [((3, 84, 84), "simple"), ((5, 7, 7), "fully_connected")])
@@ -54,14 +64,14 @@ def test_the_users_keys_win():
 @pytest.mark.parametrize(
     ("written", "expected"),
     [
-        ({"self_play": {}, "hyperparameters": None, "network_settings": None}, (128, 1024, 1)),
-        ({"self_play": {}, "hyperparameters": {"batch_size": 2048}}, (2048, 16_384, 1)),
-        ({"self_play": {}, "hyperparameters": {"batch_size": 8}, "network_settings": {"memory": {}}}, (8, 128, 8)),
-        ({"self_play": {}, "network_settings": {"memory": {"sequence_length": 512}}}, (2048, 8192, 512)),
+        (LSTM | {"hyperparameters": None}, (128, 1024, 16)),
+        (LSTM | {"hyperparameters": {"batch_size": 2048}}, (2048, 16_384, 16)),
+        (LSTM | {"hyperparameters": {"batch_size": 8}}, (8, 128, 8)),
+        ({"network_settings": {"memory": {"sequence_length": 512}}}, (2048, 8192, 512)),
     ],
 )
 def test_its_choices_suit_the_users_keys(written, expected):
-    settings = chosen(**written).settings
+    settings = chosen(grouped=True, **written).settings
     numbers, network = settings.hyperparameters, settings.network_settings
     assert (numbers.batch_size, numbers.buffer_size, network.sequence_length) == expected
     assert numbers.normalize_rewards and network.layer_norm

@@ -65,7 +65,7 @@ def duel(last_reward, timed_out=False):
     ("game", "self_play", "cause"),
     [
         (
-            duel(lambda team, winner: 1 if team == winner else -1, timed_out=True),
+            duel(lambda team, winner: 0, timed_out=True),
             {},
             "every match has ended by Max Step",
         ),
@@ -82,8 +82,9 @@ def test_a_score_that_says_nothing_chooses_no_model_and_ends_no_run(game, self_p
     assert (best.step, best.score) == (checkpoint("A").step, None) and (RUN / "A-best.onnx").exists()
 
 
-def test_a_sound_match_is_scored_by_its_rating(monkeypatch):
-    duel(lambda team, winner: 1 if team == winner else -1).plug_in(monkeypatch)
+@pytest.mark.parametrize("timed_out", [False, True])
+def test_a_sound_match_is_scored_by_its_rating(timed_out, monkeypatch):
+    duel(lambda team, winner: 1 if team == winner else -1, timed_out).plug_in(monkeypatch)
     assert "WARNING" not in learn(tiny(max_steps=900, self_play={}))
     score = read_checkpoint(RUN / "A/A-best.pt").score
     assert score.measure == "Elo" and score.value == pytest.approx(1200, abs=10)
@@ -166,6 +167,8 @@ def test_time_and_patience_end_a_run(rule):
     if "patience" in rule:
         waited = int(re.search(r"no new best model for (\d+) steps", text)[1])
         assert 3000 <= waited < 3100 and checkpoint().step > waited
+        best = read_checkpoint(RUN / "Odd/Odd-best.pt")  # On a plateau, no earlier model is surely better.
+        assert best.step == checkpoint().step and best.score
 
 
 def test_a_behavior_that_has_stopped_plays_on_for_the_others():

@@ -46,7 +46,7 @@ def test_it_is_quiet_on_sound_games_and_its_config_fits_them(game):
     config = yaml.safe_load(Path("start.yaml").read_text())
     for block in config["behaviors"].values():
         assert block["trainer_type"] == "auto"
-        assert ("self_play" in block) == (game in ("Doubles", "Duel", "Scrum"))
+        assert "self_play" not in block
     chosen = "poca" if game in ("Doubles", "Gate", "Scrum") else "ppo" if game == "Duel" else "dac"
     assert f"It will choose {chosen}" in Path("start.yaml").read_text()
     assert "is fine" in tool("check", "start.yaml")
