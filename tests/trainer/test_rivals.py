@@ -25,6 +25,7 @@ SMALL = {
     "threaded": False,
     "summary_freq": 2000,
 }
+RARE_UPDATES = {"batch_size": 1024, "buffer_size": 1024}
 
 
 def tables(pay, choices=2, names=("A?team=0", "A?team=1"), count=8):
@@ -101,7 +102,7 @@ def test_among_four_teams_equal_play_is_rated_as_equal(monkeypatch):
             max_steps=30_000,
             summary_freq=3000,
             self_play={"all_seats": True},
-            hyperparameters={"batch_size": 4096, "buffer_size": 4096},
+            hyperparameters=RARE_UPDATES,
         )
     )
     assert np.mean(list(scalars("A")["Self-play/ELO"].values())) == pytest.approx(1200, abs=110)
@@ -170,3 +171,17 @@ def test_tic_tac_toe_becomes_hard_to_beat_and_its_skills_finish_in_order():
         tool("export", "ppo", "--skill", skill, "--output", f"{skill}.onnx")
     table = figures("tournament", "0.2.onnx", "0.6.onnx", "1.onnx", "--env", "practice:TicTacToe")
     assert re.findall(r"[\d.]+(?=\.onnx)", " ".join(table)) == ["1", "0.6", "0.2"]
+
+
+def test_a_side_that_is_harder_to_play_is_not_rated_lower(monkeypatch):
+    random, turn = np.random.default_rng(0), iter(range(10**9))
+    first_wins = random.random(10**5) < 0.85
+
+    def by_lot(own, others):
+        match, seat = divmod(next(turn), 2)
+        return 1 if first_wins[match] != seat else -1
+
+    tables(by_lot, names=("A?team=0", "B?team=1")).plug_in(monkeypatch)
+    learn(tiny(max_steps=20_000, summary_freq=2000, self_play={"all_seats": True}, hyperparameters=RARE_UPDATES))
+    for name in "AB":
+        assert np.mean(list(scalars(name)["Self-play/ELO"].values())) == pytest.approx(1200, abs=120)

@@ -5,7 +5,6 @@ whose own results show how the other teams did against it.
 """
 
 import logging
-from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 import torch
 
 from sparring.base.experience import Episodes
-from sparring.base.state import Random, Weights, copy_state, weights_under
+from sparring.base.state import Random, Stateful, Weights, copy_state, weights_under
 from sparring.collect.collector import Opponent, Rollout
 from sparring.stats.matches import ELO_UNIT
 from sparring.training.trainer import Trainer
@@ -22,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 SHARE = 0.09
 """Of the steps, which leaves room below a tenth for the matches under way."""
+_FIRST_MATCHES = 300
+"""Of a team, which show what its seat is worth."""
 _STEPS_FOR_RIVALS = 20_000
 _OPPONENTS_REMEMBERED = 1000
 
@@ -45,8 +46,10 @@ def random_play(weights: Weights) -> Weights:
     return {name: torch.zeros_like(each) if name.startswith("head.") else each for name, each in weights.items()}
 
 
-class RatingMatches:
+class RatingMatches(Stateful):
     """Draws the opponents of rating matches, and hands their results to the behaviors that played against them."""
+
+    saved = ("_first_results",)
 
     def __init__(self, seed: int) -> None:
         self._random = Random(seed, 3).numpy
@@ -54,9 +57,8 @@ class RatingMatches:
         self._seats: list[_Seat] = []
         self._drawn: dict[int, _Drawn] = {}
         self._steps = self._frozen_steps = self._drawn_at = 0
-        self._matches: Counter[int] = Counter()
-        self._points: dict[int, float] = defaultdict(float)
-        """By team, over all its matches."""
+        self._first_results: dict[int, list[float]] = {}
+        """By team."""
 
     def register(self, trainer: Trainer, team: int) -> None:
         self._trainers[trainer.name] = trainer
@@ -114,8 +116,8 @@ class RatingMatches:
     def _count(self, matches: Episodes) -> None:
         results = np.nan_to_num(matches.result, nan=0.5)
         for team in np.unique(matches.team).tolist():
-            self._matches[team] += int(np.count_nonzero(matches.team == team))
-            self._points[team] += float(results[matches.team == team].sum())
+            first = self._first_results.setdefault(team, [])
+            first += results[matches.team == team][: _FIRST_MATCHES - len(first)].tolist()
 
     def _rate(self, matches: Episodes) -> None:
         """Credits the frozen policies' results, reversed, to the behaviors of the other teams."""
@@ -124,10 +126,11 @@ class RatingMatches:
                 results = 1 - np.nan_to_num(matches.result[matches.played_by == number], nan=0.5)
                 rivals = {seat.behavior for seat in self._seats if seat.team != drawn.seat.team}
                 for name in rivals & {drawn.seat.behavior} or rivals:
-                    ratings = np.full(len(results), drawn.rating + self._handicap())
+                    ratings = np.full(len(results), drawn.rating + self._advantage(drawn.seat.team))
                     self._trainers[name].receive_matches(drawn.kind, ratings, results)
 
-    def _handicap(self) -> float:
-        """Returns the Elo that a seat is worth. It is 0 with two teams, and less where one of several wins."""
-        usual = np.mean([(self._points[team] + 1) / (count + 2) for team, count in self._matches.items()])
+    def _advantage(self, team: int) -> float:
+        """Returns the Elo that a team's seat is worth: less on the harder side, or where only one of several wins."""
+        first = self._first_results[team]
+        usual = (sum(first) + 1) / (len(first) + 2)
         return ELO_UNIT * float(np.log(usual / (1 - usual)))

@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 class TrainingRun(Stateful):
     """Creates the trainers, hands each its rollouts, and moves the curriculum and the league on."""
 
-    saved = ("serial", "curriculum", "league")
+    saved = ("serial", "curriculum", "league", "_rating_matches")
 
     _settings: RunSettings
     _folder: RunFolder
