@@ -185,3 +185,10 @@ def test_a_side_that_is_harder_to_play_is_not_rated_lower(monkeypatch):
     learn(tiny(max_steps=20_000, summary_freq=2000, self_play={"all_seats": True}, hyperparameters=RARE_UPDATES))
     for name in "AB":
         assert np.mean(list(scalars(name)["Self-play/ELO"].values())) == pytest.approx(1200, abs=120)
+
+
+def test_returns_from_before_self_play_are_not_taken_for_ratings(monkeypatch):
+    for steps, more, flags in ((600, {}, []), (700, {"self_play": {"all_seats": True}}, ["--resume"])):
+        tables(higher_wins).plug_in(monkeypatch)
+        learn(tiny(max_steps=steps, **more), *flags)
+    assert list(scalars("A")["Self-play/ELO"].values()) == [1200]

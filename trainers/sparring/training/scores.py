@@ -81,13 +81,16 @@ class Scores(Stateful):
         return self.latest.mean - self.first.mean if self.first and self.latest else 0
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {name.lstrip("_"): getattr(self, name) for name in self._ESTIMATES}
+        estimates = {name.lstrip("_"): getattr(self, name) for name in self._ESTIMATES}
+        return super().state_dict() | estimates | {"random_rating": self.random_rating}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         for name in self._ESTIMATES:
             values = state[name.lstrip("_")]
             setattr(self, name, Estimate(*values) if values else None)
+        if state.get("random_rating") != self.random_rating:  # Self-play has been turned on or off.
+            self._start_afresh()
         if self.latest and self.recent:  # The policy may have fallen since the last window.
             before = self.latest, Estimate.of(self.recent[-FEWEST_EPISODES:])
             self._before_resume = min(before, key=lambda each: each.mean - 3 * each.error)
