@@ -211,3 +211,18 @@ def test_a_replay_gives_only_recent_sequences_from_one_trajectory(lengths, capac
             if start % 100 + t < lengths[start // 100]
         ]
         assert rows.unpadded["obs_0"].tolist() == expected == (rows.unpadded.next["obs_0"] - 1).tolist()
+
+
+def test_in_a_rating_match_a_member_that_respawns_is_played_like_its_groupmates():
+    collector, rollouts = new_collector(), []
+    frozen = copy_state(collector.policy.weights) | {"head.mean.bias": torch.tensor([100.0])}
+    collector.set_opponents({1: Opponent(1, frozen, share=0.999)})
+    send(collector, [(0, 1, 0, None, 1, 1), (1, 2, 0, None, 1, 1)])
+    collector.set_opponents({})
+    actions, batch = send(
+        collector, [(1, 3, 0, "end", 1, 1), (0, 4, 0, None, 1, 1), (7, 5, 0, None, 1, 1), (8, 6, 0, None, 2, 1)]
+    )
+    assert actions[:2] == [1, 1] and actions[2] != 1 and batch is None
+    send(collector, [(0, 7, -1, "end", 1, 1), (7, 8, -1, "end", 1, 1)], rollouts=rollouts)
+    rated = rollouts[-1].rated
+    assert rated.result[rated.ends_match].tolist() == [0] and rated.played_by.tolist() == [1, 1]

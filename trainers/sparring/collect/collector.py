@@ -10,6 +10,7 @@ from sparring.base.experience import Episodes, Table, TrajectoryBatch, write_row
 from sparring.base.state import Random, Weights
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.faults import BadValueGuard, BlankCameras
+from sparring.collect.groups import group_keys
 from sparring.collect.held_noise import HeldNoise
 from sparring.collect.policy import Policy
 from sparring.collect.silence import AGENT_SILENCE
@@ -168,6 +169,8 @@ class Collector:
         records = decisions.records
         if not (playing := agents.playing[decisions.slots]).all():
             self._begin_episodes(decisions.slots[~playing], decisions.teams[~playing])
+            if self._frozen and records.group_id.any():
+                self._join_groups(decisions.select(~playing))
         self._guard.check_records(decisions)
         allowed = ~records.forbidden if records.forbidden.shape[1] else None
         memory = agents.memory[decisions.slots] if agents.memory.shape[1] else None
@@ -195,6 +198,18 @@ class Collector:
             if share == 1 or self._draw_lot() < share:
                 agents.opponent[slots[teams == team]] = number
                 agents.is_rating[slots[teams == team]] = share < 1
+
+    def _join_groups(self, newcomers: SlottedRecords) -> None:
+        """Gives an agent whose group is in the middle of a match, as after a respawn, the policy of its groupmates."""
+        agents = self._agents
+        members = np.setdiff1d(np.flatnonzero(agents.playing & (agents.group > 0)), newcomers.slots)
+        members = members[agents.group[members].argsort()]
+        if len(members):
+            groups = group_keys(agents, newcomers)
+            mates = members.take(agents.group[members].searchsorted(groups), mode="clip")
+            joining = agents.group[mates] == groups
+            for column in (agents.opponent, agents.is_rating, agents.began_at):
+                column[newcomers.slots[joining]] = column[mates[joining]]
 
     def _draw_lot(self) -> float:
         if self._exchanges - self._lot_drawn_at >= _EXCHANGES_PER_DRAW:
