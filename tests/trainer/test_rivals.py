@@ -112,7 +112,7 @@ def test_among_four_teams_equal_play_is_rated_as_equal(monkeypatch):
 def test_teams_that_cooperate_or_are_told_not_to_get_no_self_play(written, monkeypatch):
     tables(higher_wins if written else lambda own, others: own + others[0]).plug_in(monkeypatch)
     text = learn(SMALL | {"max_steps": 3500} | written)
-    assert checkpoint("A").settings["self_play"] is None and bool(written) != ("goes on without self-play" in text)
+    assert checkpoint("A").settings["self_play"] is None and bool(written) != ("no self-play for now" in text)
 
 
 @pytest.mark.parametrize(
@@ -192,3 +192,9 @@ def test_returns_from_before_self_play_are_not_taken_for_ratings(monkeypatch):
         tables(higher_wins).plug_in(monkeypatch)
         learn(tiny(max_steps=steps, **more), *flags)
     assert list(scalars("A")["Self-play/ELO"].values()) == [1200]
+
+
+def test_a_side_that_always_loses_is_a_rival_too(monkeypatch):
+    turn = iter(range(10**9))
+    tables(lambda own, others: (-1) ** next(turn)).plug_in(monkeypatch)
+    assert "gains what other teams lose" in learn(SMALL | {"max_steps": 450})

@@ -69,7 +69,11 @@ class Reporter:
             self._csv = CsvWriter(folder, step)
             self._files = [self._curves, self._csv]
             self._try_to_flush()
-        self._feed.introduce(to_plain(self._settings))
+        self.introduce(self._settings)
+
+    def introduce(self, settings: BehaviorSettings) -> None:
+        """Tells users' writers the behavior's settings, at the start or when they have changed."""
+        self._feed.introduce(to_plain(settings))
 
     def observe(self, rollout: Rollout) -> None:
         """Counts a rollout's steps and episodes."""

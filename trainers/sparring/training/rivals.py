@@ -35,7 +35,10 @@ class Rivalry:
         if len(self._pairs) >= _FEWEST_PAIRS:
             (own, shared), (_, rest) = np.cov(np.transpose(self._pairs))
             correlation = np.clip(shared / (np.sqrt(own * rest) or 1), -0.999, 0.999)
-            self.is_found = bool(correlation < min(_OPPOSED, np.tanh(_SURELY / np.sqrt(len(self._pairs) - 3))))
+            is_opposed = correlation < min(_OPPOSED, np.tanh(_SURELY / np.sqrt(len(self._pairs) - 3)))
+            # Where one side always wins, nothing varies.
+            cancel_out = all(abs(one + other) < abs(one) / 10 for one, other in self._pairs)
+            self.is_found = bool(is_opposed or cancel_out)
 
 
 class RivalWatch:
@@ -68,7 +71,7 @@ class RivalWatch:
                 self._say(name, "gains what other teams lose, so auto begins self-play")
                 found.append(name)
             elif rivalry.has_seen_enough:
-                self._say(name, "has not been seen to gain what other teams lose, so auto goes on without self-play")
+                self._say(name, "has not been seen to gain what other teams lose, so there is no self-play for now")
         return found
 
     def _say(self, name: str, text: str) -> None:

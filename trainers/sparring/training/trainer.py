@@ -133,6 +133,7 @@ class Trainer(Stateful):
         self.selection.begin(None, before.scores.lessons or {}, self.step)
         self.selection.skills.snapshots = [each for each in before.skills.snapshots if each.measure.startswith("Elo")]
         self.scores.is_from_scratch = before.scores.is_from_scratch
+        self.reporter.introduce(self.settings)
         self.updates.wait()
         cast(DAC, self.learner.algorithm).begin_self_play()
 

@@ -27,6 +27,10 @@ logger = logging.getLogger(__name__)
 
 LEADERS, CONFIRMING_SEEDS = 3, 3
 UNCHANGED = "unchanged"
+NO_SELF_PLAY = (
+    "Under self-play a return does not tell how good a policy is, so there is nothing to search by. Train a few "
+    "variants with --set, and play them against each other with `sparring tournament`."
+)
 _STAGES, _STAGES_UNPRUNED, _TRIALS_UNPRUNED = 10, 3, 5
 _MOST_REFUSED, _MOST_FAILED_AT_FIRST = 100, 5
 
@@ -159,6 +163,8 @@ class Search:
         """Stops each trial whose return is below the median of those before it, at the same share of its steps."""
         for name, running in self._pool.running.items():
             own = [each for each in running.behaviors if self._behavior in (None, each.name)]
+            if any(each.elo is not None for each in own):  # `auto` has found rivals.
+                raise SparringError(NO_SELF_PLAY)
             scored = [(each.lesson, each.reward) for each in own if each.reward is not None]
             rewards = [rank(lesson, reward) if self.has_lessons else reward for lesson, reward in scored]
             stage = min((_STAGES * each.step // max(each.max_steps, 1) for each in own), default=0)

@@ -23,6 +23,7 @@ from sparring.stats.intervals import interval_95, surely_higher
 from sparring.tools.experiments.fingerprint import fingerprint
 from sparring.tools.experiments.pool import open_pool, require_build
 from sparring.tools.experiments.search import (
+    NO_SELF_PLAY,
     UNCHANGED,
     Candidate,
     Search,
@@ -93,10 +94,7 @@ def _trial_length(settings: RunSettings, steps: int | None, behavior: str | None
         raise SparringError(f"--behavior is {behavior!r}, but the file has {list(settings.behaviors)}.{hint}")
     blocks = [settings.for_behavior(behavior)] if behavior else settings.blocks
     if any(block.self_play for block in blocks):
-        raise SparringError(
-            "Under self-play a return does not tell how good a policy is, so there is nothing to search by. Train a "
-            "few variants with --set, and play them against each other with `sparring tournament`."
-        )
+        raise SparringError(NO_SELF_PLAY)
     if not steps and any(isinstance(each, AutoSettings) and "max_steps" not in each.written for each in blocks):
         raise SparringError("Under trainer_type: auto a run has no fixed length. Give each trial's with --steps.")
     steps = steps or max(block.max_steps for block in blocks)

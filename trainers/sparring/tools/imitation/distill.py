@@ -114,7 +114,7 @@ def distill(setup: Setup, path: Path | None, settings: RunSettings, steps: int) 
         size = len(shipped_model(checkpoint, setup.folder or folder.path, engine))
     else:
         size = path.stat().st_size if path else 0
-    if settings.for_behavior(first.played.team.behavior).self_play:
+    if settings.for_behavior(first.played.team.behavior).self_play or (checkpoint and checkpoint.settings["self_play"]):
         logger.warning("Each has played against itself. `sparring tournament` plays them against each other.")
     keys = "model", "mean", "interval_95", "episodes"
     taught = taught._replace(model=str(student.model_path))
