@@ -12,7 +12,7 @@ from sparring.base.state import Random
 from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.networks.devices import CPU
 from sparring.saving.checkpoint import read_checkpoint
-from sparring.stats.matches import performance_rating
+from sparring.stats.matches import by_stakes, performance_rating
 from support.odd_player import make_spec
 from support.offline import Offline
 from support.runs import RUN, checkpoint, evaluate, figures, learn, scalars, tiny, tool
@@ -145,6 +145,11 @@ def test_the_performance_rating_inverts_elos_formula():
     assert rating.mean == pytest.approx(1500 + 400 * np.log10(3), abs=0.2)
     assert rating.error == pytest.approx(400 / np.log(10) / np.sqrt(10_000 * 0.75 * 0.25), rel=0.01)
     assert 1200 < performance_rating(np.full(30, 1200), np.ones(30), 1200).mean < 2000
+
+
+def test_small_pots_count_for_less_than_large_ones():
+    results, last_rewards = np.array([1, 1, 0, 1, np.nan]), np.array([1, 1, -2, 0, 0])
+    assert by_stakes(results, last_rewards, 2).tolist() == [0.75, 0.75, 0, 1, 0.5]
 
 
 def test_recency_favours_the_newest_rows_of_a_ring():

@@ -194,7 +194,7 @@ def _from_format_3(fields: dict[str, Any]) -> dict[str, Any]:
     for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
         block["network_settings"] |= {"traces": False, "normalize_sparse": False}
     if fields["shared"]:
-        fields["shared"]["rating_matches"] = {"first_results": {}}
+        fields["shared"]["rating_matches"] = {"first_results": {}, "stakes": 0.0}
     if old := fields["progress"].pop("judge", None):  # A snapshot has none.
         recent = [value for value, _ in old["recent"]] or old["before_resume"]
         is_fair = len(recent) == 100 and sum(coverage for _, coverage in old["recent"]) >= 0

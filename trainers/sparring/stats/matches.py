@@ -28,6 +28,16 @@ def match_result(last_reward: Any, timed_out: Any, lead: Any, points: Any, steps
     return np.where(np.logical_and(timed_out, sign == 0), np.nan, (sign + 1) / 2)
 
 
+def by_stakes(results: np.ndarray, last_rewards: np.ndarray, stakes: float) -> np.ndarray:
+    """Moves each result toward a draw by how far its last reward falls short of `stakes`. None counts as a draw.
+
+    Otherwise a poker player that wins many small pots, and loses a few large ones, would be rated the better.
+    """
+    results = np.nan_to_num(results, nan=0.5)
+    is_by_last = (np.sign(last_rewards) == 2 * results - 1) & (np.abs(last_rewards) > stakes / 100)
+    return 0.5 + (results - 0.5) * np.where(is_by_last, np.abs(last_rewards) / (stakes or 1), 1)
+
+
 def expected_result(rating: Any, opponent: Any) -> Any:
     """Returns the mean result that Elo's model expects of `rating` against `opponent`."""
     return (1 + np.tanh((rating - opponent) / ELO_UNIT / 2)) / 2

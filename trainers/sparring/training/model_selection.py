@@ -19,6 +19,8 @@ from sparring.training.scores import MOST_EPISODES, Scores, Window
 from sparring.training.skills import SkillSnapshots
 
 _MOST_COPIES, _RECENT = 10, 50
+_UNSEEN_ELO = 40
+"""What the newest may lack and still be the best. Play that is hard to exploit gains less from weak opponents."""
 _GROWTH = 1.04
 """Of the steps in this lesson from one copy to the next, so that a window has two or three."""
 
@@ -101,8 +103,8 @@ class ModelSelection:
             return newest.without_experience().copy()
         if leader and self._window:
             recent = self._recent(self._window.score)
-            # Matches see little of what further self-play brings, so there the newest get the benefit of the doubt.
-            if recent.mean + 2 * recent.error * self._self_play >= _claim(leader):
+            doubt = 0 if self.scores.rating is None else 2 * recent.error + _UNSEEN_ELO
+            if recent.mean + doubt >= _claim(leader):
                 return attrs.evolve(newest.without_experience().copy(), score=self.scores.as_score(recent))
         return leader
 

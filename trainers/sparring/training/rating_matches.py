@@ -14,7 +14,7 @@ import torch
 from sparring.base.experience import Episodes
 from sparring.base.state import Random, Stateful, Weights, copy_state, weights_under
 from sparring.collect.collector import Opponent, Rollout
-from sparring.stats.matches import ELO_UNIT
+from sparring.stats.matches import ELO_UNIT, by_stakes
 from sparring.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def random_play(weights: Weights) -> Weights:
 class RatingMatches(Stateful):
     """Draws the opponents of rating matches, and hands their results to the behaviors that played against them."""
 
-    saved = ("_first_results",)
+    saved = ("_first_results", "_stakes")
 
     def __init__(self, seed: int) -> None:
         self._random = Random(seed, 3).numpy
@@ -59,6 +59,8 @@ class RatingMatches(Stateful):
         self._steps = self._frozen_steps = self._drawn_at = 0
         self._first_results: dict[int, list[float]] = {}
         """By team."""
+        self._stakes = 0.0
+        """The largest size that a match's last reward has had."""
 
     def register(self, trainer: Trainer, team: int) -> None:
         self._trainers[trainer.name] = trainer
@@ -114,7 +116,8 @@ class RatingMatches(Stateful):
         trainer.collector.set_opponents({seat.team: Opponent(number, weights, SHARE)})
 
     def _count(self, matches: Episodes) -> None:
-        results = np.nan_to_num(matches.result, nan=0.5)
+        self._stakes = float(np.abs(matches.last_reward).max(initial=self._stakes))
+        results = by_stakes(matches.result, matches.last_reward, self._stakes)
         for team in np.unique(matches.team).tolist():
             first = self._first_results.setdefault(team, [])
             first += results[matches.team == team][: _FIRST_MATCHES - len(first)].tolist()
@@ -123,10 +126,11 @@ class RatingMatches(Stateful):
         """Credits the frozen policies' results, reversed, to the behaviors of the other teams."""
         for number in np.unique(matches.played_by).tolist():
             if drawn := self._drawn.get(number):
-                results = 1 - np.nan_to_num(matches.result[matches.played_by == number], nan=0.5)
+                own = matches.select(matches.played_by == number)
+                results = 1 - by_stakes(own.result, own.last_reward, self._stakes)
+                ratings = np.full(len(results), drawn.rating + self._advantage(drawn.seat.team))
                 rivals = {seat.behavior for seat in self._seats if seat.team != drawn.seat.team}
                 for name in rivals & {drawn.seat.behavior} or rivals:
-                    ratings = np.full(len(results), drawn.rating + self._advantage(drawn.seat.team))
                     self._trainers[name].receive_matches(drawn.kind, ratings, results)
 
     def _advantage(self, team: int) -> float:

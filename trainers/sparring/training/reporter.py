@@ -51,7 +51,7 @@ class Reporter:
         self._played = self._reported_at = 0
         self._shows_groups = settings.hyperparameters.uses_groups
         self._outcomes: list[Outcome] = []
-        self._results: dict[str, deque[float]] = {}
+        self._won: dict[str, deque[bool]] = {}
         """Of the latest rating matches, by the kind of opponent."""
         self._curves: TensorBoardWriter | None = None
         self._csv: CsvWriter | None = None
@@ -101,13 +101,13 @@ class Reporter:
 
     def observe_matches(self, kind: str, results: np.ndarray) -> None:
         """Counts the results of rating matches against one kind of opponent."""
-        self.stats.add(f"Self-play/Wins Against {kind.title()}", 1.0 * (results == 1))
-        self.stats.add(f"Self-play/Losses Against {kind.title()}", 1.0 * (results == 0))
-        self._results.setdefault(kind, deque(maxlen=_RECENT_MATCHES)).extend(results.tolist())
+        self.stats.add(f"Self-play/Wins Against {kind.title()}", 1.0 * (results > 0.5))
+        self.stats.add(f"Self-play/Losses Against {kind.title()}", 1.0 * (results < 0.5))
+        self._won.setdefault(kind, deque(maxlen=_RECENT_MATCHES)).extend((results > 0.5).tolist())
 
     def recent_wins(self) -> dict[str, float]:
         """Returns the share of the latest rating matches that were won, by the kind of opponent."""
-        return {kind: results.count(1) / len(results) for kind, results in self._results.items()}
+        return {kind: sum(won) / len(won) for kind, won in self._won.items()}
 
     @property
     def due(self) -> bool:
