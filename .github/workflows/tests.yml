@@ -44,6 +44,6 @@ jobs:
       - run: uv venv
       - run: >-
           uv pip install --resolution ${{ matrix.resolution }} --only-binary :all: -r pyproject.toml
-          --extra dev --extra gym --extra pettingzoo --extra ray
+          --extra dev --extra gym --extra hub --extra pettingzoo --extra ray --extra tune
       - run: uv pip install --no-deps -e .
       - run: .venv/bin/pytest

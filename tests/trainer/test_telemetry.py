@@ -13,7 +13,7 @@ SWITCHES = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "RAY_
 @pytest.mark.parametrize(
     ("library", "code"),
     [
-        ("onnxruntime", "import sparring.onnx.runtime"),
+        ("onnxruntime", "from sparring.onnx.runtime import load_runtime; load_runtime()"),
         ("huggingface_hub", "from sparring.cli.tools import main; main(['pull', 'me/agent'])"),
     ],
 )

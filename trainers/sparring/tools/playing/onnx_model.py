@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from sparring.base.errors import SparringError, listed
+from sparring.onnx.runtime import load_runtime
 from sparring.onnx.unity.engines import Shape, choose_engine, input_names, input_shapes
 from sparring.onnx.unity.outputs import PROBABILITIES, VALUE
 from sparring.settings.run import Engine
@@ -27,6 +27,8 @@ class OnnxModel:
         """Opens the model in the file at `path`, or the one in `content`, which messages then name so."""
         self._path = path
         self._random = np.random.default_rng(seed)
+        if not (onnxruntime := load_runtime()):
+            raise SparringError(f"{path} cannot be played without ONNX Runtime. Name its run or checkpoint instead.")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
