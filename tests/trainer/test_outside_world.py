@@ -12,3 +12,16 @@ def test_training_goes_on_where_onnx_runtime_cannot_load(monkeypatch, request):
     request.addfinalizer(runtime.load_runtime.cache_clear)
     assert learn(tiny(), plan={}).count("WARNING") == 1
     assert "cannot be played without ONNX Runtime" in tool("eval", RUN / "Odd.onnx", code=1)
+
+
+class ChannelsLast(torch.nn.Sequential):
+    def __init__(self, shape, width):
+        super().__init__(torch.nn.Conv2d(3, 8, 3), torch.nn.Flatten(), torch.nn.Linear(8 * 6 * 6, width))
+        self.to(memory_format=torch.channels_last)
+
+
+def test_an_encoder_with_strided_weights_acts_as_it_computes():
+    settings = behavior_settings({"network_settings": {"encoders": {"0": f"{__name__}:ChannelsLast"}}})
+    actor, images = build_actor(make_spec([(3, 8, 8)], 2), settings), np.random.default_rng(0).random((4, 3, 8, 8), "f")
+    acted, true = (Policy(actor, CPU, Random(0), True, each).act([images], None, None) for each in (False, True))
+    assert acted["distribution"] == pytest.approx(true["distribution"], abs=1e-5)

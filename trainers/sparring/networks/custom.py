@@ -44,6 +44,8 @@ def custom_encoder(path: str, sensor: str, shape: tuple[int, ...], width: int) -
     if not isinstance(output, torch.Tensor) or output.dim() != 2 or len(output) != 2:
         found = tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__
         raise SparringError(f"{start} gave {found} for a batch of 2. It must give (batch, features).")
+    for tensor in (*encoder.parameters(), *encoder.buffers()):  # ONNX Runtime and the fused Adam ignore strides.
+        tensor.data = tensor.data.contiguous()
     # It stays in eval mode: dropout or batch statistics would make learning see another policy than the one that acted.
     return encoder, output.shape[1]
 

@@ -228,7 +228,7 @@ class DAC:
         batch |= {name: to_tensor(each, rows.device) for name, each in columns.items()}
         if recurrent:  # They are further on in the same sequence. The rows that only extend it are not trained on.
             next_row = np.minimum(np.arange(len(steps)) + steps, len(steps) - 1)
-            batch["next_row"] = to_tensor(next_row[:, None], rows.device)
+            batch["next_row"] = to_tensor(next_row[:, None].astype(np.int64), rows.device)
         else:
             batch.add_obs("next_", following.obs)
         if kit.actor.traces.size:
