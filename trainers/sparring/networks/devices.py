@@ -85,7 +85,8 @@ def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, setti
         device = CPU
     if device != CPU:
         # A few vectors take less time on the CPU than the transfer to the GPU does.
-        acting = device if any(len(shape) == 3 for shape in shapes) else CPU
+        # And MPS can crash if one thread acts on it while another learns.
+        acting = device if device.type != "mps" and any(len(shape) == 3 for shape in shapes) else CPU
         return Placement(device, acting, capture=wanted.cuda_graphs and device.type == "cuda")
     threads = max(min(work // _WORK_PER_THREAD, usable_cores(), _MAX_THREADS), 1)
     bfloat16 = wanted.precision == "auto" and work > _WORK_FOR_BFLOAT16 and _has_bfloat16()

@@ -36,10 +36,13 @@ class ResidualBlock(nn.Module):
 
 
 class ImageEncoder(nn.Sequential):
-    """Applies an encoder's layers. While it learns, channels lie last in memory, where convolutions are faster."""
+    """Applies an encoder's layers. While it learns, channels lie last in memory, where convolutions are faster.
+
+    Not on MPS, whose backward pass fails on mixed layouts.
+    """
 
     def forward(self, images: Tensor) -> Tensor:
-        convolves = self.training and isinstance(self[0], nn.Conv2d)
+        convolves = self.training and isinstance(self[0], nn.Conv2d) and images.device.type != "mps"
         # `contiguous(memory_format=...)` gives the same, in several times as long.
         return super().forward(torch.stack(images.unbind(1), 3).permute(0, 3, 1, 2) if convolves else images)
 

@@ -1,6 +1,7 @@
 """One gradient step of any algorithm, captured once for each shape of minibatch and then replayed."""
 
 import logging
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 
@@ -21,6 +22,8 @@ Replay = Callable[[], Sequence[Tensor]]
 
 _MOST_SHAPES = 8
 _WARM_UP_STEPS = 3
+_CAPTURING = threading.Lock()
+"""A process can capture only one CUDA graph at a time."""
 
 
 class GradientStep:
@@ -91,7 +94,8 @@ class GradientStep:
 def _cuda_graph(function: Replay, device: torch.device) -> Replay:
     """Captures `function` as a CUDA graph. This has never run on a GPU, so only `--cuda-graphs` turns it on."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.device(device):
+    # A capture that fails would leave its own stream the current one.
+    with _CAPTURING, torch.cuda.device(device), torch.cuda.stream(torch.cuda.current_stream(device)):
         # Libraries set themselves up on their first calls, which must not be captured.
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
