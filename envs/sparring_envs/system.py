@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 _CREATE_NEW_PROCESS_GROUP = 0x200
+JOBS_AT_ONCE = "SPARRING_JOBS_AT_ONCE"
+"""The environment variable that tells an experiment's job among how many the memory is divided."""
 _JOB_EXTENDED_LIMITS = 9
 _JOB_KILL_ON_CLOSE = 0x2000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -103,28 +105,42 @@ def _bind_to_job(process: subprocess.Popen[bytes]) -> Callable[[], None]:
     return lambda: kernel.CloseHandle(job)
 
 
-def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """Returns the number of cores that this process may use, within a container's quota."""
+def usable_cores(root: Path = Path("/")) -> int:
+    """Returns the number of cores that this process may use, within a container's or a scheduler's quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((cgroup / file).read_text() for file in files).split())
-            if quota > 0:
-                cores = min(cores, math.ceil(quota / period))
+    for group in _control_groups(root, "cpu"):
+        for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with contextlib.suppress(OSError, ValueError):
+                quota, period = map(int, " ".join((group / file).read_text() for file in files).split())
+                if quota > 0:
+                    cores = min(cores, math.ceil(quota / period))
     return cores
 
 
-def memory_bytes(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """Returns the size of the machine's memory, within a container's limit."""
+def memory_bytes(root: Path = Path("/")) -> int:
+    """Returns this process's share of the machine's memory, within a container's or a scheduler's limit."""
+    jobs = int(os.environ.get(JOBS_AT_ONCE, 1))
     if sys.platform == "win32":
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX begins with its own size; then comes the total.
         kernel32().GlobalMemoryStatusEx(status)
-        return status[1]
+        return status[1] // jobs
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    for file in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            total = min(total, int((cgroup / file).read_text()))
-    return total
+    for group in _control_groups(root, "memory"):
+        for file in ("memory.max", "memory.limit_in_bytes"):
+            with contextlib.suppress(OSError, ValueError):
+                total = min(total, int((group / file).read_text()))
+    return total // jobs
+
+
+def _control_groups(root: Path, controller: str) -> list[Path]:
+    """Returns the folders of this process's Linux control groups and all above them, in both versions' layouts."""
+    own = [Path()]
+    with contextlib.suppress(OSError):
+        own += [
+            Path(line.split(":", 2)[2].lstrip("/")) for line in (root / "proc/self/cgroup").read_text().splitlines()
+        ]
+    places = {place for each in own for place in (each, *each.parents)}
+    return [root / "sys/fs/cgroup" / top / place for top in ("", controller) for place in places]
 
 
 def try_lock(file: BinaryIO) -> bool:

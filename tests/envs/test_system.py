@@ -45,11 +45,16 @@ def test_on_windows_a_held_lock_is_reported_and_memory_is_read(windows, monkeypa
     assert system.memory_bytes() == 16 * 2**30
 
 
-def test_a_containers_limits_count():
-    Path("cpu.max").write_text("50000 100000\n")
-    Path("memory.max").write_text("1000\n")
+@pytest.mark.parametrize("group", ["", "slurm/job_7"])
+def test_the_limits_of_a_container_or_a_scheduler_count_and_jobs_divide_the_memory(group, monkeypatch):
+    files = {"proc/self/cgroup": f"0::/{group}/step_0\n", f"sys/fs/cgroup/{group}/step_0/memory.max": "max\n"}
+    files |= {f"sys/fs/cgroup/{group}/cpu.max": "50000 100000\n", f"sys/fs/cgroup/{group}/memory.max": "1000\n"}
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    monkeypatch.setenv(system.JOBS_AT_ONCE, "4")
     assert system.usable_cores(Path()) == 1
-    assert system.memory_bytes(Path()) == 1000 or sys.platform == "win32"
+    assert system.memory_bytes(Path()) == 250 or sys.platform == "win32"
 
 
 def test_the_machine_is_kept_awake_and_then_let_go(windows, monkeypatch):

@@ -14,7 +14,7 @@ from sparring.settings.run import RunSettings
 from sparring.settings.structure import to_plain
 from sparring.stats.live import BehaviorStatus
 from sparring.tools.experiments import worker
-from sparring_envs.system import ChildProcess
+from sparring_envs.system import JOBS_AT_ONCE, ChildProcess
 
 
 class JobReport(NamedTuple):
@@ -41,7 +41,7 @@ class Job(Protocol):
 class LocalJob:
     """A `Job` in a child process. Ctrl-C does not reach it, and it dies with this one."""
 
-    def __init__(self, settings: RunSettings) -> None:
+    def __init__(self, settings: RunSettings, at_once: int = 1) -> None:
         self._folder = settings.checkpoint_settings.folder
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._shared = Path(self._scratch.name)
@@ -49,7 +49,8 @@ class LocalJob:
         self._records = (self._shared / worker.RECORDS).open("w+b")
         command = [sys.executable, "-m", worker.__name__, str(self._shared)]
         with (self._shared / "output").open("wb") as output:
-            self._process = ChildProcess(command, os.environ | {"PYTHONIOENCODING": "utf-8"}, output)
+            variables = {"PYTHONIOENCODING": "utf-8", JOBS_AT_ONCE: str(at_once)}
+            self._process = ChildProcess(command, os.environ | variables, output)
         self._unfinished = b""
 
     def poll(self, stop: bool) -> JobReport:

@@ -1,9 +1,11 @@
 """Trains the runs of an experiment, several at once, under one live view. One that fails does not end the others."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import attrs
@@ -141,13 +143,16 @@ def require_build(settings: RunSettings, what: str) -> None:
 
 
 @contextmanager
-def open_pool(settings: RunSettings, folder: RunFolder, size: int | None) -> Iterator[Pool]:
-    """Gives a pool of `size` jobs at once, or of as many as the cores or the Ray cluster have room for."""
+def open_pool(settings: RunSettings, folder: RunFolder, size: int | None, jobs: int = sys.maxsize) -> Iterator[Pool]:
+    """Gives a pool of `size` jobs at once, or of as many as the cores or the Ray cluster have room for.
+
+    Those on this machine divide its memory, among no more than the `jobs` that there will be.
+    """
     env = settings.env_settings
     cluster = settings.ray_settings
     # A trainer and its only game take turns, so they share a core.
     room = max(usable_cores() // (1 if is_standard(env.env_path) else env.num_envs), 1)
-    launch: Callable[[RunSettings], Job] = LocalJob
+    launch: Callable[[RunSettings], Job] = partial(LocalJob, at_once=min(size or room, jobs))
     with ExitStack() as stack:
         interrupts = stack.enter_context(Interrupts())
         if cluster.ray_address:

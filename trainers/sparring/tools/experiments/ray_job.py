@@ -12,6 +12,7 @@ from typing import Any
 import attrs
 import ray
 import yaml
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from sparring.base.files import write_for_user
 from sparring.base.stored_run import CONFIGURATION, LOCK, LOGS, STOP
@@ -21,6 +22,7 @@ from sparring.settings.load import to_yaml
 from sparring.settings.run import CheckpointSettings, RunSettings
 from sparring.tools.experiments.local_job import JobReport, LocalJob
 from sparring.tools.experiments.worker import CUT_SHORT
+from sparring_envs.system import usable_cores
 
 Files = dict[str, bytes]
 """By path within the results."""
@@ -51,7 +53,9 @@ class RayJobs:
         games = settings.env_settings.num_envs
         self._needs = {"num_cpus": games * cluster.cpus_per_game, "num_gpus": games * cluster.gpus_per_game}
         self._needs = {name: need if need < 1 else math.ceil(need) for name, need in self._needs.items()}
-        self._mailbox = ray.remote(num_cpus=0)(Mailbox).remote()
+        # On any other node, the loss of that node would end every job.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+        self._mailbox = ray.remote(num_cpus=0, scheduling_strategy=here)(Mailbox).remote()
         self._build = describe_build(str(settings.env_settings.env_path))
         self._pieces = pack(self._build, ray.put) if self._build else []
 
@@ -121,8 +125,9 @@ def _train_on_node(
         env = settings.env_settings
         env = attrs.evolve(env, env_path=find_copy(build) or unpack(build, pieces, ray.get)) if build else env
         start = attrs.evolve(settings.checkpoint_settings, results_dir=results)
+        cpus = env.num_envs * settings.ray_settings.cpus_per_game or 1
         local = attrs.evolve(settings, env_settings=env, checkpoint_settings=start)
-        with closing(LocalJob(local)) as job:
+        with closing(LocalJob(local, max(int(usable_cores() / cpus), 1))) as job:
             stop = False
             exit_code = None
             while exit_code is None:

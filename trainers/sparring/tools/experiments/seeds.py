@@ -43,7 +43,7 @@ def train_seeds(settings: RunSettings, count: int | None, at_once: int | None) -
         start = attrs.evolve(start, initialize_from=plan["initialize_from"])
         settings = attrs.evolve(settings, checkpoint_settings=start)
         logger.info("Training the seeds %s in %s.", seeds, folder.path)
-        with open_pool(settings, folder, at_once) as pool:
+        with open_pool(settings, folder, at_once, len(seeds)) as pool:
             for name, error, cut_short in pool.run_all([(f"seed-{each}", settings, each) for each in seeds], "seeds"):
                 if error:
                     failed.append(name)
