@@ -2,6 +2,7 @@
 
 import sys
 
+from sparring.base.seeds import nth_seed
 from sparring.onnx import runtime
 from support.runs import RUN, learn, tiny, tool
 
@@ -25,3 +26,8 @@ def test_an_encoder_with_strided_weights_acts_as_it_computes():
     actor, images = build_actor(make_spec([(3, 8, 8)], 2), settings), np.random.default_rng(0).random((4, 3, 8, 8), "f")
     acted, true = (Policy(actor, CPU, Random(0), True, each).act([images], None, None) for each in (False, True))
     assert acted["distribution"] == pytest.approx(true["distribution"], abs=1e-5)
+
+
+def test_no_two_games_of_neighbouring_seeds_share_a_seed():
+    seeds = [nth_seed(seed, index) for seed in range(1, 30) for index in range(30)]
+    assert len(set(seeds)) == len(seeds) and nth_seed(7, 0) == 7 and max(seeds) < 2**31

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from sparring.base.errors import SparringError
+from sparring.base.seeds import nth_seed
 from sparring.games.interface import GameStep
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import EnvSettings
@@ -22,7 +23,7 @@ class StandardGames:
         self._timers = timers
         self.quit = False
         self.parameter_changes = 0
-        self._scenes = {index: make_scene(self._name, env.env_args or (), seed + index) for index in indices}
+        self._scenes = {index: make_scene(self._name, env.env_args or (), nth_seed(seed, index)) for index in indices}
         self._actions: dict[int, Mapping[str, ActionTuple]] = {}
         timers.lap("starting")
 

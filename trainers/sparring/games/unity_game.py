@@ -11,6 +11,7 @@ import attrs
 
 from sparring.base.errors import SparringError
 from sparring.base.extensions import import_class
+from sparring.base.seeds import nth_seed
 from sparring.games.interface import GameStep
 from sparring.settings.parameters import Constant, Gaussian, MultiRangeUniform, Sampler, Uniform
 from sparring.settings.run import EnvSettings, RunSettings
@@ -107,14 +108,15 @@ class UnityGame:
         channel = self._parameters
         channel.message_queue.clear()
         for name, value in parameters.items():
+            seed = nth_seed(value.seed, self.index)
             if isinstance(value, Constant):
                 channel.set_float_parameter(name, value.value)
             elif isinstance(value, Uniform):
-                channel.set_uniform_sampler_parameters(name, value.min_value, value.max_value, value.seed)
+                channel.set_uniform_sampler_parameters(name, value.min_value, value.max_value, seed)
             elif isinstance(value, Gaussian):
-                channel.set_gaussian_sampler_parameters(name, value.mean, value.st_dev, value.seed)
+                channel.set_gaussian_sampler_parameters(name, value.mean, value.st_dev, seed)
             elif isinstance(value, MultiRangeUniform):
-                channel.set_multirangeuniform_sampler_parameters(name, value.intervals, value.seed)
+                channel.set_multirangeuniform_sampler_parameters(name, value.intervals, seed)
 
     @property
     def state(self) -> str:
@@ -155,7 +157,7 @@ class UnityGame:
                     self._inbox,
                     worker_id=self.index,
                     host=env.bind_address,
-                    seed=self._run_seed + self.index,
+                    seed=nth_seed(self._run_seed, self.index),
                     num_areas=env.num_areas,
                     side_channels=[self._engine, self._parameters, self._stats, *self._own_channels],
                     image_order=env.raw_image_order,

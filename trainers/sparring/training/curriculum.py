@@ -9,6 +9,7 @@ import attrs
 
 from sparring.base.errors import SparringError, did_you_mean, listed
 from sparring.base.experience import Episodes
+from sparring.base.seeds import nth_seed
 from sparring.base.state import Stateful
 from sparring.settings.parameters import CompletionCriteria, Constant, Sampler
 from sparring.settings.run import RunSettings
@@ -93,16 +94,16 @@ class Curriculum(Stateful):
     def parameters(self) -> dict[str, Sampler]:
         """Returns each parameter's current sampler, to send to the games.
 
-        Samplers without a seed count up from the run's, in the file's order.
+        Samplers without a seed get theirs from the run's, and their place in the file.
         """
         samplers = {}
-        seed = self._seed
+        place = 0
         for name, lessons in self._curricula.items():
             for index, lesson in enumerate(lessons):
                 value = lesson.value
                 if value.seed == -1:
-                    value = attrs.evolve(value, seed=seed % 2**31)
-                    seed += 1
+                    value = attrs.evolve(value, seed=nth_seed(self._seed, -place % 2**32) % 2**31)
+                    place += 1
                 if index == self.lessons[name]:
                     samplers[name] = value
         return samplers
