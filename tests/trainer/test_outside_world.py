@@ -4,6 +4,7 @@ import sys
 
 from sparring.base.seeds import nth_seed
 from sparring.onnx import runtime
+from sparring.tools.experiments.tournament import rating_intervals, ratings
 from support.runs import RUN, learn, tiny, tool
 
 
@@ -31,3 +32,10 @@ def test_an_encoder_with_strided_weights_acts_as_it_computes():
 def test_no_two_games_of_neighbouring_seeds_share_a_seed():
     seeds = [nth_seed(seed, index) for seed in range(1, 30) for index in range(30)]
     assert len(set(seeds)) == len(seeds) and nth_seed(7, 0) == 7 and max(seeds) < 2**31
+
+
+def test_a_clean_sweeps_rating_lies_in_its_interval():
+    results = np.zeros((2, 2, 3), int)
+    results[0, 1, 0] = results[1, 0, 2] = 50
+    low, high = rating_intervals(results, np.random.default_rng(0))[0]
+    assert 1200 < low < ratings(results)[0] <= high

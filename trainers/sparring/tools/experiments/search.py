@@ -74,7 +74,8 @@ def open_study(folder: Path, fingerprint: str, seed: int) -> Iterator[Any]:
 class Search:
     """Runs a study's trials in a pool. A trial's score is its mean return over the second half of its steps.
 
-    With a curriculum it is the `rank` of that, so that a later lesson comes first.
+    With a curriculum it is the `rank` of that, so that a later lesson comes first. A trial that fails or is refused
+    is told as pruned. Optuna's sampler never sees a failed one, and would keep coming back to its settings.
 
     `load` gives the configuration with some overrides, and raises if they contradict each other.
     """
@@ -150,7 +151,7 @@ class Search:
                 settings = self._load(self._space.suggest(trial))
             except SparringError as error:
                 refusal = error
-                self._study.tell(trial, state=self._states.FAIL)
+                self._study.tell(trial, state=self._states.PRUNED)
                 continue
             taken = {each.user_attrs.get("name") for each in self._study.get_trials(deepcopy=False)} - {None}
             trial.set_user_attr("name", name := trial.user_attrs.get("name", f"trial-{len(taken) + 1}"))
@@ -185,12 +186,13 @@ class Search:
         elif cut_short:
             state, outcome = self._states.PRUNED, "was pruned"
         else:
-            state, outcome = self._states.FAIL, "failed" if error else "ended no episode"
+            state, outcome = self._states.PRUNED, "failed" if error else "ended no episode"
+            trial.set_user_attr("failed", True)
         trial.set_user_attr("ended", True)
         self._study.tell(trial, score, state)
         logger.info("%s %s, with %s.", name, outcome, describe_overrides(rounded(trial.params)))
         so_far = self._ended()
-        if len(so_far) >= _MOST_FAILED_AT_FIRST and all(each.state == self._states.FAIL for each in so_far):
+        if len(so_far) >= _MOST_FAILED_AT_FIRST and all(each.user_attrs.get("failed") for each in so_far):
             problem = f"The first {len(so_far)} trials have no score."
             raise SparringError(f"{problem} Put that right, and start again with --force.")
         return True

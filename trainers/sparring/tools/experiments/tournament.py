@@ -60,10 +60,13 @@ def ratings(results: np.ndarray, added_draws: float = 1) -> np.ndarray:
 def rating_intervals(results: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Returns each rating's 95% interval (players, 2), by a Bayesian bootstrap over the matches of each pairing.
 
-    Its prior is the draw that `ratings` adds, as a quarter of a win and of a loss on each side.
+    Its prior is the draw that `ratings` adds, as a quarter of a win and of a loss on each side. After a clean sweep
+    the draws lie to one side of the rating, so the interval is widened to hold it.
     """
     drawn = random.gamma(results + np.array([0.25, 0, 0.25]), size=(_RESAMPLES, *results.shape)) + 1e-9
-    return np.percentile(ratings(drawn, added_draws=0), [2.5, 97.5], axis=0).T
+    low, high = np.percentile(ratings(drawn, added_draws=0), [2.5, 97.5], axis=0)
+    rated = ratings(results)
+    return np.column_stack((np.minimum(low, rated), np.maximum(high, rated)))
 
 
 def tournament(setups: Mapping[str, Setup]) -> dict[str, Any]:
