@@ -3,8 +3,11 @@
 import sys
 
 from sparring.base.seeds import nth_seed
+from sparring.networks.transfer.sensors import match_sensors
 from sparring.onnx import runtime
 from sparring.tools.experiments.tournament import rating_intervals, ratings
+from sparring_envs import ObservationType
+from sparring_envs.practice.game import vector
 from support.runs import RUN, learn, tiny, tool
 
 
@@ -39,3 +42,8 @@ def test_a_clean_sweeps_rating_lies_in_its_interval():
     results[0, 1, 0] = results[1, 0, 2] = 50
     low, high = rating_intervals(results, np.random.default_rng(0))[0]
     assert 1200 < low < ratings(results)[0] <= high
+
+
+def test_an_unnamed_goal_sensor_that_grows_keeps_its_values():
+    old, new = ([vector(n, f"VectorSensor_size{n}_GoalSignal", ObservationType.GOAL_SIGNAL), vector(8)] for n in (3, 4))
+    assert match_sensors(old, new, {}, ())[0].values.kept == 3

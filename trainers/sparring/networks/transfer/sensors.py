@@ -125,7 +125,7 @@ def _frames(old: ObservationSpec, new: ObservationSpec, key: str) -> tuple[int, 
 
 def _stem(sensor: ObservationSpec) -> str:
     """Returns a sensor's name without the sizes that Unity writes into it."""
-    return re.sub(r"_size\d+$", "", _STACK.sub("", sensor.name))
+    return re.sub(r"_size\d+(?=(_GoalSignal)?$)", "", _STACK.sub("", sensor.name))
 
 
 def _find(key: str, sensors: Sensors, start: str, verb: str) -> int:
