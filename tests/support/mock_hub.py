@@ -27,6 +27,9 @@ class Handler(BaseHTTPRequestHandler):
             self.answer({"files": [{"path": each["path"], **plain} for each in json.loads(body)["files"]]})
         elif found := re.match(r"/api/models/(.*)/commit/", self.path):
             files = [each["value"] for each in map(json.loads, body.splitlines()) if each["key"] == "file"]
+            for each in map(json.loads, body.splitlines()):
+                if each["key"] == "deletedFile":
+                    del repos[found[1]][each["value"]["path"]]
             repos[found[1]] |= {each["path"]: base64.b64decode(each["content"]) for each in files}
             self.answer({"commitUrl": f"{self.server.url}/{found[1]}/commit/{COMMIT}", "commitOid": COMMIT})
         else:

@@ -56,8 +56,10 @@ def test_a_run_goes_there_and_back_without_logs_paths_or_code(hub):
         behavioral_cloning={"demo_path": str(demo)}, network_settings={"encoders": {"0": "their_encoder:Mine"}}
     )
     learn(block, plan={})
+    hub.repos["me/agent"] = {"Teacher-best.onnx": b"", "notes.txt": b""}
     sparring("push", "ppo", "me/agent")
     files = hub.repos["me/agent"]
+    assert "notes.txt" in files and "Teacher-best.onnx" not in files
     assert not [name for name, data in files.items() if "run_logs" in name or Path.cwd().name.encode() in data]
     card = yaml.safe_load(files["README.md"].split(b"---")[1])
     assert card["library_name"] == "ml-agents" and "ML-Agents-Odd" in card["tags"]

@@ -141,7 +141,9 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
     try:
         # torch does not look at its own checksums. And before 2.6, its reader of other formats could run code.
         with path.open("rb") as file:
-            if file.read(4) != b"PK\x03\x04" or zipfile.ZipFile(file).testzip():
+            if file.read(4) != b"PK\x03\x04" or (archive := zipfile.ZipFile(file)).testzip():
+                raise ValueError
+            if any(name.endswith("constants.pkl") for name in archive.namelist()):  # TorchScript, which is code.
                 raise ValueError
         fields = dict(torch.load(path, map_location="cpu", weights_only=True))
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:

@@ -7,6 +7,7 @@ stranger's run names no program to start and no module to import.
 import json
 import logging
 import tempfile
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -56,14 +57,21 @@ def push(
                 "or choose another name."
             )
         operations = [hub.CommitOperationAdd(name, content) for name, content in files.items()]
+        # Or the best model of a run that was pushed before would pass for this one's.
+        stale = [name for name in hub.list_repo_files(url.repo_id) if _is_pulled(name) and name not in files]
+        operations += map(hub.CommitOperationDelete, stale)
         hub.create_commit(url.repo_id, operations, commit_message=message)
     logger.info("Uploaded %s to %s.", ", ".join(files), url)
 
 
 def pull(repo_id: str, run: Path) -> None:
     """Downloads a run into a new folder, which appears whole or not at all."""
+    import torch
+
     from sparring.saving.checkpoint import DamagedCheckpoint
 
+    if torch.__version__ < "2.10":
+        raise SparringError(f"torch {torch.__version__} cannot safely open a stranger's checkpoint. Update it to 2.10.")
     if run.exists():
         raise SparringError(f"{run} exists, and is left as it is. Choose another folder or name.")
     try:
@@ -72,11 +80,12 @@ def pull(repo_id: str, run: Path) -> None:
     except OSError as error:
         raise SparringError(f"Cannot write in {run.parent}: {error.strerror}. Choose another folder.") from None
     with scratch, _client(repo_id) as hub:
-        names = list(filter(_is_pulled, hub.list_repo_files(repo_id)))
+        revision = hub.repo_info(repo_id).sha  # A push meanwhile must not give a mixed run.
+        names = list(filter(_is_pulled, hub.list_repo_files(repo_id, revision=revision)))
         if not any(name.endswith((".onnx", ".pt", ".nn")) for name in names):
             raise SparringError(f"{repo_id} has no model or checkpoint of an agent. Check its name.")
         for name in names:
-            path = Path(hub.hf_hub_download(repo_id, name, local_dir=Path(scratch.name, "download")))
+            path = Path(hub.hf_hub_download(repo_id, name, revision=revision, local_dir=Path(scratch.name, "download")))
             try:
                 content = _shareable_checkpoint(path, distrust=True) if name.endswith(".pt") else path.read_bytes()
             except DamagedCheckpoint:
@@ -95,10 +104,13 @@ def _client(repo_id: str) -> Iterator[Any]:
     try:
         yield hub
     except Exception as error:
-        if not type(error).__module__.startswith(("huggingface_hub", "http", "requests")):
+        # Its stores of large files raise built-in errors, so the library is known by where they came from.
+        modules = (frame.f_globals["__name__"] for frame, _ in traceback.walk_tb(error.__traceback__))
+        if not any(each.startswith("huggingface_hub") for each in modules):
             raise
+        cause = " ".join(f"{error} {error.__cause__ or ''}".split())
         raise SparringError(
-            f"The Hub did not take or give {repo_id}: {' '.join(str(error).split())[:400]}\nCheck the name, which is "
+            f"The Hub did not take or give {repo_id}: {cause[:400]}\nCheck the name, which is "
             "USER/NAME, and the network. To upload, or for a private run, log in first: hf auth login"
         ) from error
 
