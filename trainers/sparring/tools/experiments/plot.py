@@ -19,7 +19,10 @@ def panels_of(
     runs: dict[str, Path], wanted: list[str] | None, only: str | None, separate: bool, smooth: float, by_time: bool
 ) -> tuple[dict[str, dict[str, list[Curve]]], str]:
     """Returns the curves by tag and by line, and the name of their axis. `wanted` has tags, `only` a behavior."""
-    curves_of = {(name, each.name): read_curves(each) for name, run in runs.items() for each in sorted(run.iterdir())}
+    # Old releases of ML-Agents wrote their curves straight into a folder of `summaries`.
+    folders = {(name, ""): run for name, run in runs.items()}
+    folders |= {(name, each.name): each for name, run in runs.items() for each in sorted(run.iterdir())}
+    curves_of = {key: read_curves(folder) for key, folder in folders.items()}
     curves_of = {key: curves for key, curves in curves_of.items() if curves}
     behaviors = sorted({behavior for _, behavior in curves_of})
     if only is not None and safe_name(only) not in behaviors:
@@ -34,7 +37,7 @@ def panels_of(
     curves_of = {key: curves for key, curves in curves_of.items() if key[1] in behaviors}
     tags = sorted({tag for curves in curves_of.values() for tag in curves})
     labels = _labels(runs, separate)
-    times = {key: read_seconds(runs[key[0]] / key[1]) for key in curves_of} if by_time else {}
+    times = {key: read_seconds(folders[key]) for key in curves_of} if by_time else {}
     longest = max((max(each.values()) for each in times.values()), default=0)
     axis, unit = ("Hours", 3600) if longest > 10_000 else ("Minutes", 60) if longest > 180 else ("Seconds", 1)
     panels: dict[str, dict[str, list[Curve]]] = {}
