@@ -3,9 +3,14 @@
 import sys
 from pathlib import Path
 
+from hypothesis import given
+from hypothesis import strategies as st
+
 from sparring.base.seeds import nth_seed
 from sparring.networks.transfer.sensors import match_sensors
 from sparring.onnx import runtime
+from sparring.settings.load import load_settings
+from sparring.settings.structure import to_plain
 from sparring.tools.experiments.tournament import rating_intervals, ratings
 from sparring_envs import ObservationType
 from sparring_envs.practice.game import vector
@@ -54,3 +59,21 @@ def test_curves_that_lie_straight_in_a_runs_folder_are_plotted():
     learn(tiny(), plan={})
     tool("plot", "Odd", "--results-dir", RUN, "--output", "flat.svg")
     assert "Cumulative Reward" in Path("flat.svg").read_text()
+
+
+BLOCKS = st.fixed_dictionaries(
+    {},
+    optional={
+        "trainer_type": st.sampled_from(["auto", "dac", "ppo", "sac", "poca"]),
+        "max_steps": st.just(77),
+        "hyperparameters": st.sampled_from([{"batch_size": 32}, {"learning_rate": 0.01}]),
+        "network_settings": st.just({"hidden_units": 9}),
+        "self_play": st.just({}),
+    },
+)
+
+
+@given(st.none() | BLOCKS, BLOCKS)
+def test_settings_that_are_written_out_read_back_the_same(defaults, own):
+    plain = to_plain(load_settings({"default_settings": defaults, "behaviors": {"A": own}}))
+    assert to_plain(load_settings(plain)) == plain

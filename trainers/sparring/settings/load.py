@@ -18,6 +18,8 @@ from sparring.settings.structure import Structurer, to_plain, trainer_type
 from sparring.settings.yaml_file import read_yaml
 
 COMMAND_LINE = Location("the command line")
+_KEYS_OF_A_WRITTEN_BLOCK = attrs.fields_dict(BehaviorSettings).keys() - {"transfer", "stop"}
+"""Those that every release has written for a named trainer."""
 _ONE_TIME = ("initialize_from", "load_model", "resume", "force", "train_model", "inference")
 
 
@@ -135,12 +137,15 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
         return block
     defaults = structurer.structure(written, BehaviorSettings, written.location)
     expanded = as_blocks(to_plain(defaults), written.location) if defaults is not attrs.NOTHING else written
+    is_expanded = written.keys() >= _KEYS_OF_A_WRITTEN_BLOCK
     merged = Block(behaviors.location)
     for name, own in behaviors.items():
         own = Block(behaviors.location_of(name)) if own is None else own
         if isinstance(own, Block):
             kind = trainer_type(own, trainer_type(written))
             base = written if _has_own_defaults(kind) or _has_own_defaults(trainer_type(written)) else expanded
+            if is_expanded and kind == AUTO:  # It has inherited already, and only what the user wrote.
+                base = Block(own.location)
             if kind != trainer_type(written) and (hyperparameters := hyperparameters_of(kind)):
                 base = _for_other_trainer(base, written, hyperparameters)
             own = own.laid_over(base)
