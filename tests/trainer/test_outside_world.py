@@ -77,3 +77,8 @@ BLOCKS = st.fixed_dictionaries(
 def test_settings_that_are_written_out_read_back_the_same(defaults, own):
     plain = to_plain(load_settings({"default_settings": defaults, "behaviors": {"A": own}}))
     assert to_plain(load_settings(plain)) == plain
+
+
+def test_check_allows_for_a_build_that_learn_will_be_given():
+    Path("c.yaml").write_text("behaviors: {A: {}}\nenv_settings: {num_envs: 3}\n")
+    assert "is fine" in tool("check", "c.yaml") and "one game only" in learn(None, "c.yaml", code=1)

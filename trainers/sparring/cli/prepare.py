@@ -82,7 +82,9 @@ def add_check(parser: Parser) -> None:
 
 def run_check(arguments: Arguments) -> None:
     """Find the mistakes in a YAML file, without training."""
-    settings = load_settings(Path(arguments.config).expanduser(), overrides=read_overrides(arguments.set))
+    settings = load_settings(
+        Path(arguments.config).expanduser(), overrides=read_overrides(arguments.set), checking=True
+    )
     check_demos(settings)
     if arguments.json:
         say(json.dumps(to_plain(settings), indent=2))

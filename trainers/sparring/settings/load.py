@@ -30,11 +30,13 @@ def load_settings(
     auto: bool = False,
     overrides: Overrides | None = None,
     trying: bool = False,
+    checking: bool = False,
 ) -> RunSettings:
     """Loads and checks a run's settings. With no `config`, every behavior gets the built-in defaults.
 
     With `auto`, every block has `trainer_type: auto`. With `trying`, the `overrides` are values of a search space:
-    each is checked by itself, and no warning is shown. It raises one `SparringError` with every mistake.
+    each is checked by itself, and no warning is shown. With `checking`, flags may yet be given. It raises one
+    `SparringError` with every mistake.
     """
     flags = flags or Block(COMMAND_LINE)
     diagnostics = Diagnostics()
@@ -52,6 +54,10 @@ def load_settings(
     if isinstance(settings, RunSettings):
         settings = _settle_start(settings, block, flags, diagnostics)
         settings = _name_lessons(settings, block, diagnostics)
+        if settings.env_settings.num_envs > 1 and settings.env_settings.env_path is None:
+            problem = "the Editor is one game only. Give `learn` a build with --env, or use 1."
+            report = diagnostics.warn if checking else diagnostics.error
+            report(block["env_settings"].location_of("num_envs"), problem)
     refuse_unknown(source, diagnostics)
     if trying:
         diagnostics.warnings.clear()

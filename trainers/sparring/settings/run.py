@@ -45,10 +45,6 @@ class EnvSettings(Section):
         """Returns the run's seed, or a random one if that is -1."""
         return self.seed if self.seed >= 0 else random.SystemRandom().randrange(10_000)
 
-    def mistakes(self) -> Iterator[tuple[str, str]]:
-        if self.num_envs > 1 and self.env_path is None:
-            yield "num_envs", "the Editor is one game only. Name a build with --env, or use 1."
-
 
 @attrs.frozen(kw_only=True)
 class EngineSettings(Section):
