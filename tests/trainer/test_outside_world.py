@@ -82,3 +82,8 @@ def test_settings_that_are_written_out_read_back_the_same(defaults, own):
 def test_check_allows_for_a_build_that_learn_will_be_given():
     Path("c.yaml").write_text("behaviors: {A: {}}\nenv_settings: {num_envs: 3}\n")
     assert "is fine" in tool("check", "c.yaml") and "one game only" in learn(None, "c.yaml", code=1)
+
+
+def test_a_misspelt_behavior_beside_the_defaults_is_named():
+    text = learn(tiny(), "--set", "behaviors.Od.max_steps=5", plan={})
+    assert "never showed the behavior 'Od'" in text and "'Odd'?" in text

@@ -83,6 +83,17 @@ class TrainingRun(Stateful):
         return [name for name, trainer in self.trainers.items() if not trainer.ended_by] + unseen
 
     @property
+    def unused_blocks(self) -> list[str]:
+        """Returns the listed behaviors that may be misspelt: they never came, while another took the defaults."""
+        listed = self._settings.behaviors
+        took_defaults = self.trainers.keys() - listed.keys()
+        return (
+            [name for name in listed if name not in self.trainers and name not in self._folder.sources.resumed]
+            if took_defaults
+            else []
+        )
+
+    @property
     def checkpoint_due(self) -> bool:
         """Returns whether a behavior has reached its checkpoint interval.
 
