@@ -3,12 +3,14 @@
 import sys
 from pathlib import Path
 
+import onnx
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sparring.base.seeds import nth_seed
 from sparring.networks.transfer.sensors import match_sensors
 from sparring.onnx import runtime
+from sparring.onnx.unity.model import Extras, export_model
 from sparring.settings.load import load_settings
 from sparring.settings.structure import to_plain
 from sparring.tools.experiments.tournament import rating_intervals, ratings
@@ -87,3 +89,14 @@ def test_check_allows_for_a_build_that_learn_will_be_given():
 def test_a_misspelt_behavior_beside_the_defaults_is_named():
     text = learn(tiny(), "--set", "behaviors.Od.max_steps=5", plan={})
     assert "never showed the behavior 'Od'" in text and "'Odd'?" in text
+
+
+@pytest.mark.parametrize("engine", ["barracuda", "sentis"])
+def test_a_model_draws_its_noise_once_and_leaves_the_first_values_unused(engine):
+    actor = build_actor(make_spec([(3,)], 1), behavior_settings({}))
+    nodes = onnx.load_from_string(export_model(actor, engine, extras=Extras(mistakes=0.1))).graph.node
+    (draw,) = (each.output[0] for each in nodes if each.op_type == "RandomNormalLike")
+    starts = [
+        field.ints[0] for each in nodes if draw in each.input for field in each.attribute if field.name == "starts"
+    ]
+    assert sorted(starts) == [4, 5, 6]

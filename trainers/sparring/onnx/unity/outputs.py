@@ -1,14 +1,17 @@
 """A policy's outputs, under the names that Unity reads, with the optional chance of a mistake."""
 
+from itertools import accumulate, pairwise
 from statistics import NormalDist
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from sparring.networks.actions import Distribution
 from sparring.networks.layers import join
 
 VALUE, PROBABILITIES = "value_estimate", "action_probabilities"
+_SPARE_DRAWS = 4
 
 
 def action_outputs(
@@ -21,11 +24,13 @@ def action_outputs(
     """
     gaussian, branches = distribution
     any_output = gaussian.mean if gaussian else branches.logits[0] if branches else torch.zeros(0, 1)
-    mistaken = _coin(any_output[:, :1], mistakes) if mistakes else None
+    size = gaussian.mean.shape[1] if gaussian else 0
+    noise = _normal_noise(any_output, [size, size * bool(mistakes), bool(mistakes)], is_single=version > 2)
+    mistaken = _coin(noise[2], mistakes) if mistakes else None
     outputs = {}
     if gaussian:
-        sampled = gaussian.to_action(gaussian.sample(torch.randn_like(gaussian.mean)))
-        outputs["continuous_actions"] = sampled if mistaken is None else _mix(sampled, _uniform(sampled), mistaken)
+        sampled = gaussian.to_action(gaussian.sample(noise[0]))
+        outputs["continuous_actions"] = sampled if mistaken is None else _mix(sampled, _uniform(noise[1]), mistaken)
         outputs |= {"deterministic_continuous_actions": gaussian.to_action(gaussian.mean)} if version > 2 else {}
     if branches and allowed is not None:
         chances = [logits.softmax(1) for logits in branches.logits]
@@ -39,14 +44,27 @@ def action_outputs(
     return outputs
 
 
-def _coin(like: Tensor, chance: float) -> Tensor:
-    """Returns 1 with this chance, and otherwise 0. It uses normal noise, the only kind in Unity's own models."""
-    return (torch.randn_like(like) < NormalDist().inv_cdf(min(chance, 1 - 1e-12))).float()
+def _normal_noise(like: Tensor, widths: list[int], is_single: bool) -> list[Tensor]:
+    """Returns normal noise (rows, width) for each of `widths`. That is the only kind in Unity's own models.
+
+    A single draw, with spare columns first, avoids two faults. Barracuda 2.2 to 3.0 biases the first values of each
+    draw, and Sentis 1.2 merges two draws of one input. Barracuda 1 has neither, but can misread the draw's template.
+    """
+    if not is_single:
+        return [torch.randn_like(like[:, :width]) for width in widths]
+    edges = list(accumulate(widths, initial=_SPARE_DRAWS))
+    draw = torch.randn_like(functional.linear(like, torch.zeros(edges[-1], like.shape[1])))
+    return [draw[:, start:end] for start, end in pairwise(edges)]
 
 
-def _uniform(like: Tensor) -> Tensor:
-    """Returns noise that is uniform in [-1, 1]. The logistic curve is within 0.01 of the normal's distribution."""
-    return (torch.randn_like(like) * 1.702).sigmoid() * 2 - 1
+def _coin(noise: Tensor, chance: float) -> Tensor:
+    """Turns normal noise into 1 with this chance, and otherwise 0."""
+    return (noise < NormalDist().inv_cdf(min(chance, 1 - 1e-12))).float()
+
+
+def _uniform(noise: Tensor) -> Tensor:
+    """Makes normal noise uniform in [-1, 1]. The logistic curve is within 0.01 of the normal's distribution."""
+    return (noise * 1.702).sigmoid() * 2 - 1
 
 
 def _mix(usual: Tensor, random: Tensor, mistaken: Tensor) -> Tensor:
