@@ -3,11 +3,18 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
+import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sparring.base.seeds import nth_seed
+from sparring.base.state import Random
+from sparring.collect.policy import Policy
+from sparring.networks.actor import build_actor
+from sparring.networks.devices import CPU
 from sparring.networks.transfer.sensors import match_sensors
 from sparring.onnx import runtime
 from sparring.onnx.unity.model import Extras, export_model
@@ -16,6 +23,8 @@ from sparring.settings.structure import to_plain
 from sparring.tools.experiments.tournament import rating_intervals, ratings
 from sparring_envs import ObservationType
 from sparring_envs.practice.game import vector
+from support.odd_player import make_spec
+from support.offline import behavior_settings
 from support.runs import RUN, learn, tiny, tool
 
 
