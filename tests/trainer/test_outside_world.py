@@ -109,3 +109,13 @@ def test_a_model_draws_its_noise_once_and_leaves_the_first_values_unused(engine)
         field.ints[0] for each in nodes if draw in each.input for field in each.attribute if field.name == "starts"
     ]
     assert sorted(starts) == [4, 5, 6]
+
+
+def test_a_resume_goes_on_in_the_lesson_that_the_status_file_was_edited_to():
+    criteria = {"behavior": "Odd", "measure": "reward", "threshold": 99}
+    lessons = [{"name": "Easy", "value": 0, "completion_criteria": criteria}, {"name": "Hard", "value": 1}]
+    config = {"default_settings": tiny(), "environment_parameters": {"wall": {"curriculum": lessons}}}
+    learn(config, plan={})
+    status = RUN / "run_logs/training_status.json"
+    status.write_text(status.read_text().replace('"lesson_num": 0', '"lesson_num": 1'))
+    assert "'Hard'" in learn(config, "--resume", plan={})

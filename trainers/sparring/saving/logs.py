@@ -63,6 +63,15 @@ def read_status(run: Path, key: str) -> dict[str, float] | None:
     return {name: value for name, value in values.items() if math.isfinite(value)}
 
 
+def edited_lessons(run: Path) -> dict[str, float]:
+    """Returns each `lesson_num` that the user has changed in training_status.json, as ML-Agents lets them.
+
+    It goes by the copy beside it, and not by the checkpoint, which may be an older or newer one. With no copy, it holds.
+    """
+    wanted, saved = (read_status(run, key) or {} for key in ("lesson_num", "saved_lesson_num"))
+    return {name: wanted[name] for name in wanted if wanted[name] != saved.get(name)}
+
+
 def write_timers(run: Path, tree: Mapping[str, Any], gauges: Mapping[str, Any]) -> None:
     metadata = {
         "timer_format_version": "0.1.0",

@@ -75,8 +75,11 @@ class Curriculum(Stateful):
 
     def skip_to(self, lessons: Mapping[str, float]) -> None:
         """Goes to lessons by their numbers, which is all that ML-Agents saves."""
+        before = dict(self.lessons)
         for name in self._curricula.keys() & lessons.keys():
             self.lessons[name] = min(max(int(lessons[name]), 0), len(self._curricula[name]) - 1)
+        if self.lessons != before:
+            self._forget_measures()
 
     @property
     def is_over(self) -> bool:

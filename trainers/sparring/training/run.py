@@ -237,13 +237,14 @@ class TrainingRun(Stateful):
             if trainer.scores.rating is not None:
                 entries[name]["elo"] = trainer.scores.rating
         for name, lesson in self.curriculum.lessons.items():
-            entries.setdefault(name, {})["lesson_num"] = lesson
+            entries.setdefault(name, {}).update(lesson_num=lesson, saved_lesson_num=lesson)
         return entries
 
     def _resume(self) -> None:
         sources = self._folder.sources
         if shared := sources.shared:
             self.load_state_dict(shared)
+            self.curriculum.skip_to(logs.edited_lessons(self._folder.path))
             self.league.load_snapshots(lambda name: read_opponents(self._folder.behavior(name).opponents))
         elif sources.resumed:
             self.curriculum.skip_to(read_original_status(self._folder.path, "lesson_num"))
