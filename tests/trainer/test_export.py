@@ -183,8 +183,8 @@ def test_samples_follow_the_policys_distribution(trainer):
         for each in (found["continuous_actions"], expected["continuous_action"])
     ]
     np.testing.assert_allclose(*quantiles, atol=0.025)
-    shares = [np.bincount(each[:, 0]) / 40_000 for each in (found["discrete_actions"], expected["discrete_action"])]
-    np.testing.assert_allclose(*shares, atol=0.012)
+    chances = torch.from_numpy(expected["distribution"][0, 2:]).softmax(0)
+    np.testing.assert_allclose(np.bincount(found["discrete_actions"][:, 0]) / 40_000, chances, atol=0.01)
 
 
 @pytest.mark.slow

@@ -22,6 +22,7 @@ def group_table(number, agents, steps):
         "obs_0": np.column_stack([np.full_like(agent, number), np.full_like(agent, agents), agent, time]).astype("f"),
         "position": time,
         "remaining": steps - time,
+        "removed": np.zeros(len(time), bool),
         "mates": ((others - agent[:, None]) * (steps + 1)).astype(np.int32),
     }
 

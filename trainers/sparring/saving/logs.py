@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,8 @@ def checkpoint_status(folder: BehaviorFolder, rewards: Mapping[int, float | None
 def write_status(run: Path, entries: Mapping[str, Any]) -> None:
     """Writes training_status.json."""
     metadata = {"stats_format_version": "0.3.0", "sparring_version": __version__, "torch_version": torch.__version__}
-    _write_json(run / STATUS, {**entries, "metadata": metadata})
+    lessons = {name: entry["lesson_num"] for name, entry in entries.items() if "lesson_num" in entry}
+    _write_json(run / STATUS, {**entries, "metadata": metadata | ({"lessons": lessons} if lessons else {})})
 
 
 def read_entries(run: Path) -> dict[str, Any]:
@@ -66,10 +68,12 @@ def read_status(run: Path, key: str) -> dict[str, float] | None:
 def edited_lessons(run: Path) -> dict[str, float]:
     """Returns each `lesson_num` that the user has changed in training_status.json, as ML-Agents lets them.
 
-    It goes by the copy beside it, and not by the checkpoint, which may be an older or newer one. With no copy, it holds.
+    It goes by the copy in the file's metadata, since the checkpoint may be an older or a newer one.
     """
-    wanted, saved = (read_status(run, key) or {} for key in ("lesson_num", "saved_lesson_num"))
-    return {name: wanted[name] for name in wanted if wanted[name] != saved.get(name)}
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        saved = read_entries(run)["metadata"]["lessons"]
+        return {name: each for name, each in (read_status(run, "lesson_num") or {}).items() if each != saved.get(name)}
+    return {}
 
 
 def write_timers(run: Path, tree: Mapping[str, Any], gauges: Mapping[str, Any]) -> None:

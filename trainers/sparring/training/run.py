@@ -237,7 +237,7 @@ class TrainingRun(Stateful):
             if trainer.scores.rating is not None:
                 entries[name]["elo"] = trainer.scores.rating
         for name, lesson in self.curriculum.lessons.items():
-            entries.setdefault(name, {}).update(lesson_num=lesson, saved_lesson_num=lesson)
+            entries.setdefault(name, {})["lesson_num"] = lesson
         return entries
 
     def _resume(self) -> None:
