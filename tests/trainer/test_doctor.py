@@ -47,8 +47,8 @@ def test_it_is_quiet_on_sound_games_and_its_config_fits_them(game):
     for block in config["behaviors"].values():
         assert block["trainer_type"] == "auto"
         assert "self_play" not in block
-    chosen = "poca" if game in ("Doubles", "Gate", "Scrum") else "ppo" if game == "Duel" else "dac"
-    assert f"It will choose {chosen}" in Path("start.yaml").read_text()
+    assert "It will choose dac" in Path("start.yaml").read_text()
+    assert ("#self_play" in Path("start.yaml").read_text()) == (game in ("Doubles", "Duel", "Scrum"))
     assert "is fine" in tool("check", "start.yaml")
     assert "is left as it is" in tool("doctor", "--write-config", "start.yaml", code=1)
 

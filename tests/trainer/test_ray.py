@@ -187,6 +187,18 @@ def test_two_against_two_learns_with_self_play_and_a_curriculum(cluster):
 
 @pytest.mark.slow
 @needs_cluster
+def test_auto_finds_rivals_and_groups_on_a_cluster_and_rates_them(cluster):
+    cluster.add_node(cpus=2)
+    block = {"trainer_type": "auto", "max_steps": 20_000, "hyperparameters": {"steps_per_update": 16}}
+    text = finish(cluster, block, "--num-envs", 2, "--env", "practice:Doubles")
+    assert "auto begins self-play." in text and "values each group as a whole" in text
+    assert scalars("Doubles")["Self-play/Wins Against Random"]
+    score = runs.evaluate("ppo", "--against", "random", "--episodes", 200)["Doubles, team 0"]
+    assert score["wins"] > 2 * score["losses"]
+
+
+@pytest.mark.slow
+@needs_cluster
 def test_a_build_reaches_a_node_that_lacks_it_and_its_log_comes_back(cluster):
     if not cluster.isolated:
         pytest.skip("hiding a folder from one node needs a namespace")

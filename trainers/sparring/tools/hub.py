@@ -28,7 +28,16 @@ from sparring_envs.extras import import_extra
 logger = logging.getLogger(__name__)
 
 COMMIT_MESSAGE = "Upload a trained agent"
-_PULLED = (CONFIGURATION, "*.onnx", "*.nn", "*/*.pt", "*/*.onnx", "*/events.out.tfevents.*", STATUS.as_posix())
+_PULLED = (
+    CONFIGURATION,
+    "*.onnx",
+    "*.nn",
+    "*/*.pt",
+    "*/*.onnx",
+    "*/events.out.tfevents.*",
+    "*/opponents.npz",
+    STATUS.as_posix(),
+)
 
 
 def push(
@@ -46,6 +55,8 @@ def push(
     for folder in (each.parent for each in sorted(run.glob("*/checkpoint.pt"))):
         for path in filter(Path.exists, (folder / "checkpoint.pt", folder / f"{folder.name}-best.pt")):
             files[f"{folder.name}/{path.name}"] = _shareable_checkpoint(path, distrust=False)
+        if (opponents := folder / "opponents.npz").exists():
+            files[f"{folder.name}/{opponents.name}"] = opponents.read_bytes()
         # The files themselves have the machine's name and the settings' paths.
         files[f"{folder.name}/events.out.tfevents.0.sparring"] = curves_as_events(read_curves(folder))
     with _client(repo_id) as hub:
