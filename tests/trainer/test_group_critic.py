@@ -60,7 +60,8 @@ def test_groups_may_form_late_grow_and_be_resumed(continuous, monkeypatch):
         game.spec = make_spec([(1,)], continuous, (2,))
         block = {"trainer_type": "auto", "max_steps": steps, "hyperparameters": {"steps_per_update": 40}}
         text = learn(block, *flags)
-        assert "values each group as a whole" in text and "WARNING" not in text and "cannot be captured" not in text
+        assert "values each group as a whole" in text and "cannot be captured" not in text
+        assert text.count("WARNING") == 1 and "joined groups only after" in text
     assert checkpoint("A").progress["learner"]["algorithm"]["members"] == 3
     assert "values a whole group" in tool("export", "ppo", "--with", "value", code=1)
 

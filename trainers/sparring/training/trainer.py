@@ -85,7 +85,7 @@ class Trainer(Stateful):
         self.awaits_rivals = False
         """`auto` begins self-play if it finds any."""
         self._decisions = 0
-        self._has_groups = False
+        self._has_groups, self._began_in_groups = False, team.grouped
         self._shared = shared
         self._has_weights = False
         """They are a checkpoint's, and not random."""
@@ -304,8 +304,7 @@ class Trainer(Stateful):
 
     def _learn(self, table: Table) -> None:
         if not self._has_groups and "mates" in table and self.settings.hyperparameters.awaits_groups:
-            self._has_groups = True
-            logger.info("Behavior %r has agents in groups, so its critic values each group as a whole.", self.name)
+            self._announce_groups()
         self.learner.pending.add(table)
         if self.is_provisional and self.step >= FIRST_STEPS:
             self._revise()
@@ -319,6 +318,16 @@ class Trainer(Stateful):
                 self.stats.extend(learner.ingest(learner.pending.take()))
         elif not self.settings.threaded:
             self._adopt(learner.update(learner.pending.take(), self.step))
+
+    def _announce_groups(self) -> None:
+        self._has_groups = True
+        logger.info("Behavior %r has agents in groups, so its critic values each group as a whole.", self.name)
+        if not self._began_in_groups:
+            logger.warning(
+                "Behavior %r: its agents joined groups only after their first steps, in which each was valued alone. "
+                "If that is not meant, call RegisterAgent in Start.",
+                self.name,
+            )
 
     def _adopt(self, update: Update | None) -> None:
         if update:
