@@ -175,7 +175,7 @@ def test_tic_tac_toe_becomes_hard_to_beat_and_its_skills_finish_in_order():
     for skill in (0.2, 0.6, 1):
         tool("export", "ppo", "--skill", skill, "--output", f"{skill}.onnx")
     table = figures("tournament", "0.2.onnx", "0.6.onnx", "1.onnx", "--env", "practice:TicTacToe")
-    assert re.findall(r"[\d.]+(?=\.onnx)", " ".join(table)) == ["1", "0.6", "0.2"]
+    assert table["ranking"] == ["1.onnx", "0.6.onnx", "0.2.onnx"]
 
 
 def test_a_side_that_is_harder_to_play_is_not_rated_lower(monkeypatch):
