@@ -203,3 +203,9 @@ def test_a_side_that_always_loses_is_a_rival_too(monkeypatch):
     turn = iter(range(10**9))
     tables(lambda own, others: (-1) ** next(turn)).plug_in(monkeypatch)
     assert "gains what other teams lose" in learn(SMALL | {"max_steps": 450})
+
+
+def test_a_turn_based_game_with_one_table_is_played():
+    """A team may then report only an ending, and want no action."""
+    learn(tiny(), "--env", "practice:TicTacToe", "--max-lifetime-restarts", 0, "--env-args", "--agents", 2)
+    assert checkpoint("TicTacToe").step > 300

@@ -76,7 +76,8 @@ def decode_actions(actions: Sequence[Proto], spec: ActionSpec, agents: int, pack
     if not spec.discrete_size:
         return ActionTuple(continuous)
     choices = [choice for action in actions for choice in action.discrete_actions]
-    return ActionTuple(continuous, np.reshape(choices or [0] * agents * spec.discrete_size, (agents, -1)))
+    shape = agents, spec.discrete_size
+    return ActionTuple(continuous, np.reshape(choices, shape) if choices else np.zeros(shape, int))
 
 
 class RecordWriter:
