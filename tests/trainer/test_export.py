@@ -344,3 +344,30 @@ def test_dropout_and_batch_norm_draw_a_warning(caplog):
     actor = with_encoder("x.flatten(1)", "idle_layers")
     Learner("B", actor.spec, behavior_settings(tiny(network_settings={"encoders": {"1": "idle_layers:Mine"}})), 0)
     assert "['BatchNorm2d', 'Dropout'] do nothing" in caplog.text
+
+
+def inferred_graph(actor, engine):
+    """The graph, and the number of axes of each tensor in it."""
+    graph = onnx.shape_inference.infer_shapes(onnx.load_from_string(export_model(actor, engine))).graph
+    ranks = {each.name: len(each.type.tensor_type.shape.dim) for each in (*graph.value_info, *graph.input)}
+    return graph, ranks | {each.name: len(each.dims) for each in graph.initializer}
+
+
+@pytest.mark.parametrize("engine", ["barracuda1", "barracuda"])
+def test_barracuda_gets_no_batched_matrix_product(engine):
+    graph, _ = inferred_graph(new_actor([(4, 3), ((2,), "goal")], ACTIONS["continuous"]), engine)
+    assert "MatMul" not in {node.op_type for node in graph.node}
+
+
+def test_the_first_barracuda_gets_no_joined_or_sliced_vector_and_no_row_constant():
+    actor = new_actor([(3,), (2, 3, 4), (2,)], ACTIONS["continuous"], vis_encode_type="fully_connected")
+    graph, ranks = inferred_graph(actor, "barracuda1")
+    assert {ranks[node.output[0]] for node in graph.node if node.op_type in ("Concat", "Slice")} == {4}
+    factors = {name for node in graph.node if node.op_type == "Mul" for name in node.input}
+    assert [list(each.dims) for each in graph.initializer if each.name in factors and each.dims] == [[2]]
+
+
+@pytest.mark.parametrize("engine", ["sentis", "inference_engine"])
+def test_sentis_gets_the_moments_of_a_single_value_as_matrices(engine):
+    graph, ranks = inferred_graph(new_actor([(1,)], ACTIONS["discrete"]), engine)
+    assert [(node.op_type, ranks[node.input[1]]) for node in graph.node[:2]] == [("Sub", 2), ("Div", 2)]

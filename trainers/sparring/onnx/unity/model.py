@@ -13,9 +13,9 @@ from sparring.networks.actor import Actor
 from sparring.networks.layers import join
 from sparring.onnx.graph import NotForBarracuda, Unsupported
 from sparring.onnx.unity.engines import ENGINE_NAMES, input_names, input_shapes
-from sparring.onnx.unity.operators import RULES
 from sparring.onnx.unity.outputs import PROBABILITIES, VALUE, action_outputs
 from sparring.onnx.unity.tracer import trace
+from sparring.onnx.unity.workarounds import rules_for
 from sparring.settings.run import Engine
 from sparring_envs import ActionSpec, BehaviorSpec
 
@@ -111,17 +111,18 @@ def _trace(policy: Exportable, engine: Engine, mistakes: float) -> onnx.ModelPro
         return action_outputs(distribution, allowed, mistakes, 2 if engine == "barracuda1" else 3) | others
 
     constants = _constants(actions, policy.memory_size, engine)
-    return trace(outputs, shapes, RULES, constants=constants, for_barracuda=engine.startswith("barracuda"))
+    return trace(outputs, shapes, rules_for(engine), constants=constants, for_barracuda=engine.startswith("barracuda"))
 
 
 def _observations(spec: BehaviorSpec, engine: Engine, inputs: dict[str, Tensor]) -> list[Tensor]:
     obs = []
-    start = 0
+    start = 0  # In the one vector of package 1.x.
     shapes = [sensor.shape for sensor in spec.observation_specs]
     for name, shape in zip(input_names(shapes, engine), shapes, strict=True):
         obs.append(inputs[name])
         if name == "vector_observation":
-            obs[-1] = obs[-1][:, start : (start := start + shape[0])]
+            obs[-1] = obs[-1][:, start : start + shape[0]]
+            start += shape[0]
         elif len(shape) == 2 and engine.startswith("barracuda"):
             # Unity writes the rows into transposed storage.
             obs[-1] = obs[-1].transpose(1, 2).reshape(-1, *shape)

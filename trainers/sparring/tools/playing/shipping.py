@@ -9,6 +9,7 @@ from torch import nn
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.networks.actor import Actor
 from sparring.networks.critics import SavedCritic
+from sparring.onnx.unity.engines import ENGINE_NAMES
 from sparring.onnx.unity.model import Extras, export_model
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.restore import load_actor
@@ -31,11 +32,11 @@ def shipped_model(
     if "probabilities" in outputs and not checkpoint.spec.action_spec.discrete_size:
         raise SparringError(f"Behavior {checkpoint.behavior!r} has no discrete actions, so leave out `probabilities`.")
     actor = load_actor(checkpoint)
-    value = _value_network(checkpoint, actor).eval() if "value" in outputs else None
+    value = _value_network(checkpoint, actor, engine).eval() if "value" in outputs else None
     return export_model(actor, engine, checkpoint.metadata(run), Extras(mistakes, "probabilities" in outputs, value))
 
 
-def _value_network(checkpoint: Checkpoint, actor: Actor) -> nn.Module:
+def _value_network(checkpoint: Checkpoint, actor: Actor, engine: Engine) -> nn.Module:
     trainer = checkpoint.settings["trainer_type"]
     signals = checkpoint.settings["reward_signals"]
     strength = signals.get("extrinsic", {}).get("strength")
@@ -50,6 +51,8 @@ def _value_network(checkpoint: Checkpoint, actor: Actor) -> nn.Module:
         problem = getattr(algorithm, "no_value", f"the trainer {trainer!r} has no `value_for_export`")
     elif checkpoint.progress["learner"]["algorithm"].get("members", 1) > 1:
         problem = "its critic values a whole group, and Unity does not give a model the groupmates' observations"
+    elif engine == "barracuda1" and trainer == "dac" and checkpoint.spec.action_spec.discrete_size:
+        problem = f"{ENGINE_NAMES[engine]} cannot run DAC's critic of discrete actions. Update the package to 2.0"
     elif not strength:
         problem = "it does not learn from the game's own reward"
     else:
