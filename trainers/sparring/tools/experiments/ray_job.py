@@ -27,6 +27,8 @@ from sparring_envs.system import usable_cores
 Files = dict[str, bytes]
 """By path within the results."""
 _SECONDS_BETWEEN_REPORTS = 0.3
+_RESTARTS = 3
+"""Of a task whose process or node is lost. One that fails by itself is not started again."""
 
 
 class Mailbox:
@@ -65,7 +67,7 @@ class RayJobs:
         files = _read(results, start.folder)
         if start.initialize_from:
             files |= _read(results, best_seed(results / start.initialize_from))
-        task = ray.remote(max_retries=0, **self._needs)(_train_on_node)
+        task = ray.remote(max_retries=_RESTARTS, **self._needs)(_train_on_node)
         result = task.remote(settings, files, self._build, self._pieces, os.getcwd(), self._mailbox)
         return RayJob(start, set(files), result, self._mailbox)
 

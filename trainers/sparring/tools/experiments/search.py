@@ -52,10 +52,7 @@ def open_study(folder: Path, fingerprint: str, seed: int) -> Iterator[Any]:
     options = {"creator": lambda: sqlite3.connect(folder / STUDY, check_same_thread=False)}
     storage = optuna.storages.RDBStorage("sqlite://", engine_kwargs=options)
     try:
-        pruner = optuna.pruners.MedianPruner(_TRIALS_UNPRUNED, _STAGES_UNPRUNED)
-        study = optuna.create_study(
-            storage=storage, study_name="search", direction="maximize", pruner=pruner, load_if_exists=True
-        )
+        study = optuna.create_study(storage=storage, study_name="search", direction="maximize", load_if_exists=True)
         sampler_seed = (seed + len(study.trials)) % 2**32
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=8, seed=sampler_seed, constant_liar=True)
         if study.user_attrs.get("fingerprint", fingerprint) != fingerprint:
@@ -172,7 +169,20 @@ class Search:
             if rewards and self._stages[name] < stage < _STAGES and not running.stop:
                 self._stages[name] = stage
                 self._trials[name].report(statistics.fmean(rewards), stage)
-                running.stop = self._trials[name].should_prune()
+                running.stop = self._is_behind(self._trials[name].number, stage)
+
+    def _is_behind(self, number: int, stage: int) -> bool:
+        """Returns whether a trial's last two reports are below the median of the completed trials' at this stage.
+
+        Optuna's `MedianPruner` goes by a trial's best report, and so keeps one that has collapsed.
+        """
+        trials = self._study.get_trials(deepcopy=False)
+        completed = [each.intermediate_values for each in trials if each.state == self._states.COMPLETE]
+        others = [reports[stage] for reports in completed if stage in reports]
+        if stage < _STAGES_UNPRUNED or len(completed) < _TRIALS_UNPRUNED or not others:
+            return False
+        own = trials[number].intermediate_values
+        return bool(max(own[each] for each in sorted(own)[-2:]) < statistics.median(others))
 
     def _end_trial(self, ended: Ended) -> bool:
         """Tells the study how a trial has ended. Returns False for one that was interrupted, and will go on."""
