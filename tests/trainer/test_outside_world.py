@@ -20,6 +20,7 @@ from sparring.onnx import runtime
 from sparring.onnx.unity.model import Extras, export_model
 from sparring.settings.load import load_settings
 from sparring.settings.structure import to_plain
+from sparring.stats.writers import StatsWriter, WriterFeed
 from sparring.tools.experiments.tournament import rating_intervals, ratings
 from sparring_envs import ObservationType
 from sparring_envs.practice.game import vector
@@ -119,3 +120,16 @@ def test_a_resume_goes_on_in_the_lesson_that_the_status_file_was_edited_to():
     status = RUN / "run_logs/training_status.json"
     status.write_text(status.read_text().replace('"lesson_num": 0', '"lesson_num": 1'))
     assert "'Hard'" in learn(config, "--resume", plan={})
+
+
+def test_a_writer_that_fails_now_and_then_gets_every_other_summary():
+    written = []
+
+    class Choosy(StatsWriter):
+        def write_stats(self, category, values, step):
+            written.append(1 / (step % 2))
+
+    feed = WriterFeed("A", [Choosy()])
+    for step in range(10):
+        feed.write({}, step, True)
+    assert len(written) == 5

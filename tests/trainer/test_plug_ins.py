@@ -102,7 +102,8 @@ def test_plug_ins_that_are_broken_say_so(monkeypatch, tmp_path, port):
     assert "'gone' (nowhere:Trainer) cannot be loaded" in tool("check", "gone.yaml", code=1)
     config = {"default_settings": tiny()}
     text = runs.call(lambda _: sparring.train(config, env="gym:CartPole-v1", stats_writers=[Failing()]), []).text
-    assert "plug-in 'lost' cannot be loaded" in text and text.count("Failing failed in write_stats") == 1
+    assert "plug-in 'lost' cannot be loaded" in text and text.count("Failing failed in write_stats") == 2
+    assert text.index("will be tried again") < text.index("3 times in a row, and is left out")
     assert checkpoint("CartPole-v1").step > 300
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from importlib.metadata import entry_points
@@ -16,6 +17,8 @@ from sparring_envs import StatsAggregationMethod as Method
 from sparring_envs import compat
 
 logger = logging.getLogger(__name__)
+
+_MOST_FAILURES = 3
 
 GROUP, MLAGENTS_GROUP = "sparring.stats_writer", "mlagents.stats_writer"
 
@@ -96,17 +99,20 @@ def installed_writers(settings: RunSettings) -> list[StatsWriter]:
                 compat.install()
             writers += entry.load()(RunOptions.from_settings(settings))
         except Exception as error:
-            _complain(f"The stats writer plug-in {entry.name!r} cannot be loaded", error)
+            _complain(f"The stats writer plug-in {entry.name!r} cannot be loaded, and is left out", error)
     return writers
 
 
 class WriterFeed:
-    """Gives one behavior's statistics to the writers. One that fails is dropped, and the run goes on."""
+    """Gives one behavior's statistics to the writers. One that keeps failing is dropped, and the run goes on."""
 
     def __init__(self, category: str, writers: Iterable[StatsWriter]) -> None:
         self._category = category
         self._writers = list(writers)
         self._values: dict[str, list[float]] = {}
+        self._failures: Counter[tuple[int, str]] = Counter()
+        """Those in a row, by a writer's id and its method."""
+        self._said: set[str] = set()
 
     def introduce(self, settings: Mapping[str, Any]) -> None:
         """Gives the writers the behavior's settings, and tells them if it uses self-play."""
@@ -134,11 +140,20 @@ class WriterFeed:
             try:
                 for arguments in calls:
                     getattr(writer, method)(self._category, *arguments)
+                self._failures[id(writer), method] = 0
             except Exception as error:
-                self._writers = [each for each in self._writers if each is not writer]
-                _complain(f"The stats writer {type(writer).__name__} failed in {method}", error)
+                self._note_failure(writer, method, error)
+
+    def _note_failure(self, writer: StatsWriter, method: str, error: Exception) -> None:
+        what = f"The stats writer {type(writer).__name__} failed in {method}"
+        self._failures[id(writer), method] += 1
+        if self._failures[id(writer), method] == _MOST_FAILURES:
+            self._writers = [each for each in self._writers if each is not writer]
+            _complain(f"{what} {_MOST_FAILURES} times in a row, and is left out", error)
+        elif what not in self._said:
+            self._said.add(what)
+            _complain(f"{what}, and will be tried again", error)
 
 
 def _complain(what: str, error: Exception) -> None:
-    message = "%s, and is left out: %s: %s"
-    logger.warning(message, what, type(error).__name__, error, exc_info=logger.isEnabledFor(logging.DEBUG))
+    logger.warning("%s: %s: %s", what, type(error).__name__, error, exc_info=logger.isEnabledFor(logging.DEBUG))
