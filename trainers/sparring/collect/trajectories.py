@@ -161,6 +161,7 @@ class Trajectories:
             self._link_mates(slots, rows, self._latest_rows())
 
     def _count_points(self, slots: np.ndarray, rewards: np.ndarray) -> None:
+        """Tallies the rewards that are like goals, which decide a match that time ends."""
         largest = float(np.abs(rewards).max(initial=0))
         if largest > 2 * self._stakes:  # What counted so far was only a step's pay.
             self._agents.points[:] = self._agents.lead[:] = 0

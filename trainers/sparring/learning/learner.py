@@ -120,6 +120,11 @@ class Learner(Stateful):
         if forget := getattr(self.algorithm, "forget_experience", None):
             forget()
 
+    def begin_self_play(self) -> None:
+        """Tells the algorithm that it plays against itself from now on, if it wants to know."""
+        if begin := getattr(self.algorithm, "begin_self_play", None):
+            begin()
+
     def ingest(self, tables: list[Table]) -> list[Entry]:
         """Gives trajectories to the algorithm without an update, and returns their metrics."""
         with self._threads.for_update(), suppress(CutShort):

@@ -3,7 +3,7 @@
 import logging
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +23,7 @@ def name_of(weights: Weights) -> str:
     return f"{checksum:08x}"
 
 
-def write_opponents(path: Path, snapshots: Iterable[Weights]) -> None:
-    named = {name_of(each): each for each in snapshots}
+def write_opponents(path: Path, named: Mapping[str, Weights]) -> None:
     arrays = {f"{name}/{key}": tensor.numpy() for name, each in named.items() for key, tensor in each.items()}
     write_atomically(path, lambda file: np.savez(file, **arrays))  # type: ignore[arg-type]
 

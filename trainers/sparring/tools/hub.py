@@ -20,6 +20,7 @@ from sparring.base.errors import SparringError
 from sparring.base.extensions import UNTRUSTED
 from sparring.base.files import PARTIAL, rename, write_for_user
 from sparring.base.stored_run import CONFIGURATION, STATUS
+from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.settings.block import Diagnostics, plain_block
 from sparring.settings.legacy import convert_legacy
 from sparring.settings.yaml_file import read_yaml
@@ -55,7 +56,7 @@ def push(
     for folder in (each.parent for each in sorted(run.glob("*/checkpoint.pt"))):
         for path in filter(Path.exists, (folder / "checkpoint.pt", folder / f"{folder.name}-best.pt")):
             files[f"{folder.name}/{path.name}"] = _shareable_checkpoint(path, distrust=False)
-        if (opponents := folder / "opponents.npz").exists():
+        if (opponents := BehaviorFolder(folder).opponents).exists():
             files[f"{folder.name}/{opponents.name}"] = opponents.read_bytes()
         # The files themselves have the machine's name and the settings' paths.
         files[f"{folder.name}/events.out.tfevents.0.sparring"] = curves_as_events(read_curves(folder))

@@ -48,6 +48,9 @@ class Pool:
     since_team_change: int = 0
     since_swap: int = 0
 
+    def weights_by_name(self) -> dict[str, Weights]:
+        return {each.name: each.weights for each in self.snapshots}
+
 
 class _Registration(NamedTuple):
     """A behavior in self-play: its settings, its collector and the teams that it plays in."""

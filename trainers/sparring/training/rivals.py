@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -50,9 +50,10 @@ class RivalWatch:
         self._rivalries: dict[str, Rivalry] = {}
         self._said: set[tuple[str, str]] = set()
 
-    def found(self, watched: Iterable[str], rollouts: Mapping[str, Rollout]) -> list[str]:
+    def found(self, watched: Collection[str], rollouts: Mapping[str, Rollout]) -> list[str]:
         """Takes one step's rollouts. Returns the `watched` behaviors whose returns oppose those of other teams."""
-        if len(teams := sorted(set().union(*self.teams.values()))) < 2:
+        teams = sorted(set().union(*self.teams.values())) if watched else []
+        if len(teams) < 2:
             return []
         ended = {
             name: each.episodes.select(each.episodes.group_ended) for name, each in rollouts.items() if each.episodes

@@ -144,9 +144,8 @@ class TrainingRun(Stateful):
         self._awaited.observe(result.rollouts)
         self.league.observe_teams(result.rollouts)
         self._rating_matches.observe(result.rollouts)
-        for name in self._rivals.found(
-            [name for name, each in self.trainers.items() if each.awaits_rivals], result.rollouts
-        ):
+        watched = [name for name, each in self.trainers.items() if each.awaits_rivals]
+        for name in self._rivals.found(watched, result.rollouts):
             self.trainers[name].begin_self_play()
             for team in sorted(self._rivals.teams[name]):
                 self._rating_matches.register(self.trainers[name], team)
@@ -191,7 +190,7 @@ class TrainingRun(Stateful):
         self.folder_changed = False
         self.serial += 1
         checkpoints: list[Write] = [
-            partial(write_opponents, self._folder.behavior(name).opponents, [each.weights for each in pool.snapshots])
+            partial(write_opponents, self._folder.behavior(name).opponents, pool.weights_by_name())
             for name, pool in self.league.pools.items()
         ]
         others: list[Write] = []

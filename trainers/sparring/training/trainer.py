@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import attrs
 import numpy as np
@@ -15,7 +15,6 @@ from sparring.base.experience import Table
 from sparring.base.state import Random, Stateful
 from sparring.collect.collector import Rollout, build_collector
 from sparring.collect.env_manager import TeamInfo
-from sparring.learning.algorithms.dac import DAC
 from sparring.learning.learner import Learner, Update
 from sparring.networks.devices import place
 from sparring.saving.checkpoint import Checkpoint
@@ -135,7 +134,7 @@ class Trainer(Stateful):
         self.scores.is_from_scratch = before.scores.is_from_scratch
         self.reporter.introduce(self.settings)
         self.updates.wait()
-        cast(DAC, self.learner.algorithm).begin_self_play()
+        self.learner.begin_self_play()
 
     def receive_matches(self, kind: str, opponents: np.ndarray, results: np.ndarray) -> None:
         """Takes the `results` of rating matches against one `kind` of opponent, with those opponents' ratings."""

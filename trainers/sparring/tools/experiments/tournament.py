@@ -1,7 +1,6 @@
 """Plays every model against every other on both sides, and rates them."""
 
 import logging
-import math
 from collections.abc import Mapping
 from itertools import permutations
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from sparring.base.terminal import as_table
 from sparring.games.interface import Games
+from sparring.stats.matches import ELO_UNIT
 from sparring.tools.playing.play import play
 from sparring.tools.playing.setup import Setup
 
@@ -54,7 +54,7 @@ def ratings(results: np.ndarray, added_draws: float = 1) -> np.ndarray:
         weights = matches * expected * (1 - expected)
         curvature = np.eye(count) * weights.sum(-1)[..., None] - weights + 1 / count
         strength += np.linalg.solve(curvature, (points - matches * expected).sum(-1)[..., None])[..., 0].clip(-1, 1)
-    return MEAN_RATING + 400 / math.log(10) * (strength - strength.mean(-1, keepdims=True))
+    return MEAN_RATING + ELO_UNIT * (strength - strength.mean(-1, keepdims=True))
 
 
 def rating_intervals(results: np.ndarray, random: np.random.Generator) -> np.ndarray:
