@@ -128,6 +128,7 @@ def test_a_run_says_where_its_time_went():
     assert sum(curve[200] for tag, curve in scalars().items() if tag.startswith("Time/")) == pytest.approx(1)
 
 
+@pytest.mark.skipif(torch.__version__ < (2, 6), reason="older releases have no such probe")
 def test_torch_still_has_the_probe_for_bfloat16():
     """It is private, and without it large networks would silently stay in float32."""
     assert torch.cpu._is_avx512_bf16_supported() == devices._has_bfloat16()

@@ -47,7 +47,7 @@ class PPO(OnPolicy):
         clipped = maths.clipped_objective(log_prob, batch["log_prob"], batch["advantage"], batch["epsilon"])
         policy_loss = -batch.mean(clipped)
         values, _ = self.critic(obs, batch.get("critic_memory"), batch.length)
-        # Not clipped: ML-Agents' clipping never takes effect, and tuned settings assume that.
+        # Not clipped: ML-Agents' clipping takes no effect up to 1.1.0, and tuned settings assume that.
         value_loss = batch.mean_squared_error(values, batch["returns"])
         loss = policy_loss + 0.5 * value_loss - batch["beta"] * batch.mean(distribution.entropy())
         return [loss], {"Losses/Policy Loss": policy_loss.abs(), "Losses/Value Loss": value_loss}
