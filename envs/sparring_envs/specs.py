@@ -1,5 +1,6 @@
 """What a behavior observes and how it acts."""
 
+import re
 from enum import Enum, IntFlag
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from sparring_envs.exceptions import UnityActionException
+
+STACK_PREFIX = re.compile(r"StackingSensor_size([1-9]\d{0,8})_")
 
 
 class ActionTuple:
@@ -153,6 +156,17 @@ class BehaviorSpec(NamedTuple):
 
     observation_specs: list[ObservationSpec]
     action_spec: ActionSpec
+
+
+def is_one_tag_grid(sensor: ObservationSpec) -> bool:
+    """Returns whether a sensor is a Grid Sensor with one Detectable Tag, which its PNG has in red alone."""
+    return len(sensor.shape) == 3 and sensor.name.endswith("-OneHot") and sensor.shape[0] == stacked_frames(sensor)
+
+
+def stacked_frames(sensor: ObservationSpec) -> int:
+    """Returns how many frames a sensor stacks, which Unity writes into its name."""
+    match = STACK_PREFIX.match(sensor.name)
+    return int(match[1]) if match else 1
 
 
 def describe_sensor(index: int, sensor: ObservationSpec) -> str:

@@ -282,7 +282,7 @@ def test_each_ray_goes_to_the_nearest_angle(before, now, tags):
         return np.array([0, *(side * ray / count for ray in range(1, count + 1) for side in (-1, 1))])
 
     sizes = (2 * before + 1) * (tags + 2), (2 * now + 1) * (tags + 2)
-    sources = recast(*sizes, (tags, tags), "").sources[:: tags + 2]
+    sources = recast(*sizes, (tags, tags), (True, True), "").sources[:: tags + 2]
     kept = sources != NEW
     assert len(set(sources[kept])) == 2 * min(before, now) + 1 and (tags, tags) in ray_layouts(*sizes)
     assert abs(angles(before)[sources[kept] // (tags + 2)] - angles(now)[kept]).max() <= 0.5 / max(before, now) + 1e-9
@@ -383,3 +383,35 @@ def test_balance_is_soon_back_at_its_target_after_a_removal():
         fresh.append(steps_to_target(f"fresh{seed}", seed))
     print(f"Steps to the target after a removal: {kept}, and from scratch: {fresh}")
     assert 3 * statistics.median(kept) < statistics.median(fresh)
+
+
+@pytest.mark.parametrize(
+    ("alternating", "sizes", "expected"),
+    [
+        ((True, False), (5, 5), [3, 1, 0, 2, 4]),
+        ((False, True), (5, 3), [2, 0, 4]),
+        ((False, False), (3, 5), [0, NEW, 1, NEW, 2]),
+    ],
+)
+def test_rays_from_left_to_right_keep_their_angles(alternating, sizes, expected):
+    before, now = (spec({RAYS: 2 * rays}) for rays in sizes)
+    written = {"transfer": {"sensors": {RAYS: {"tags": [0, 0], "alternating": list(alternating)}}}}
+    settings = behavior_settings(written)
+    change = find_change(before, now, settings.transfer, to_plain(settings.network_settings))
+    assert (change.sensors[0].values.sources[::2] // 2).tolist() == expected
+
+
+@pytest.mark.parametrize("encoder", ["match3", "fully_connected"])
+@pytest.mark.parametrize("frames", [1, 2])
+def test_a_camera_that_gains_or_loses_its_colours_sees_the_same_gray(encoder, frames):
+    name = f"StackingSensor_size{frames}_Camera"
+    gray, colour = (spec({name: (frames * channels, 6, 5)}) for channels in (1, 3))
+    block = block_for("ppo", network_settings={"vis_encode_type": encoder})
+    (scene,) = observe(colour)
+    in_gray = scene.unflatten(1, (frames, 3)).mean(2)
+    old = trained(gray, block)
+    same = {"rtol": 1e-3, "atol": 1e-3}
+    torch.testing.assert_close(outputs(carry_over(old, colour, block), [scene]), outputs(old, [in_gray]), **same)
+    old = trained(colour, block)
+    expected = outputs(old, [in_gray.repeat_interleave(3, 1)])
+    torch.testing.assert_close(outputs(carry_over(old, gray, block), [in_gray]), expected, **same)

@@ -303,6 +303,11 @@ class NetworkSettings(Section):
         "The numbers of the sensors that ML-Agents trained on with scrambled pixels. An imported run sets it.",
         least=0,
     )
+    dimmed_images: tuple[int, ...] = setting(
+        (),
+        "The numbers of the grids that were trained on at a third of their value. An imported or older run sets it.",
+        least=0,
+    )
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -420,12 +425,17 @@ class SensorChange(ListChange):
     was: str | None = setting(None, "The sensor's old name or number.")
     new: bool = setting(False, "It is none of the old sensors, whatever its shape.")
     tags: tuple[int, ...] = setting((), "For a ray sensor: how many Detectable Tags it had, and has.", least=0)
+    alternating: tuple[bool, ...] = setting(
+        (), "With `tags`: whether Alternating Ray Order was ticked, and is. Default: both."
+    )
     frames: tuple[int, ...] = setting((), "How many frames it stacked, and stacks, if its name does not say.", least=1)
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         for key in ("tags", "frames"):
             if len(getattr(self, key)) not in (0, 2):
                 yield key, "expected the number before and the number now, such as [2, 3]."
+        if len(self.alternating) not in (0, 2) or (self.alternating and not self.tags):
+            yield "alternating", "expected two values, such as [true, false], and `tags` beside them."
         if self.new and self.was is not None:
             yield "new", "a sensor is either new, or was an old one. Remove one of `new` and `was`."
         if self.tags and (self.inserted or self.removed):

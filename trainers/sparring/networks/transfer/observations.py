@@ -79,9 +79,24 @@ def _with_channels(encoder: Weights, channels: Inputs) -> Weights:
     if not channels.positions.unchanged:
         layer = next(iter(encoder)).rpartition(".")[0]
         pixels = encoder[f"{layer}.weight"].shape[1] // channels.positions.old_size
+        if colours := channels.positions.colours:
+            encoder[f"{layer}.weight"] = _for_other_colours(encoder[f"{layer}.weight"], colours[0], pixels)
         inputs = Inputs(nested(channels.positions, unchanged(pixels)), channels.means.repeat_interleave(pixels))
         move_linear(encoder, layer, inputs)
     return encoder
+
+
+def _for_other_colours(weight: Tensor, channels: int, pixels: int) -> Tensor:
+    """Readies a first layer for `recoloured`. Unity's gray is the mean of the three colours.
+
+    So each colour is to get a third of gray's weights, and gray, in the place of green, those of all three.
+    """
+    if channels == 1:
+        return weight / 3
+    by_colour = weight.unflatten(1, (-1, 3, pixels))
+    in_green = torch.zeros_like(by_colour)
+    in_green[:, :, 1] = by_colour.sum(2)
+    return in_green.flatten(1, 3)
 
 
 def _move_entities(

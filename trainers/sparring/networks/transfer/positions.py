@@ -20,6 +20,8 @@ class Positions(NamedTuple):
     old_size: int
     note: str = ""
     """What was assumed, for the user to check."""
+    colours: tuple[int, int] | None = None
+    """For a camera that has become gray or coloured, the channels of a frame before and now."""
 
     @property
     def kept(self) -> int:
@@ -91,6 +93,12 @@ def restacked(old_frames: int, new_frames: int) -> Positions:
     return Positions(sources, old_frames, f"{old_frames} frames become {new_frames}" * (old_frames != new_frames))
 
 
+def recoloured(frames: Positions, before: int, now: int) -> Positions:
+    """Returns the positions of a camera's channels. Each colour comes from gray, and gray takes the place of green."""
+    channels = Positions(np.full(now, before // 2), before, "taken to be a change of Grayscale")
+    return nested(frames, channels)._replace(colours=(before, now))
+
+
 def ray_layouts(old_size: int, new_size: int) -> list[tuple[int, int]]:
     """Returns the numbers of tags, before and now, with which only the rays or only the tags have changed.
 
@@ -102,10 +110,10 @@ def ray_layouts(old_size: int, new_size: int) -> list[tuple[int, int]]:
     return same_tags + [tags for tags in same_rays if min(tags) >= 0]
 
 
-def recast(old_size: int, new_size: int, tags: tuple[int, ...], key: str) -> Positions:
-    """Returns the positions of a ray sensor's values, given how many tags it had and has.
+def recast(old_size: int, new_size: int, tags: tuple[int, ...], alternating: tuple[bool, ...], key: str) -> Positions:
+    """Returns the positions of a ray sensor's values, given its tags and its order, each before and now.
 
-    Each ray goes to the one at the nearest angle. Their order is Unity's default: 0, -1, 1, -2, 2 and so on.
+    Each ray goes to the one at the nearest angle.
     """
     widths = [count + 2 for count in tags]
     if any(size % (2 * width) != width for size, width in zip((old_size, new_size), widths, strict=True)):
@@ -115,11 +123,22 @@ def recast(old_size: int, new_size: int, tags: tuple[int, ...], key: str) -> Pos
         )
     before, now = old_size // widths[0] // 2, new_size // widths[1] // 2
     rays = np.full(2 * now + 1, NEW)
-    rays[0] = 0
-    for ray in range(1, (fewer := min(before, now)) + 1):
-        old, new = round(ray * before / fewer), round(ray * now / fewer)
-        rays[2 * new - 1 : 2 * new + 1] = 2 * old - 1, 2 * old
-    of_rays = f"{2 * before + 1} rays become {2 * now + 1}, matched by angle" * (before != now)
+    fewer = min(before, now)
+    for ray in range(-fewer, fewer + 1):
+        share = ray / max(fewer, 1)
+        rays[_ray_place(share, now, alternating[1])] = _ray_place(share, before, alternating[0])
+    of_rays = ""
+    if before != now or alternating[0] != alternating[1]:
+        orders = dict.fromkeys("alternating" if each else "left to right" for each in alternating)
+        of_rays = (
+            f"{2 * before + 1} rays become {2 * now + 1}, matched by angle, in the order {' and then '.join(orders)}"
+        )
     values = chained(resized(tags[0], tags[1], ListChange(), key), unchanged(2))
     of_tags = f"{tags[0]} tags become {tags[1]}, changed at the end" * (tags[0] != tags[1])
     return nested(Positions(rays, 2 * before + 1, of_rays), values._replace(note=of_tags))
+
+
+def _ray_place(share: float, per_direction: int, alternating: bool) -> int:
+    """Returns the place of the ray at this share of the widest angle. Alternating rays are 0, -1, 1, -2 and so on."""
+    ray = round(share * per_direction)
+    return 2 * abs(ray) - (ray < 0) if alternating else ray + per_direction

@@ -5,13 +5,22 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from sparring.base.errors import SparringError, did_you_mean
-from sparring.networks.transfer.positions import Positions, all_new, nested, ray_layouts, recast, resized, restacked
+from sparring.networks.transfer.positions import (
+    Positions,
+    all_new,
+    nested,
+    ray_layouts,
+    recast,
+    recoloured,
+    resized,
+    restacked,
+)
 from sparring.settings.behavior import SensorChange
 from sparring_envs import ObservationSpec
-from sparring_envs.specs import describe_sensor
+from sparring_envs.specs import STACK_PREFIX, describe_sensor, stacked_frames
 
 Sensors = Sequence[ObservationSpec]
-_STACK = re.compile(r"StackingSensor_size([1-9]\d*)_")
+_BOARDS = re.compile("Grid|OneHot|Match3")
 _RAYS = re.compile(r"Ray|(?<![a-z])ray")
 
 
@@ -95,6 +104,8 @@ def _match_values(old: ObservationSpec, new: ObservationSpec, change: SensorChan
     before, now = sizes[0] // frames[0], sizes[1] // frames[1]
     tags = change.tags
     placed = change.inserted or change.removed
+    if len(new.shape) == 3 and {before, now} == {1, 3} and not placed and not _BOARDS.search(new.name):
+        return recoloured(restacked(frames[0], frames[1]), before, now)
     guessing = not tags and not placed and before != now and len(new.shape) == 1
     if guessing and _RAYS.search(new.name) and _RAYS.search(old.name or new.name):
         if len(layouts := ray_layouts(before, now)) != 1:
@@ -104,7 +115,11 @@ def _match_values(old: ObservationSpec, new: ObservationSpec, change: SensorChan
                 f"tags have changed. Under {key} in the behavior's block, say how many tags it had and has: {options}."
             )
         tags = layouts[0]
-    values = recast(before, now, tags, key) if tags else resized(before, now, change, key)
+    values = (
+        recast(before, now, tags, change.alternating or (True, True), key)
+        if tags
+        else resized(before, now, change, key)
+    )
     if guessing and not tags and "Vector" not in new.name and ray_layouts(before, now):
         values = values._replace(note=f"{values.note}, but a ray sensor needs `tags`")
     return nested(restacked(frames[0], frames[1]), values)
@@ -112,7 +127,7 @@ def _match_values(old: ObservationSpec, new: ObservationSpec, change: SensorChan
 
 def _frames(old: ObservationSpec, new: ObservationSpec, key: str) -> tuple[int, int]:
     """Returns how many frames a sensor stacked and stacks. Without an old name, only its size can tell."""
-    before, now = (int(match[1]) if (match := _STACK.match(each.name)) else 1 for each in (old, new))
+    before, now = (stacked_frames(old), stacked_frames(new))
     if old.name or now == 1 or value_count(old) == value_count(new):
         return before if old.name else now, now
     size, frame = value_count(old), value_count(new) // now
@@ -125,7 +140,7 @@ def _frames(old: ObservationSpec, new: ObservationSpec, key: str) -> tuple[int, 
 
 def _stem(sensor: ObservationSpec) -> str:
     """Returns a sensor's name without the sizes that Unity writes into it."""
-    return re.sub(r"_size\d+(?=(_GoalSignal)?$)", "", _STACK.sub("", sensor.name))
+    return re.sub(r"_size\d+(?=(_GoalSignal)?$)", "", STACK_PREFIX.sub("", sensor.name))
 
 
 def _find(key: str, sensors: Sensors, start: str, verb: str) -> int:
