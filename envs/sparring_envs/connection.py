@@ -22,7 +22,7 @@ from sparring_envs.records import Records
 from sparring_envs.side_channels import SideChannel, SideChannelManager
 from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec
 from sparring_envs.wire import schema
-from sparring_envs.wire.decode import BehaviorDecoder, Proto, decode_action_spec
+from sparring_envs.wire.decode import BehaviorDecoder, Misread, Proto, decode_action_spec
 from sparring_envs.wire.encode import GOODBYE, encode_handshake, encode_reply
 from sparring_envs.wire.package import ImageOrder, Package
 from sparring_envs.wire.server import LOOPBACK, Call, Server
@@ -81,7 +81,7 @@ class Connection:
         self.package: Package | None = None
         self.capabilities: Proto = None
         self.specs: dict[str, BehaviorSpec] = {}
-        self.misdeclared: dict[str, tuple[int, ...]] = {}
+        self.misread: dict[str, Misread] = {}
         self._action_specs: dict[str, ActionSpec] = {}
         self._decoders: dict[str, BehaviorDecoder] = {}
         self._call: Call | None = None
@@ -139,7 +139,7 @@ class Connection:
             decoder = BehaviorDecoder(name, self._action_specs[name], infos[0], self.package, self._image_order)
             self._decoders[name] = decoder
             self.specs[name] = decoder.spec
-            self.misdeclared[name] = decoder.misdeclared
+            self.misread[name] = decoder.misread
         return self._decoders[name].decode(infos, self._png_threads.map if self._png_threads else map)
 
     def step(self, actions: Mapping[str, ActionTuple]) -> None:

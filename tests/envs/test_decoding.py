@@ -72,3 +72,18 @@ def test_raw_images_come_out_channels_first(package, order, channels_last):
 def test_what_disagrees_with_the_spec_names_the_agent_and_sensor(second, message):
     with pytest.raises(UnityObservationException, match=f"'B', agent 1, sensor 0: .*{message}"):
         decode(raw(np.zeros(60), [3, 4, 5]), second)
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "mapping", "expected"),
+    [
+        ("GridSensor-OneHot", 1, [], 1),
+        ("StackingSensor_size2_GridSensor-OneHot", 2, [0, 0, 0, 1, 1, 1], 1),
+        ("CameraSensor", 1, [], 1 / 3),
+    ],
+)
+def test_a_grid_with_one_tag_is_its_red_plane_and_a_camera_is_gray(name, frames, mapping, expected):
+    red = np.zeros((3, 4, 5), np.uint8)
+    red[0, 1, 2] = 255
+    found = decode(compressed(frames, png(red) * frames, mapping) | {"name": name})
+    assert found[0, :, 1, 2] == pytest.approx([expected] * frames) and np.count_nonzero(found) == frames

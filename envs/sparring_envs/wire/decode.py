@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from sparring_envs.specs import (
     ObservationSpec,
     ObservationType,
     describe_sensor,
+    is_one_tag_grid,
 )
 from sparring_envs.wire import schema
 from sparring_envs.wire.images import decode_pngs, png_size
@@ -26,6 +27,15 @@ Proto = Any
 MAX_VALUES = 2**26
 """The most values in one observation or action. A few bytes could otherwise claim any amount of memory."""
 MAX_BATCH_VALUES = 2**31
+
+
+class Misread(NamedTuple):
+    """Numbers the sensors that ML-Agents decodes wrongly, since weights that it trained depend on that."""
+
+    scrambled: tuple[int, ...] = ()
+    """They declare channels first, but send them last."""
+    dimmed: tuple[int, ...] = ()
+    """Grids with one tag, sent as PNG. Taken for gray, they have a third of their value."""
 
 
 def decode_action_spec(brain: Proto) -> ActionSpec:
@@ -73,12 +83,13 @@ class BehaviorDecoder:
             except UnityObservationException as error:
                 raise UnityObservationException(f"Behavior {name!r}, sensor {index}: {error}.") from None
         self.spec = BehaviorSpec(sensors, actions)
-        self.misdeclared = tuple(
-            index
-            for index, obs in enumerate(first.observations)
-            if self._raw_order == "hwc" and _is_raw_in_colour(obs) and _channels_first(obs, package)
+        sent = list(enumerate(first.observations))
+        declared_first = [i for i, obs in sent if _is_raw_in_colour(obs) and _channels_first(obs, package)]
+        self.misread = Misread(
+            scrambled=tuple(declared_first) if self._raw_order == "hwc" else (),
+            dimmed=tuple(i for i, obs in sent if obs.compression_type == schema.PNG and is_one_tag_grid(sensors[i])),
         )
-        """The sensors that declare channels first, but send them last."""
+        self._red_only = [is_one_tag_grid(sensor) for sensor in sensors]
         self._mask_size = sum(actions.discrete_branches)
         self._record_size = self._mask_size + sum(math.prod(sensor.shape) for sensor in sensors)
 
@@ -140,7 +151,9 @@ class BehaviorDecoder:
                 f"its shape is {tuple(obs.shape)}, but the behavior's first was {tuple(wire_shape)}"
             )
         if obs.compression_type == schema.PNG and len(shape) == 3:
-            return decode_pngs(obs.compressed_data, shape, list(obs.compressed_channel_mapping))[None]
+            return decode_pngs(obs.compressed_data, shape, list(obs.compressed_channel_mapping), self._red_only[index])[
+                None
+            ]
         data = obs.float_data.data
         if len(data) != 4 * math.prod(shape):
             raise UnityObservationException(f"it has {len(data) // 4} values for shape {tuple(wire_shape)}")

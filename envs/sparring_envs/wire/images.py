@@ -21,11 +21,12 @@ def png_size(data: bytes) -> tuple[int, int]:
     return height, width
 
 
-def decode_pngs(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) -> np.ndarray:
+def decode_pngs(data: bytes, shape: tuple[int, ...], mapping: Sequence[int], red_only: bool = False) -> np.ndarray:
     """Decodes PNGs that lie back to back, three planes each, to `shape`.
 
     `mapping` gives each plane's channel, or -1 to drop it. The result is uint8, unless planes are
-    averaged: then it is float32 in [0, 1], since the mean is not a whole 255th.
+    averaged: then it is float32 in [0, 1], since the mean is not a whole 255th. With `red_only`, a channel that
+    several planes are mapped to is the first of them.
     """
     channels, height, width = shape
     spare_black = len(mapping)
@@ -45,7 +46,7 @@ def decode_pngs(data: bytes, shape: tuple[int, ...], mapping: Sequence[int]) -> 
         # Before 4.1, a stack's blank frames are one PNG each, however many a real frame needs.
         images.insert(0, np.zeros((missing, height, width), np.uint8))
     planes = images[0] if len(images) == 1 else np.concatenate(images)
-    return planes[:channels] if isinstance(mapping, range) else _merge(planes, mapping, channels)
+    return planes[:channels] if isinstance(mapping, range) else _merge(planes, mapping, channels, red_only)
 
 
 def _split(data: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -83,13 +84,13 @@ def _decode(file: bytes, pixels: bytes, height: int, width: int) -> np.ndarray:
         raise UnityObservationException(f"its PNG is damaged ({error})") from None
 
 
-def _merge(planes: np.ndarray, mapping: Sequence[int], channels: int) -> np.ndarray:
+def _merge(planes: np.ndarray, mapping: Sequence[int], channels: int, red_only: bool) -> np.ndarray:
     if set(mapping) - {-1} != set(range(channels)):
         raise UnityObservationException(f"its channel mapping {mapping} does not give {channels} channels")
     sources: list[list[int]] = [[] for _ in range(channels)]
     for plane, channel in enumerate(mapping):
         if channel >= 0:
             sources[channel].append(plane)
-    if all(len(source) == 1 for source in sources):
+    if red_only or all(len(source) == 1 for source in sources):
         return planes[[source[0] for source in sources]]
     return np.stack([planes[source].mean(axis=0, dtype=np.float32) for source in sources]) / np.float32(255)

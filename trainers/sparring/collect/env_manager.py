@@ -12,6 +12,7 @@ from sparring.stats.timers import Timers
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.records import Records, join_records
 from sparring_envs.side_channels.standard import EnvironmentStats
+from sparring_envs.wire.decode import Misread
 
 
 class TeamInfo(NamedTuple):
@@ -21,7 +22,7 @@ class TeamInfo(NamedTuple):
     number: int
     spec: BehaviorSpec
     package_version: str
-    misdeclared: tuple[int, ...] = ()
+    misread: Misread = Misread()
     grouped: bool = False
     """Whether any of the first agents that it showed is in a group."""
     shown: frozenset[str] = frozenset()
@@ -105,11 +106,11 @@ class EnvManager:
                     collector.forget_game(game_step.game)
             for name, records in game_step.records.items():
                 if name not in teams:
-                    misdeclared = game_step.misdeclared.get(name, ())
+                    misread = game_step.misread.get(name, Misread())
                     spec, grouped = game_step.specs[name], bool(records.group_id.any())
                     shown = frozenset(split_name(each)[0] for each in game_step.specs)
                     version = game_step.package_version
-                    teams[name] = TeamInfo(*split_name(name), spec, version, misdeclared, grouped, shown)
+                    teams[name] = TeamInfo(*split_name(name), spec, version, misread, grouped, shown)
                     self._collectors[teams[name].behavior] = self._collector_for(teams[name])
                     self._timers.lap("starting")
                 parts[teams[name].behavior].append(_Part(game_step.game, name, teams[name].number, records))

@@ -8,6 +8,7 @@ from sparring.settings.parameters import Sampler
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.records import Records
 from sparring_envs.side_channels.standard import EnvironmentStats
+from sparring_envs.wire.decode import Misread
 
 
 class GameStep(NamedTuple):
@@ -20,8 +21,7 @@ class GameStep(NamedTuple):
     stats: EnvironmentStats
     fresh: bool
     """It has just been started or reset, so its earlier agents are gone."""
-    misdeclared: Mapping[str, tuple[int, ...]] = {}
-    """The sensors whose images were sent in another order than they declare."""
+    misread: Mapping[str, Misread] = {}
 
 
 class GameControls(Protocol):

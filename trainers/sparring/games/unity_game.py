@@ -100,7 +100,7 @@ class UnityGame:
         self.has_played = self.has_played or bool(records)
         stats = self._stats.get_and_reset_stats()
         return GameStep(
-            self.index, records, connection.specs, connection.package.version, stats, fresh, connection.misdeclared
+            self.index, records, connection.specs, connection.package.version, stats, fresh, connection.misread
         )
 
     def send_parameters(self, parameters: Mapping[str, Sampler]) -> None:

@@ -14,6 +14,8 @@ from sparring_envs import BehaviorSpec
 from sparring_envs.records import as_float
 
 _CHUNK = 4096
+_DIMMED = 1 / 3
+"""A full cell of a dimmed grid. It is a ceiling and not a factor, since stored experience may be dimmed already."""
 _ROWS_SAMPLED, _ROWS_REMEMBERED = 32, 2000
 
 
@@ -84,6 +86,7 @@ class Normalizer(nn.Module):
         super().__init__()
         images = [index for index, sensor in enumerate(spec.observation_specs) if len(sensor.shape) == 3]
         self._scrambled = [index for index in images if index in settings.scrambled_images]
+        self._dimmed = [index for index in images if index in settings.dimmed_images]
         self._moments = {
             index: RunningMoments(sensor.shape, not settings.normalize_all, settings.normalize_sparse)
             for index, sensor in enumerate(spec.observation_specs)
@@ -98,6 +101,7 @@ class Normalizer(nn.Module):
         return any(moments.untouched for moments in self._moments.values())
 
     def forward(self, obs: Sequence[Tensor]) -> list[Tensor]:
+        obs = [x.clamp(max=_DIMMED) if index in self._dimmed else x for index, x in enumerate(obs)]
         prepared = [self._moments[index](x) if index in self._moments else x for index, x in enumerate(obs)]
         for index in self._scrambled:
             # As ML-Agents read them: values with their channels last, taken for channels first.
@@ -110,7 +114,8 @@ class Normalizer(nn.Module):
         for index, moments in self._moments.items():
             size = max(_CHUNK // math.prod(columns[index].shape[2:]), 1)
             for start in range(0, len(rows), size):
-                moments.update(columns[index][rows[start : start + size]])
+                values = as_float(columns[index][rows[start : start + size]])
+                moments.update(values.clip(max=_DIMMED) if index in self._dimmed else values)
 
 
 class ObservationMeans(Stateful):

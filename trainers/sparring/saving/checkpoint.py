@@ -17,6 +17,7 @@ from sparring.base.errors import SparringError
 from sparring.base.state import Weights, copy_state
 from sparring.base.text import printable
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
+from sparring_envs.specs import is_one_tag_grid
 
 FORMAT_VERSION = 4
 _ARRAY = "__array__"
@@ -192,9 +193,14 @@ def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_3(fields: dict[str, Any]) -> dict[str, Any]:
-    """Migrates a checkpoint of format 3, which had no traces, and kept the latest returns but not the progress."""
+    """Migrates a checkpoint of format 3, which had no traces, and kept the latest returns but not the progress.
+
+    It was trained on a third of a grid with one tag, if that came as PNG. Only a square grid can, and does by default.
+    """
+    sensors = enumerate(fields["spec"].observation_specs)
+    dimmed = [index for index, each in sensors if is_one_tag_grid(each) and each.shape[1] == each.shape[2]]
     for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
-        block["network_settings"] |= {"traces": False, "normalize_sparse": False}
+        block["network_settings"] |= {"traces": False, "normalize_sparse": False, "dimmed_images": dimmed}
     if fields["shared"]:
         fields["shared"]["rating_matches"] = {"first_results": {}, "stakes": 0.0}
     if old := fields["progress"].pop("judge", None):  # A snapshot has none.

@@ -15,7 +15,8 @@ from sparring.networks.transfer.change import GameChange, describe_change, find_
 from sparring.onnx.unity.engines import choose_engine
 from sparring.saving.changed_game import for_changed_game
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
-from sparring.saving.mlagents.convert import convert, keep_image_order
+from sparring.saving.misread_images import keep_misread_images
+from sparring.saving.mlagents.convert import convert
 from sparring.saving.mlagents.folder import original_folder
 from sparring.saving.sources import Sources
 from sparring.settings.behavior import AutoSettings, BehaviorSettings
@@ -73,7 +74,7 @@ def starting_point(
             snapshots = sources.initial_snapshots(checkpoint)
         checkpoint = attrs.evolve(checkpoint, behavior=name)  # It may be another behavior's.
         change = _change(checkpoint, team.spec, settings) if isinstance(checkpoint, Checkpoint) and not own else None
-        settings = keep_image_order(settings, checkpoint, team.misdeclared, team.package_version, change)
+        settings = keep_misread_images(settings, checkpoint, team.misread, team.package_version, change)
     awaits_rivals = may_begin_self_play and settings.trainer_type == "dac" and not settings.self_play
     return StartingPoint(settings, description, checkpoint, bool(own), snapshots, provisional, awaits_rivals)
 

@@ -9,47 +9,15 @@ import torch
 
 from sparring.base.errors import SparringError
 from sparring.base.state import Weights
-from sparring.networks.transfer.change import GameChange
-from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
+from sparring.saving.checkpoint import Checkpoint, MLAgentsCheckpoint
 from sparring.saving.mlagents.shapes import infer_spec
 from sparring.saving.mlagents.weights import convert_weights
 from sparring.saving.restore import misfits, parts
-from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.tensorboard import read_curves
 from sparring_envs import ActionSpec
 from sparring_envs.specs import same_shapes
 
 logger = logging.getLogger(__name__)
-
-
-def keep_image_order(
-    settings: BehaviorSettings,
-    start: AnyCheckpoint,
-    misdeclared: tuple[int, ...],
-    package: str,
-    change: GameChange | None,
-) -> BehaviorSettings:
-    """Returns settings with which weights that were trained on scrambled images go on seeing them so."""
-    sensors = misdeclared
-    if isinstance(start, Checkpoint):
-        sensors = tuple(start.settings["network_settings"]["scrambled_images"])
-        if change:
-            sensors = tuple(index for index, match in enumerate(change.sensors) if match.source in sensors)
-    elif sensors:
-        logger.warning(
-            "Behavior %r was trained on scrambled images: package %s sends uncompressed sensors %s in another order "
-            "than it declares, and ML-Agents did not correct that. The policy keeps seeing them so, in its exported "
-            "model too. A new run sees true images, and will probably learn better.",
-            *(start.behavior, package, list(sensors)),
-        )
-    if not sensors:
-        return settings
-    signals = {
-        name: attrs.evolve(each, network_settings=attrs.evolve(each.network_settings, scrambled_images=sensors))
-        for name, each in settings.reward_signals.items()
-    }
-    network = attrs.evolve(settings.network_settings, scrambled_images=sensors)
-    return attrs.evolve(settings, network_settings=network, reward_signals=signals)
 
 
 def convert(source: MLAgentsCheckpoint, fresh: Checkpoint, resuming: bool) -> tuple[Checkpoint, list[str]]:
