@@ -30,7 +30,7 @@ import yaml
 from scripts.measure.yardsticks import NAMES, UNITY_GAMES, yardstick
 from sparring.saving.checkpoint import read_checkpoint
 from support.samples import ROOT
-from support.side_by_side import SPARRING, launch_flags, peer_command
+from support.side_by_side import SPARRING, earlier_command, launch_flags, peer_command
 
 RESULTS = Path(__file__).with_name("learning.jsonl")
 TRAINERS = "auto", "tuned", "peer", "earlier"
@@ -148,13 +148,8 @@ def scores(training, folder, stick, trainer, options):
 
 
 def program_of(trainer, options):
-    if trainer == "earlier":  # Not by PYTHONPATH, since the player is to be today's.
-        paths = [str(options.earlier.absolute() / each) for each in ("envs", "trainers")]
-        return [
-            sys.executable,
-            "-c",
-            f"import runpy, sys; sys.path[:0] = {paths}; runpy.run_module('sparring', {{}}, '__main__')",
-        ]
+    if trainer == "earlier":
+        return earlier_command(options.earlier)
     return peer_command(options.peer) if trainer == "peer" else SPARRING
 
 

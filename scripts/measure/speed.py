@@ -1,6 +1,6 @@
 """Measures Sparring and ML-Agents 1.1.0, the peer, on the same practice player and the same YAML.
 
-    python -m scripts.measure.speed [ROW ...] [--peer VENV] [--runs 3] [--precision float32]
+    python -m scripts.measure.speed [ROW ...] [--peer VENV] [--earlier FOLDER] [--runs 3] [--precision float32]
 
 The speed is in agent steps per second, updates included. The player keeps the time, from its first action to its
 last. The trainers take turns, and each figure is the median of the runs. Run nothing else meanwhile.
@@ -17,7 +17,7 @@ import torch
 
 from sparring_envs.system import usable_cores
 from support.samples import ROOT
-from support.side_by_side import SPARRING, peer_command, train
+from support.side_by_side import SPARRING, earlier_command, peer_command, train
 
 REPLY_ONLY = [sys.executable, str(ROOT / "scripts/measure/reply_only.py")]
 
@@ -133,6 +133,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
     parser.add_argument("--peer", metavar="VENV", help="the virtual environment of ML-Agents 1.1.0")
+    parser.add_argument("--earlier", metavar="FOLDER", help="a checkout of another release")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--precision", default="auto", help="Sparring's flag of that name")
     options = parser.parse_args()
@@ -140,6 +141,8 @@ def main():
         parser.error(f"unknown row {unknown.pop()!r}; choose from {', '.join(ROWS)}")
     for name in options.rows or ROWS:
         row, trainers = ROWS[name], {"Sparring": [*SPARRING, "--precision", options.precision]}
+        if options.earlier:
+            trainers["Earlier"] = [*earlier_command(options.earlier), "--precision", options.precision]
         if options.peer and row.with_peer:
             trainers["ML-Agents"] = peer_command(options.peer)
         runs = [{who: measure(command, row, seed) for who, command in trainers.items()} for seed in range(options.runs)]
@@ -150,6 +153,10 @@ def main():
             speeds = ", ".join(f"{run[who]['steps/s']:,.0f}" for run in runs)
             print(
                 f"{name}, {who}: {', '.join(f'{value:,.1f} {key}' for key, value in figures.items())} (runs: {speeds})"
+            )
+        if "Earlier" in medians:
+            print(
+                f"{name}: {medians['Sparring']['steps/s'] / medians['Earlier']['steps/s']:.2f} times the earlier one."
             )
         if "ML-Agents" in medians:
             limit = measure(REPLY_ONLY, row._replace(steps=row.steps // (8 if row.sleep else 1)), 0)["steps/s"]

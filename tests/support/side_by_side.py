@@ -16,6 +16,13 @@ SPARRING = [sys.executable, "-m", "sparring"]
 PLAYER = shutil.which("sparring-practice", path=str(Path(sys.executable).parent))
 
 
+def earlier_command(checkout):
+    """The trainer in another checkout. It is not found by PYTHONPATH, since the player is to be today's."""
+    paths = [str(Path(checkout, each).absolute()) for each in ("envs", "trainers")]
+    code = f"import runpy, sys; sys.path[:0] = {paths}; runpy.run_module('sparring', {{}}, '__main__')"
+    return [sys.executable, "-c", code]
+
+
 def peer_command(venv):
     command = shutil.which("mlagents-learn", path=f"{venv}/bin") or shutil.which(f"{venv}/Scripts/mlagents-learn")
     if not command:
