@@ -156,7 +156,7 @@ def main():
             )
         if "Earlier" in medians:
             print(
-                f"{name}: {medians['Sparring']['steps/s'] / medians['Earlier']['steps/s']:.2f} times the earlier one."
+                f"{name}: {medians['Sparring']['steps/s'] / medians['Earlier']['steps/s']:.2f} times as fast."
             )
         if "ML-Agents" in medians:
             limit = measure(REPLY_ONLY, row._replace(steps=row.steps // (8 if row.sleep else 1)), 0)["steps/s"]
