@@ -44,4 +44,6 @@ def train(
 
 
 def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, Iterable) else [] if given is None else [given]
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) else [given]

@@ -75,7 +75,7 @@ def run_experiment() -> None:
         diagnostics = Diagnostics()
         written = read_yaml(path, diagnostics)
         diagnostics.report()
-        # With no flags to give, only a run's own file is not obeyed in how to start.
+        # This command has no flags, so the file's `resume` and `force` hold, except in a run's own configuration.yaml.
         start(load_settings(path if path.name == CONFIGURATION else written))
 
 

@@ -21,4 +21,6 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
 def listed(names: Iterable[str], most: int = 20) -> str:
     """Returns names for a message, in order. If there are too many, it says how many are left out."""
     ordered = sorted(names)
-    return f"{ordered[:most]}" + (f" and {len(ordered) - most} more" if len(ordered) > most else "")
+    if len(ordered) <= most:
+        return str(ordered)
+    return f"{ordered[:most]} and {len(ordered) - most} more"

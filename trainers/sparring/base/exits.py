@@ -20,7 +20,7 @@ _OUT_OF_MEMORY = re.compile(
 
 @contextmanager
 def reporting(debug: bool, log_to: str | logging.Handler = "stdout") -> Iterator[None]:
-    """Shows log lines. What a user can put right ends the program with a message, and exit status 1."""
+    """Shows log lines, and turns an error that a user can put right into a message and exit status 1."""
     with showing_logs(log_to, debug):
         try:
             yield

@@ -44,7 +44,7 @@ class Episodes(NamedTuple):
     result: np.ndarray
     """As `match_result` gives it. It is NaN unless the row `ends_match`."""
     ends_match: np.ndarray
-    """It stands for its match: it has no group, or is the first of those with which its group ended."""
+    """This row counts as its match's result: the agent has no group, or is the first of its group's last members."""
     played_by: np.ndarray
     """The frozen policy that played it, or 0 for the one that learns."""
     rated_opponent: np.ndarray
@@ -92,7 +92,7 @@ def join_tables(tables: Sequence[Table]) -> Table:
 
 
 def with_groups(table: Table, mates: int) -> Table:
-    """Returns a table with room for at least so many groupmates. If it had no columns for groups, it names none."""
+    """Returns the table with room for at least `mates` groupmates. Missing columns for groups are added, as zeros."""
     if "mates" not in table:
         rows = len(table["position"])
         kinds = {"mates_reward": np.float32, "removed": bool, "serial": np.int64}
@@ -145,7 +145,8 @@ class PendingTrajectories:
         """Makes the tables one, and returns it."""
         table = join_tables(self.tables)
         self.tables = [without_copies(table) if self._new_extras else table]
-        self._stored, self._new_extras = len(self.tables[0]["position"]), 0
+        self._stored = len(self.tables[0]["position"])
+        self._new_extras = 0
         return self.tables[0]
 
     def take(self) -> list[Table]:
@@ -183,7 +184,7 @@ def widen(matrix: np.ndarray, width: int, fill: int = 0) -> np.ndarray:
 
 
 def with_rows(array: np.ndarray, rows: int) -> np.ndarray:
-    """Returns an array by slot, with zeros added so that it has at least so many rows."""
+    """Pads an array with zeros to at least `rows` rows."""
     missing = rows - len(array)
     return np.concatenate((array, np.zeros((missing, *array.shape[1:]), array.dtype))) if missing > 0 else array
 

@@ -8,7 +8,7 @@ from sparring_envs.extras import import_own
 
 TRAINER_TYPES = "sparring.trainer_type"
 UNTRUSTED = "untrusted "
-"""Stands before each class that a run from the Hub names."""
+"""The prefix that keeps a class from being imported, if a run from the Hub names it."""
 
 
 def import_class(path: str, base: type, key: str) -> Any:

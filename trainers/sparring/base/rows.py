@@ -39,9 +39,10 @@ class DeviceTable(dict[str, np.ndarray]):
         self.tensors = {name: torch.from_numpy(column).to(device, copy=True) for name, column in table.items()}
 
     def refresh(self, rows: np.ndarray) -> None:
-        """Copies rows that have changed, or a whole column if it is new, has become wider, or its pixels floats."""
+        """Copies `rows` to the device. A column that is new, or has another width or type, is copied whole."""
         for name, column in self.items():
-            changed, tensor = torch.from_numpy(column[rows]).to(self._device), self.tensors.get(name)
+            changed = torch.from_numpy(column[rows]).to(self._device)
+            tensor = self.tensors.get(name)
             if tensor is not None and changed.dtype == tensor.dtype and changed.shape[1:] == tensor.shape[1:]:
                 tensor[torch.from_numpy(rows)] = changed
             else:
@@ -90,11 +91,12 @@ class Rows:
     @classmethod
     def chunks(cls, table: Table, index: np.ndarray, device: torch.device) -> Iterator[Rows]:
         """Splits `index` into pieces that are small enough to run a network on."""
-        size = np.clip(_CHUNK_BYTES // max(sum(obs[0].nbytes for obs in observations(table)), 1), 1, 2048)
+        row_bytes = sum(obs[0].nbytes for obs in observations(table))
+        size = np.clip(_CHUNK_BYTES // max(row_bytes, 1), 1, 2048)
         return (cls(table, index[start : start + size], device) for start in range(0, len(index), size))
 
     def split(self, parts: int) -> list[Rows]:
-        """Splits single rows into so many equal parts."""
+        """Splits the rows into equal parts. They must not be sequences."""
         return [self] if parts == 1 else [Rows(self.table, each, self.device) for each in np.split(self.index, parts)]
 
     def __getitem__(self, name: str) -> Tensor:
@@ -126,7 +128,9 @@ class Rows:
         """Gathers the observations, the action mask, the memories, and those of `columns` that the table has."""
         names = [name for name in self.table if name.startswith("obs_") or name == "allowed" or name in columns]
         batch = Minibatch({name: self[name] for name in names}, self.length)
-        batch |= {name: each for name in ("memory", "critic_memory") if (each := self.memory(name)) is not None}
+        for name in ("memory", "critic_memory"):
+            if (memory := self.memory(name)) is not None:
+                batch[name] = memory
         if self._real is not None:
             weight = np.zeros((len(self.index), 1), np.float32)
             weight[self._real] = len(weight) / len(self._real)
@@ -136,14 +140,14 @@ class Rows:
     @cached_property
     def next(self) -> Rows:
         """Returns the successor of each row, which holds the next observation."""
-        # A replay is a ring.
+        # In a replay buffer, the last row's successor is the first.
         index = (self.index + 1) % len(self.table["remaining"])
         return Rows(self.table, index, self.device, self.length, self._real)
 
     def group(self) -> tuple[Rows, np.ndarray]:
         """Returns each row followed by its groupmates' rows, and which of those (rows, members) are absent.
 
-        They are if they are only padding, or the last row of an agent whose group plays on. No critic trains on that.
+        A member is absent if it is padding, or the last row of an agent whose group plays on. No critic trains on it.
         """
         offsets = np.pad(self.table["mates"][self.index], ((0, 0), (1, 0)))
         members = (self.index[:, None] + offsets) % len(self.table["remaining"])
@@ -185,13 +189,15 @@ class Minibatch(dict[str, Tensor]):
 
     def mean(self, values: Tensor) -> Tensor:
         """Averages `values` (rows, ...) over the rows that are not padding."""
-        return (values.reshape(len(values), -1) * self["weight"] if "weight" in self else values).mean()
+        if "weight" not in self:
+            return values.mean()
+        return (values.reshape(len(values), -1) * self["weight"]).mean()
 
     def mean_squared_error(self, estimates: Tensor, targets: Tensor) -> Tensor:
         return self.mean((estimates - targets).square())
 
     def split(self, parts: int) -> list[Minibatch]:
-        """Splits single rows into so many equal minibatches."""
+        """Splits the rows into equal minibatches. They must not be sequences."""
         pieces = zip(*(each.chunk(parts) for each in self.values()), strict=True)
         return [Minibatch(dict(zip(self, each, strict=True)), self.length) for each in pieces]
 

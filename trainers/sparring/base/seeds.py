@@ -4,5 +4,10 @@ import numpy as np
 
 
 def nth_seed(seed: int, index: int) -> int:
-    """Returns the seed itself for the index 0. The others are scrambled, or neighbouring seeds would share streams."""
-    return int(np.random.SeedSequence([seed % 2**32, index]).generate_state(1)[0] % 2**31) if index else seed
+    """Returns the seed of the random stream `index`.
+
+    Stream 0 has `seed` itself. The others are hashed, or runs with neighbouring seeds would share streams.
+    """
+    if index == 0:
+        return seed
+    return int(np.random.SeedSequence([seed % 2**32, index]).generate_state(1)[0] % 2**31)

@@ -1,4 +1,4 @@
-"""How the parts of a run give up their state for a checkpoint, and take it back."""
+"""How the parts of a run save their state in a checkpoint, and load it."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -28,7 +28,8 @@ class Stateful:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for key, name in self._attributes_by_key().items():
-            if hasattr(part := getattr(self, name), "state_dict"):
+            part = getattr(self, name)
+            if hasattr(part, "state_dict"):
                 part.load_state_dict(state[key])
             else:
                 setattr(self, name, state[key])

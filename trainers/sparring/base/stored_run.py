@@ -13,14 +13,20 @@ from sparring_envs.system import try_lock
 CONFIGURATION = "configuration.yaml"
 BEST_SETTINGS = "best.yaml"
 LOGS = Path("run_logs")
-LOCK, STOP, STATUS, TIMERS = (LOGS / name for name in ("lock", "stop", "training_status.json", "timers.json"))
-SEEDS, STUDY = LOGS / "seeds.json", LOGS / "study.db"
+LOCK = LOGS / "lock"
+STOP = LOGS / "stop"
+STATUS = LOGS / "training_status.json"
+TIMERS = LOGS / "timers.json"
+SEEDS = LOGS / "seeds.json"
+STUDY = LOGS / "study.db"
 _WEIGHTS = re.compile(r"\.(pt|onnx|nn)(\.\w+-\d+)?$")
 
 
 def kind_of(run: Path) -> Literal["run", "seeds", "search"]:
     """Says whether a folder is one run, or holds others: its seeds, or the trials of a search."""
-    return "search" if (run / STUDY).exists() else "seeds" if (run / SEEDS).exists() else "run"
+    if (run / STUDY).exists():
+        return "search"
+    return "seeds" if (run / SEEDS).exists() else "run"
 
 
 def find_run(results_dir: str | Path, run_id: str, asker: str) -> Path:
@@ -45,9 +51,13 @@ def find_trained_run(results_dir: str | Path, name: str, asker: str) -> Path:
     return run
 
 
+def _has_any(folder: Path, *patterns: str) -> bool:
+    return any(next(folder.glob(pattern), None) for pattern in patterns)
+
+
 def has_weights(run: Path) -> bool:
     """Says whether a folder has a checkpoint or a model of its own."""
-    return any(next(run.glob(sign), None) for sign in ("*/*.pt", "*.onnx", "*.nn"))
+    return _has_any(run, "*/*.pt", "*.onnx", "*.nn")
 
 
 def holds_weights(folder: Path) -> bool:
@@ -63,8 +73,8 @@ def delete_unless_trained(folder: Path) -> bool:
 
 
 def has_begun(run: Path) -> bool:
-    """Says whether a run, or any of its seeds or trials, has weights or curves. An attempt without is no run."""
-    has_curves = any(next(run.glob(f"{inner}*/events.out.*"), None) for inner in ("", "seed-*/", "trial-*/"))
+    """Says whether a run, or any of its seeds or trials, has weights or curves."""
+    has_curves = _has_any(run, "*/events.out.*", "seed-*/*/events.out.*", "trial-*/*/events.out.*")
     jobs = (each for kind in ("seed", "trial", "confirm") for each in run.glob(f"{kind}-*"))
     return has_weights(run) or has_curves or any(map(holds_weights, jobs))
 
@@ -73,7 +83,7 @@ def run_ids(results: Path, depth: int = 4) -> list[str]:
     """Returns the names of the runs in a results folder. One that lies in a further folder has a `/` in its name."""
     names = []
     for folder in sorted(each for each in results.glob("*") if each.is_dir()):
-        is_run = any(next(folder.glob(sign), None) for sign in (CONFIGURATION, str(LOGS), "*/events.out.*"))
+        is_run = _has_any(folder, CONFIGURATION, str(LOGS), "*/events.out.*")
         inner = [] if is_run or depth == 1 else run_ids(folder, depth - 1)
         names += [f"{folder.name}/{name}" for name in inner] or [folder.name]
     return names
@@ -86,10 +96,14 @@ def matching_runs(results_dir: str | Path, pattern: str) -> list[str]:
     """
     results = Path(results_dir).expanduser()
     names = run_ids(results) if "*" in pattern else []
-    for name in list(names) if "/" in pattern else ():  # Those inside an experiment.
-        inner = (each for each in sorted((results / name).iterdir()) if (each / LOGS).is_dir() or seed_folders(each))
-        names += [f"{name}/{each.name}" for each in inner]
-    return [name for name in fnmatch.filter(names, pattern) if not re.search(r"\.old-\d+$", name)] or [pattern]
+    if "/" in pattern:
+        names += [f"{name}/{inner.name}" for name in names for inner in _runs_inside(results / name)]
+    matches = [name for name in fnmatch.filter(names, pattern) if not re.search(r"\.old-\d+$", name)]
+    return matches or [pattern]
+
+
+def _runs_inside(experiment: Path) -> list[Path]:
+    return [each for each in sorted(experiment.iterdir()) if (each / LOGS).is_dir() or seed_folders(each)]
 
 
 def seed_folders(run: Path) -> list[Path]:
