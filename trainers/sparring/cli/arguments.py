@@ -122,7 +122,8 @@ def share(text: str) -> float:
 
 def image_format(output: Path) -> str:
     """Returns the format that the name of `--output` asks for."""
-    if (file_format := output.suffix[1:].lower()) not in IMAGE_FORMATS:
+    file_format = output.suffix[1:].lower()
+    if file_format not in IMAGE_FORMATS:
         raise SparringError(f"--output is {output}, but must end in one of .{', .'.join(IMAGE_FORMATS)}.")
     return file_format
 
@@ -139,7 +140,9 @@ def _parameter(text: str) -> tuple[str, Sampler]:
 
 def with_interval(mean: float, interval: list[float] | None) -> str:
     """Returns a mean as text, with its 95% interval if it has one."""
-    return f"{mean:.3f}" + (f" (95% interval {interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+    if not interval:
+        return f"{mean:.3f}"
+    return f"{mean:.3f} (95% interval {interval[0]:.3f} to {interval[1]:.3f})"
 
 
 class Arguments(argparse.Namespace):
@@ -182,7 +185,7 @@ class Arguments(argparse.Namespace):
     def game_flags(self) -> dict[str, Any]:
         """Returns the flags that start a run's game anew."""
         typed = {key: value for key, value in self.typed_settings().items() if key in GAME_KEYS}
-        # As many games as trained would be too many if they were on a cluster, and their seed was seen in training.
+        # The run's own `num_envs` may need a cluster, and its own seed would repeat the episodes of training.
         return as_resumed({"seed": -1, "num_envs": 1} | typed)
 
     def load_setup(self, path: Path | None, which: str | None = None) -> "Setup":

@@ -41,18 +41,23 @@ def run_doctor(arguments: Arguments) -> None:
     say("Installation")
     count = 0
     for sound, text in examine(settings):
-        say(f"  {text}" if sound else f"  PROBLEM: {text}")
-        count += not sound
+        if sound:
+            say(f"  {text}")
+        else:
+            say(f"  PROBLEM: {text}")
+            count += 1
     if arguments.editor or config or typed.keys() & {"env_path", "editor_port"}:
         count += _examine_game(settings, arguments.seconds, config)
     else:
         say("To examine a game too, add --env BUILD or --editor.")
-    say(f"Found {count} problem{'s' if count > 1 else ''}." if count else "Found no problem.")
     if count:
+        say(f"Found {count} problem{'s' if count > 1 else ''}.")
         sys.exit(1)
+    say("Found no problem.")
 
 
 def _examine_game(settings: RunSettings, seconds: int, config: Path | None) -> int:
+    """Plays the game at random, prints what that shows, and returns the number of problems."""
     seed = max(settings.env_settings.seed, 0)
     count = 0
     with closing(open_games(settings, seed, Timers())) as games:

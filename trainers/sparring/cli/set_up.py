@@ -22,10 +22,11 @@ def run_docs(arguments: Arguments) -> None:
     pages = {each.name.removesuffix(".md"): each.read_text("utf-8") for each in files if each.name.endswith(".md")}
     if arguments.page is None:
         say("\n".join(f"{name:<24}{text.splitlines()[0].lstrip('# ')}" for name, text in pages.items()))
-    elif (name := arguments.page.lower().removesuffix(".md")) in pages:
-        say(pages[name].rstrip())
-    else:
+        return
+    name = arguments.page.lower().removesuffix(".md")
+    if name not in pages:
         raise SparringError(f"The manual has no page {name!r}. It has {', '.join(pages)}.{did_you_mean(name, pages)}")
+    say(pages[name].rstrip())
 
 
 def add_schema(parser: Parser) -> None:

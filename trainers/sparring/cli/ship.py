@@ -89,9 +89,8 @@ def run_skills(arguments: Arguments) -> None:
     ]
     say(as_table(("Step", "Score before", "Score now", "Deterministic"), rows))
     means = [each.sampled.mean for each in measured]
-    for snapshot, own, likeliest in sorted(
-        measured, key=lambda each: -abs(each.sampled.mean - each.deterministic.mean)
-    ):
+    largest_gap_first = sorted(measured, key=lambda each: -abs(each.sampled.mean - each.deterministic.mean))
+    for snapshot, own, likeliest in largest_gap_first:
         if finding := differs_if_deterministic(own.estimate, likeliest.estimate, min(means), max(means)):
             say(f"The snapshot of step {snapshot.step} differs most. {finding}")
             break

@@ -43,20 +43,33 @@ def run_runs(arguments: Arguments) -> None:
     if arguments.json:
         say(json.dumps(runs, indent=2, default=str))
         return
-    rows = []
-    for name, each in runs.items():
-        shown = [f"{key}={value}" for key, value in each["settings"].items()]
-        settings = " ".join(shown[:_MOST_SETTINGS])
-        if len(shown) > _MOST_SETTINGS:
-            settings += f" and {len(shown) - _MOST_SETTINGS} more"
-        state = each["state"] + f", {each['seeds']} seeds" * (each["seeds"] > 1)
-        for behavior, figures in each["behaviors"].items() or [("", {"steps": 0, "best_score": None})]:
-            score = "" if figures["best_score"] is None else f"{figures['best_score']:.3f}"
-            score += f" in lesson {figures['lesson']}" if score and figures.get("lesson") else ""
-            rows.append((name, state, behavior, f"{figures['steps']:,}" if behavior else "", score, settings))
-            name = state = settings = ""
+    rows = [row for name, run in runs.items() for row in _rows_of_run(name, run)]
     heading = "Run", "State", "Behavior", "Steps", "Best score", "Differs in"
     say(as_table(heading, rows) if rows else f"{results} has no runs. Train one, or give --results-dir.")
+
+
+def _rows_of_run(name: str, run: dict[str, Any]) -> list[tuple[str, ...]]:
+    """Returns a row of the table for each behavior. Only the first has the run's name, state and settings."""
+    differing = [f"{key}={value}" for key, value in run["settings"].items()]
+    settings = " ".join(differing[:_MOST_SETTINGS])
+    if len(differing) > _MOST_SETTINGS:
+        settings += f" and {len(differing) - _MOST_SETTINGS} more"
+    state = run["state"]
+    if run["seeds"] > 1:
+        state += f", {run['seeds']} seeds"
+    if not run["behaviors"]:
+        return [(name, state, "", "", "", settings)]
+    rows: list[tuple[str, ...]] = []
+    for behavior, figures in run["behaviors"].items():
+        score = ""
+        if figures["best_score"] is not None:
+            score = f"{figures['best_score']:.3f}"
+            if figures.get("lesson"):
+                score += f" in lesson {figures['lesson']}"
+        steps = f"{figures['steps']:,}" if behavior else ""
+        rows.append((name, state, behavior, steps, score, settings))
+        name = state = settings = ""
+    return rows
 
 
 def add_plot(parser: Parser) -> None:
@@ -80,8 +93,9 @@ def run_plot(arguments: Arguments) -> None:
     from sparring.stats.plot import draw
     from sparring.tools.experiments.plot import panels_of
 
-    style = arguments.separate, arguments.smooth, arguments.time
-    panels, axis = panels_of(runs, arguments.tag, arguments.behavior, *style)
+    panels, axis = panels_of(
+        runs, arguments.tag, arguments.behavior, arguments.separate, arguments.smooth, arguments.time
+    )
     write_for_user(output, draw(panels, file_format, axis))
     say(f"Drew {', '.join(panels)} to {output}.")
 

@@ -60,12 +60,12 @@ class Hyperparameters(Section):
 
     @property
     def floating(self) -> bool:
-        """Returns whether, with `threaded`, it learns as much as the games leave time for. No seed repeats that."""
+        """Returns whether, with `threaded`, its gradient steps go by the time to spare, which is not reproducible."""
         return False
 
     @property
     def awaits_groups(self) -> bool:
-        """Returns whether it is served as `uses_groups` says, but only from when an agent is first seen in a group."""
+        """Returns whether it gets what `uses_groups` describes, but only once an agent has been seen in a group."""
         return False
 
     def exploration_advice(self) -> str:
@@ -117,7 +117,8 @@ class OnPolicySettings(Hyperparameters):
     )
 
     def exploration_advice(self) -> str:
-        return super().exploration_advice() + ("" if self.normalize_rewards else ", and set normalize_rewards: true")
+        advice = super().exploration_advice()
+        return advice if self.normalize_rewards else f"{advice}, and set normalize_rewards: true"
 
 
 @attrs.frozen(kw_only=True)
@@ -251,8 +252,11 @@ def algorithm_of(trainer_type: str) -> Any:
 
 def hyperparameters_of(trainer_type: str) -> type[Hyperparameters] | None:
     """Returns a trainer's hyperparameters class, or None for a trainer that is neither built in nor installed."""
-    if trainer_type in HYPERPARAMETERS or not (trainer := plug_in_trainer(trainer_type)):
-        return HYPERPARAMETERS.get(trainer_type)
+    if trainer_type in HYPERPARAMETERS:
+        return HYPERPARAMETERS[trainer_type]
+    trainer = plug_in_trainer(trainer_type)
+    if not trainer:
+        return None
     kind = getattr(trainer, "hyperparameters", Hyperparameters)
     if not (isinstance(kind, type) and issubclass(kind, Hyperparameters)):
         raise SparringError(f"The plug-in {trainer_type!r} needs `hyperparameters`, a subclass of Hyperparameters.")
@@ -489,7 +493,8 @@ class BehaviorSettings(Section):
         return bool(self.self_play and self.self_play.all_seats)
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
-        length, batch = self.network_settings.sequence_length, self.hyperparameters.batch_size
+        length = self.network_settings.sequence_length
+        batch = self.hyperparameters.batch_size
         if length > batch:
             problem = f"sequence_length {length} is larger than batch_size {batch}."
             yield "network_settings", f"{problem} Raise batch_size, or lower memory's sequence_length."

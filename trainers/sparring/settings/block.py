@@ -46,6 +46,7 @@ class Block(dict[str, Any]):
         return self._locations.get(key) or self.location.inside(key)
 
     def without(self, *keys: str) -> "Block":
+        """Returns a shallow copy that lacks `keys`. With no keys, it is a plain copy."""
         block = Block(self.location)
         for key, value in self.items():
             if key not in keys:

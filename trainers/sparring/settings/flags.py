@@ -17,7 +17,7 @@ from sparring.settings.run import FLAG_SECTIONS, RunSettings
 logger = logging.getLogger(__name__)
 
 FLAGS = {field.name: (section, field) for section, kind in FLAG_SECTIONS.items() for field in attrs.fields(kind)}
-"""By YAML key."""
+"""The section and field of each setting that is also a flag, by YAML key."""
 _NOT_IN_YAML = ("auto", "deterministic", "set", "resume_if_exists")
 
 
@@ -41,7 +41,8 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
         typed["resume"] = True
     resuming = any(typed.get(key) for key in ("resume", "load_model", "inference"))
     if config is None and resuming and "initialize_from" not in typed:
-        config, typed = _saved_configuration(typed), as_resumed(typed)
+        config = _saved_configuration(typed)
+        typed = as_resumed(typed)
         if auto:
             logger.info("A resumed run keeps its own trainer, so --auto chooses nothing anew.")
         auto = False
@@ -79,9 +80,10 @@ def flag_block(typed: Mapping[str, Any]) -> Block:
 def _by_key(given: Mapping[str, Any]) -> dict[str, Any]:
     keys = {name: name for name in (*FLAGS, *_NOT_IN_YAML, "debug")}
     keys |= {flag_of(field)[2:].replace("-", "_"): key for key, (_, field) in FLAGS.items()}
-    for name in given.keys() - keys.keys():
-        hint = did_you_mean(name, keys) or " A behavior's settings belong in the configuration, or in `set`."
-        raise SparringError(f"There is no option {name!r}.{hint}")
+    for name in given:
+        if name not in keys:
+            hint = did_you_mean(name, keys) or " A behavior's settings belong in the configuration, or in `set`."
+            raise SparringError(f"There is no option {name!r}.{hint}")
     return {keys[name]: value for name, value in given.items()}
 
 

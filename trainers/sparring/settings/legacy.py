@@ -26,7 +26,8 @@ _TO_SEE = "`sparring check --yaml` prints it in today's form."
 def convert_legacy(written: Block, diagnostics: Diagnostics) -> Block:
     """Converts a configuration of an old format. One of today's format is returned as it is."""
     blocks = written.without("curriculum", "parameter_randomization", *attrs.fields_dict(RunSettings))
-    file, behaviors = written.location, written.get("behaviors")
+    file = written.location
+    behaviors = written.get("behaviors")
     converted = written.without()
     if "behaviors" not in written:
         _refuse_companion_file(blocks, diagnostics)
@@ -100,8 +101,11 @@ def _flat_file(blocks: Block, diagnostics: Diagnostics) -> Block:
         for layer in filter(None, (default, own)):
             for key, value in layer.items():
                 merged.put(key, value, layer.location_of(key))
-        parent, key = (converted, "default_settings") if name == "default" else (behaviors, name)
-        parent.put(key, _flat_behavior(merged, diagnostics), merged.location)
+        behavior = _flat_behavior(merged, diagnostics)
+        if name == "default":
+            converted.put("default_settings", behavior, merged.location)
+        else:
+            behaviors.put(name, behavior, merged.location)
     behaviors.complete = True
     converted.put("behaviors", behaviors)
     return converted
@@ -128,7 +132,8 @@ def _flat_behavior(old: Block, diagnostics: Diagnostics) -> Block:
     signals = new.get("reward_signals", as_blocks({"extrinsic": old.only("gamma")}, old.location))
     if isinstance(signals, Block):
         new.put("reward_signals", _with_curiosity(signals, old, diagnostics), old.location_of("reward_signals"))
-    if isinstance(play := new.get("self_play"), Block):
+    play = new.get("self_play")
+    if isinstance(play, Block):
         new["self_play"] = play.renamed({"play_against_current_self_ratio": "play_against_latest_model_ratio"})
     return new
 
@@ -140,7 +145,8 @@ def _with_curiosity(signals: Block, old: Block, diagnostics: Diagnostics) -> Blo
         gamma = extrinsic.only("gamma") if isinstance(extrinsic, Block) else Block(old.location)
         # These were the defaults then, and today's strength is 100 times theirs.
         defaults = as_blocks({"strength": 0.01, "encoding_size": 128}, old.location)
-        signals.put("curiosity", old.only(*_CURIOSITY).renamed(_CURIOSITY).laid_over(gamma).laid_over(defaults))
+        curiosity = old.only(*_CURIOSITY).renamed(_CURIOSITY)
+        signals.put("curiosity", curiosity.laid_over(gamma).laid_over(defaults))
     for name, signal in signals.items():
         if converted := with_encoding_size_converted(signal):
             signals[name] = converted.without("encoding_size")
@@ -186,6 +192,7 @@ def _old_parameters(written: Block, diagnostics: Diagnostics) -> Block:
 
 
 def _entries(parent: Block, key: str, diagnostics: Diagnostics, kind: type = Block) -> list[tuple[str, Any]]:
+    """Returns the names and values in an old section. Unless every value is a `kind`, it notes an error."""
     section = parent.get(key) or Block(parent.location)
     if isinstance(section, Block):
         section = section.without("resampling-interval")

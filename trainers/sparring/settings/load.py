@@ -48,8 +48,12 @@ def load_settings(
         diagnostics.error(written.location, "it is empty. Add `behaviors:`, or give no file to use the defaults.")
     structurer = Structurer(diagnostics, compare_keys=not trying)
     source = "search_space" if trying else SET
-    block = flags.laid_over(with_overrides(convert_legacy(written, diagnostics), overrides or {}, source, diagnostics))
-    block = _inherit_defaults(_all_auto(block, diagnostics) if auto else block, structurer)
+    block = convert_legacy(written, diagnostics)
+    block = with_overrides(block, overrides or {}, source, diagnostics)
+    block = flags.laid_over(block)
+    if auto:
+        block = _all_auto(block, diagnostics)
+    block = _inherit_defaults(block, structurer)
     settings = structurer.structure(block, RunSettings, written.location)
     if isinstance(settings, RunSettings):
         settings = _settle_start(settings, block, flags, diagnostics)
@@ -144,15 +148,16 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
     defaults = structurer.structure(written, BehaviorSettings, written.location)
     expanded = as_blocks(to_plain(defaults), written.location) if defaults is not attrs.NOTHING else written
     is_expanded = written.keys() >= _KEYS_OF_A_WRITTEN_BLOCK
+    default_trainer = trainer_type(written)
     merged = Block(behaviors.location)
     for name, own in behaviors.items():
         own = Block(behaviors.location_of(name)) if own is None else own
         if isinstance(own, Block):
-            kind = trainer_type(own, trainer_type(written))
-            base = written if _has_own_defaults(kind) or _has_own_defaults(trainer_type(written)) else expanded
-            if is_expanded and kind == AUTO:  # It has inherited already, and only what the user wrote.
+            trainer = trainer_type(own, default_trainer)
+            base = written if _has_own_defaults(trainer) or _has_own_defaults(default_trainer) else expanded
+            if is_expanded and trainer == AUTO:  # It has inherited already, and only what the user wrote.
                 base = Block(own.location)
-            if kind != trainer_type(written) and (hyperparameters := hyperparameters_of(kind)):
+            if trainer != default_trainer and (hyperparameters := hyperparameters_of(trainer)):
                 base = _for_other_trainer(base, written, hyperparameters)
             own = own.laid_over(base)
         merged.put(name, own, behaviors.location_of(name))
@@ -163,7 +168,10 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
 
 def _has_own_defaults(trainer: str) -> bool:
     """Returns whether a trainer sets keys outside `hyperparameters`, which no other's defaults may then fill in."""
-    return trainer == AUTO or bool((kind := hyperparameters_of(trainer)) and kind.behavior_defaults)
+    if trainer == AUTO:
+        return True
+    kind = hyperparameters_of(trainer)
+    return bool(kind and kind.behavior_defaults)
 
 
 def _all_auto(block: Block, diagnostics: Diagnostics) -> Block:
@@ -173,7 +181,9 @@ def _all_auto(block: Block, diagnostics: Diagnostics) -> Block:
         if isinstance(own, Block) and trainer_type(own, AUTO) != AUTO:
             diagnostics.error(own.location_of("trainer_type"), "--auto chooses the trainer. Remove one of the two.")
         auto = as_blocks({"trainer_type": AUTO}, location)
-        return own.laid_over(auto) if isinstance(own, Block) else auto if own is None else own
+        if own is None:
+            return auto
+        return own.laid_over(auto) if isinstance(own, Block) else own
 
     block = block.without()
     behaviors = block.get("behaviors")
@@ -210,11 +220,14 @@ def _settle_start(settings: RunSettings, block: Block, flags: Block, diagnostics
     if start.train_model:
         diagnostics.warn(block["checkpoint_settings"].location_of("train_model"), "training is the default.")
     if start.resume and start.initialize_from is not None:
-        initialize = "initialize_from" in typed and "resume" not in typed
-        loser = "resume" if initialize else "initialize_from"
-        location = block["checkpoint_settings"].location_of(loser)
+        if "initialize_from" in typed and "resume" not in typed:
+            ignored = "resume"
+            start = attrs.evolve(start, resume=False)
+        else:
+            ignored = "initialize_from"
+            start = attrs.evolve(start, initialize_from=None)
+        location = block["checkpoint_settings"].location_of(ignored)
         diagnostics.warn(location, "it is ignored: a run either resumes or is initialized from another.")
-        start = attrs.evolve(start, resume=False) if initialize else attrs.evolve(start, initialize_from=None)
     return attrs.evolve(settings, checkpoint_settings=start)
 
 

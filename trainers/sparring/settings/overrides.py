@@ -23,7 +23,8 @@ def read_overrides(given: Overrides | Iterable[str] | None) -> dict[str, Any]:
     if isinstance(given, Mapping):
         return {str(key): value for key, value in given.items()}
     overrides: dict[str, Any] = {}
-    for text in [given] if isinstance(given, str) else given or ():
+    texts = [given] if isinstance(given, str) else given
+    for text in texts or ():
         key, equals, value = (part.strip() for part in str(text).partition("="))
         if not (key and equals and value):
             raise SparringError(f"{SET} {text!r} is not KEY=VALUE. Write it without spaces, as in max_steps=50000.")
@@ -53,6 +54,7 @@ def refuse_unknown(source: str, diagnostics: Diagnostics) -> None:
 
 
 def _paths(block: Block, key: str, location: Location, diagnostics: Diagnostics) -> list[list[str]]:
+    """Returns the places in the configuration that a dotted key means, each as a list of keys."""
     first, _, rest = key.partition(".")
     behaviors = block.get("behaviors")
     names = list(behaviors) if isinstance(behaviors, Block) else []
@@ -60,21 +62,26 @@ def _paths(block: Block, key: str, location: Location, diagnostics: Diagnostics)
     run_keys = attrs.fields_dict(RunSettings)
     if first not in run_keys:
         own = attrs.fields_dict(BehaviorSettings)
-        homes = ["behaviors"] * (first in names) + [name for name, kind in _BLOCKS if first in attrs.fields_dict(kind)]
+        homes = [name for name, kind in _BLOCKS if first in attrs.fields_dict(kind)]
+        if first in names:
+            homes.insert(0, "behaviors")
         if homes and first not in own:
             diagnostics.error(location, f"this key needs its block. Write {homes[0]}.{key}.")
             return []
         hint = did_you_mean(first, run_keys)
         if hint and hint == did_you_mean(first, [*own, *run_keys]):
             return [key.split(".")]  # It is refused there, with that hint.
-        blocks = [["behaviors", name] for name in names] + [["default_settings"]] * has_defaults
+        blocks = [["behaviors", name] for name in names]
+        if has_defaults:
+            blocks.append(["default_settings"])
         return [[*path, *key.split(".")] for path in blocks]
     if first == "behaviors" and rest:
         # A Behavior Name can have dots of its own.
         for name in sorted(names, key=len, reverse=True):
             if f"{rest}.".startswith(f"{name}."):
                 return [[first, name, *filter(None, rest.removeprefix(name).split("."))]]
-        if (hint := did_you_mean(rest.partition(".")[0], names)) or not has_defaults:
+        hint = did_you_mean(rest.partition(".")[0], names)
+        if hint or not has_defaults:
             diagnostics.error(location, f"the configuration has no such behavior, only {names}.{hint}")
             return []
     return [key.split(".")]

@@ -21,7 +21,8 @@ _SCALARS: dict[Any, Schema] = {
     NoneType: {"type": "null"},
 }
 _LIMITS = {"least": "minimum", "above": "exclusiveMinimum", "most": "maximum"}
-_BEHAVIOR, _SAMPLER = {"$ref": "#/definitions/behavior"}, {"$ref": "#/definitions/sampler"}
+_BEHAVIOR = {"$ref": "#/definitions/behavior"}
+_SAMPLER = {"$ref": "#/definitions/sampler"}
 
 
 def config_schema() -> Schema:
@@ -89,6 +90,7 @@ def _sampler() -> Schema:
 
 
 def _depending(switch: str, key: str, kinds: dict[str, Schema]) -> list[Schema]:
+    """Returns the rules by which the value of `switch` chooses the schema of `key`."""
     return [
         {"if": {"properties": {switch: {"const": name}}, "required": [switch]}, "then": {"properties": {key: schema}}}
         for name, schema in kinds.items()

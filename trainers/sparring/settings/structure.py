@@ -169,19 +169,19 @@ class Structurer:
         return self._section(block.without("trainer_type", "hyperparameters"), cls)
 
     def _auto(self, block: Block) -> AutoSettings:
-        """Checks an `auto` block against the trainer that it may become. The game has the last word on that."""
-        keys = set(numbers) if isinstance(numbers := block.get("hyperparameters"), Block) else set()
-        usual = USUAL_CHOICE
-        trainer = _trainer_with(keys, usual)
+        """Checks an `auto` block against the trainer that its keys suggest. The real choice needs the game's spec."""
+        hyperparameters = block.get("hyperparameters")
+        keys = set(hyperparameters) if isinstance(hyperparameters, Block) else set()
+        trainer = _trainer_with(keys)
         trial = block.without()
         trial["trainer_type"] = trainer
         trial.setdefault("max_steps", 10**15)  # Until it is chosen, no run counts as having reached it.
         # Keys are compared with each other only once the rest have been chosen.
         checker = Structurer(self._diagnostics, compare_keys=False)
         checked = attrs.asdict(checker._behavior(trial, BehaviorSettings), recurse=False)
-        if trainer != usual and keys <= _keys_of(trainer):
-            keys_left_out = ", ".join(left_out(block))
-            problem = f"these are {trainer}'s. If auto chooses {usual}, as is usual, it leaves out {keys_left_out}."
+        if trainer != USUAL_CHOICE and keys <= _keys_of(trainer):
+            dropped = ", ".join(left_out(block))
+            problem = f"these are {trainer}'s. If auto chooses {USUAL_CHOICE}, as is usual, it leaves out {dropped}."
             self._diagnostics.warn(block.location_of("hyperparameters"), problem)
         checked["trainer_type"] = AUTO
         return AutoSettings(**checked, written=block)
@@ -206,9 +206,10 @@ class Structurer:
         return cls(curriculum=(Lesson(name="", value=self._sampler(value, Sampler)),))
 
     def _search_range(self, value: Any, cls: type[SearchRange]) -> SearchRange:
-        """A plain list stands for `choices`."""
-        is_list = value and isinstance(value, list)
-        return cls(choices=values.to_arguments(value)) if is_list else self._section(value, cls)
+        """Builds a search range from a block, or from a plain list, which stands for `choices`."""
+        if value and isinstance(value, list):
+            return cls(choices=values.to_arguments(value))
+        return self._section(value, cls)
 
     def _sampler(self, value: Any, cls: type[Sampler]) -> Sampler:
         if not isinstance(value, Block):
@@ -238,12 +239,12 @@ def left_out(auto: Block) -> list[str]:
     return [*auto["hyperparameters"], *(key for key in TUNED_KEYS if key in auto), *inner]
 
 
-def _trainer_with(keys: set[str], usual: str) -> str:
+def _trainer_with(keys: set[str]) -> str:
     """Returns the trainer whose hyperparameters these are. `auto` takes on any trainer whose weights it starts from."""
-    for name in (usual, "ppo", *HYPERPARAMETERS, *plug_in_names()):
+    for name in (USUAL_CHOICE, "ppo", *HYPERPARAMETERS, *plug_in_names()):
         if keys <= _keys_of(name):
             return name
-    return max(usual, "poca", key=lambda name: len(keys & _keys_of(name)))
+    return max(USUAL_CHOICE, "poca", key=lambda name: len(keys & _keys_of(name)))
 
 
 def _keys_of(trainer: str) -> set[str]:
@@ -269,8 +270,10 @@ def sections(path: str = "", cls: Any = RunSettings) -> Iterator[tuple[str, type
             yield from ((f"{inner}.sampler_parameters ({name})", kind) for name, kind in SAMPLERS.items())
         elif key != "default_settings":
             kinds = [field.type]
-            for kind in kinds:
-                inner += ".NAME" if get_origin(kind) is dict else ""
+            while kinds:
+                kind = kinds.pop(0)
+                if get_origin(kind) is dict:
+                    inner += ".NAME"
                 kinds += get_args(kind)
                 if isinstance(kind, type) and attrs.has(kind):
                     yield from sections(inner, kind)

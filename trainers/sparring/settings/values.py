@@ -19,8 +19,10 @@ class BadValue(argparse.ArgumentTypeError):
 
 def show(value: Any) -> str:
     """Describes a value for an error message."""
-    if isinstance(value, dict | list):
-        return "a block of keys" if isinstance(value, dict) else "a list"
+    if isinstance(value, dict):
+        return "a block of keys"
+    if isinstance(value, list):
+        return "a list"
     return "nothing" if value is None else repr(str(value)[:60])
 
 
@@ -51,9 +53,10 @@ def to_int(value: Any) -> int:
 
 
 def to_bool(value: Any) -> bool:
-    if str(value).lower().strip() not in _BOOLS:
+    word = str(value).lower().strip()
+    if word not in _BOOLS:
         raise BadValue(f"expected true or false, but found {show(value)}.")
-    return _BOOLS[str(value).lower().strip()]
+    return _BOOLS[word]
 
 
 def to_text(value: Any) -> str:
@@ -102,7 +105,8 @@ def to_patience(value: Any) -> int | str | None:
 
 
 def check_range(value: Any, limits: Mapping[str, Any]) -> None:
-    for number in value if isinstance(value, tuple) else [value]:
+    numbers = value if isinstance(value, tuple) else (value,)
+    for number in numbers:
         if not isinstance(number, int | float):
             continue
         if limits["least"] is not None and number < limits["least"]:

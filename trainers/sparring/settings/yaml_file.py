@@ -37,7 +37,8 @@ def read_yaml(path: Path, diagnostics: Diagnostics) -> Block:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
-            if own := data.startswith(_OWN_START):
+            own = data.startswith(_OWN_START)
+            if own:
                 data += file.read()
     except OSError as error:
         twins = [each for each in path.parent.glob("*") if each.stem in (path.name, path.stem) and each != path]
@@ -67,7 +68,8 @@ def parse_yaml(text: str, source: str, diagnostics: Diagnostics) -> Block:
         diagnostics.report()
     except (yaml.YAMLError, ValueError, OverflowError):
         raise SparringError(f"{source} is not a text file. Save it as plain text, in UTF-8.") from None
-    data = _Builder(diagnostics, max(MAX_VALUES, len(text))).build(root, Location(source), 0) if root else None
+    builder = _Builder(diagnostics, most_values=max(MAX_VALUES, len(text)))
+    data = builder.build(root, Location(source), 0) if root else None
     if data is not None and not isinstance(data, Block):
         raise SparringError(f"{source} has no settings. It should begin with `behaviors:`.")
     return data or Block(Location(source))
@@ -151,7 +153,8 @@ class _Builder:
                 merged += bases if isinstance(bases, list) else [bases]
                 continue
             here = location.inside(key_node.value, line)
-            key, value = self._text(key_node, here), self.build(value_node, here, depth + 1)
+            key = self._text(key_node, here)
+            value = self.build(value_node, here, depth + 1)
             if key in block:
                 report = self._diagnostics.warn if value == block[key] else self._diagnostics.error
                 report(here, f"it is also on line {block.location_of(key).line}. Keep one of them.")
