@@ -50,9 +50,11 @@ class Episode:
         sensors = zip(*([obs[row, None] for obs in batch.obs] for batch, row in self.records), strict=True)
         table = {f"obs_{index}": join_observations(rows) for index, rows in enumerate(sensors)}
         actions = [*self.actions, self.actions[-1]]  # The last row is no step, and needs only the shapes.
-        if (continuous := np.stack([batch.continuous[row] for batch, row in actions])).size:
+        continuous = np.stack([batch.continuous[row] for batch, row in actions])
+        discrete = np.stack([batch.discrete[row] for batch, row in actions])
+        if continuous.size:
             table["continuous_action"] = continuous
-        if (discrete := np.stack([batch.discrete[row] for batch, row in actions])).size:
+        if discrete.size:
             table["discrete_action"] = discrete.astype(np.int64)
             table["allowed"] = ~np.stack([batch.forbidden[row] for batch, row in self.records])
         table["reward"] = np.array([*self.rewards, 0], np.float32)
@@ -78,7 +80,8 @@ class OpenEpisodes(dict[Agent, Episode]):
         followed = Followed([], [])
         rewards = (records.reward + records.group_reward).tolist()
         for row in np.argsort(~records.done, kind="stable").tolist():
-            agent, done = Agent(game, name, int(records.agent_id[row])), records.done[row]
+            agent = Agent(game, name, int(records.agent_id[row]))
+            done = records.done[row]
             if episode := self.get(agent):
                 episode.rewards.append(rewards[row])
                 episode.group_return += float(records.group_reward[row])
@@ -86,11 +89,14 @@ class OpenEpisodes(dict[Agent, Episode]):
             elif done:
                 continue
             else:
-                episode = self[agent] = Episode(agent, (exchange, name, int(records.group_id[row]) or agent), exchange)
+                group = int(records.group_id[row]) or agent
+                episode = self[agent] = Episode(agent, match=(exchange, name, group), seen_at=exchange)
             if keep_steps:
                 episode.records.append((records, row))
             if done:
                 episode.interrupted = bool(records.interrupted[row])
                 del self[agent]
-            (followed.ended if done else followed.deciding).append(episode)
+                followed.ended.append(episode)
+            else:
+                followed.deciding.append(episode)
         return followed

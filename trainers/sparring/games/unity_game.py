@@ -59,7 +59,8 @@ class UnityGame:
     _png_threads: Executor | None
 
     def __attrs_post_init__(self) -> None:
-        env, engine = self._settings.env_settings, self._settings.engine_settings
+        env = self._settings.env_settings
+        engine = self._settings.engine_settings
         self.is_editor = env.env_path is None
         self._launch = None
         if env.env_path is not None:
@@ -122,7 +123,9 @@ class UnityGame:
     def state(self) -> str:
         if self.connection.specs:
             return f"playing, restarted {len(self._restarts)}x" if self._restarts else "playing"
-        return "waiting for Play" if self.is_editor else "restarting" if self._restarts else "starting"
+        if self.is_editor:
+            return "waiting for Play"
+        return "restarting" if self._restarts else "starting"
 
     def spent_limit(self) -> str | None:
         """Describes the restart setting that forbids another restart, or returns None if none does."""
@@ -130,7 +133,8 @@ class UnityGame:
         if 0 <= env.max_lifetime_restarts <= len(self._restarts):
             return f"--max-lifetime-restarts is {env.max_lifetime_restarts}"
         period = env.restarts_rate_limit_period_s
-        if 0 <= env.restarts_rate_limit_n <= sum(time.monotonic() - at < period for at in self._restarts):
+        recent = sum(time.monotonic() - at < period for at in self._restarts)
+        if 0 <= env.restarts_rate_limit_n <= recent:
             return f"--restarts-rate-limit-n allows {env.restarts_rate_limit_n} in {period} s"
         return None
 

@@ -115,8 +115,9 @@ class UnityGames:
         deadline = time.monotonic() + self._env.timeout_wait
         try:
             while self._games:
-                self._games[max(self._games)].connection.close(deadline - time.monotonic())
-                del self._games[max(self._games)]
+                last = max(self._games)
+                self._games[last].connection.close(deadline - time.monotonic())
+                del self._games[last]
         finally:
             for game in self._games.values():
                 game.connection.close(0)
@@ -141,13 +142,15 @@ class UnityGames:
             game.restart()
             self._on_stop()
             logger.info("The Editor stopped, and the run is saved. Press Play to go on, or Ctrl-C here to finish.")
-        elif not game.has_played:
+            return
+        if not game.has_played:
             raise SparringError(
                 "The game quit before any agent asked for a decision. Give each agent a Decision Requester, and "
                 "set its Behavior Type to Default."
             )
-        elif limit := "it is the Editor" if game.is_editor else game.spent_limit():
-            logger.info("Game %d quit, and is not restarted because %s.", game.index, limit)
+        reason = "it is the Editor" if game.is_editor else game.spent_limit()
+        if reason:
+            logger.info("Game %d quit, and is not restarted because %s.", game.index, reason)
             self.quit = True
         else:
             logger.warning("Game %d quit. Restarting it.", game.index)

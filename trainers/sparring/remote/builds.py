@@ -62,21 +62,24 @@ def find_copy(build: Build) -> str | None:
     executable = Path(build.executable)
     if os.access(executable, os.X_OK) and _fingerprint(executable) == build.fingerprint:
         return build.executable
-    if (_cache() / build.fingerprint / build.inside).is_file():
-        os.utime(_cache() / build.fingerprint)
-        return str(_cache() / build.fingerprint / build.inside)
+    cached = _cache() / build.fingerprint
+    if (cached / build.inside).is_file():
+        os.utime(cached)
+        return str(cached / build.inside)
     return None
 
 
 def pack(build: Build, put: Callable[[bytes], Any]) -> list[Piece]:
     """Cuts a build's files into pieces, and stores each with `put`."""
     executable = Path(build.executable)
-    # Windows keeps no execute permission, so a Linux build that lies there has none.
-    return [
-        Piece(name, path.stat().st_mode & 0o777 | (0o700 if path == executable else 0), put(chunk))
-        for name, path in _files(executable)
-        for chunk in _chunks(path)
-    ]
+    pieces: list[Piece] = []
+    for name, path in _files(executable):
+        mode = path.stat().st_mode & 0o777
+        if path == executable:
+            # Windows keeps no execute permission, so a Linux build that lies there has none.
+            mode |= 0o700
+        pieces += [Piece(name, mode, put(chunk)) for chunk in _chunks(path)]
+    return pieces
 
 
 def unpack(build: Build, pieces: Iterable[Piece], get: Callable[[Any], bytes]) -> str:
@@ -91,7 +94,8 @@ def unpack(build: Build, pieces: Iterable[Piece], get: Callable[[Any], bytes]) -
                 shutil.rmtree(old)
     with tempfile.TemporaryDirectory(dir=_cache()) as scratch:
         for name, mode, content in pieces:
-            (path := Path(scratch, "build", name)).parent.mkdir(parents=True, exist_ok=True)
+            path = Path(scratch, "build", name)
+            path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("ab") as file:
                 file.write(get(content))
             path.chmod(mode | 0o600)
@@ -120,6 +124,7 @@ def _files(executable: Path) -> list[tuple[str, Path]]:
 
 
 def _chunks(path: Path) -> Iterator[bytes]:
+    """Yields a file in chunks. An empty file gives one empty chunk, so that it is copied too."""
     with path.open("rb") as file:
         yield file.read(_CHUNK_BYTES)
         yield from iter(lambda: file.read(_CHUNK_BYTES), b"")

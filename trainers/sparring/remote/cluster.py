@@ -44,8 +44,9 @@ def connected(settings: RaySettings, games: int) -> Iterator[None]:
     A Ray that the caller's own program has started is used as it is, and left running.
     """
     private = settings.ray_address == "local"
+    variables = _ENVIRONMENT | _PRIVATE if private else _ENVIRONMENT
     with ExitStack() as stack:
-        for name, value in (_ENVIRONMENT | (_PRIVATE if private else {})).items():
+        for name, value in variables.items():
             if name in os.environ:
                 stack.callback(os.environ.update, {name: os.environ[name]})
             else:
@@ -80,13 +81,14 @@ def require_room(settings: RaySettings, games: int) -> None:
     import ray
 
     needs = f"{games} games of {settings.cpus_per_game:g} CPUs and {settings.gpus_per_game:g} GPUs each"
-    if (room := sum(node.room for node in live_nodes(settings))) < games:
+    room = sum(node.room for node in live_nodes(settings))
+    if room < games:
         total = ray.cluster_resources()
         raise SparringError(
             f"The Ray cluster has {total.get('CPU', 0):g} CPUs and {total.get('GPU', 0):g} GPUs, which is room for "
             f"{room} of {needs}. Add nodes, or lower --num-envs, --cpus-per-game or --gpus-per-game."
         )
-    # What a run that has just ended had takes a moment to be free again.
+    # Ray takes a moment to free the CPUs and GPUs of a run that has just ended.
     deadline = time.monotonic() + _SECONDS_TO_ANSWER / 2
     while (room := _room(ray.available_resources(), settings)) < games:
         if time.monotonic() > deadline:
@@ -137,8 +139,11 @@ def _games_per_gpu(settings: RaySettings) -> int:
 
 
 def _room(resources: Mapping[str, float], settings: RaySettings) -> int:
-    needs = {"CPU": settings.cpus_per_game, "GPU": settings.gpus_per_game and 1 / _games_per_gpu(settings)}
-    return min(int(resources.get(name, 0) / need + 1e-6) for name, need in needs.items() if need)
+    """Returns for how many games the resources are enough."""
+    needs = {"CPU": settings.cpus_per_game}
+    if settings.gpus_per_game:
+        needs["GPU"] = 1 / _games_per_gpu(settings)
+    return min(int(resources.get(name, 0) / need + 1e-6) for name, need in needs.items())
 
 
 def _start_private(ray: Any, settings: RaySettings, games: int) -> None:
@@ -156,7 +161,7 @@ def _start_private(ray: Any, settings: RaySettings, games: int) -> None:
     except Exception as error:
         raise SparringError(f"Ray could not start: {error} Train without --ray-address.") from error
     finally:
-        # Ray's own would exit without saving.
+        # Ray's own handler would exit without saving.
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
 
@@ -179,6 +184,7 @@ def _join(ray: Any, address: str) -> None:
 
 
 def _within_time(call: Any) -> Any:
+    """Returns the result of `call`, or raises a time-out after `_SECONDS_TO_ANSWER`."""
     future: Future[Any] = Future()
 
     def run() -> None:

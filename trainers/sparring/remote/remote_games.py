@@ -90,7 +90,11 @@ class RemoteGames:
         self._timers.lap("acting" if self._has_played else "starting")
         # The longest-waiting first, so that none is starved.
         calls = {each.pending: each for each in sorted(self._workers, key=lambda each: each.asked_at)}
-        ready = ray.wait(list(calls), timeout=POLL_SECONDS)[0] if calls else time.sleep(POLL_SECONDS)  # type: ignore[func-returns-value]
+        if calls:
+            ready, _ = ray.wait(list(calls), timeout=POLL_SECONDS)
+        else:
+            ready = []
+            time.sleep(POLL_SECONDS)
         self._timers.lap("waiting" if self._has_played else "starting")
         result = self._handle_reply(calls[ready[0]]) if ready else None
         self._timers.lap("decoding")
@@ -150,7 +154,8 @@ class RemoteGames:
     def _lose(self, worker: WorkerHandle, cause: str) -> None:
         self._workers.remove(worker)
         worker.release()
-        self._failed_starts[worker.node.id] += not worker.has_delivered
+        if not worker.has_delivered:
+            self._failed_starts[worker.node.id] += 1
         given_up = self._failed_starts[worker.node.id] >= _MOST_FAILED_STARTS
         if given_up and not self._has_played:
             raise SparringError(f"No worker can start on the Ray node {worker.node.name}: {cause}")
@@ -160,6 +165,7 @@ class RemoteGames:
         self._on_loss()
 
     def _check(self) -> None:
+        """Replaces the workers that no longer answer, and raises if no node has had room for too long."""
         for worker in list(self._workers):
             limit = self._patience if worker.actor or not self._build else _SECONDS_TO_SHIP
             if self._clock.now() - worker.asked_at > limit and not ray.wait([worker.pending], timeout=0)[0]:
@@ -178,8 +184,10 @@ class RemoteGames:
             )
 
     def _place(self) -> None:
+        """Starts workers for the games that have none, as far as the nodes have room."""
         placed = {game: each.node.id for each in self._workers for game in each.games}
-        if not (missing := [game for game in range(self._env.num_envs) if game not in placed]):
+        missing = [game for game in range(self._env.num_envs) if game not in placed]
+        if not missing:
             return
         wanted = self._settings.ray_settings
         nodes = [each for each in live_nodes(wanted) if self._failed_starts[each.id] < _MOST_FAILED_STARTS]

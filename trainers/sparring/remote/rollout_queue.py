@@ -15,13 +15,14 @@ class RolloutQueue(logging.Handler):
 
     def __init__(self, first_game: int, games_in_run: int) -> None:
         super().__init__()
-        self._first_game, self._games_in_run = first_game, games_in_run
+        self._first_game = first_game
+        self._games_in_run = games_in_run
         self._rollouts: dict[str, list[Rollout]] = defaultdict(list)
         self._stats: list[tuple[int, EnvironmentStats]] = []
         self._stale = False
         self._lines: list[tuple[int, str]] = []
         self.steps: Counter[str] = Counter()
-        """By behavior, in closed trajectories."""
+        """The steps in the queued trajectories, by behavior."""
 
     def emit(self, record: logging.LogRecord) -> None:
         self._lines.append((record.levelno, record.getMessage()))
@@ -55,10 +56,12 @@ class RolloutQueue(logging.Handler):
             frozenset().union(*(each.teams for each in rollouts)),
             join_episodes([each.rated for each in rollouts if each.rated]),
         )
-        if not (batches := [each.batch for each in rollouts if each.batch]):
+        batches = [each.batch for each in rollouts if each.batch]
+        if not batches:
             return Rollout(None, *counts)
         table = join_tables([each.table for each in batches])
-        table = without_copies(table) if "serial" in table else table
+        if "serial" in table:
+            table = without_copies(table)
         # The learner carries memories and totals by slot, so no two workers may use the same numbers.
         table["slot"] = table["slot"] * self._games_in_run + self._first_game
         episodes = join_episodes([each.episodes for each in batches if each.episodes])

@@ -160,7 +160,8 @@ class RolloutWorker:
             settings, policy_updates = next(
                 (each.behavior_settings, each.policy_updates) for each in self._requests if each.behavior_settings
             )
-            if (name := team.behavior) not in self._collectors:
+            name = team.behavior
+            if name not in self._collectors:
                 share = len(self._indices) / self._settings.env_settings.num_envs
                 version = policy_updates[name].version
                 random = Random(self._seed, zlib.crc32(name.encode()), self._indices[0], version, 2)
@@ -171,6 +172,7 @@ class RolloutWorker:
             return self._collectors[name]
 
     def _follow(self, games: Games) -> None:
+        """Applies the learner's waiting requests: weights, opponents, environment parameters and resets."""
         requests, self._requests = self._requests, []
         for request in requests:
             for name, (version, weights, opponents, rated_opponent) in request.policy_updates.items():
@@ -189,5 +191,6 @@ class RolloutWorker:
                 games.set_parameters(request.parameters)
             if request.resets != self._resets:
                 games.reset()
-            self._changes, self._resets = request.changes, request.resets
+            self._changes = request.changes
+            self._resets = request.resets
             self._oldest_changes = self._oldest_changes or self._changes

@@ -47,7 +47,7 @@ class WorkerHandle:
         self.has_delivered = False
         self.behavior_settings: BehaviorSettings | None = None
         self.collectors: dict[str, Collector] = {}
-        """The learner's, for the behaviors that this worker has shown. It follows them."""
+        """The learner's collectors of the behaviors that this worker plays. It is sent their weights and opponents."""
         self._versions: dict[str, int] = {}
         self._opponents: dict[str, Opponents] = {}
         self._here = NodeAffinitySchedulingStrategy(self.node.id, soft=False)
@@ -64,7 +64,8 @@ class WorkerHandle:
 
     def go_on_setting_up(self, answer: Any) -> None:
         """Takes the answer to the pending call of the set-up, and makes the next call."""
-        self.pending, self.asked_at = self._setup.send(answer), self._clock.now()
+        self.pending = self._setup.send(answer)
+        self.asked_at = self._clock.now()
 
     def release(self) -> None:
         """Drops the worker's Ray actor. An idle one ends with its last handle, and its games with it."""
@@ -89,7 +90,8 @@ class WorkerHandle:
             opponents = {
                 team: (each.number, to_arrays(each.weights), each.share) for team, each in collector.opponents.items()
             }
-        self._versions[name], self._opponents[name] = policy.version, collector.opponents
+        self._versions[name] = policy.version
+        self._opponents[name] = collector.opponents
         return PolicyUpdate(policy.version, weights, opponents, collector.rated_opponent)
 
     def _set_up(self, settings: RunSettings, build: Build | None) -> Generator[Any, Any, None]:
@@ -110,7 +112,8 @@ class WorkerHandle:
                 f"runs {SYSTEMS.get(system, system)}. Build the game for that system."
             )
         if build:
-            copy = copy or (yield self._call(unpack, build, self._pieces(), ray.get))
+            if not copy:
+                copy = yield self._call(unpack, build, self._pieces(), ray.get)
             settings = attrs.evolve(settings, env_settings=attrs.evolve(settings.env_settings, env_path=copy))
         cpus = len(self.games) * settings.ray_settings.cpus_per_game
         gpus = len(self.games) * settings.ray_settings.gpus_per_game

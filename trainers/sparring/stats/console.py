@@ -7,7 +7,9 @@ import numpy as np
 from sparring.base.text import printable
 from sparring.stats.window import Summary
 
-REWARD, GROUP_REWARD, ELO = ("Environment/Cumulative Reward", "Environment/Group Cumulative Reward", "Self-play/ELO")
+REWARD = "Environment/Cumulative Reward"
+GROUP_REWARD = "Environment/Group Cumulative Reward"
+ELO = "Self-play/ELO"
 LESSON = "Environment/Lesson Number/"
 
 

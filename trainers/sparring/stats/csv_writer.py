@@ -27,7 +27,7 @@ class CsvWriter:
         self._last_step = self._newest_step = last_step
         self._unwritten = b""
         self._size: int | None = None
-        """The file's, as last written. Another size means that someone else has saved it."""
+        """The file's size as last written. Another size means that someone else has saved it."""
 
     def add(self, summaries: Mapping[str, Summary], step: int) -> None:
         self._unwritten += _encode(_row(step, tag, summary.value) for tag, summary in sorted(summaries.items()))
@@ -70,7 +70,8 @@ class CsvWriter:
                 kept = [row for row in rows if row[0] <= self._last_step]
                 # An earlier launch may have ended before it could write its last rows.
                 return kept + [row for row in self._curve_rows() if not kept or row[0] > kept[-1][0]]
-            rename(self._path, aside := unused_name(self._path, "edited"))
+            aside = unused_name(self._path, "edited")
+            rename(self._path, aside)
             logger.warning("%s was changed by another program. It is kept as %s, and rebuilt.", self._path, aside.name)
         return self._curve_rows()
 
@@ -93,7 +94,9 @@ def _read_own(data: bytes) -> list[Row] | None:
 
 def _row(step: int, tag: str, value: float) -> Row:
     # A game chooses its statistics' names, and a spreadsheet would run one that looks like a formula.
-    return step, f"'{tag}" if tag.lstrip().startswith(("=", "+", "-", "@")) else tag, f"{value:.7g}"
+    if tag.lstrip().startswith(("=", "+", "-", "@")):
+        tag = f"'{tag}"
+    return step, tag, f"{value:.7g}"
 
 
 def _encode(rows: Iterable[Iterable[object]]) -> bytes:

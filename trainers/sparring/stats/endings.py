@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 ENDINGS = "won", "lost", "timed out", "other"
 WON, LOST, TIMED_OUT, OTHER = range(4)
 _STANDS_OUT = 1.5
-_FEWEST_WINS, _FEWEST_OTHERS = 3, 8
+_FEWEST_WINS = 3
+_FEWEST_OTHERS = 8
 
 
 class Outcome(NamedTuple):
@@ -42,9 +43,13 @@ def count_endings(outcomes: Iterable[Outcome]) -> dict[str, dict[str, float]]:
     endings, lengths, returns, _ = _columns(outcomes)
     found = {}
     for index, name in enumerate(ENDINGS):
-        if (own := endings == index).any():
-            means = own.mean(), lengths[own].mean(), returns[own].mean()
-            found[name] = dict(zip(("share", "length", "return"), map(float, means), strict=True))
+        own = endings == index
+        if own.any():
+            found[name] = {
+                "share": float(own.mean()),
+                "length": float(lengths[own].mean()),
+                "return": float(returns[own].mean()),
+            }
     return found
 
 
@@ -69,8 +74,9 @@ def reward_flaws(outcomes: Iterable[Outcome]) -> dict[str, str]:
     if won.sum() < _FEWEST_WINS:
         return {}
 
-    def evidence(own: np.ndarray, better: np.ndarray) -> str | None:
-        if own.sum() < _FEWEST_OTHERS or 2 * (better := own & better).sum() < own.sum():
+    def evidence(own: np.ndarray, beats_winning: np.ndarray) -> str | None:
+        better = own & beats_winning
+        if own.sum() < _FEWEST_OTHERS or 2 * better.sum() < own.sum():
             return None
         return (
             f"{better.sum()} of {own.sum()} such episodes returned {returns[better].mean():.3g} in "

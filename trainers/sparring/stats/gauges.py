@@ -6,13 +6,20 @@ from collections.abc import Mapping
 from sparring.stats.window import Summary
 
 
+def gauge_name(behavior: str, tag: str) -> str:
+    """Returns the name that ML-Agents gives a statistic's gauges, before `.mean` or `.sum`."""
+    return f"{behavior}.{tag}".replace("/", ".").replace(" ", "")
+
+
 class Gauges(dict[str, dict[str, float]]):
     """The gauges of timers.json: each statistic's latest, lowest and highest value, and its count."""
 
     def write(self, behavior: str, summaries: Mapping[str, Summary], step: int, training: bool) -> None:
         values = {tag: (summary.mean, summary.total) for tag, summary in summaries.items()}
-        for tag, (mean, total) in (values | {"Step": (step, step), "Is Training": (training, training)}).items():
-            name = f"{behavior}.{tag}".replace("/", ".").replace(" ", "")
+        values["Step"] = (step, step)
+        values["Is Training"] = (training, training)
+        for tag, (mean, total) in values.items():
+            name = gauge_name(behavior, tag)
             self._set(f"{name}.mean", float(mean))
             self._set(f"{name}.sum", float(total))
 

@@ -11,7 +11,7 @@ import numpy as np
 _ANGLES = np.linspace(0, math.pi / 2, 5001)
 
 FEWEST_SEEDS = 3
-"""With two, equal settings differ by luck too often, since a seed may solve its game or not."""
+"""The seeds that a comparison needs. With two, equal settings differ too often: a seed may solve its game or not."""
 
 
 class Estimate(NamedTuple):
@@ -71,7 +71,8 @@ def surely_higher(one: Sequence[float], other: Sequence[float], error_rate: floa
         return False
     gap = statistics.fmean(one) - statistics.fmean(other)
     variances = [statistics.variance(each) / len(each) for each in (one, other)]
-    if not (total := sum(variances)):
+    total = sum(variances)
+    if not total:
         return gap > 0 and min(len(one), len(other)) > 3  # With fewer, a score of all or nothing can fall so by luck.
     freedom = 1 / sum((part / total) ** 2 / (len(each) - 1) for part, each in zip(variances, (one, other), strict=True))
     # A few samples can lie close together by luck, so the pooled variance holds if it gives the wider margin.

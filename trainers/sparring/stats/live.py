@@ -107,15 +107,19 @@ class LiveView:
         done = round(share * size)
         bar = Text.assemble((self._signs[-2] * done, "green"), (self._signs[-1] * (size - done), "dim"))
         reward = "no episode yet" if status.reward is None else f"reward {status.reward:.3f}"
-        progress = [Text.assemble(name, " ", bar, f" {share:.0%}"), Text(f"{status.step:,}/{status.max_steps:,}")]
-        parts = [
-            *([name, Text(f"{status.step:,} steps")] if status.is_open_ended else progress),
-            *map(Text, [f"ended by {status.ended_by}"] if status.ended_by else self._speed_and_end(status)),
-            Text.assemble(f"{reward} ", (self._curve(status, size), "cyan")),
-            *([] if status.elo is None else [Text(f"Elo {status.elo:.0f}")]),
-            *(Text(f"wins {share:.0%} against {kind}") for kind, share in status.wins.items()),
-            *(Text(each, "dim") for each in status.endings),
-        ]
+        if status.is_open_ended:
+            parts = [name, Text(f"{status.step:,} steps")]
+        else:
+            parts = [Text.assemble(name, " ", bar, f" {share:.0%}"), Text(f"{status.step:,}/{status.max_steps:,}")]
+        if status.ended_by:
+            parts.append(Text(f"ended by {status.ended_by}"))
+        else:
+            parts += [Text(each) for each in self._speed_and_end(status)]
+        parts.append(Text.assemble(f"{reward} ", (self._curve(status, size), "cyan")))
+        if status.elo is not None:
+            parts.append(Text(f"Elo {status.elo:.0f}"))
+        parts += [Text(f"wins {won:.0%} against {kind}") for kind, won in status.wins.items()]
+        parts += [Text(each, "dim") for each in status.endings]
         # A narrow terminal gets more lines, and loses nothing.
         lines = parts[:1]
         for part in parts[1:]:
@@ -128,14 +132,18 @@ class LiveView:
         """Returns the speed, what will end the run, and the time left if that can be known."""
         times = self._times.setdefault(status.name, deque(maxlen=_SPEED_SAMPLES))
         times.append((self._drawn_at, status.step))
-        speed = (status.step - times[0][1]) / (self._drawn_at - times[0][0] or 1)
-        parts = [f"{speed:,.0f} steps/s", *filter(None, [status.outlook])]
+        first_time, first_step = times[0]
+        speed = (status.step - first_step) / (self._drawn_at - first_time or 1)
+        parts = [f"{speed:,.0f} steps/s"]
+        if status.outlook:
+            parts.append(status.outlook)
         limits = [] if status.seconds_left is None else [status.seconds_left]
         if speed and not status.is_open_ended:
             limits.append(max(status.max_steps - status.step, 0) / speed)
         if limits:
             minutes, seconds = divmod(round(min(limits)), 60)
-            parts.append(f"{'at most ' * bool(status.outlook)}{minutes // 60}:{minutes % 60:02}:{seconds:02} left")
+            left = f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left"
+            parts.append(f"at most {left}" if status.outlook else left)
         return parts
 
     def _curve(self, status: BehaviorStatus, size: int) -> str:

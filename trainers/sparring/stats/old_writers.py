@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparring.base.files import safe_name
+from sparring.stats.gauges import gauge_name
 from sparring.stats.writers import StatsSummary, StatsWriter
 from sparring_envs.compat.timers import set_gauge
 
@@ -48,6 +49,6 @@ class GaugeWriter(StatsWriter):
 
     def write_stats(self, category: str, values: dict[str, StatsSummary], step: int) -> None:
         for key, summary in values.items():
-            name = f"{category}.{key}".replace("/", ".").replace(" ", "")
+            name = gauge_name(category, key)
             set_gauge(f"{name}.mean", summary.mean)
             set_gauge(f"{name}.sum", summary.sum)

@@ -24,7 +24,8 @@ def smoothed(curve: Curve, weight: float) -> Curve:
 
 def band(curves: Sequence[Curve]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Returns steps, and the mean, lowest and highest value at each, over the stretch that all the curves cover."""
-    first, last = max(min(curve) for curve in curves), min(max(curve) for curve in curves)
+    first = max(min(curve) for curve in curves)
+    last = min(max(curve) for curve in curves)
     steps = np.array(sorted({step for curve in curves for step in curve if first <= step <= last}), float)
     values = np.array([np.interp(steps, list(curve), list(curve.values())) for curve in curves])
     return steps, values.mean(axis=0), values.min(axis=0), values.max(axis=0)

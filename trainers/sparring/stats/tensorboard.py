@@ -102,9 +102,11 @@ def read_seconds(folder: Path) -> dict[int, float]:
         for event in _events(path.read_bytes()):
             if event.session_log.status == event_pb2.SessionLog.START:
                 seconds = {step: each for step, each in seconds.items() if step < event.step}
-            started = event.wall_time if started is None else started
+            if started is None:
+                started = event.wall_time
             if any(value.HasField("simple_value") for value in event.summary.value):
-                earlier = max(seconds.values(), default=0) if earlier is None else earlier
+                if earlier is None:
+                    earlier = max(seconds.values(), default=0)
                 seconds[event.step] = earlier + event.wall_time - started
     return dict(sorted(seconds.items()))
 
@@ -125,7 +127,12 @@ def _events(data: bytes) -> Iterator[Any]:
     TensorBoard's own reader spends its time on checksums, in pure Python.
     """
     start = 0
-    while (end := start + 12 + int.from_bytes(data[start : start + 8], "little")) + 4 <= len(data):
+    while True:
+        # A record is its length in 8 bytes, a checksum in 4, the event, and another checksum.
+        length = int.from_bytes(data[start : start + 8], "little")
+        end = start + 12 + length
+        if end + 4 > len(data):
+            return
         try:
             yield event_pb2.Event.FromString(data[start + 12 : end])
         except DecodeError:

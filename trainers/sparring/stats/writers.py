@@ -20,7 +20,8 @@ logger = logging.getLogger(__name__)
 
 _MOST_FAILURES = 3
 
-GROUP, MLAGENTS_GROUP = "sparring.stats_writer", "mlagents.stats_writer"
+GROUP = "sparring.stats_writer"
+MLAGENTS_GROUP = "mlagents.stats_writer"
 
 
 class StatsPropertyType(Enum):
@@ -82,7 +83,8 @@ def end_writers(writers: Iterable[StatsWriter], results: Any) -> None:
     """Tells the writers that the run has ended. One that was written for ML-Agents may not have that method."""
     for writer in writers:
         try:
-            getattr(writer, "on_run_end", lambda _: None)(results)
+            if hasattr(writer, "on_run_end"):
+                writer.on_run_end(results)
         except Exception as error:
             _complain(f"The stats writer {type(writer).__name__} failed in on_run_end", error)
 
@@ -111,7 +113,7 @@ class WriterFeed:
         self._writers = list(writers)
         self._values: dict[str, list[float]] = {}
         self._failures: Counter[tuple[int, str]] = Counter()
-        """Those in a row, by a writer's id and its method."""
+        """The number of failures in a row, by a writer's id and its method."""
         self._said: set[str] = set()
 
     def introduce(self, settings: Mapping[str, Any]) -> None:
@@ -130,7 +132,8 @@ class WriterFeed:
         values["Is Training"] = StatsSummary([float(training)], Method.AVERAGE)
         for tag, summary in summaries.items():
             # Of the values from before a resume, only their mean is left.
-            numbers = [summary.mean] * (summary.size - len(seen.get(tag, ()))) + seen.get(tag, [])
+            recent = seen.get(tag, [])
+            numbers = [summary.mean] * (summary.size - len(recent)) + recent
             kept = numbers[-1:] if summary.method is Method.MOST_RECENT else numbers
             values[tag] = StatsSummary(kept, summary.method)
         self._call("write_stats", [(values, step)])
