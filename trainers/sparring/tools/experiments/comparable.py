@@ -20,8 +20,9 @@ def comparable_curves(
     if twice := [seed for seed in every if every.count(seed) > 1]:
         raise SparringError(f"{twice[0]} is in two of {list(experiments)}. Name each run once.")
     curves = {seed: score_curves(seed) for seed in every}
-    for seed in [seed for seed in every if not curves[seed]]:
-        logger.warning("%s has no returns yet, and is left out. The first come after summary_freq steps.", seed)
+    for seed in every:
+        if not curves[seed]:
+            logger.warning("%s has no returns yet, and is left out. The first come after summary_freq steps.", seed)
     experiments = {name: [seed for seed in seeds if curves[seed]] for name, seeds in experiments.items()}
     if empty := [name for name, seeds in experiments.items() if not seeds]:
         raise SparringError(f"{empty[0]!r} has no returns to compare. Train it further.")
@@ -35,12 +36,13 @@ def _behaviors(curves: Mapping[Path, Mapping[str, Any]], behavior: str | None, a
     """Returns the behavior to compare in each run."""
     names = {seed: sorted(each) for seed, each in curves.items()}
     shared = set.intersection(*map(set, names.values()))
-    shared &= shared if behavior is None else {safe_name(behavior)}
+    if behavior is not None:
+        shared &= {safe_name(behavior)}
     if len(shared) == 1:
         return dict.fromkeys(names, shared.pop())
     if any_game and all(len(each) == 1 for each in names.values()):
         return {seed: each[0] for seed, each in names.items()}
-    lists = " or ".join(map(str, dict.fromkeys(map(str, names.values()))))
+    lists = " or ".join(dict.fromkeys(map(str, names.values())))
     problem = f"The runs have the behaviors {lists}."
     if shared or behavior:
         raise SparringError(f"{problem} Choose one that all have with --behavior.")
@@ -50,13 +52,9 @@ def _behaviors(curves: Mapping[Path, Mapping[str, Any]], behavior: str | None, a
 def _check_settings(experiments: Mapping[str, Sequence[Path]], any_game: bool) -> None:
     """Refuses runs of different games, and warns of runs that are not the independent seeds that they are taken for."""
     settings = {seed: stored_settings(seed) for seeds in experiments.values() for seed in seeds}
-    (first, game), *others = [(seed, game_of(each)) for seed, each in settings.items() if each] or [(Path(), {})]
-    for seed, other in others:
-        differing = [key for key in game.keys() | other.keys() if game.get(key) != other.get(key)]
-        if differing and not any_game:
-            key = min(differing)
-            found = f"{key} is {game.get(key)} in {first}, and {other.get(key)} in {seed}"
-            raise SparringError(f"The runs are of different games: {found}. --any-game compares them all the same.")
+    games = {seed: game_of(each) for seed, each in settings.items() if each}
+    if games and not any_game:
+        _require_one_game(games)
     if any(key.endswith(".self_play.window") for each in settings.values() for key in each):
         logger.warning(
             "Under self-play, a return says little, since the opponent improves too. Use `sparring tournament`."
@@ -67,3 +65,12 @@ def _check_settings(experiments: Mapping[str, Sequence[Path]], any_game: bool) -
             logger.warning("The runs of %r differ in more than their seed. `sparring runs` shows how.", name)
         elif any(number >= 0 and numbers.count(number) > 1 for number in numbers):
             logger.warning("Some runs of %r have the same seed, so its intervals are too narrow.", name)
+
+
+def _require_one_game(games: Mapping[Path, Mapping[str, Any]]) -> None:
+    (first, game), *others = games.items()
+    for seed, other in others:
+        if differing := [key for key in game.keys() | other.keys() if game.get(key) != other.get(key)]:
+            key = min(differing)
+            found = f"{key} is {game.get(key)} in {first}, and {other.get(key)} in {seed}"
+            raise SparringError(f"The runs are of different games: {found}. --any-game compares them all the same.")

@@ -11,7 +11,7 @@ from sparring.stats.intervals import FEWEST_SEEDS, interval_95, surely_higher
 from sparring.tools.experiments.records import ScoreCurve
 
 ERROR_RATE = 0.02
-"""Of each of the two tests. Together they stay under 5%, with room for scores that are not normal."""
+"""The false positive rate of each of the two tests. Their sum is under 5%, with room for scores that are not normal."""
 _FINAL_SHARE = 0.1
 
 
@@ -33,11 +33,13 @@ def compare(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | Non
     mean score is higher over the steps that all have played. A later lesson ranks above any score of an earlier one.
     """
     every = [curve for curves in experiments.values() for curve in curves]
-    span = max(curve.steps[0] for curve in every), min(curve.steps[-1] for curve in every)
+    last = min(curve.steps[-1] for curve in every)
+    first = max(curve.steps[0] for curve in every)
+    span = min(first, last), last
     has_lessons = any(curve.passed.any() for curve in every)
     ordered = {name: [each.ranked() if has_lessons else each for each in own] for name, own in experiments.items()}
     finals = {name: [final_score(curve) for curve in curves] for name, curves in ordered.items()}
-    means = {name: [mean_score(curve, min(span), span[1]) for curve in curves] for name, curves in ordered.items()}
+    means = {name: [mean_score(curve, *span) for curve in curves] for name, curves in ordered.items()}
     goal = _goal(experiments, target)
     rate = ERROR_RATE / max(len(experiments) - 1, 1)
     better = by = None
@@ -48,7 +50,7 @@ def compare(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | Non
             surely_higher(means[name], means[other], rate) and not surely_higher(finals[other], finals[name], rate)
             for other in others
         ]
-        if others and all(map(max, higher, sooner)):
+        if others and all(is_higher or is_sooner for is_higher, is_sooner in zip(higher, sooner, strict=True)):
             better = name
             by = "final_score" if all(higher) else "learning_speed"
     figures = {name: _figures(curves, span, goal) for name, curves in experiments.items()}
@@ -69,7 +71,8 @@ def _goal(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | None)
 
 def _figures(curves: Sequence[ScoreCurve], span: tuple[float, float], goal: tuple[int, float]) -> dict[str, Any]:
     """Returns an experiment's scores, how many seeds reached `goal`, and the steps and seconds that those took."""
-    at_goal = [(each.passed > goal[0]) | ((each.passed == goal[0]) & (each.scores >= goal[1])) for each in curves]
+    lesson, score = goal
+    at_goal = [(each.passed > lesson) | ((each.passed == lesson) & (each.scores >= score)) for each in curves]
     reached = [(curve, each.argmax()) for curve, each in zip(curves, at_goal, strict=True) if each.any()]
     most_steps, most_seconds = np.max([(curve.steps[-1], curve.seconds[-1]) for curve in curves], axis=0).tolist()
     return {
@@ -77,7 +80,7 @@ def _figures(curves: Sequence[ScoreCurve], span: tuple[float, float], goal: tupl
         "steps": _summary([float(curve.steps[-1]) for curve in curves], 0),
         "lessons": [int(curve.passed[-1]) for curve in curves],
         "final_score": _summary([final_score(curve) for curve in curves]),
-        "mean_score": _summary([mean_score(curve, min(span), span[1]) for curve in curves]),
+        "mean_score": _summary([mean_score(curve, *span) for curve in curves]),
         "reached": len(reached),
         "steps_to_target": _summary([float(curve.steps[at]) for curve, at in reached], 0, most_steps),
         "seconds_to_target": _summary([float(curve.seconds[at]) for curve, at in reached], 0, most_seconds),
@@ -107,11 +110,15 @@ def describe(result: Mapping[str, Any]) -> str:
     rows = []
     for name, each in runs.items():
         final = cell(each["final_score"], ".3f")
-        final += f" in lesson {', '.join(map(str, sorted(set(each['lessons']))))}" * has_lessons
+        if has_lessons:
+            lessons = sorted(set(each["lessons"]))
+            final += f" in lesson {', '.join(map(str, lessons))}"
         reached = f"{each['reached']} of {each['seeds']}"
         costs = cell(each["steps_to_target"], ",.0f"), cell(each["seconds_to_target"], ",.0f")
         rows.append((name, each["seeds"], f"{each['steps']['mean']:,.0f}", final, reached, *costs))
-    reach = f"Reach {result['target']:.3g}" + f" in lesson {result['target_lesson']}" * has_lessons
+    reach = f"Reach {result['target']:.3g}"
+    if has_lessons:
+        reach += f" in lesson {result['target_lesson']}"
     heading = "Run", "Seeds", "Steps", "Final score", reach, "Steps to that", "Seconds to that"
     lines = [as_table(heading, rows), "In brackets are 95% intervals over the seeds."]
     if has_lessons:
@@ -120,7 +127,8 @@ def describe(result: Mapping[str, Any]) -> str:
     if max(lengths) > 1.1 * min(lengths):
         lines.append("The runs or their seeds differ in length, and each final score is taken at its own end.")
     if result["by"] == "final_score":
-        lines.append(f"{result['better']} is better: its final {'lesson or ' * has_lessons}score is higher.")
+        measure = "lesson or score" if has_lessons else "score"
+        lines.append(f"{result['better']} is better: its final {measure} is higher.")
     elif result["better"]:
         lines.append(f"{result['better']} is better: it learns sooner. The seeds cannot tell all final scores apart.")
     elif len(runs) > 1:

@@ -22,7 +22,7 @@ class JobReport(NamedTuple):
 
     records: list[logging.LogRecord]
     behaviors: list[BehaviorStatus]
-    """Empty if there is no news."""
+    """Each behavior's progress. Empty if there is no new report of it."""
     exit_code: int | None
     output: str = ""
     """Once it has ended: what it printed beside its records, such as the traceback of a crash."""
@@ -32,7 +32,7 @@ class Job(Protocol):
     """A run that is training, here or on a cluster. It resumes its folder if that has a checkpoint."""
 
     def poll(self, stop: bool) -> JobReport:
-        """Returns the news. With `stop`, it asks the run to save and end."""
+        """Returns what has happened since the last poll. With `stop`, it asks the run to save and end."""
 
     def close(self) -> None:
         """Kills the run and its games, if they are still there."""

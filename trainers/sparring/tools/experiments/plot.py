@@ -33,13 +33,14 @@ def panels_of(
             raise SparringError(problem)
         logger.warning("%s They are left out.", problem)
         runs = {name: folder for name, folder in runs.items() if name not in silent}
-    behaviors = behaviors if only is None else [safe_name(only)]
+    if only is not None:
+        behaviors = [safe_name(only)]
     curves_of = {key: curves for key, curves in curves_of.items() if key[1] in behaviors}
     tags = sorted({tag for curves in curves_of.values() for tag in curves})
     labels = _labels(runs, separate)
     times = {key: read_seconds(folders[key]) for key in curves_of} if by_time else {}
     longest = max((max(each.values()) for each in times.values()), default=0)
-    axis, unit = ("Hours", 3600) if longest > 10_000 else ("Minutes", 60) if longest > 180 else ("Seconds", 1)
+    axis, unit = _time_unit(longest)
     panels: dict[str, dict[str, list[Curve]]] = {}
     usual = [tag for tag in tags if tag.endswith(("Cumulative Reward", "/ELO"))] or tags[:1]
     chosen = [_find_tag(each, tags) for each in wanted or ()]
@@ -55,14 +56,26 @@ def panels_of(
     return panels, axis if times else "Steps"
 
 
+def _time_unit(seconds: float) -> tuple[str, int]:
+    """Returns the unit that suits an axis of this length, and the seconds in it."""
+    if seconds > 10_000:
+        return "Hours", 3600
+    if seconds > 180:
+        return "Minutes", 60
+    return "Seconds", 1
+
+
 def _labels(runs: dict[str, Path], separate: bool) -> dict[str, str]:
+    """Returns the label of each run's line. The seeds of an experiment share one, unless they are to be `separate`."""
     groups = defaultdict(list)
     for name, folder in runs.items():
         groups[name if separate else _experiment(folder)].append(name)
     labels: dict[str, str] = {}
     for names in groups.values():
         label = names[0] if len(names) == 1 else _common_start(names).partition("/seed-")[0].rstrip("-_ .")
-        labels |= dict.fromkeys(names, label if label and label not in labels.values() else ", ".join(names))
+        if not label or label in labels.values():
+            label = ", ".join(names)
+        labels |= dict.fromkeys(names, label)
     return labels
 
 
@@ -74,7 +87,8 @@ def _experiment(folder: Path) -> str:
     """Returns a key for what a run trained and on what, whatever the seed. A run that does not say stands alone."""
     if folder in seed_folders(folder.parent):
         return str(folder.parent)
-    return without_seeds(settings) if (settings := stored_settings(folder)) else str(folder)
+    settings = stored_settings(folder)
+    return without_seeds(settings) if settings else str(folder)
 
 
 def _find_tag(wanted: str, tags: list[str]) -> str:

@@ -39,7 +39,7 @@ class Running:
 
     job: Job
     place: int
-    """No other job has it meanwhile, so it decides the ports."""
+    """Its index among the running jobs, which decides its ports."""
     behaviors: list[BehaviorStatus] = attrs.Factory(list)
     errors: list[str] = attrs.Factory(list)
     stop: bool = False
@@ -161,7 +161,8 @@ def open_pool(settings: RunSettings, folder: RunFolder, size: int | None, jobs: 
             stack.enter_context(connected(cluster, (size or room) * env.num_envs))
             from sparring.tools.experiments.ray_job import RayJobs
 
-            if not (room := sum(node.room // env.num_envs for node in live_nodes(cluster))):
+            room = sum(node.room // env.num_envs for node in live_nodes(cluster))
+            if not room:
                 raise SparringError(f"No node of the Ray cluster has room for {env.num_envs} games. Lower --num-envs.")
             launch = RayJobs(settings)
         pool = Pool(size or room, launch, folder, interrupts, stack.enter_context(LiveView()))

@@ -25,10 +25,10 @@ from sparring.tools.experiments.worker import CUT_SHORT
 from sparring_envs.system import usable_cores
 
 Files = dict[str, bytes]
-"""By path within the results."""
+"""Files' contents, by their path within the results."""
 _SECONDS_BETWEEN_REPORTS = 0.3
 _RESTARTS = 3
-"""Of a task whose process or node is lost. One that fails by itself is not started again."""
+"""How often a task is started again if its process or node is lost. One that fails by itself is not."""
 
 
 class Mailbox:
@@ -125,7 +125,8 @@ def _train_on_node(
         for name, content in files.items():
             write_for_user(Path(results, name), content)
         env = settings.env_settings
-        env = attrs.evolve(env, env_path=find_copy(build) or unpack(build, pieces, ray.get)) if build else env
+        if build:
+            env = attrs.evolve(env, env_path=find_copy(build) or unpack(build, pieces, ray.get))
         start = attrs.evolve(settings.checkpoint_settings, results_dir=results)
         cpus = env.num_envs * settings.ray_settings.cpus_per_game or 1
         local = attrs.evolve(settings, env_settings=env, checkpoint_settings=start)

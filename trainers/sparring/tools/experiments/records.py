@@ -27,7 +27,7 @@ class ScoreCurve(NamedTuple):
     scores: np.ndarray
     seconds: np.ndarray
     lessons: np.ndarray | None = None
-    """Those that had been passed, over all parameters. None if the run has no environment parameters."""
+    """How many lessons had been passed, summed over the parameters. None if the run has no environment parameters."""
 
     @property
     def passed(self) -> np.ndarray:
@@ -68,7 +68,9 @@ def score_curves(run: Path) -> dict[str, ScoreCurve]:
 def stored_settings(run: Path) -> dict[str, Any]:
     """Returns the settings that shape a run's learning, by dotted key. A run that does not say has none."""
     with suppress(OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
-        config = yaml.safe_load((next(iter(seed_folders(run)), run) / CONFIGURATION).read_bytes())
+        seeds = seed_folders(run)
+        folder = seeds[0] if seeds else run
+        config = yaml.safe_load((folder / CONFIGURATION).read_bytes())
         env = {key: config["env_settings"].get(key) for key in (*_GAME, "num_envs", "seed")}
         kept = {"behaviors": config["behaviors"], "environment_parameters": config.get("environment_parameters")}
         start = {"initialize_from": config["checkpoint_settings"].get("initialize_from")}
@@ -136,19 +138,28 @@ def summarize(run: Path) -> dict[str, Any]:
         scores = [each["best_score"] for each in own if each["best_score"] is not None and each["lesson"] == lesson]
         steps = round(np.mean([each["steps"] for each in own]))
         behaviors[name] = {"steps": steps, "best_score": float(np.mean(scores)) if scores else None}
-        behaviors[name] |= {"lesson": lesson} if lesson else {}
+        if lesson:
+            behaviors[name]["lesson"] = lesson
     ended = all(entry and all(each["ended"] for each in entry.values()) for entry in entries)
     with suppress(OSError, ValueError, KeyError, TypeError):  # Seeds that are planned may not have begun.
         ended = ended and len(parts) >= int(json.loads((run / SEEDS).read_bytes())["count"])
+    return {"state": _state(run, ended, has_behaviors=bool(behaviors)), "seeds": len(parts), "behaviors": behaviors}
+
+
+def _state(run: Path, ended: bool, has_behaviors: bool) -> str:
     if kind_of(run) == "search":
-        at_rest = "finished" if (run / BEST_SETTINGS).exists() else "stopped"
-        state = "search, running" if is_running(run) else f"search, {at_rest}"
-    else:
-        state = "running" if is_running(run) else "finished" if ended else "stopped" if behaviors else "empty"
-    return {"state": state, "seeds": len(parts), "behaviors": behaviors}
+        if is_running(run):
+            return "search, running"
+        return "search, finished" if (run / BEST_SETTINGS).exists() else "search, stopped"
+    if is_running(run):
+        return "running"
+    if ended:
+        return "finished"
+    return "stopped" if has_behaviors else "empty"
 
 
 def _behaviors(run: Path) -> dict[str, dict[str, Any]]:
+    """Returns each behavior's steps, best score and lesson in one run, and whether its training has ended."""
     status: dict[str, Any] = {}
     with suppress(OSError, ValueError):
         status = {safe_name(name): entry for name, entry in dict(read_entries(run)).items()}
@@ -166,8 +177,12 @@ def _behaviors(run: Path) -> dict[str, dict[str, Any]]:
         played = curve.steps[-1] if curve and not entry.get("ended_by") else 0
         steps = max(entry.get("step", 0), *saved, played)
         best = folder.read_best() if folder else None
-        score = best.score_value if best else float(curve.scores[-1]) if curve else None
-        lesson = sum(best.score.lessons.values()) if best and best.score else int(curve.passed[-1]) if curve else 0
+        score = float(curve.scores[-1]) if curve else None
+        lesson = int(curve.passed[-1]) if curve else 0
+        if best:
+            score = best.score_value
+            if best.score:
+                lesson = sum(best.score.lessons.values())
         ended = entry.get("ended_by") or steps >= limits.get(name, np.inf) or (folder and not steps)
         found[name] = {"steps": int(steps), "best_score": score, "lesson": lesson, "ended": bool(ended)}
     return found

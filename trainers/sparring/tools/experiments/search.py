@@ -25,14 +25,19 @@ from sparring_envs.extras import import_extra
 
 logger = logging.getLogger(__name__)
 
-LEADERS, CONFIRMING_SEEDS = 3, 3
+LEADERS = 3
+CONFIRMING_SEEDS = 3
 UNCHANGED = "unchanged"
 NO_SELF_PLAY = (
     "Under self-play a return does not tell how good a policy is, so there is nothing to search by. Train a few "
     "variants with --set, and play them against each other with `sparring tournament`."
 )
-_STAGES, _STAGES_UNPRUNED, _TRIALS_UNPRUNED = 10, 3, 5
-_MOST_REFUSED, _MOST_FAILED_AT_FIRST = 100, 5
+_STAGES = 10
+"""The equal parts of a trial's steps. It may be pruned between two of them."""
+_STAGES_UNPRUNED = 3
+_TRIALS_UNPRUNED = 5
+_MOST_REFUSED = 100
+_MOST_FAILED_AT_FIRST = 5
 
 
 class Candidate(NamedTuple):
@@ -103,7 +108,8 @@ class Search:
             while pool.has_room and ended + len(pool.running) < count:
                 self._start_trial()
             for each in pool.wait(f"{ended} of {count} trials have ended"):
-                ended += self._end_trial(each)
+                if self._end_trial(each):
+                    ended += 1
             self._prune()
 
     def confirm(self) -> list[Candidate]:
@@ -135,7 +141,9 @@ class Search:
 
     def _value(self, trial: Any) -> float:
         """Returns a trial's score. Release 0.3 stored plain returns under a curriculum too, so those are read again."""
-        return (self._score(trial.user_attrs["name"]) or 0) if self.has_lessons else trial.value
+        if self.has_lessons:
+            return self._score(trial.user_attrs["name"]) or 0
+        return trial.value
 
     def _ended(self) -> list[Any]:
         trials = self._study.get_trials(deepcopy=False)
@@ -151,7 +159,8 @@ class Search:
                 self._study.tell(trial, state=self._states.PRUNED)
                 continue
             taken = {each.user_attrs.get("name") for each in self._study.get_trials(deepcopy=False)} - {None}
-            trial.set_user_attr("name", name := trial.user_attrs.get("name", f"trial-{len(taken) + 1}"))
+            name = trial.user_attrs.get("name", f"trial-{len(taken) + 1}")
+            trial.set_user_attr("name", name)
             self._trials[name] = trial
             self._pool.start(name, settings, self._seed)
             return
@@ -191,12 +200,13 @@ class Search:
         if cut_short and self._pool.stopping:
             return False
         score = None if error or cut_short else self._score(name)
+        state = self._states.PRUNED if score is None else self._states.COMPLETE
         if score is not None:
-            state, outcome = self._states.COMPLETE, f"scored {describe_score(score, self.has_lessons)}"
+            outcome = f"scored {describe_score(score, self.has_lessons)}"
         elif cut_short:
-            state, outcome = self._states.PRUNED, "was pruned"
+            outcome = "was pruned"
         else:
-            state, outcome = self._states.PRUNED, "failed" if error else "ended no episode"
+            outcome = "failed" if error else "ended no episode"
             trial.set_user_attr("failed", True)
         trial.set_user_attr("ended", True)
         self._study.tell(trial, score, state)
@@ -227,7 +237,10 @@ def _late_rank(curve: ScoreCurve, steps: int) -> float:
 
 
 def describe_score(value: float, is_rank: bool) -> str:
-    return "{1:.3f} in lesson {0}".format(*from_rank(value)) if is_rank else f"{value:.3f}"
+    if not is_rank:
+        return f"{value:.3f}"
+    lesson, score = from_rank(value)
+    return f"{score:.3f} in lesson {lesson}"
 
 
 def describe_overrides(overrides: Overrides) -> str:

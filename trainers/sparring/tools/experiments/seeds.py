@@ -37,7 +37,7 @@ def train_seeds(settings: RunSettings, count: int | None, at_once: int | None) -
                 logger.warning("The seed %d is ignored: a resume keeps its seeds. A larger --seeds adds more.", first)
         write_for_user(folder.path / SEEDS, json.dumps(plan).encode())
         configuration = to_yaml(settings).encode()
-        if not start.resume:  # On a resume they wait until a seed has accepted them.
+        if not start.resume:  # A resume writes it only once a seed has accepted the settings.
             write_for_user(folder.path / CONFIGURATION, configuration)
         seeds = list(range(plan["first"], plan["first"] + plan["count"]))
         start = attrs.evolve(start, initialize_from=plan["initialize_from"])

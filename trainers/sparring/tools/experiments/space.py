@@ -56,9 +56,11 @@ def _default_ranges(settings: RunSettings) -> dict[str, SearchRange]:
     if isinstance(sizes := shared.get("buffer_size"), list) and not kinds[0].off_policy:
         steps = min(block.max_steps for block in settings.blocks)
         shared["buffer_size"] = [size for size in sizes if size <= max(steps / 4, min(sizes))]  # For several updates.
-    return {
-        f"hyperparameters.{key}": SearchRange(**each)
-        if isinstance(each, dict)
-        else SearchRange(choices=tuple(map(str, each)))
-        for key, each in (_COMMON | shared).items()
-    }
+    return {f"hyperparameters.{key}": _as_range(each) for key, each in (_COMMON | shared).items()}
+
+
+def _as_range(written: Any) -> SearchRange:
+    """Returns the range that a dict of bounds or a list of choices stands for."""
+    if isinstance(written, dict):
+        return SearchRange(**written)
+    return SearchRange(choices=tuple(map(str, written)))

@@ -24,7 +24,8 @@ def play_all(games: Games, players: Mapping[str, Setup]) -> np.ndarray:
     results = np.zeros((len(players), len(players), 3), int)
     for (one, name), (other, opponent) in permutations(enumerate(players), 2):
         games.reset()
-        first, second = players[name], players[opponent]
+        first = players[name]
+        second = players[opponent]
         scores = play(games, first.models, first.episodes, deterministic=first.deterministic, opponents=second.models)
         # Each match is counted from the first team's side only, and by one of its behaviors.
         score = min(scores.values(), key=lambda each: each.played.is_opponent)
@@ -53,7 +54,9 @@ def ratings(results: np.ndarray, added_draws: float = 1) -> np.ndarray:
         expected = 1 / (1 + np.exp(strength[..., None, :] - strength[..., None]))
         weights = matches * expected * (1 - expected)
         curvature = np.eye(count) * weights.sum(-1)[..., None] - weights + 1 / count
-        strength += np.linalg.solve(curvature, (points - matches * expected).sum(-1)[..., None])[..., 0].clip(-1, 1)
+        gradient = (points - matches * expected).sum(-1)
+        step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
+        strength += step.clip(-1, 1)
     return MEAN_RATING + ELO_UNIT * (strength - strength.mean(-1, keepdims=True))
 
 
@@ -61,7 +64,7 @@ def rating_intervals(results: np.ndarray, random: np.random.Generator) -> np.nda
     """Returns each rating's 95% interval (players, 2), by a Bayesian bootstrap over the matches of each pairing.
 
     Its prior is the draw that `ratings` adds, as a quarter of a win and of a loss on each side. After a clean sweep
-    the draws lie to one side of the rating, so the interval is widened to hold it.
+    the resamples lie to one side of the rating, so the interval is widened to hold it.
     """
     drawn = random.gamma(results + np.array([0.25, 0, 0.25]), size=(_RESAMPLES, *results.shape)) + 1e-9
     low, high = np.percentile(ratings(drawn, added_draws=0), [2.5, 97.5], axis=0)

@@ -67,7 +67,8 @@ def tune(
     space = SearchSpace(base, lambda each: load_settings(config, flags, overrides=given | {**each}, trying=True))
     start = settings.checkpoint_settings
     seed = max(settings.env_settings.seed, 0)
-    if resuming := kind_of(start.folder) == "search" and not start.force:
+    resuming = kind_of(start.folder) == "search" and not start.force
+    if resuming:
         logger.info("The search in %s goes on.", start.folder)
     elif not start.force and has_begun(start.folder):
         raise SparringError(f"{start.folder} is a run, and no search. Choose another --run-id.")

@@ -16,8 +16,10 @@ from sparring.training.start import start
 
 CUT_SHORT = 75
 """The exit status of a job that is saved, but was stopped before its end."""
-SETTINGS, PROGRESS, RECORDS = "settings.json", "progress.json", "records.jsonl"
-"""The files in the folder that a job shares with its parent."""
+# The files in the folder that a job shares with its parent.
+SETTINGS = "settings.json"
+PROGRESS = "progress.json"
+RECORDS = "records.jsonl"
 _SECONDS_BETWEEN_REPORTS = 0.2
 
 
