@@ -14,9 +14,11 @@ from sparring.tools.playing.relabel import relabel
 from sparring_envs import ActionSpec, BehaviorSpec
 
 SATURATED = 0.98
-IGNORED, DECISIVE = 0.1, 0.5
-"""Bounds on a dependence, as shares of the largest that a single value has."""
-_STEPS, _LONGEST_WITH_MEMORY = 2000, 100
+# Bounds on a dependence, as shares of the largest that a single value has.
+IGNORED = 0.1
+DECISIVE = 0.5
+_STEPS = 2000
+_LONGEST_WITH_MEMORY = 100
 _MOST_BYTES = 64 * 2**20
 
 
@@ -28,16 +30,18 @@ class Sample:
         self.episodes: list[Table] = []
         self.worst: Table = {}
         self._lowest_rank = True, np.inf
-        self._steps = self._bytes = 0
+        self._steps = 0
+        self._bytes = 0
 
     def add(self, episode: Episode, team: TeamInfo) -> None:
         table = episode.table()
         self.actions.append({name: column[:-1] for name, column in table.items() if name.endswith("_action")})
         outcome = episode.outcome()
-        if (
-            rank := (outcome.ending == WON, outcome.total)
-        ) < self._lowest_rank:  # A flawed reward may pay least for a win.
-            self.worst, self._lowest_rank = table, rank
+        # A win ranks above any other ending, since a flawed reward may pay least for it.
+        rank = outcome.ending == WON, outcome.total
+        if rank < self._lowest_rank:
+            self.worst = table
+            self._lowest_rank = rank
         if not self.episodes or (self._steps < 10 * _STEPS and self._bytes < _MOST_BYTES):
             self.episodes.append(table)
             self._steps += len(episode.rewards)
@@ -105,7 +109,9 @@ def _some_steps(episodes: list[Table], recurrent: bool, random: np.random.Genera
     if recurrent:
         starts = [{name: column[: _LONGEST_WITH_MEMORY + 1] for name, column in each.items()} for each in episodes]
         starts = [each | {"remaining": each["position"][::-1]} for each in starts]
-        return join_tables(starts[: np.cumsum([len(each["position"]) for each in starts]).searchsorted(_STEPS) + 1])
+        lengths = [len(each["position"]) for each in starts]
+        count = np.cumsum(lengths).searchsorted(_STEPS) + 1
+        return join_tables(starts[:count])
     table = join_tables(episodes)
     rows = random.permutation(step_rows(table))[:_STEPS]
     return {name: column[rows] for name, column in table.items()}

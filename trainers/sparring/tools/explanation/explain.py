@@ -38,11 +38,13 @@ def explain(setup: Setup, file_format: str) -> tuple[dict[str, Any], str, bytes]
     facts["actions"] = action_use(actions, spec.action_spec)
     facts["sensors"] = dependence(score.played.player.model, sample.episodes, spec, np.random.default_rng(setup.seed))
     title = f"{behavior!r}, played by {score.model}"
-    return facts, f"{title}\n\n{describe(facts, sample.worst)}", draw(title, facts, actions, sample.worst, file_format)
+    text = f"{title}\n\n{describe(facts, sample.worst)}"
+    image = draw(title, facts, actions, sample.worst, file_format)
+    return facts, text, image
 
 
 def _findings(setup: Setup, games: Games, behavior: str, score: BehaviorScore) -> list[str]:
-    """Also plays at random, and in the other of the two ways of choosing actions, and says what is wrong."""
+    """Returns what is wrong with a model. It compares it with random play, and sampled with deterministic actions."""
 
     def play_again(models: dict[str, LoadedModel], deterministic: bool) -> BehaviorScore:
         games.reset()

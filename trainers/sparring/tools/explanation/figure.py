@@ -13,7 +13,9 @@ from sparring.tools.explanation.analysis import bounds
 from sparring.tools.explanation.report import sensor_label, strongest
 from sparring_envs.records import as_float
 
-_FRAMES, _MOST_BARS, _MOST_CAMERAS = 8, 24, 2
+_FRAMES = 8
+_MOST_BARS = 24
+_MOST_CAMERAS = 2
 
 
 def draw(title: str, facts: Mapping[str, Any], actions: Table, worst: Table, file_format: str) -> bytes:
@@ -24,7 +26,8 @@ def draw(title: str, facts: Mapping[str, Any], actions: Table, worst: Table, fil
     heights = [4.1, 3.4, *[1.6] * len(cameras)]
     grid = figure.add_gridspec(len(heights), height_ratios=heights)
     top, middle, *strips = (figure.add_subfigure(grid[row]) for row in range(len(heights)))
-    panels = [*top.subplots(1, 3), *middle.subplots(1, 2 + bool(strongest(facts["sensors"], 1)))]
+    episode_panels = 3 if strongest(facts["sensors"], 1) else 2
+    panels = [*top.subplots(1, 3), *middle.subplots(1, episode_panels)]
     _action_use(panels[0], facts["actions"], actions)
     _dependence(panels[1], facts["sensors"])
     panels[2].hist(facts["returns"], bins=20)
@@ -49,7 +52,10 @@ def _action_use(axes: Any, use: Mapping[str, Any], actions: Table) -> None:
     for index, shares in enumerate(use["branches"]):
         bars.append((f"branch {index}", shares, [str(choice) for choice in range(len(shares))]))
     for label, shares, names in bars[:_MOST_BARS]:
-        colours = ["C3", "C0", "C7", "C9", "C1"] if label[0] == "c" else [f"C{at % 10}" for at in range(len(names))]
+        if label.startswith("continuous"):
+            colours = ["C3", "C0", "C7", "C9", "C1"]
+        else:
+            colours = [f"C{at % 10}" for at in range(len(names))]
         parts = axes.barh(label, shares, left=np.cumsum(shares) - shares, color=colours, edgecolor="white")
         texts = [name if share > 0.025 * len(name) else "" for name, share in zip(names, shares, strict=True)]
         axes.bar_label(parts, texts, label_type="center", color="white", fontsize=8)
@@ -62,11 +68,15 @@ def _dependence(axes: Any, sensors: list[dict[str, Any]]) -> None:
     bars = [(sensor_label(index, each), each["dependence"] or 0) for index, each in enumerate(sensors)]
     values = []
     for (label, _), sensor in zip(bars, sensors, strict=True):
-        if len(shares := sensor["values"]) > 1:
+        shares = sensor["values"]
+        if len(shares) > 1:
             values += [(f"{label}[{place}]", share) for place, share in enumerate(shares) if share is not None]
-    bars = (bars * (len(bars) > 1 or not values) + sorted(values, key=lambda bar: -bar[1]))[:_MOST_BARS]
+    if len(bars) == 1 and values:  # A lone sensor has all of the dependence, so only its values are drawn.
+        bars = []
+    values.sort(key=lambda bar: -bar[1])
+    bars = (bars + values)[:_MOST_BARS]
     ignored, decisive = bounds(sensors)
-    colours = ["C1" if share >= decisive else "C0" if share >= ignored else "C7" for _, share in bars]
+    colours = [_dependence_colour(share, ignored, decisive) for _, share in bars]
     labels = [literal(name if len(name) < 30 else f"...{name[-27:]}") for name, _ in bars]
     axes.barh(range(len(bars)), [share for _, share in bars], color=colours, tick_label=labels)
     axes.axvline(ignored, color="grey", linestyle=":")
@@ -77,8 +87,16 @@ def _dependence(axes: Any, sensors: list[dict[str, Any]]) -> None:
     axes.invert_yaxis()
 
 
+def _dependence_colour(share: float, ignored: float, decisive: float) -> str:
+    if share >= decisive:
+        return "C1"
+    return "C0" if share >= ignored else "C7"
+
+
 def _episode(panels: list[Any], episode: Table, sensors: list[dict[str, Any]]) -> None:
-    seen, (done, earned) = panels[0], panels[-2:]
+    """Draws an episode's actions and return in the last two panels, and any values that matter most in the first."""
+    seen = panels[0]
+    done, earned = panels[-2:]
     for index, place in strongest(sensors, 4):
         label = literal(f"{sensor_label(index, sensors[index])}[{place}]")
         seen.plot(observations(episode)[index][:, place], ".-", label=label)
@@ -101,5 +119,7 @@ def _frames(strip: Any, frames: np.ndarray) -> None:
         axes.set_axis_off()
         if index < len(steps):
             frame = as_float(frames[steps[index]])
-            axes.imshow(frame[-3:].transpose(1, 2, 0).clip(0, 1) if len(frame) % 3 == 0 else frame.max(0), cmap="gray")
+            is_colour = len(frame) % 3 == 0
+            image = frame[-3:].transpose(1, 2, 0).clip(0, 1) if is_colour else frame.max(0)
+            axes.imshow(image, cmap="gray")
             axes.set_title(f"step {steps[index]}", fontsize=8)

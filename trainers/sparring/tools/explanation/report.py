@@ -10,7 +10,9 @@ from sparring.base.terminal import as_table
 from sparring.stats.endings import describe_endings
 from sparring.tools.explanation.analysis import bounds
 
-_LAST_STEPS, _VALUES_SHOWN, _MOST_LISTED = 15, 3, 12
+_LAST_STEPS = 15
+_VALUES_SHOWN = 3
+_MOST_LISTED = 12
 
 
 def sensor_label(index: int, sensor: Mapping[str, Any]) -> str:
@@ -60,7 +62,12 @@ def _sensors(sensors: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     for index, sensor in enumerate(sensors):
         total = sensor["dependence"]
         shares = sensor["values"]
-        verdict = "it never changes" if total is None else f"{total:.0%}" + ", ignored" * (total < ignored)
+        if total is None:
+            verdict = "it never changes"
+        elif total < ignored:
+            verdict = f"{total:.0%}, ignored"
+        else:
+            verdict = f"{total:.0%}"
         yield f"{sensor_label(index, sensor)!r} {tuple(sensor['shape'])}: {verdict}"
         if total is None or len(shares) == 1:
             continue
@@ -90,7 +97,9 @@ def _last_steps(episode: Table, sensors: Sequence[Mapping[str, Any]]) -> list[st
     for step in range(max(steps - _LAST_STEPS, 0), steps):
         actions = [f"{each:+.2f}" for each in episode.get("continuous_action", none)[step]]
         actions += [str(each) for each in episode.get("discrete_action", none)[step]]
-        chosen = " ".join(actions[:8]) + " ..." * (len(actions) > 8)
+        chosen = " ".join(actions[:8])
+        if len(actions) > 8:
+            chosen += " ..."
         values = (f"{obs[index][step, place]:+.3g}" for index, place in shown)
         rows.append((step, *values, chosen, f"{episode['reward'][step]:+.3g}"))
     names = (f"{sensor_label(index, sensors[index])}[{place}]" for index, place in shown)

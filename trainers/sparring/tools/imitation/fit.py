@@ -23,11 +23,14 @@ logger = logging.getLogger(__name__)
 
 HELD_OUT = 10
 """One episode in so many is held out."""
-_BATCH_SIZE, _MOST_HELD_OUT = 256, 4096
-_STEPS_PER_CHECK, _MOST_CHECKS = 50, 400
-_PATIENCE, _CHECKS_PER_HALVING = 9, 3
+_BATCH_SIZE = 256
+_MOST_HELD_OUT = 4096
+_STEPS_PER_CHECK = 50
+_MOST_CHECKS = 400
+_PATIENCE = 9
+_CHECKS_PER_HALVING = 3
 _LEAST_DEVIATION = 0.1
-"""Of continuous actions, on the game's scale. With less, later training could not explore."""
+"""The least deviation of continuous actions, on the game's scale. With less, later training could not explore."""
 
 
 class Fit(NamedTuple):
@@ -41,10 +44,11 @@ class Fit(NamedTuple):
     """The share of the discrete actions that it finds the most likely."""
 
     def __str__(self) -> str:
-        parts = (
-            [] if self.error is None else [f"differs by {self.error:.3f} in continuous actions, their noise included"]
-        )
-        parts += [] if self.accuracy is None else [f"makes {self.accuracy:.1%} of the discrete choices alike"]
+        parts = []
+        if self.error is not None:
+            parts.append(f"differs by {self.error:.3f} in continuous actions, their noise included")
+        if self.accuracy is not None:
+            parts.append(f"makes {self.accuracy:.1%} of the discrete choices alike")
         return f"on {self.held_out_steps} held-out steps, it {' and '.join(parts)}"
 
 
@@ -115,7 +119,9 @@ def split(table: Table, length: int) -> tuple[np.ndarray, np.ndarray]:
     """
     starts = sequence_starts(table, length)
     episode = np.cumsum(table["position"][starts] == 0) - 1
-    held_out = episode % HELD_OUT == 1 if episode[-1] else np.arange(len(starts)) >= (1 - 1 / HELD_OUT) * len(starts)
+    is_late = np.arange(len(starts)) >= (1 - 1 / HELD_OUT) * len(starts)
+    has_several_episodes = episode[-1] != 0
+    held_out = episode % HELD_OUT == 1 if has_several_episodes else is_late
     if not held_out.any():
         raise SparringError("There are too few steps to hold some out. Record more episodes.")
     return starts[~held_out], starts[held_out]
@@ -132,20 +138,23 @@ def _refresh_memory(actor: Actor, table: Table, length: int, device: torch.devic
     for position in np.unique(table["position"][starts]):
         level = starts[table["position"][starts] == position]
         for part in np.array_split(level, math.ceil(len(level) * length / _MOST_HELD_OUT)):
-            if len(part) and (memory := predict(actor, Rows.sequences(table, part, length, device)).memory) is not None:
+            if not len(part):
+                continue
+            memory = predict(actor, Rows.sequences(table, part, length, device)).memory
+            if memory is not None:
                 table["memory"][part + length] = memory[:, 0].cpu().numpy()
 
 
 @torch.no_grad()
 def _calibrate(actor: Actor, batches: list[Rows], gradient_steps: int) -> Fit:
     """Gives the continuous actions the deviation of the held-out errors, and returns the held-out figures."""
-    errors, hits = [], []
+    errors = []
+    hits = []
     for rows in batches:
         gaussian, branches = predict(actor, rows).distribution
         if gaussian:
-            errors.append(
-                rows.without_padding(mean_action(gaussian).clamp(-1, 1) - rows["continuous_action"].clamp(-1, 1))
-            )
+            difference = mean_action(gaussian).clamp(-1, 1) - rows["continuous_action"].clamp(-1, 1)
+            errors.append(rows.without_padding(difference))
         if branches:
             hits.append(rows.without_padding(branches.mode() == rows["discrete_action"]))
     if errors:

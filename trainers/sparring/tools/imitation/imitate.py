@@ -18,7 +18,7 @@ from sparring_envs import ActionSpec, BehaviorSpec, Demo
 logger = logging.getLogger(__name__)
 
 DEFAULTS = {"hyperparameters": {"batch_size": 128, "buffer_size": 2048}, "network_settings": {"normalize": True}}
-"""PPO, since it can go on from a cloned policy without first unlearning it."""
+"""The settings without --config. They are PPO's, which can go on from a cloned policy without first unlearning it."""
 
 
 def imitate(path: str, settings: RunSettings, behavior: str | None) -> tuple[Path, Fit]:

@@ -37,7 +37,7 @@ class Assignment(NamedTuple):
 
 
 class BehaviorScore(NamedTuple):
-    """What the episodes of one behavior came to. The fields from `model` on are the keys of `--json`."""
+    """The results of one behavior's episodes. The fields from `model` on are the keys of `--json`."""
 
     played: Assignment
     """The first of its teams that was seen, and the model."""
@@ -193,15 +193,16 @@ class Evaluator:
 def _result(rewards: np.ndarray, timed_out: bool, stakes: float) -> float:
     """Returns a match's result as training takes it. One that has none is a draw."""
     points = np.sign(rewards[is_point(rewards, stakes)])
-    return float(np.nan_to_num(match_result(rewards[-1], timed_out, points.sum(), len(points), len(rewards)), nan=0.5))
+    result = match_result(rewards[-1], timed_out, points.sum(), len(points), len(rewards))
+    return float(np.nan_to_num(result, nan=0.5))
 
 
 def _summarize(tally: _Tally) -> BehaviorScore:
-    # One that left its group early shares in how the group ended, and in all that it earned.
-    outcomes = [
-        [match[-1][0]._replace(total=own.total - of_group + match[-1][1]) for own, of_group in match]
-        for match in tally.matches.values()
-    ]
+    outcomes = []
+    for agents in tally.matches.values():
+        # One that left its group early shares in how the group ended, and in all that it earned.
+        last, group_return = agents[-1]
+        outcomes.append([last._replace(total=own.total - of_group + group_return) for own, of_group in agents])
     matches = [[each.total for each in match] for match in outcomes]
     every = [each for match in outcomes for each in match]
     stakes = max(np.abs(rewards).max() for rewards, _ in tally.last_episodes.values())

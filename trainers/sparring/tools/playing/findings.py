@@ -8,6 +8,7 @@ _DIFFERENT = 0.25
 
 
 def no_better_than_random(own: Estimate, random: Estimate) -> str | None:
+    """Returns a warning if, over enough episodes, a model's return is not surely above that of random play."""
     if own.size < _FEWEST_EPISODES or own.surely_above(random, 2):
         return None
     return (
@@ -18,7 +19,10 @@ def no_better_than_random(own: Estimate, random: Estimate) -> str | None:
 
 
 def differs_if_deterministic(sampled: Estimate, deterministic: Estimate, lowest: float, highest: float) -> str | None:
-    """`lowest` and `highest` are the returns of the weakest and the strongest play that is known."""
+    """Returns a warning if a model's return differs much between sampled and deterministic actions.
+
+    `lowest` and `highest` are the returns of the weakest and the strongest play that is known.
+    """
     span = max(highest, sampled.mean, deterministic.mean) - min(lowest, sampled.mean, deterministic.mean)
     if not sampled.differs_from(deterministic) or abs(sampled.mean - deterministic.mean) < _DIFFERENT * span:
         return None

@@ -27,7 +27,8 @@ class OnnxModel:
         """Opens the model in the file at `path`, or the one in `content`, which messages then name so."""
         self._path = path
         self._random = np.random.default_rng(seed)
-        if not (onnxruntime := load_runtime()):
+        onnxruntime = load_runtime()
+        if not onnxruntime:
             raise SparringError(f"{path} cannot be played without ONNX Runtime. Name its run or checkpoint instead.")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -87,7 +88,8 @@ class OnnxModel:
             self._transposed = choose_engine("auto", package_version).startswith("barracuda")
         # A model for package 1.x knows only the sum of its branches, and takes them from the game.
         size, branches = spec.action_spec
-        if self._is_old and (size, sum(branches)) == (self.actions[0], sum(self.actions[1])):
+        own_size, own_branches = self.actions
+        if self._is_old and size == own_size and sum(branches) == sum(own_branches):
             self.actions = spec.action_spec
         return self.actions == spec.action_spec and self.takes([each.shape for each in spec.observation_specs])
 
@@ -98,7 +100,8 @@ class OnnxModel:
         for name, sensor in zip(input_names([each.shape[1:] for each in obs], self._naming), obs, strict=True):
             if sensor.ndim == 3 and self._transposed:
                 sensor = sensor.reshape(len(sensor), *sensor.shape[:0:-1]).transpose(0, 2, 1)
-            inputs[name] = sensor if (before := inputs.get(name)) is None else np.hstack((before, sensor))
+            before = inputs.get(name)
+            inputs[name] = sensor if before is None else np.hstack((before, sensor))
         outputs = self._run({name: np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs})
         continuous, discrete = (self._output(outputs, kind, deterministic) for kind in ("continuous", "discrete"))
         new_memory = None if memory is None else outputs["recurrent_out"][:, 0]
@@ -118,9 +121,11 @@ class OnnxModel:
         if kind == "discrete" and self._is_old:
             # Unity draws these itself, from log-probabilities.
             scores = outputs["discrete_actions"]
-            scores = scores if deterministic else scores + self._random.gumbel(size=scores.shape)
+            if not deterministic:
+                scores = scores + self._random.gumbel(size=scores.shape)
             return np.column_stack([each.argmax(axis=1) for each in self._by_branch(scores)])
-        if (name := f"{'deterministic_' if deterministic else ''}{kind}_actions") not in outputs:
+        name = f"deterministic_{kind}_actions" if deterministic else f"{kind}_actions"
+        if name not in outputs:
             raise SparringError(f"{self._path} has no output {name}. Play it with sampled actions, or play its run.")
         return outputs[name]
 

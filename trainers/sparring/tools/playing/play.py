@@ -35,9 +35,11 @@ class ModelAssignment:
         shown = [split_name(each) for each in game_step.specs]
         behaviors = sorted({each for each, _ in shown})
         if self._team is None:
-            self._team = min([number for each, number in shown if self._pick(self._models, each, behaviors)] or [team])
+            playable = [number for each, number in shown if self._pick(self._models, each, behaviors)]
+            self._team = min(playable, default=team)
         is_opponent = self._opponents is not None and team != self._team
-        loaded = self._pick(self._opponents or {} if is_opponent else self._models, behavior, behaviors)
+        models = (self._opponents or {}) if is_opponent else self._models
+        loaded = self._pick(models, behavior, behaviors)
         if not loaded:
             if not any(self._pick(self._models, each, behaviors) for each in behaviors) and not self._behavior:
                 raise SparringError(
@@ -62,9 +64,11 @@ class ModelAssignment:
 
     def check_teams(self) -> None:
         """Raises an error if the game lacks the teams for opponents. Call it after play: a team can appear late."""
-        if self._opponents is not None and self._team not in self._teams_seen:
+        if self._opponents is None:
+            return
+        if self._team not in self._teams_seen:
             raise SparringError(f"The game has no team {self._team}. Give --team one of {sorted(self._teams_seen)}.")
-        if self._opponents is not None and len(self._teams_seen) == 1:
+        if len(self._teams_seen) == 1:
             raise SparringError(
                 f"The game has only one Team Id, {self._team}, but an opponent needs a second Team Id. Use "
                 "`sparring eval` without --against."

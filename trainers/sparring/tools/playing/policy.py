@@ -35,7 +35,8 @@ class TrainedPolicy:
         `obs` and `action_mask` are as `DecisionSteps` has them. A row of zeros in `memory` begins an episode.
         """
         model = self._model
-        sensors = [as_float(np.asarray(each)) for each in ([obs] if isinstance(obs, np.ndarray) else obs)]
+        given = [obs] if isinstance(obs, np.ndarray) else obs
+        sensors = [as_float(np.asarray(each)) for each in given]
         agents = len(sensors[0]) if sensors and sensors[0].ndim else 0
         if not model.takes([each.shape[1:] for each in sensors]) or any(len(each) != agents for each in sensors):
             raise SparringError(

@@ -33,7 +33,8 @@ class EpisodeQuota:
             if not self._left:
                 self._left[agent] = len(self._counts)
                 self._counts.append(0)
-            self._seated[agent] = self._left.pop(agent if agent in self._left else next(iter(self._left)))
+            last_holder = agent if agent in self._left else next(iter(self._left))
+            self._seated[agent] = self._left.pop(last_holder)
         for agent in sorted(agents, key=lambda agent: self._counts[self._seated[agent]]):
             # A seat may stay empty for good, so the others go on once nobody below the quota is playing.
             caught_up = not self._counted and not any(map(self._is_short, self._seated.values()))
@@ -46,11 +47,13 @@ class EpisodeQuota:
 
         One that is not `whole` was lost, and is played again.
         """
-        seat = self._left[agent] = self._seated.pop(agent)
+        seat = self._seated.pop(agent)
+        self._left[agent] = seat
         if agent not in self._counted:
             return False
         self._counted.remove(agent)
-        self._counts[seat] -= not whole
+        if not whole:
+            self._counts[seat] -= 1
         return whole
 
     def _is_short(self, seat: int) -> bool:
@@ -59,7 +62,8 @@ class EpisodeQuota:
         The episodes that do not divide go to the first seats, and not to the quickest.
         """
         each, spare = divmod(self._wanted, len(self._counts))
-        return self._counts[seat] < each + (seat < spare)
+        quota = each + 1 if seat < spare else each
+        return self._counts[seat] < quota
 
 
 def describe_returns(matches: Sequence[Sequence[float]]) -> dict[str, Any]:

@@ -19,16 +19,17 @@ from sparring.settings.run import Engine
 
 OUTPUTS = ("value", "probabilities")
 _PURE_ENTROPY = 0.05
-"""That of a policy which leaves its likeliest choice about once in a hundred steps."""
+"""The entropy of a policy that leaves its likeliest choice about once in a hundred steps."""
 
 
 def shipped_model(
     checkpoint: Checkpoint, run: Path, engine: Engine, outputs: Collection[str] = (), mistakes: float = 0
 ) -> bytes:
     """Exports a checkpoint of `run` with the extra `outputs`."""
-    for name in set(outputs) - set(OUTPUTS):
-        hint = did_you_mean(name, OUTPUTS)
-        raise SparringError(f"There is no output {name!r}. Choose from {', '.join(OUTPUTS)}.{hint}")
+    for name in outputs:
+        if name not in OUTPUTS:
+            hint = did_you_mean(name, OUTPUTS)
+            raise SparringError(f"There is no output {name!r}. Choose from {', '.join(OUTPUTS)}.{hint}")
     if "probabilities" in outputs and not checkpoint.spec.action_spec.discrete_size:
         raise SparringError(f"Behavior {checkpoint.behavior!r} has no discrete actions, so leave out `probabilities`.")
     actor = load_actor(checkpoint)

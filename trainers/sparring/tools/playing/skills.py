@@ -47,9 +47,8 @@ def measure_snapshots(setup: Setup, run: Path) -> list[Measured]:
                     "A snapshot's return against itself says little. Start the game with an opponent of its own, "
                     "through --env or --env-args. Or let `sparring tournament` play the snapshots' files."
                 )
-            score = Score(
-                "reward" if is_rated else best.measure, found.mean, found.episodes, best.lessons, measured=True
-            )
+            measure = "reward" if is_rated else best.measure
+            score = Score(measure, found.mean, found.episodes, best.lessons, measured=True)
             measured.append(attrs.evolve(snapshot.actor_only(), score=score))
             results.append(Measured(snapshot, *played))
     for snapshot in measured:
