@@ -76,7 +76,7 @@ def install() -> str:
 
 
 def uninstall() -> str:
-    """Takes `install` back, and returns what to tell the user."""
+    """Uninstalls the wheels, and returns what to tell the user."""
     if not (ours := _installed(ours=True)):
         return "It was not installed."
     _pip("uninstall", "--yes", *ours)
@@ -99,7 +99,8 @@ def _write_wheel(folder: Path, name: str, files: dict[str, str]) -> Path:
         files[f"{info}/entry_points.txt"] = f"[console_scripts]\n{commands}"
     record = [f"{path},sha256={_digest(text)},{len(text.encode())}\n" for path, text in files.items()]
     files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"])
-    with zipfile.ZipFile(wheel := folder / f"{name}-{_VERSION}-py3-none-any.whl", "w") as archive:
+    wheel = folder / f"{name}-{_VERSION}-py3-none-any.whl"
+    with zipfile.ZipFile(wheel, "w") as archive:
         for path, text in files.items():
             archive.writestr(path, text)
     return wheel

@@ -47,7 +47,8 @@ def push(
     """Uploads a run's models, newest and best checkpoints, curves and settings, with a model card."""
     from sparring.stats.tensorboard import curves_as_events, read_curves
 
-    if not (run / config_name).is_file() or not (models := sorted(run.glob("*.onnx"))):
+    models = sorted(run.glob("*.onnx"))
+    if not (run / config_name).is_file() or not models:
         raise SparringError(f"{run} needs {config_name} and an .onnx file. Name the folder of a run that has trained.")
     config = _shareable_config(run / config_name, distrust=False)
     files = {path.name: path.read_bytes() for path in models}
@@ -58,7 +59,7 @@ def push(
             files[f"{folder.name}/{path.name}"] = _shareable_checkpoint(path, distrust=False)
         if (opponents := BehaviorFolder(folder).opponents).exists():
             files[f"{folder.name}/{opponents.name}"] = opponents.read_bytes()
-        # The files themselves have the machine's name and the settings' paths.
+        # The curves are written anew, since the event files hold the machine's name and the settings' paths.
         files[f"{folder.name}/events.out.tfevents.0.sparring"] = curves_as_events(read_curves(folder))
     with _client(repo_id) as hub:
         # False would override an organization whose default is private. An existing repository ignores the value.
@@ -69,7 +70,7 @@ def push(
                 "or choose another name."
             )
         operations = [hub.CommitOperationAdd(name, content) for name, content in files.items()]
-        # Or the best model of a run that was pushed before would pass for this one's.
+        # Delete what an earlier push left, or its best model would pass for this run's.
         stale = [name for name in hub.list_repo_files(url.repo_id) if _is_pulled(name) and name not in files]
         operations += map(hub.CommitOperationDelete, stale)
         hub.create_commit(url.repo_id, operations, commit_message=message)
@@ -103,7 +104,8 @@ def pull(repo_id: str, run: Path) -> None:
             except DamagedCheckpoint:
                 logger.warning("%s is damaged, or is no checkpoint, and is left out.", name)
                 continue
-            content = _as_yaml(_shareable_config(path, distrust=True)) if name == CONFIGURATION else content
+            if name == CONFIGURATION:
+                content = _as_yaml(_shareable_config(path, distrust=True))
             write_for_user(Path(scratch.name, "run", name), content)
         rename(Path(scratch.name, "run"), run)
     logger.info("Downloaded %s to %s. It names no game, so give --env or press Play.", repo_id, run)
@@ -128,6 +130,7 @@ def _client(repo_id: str) -> Iterator[Any]:
 
 
 def _is_pulled(name: str) -> bool:
+    """Says whether a repository's file matches `_PULLED`, and has a path that stays inside the run's folder."""
     path = PurePosixPath(name)
     if set(name) & set("\\:") or path.is_absolute() or any(each.startswith(".") for each in path.parts):
         return False
@@ -179,9 +182,10 @@ def _typed(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_typed, value))
     try:
-        return parsed if isinstance(parsed := json.loads(value), int | float) else value
+        parsed = json.loads(value)
     except (ValueError, TypeError):
         return value
+    return parsed if isinstance(parsed, int | float) else value
 
 
 def _as_yaml(config: dict[str, Any]) -> bytes:

@@ -6,12 +6,12 @@ import numpy as np
 
 from sparring.stats.endings import count_endings, describe_endings, reward_flaws
 from sparring.tools.doctor.survey import Sensor, Survey
-from sparring_envs.specs import describe_sensor
+from sparring_envs.specs import ObservationSpec, describe_sensor
 
 HUGE_OBSERVATION = 100
 HUGE_REWARD = 50
 DWARFING = 100
-"""Alone this ratio means little: Unity's examples pay thousands of times their penalty for each step."""
+"""The ratio of the largest reward to the median. It counts only for a huge reward, since Unity's examples exceed it."""
 LONG_EPISODE = 1500
 ENOUGH_STEPS = 1000
 """In fewer steps than this, it means nothing that a value has not changed or that no reward has come."""
@@ -28,7 +28,7 @@ def facts(survey: Survey, seconds: float) -> Iterator[str]:
         still = np.flatnonzero(sensor.low == sensor.high) if len(spec.shape) == 1 else ()
         # Random play does not get everywhere, so a few such values are no problem in themselves.
         note = f"; values {_listed(still)} did not change" if 0 < len(still) < sensor.low.size else ""
-        yield f"S{describe_sensor(index, spec)[1:]}: shape {spec.shape}{span}{note}"
+        yield f"{_sensor_title(index, spec)}: shape {spec.shape}{span}{note}"
     yield f"Actions: {actions.continuous_size} continuous, discrete branches {list(actions.discrete_branches)}"
     if lengths:
         yield f"Episodes: {len(lengths)}, of {min(lengths)} to {max(lengths)} steps, {np.mean(lengths):.1f} on average"
@@ -51,14 +51,22 @@ def problems(survey: Survey) -> Iterator[str]:
         yield "The agents have no actions. Give them some in their Behavior Parameters."
     for index, (spec, sensor) in enumerate(zip(survey.spec.observation_specs, survey.sensors, strict=True)):
         if sensor.low.size:
-            yield from (f"S{describe_sensor(index, spec)[1:]} {problem}" for problem in _of_sensor(sensor, enough))
+            for problem in _of_sensor(sensor, enough):
+                yield f"{_sensor_title(index, spec)} {problem}"
     yield from _of_rewards(np.array(survey.rewards), enough)
     yield from reward_flaws(survey.outcomes).values()
-    if (longest := survey.longest_open) >= LONG_EPISODE and longest > max(survey.lengths, default=0):
+    longest = survey.longest_open
+    if longest >= LONG_EPISODE and longest > max(survey.lengths, default=0):
         yield (
             f"Episodes never end: one has lasted {longest} steps. Call EndEpisode(), or give the agent a Max Step. If "
             "they are meant to be longer, look again with more --seconds."
         )
+
+
+def _sensor_title(index: int, spec: ObservationSpec) -> str:
+    """Returns a sensor's description with a capital first letter."""
+    description = describe_sensor(index, spec)
+    return description[0].upper() + description[1:]
 
 
 def _of_sensor(sensor: Sensor, enough_steps: bool) -> Iterator[str]:
@@ -76,7 +84,8 @@ def _of_sensor(sensor: Sensor, enough_steps: bool) -> Iterator[str]:
         fix = "Point the camera at the game." if is_image else "Check CollectObservations(), or remove the sensor."
         yield f"is constant, so it tells the agent nothing. {fix}"
     size = np.fmax(sensor.high, -sensor.low)
-    if (huge := np.flatnonzero(size > HUGE_OBSERVATION)).size:
+    huge = np.flatnonzero(size > HUGE_OBSERVATION)
+    if huge.size:
         fix = "Scale them to about -1 to 1" + (", or set normalize: true" if sensor.low.ndim == 1 else "")
         yield f"has huge values, up to {size.max():.3g}, in values {_listed(huge)}. {fix}."
 
@@ -100,8 +109,10 @@ def _of_rewards(rewards: np.ndarray, enough_steps: bool) -> Iterator[str]:
 
 def _is_only_a_cost(rewards: np.ndarray) -> bool:
     """Returns whether all rewards are 0, or the same cost. An episode's last step may be short, and cost less."""
-    lowest = rewards.min(initial=0)
-    return not len(rewards) or bool(rewards.max() <= 0 and np.isclose(rewards, lowest, 1e-3, 0).mean() > 0.9)
+    if not len(rewards):
+        return True
+    is_lowest = np.isclose(rewards, rewards.min(initial=0), rtol=1e-3, atol=0)
+    return bool(rewards.max() <= 0 and is_lowest.mean() > 0.9)
 
 
 def _listed(indices: "np.ndarray | tuple[()]") -> str:

@@ -15,29 +15,27 @@ from sparring_envs.system import usable_cores
 def starting_config(surveys: Sequence[Survey]) -> str:
     """Returns a commented YAML configuration that suits the surveyed behaviors."""
     lines = ["# A first configuration, from `sparring doctor`. `sparring docs settings` has every key.", "behaviors:"]
+    teams = {team for survey in surveys for team in survey.teams}
     for survey in surveys:
         lines.append(f"  {json.dumps(survey.name, ensure_ascii=not survey.name.isprintable())}:")
-        lines += [f"    {line:<26} # {comment}" for line, comment in _block(survey, has_sides(surveys))]
+        lines += [f"    {line:<26} # {comment}" for line, comment in _block(survey, self_play=len(teams) > 1)]
     return "\n".join(lines) + "\n"
-
-
-def has_sides(surveys: Sequence[Survey]) -> bool:
-    return len({team for survey in surveys for team in survey.teams}) > 1
 
 
 def time_estimate(survey: Survey, seconds: float, copies: int) -> Iterator[str]:
     """Yields how long `auto` may train, and how many copies of the game would help. `copies` played for `seconds`."""
-    kind = DACSettings
     images = any(len(each.shape) == 3 for each in survey.spec.observation_specs)
-    steps = kind.typical_steps * (4 if images or is_large(survey.spec) else 1)
-    game, learner = max(survey.steps, 1) / seconds, kind.typical_speed / (4 if images else 1)
-    minutes = math.ceil(steps / min(game, learner) / 60)
+    steps = DACSettings.typical_steps * (4 if images or is_large(survey.spec) else 1)
+    game_speed = max(survey.steps, 1) / seconds
+    learner_speed = DACSettings.typical_speed / (4 if images else 1)
+    minutes = math.ceil(steps / min(game_speed, learner_speed) / 60)
     yield f"Training: about {minutes:,} minutes, if it takes {steps:,} steps to learn. A hard game takes more"
     yield f"Stopping: `auto` goes on to {GROWTH} times the steps at which it last improved, or longer"
     # One core is the learner's.
-    if (wanted := min(math.ceil(copies * learner / game), usable_cores() - 1)) > copies:
+    wanted = min(math.ceil(copies * learner_speed / game_speed), usable_cores() - 1)
+    if wanted > copies:
         yield f"Copies: the game is the slower part, so train a build with --num-envs {wanted}"
-    elif game < learner:
+    elif game_speed < learner_speed:
         yield "Copies: the game is the slower part, but there is no core for another copy. Put more agents in the scene"
     else:
         yield "Copies: the game keeps the learner busy, so a higher --num-envs would not help"

@@ -11,7 +11,7 @@ from sparring_envs import BehaviorSpec
 from sparring_envs.records import Records, as_float, random_actions
 
 EXCHANGES = 3000
-"""Three times the longest episodes of Unity's examples."""
+"""The exchanges after which a survey may end early: three times the longest episodes of Unity's examples."""
 
 
 class Sensor:
@@ -38,7 +38,8 @@ class Survey:
         self.spec = spec
         self.sensors = [Sensor(each.shape) for each in spec.observation_specs]
         self.teams: set[int] = set()
-        self.agents = self.steps = 0
+        self.agents = 0
+        self.steps = 0
         self.grouped = False
         self.outcomes: list[Outcome] = []
         self.rewards: list[float] = []
@@ -84,8 +85,10 @@ def play_at_random(games: Games, seconds: float, seed: int) -> tuple[list[Survey
                 for name, records in game_step.records.items()
             }
             games.step(game_step.game, actions)
-            started = started if surveys else time.perf_counter()
-            exchanges += bool(game_step.records)
+            if not surveys:
+                started = time.perf_counter()
+            if game_step.records:
+                exchanges += 1
             for full_name, records in game_step.records.items():
                 name, team = split_name(full_name)
                 if name not in surveys:
