@@ -14,7 +14,7 @@ from sparring_envs import ActionSpec
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 ACTION_RANGE = 3
-"""PPO and POCA clip a sample to this many first deviations, and send that range as [-1, 1]."""
+"""PPO and POCA clip a sample to this size, and scale that range to [-1, 1]."""
 
 
 class Gaussian(NamedTuple):

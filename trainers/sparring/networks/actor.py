@@ -37,12 +37,15 @@ class Actor(nn.Module):
 
     @property
     def trace_features(self) -> slice:
-        """Returns where the traces are among the encoder's features. Their weights start at 0, until they earn more."""
+        """Returns where the traces are among the encoder's features. Their first-layer weights start at 0."""
         end = sum(self.body.encoder.widths.values())
         return slice(end - self.traces.size, end)
 
     def prepare(self, obs: Sequence[Tensor], memory: Tensor | None) -> tuple[list[Tensor], Tensor | None]:
-        """Returns what the networks read of raw observations. Traces move the memory on here, and an LSTM later."""
+        """Returns the normalised observations, with the traces after them, and the memory.
+
+        With traces, that is the next memory. An LSTM's is returned as it is, since the body advances it.
+        """
         if self.traces.size and memory is not None:
             obs, memory = self.traces(obs, memory.reshape(-1, self.memory_size))
             memory = memory.reshape(-1, 1, self.memory_size)

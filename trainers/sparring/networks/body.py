@@ -60,10 +60,13 @@ class ObservationEncoder(nn.Module):
         encoded = list(obs)
         for index, encoder in self.sensors.items():
             encoded[int(index)] = encoder(obs[int(index)])
-        own = [join([encoded[index] for index in self.widths])] if self.widths else []
+        own = join([encoded[index] for index in self.widths]) if self.widths else None
+        parts = [] if own is None else [own]
         if self.entities:
-            own.append(self.entities([obs[index] for index in self.lists], own[0] if own else None))
-        return join(own), join([encoded[index] for index in self.goals]) if self.goals else None
+            parts.append(self.entities([obs[index] for index in self.lists], own))
+        features = join(parts)
+        goals = join([encoded[index] for index in self.goals]) if self.goals else None
+        return features, goals
 
 
 def _require_large_enough(sensor: str, shape: tuple[int, ...], settings: NetworkSettings) -> None:

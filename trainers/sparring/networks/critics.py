@@ -53,7 +53,7 @@ class SavedCritic(NamedTuple):
     network: NetworkSettings
     streams: list[str]
     strength: float
-    """That of the game's own reward."""
+    """The strength of the game's own reward signal."""
 
 
 class StateValue(nn.Module):
@@ -95,7 +95,8 @@ class TwinCritic(nn.Module):
         """
         x = x.expand(len(self.biases[0]), *x.shape[-2:])
         for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            x = layer_norm(x).relu() if index else x
+            if index > 0:
+                x = layer_norm(x).relu()
             x = torch.baddbmm(bias.detach(), x, weight.detach()) if frozen else torch.baddbmm(bias, x, weight)
         return x
 

@@ -54,10 +54,12 @@ ONE_CORE = Placement()
 def choose_device(name: str | None) -> torch.device:
     """Returns the device that `--torch-device` names, or else the GPU if CUDA is available, or else the CPU."""
     has_cuda = torch.cuda.is_available()
-    device = torch.device(name.lower() if name else "cuda" if has_cuda else "cpu")
+    default = "cuda" if has_cuda else "cpu"
+    wanted = (name or default).lower()
+    device = torch.device(wanted)
     if device.type == "cuda" and not has_cuda:
         raise SparringError(f"--torch-device is {name}, but torch {torch.__version__} finds no CUDA. {_GET_CUDA}")
-    if device.type == "cuda" and int(name.partition(":")[2] or 0 if name else 0) >= torch.cuda.device_count():
+    if device.type == "cuda" and int(wanted.partition(":")[2] or 0) >= torch.cuda.device_count():
         raise SparringError(f"--torch-device is {name}, but the last GPU is cuda:{torch.cuda.device_count() - 1}.")
     if device.type == "mps" and not torch.backends.mps.is_available():
         raise SparringError("--torch-device is mps, which needs a Mac with Apple silicon. Use cpu.")
@@ -81,23 +83,25 @@ def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, setti
     # An encoder spends some hundred multiplications on each value of an image or entity.
     inputs = sum(math.prod(shape) * (widths[0] if len(shape) == 1 else 128) for shape in shapes)
     work = (inputs + sum(a * b for a, b in pairwise(widths))) * settings.hyperparameters.batch_size
+    has_images = any(len(shape) == 3 for shape in shapes)
     if wanted.device is None and work < _WORK_FOR_GPU:
         device = CPU
     if device != CPU:
         # A few vectors take less time on the CPU than the transfer to the GPU does.
         # And MPS can crash if one thread acts on it while another learns.
-        acting = device if device.type != "mps" and any(len(shape) == 3 for shape in shapes) else CPU
+        acting = device if device.type != "mps" and has_images else CPU
         return Placement(device, acting, capture=wanted.cuda_graphs and device.type == "cuda")
     threads = max(min(work // _WORK_PER_THREAD, usable_cores(), _MAX_THREADS), 1)
     bfloat16 = wanted.precision == "auto" and work > _WORK_FOR_BFLOAT16 and _has_bfloat16()
-    convolves = settings.network_settings.vis_encode_type != "fully_connected" and any(len(s) == 3 for s in shapes)
+    convolves = has_images and settings.network_settings.vis_encode_type != "fully_connected"
     capture = work < _MOST_WORK_TO_CAPTURE and not convolves
     return Placement(threads=threads, bfloat16=bfloat16, capture=capture)
 
 
 def _has_bfloat16() -> bool:
     """Returns whether the CPU has bfloat16 in hardware. Where torch has to imitate it, it is slower than float32."""
-    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+    is_supported = getattr(torch.cpu, "_is_avx512_bf16_supported", None)
+    return is_supported is not None and bool(is_supported())
 
 
 def fits_on_gpu(size: int, device: torch.device) -> bool:
@@ -114,8 +118,9 @@ def torch_threads(count: int) -> Iterator[None]:
 
     Setting the count empties torch's cache of compiled kernels, even if it stays the same.
     """
+    before = torch.get_num_threads()
     with ExitStack() as stack:
-        if count != (before := torch.get_num_threads()):
+        if count != before:
             torch.set_num_threads(count)
             stack.callback(torch.set_num_threads, before)
         yield

@@ -43,8 +43,10 @@ class ImageEncoder(nn.Sequential):
 
     def forward(self, images: Tensor) -> Tensor:
         convolves = self.training and isinstance(self[0], nn.Conv2d) and images.device.type != "mps"
-        # `contiguous(memory_format=...)` gives the same, in several times as long.
-        return super().forward(torch.stack(images.unbind(1), 3).permute(0, 3, 1, 2) if convolves else images)
+        if convolves:
+            # `contiguous(memory_format=...)` gives the same, in several times as long.
+            images = torch.stack(images.unbind(1), 3).permute(0, 3, 1, 2)
+        return super().forward(images)
 
 
 def image_encoder(kind: VisualEncoder, shape: tuple[int, ...], width: int) -> nn.Module:

@@ -15,8 +15,9 @@ from sparring_envs.records import as_float
 
 _CHUNK = 4096
 _DIMMED = 1 / 3
-"""A full cell of a dimmed grid. It is a ceiling and not a factor, since stored experience may be dimmed already."""
-_ROWS_SAMPLED, _ROWS_REMEMBERED = 32, 2000
+"""The value of a full cell in `dimmed_images`. Cells are clipped to it, since stored ones may be dimmed already."""
+_ROWS_SAMPLED = 32
+_ROWS_REMEMBERED = 2000
 
 
 class RunningMoments(nn.Module):
@@ -52,7 +53,8 @@ class RunningMoments(nn.Module):
 
     @property
     def untouched(self) -> bool:
-        return int(self.count.sum()) == self._prior * len(self.count)
+        first_total = len(self.count) if self._prior else 0
+        return int(self.count.sum()) == first_total
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.shift) / self.deviation).clamp(-5, 5)
@@ -87,10 +89,11 @@ class Normalizer(nn.Module):
         images = [index for index, sensor in enumerate(spec.observation_specs) if len(sensor.shape) == 3]
         self._scrambled = [index for index in images if index in settings.scrambled_images]
         self._dimmed = [index for index in images if index in settings.dimmed_images]
+        ranks = (1, 3) if settings.normalize_all else (1,)
         self._moments = {
             index: RunningMoments(sensor.shape, not settings.normalize_all, settings.normalize_sparse)
             for index, sensor in enumerate(spec.observation_specs)
-            if settings.normalize and len(sensor.shape) in ((1, 3) if settings.normalize_all else (1,))
+            if settings.normalize and len(sensor.shape) in ranks
         }
         for index, moments in self._moments.items():
             self.add_module(str(index), moments)

@@ -1,4 +1,4 @@
-"""A memory with no weights: what each vector sensor has lately shown, and how a short one has just changed.
+"""A memory with no weights: each vector sensor's decaying maximum, and a short one's change since the last step.
 
 The networks read these as further sensors. Nothing in them is learned, so a stored memory never goes stale, and a
 replay can sample single steps. Zeros in give zeros out, so Unity's dummy step after an episode leaves the memory empty.
@@ -17,7 +17,7 @@ from sparring_envs import BehaviorSpec, ObservationType
 from sparring_envs.records import as_float
 
 DECAY = 0.99
-"""For each step, so that a cue is still at half its strength after 70."""
+"""The factor on a peak at each step. A cue is still at half its strength after 70 steps."""
 _SHORT = 32
 """A vector up to this size is taken for hand-picked values, which may lack their speeds."""
 
@@ -52,7 +52,9 @@ class Traces:
         derived, kept = [], []
         start = 0
         for kind, sensor, size in self.parts:
-            now, before = obs[sensor], memory[:, start : (start := start + size)]
+            now = obs[sensor]
+            before = memory[:, start : start + size]
+            start += size
             if kind == "peak":
                 derived.append(now + (before * DECAY - now).relu())  # The larger, in operators that Unity runs.
                 kept.append(derived[-1])

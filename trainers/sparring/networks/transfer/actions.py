@@ -17,7 +17,10 @@ _NEW_LOG_STD = -1.0
 def action_inputs(change: GameChange) -> tuple[Inputs, Inputs]:
     """Returns the continuous actions as inputs, and the choices. A dropped branch is taken to be uniform."""
     branches = change.old.action_spec.discrete_branches
-    shares = [(index in change.branches.dropped) / size for index, size in enumerate(branches) for _ in range(size)]
+    shares: list[float] = []
+    for index, size in enumerate(branches):
+        share = 1 / size if index in change.branches.dropped else 0.0
+        shares += [share] * size
     continuous = Inputs(change.continuous, torch.zeros(change.continuous.old_size))
     return continuous, Inputs(change.all_choices, torch.tensor(shares).float())
 
@@ -31,15 +34,20 @@ def move_head(weights: Weights, fresh: Weights, change: GameChange) -> None:
         if name.startswith("branches."):
             _, index, kind = name.split(".")
             source, choices = change.branches.sources[int(index)], change.choices[int(index)]
+            offset = UNLIKELY if kind == "bias" else 0.0
             if source == NEW:
-                start[1:] = UNLIKELY * (kind == "bias")
+                start[1:] = offset
             else:
                 before = old[f"branches.{source}.{kind}"]
-                start = take(before, choices, 0, before.mean(0) + UNLIKELY * (kind == "bias"))
+                start = take(before, choices, 0, before.mean(0) + offset)
         else:
-            start = untrained if name == "log_std" else start + _NEW_LOG_STD * (name == "log_std_layer.bias")
+            if name == "log_std":
+                start = untrained
+            elif name == "log_std_layer.bias":
+                start = start + _NEW_LOG_STD
             if name in old:
-                start = take(old[name], change.continuous, int(name == "log_std"), start)
+                action_axis = 1 if name == "log_std" else 0
+                start = take(old[name], change.continuous, action_axis, start)
         weights[f"actor.head.{name}"] = start
 
 
@@ -58,7 +66,8 @@ def rows_of_choices(rows: Tensor, change: GameChange, new_branch: Tensor) -> Ten
 def per_action_kind(values: Tensor, change: GameChange, new: Tensor) -> Tensor:
     """Rearranges a vector that has one entry for the continuous actions, if any, and then one for each branch."""
     had, has = (bool(spec.action_spec.continuous_size) for spec in (change.old, change.new))
-    return take(values, chained(Positions(np.full(int(has), 0 if had else NEW), int(had)), change.branches), 0, new)
+    continuous = Positions(np.full(int(has), 0 if had else NEW), old_size=int(had))
+    return take(values, chained(continuous, change.branches), 0, new)
 
 
 def move_curiosity(weights: Weights, actions: Inputs) -> None:

@@ -57,10 +57,12 @@ def find_change(
     written = written or TransferSettings()
     fixed = {*encoders_by_index(old, old_network["encoders"]), *old_network["scrambled_images"]}
     sensors = match_sensors(old.observation_specs, new.observation_specs, written.sensors, fixed)
-    (old_size, before), (new_size, now) = old.action_spec, new.action_spec
+    old_size, before = old.action_spec
+    new_size, now = new.action_spec
     continuous = resized(old_size, new_size, written.continuous_actions, "transfer.continuous_actions")
     branches = _match_branches(before, now, written.branches)
-    for key in written.choices.keys() - set(map(str, range(len(now)))):
+    if unknown := written.choices.keys() - {str(index) for index in range(len(now))}:
+        key = min(unknown)
         raise SparringError(f"transfer.choices names the branch {key!r}, but the game has {len(now)}, counted from 0.")
     choices = [
         all_new(size)
@@ -106,11 +108,12 @@ def _match_branches(before: Sequence[int], now: Sequence[int], written: ListChan
 
 def describe_change(change: GameChange) -> str:
     """Returns a table of the values and actions that are kept, added and dropped."""
-    rows = [
-        (name, each.kept, len(each.sources) - each.kept, len(each.dropped), "; ".join(filter(None, (was, each.note))))
-        for name, each, was in _parts(change)
-        if len(each.sources) or each.old_size
-    ]
+    rows = []
+    for name, each, was in _parts(change):
+        if len(each.sources) or each.old_size:
+            added = len(each.sources) - each.kept
+            notes = "; ".join(filter(None, (was, each.note)))
+            rows.append((name, each.kept, added, len(each.dropped), notes))
     return as_table(("", "Kept", "Added", "Dropped", ""), rows)
 
 

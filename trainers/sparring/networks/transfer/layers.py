@@ -38,7 +38,8 @@ def move_inputs(weights: Weights, weight: str, bias: str, inputs: Inputs) -> Non
     lost = columns @ inputs.means[dropped]
     # A convolution has a weight for each place in its kernel, and stacked twins keep an axis for the rows.
     lost = lost.sum((1, 2)) if columns.dim() == 4 else lost.view_as(weights[bias])
-    weights[weight], weights[bias] = take(weights[weight], inputs.positions, 1), weights[bias] + lost
+    weights[weight] = take(weights[weight], inputs.positions, 1)
+    weights[bias] = weights[bias] + lost
 
 
 def move_linear(weights: Weights, layer: str, inputs: Inputs) -> None:

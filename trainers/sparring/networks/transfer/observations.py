@@ -24,7 +24,8 @@ def move_normalizer(weights: Weights, fresh: Weights, prefix: str, change: GameC
             blank, before = fresh.get(f"{prefix}.{index}.{name}"), old.get(f"{source}.{name}")
             if before is not None:
                 fill = 0 if blank is None else blank
-                weights[f"{prefix}.{index}.{name}"] = take(before, values, int(before.dim() > 1), fill)
+                value_axis = 1 if before.dim() > 1 else 0
+                weights[f"{prefix}.{index}.{name}"] = take(before, values, value_axis, fill)
             elif blank is not None and source is None:
                 weights[f"{prefix}.{index}.{name}"] = blank
 
@@ -87,9 +88,10 @@ def _with_channels(encoder: Weights, channels: Inputs) -> Weights:
 
 
 def _for_other_colours(weight: Tensor, channels: int, pixels: int) -> Tensor:
-    """Readies a first layer for `recoloured`. Unity's gray is the mean of the three colours.
+    """Rescales the first layer of a camera that had `channels` in a frame, before `recoloured` rearranges it.
 
-    So each colour is to get a third of gray's weights, and gray, in the place of green, those of all three.
+    Unity's gray is the mean of the three colours. So each colour gets a third of gray's weights. Gray gets the sum of
+    all three, which is put in the place of green.
     """
     if channels == 1:
         return weight / 3
@@ -107,7 +109,9 @@ def _move_entities(
     before, now = lists
     if not any(change.sensors[index].source in before for index in now):
         put(weights, prefix, blank)
-        return Positions(np.full(ENTITY_WIDTH * bool(now), NEW), ENTITY_WIDTH * bool(before))
+        old_width = ENTITY_WIDTH if before else 0
+        new_width = ENTITY_WIDTH if now else 0
+        return Positions(np.full(new_width, NEW), old_width)
     moved = blank | {name: each for name, each in old.items() if name.startswith("attention.")}
     had_own, has_own = "own.weight" in old, "own.weight" in blank
     mean_own = torch.zeros(0)
@@ -116,7 +120,8 @@ def _move_entities(
     if had_own and has_own:
         put(moved, "own", weights_under(old, "own"))
         move_linear(moved, "own", own)
-    beside = Inputs(resized(len(mean_own), ENTITY_WIDTH * has_own, ListChange(), ""), mean_own)
+    own_width = ENTITY_WIDTH if has_own else 0
+    beside = Inputs(resized(len(mean_own), own_width, ListChange(), ""), mean_own)
     for place, index in enumerate(now):
         source, values = change.sensors[index]
         if source in before:

@@ -74,7 +74,12 @@ def resized(old_size: int, new_size: int, change: ListChange, key: str) -> Posit
     note = "as the YAML says"
     if not inserted and not removed:
         inserted, removed = set(range(old_size, new_size)), set(range(new_size, old_size))
-        note = f"taken to be {'added' if inserted else 'removed'} at the end" if inserted or removed else ""
+        if inserted:
+            note = "taken to be added at the end"
+        elif removed:
+            note = "taken to be removed at the end"
+        else:
+            note = ""
     kept = [place for place in range(old_size) if place not in removed]
     places = [place for place in range(new_size) if place not in inserted]
     if len(kept) != len(places) or (len(kept) + len(removed), len(places) + len(inserted)) != (old_size, new_size):
@@ -90,7 +95,8 @@ def resized(old_size: int, new_size: int, change: ListChange, key: str) -> Posit
 def restacked(old_frames: int, new_frames: int) -> Positions:
     """Returns the positions of stacked frames. Unity sends the oldest first, so the last ones are kept."""
     sources = np.maximum(np.arange(new_frames) + old_frames - new_frames, NEW)
-    return Positions(sources, old_frames, f"{old_frames} frames become {new_frames}" * (old_frames != new_frames))
+    note = f"{old_frames} frames become {new_frames}" if old_frames != new_frames else ""
+    return Positions(sources, old_frames, note)
 
 
 def recoloured(frames: Positions, before: int, now: int) -> Positions:
@@ -134,7 +140,7 @@ def recast(old_size: int, new_size: int, tags: tuple[int, ...], alternating: tup
             f"{2 * before + 1} rays become {2 * now + 1}, matched by angle, in the order {' and then '.join(orders)}"
         )
     values = chained(resized(tags[0], tags[1], ListChange(), key), unchanged(2))
-    of_tags = f"{tags[0]} tags become {tags[1]}, changed at the end" * (tags[0] != tags[1])
+    of_tags = f"{tags[0]} tags become {tags[1]}, changed at the end" if tags[0] != tags[1] else ""
     return nested(Positions(rays, 2 * before + 1, of_rays), values._replace(note=of_tags))
 
 

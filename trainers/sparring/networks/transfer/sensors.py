@@ -82,7 +82,8 @@ def _pair(old: Sensors, new: Sensors, changes: Mapping[int, SensorChange]) -> di
         left = [index for index in range(len(old)) if index not in sources.values()]
         open_ = [i for i in range(len(new)) if i not in sources and not (i in changes and changes[i].new)]
         for value in dict.fromkeys(trait(new[index]) for index in open_):
-            before, now = [i for i in left if trait(old[i]) == value], [i for i in open_ if trait(new[i]) == value]
+            before = [i for i in left if trait(old[i]) == value]
+            now = [i for i in open_ if trait(new[i]) == value]
             pairs = dict(zip(now, before, strict=False))
             # Unity sorts sensors by name, so the place of one that has a new name means little.
             in_place = not named and all(index == source for index, source in pairs.items())
@@ -115,11 +116,10 @@ def _match_values(old: ObservationSpec, new: ObservationSpec, change: SensorChan
                 f"tags have changed. Under {key} in the behavior's block, say how many tags it had and has: {options}."
             )
         tags = layouts[0]
-    values = (
-        recast(before, now, tags, change.alternating or (True, True), key)
-        if tags
-        else resized(before, now, change, key)
-    )
+    if tags:
+        values = recast(before, now, tags, change.alternating or (True, True), key)
+    else:
+        values = resized(before, now, change, key)
     if guessing and not tags and "Vector" not in new.name and ray_layouts(before, now):
         values = values._replace(note=f"{values.note}, but a ray sensor needs `tags`")
     return nested(restacked(frames[0], frames[1]), values)
@@ -127,15 +127,23 @@ def _match_values(old: ObservationSpec, new: ObservationSpec, change: SensorChan
 
 def _frames(old: ObservationSpec, new: ObservationSpec, key: str) -> tuple[int, int]:
     """Returns how many frames a sensor stacked and stacks. Without an old name, only its size can tell."""
-    before, now = (stacked_frames(old), stacked_frames(new))
-    if old.name or now == 1 or value_count(old) == value_count(new):
-        return before if old.name else now, now
-    size, frame = value_count(old), value_count(new) // now
-    possible = [size // frame] * (size % frame == 0) + [now] * (size % now == 0)
+    now = stacked_frames(new)
+    if old.name:
+        return stacked_frames(old), now
+    size = value_count(old)
+    if now == 1 or size == value_count(new):
+        return now, now
+    frame = value_count(new) // now
+    possible = []
+    if size % frame == 0:  # The frames have kept their size.
+        possible.append(size // frame)
+    if size % now == 0:  # Their number has not changed.
+        possible.append(now)
     if len(possible) > 1:
         options = " or ".join(f"`frames: [{each}, {now}]`" for each in possible)
         raise SparringError(f"The weights do not say how many frames {new.name!r} had. Under {key}, give {options}.")
-    return possible[0] if possible else 1, now
+    before = possible[0] if possible else 1
+    return before, now
 
 
 def _stem(sensor: ObservationSpec) -> str:

@@ -60,11 +60,15 @@ class Transfer:
 
     def encoder(self, owner: str) -> tuple[Inputs, Inputs]:
         """Moves the `ObservationEncoder` at `owner.encoder`. Returns its features, and the goal signals'."""
-        part = _part(owner) if _part(owner) in self._networks else "actor"
-        normalizer = f"{owner.removesuffix('.body') if part == _part(owner) else part}.normalizer"
-        means = [mean * (f"{normalizer}.{index}.mean" not in self._old) for index, mean in enumerate(self._means)]
+        has_own_normalizer = _part(owner) in self._networks  # The critics use the actor's.
+        part = _part(owner) if has_own_normalizer else "actor"
+        normalizer = f"{owner.removesuffix('.body')}.normalizer" if has_own_normalizer else "actor.normalizer"
+        means = [
+            torch.zeros_like(mean) if f"{normalizer}.{index}.mean" in self._old else mean
+            for index, mean in enumerate(self._means)
+        ]
         change = self._with_traces if part == "actor" else self.change
-        if part == _part(owner):
+        if has_own_normalizer:
             move_normalizer(self.weights, self._fresh, normalizer, change)
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             own_means = means[: len(change.old.observation_specs)]
@@ -81,8 +85,11 @@ class Transfer:
             problem = "A network is laid out differently with and without goal signals."
             raise SparringError(f"{problem} {fix}, or start afresh.")
         first = weights.get(f"{body}.hidden.layers.0.weight")
-        outputs = len(weights[f"{body}.hyper.bias"]) if first is None else 0
-        width = len(weights[f"{body}.hyper.weights.bias"]) // outputs if first is None else first.shape[1]
+        if first is not None:
+            outputs, width = first.shape
+        else:
+            outputs = len(weights[f"{body}.hyper.bias"])
+            width = len(weights[f"{body}.hyper.weights.bias"]) // outputs
         if extra is not None:
             inputs += extra
         elif width > inputs.positions.old_size:  # The discriminator's, with `use_actions`.
