@@ -37,6 +37,7 @@ class LiveModel:
         for name, tensor in weights.items():
             if tensor.dtype == torch.float32:
                 binding.bind_input(f"module.{name}", *memory_of(tensor))
+        names = [name.removeprefix("output.") for name in self._outputs]
 
         def run(inputs: Arrays) -> Arrays:
             for name, array in inputs.items():
@@ -47,7 +48,6 @@ class LiveModel:
             self._session.run_with_iobinding(binding)
             return dict(zip(names, binding.copy_outputs_to_cpu(), strict=True))
 
-        names = [name.removeprefix("output.") for name in self._outputs]
         return run
 
 

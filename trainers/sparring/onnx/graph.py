@@ -76,7 +76,7 @@ class Graph:
 
         An input is a `Value`, the name of one, or else a constant.
         """
-        names = [x.name if isinstance(x, Value) else x if isinstance(x, str) else self.constant(x) for x in inputs]
+        names = [self._name_of(each) for each in inputs]
         name = f"{operator}_{len(self._nodes)}"
         results = [f"{name}_{index}" for index in range(outputs)]
         self._nodes.append(helper.make_node(operator, names, results, name, **attributes))
@@ -109,3 +109,8 @@ class Graph:
             producer_name="sparring",
             producer_version=__version__,
         )
+
+    def _name_of(self, operand: Any) -> str:
+        if isinstance(operand, Value):
+            return operand.name
+        return operand if isinstance(operand, str) else self.constant(operand)

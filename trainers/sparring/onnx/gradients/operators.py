@@ -183,7 +183,9 @@ def _layer_norm_backward(
     normal = (x - mean) * inverse_std
     scaled = grad if weight is None else grad * weight
     for_x = (scaled - scaled.mean(inner, True) - normal * (scaled * normal).mean(inner, True)) * inverse_std
-    return for_x, (grad * normal).sum(outer) if wanted[1] else None, grad.sum(outer) if wanted[2] else None
+    for_weight = (grad * normal).sum(outer) if wanted[1] else None
+    for_bias = grad.sum(outer) if wanted[2] else None
+    return for_x, for_weight, for_bias
 
 
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {

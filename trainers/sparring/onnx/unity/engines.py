@@ -20,18 +20,25 @@ def choose_engine(setting: Engine, package_version: str) -> Engine:
 
     A game that is not Unity's has no package, and gets the newest.
     """
+    if setting != "auto":
+        return setting
     by_major: dict[int, Engine] = {1: "barracuda1", 2: "barracuda", 3: "sentis"}
-    return by_major.get(parse_version(package_version)[0], "inference_engine") if setting == "auto" else setting
+    return by_major.get(parse_version(package_version)[0], "inference_engine")
 
 
 def input_names(sensors: Sequence[Shape], engine: Engine) -> list[str]:
     """Returns the name of the model's input for each sensor. Package 1.x joins all vectors into one input."""
-    ranks = [len(shape) for shape in sensors]
-    old = [
-        {1: "vector_observation", 3: f"visual_observation_{ranks[:i].count(3)}"}.get(rank)
-        for i, rank in enumerate(ranks)
-    ]
-    return [name if name and engine == "barracuda1" else f"obs_{index}" for index, name in enumerate(old)]
+    names = []
+    images = 0
+    for index, shape in enumerate(sensors):
+        if engine == "barracuda1" and len(shape) == 1:
+            names.append("vector_observation")
+        elif engine == "barracuda1" and len(shape) == 3:
+            names.append(f"visual_observation_{images}")
+            images += 1
+        else:
+            names.append(f"obs_{index}")
+    return names
 
 
 def input_shapes(sensors: Sequence[Shape], engine: Engine) -> dict[str, Shape]:

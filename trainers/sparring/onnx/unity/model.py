@@ -92,7 +92,10 @@ def write_model(policy: Exportable, engine: Engine, metadata: Mapping[str, str],
             f"{policy.culprit} uses {error}, which cannot be exported. Rewrite it with the operations that "
             "`sparring docs networks` lists."
         ) from None
-    onnx.helper.set_model_props(model, {**metadata, **({"mistakes": f"{mistakes:g}"} if mistakes else {})})
+    properties = dict(metadata)
+    if mistakes:
+        properties["mistakes"] = f"{mistakes:g}"
+    onnx.helper.set_model_props(model, properties)
     return model.SerializeToString()
 
 
@@ -108,7 +111,7 @@ def _trace(policy: Exportable, engine: Engine, mistakes: float) -> onnx.ModelPro
     def outputs(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         allowed = inputs.get("action_masks")
         distribution, others = policy.act(_observations(spec, engine, inputs), allowed, inputs.get("recurrent_in"))
-        return action_outputs(distribution, allowed, mistakes, 2 if engine == "barracuda1" else 3) | others
+        return action_outputs(distribution, allowed, mistakes, _model_version(engine)) | others
 
     constants = _constants(actions, policy.memory_size, engine)
     return trace(outputs, shapes, rules_for(engine), constants=constants, for_barracuda=engine.startswith("barracuda"))
@@ -129,10 +132,14 @@ def _observations(spec: BehaviorSpec, engine: Engine, inputs: dict[str, Tensor])
     return obs
 
 
+def _model_version(engine: Engine) -> int:
+    return 2 if engine == "barracuda1" else 3
+
+
 def _constants(actions: ActionSpec, memory_size: int, engine: Engine) -> dict[str, Any]:
     old = engine == "barracuda1"
     choices = sum(actions.discrete_branches)
-    constants: dict[str, Any] = {"version_number": [2 if old else 3], "memory_size": [memory_size]}
+    constants: dict[str, Any] = {"version_number": [_model_version(engine)], "memory_size": [memory_size]}
     if actions.continuous_size:
         constants["continuous_action_output_shape"] = [actions.continuous_size]
     if choices:

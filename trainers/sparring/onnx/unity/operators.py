@@ -155,7 +155,8 @@ def _batch_norm(
 ) -> str:  # fmt: skip
     if training:
         raise Unsupported("batch normalisation without running statistics")
-    weight, bias = (np.ones(shape[1]) if weight is None else weight, np.zeros(shape[1]) if bias is None else bias)
+    weight = np.ones(shape[1]) if weight is None else weight
+    bias = np.zeros(shape[1]) if bias is None else bias
     return g.node("BatchNormalization", x, weight, bias, running_mean, running_var, epsilon=eps)
 
 
@@ -212,11 +213,13 @@ def _slice(g: Graph, shape: Shape, x: Value, key: Any) -> str:
     if not all(each is ... or isinstance(each, int | slice) for each in keys):
         raise Unsupported("indexing by a list or a tensor")
     if ... in keys:
-        keys[keys.index(...) : keys.index(...) + 1] = [slice(None)] * (len(x.shape) - len(keys) + 1)
+        at = keys.index(...)
+        keys[at : at + 1] = [slice(None)] * (len(x.shape) - len(keys) + 1)
     name = x.name
     sizes = list(x.shape)
     for axis, each in enumerate(keys):
-        start, stop, step = (each if isinstance(each, slice) else slice(each, each + 1 or None)).indices(sizes[axis])
+        span = each if isinstance(each, slice) else slice(each, each + 1 or None)
+        start, stop, step = span.indices(sizes[axis])
         if step != 1:
             raise Unsupported("a slice with a step")
         if stop - start != sizes[axis]:

@@ -10,7 +10,8 @@ from torch.nn import functional
 from sparring.networks.actions import Distribution
 from sparring.networks.layers import join
 
-VALUE, PROBABILITIES = "value_estimate", "action_probabilities"
+VALUE = "value_estimate"
+PROBABILITIES = "action_probabilities"
 _SPARE_DRAWS = 4
 
 
@@ -23,22 +24,34 @@ def action_outputs(
     Version 2 is for package 1.x, which draws discrete actions itself, and up to 1.6 reads only `action`.
     """
     gaussian, branches = distribution
-    any_output = gaussian.mean if gaussian else branches.logits[0] if branches else torch.zeros(0, 1)
+    if gaussian:
+        any_output = gaussian.mean
+    elif branches:
+        any_output = branches.logits[0]
+    else:
+        any_output = torch.zeros(0, 1)
     size = gaussian.mean.shape[1] if gaussian else 0
-    noise = _normal_noise(any_output, [size, size * bool(mistakes), bool(mistakes)], is_single=version > 2)
-    mistaken = _coin(noise[2], mistakes) if mistakes else None
+    widths = [size, size, 1] if mistakes else [size, 0, 0]
+    for_sample, for_mistake, for_coin = _normal_noise(any_output, widths, is_single=version > 2)
+    mistaken = _coin(for_coin, mistakes) if mistakes else None
     outputs = {}
     if gaussian:
-        sampled = gaussian.to_action(gaussian.sample(noise[0]))
-        outputs["continuous_actions"] = sampled if mistaken is None else _mix(sampled, _uniform(noise[1]), mistaken)
-        outputs |= {"deterministic_continuous_actions": gaussian.to_action(gaussian.mean)} if version > 2 else {}
+        sampled = gaussian.to_action(gaussian.sample(for_sample))
+        if mistaken is not None:
+            sampled = _mix(sampled, _uniform(for_mistake), mistaken)
+        outputs["continuous_actions"] = sampled
+        if version > 2:
+            outputs["deterministic_continuous_actions"] = gaussian.to_action(gaussian.mean)
     if branches and allowed is not None:
         chances = [logits.softmax(1) for logits in branches.logits]
         if mistaken is not None:
             evenly = [mask / (mask.sum(1, keepdim=True) + 1e-7) for mask in branches.by_branch(allowed)]
             chances = [_mix(usual, random, mistaken) for usual, random in zip(chances, evenly, strict=True)]
-        outputs["discrete_actions"] = join([p.multinomial(1) if version > 2 else (p + 1e-30).log() for p in chances])
-        outputs |= {"deterministic_discrete_actions": branches.mode()} if version > 2 else {}
+        if version > 2:
+            outputs["discrete_actions"] = join([each.multinomial(1) for each in chances])
+            outputs["deterministic_discrete_actions"] = branches.mode()
+        else:
+            outputs["discrete_actions"] = join([(each + 1e-30).log() for each in chances])
     if version == 2 and len(outputs) == 1:
         (outputs["action"],) = outputs.values()
     return outputs

@@ -44,13 +44,15 @@ def trace(
         for name, value in (constants or {}).items():
             graph.constant_output(name, value)
         for name, tensor in outputs.items():
-            if not isinstance(value := tracer.symbolic(tensor), Value):
+            value = tracer.symbolic(tensor)
+            if not isinstance(value, Value):
                 raise Unsupported("an output that does not depend on the observations")
             graph.output(name, value.name, tensor.shape, whole=not tensor.is_floating_point())
         return graph.model()
 
     # Whatever was worked out from the batch size is frozen into the graph, and so shows as a difference.
-    if (model := with_batch(7)) != with_batch(11):
+    model = with_batch(7)
+    if model != with_batch(11):
         raise Unsupported("a tensor or a reshape that is made from the batch size")
     return model
 
@@ -86,9 +88,13 @@ class _Tracer(TorchFunctionMode):
             return result
         if result is args[0] and name == "float":
             return result
-        name = name[1:] if name in ("iadd", "isub", "imul", "idiv", "itruediv") else name
+        if name in ("iadd", "isub", "imul", "idiv", "itruediv"):
+            name = name[1:]
         if name not in self._rules:
-            raise Unsupported(getattr(getattr(func, "__self__", None), "__name__", name) if name == "get" else name)
+            if name == "get":  # A property, such as `T`, whose descriptor has its name.
+                descriptor = getattr(func, "__self__", None)
+                name = getattr(descriptor, "__name__", name)
+            raise Unsupported(name)
         try:
             names = self._rules[name](self._graph, tuple(tensors[0].shape), *symbolic_args, **symbolic_kwargs)
         except (TypeError, AttributeError):
