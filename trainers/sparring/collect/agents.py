@@ -103,8 +103,10 @@ class AgentTable:
         silent = np.flatnonzero(marked)
         silences = self._silences()
         reporting = int(np.count_nonzero(self.playing & (silences <= limit)))
-        if (surplus := len(silent) - max(MOST_SILENT_AGENTS, 4 * reporting)) > 0:
-            self.release(silent[(-silences[silent]).argsort(kind="stable")[:surplus]])
+        surplus = len(silent) - max(MOST_SILENT_AGENTS, 4 * reporting)
+        if surplus > 0:
+            longest_first = (-silences[silent]).argsort(kind="stable")
+            self.release(silent[longest_first[:surplus]])
 
     def is_scored(self, slots: np.ndarray) -> np.ndarray:
         return ~self._unscored[slots]
@@ -120,7 +122,8 @@ class AgentTable:
     def end_episodes(self, slots: np.ndarray) -> None:
         """Lets these agents' next episodes count, and releases those that have not begun one."""
         self._unscored[slots] = False
-        if len(gone := slots[~self.playing[slots]]):
+        gone = slots[~self.playing[slots]]
+        if len(gone):
             self.release(gone)
 
     def release(self, slots: np.ndarray) -> None:

@@ -83,7 +83,8 @@ class Collector:
         self._trajectories = Trajectories(behavior, self._agents, settings)
         self._noise = HeldNoise(policy)
         self._exchanges = 0
-        self._lot, self._lot_drawn_at = 1.0, -_EXCHANGES_PER_DRAW
+        self._lot = 1.0
+        self._lot_drawn_at = -_EXCHANGES_PER_DRAW
         self._frozen: dict[int, Policy] = {}
         self.opponents: Opponents = {}
         self.rated_opponent = 0
@@ -144,7 +145,8 @@ class Collector:
         dropped = agents.dropped[decisions.slots] > 0
         opposing = agents.opponent[decisions.slots] > 0
         own_decisions = int(np.count_nonzero(~(dropped | opposing)))
-        if (skipped := dropped | (opposing & ~agents.is_rating[decisions.slots])).any():
+        skipped = dropped | (opposing & ~agents.is_rating[decisions.slots])
+        if skipped.any():
             # An episode that ended well in this same exchange is still to be closed.
             lost = np.setdiff1d(decisions.slots[dropped], terminals.slots) if terminals else decisions.slots[dropped]
             agents.stop_scoring(lost)
@@ -161,13 +163,20 @@ class Collector:
             agents.set_aside(silent, AGENT_SILENCE)
         settled = self._trajectories.begin_order.release() if terminals or silent is not None else None
         batch, rated = _without_rating_matches(batch) if batch else (None, None)
-        counts = int(np.count_nonzero(opposing)), self._guard.take_count(), own_decisions
-        return Rollout(batch, *counts, settled, rated=rated)
+        return Rollout(
+            batch,
+            opponent_steps=int(np.count_nonzero(opposing)),
+            dropped=self._guard.take_count(),
+            decisions=own_decisions,
+            settled=settled,
+            rated=rated,
+        )
 
     def _decide(self, decisions: SlottedRecords) -> Table:
         agents = self._agents
         records = decisions.records
-        if not (playing := agents.playing[decisions.slots]).all():
+        playing = agents.playing[decisions.slots]
+        if not playing.all():
             self._begin_episodes(decisions.slots[~playing], decisions.teams[~playing])
             if self._frozen and records.group_id.any():
                 self._join_groups(decisions.select(~playing))
@@ -181,7 +190,8 @@ class Collector:
             outputs = self.policy.act(records.obs, allowed, memory, noise)
         self._guard.check_output(decisions, outputs)
         if memory is not None:
-            agents.memory[decisions.slots], outputs["memory"] = outputs["memory"], memory
+            agents.memory[decisions.slots] = outputs["memory"]
+            outputs["memory"] = memory  # A row stores the memory from before its step.
         if allowed is not None:
             outputs["allowed"] = allowed
         return outputs
@@ -212,8 +222,10 @@ class Collector:
                 column[newcomers.slots[joining]] = column[mates[joining]]
 
     def _draw_lot(self) -> float:
+        """Returns the uniform random number that decides on rating matches. It is kept for a few exchanges."""
         if self._exchanges - self._lot_drawn_at >= _EXCHANGES_PER_DRAW:
-            self._lot, self._lot_drawn_at = self.policy.random.numpy.random(), self._exchanges
+            self._lot = self.policy.random.numpy.random()
+            self._lot_drawn_at = self._exchanges
         return self._lot
 
     def _act_by_policy(
@@ -241,7 +253,7 @@ def _without_rating_matches(batch: TrajectoryBatch) -> tuple[TrajectoryBatch | N
     if (episodes := batch.episodes) and (frozen := episodes.played_by > 0).any():
         rated = episodes.select(frozen)
         batch = batch._replace(episodes=None if frozen.all() else episodes.select(~frozen))
-    return batch if batch.steps else None, rated
+    return (batch if batch.steps else None), rated
 
 
 def build_collector(

@@ -89,7 +89,8 @@ class EnvManager:
         stats = [(game_step.game, game_step.stats) for game_step in game_steps if game_step.stats]
         # A game reports most statistics as an episode ends.
         ended = (each.batch.episodes for each in rollouts.values() if each.batch and each.batch.episodes)
-        return StepResult(rollouts, stats, bool(stats) and (bool(outdated) or not all(e.scored.all() for e in ended)))
+        stale = bool(stats) and (bool(outdated) or not all(each.scored.all() for each in ended))
+        return StepResult(rollouts, stats, stale)
 
     def _stop_scoring(self, games: list[int]) -> None:
         for game in games:
@@ -106,11 +107,7 @@ class EnvManager:
                     collector.forget_game(game_step.game)
             for name, records in game_step.records.items():
                 if name not in teams:
-                    misread = game_step.misread.get(name, Misread())
-                    spec, grouped = game_step.specs[name], bool(records.group_id.any())
-                    shown = frozenset(split_name(each)[0] for each in game_step.specs)
-                    version = game_step.package_version
-                    teams[name] = TeamInfo(*split_name(name), spec, version, misread, grouped, shown)
+                    teams[name] = _team_info(game_step, name)
                     self._collectors[teams[name].behavior] = self._collector_for(teams[name])
                     self._timers.lap("starting")
                 parts[teams[name].behavior].append(_Part(game_step.game, name, teams[name].number, records))
@@ -123,6 +120,21 @@ class EnvManager:
         output = collector.act(join_records([part.records for part in parts]), games, teams)
         start = 0
         for part, size in zip(parts, sizes, strict=True):
-            rows = slice(start, start := start + size - int(np.count_nonzero(part.records.done)))
+            deciding = size - int(np.count_nonzero(part.records.done))
+            rows = slice(start, start + deciding)
+            start += deciding
             actions = (output[key][rows] if key in output else None for key in ("continuous_action", "discrete_action"))
             replies[part.game][part.full_name] = ActionTuple(*actions)
+
+
+def _team_info(game_step: GameStep, full_name: str) -> TeamInfo:
+    behavior, number = split_name(full_name)
+    return TeamInfo(
+        behavior,
+        number,
+        spec=game_step.specs[full_name],
+        package_version=game_step.package_version,
+        misread=game_step.misread.get(full_name, Misread()),
+        grouped=bool(game_step.records[full_name].group_id.any()),
+        shown=frozenset(split_name(each)[0] for each in game_step.specs),
+    )

@@ -20,8 +20,10 @@ MOST_FROM_ONE_EXCHANGE = 10
 """The episodes of one exchange that count in the window, so that one frame which all agents share is not the rule."""
 OUTLIER = 1000
 """A value is an outlier at this many times the largest before it, or at this size if they were all below 1."""
-LASTING, FORGOTTEN = 10, 1000
-"""Outliers in this many exchanges in a row raise their limit. After this many without one, a sensor's falls back."""
+LASTING = 10
+"""Outliers in this many exchanges in a row raise their limit."""
+FORGOTTEN = 1000
+"""After this many exchanges without an outlier, a sensor's limit falls back."""
 RECOVERY_STEPS = 200
 """An agent whose dropped episode does not end is trained again after this many clean steps."""
 MAX_WARNINGS = 10
@@ -84,7 +86,8 @@ class BadValueGuard:
         Dropped agents get neutral actions: zeros, or the first choice that is not masked.
         """
         agents = self._agents
-        if not (finite := np.isfinite(output.pop("distribution"))).all():
+        finite = np.isfinite(output.pop("distribution"))
+        if not finite.all():
             bad = ~finite.all(axis=1)
             cause = "got NaN from the network, so its observations are huge or learning_rate is too high"
             self._drop(decisions.slots[bad], f"agent {decisions.records.agent_id[bad.argmax()]} {cause}")
@@ -110,7 +113,8 @@ class BadValueGuard:
             self._was_dropped.clear()  # Episodes that never end would not push the old drops out.
         if self._exchanges % 100 == 0:
             for scale in self._scales[2:]:  # A reward may rightly be both rare and large.
-                scale.allowance = 1 if self._exchanges - scale.outlier_at > FORGOTTEN else scale.allowance
+                if self._exchanges - scale.outlier_at > FORGOTTEN:
+                    scale.allowance = 1
         count, self._uncounted = self._uncounted, 0
         if count and sum(self._was_dropped) > WINDOW / 2:
             problem = f"more than half of its last {WINDOW} episodes were dropped"
@@ -136,9 +140,11 @@ class BadValueGuard:
             scale.usual = usual
 
     def _drop_bad_rows(self, slotted: SlottedRecords, scale: _Scale, sizes: np.ndarray) -> None:
-        if (not_finite := ~np.isfinite(sizes)).any() and (fault := find_non_finite(slotted.records, self._spec)):
+        not_finite = ~np.isfinite(sizes)
+        if not_finite.any() and (fault := find_non_finite(slotted.records, self._spec)):
             self._drop(slotted.slots[fault[0]], fault[1])
-        if (huge := (sizes > OUTLIER * scale.usual * scale.allowance) & ~not_finite).any():
+        huge = (sizes > OUTLIER * scale.usual * scale.allowance) & ~not_finite
+        if huge.any():
             row = huge.argmax()
             cause = (
                 f"agent {slotted.records.agent_id[row]} sent an outlier of size {sizes[row]:.3g} in {scale.place}, "
@@ -189,7 +195,9 @@ class BlankCameras:
             return
         self._blank = [i for i in self._blank if records.obs[i].min(initial=255) >= records.obs[i].max(initial=0)]
         self._exchanges += 1
-        while self._blank and self._exchanges >= CAMERA_EXCHANGES:
+        if self._exchanges < CAMERA_EXCHANGES:
+            return
+        while self._blank:
             index = self._blank.pop()
             sensor = describe_sensor(index, self._spec.observation_specs[index])
             message = "Behavior %r: %s sends only blank frames. A camera cannot see with --no-graphics; remove it."

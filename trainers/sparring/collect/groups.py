@@ -63,7 +63,8 @@ class Groups:
         out = silent.copy()
         out[slots] = True
         ended = self.of_mates(slots, out, True).min(axis=1, initial=True)
-        if (left := silent & np.isin(agents.group, agents.group[slots[ended]]) & (agents.group > 0)).any():
+        left = silent & np.isin(agents.group, agents.group[slots[ended]]) & (agents.group > 0)
+        if left.any():
             agents.group[left] = 0
             if not self._warned:
                 self._warned = True

@@ -25,7 +25,8 @@ class HeldNoise:
 
     def draw(self, slots: np.ndarray) -> Table | None:
         """Returns the noise for these agents' decisions, or None if none is held."""
-        if (longest := round(LONGEST_HOLD * self._policy.exploration)) < 2:
+        longest = round(LONGEST_HOLD * self._policy.exploration)
+        if longest < 2:
             return None
         if slots.max() >= len(self._steps_left):
             self._steps_left = np.zeros(slots.max() + 1, int)

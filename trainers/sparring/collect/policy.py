@@ -66,7 +66,8 @@ class Policy:
         self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, noise: Table | None = None
     ) -> Table:
         """Returns the columns of `decide` for a batch of agents, with `noise` or else fresh noise."""
-        rows, branches = len(obs[0]), self.actor.spec.action_spec.discrete_branches
+        rows = len(obs[0])
+        branches = self.actor.spec.action_spec.discrete_branches
         inputs = {f"obs_{index}": sensor for index, sensor in enumerate(obs)}
         if branches:
             inputs["allowed"] = np.ones((rows, sum(branches)), bool) if allowed is None else allowed
@@ -96,7 +97,8 @@ class Policy:
         spec = self.actor.spec
         size, choices = spec.action_spec.continuous_size, sum(spec.action_spec.discrete_branches)
         widths = {"allowed": choices, "memory": self.actor.memory_size}
-        widths |= {} if self._deterministic else {"normal": size, "gumbel": choices}
+        if not self._deterministic:
+            widths |= {"normal": size, "gumbel": choices}
         shapes = {f"obs_{index}": sensor.shape for index, sensor in enumerate(spec.observation_specs)}
         shapes |= {name: (width,) for name, width in widths.items() if width}
         try:
@@ -128,7 +130,8 @@ def decide(actor: Actor, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
     outputs["distribution"] = join(parameters)
     if not actor.head.squashed:
         outputs["log_prob"] = distribution.log_prob(sample, choices)
-        outputs |= {} if sample is None else {"continuous_sample": sample}
+        if sample is not None:
+            outputs["continuous_sample"] = sample
     if memory is not None:
         outputs["memory"] = memory[:, 0]
     return outputs

@@ -44,6 +44,7 @@ class Trajectories:
         self.begin_order = BeginOrder(agents)
         self._exchanges = self._version = 0
         self._stakes = 0.0
+        """The largest size of a reward so far."""
         self._serial = secrets.randbits(62)  # Other workers, and earlier launches, must not use the same numbers.
 
     def add(
@@ -113,11 +114,13 @@ class Trajectories:
         if self._with_mates:
             # Those who play on are seen as they are now, and those who end too, as they ended.
             latest = self._latest_rows()
-            latest[decision_slots], latest[slots] = decision_rows, rows
+            latest[decision_slots] = decision_rows
+            latest[slots] = rows
             self._link_mates(slots, rows, latest)
             self._pool.columns["removed"][rows] = ~group_ended & ~records.interrupted
         groups = np.where(agents.group[slots] > 0, agents.group[slots], -1 - slots)
-        ends_match = group_ended & np.isin(np.arange(len(slots)), np.unique(groups, return_index=True)[1])
+        _, first_of_each_group = np.unique(groups, return_index=True)
+        ends_match = group_ended & np.isin(np.arange(len(slots)), first_of_each_group)
         agents.group[slots] = 0
         last_reward = records.reward + records.group_reward
         self._count_points(slots, last_reward)
@@ -163,7 +166,7 @@ class Trajectories:
     def _count_points(self, slots: np.ndarray, rewards: np.ndarray) -> None:
         """Tallies the rewards that are like goals, which decide a match that time ends."""
         largest = float(np.abs(rewards).max(initial=0))
-        if largest > 2 * self._stakes:  # What counted so far was only a step's pay.
+        if largest > 2 * self._stakes:  # The rewards that counted so far were too small to be goals.
             self._agents.points[:] = self._agents.lead[:] = 0
         self._stakes = max(self._stakes, largest)
         if is_point(largest, self._stakes):

@@ -12,7 +12,9 @@ from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, DamagedCheckpo
 
 logger = logging.getLogger(__name__)
 
-SNAPSHOTS, REPLAY, _PREVIOUS = "snapshots", "replay.npz", "checkpoint-previous.pt"
+SNAPSHOTS = "snapshots"
+REPLAY = "replay.npz"
+_PREVIOUS = "checkpoint-previous.pt"
 _NEAR = 0.15
 """A difference in skill that needs no warning."""
 
@@ -102,11 +104,10 @@ class BehaviorFolder:
                 "Sparring 0.3 on, and a distilled run's are with its teacher. --mistakes can weaken any model."
             )
         best = self.read_best()
-        if (
-            not best
-            or not best.score
-            or any(each.step == best.step and each.score and each.score.measured for each in snapshots)
-        ):
+        if not best or not best.score:
+            return snapshots
+        best_was_measured = any(each.step == best.step and each.score and each.score.measured for each in snapshots)
+        if best_was_measured:
             return snapshots
         return [*(each for each in snapshots if each.score_value < best.score_value), best]
 

@@ -87,8 +87,10 @@ class Checkpoint:
     @property
     def measure(self) -> str:
         """Returns what `score_value` measures, in words."""
-        score = self.score
-        return score.measure + " in the run that this one started from" * score.inherited if score else "reward"
+        if not self.score:
+            return "reward"
+        where = " in the run that this one started from" if self.score.inherited else ""
+        return self.score.measure + where
 
     def actor_only(self) -> "Checkpoint":
         """Returns the checkpoint as a snapshot, which can play but not be resumed."""
@@ -97,10 +99,12 @@ class Checkpoint:
 
     def metadata(self, run: Path) -> dict[str, str]:
         """Returns what an exported model says about where it came from."""
-        name = "/".join(run.absolute().parts[-2 if run.name.startswith("seed-") else -1 :])
-        score = {"score": f"{self.score_value:.6g}"} if np.isfinite(self.score_value) else {}
-        measure = {"measure": self.measure} if score else {}
-        return {"run": printable(name), "behavior": self.behavior, "step": str(self.step), **score, **measure}
+        depth = 2 if run.name.startswith("seed-") else 1
+        name = "/".join(run.absolute().parts[-depth:])
+        metadata = {"run": printable(name), "behavior": self.behavior, "step": str(self.step)}
+        if np.isfinite(self.score_value):
+            metadata |= {"score": f"{self.score_value:.6g}", "measure": self.measure}
+        return metadata
 
     def without_experience(self) -> "Checkpoint":
         """Returns the checkpoint without its stored trajectories, which images can make hundreds of megabytes."""
@@ -142,7 +146,10 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
     try:
         # torch does not look at its own checksums. And before 2.6, its reader of other formats could run code.
         with path.open("rb") as file:
-            if file.read(4) != b"PK\x03\x04" or (archive := zipfile.ZipFile(file)).testzip():
+            if file.read(4) != b"PK\x03\x04":
+                raise ValueError
+            archive = zipfile.ZipFile(file)
+            if archive.testzip():
                 raise ValueError
             if any(name.endswith("constants.pkl") for name in archive.namelist()):  # TorchScript, which is code.
                 raise ValueError
@@ -195,7 +202,8 @@ def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
 def _from_format_3(fields: dict[str, Any]) -> dict[str, Any]:
     """Migrates a checkpoint of format 3, which had no traces, and kept the latest returns but not the progress.
 
-    It was trained on a third of a grid with one tag, if that came as PNG. Only a square grid can, and does by default.
+    It saw a grid with one tag at a third of its value if the grid came as PNG. The checkpoint does not say so, but PNG
+    is the default, and only a square grid can be sent that way.
     """
     sensors = enumerate(fields["spec"].observation_specs)
     dimmed = [index for index, each in sensors if is_one_tag_grid(each) and each.shape[1] == each.shape[2]]

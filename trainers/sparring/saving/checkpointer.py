@@ -94,7 +94,8 @@ class Checkpointer:
         except MemoryError:
             raise
         except Exception as error:
-            rename(path, kept := unused_name(path, "unreadable"))
+            kept = unused_name(path, "unreadable")
+            rename(path, kept)
             logger.warning("The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept)
 
     def read_best(self) -> Checkpoint | None:
@@ -104,7 +105,8 @@ class Checkpointer:
         try:
             checkpoint = read_checkpoint(self.folder.best)
         except SparringError as error:
-            rename(self.folder.best, kept := unused_name(self.folder.best, "damaged"))
+            kept = unused_name(self.folder.best, "damaged")
+            rename(self.folder.best, kept)
             logger.warning("%s It is kept as %s, and the best model is chosen afresh.", error, kept.name)
             return None
         self.best = checkpoint if isinstance(checkpoint, Checkpoint) else None
@@ -120,7 +122,8 @@ class Checkpointer:
                 f"The weights of behavior {checkpoint.behavior!r} have become NaN or infinite, so they are not saved. "
                 "Lower learning_rate, and go on from the last checkpoint with --resume."
             )
-        if numbered := last or self._numbered_due(step):
+        numbered = last or self._numbered_due(step)
+        if numbered:
             self._rewards = {each: self._rewards.get(each) for each in folder.steps()} | {step: mean_reward}
         checkpoint = self._with_rewards(checkpoint)
         folder.write_newest(checkpoint.to_bytes())
@@ -152,7 +155,8 @@ class Checkpointer:
             logger.info("The former best model's score no longer holds. Its checkpoint is kept as %s.", path)
             del self._former_bests[0]
         if not self.folder.best.exists():
-            self._best_is_written, self._best_exported_for = False, None
+            self._best_is_written = False
+            self._best_exported_for = None
         if not self._best_is_written:
             write_atomically(self.folder.best, self._with_rewards(best).to_bytes())
             self._best_is_written = True

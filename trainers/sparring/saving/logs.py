@@ -43,9 +43,15 @@ def checkpoint_status(folder: BehaviorFolder, rewards: Mapping[int, float | None
 
 def write_status(run: Path, entries: Mapping[str, Any]) -> None:
     """Writes training_status.json."""
-    metadata = {"stats_format_version": "0.3.0", "sparring_version": __version__, "torch_version": torch.__version__}
+    metadata: dict[str, Any] = {
+        "stats_format_version": "0.3.0",
+        "sparring_version": __version__,
+        "torch_version": torch.__version__,
+    }
     lessons = {name: entry["lesson_num"] for name, entry in entries.items() if "lesson_num" in entry}
-    _write_json(run / STATUS, {**entries, "metadata": metadata | ({"lessons": lessons} if lessons else {})})
+    if lessons:
+        metadata["lessons"] = lessons
+    _write_json(run / STATUS, {**entries, "metadata": metadata})
 
 
 def read_entries(run: Path) -> dict[str, Any]:

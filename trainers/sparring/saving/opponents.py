@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 def name_of(weights: Weights) -> str:
-    """Returns a checksum. So an older checkpoint never takes other weights for its own."""
+    """Returns a snapshot's name, which is its checksum, so that an older checkpoint never finds other weights by it."""
     checksum = 0
     for tensor in weights.values():
         checksum = zlib.crc32(tensor.numpy().tobytes(), checksum)

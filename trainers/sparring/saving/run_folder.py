@@ -1,4 +1,4 @@
-"""A run's folder: who may write it."""
+"""Locks a run's folder, and keeps one run or behavior from writing over another's files."""
 
 import contextlib
 import logging
@@ -186,7 +186,8 @@ class RunFolder(contextlib.AbstractContextManager["RunFolder"]):
     def _set_newcomer_aside(self) -> None:
         """Moves away another run that has been put in this one's place, unless it is training."""
         if not is_running(self.path):
-            rename(self.path, aside := unused_name(self.path, "other"))
+            aside = unused_name(self.path, "other")
+            rename(self.path, aside)
             logger.warning("Another run was put in the place of this one, which is training. It is now in %s.", aside)
 
     def _take_lock(self) -> None:
@@ -195,7 +196,8 @@ class RunFolder(contextlib.AbstractContextManager["RunFolder"]):
         if not try_lock(lock):
             lock.close()
             raise SparringError(f"Another trainer is writing {self.path}. Stop it, or choose another --run-id.")
-        self._lock, self._identity = lock, self.path.stat()
+        self._identity = self.path.stat()
+        self._lock = lock
         (self.path / STOP).unlink(missing_ok=True)
 
 

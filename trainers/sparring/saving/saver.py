@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 30
 LONGEST_DELAY_SECONDS = 30
-"""Several learners may never be between two updates at the same moment."""
+"""How long a save waits for busy learners. Several may never be between two updates at the same moment."""
 LAST_SAVE_PATIENCE_SECONDS = 3600
 
 Write = Callable[[], None]
@@ -37,7 +37,7 @@ class Saver:
 
     def __init__(self, list_writes: Callable[[Scope], Writes], minutes: float) -> None:
         self._list_writes = list_writes
-        self._interval = 60 * minutes or math.inf
+        self._interval = 60 * minutes if minutes else math.inf
         self._next_at = time.monotonic() + self._interval
         self._wanted_since = math.inf
         self._failures: list[str] = []

@@ -88,7 +88,8 @@ class Sources:
 
     def _find_init_path(self, behavior: str, init_path: str) -> Path:
         path = Path(init_path).expanduser()
-        path = path if path.exists() else Path(init_path.replace("\\", "/"))
+        if not path.exists():
+            path = Path(init_path.replace("\\", "/"))
         if self._start.initialize_from and len(path.parts) == 1:
             return self._results / self._start.initialize_from / safe_name(behavior) / path
         return path
@@ -96,7 +97,9 @@ class Sources:
 
 def _by_behavior(by_folder: Mapping[str, AnyCheckpoint]) -> dict[str, AnyCheckpoint]:
     """Picks each behavior's checkpoint. Sparring's beats ML-Agents', and its own folder's beats a copy's."""
-    ranked = sorted(
-        by_folder.items(), key=lambda at: (isinstance(at[1], Checkpoint), at[0] == safe_name(at[1].behavior))
-    )
-    return {checkpoint.behavior: checkpoint for _, checkpoint in ranked}
+
+    def rank(folder: str) -> tuple[bool, bool]:
+        checkpoint = by_folder[folder]
+        return isinstance(checkpoint, Checkpoint), folder == safe_name(checkpoint.behavior)
+
+    return {by_folder[folder].behavior: by_folder[folder] for folder in sorted(by_folder, key=rank)}

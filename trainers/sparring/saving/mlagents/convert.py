@@ -52,19 +52,24 @@ def convert(source: MLAgentsCheckpoint, fresh: Checkpoint, resuming: bool) -> tu
     if resuming and fresh.settings["self_play"] is not None:
         lacking.append("the opponents' snapshots")
     settings = fresh.settings | {"network_settings": fresh.settings["network_settings"] | {"activation": "swish"}}
-    settings |= {} if resuming else {"transfer": None}
-    changes = {"settings": settings, "step": source.step, "learned": learned | never_saved, "progress": progress}
-    return attrs.evolve(fresh, spec=spec, **changes), lacking  # type: ignore[arg-type]
+    if not resuming:
+        settings["transfer"] = None
+    learned |= never_saved
+    converted = attrs.evolve(fresh, spec=spec, settings=settings, step=source.step, learned=learned, progress=progress)
+    return converted, lacking
 
 
 def _temperatures(source: MLAgentsCheckpoint, actions: ActionSpec) -> Weights:
     """Reads SAC's temperatures from the curves. ML-Agents does not save them, and `init_entcoef` would do harm."""
     curves = read_curves(source.path.parent)
     size, branches = actions
+    kinds = ["Continuous"] if size else []
+    kinds += ["Discrete"] * len(branches)
     values = []
-    for kind in (["Continuous"] if size else []) + ["Discrete"] * len(branches):
+    for kind in kinds:
         curve = curves.get(f"Policy/{kind} Entropy Coeff", {})
-        values.append(curve[max(steps)] if (steps := [step for step in curve if step <= source.step]) else math.nan)
+        steps = [step for step in curve if step <= source.step]
+        values.append(curve[max(steps)] if steps else math.nan)
     return {"log_alpha.0": torch.tensor(values).log()} if all(0 < each < math.inf for each in values) else {}
 
 

@@ -35,7 +35,8 @@ def infer_spec(learned: Weights, fresh: Weights, game: BehaviorSpec) -> Behavior
     encoders = {int(match[1]) for key in learned if (match := re.match(r"actor.body.encoder.sensors.(\d+)", key))}
     images = {index for index, each in enumerate(sensors) if len(each.shape) == 3}
     adds_up = sum((vectors or own).values()) + gained == sum(own.values()) and min(vectors.values(), default=0) >= 0
-    if (steering := "actor.body.hyper.hidden.layers.0.weight") in learned and steering in fresh:
+    steering = "actor.body.hyper.hidden.layers.0.weight"
+    if steering in learned and steering in fresh:
         goals_gained = fresh[steering].shape[1] - learned[steering].shape[1]
         adds_up &= _goal_size(sensors) + goals_gained == _goal_size(game.observation_specs)
     return BehaviorSpec(sensors, actions) if adds_up and encoders == images else None
