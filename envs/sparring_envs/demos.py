@@ -82,7 +82,8 @@ def read_demos(
 
     It raises only if none can be used.
     """
-    demos, problems = {}, []
+    demos = {}
+    problems = []
     for file in demo_files(path):
         try:
             demos[file] = read_demo(file, raw_image_order, limit)
@@ -118,7 +119,8 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
         raise DecodeError
     pairs = list(islice(all_pairs, limit))
     infos = [pair.agent_info for pair in pairs]
-    if all(info.done for info in infos[:-1]) and len(infos) != limit:
+    has_step = any(not info.done for info in infos[:-1])
+    if not has_step and len(infos) != limit:
         raise ValueError("it has no steps")
     channels_first = any(tuple(obs.dimension_properties) == (1, 2, 2) for obs in infos[0].observations)
     spec = decode_action_spec(brain)
@@ -130,8 +132,10 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
     records = decoder.decode(infos)
     # Unity stores the action that led to a record. Files converted from before 1.0 store the one that followed,
     # and begin their brain with a field that has since been retired.
-    converted = brain_bytes[0] >> 3 < 3
-    actions = _decode_actions([pair.action_info for pair in (pairs[:-1] if converted else pairs[1:])], spec)
+    first_field = brain_bytes[0] >> 3
+    converted = first_field < 3
+    with_actions = pairs[:-1] if converted else pairs[1:]
+    actions = _decode_actions([pair.action_info for pair in with_actions], spec)
     cut_short = limit is None and len(pairs) != meta.number_steps
     return Demo(name, decoder.spec, records.obs, actions, records.reward, records.done, records.interrupted, cut_short)
 
@@ -145,7 +149,8 @@ def split_demo(data: bytes) -> tuple[Proto, bytes, Iterator[Proto]]:
     else:
         messages = _messages(data, BRAIN_AT)
         brain = next(messages, b"")
-    return meta, brain, _pairs(islice(messages, meta.number_steps if meta.number_steps > 0 else None))
+    count = meta.number_steps if meta.number_steps > 0 else None
+    return meta, brain, _pairs(islice(messages, count))
 
 
 def _after_overrun(data: bytes, meta_end: int) -> tuple[bytes, Iterator[bytes]]:
@@ -205,9 +210,10 @@ def _decode_actions(actions: list[Proto], spec: ActionSpec) -> ActionTuple:
 
 def _stack(rows: Sequence[Sequence[float] | np.ndarray]) -> np.ndarray:
     widths = set(map(len, rows)) - {0}
-    if len(widths) > 1 or len(rows) * max(widths, default=0) > 2**28:
+    width = max(widths, default=0)
+    if len(widths) > 1 or len(rows) * width > 2**28:
         raise ValueError("its actions differ in size, or are too many")
-    table = np.zeros((len(rows) + 1, max(widths, default=0)))
+    table = np.zeros((len(rows) + 1, width))
     for index, row in enumerate(rows):
         table[index, : len(row)] = row
     return table
@@ -253,8 +259,16 @@ class DemoWriter(AbstractContextManager["DemoWriter"]):
             raise UnityActionException(f"Expected one row of actions ({actions}), but got {action}.")
         sensors = [each if each.ndim == 4 else each.astype(np.float32) for each in sensors]
         zero = np.zeros(1, np.int32)
-        flags = np.array([[done], [interrupted]], bool)
-        record = Records(sensors, zero, np.array([reward]), flags[0], flags[1], np.zeros((1, 0), bool), zero, zero)
+        record = Records(
+            obs=sensors,
+            agent_id=zero,
+            reward=np.array([reward]),
+            done=np.array([done], bool),
+            interrupted=np.array([interrupted], bool),
+            forbidden=np.zeros((1, 0), bool),
+            group_id=zero,
+            group_reward=zero,
+        )
         sent = schema.messages.AgentAction(continuous_actions=action.continuous[0], discrete_actions=action.discrete[0])
         self._file.write(delimited(field(1, self._writer.write(record)[0]) + field(2, sent.SerializeToString())))
         self._meta.number_steps += 1
@@ -275,4 +289,5 @@ class DemoWriter(AbstractContextManager["DemoWriter"]):
 
 
 def delimited(message: bytes) -> bytes:
+    """Puts a message's length before it."""
     return varint(len(message)) + message

@@ -41,14 +41,16 @@ def console_kept_running(on_close: Callable[[], None]) -> Iterator[None]:
         if sys.platform == "win32":
             kernel = system.kernel32()
             kernel.GetStdHandle.restype = ctypes.c_void_p
-            console, mode = ctypes.c_void_p(kernel.GetStdHandle(_STD_INPUT_HANDLE)), (ctypes.c_uint32 * 1)()
+            console = ctypes.c_void_p(kernel.GetStdHandle(_STD_INPUT_HANDLE))
+            mode = (ctypes.c_uint32 * 1)()
             if kernel.GetConsoleMode(console, mode):
                 kernel.SetConsoleMode(console, mode[0] & ~_QUICK_EDIT | _EXTENDED_FLAGS)
                 stack.callback(kernel.SetConsoleMode, console, mode[0] | _EXTENDED_FLAGS)
 
             @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint32)
             def handle(event: int) -> bool:
-                if closing := event in _CLOSE_LOGOFF_SHUTDOWN:
+                closing = event in _CLOSE_LOGOFF_SHUTDOWN
+                if closing:
                     on_close()
                 return closing
 

@@ -104,7 +104,9 @@ class UnityEnvironment(BaseEnv, AbstractContextManager["UnityEnvironment"]):
             )
         elif worker_id != 0:
             raise UnityEnvironmentException("There is only one Editor: without file_name, worker_id must be 0.")
-        port = worker_id + (base_port if base_port is not None else BASE_PORT if launch else EDITOR_PORT)
+        if base_port is None:
+            base_port = BASE_PORT if launch else EDITOR_PORT
+        port = base_port + worker_id
         self._timeout = timeout_wait
         self._inbox: SimpleQueue[Call] = SimpleQueue()
         self._steps: dict[str, tuple[DecisionSteps, TerminalSteps]] = {}
@@ -225,7 +227,8 @@ class UnityEnvironment(BaseEnv, AbstractContextManager["UnityEnvironment"]):
             message = "Behavior %r got the discrete action %d, outside its branches %s. It is sent as given."
             logger.warning(message, name, checked.discrete[outside][0], spec.discrete_branches)
         pending = self._pending_actions(name)
-        pending.continuous[rows], pending.discrete[rows] = checked.continuous, checked.discrete
+        pending.continuous[rows] = checked.continuous
+        pending.discrete[rows] = checked.discrete
 
 
 def _check_actions(name: str, spec: ActionSpec, agents: int, action: ActionTuple | ArrayLike) -> ActionTuple:
@@ -236,10 +239,12 @@ def _check_actions(name: str, spec: ActionSpec, agents: int, action: ActionTuple
                 "ActionTuple(continuous=..., discrete=...), but got a bare array."
             )
         action = ActionTuple(discrete=action) if spec.discrete_size else ActionTuple(continuous=action)
-    parts = {"continuous": (action.continuous, spec.continuous_size)}
-    parts["discrete"] = (action.discrete, spec.discrete_size)
-    for kind, (values, size) in parts.items():
-        if values.shape != (agents, size) and (values.size or agents * size):
+    for kind, values, size in (
+        ("continuous", action.continuous, spec.continuous_size),
+        ("discrete", action.discrete, spec.discrete_size),
+    ):
+        rightly_empty = values.size == 0 and agents * size == 0
+        if values.shape != (agents, size) and not rightly_empty:
             raise UnityActionException(
                 f"Behavior {name!r} expected {kind} actions of shape {(agents, size)}, as (agents, size), "
                 f"but got {values.shape}."

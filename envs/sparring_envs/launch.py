@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import attrs
 
@@ -58,8 +58,8 @@ def _require_program(path: Path, platform: str) -> None:
     if platform == "win32" and system in (None, platform) and path.suffix.lower() in (".exe", ".bat", ".cmd", ".com"):
         return
     if platform != "win32" and os.access(path, os.X_OK):
-        return  # A system may have been taught to run another's programs.
-    if platform != "win32" and (system == platform or path.suffix in (*_SUFFIXES[2:], ".sh", "")):
+        return  # Even another system's program may run, through an emulator.
+    if platform != "win32" and (system == platform or path.suffix in (".x86_64", ".x86", ".sh", "")):
         raise UnityEnvironmentException(f"The build {path} is not executable. Run: chmod +x '{path}'")
     what = f"a build for {SYSTEMS[system]}" if system not in (None, platform) else "not a program"
     wanted = {"win32": "its .exe", "darwin": "its .app"}.get(platform, "its .x86_64 file")
@@ -120,11 +120,9 @@ class Player:
         text = b""
         if self._log_file and self._log_file.is_file():
             with self._log_file.open("rb") as log:
-                log.seek(max(0, log.seek(0, os.SEEK_END) - 4096))
-                text += log.read()
+                text += _read_end(log)
         if self._console and not self._console.closed:
-            self._console.seek(max(0, self._console.seek(0, os.SEEK_END) - 4096))
-            text += self._console.read()
+            text += _read_end(self._console)
         tail = text.decode(errors="replace").strip().splitlines()[-10:]
         return "".join(f"\n  | {line}" for line in tail)
 
@@ -132,3 +130,9 @@ class Player:
         self.process.kill()
         if self._console:
             self._console.close()
+
+
+def _read_end(file: IO[bytes]) -> bytes:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - 4096))
+    return file.read()

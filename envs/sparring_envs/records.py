@@ -59,7 +59,8 @@ def find_non_finite(records: Records, spec: BehaviorSpec) -> tuple[np.ndarray, s
         return None
     rows = [~np.isfinite(columns[index]).reshape(len(records.done), -1).all(axis=1) for index in faulty]
     places = ["its reward", "its group reward", *starmap(describe_sensor, enumerate(spec.observation_specs))]
-    return np.any(rows, axis=0), f"agent {records.agent_id[rows[0]][0]} sent NaN or infinity in {places[faulty[0]]}"
+    agent = records.agent_id[rows[0]][0]
+    return np.any(rows, axis=0), f"agent {agent} sent NaN or infinity in {places[faulty[0]]}"
 
 
 def split_records(records: Records, spec: BehaviorSpec) -> tuple[DecisionSteps, TerminalSteps]:
@@ -69,7 +70,8 @@ def split_records(records: Records, spec: BehaviorSpec) -> tuple[DecisionSteps, 
     mask = None
     if branches and len(asking.agent_id):
         mask = np.split(asking.forbidden, np.cumsum(branches)[:-1], axis=1)
-    asking_obs, ended_obs = ([as_float(sensor) for sensor in part.obs] for part in (asking, ended))
+    asking_obs = [as_float(sensor) for sensor in asking.obs]
+    ended_obs = [as_float(sensor) for sensor in ended.obs]
     return (
         DecisionSteps(asking_obs, asking.reward, asking.agent_id, mask, asking.group_id, asking.group_reward),
         TerminalSteps(ended_obs, ended.reward, ended.interrupted, ended.agent_id, ended.group_id, ended.group_reward),

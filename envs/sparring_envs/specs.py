@@ -2,7 +2,7 @@
 
 import re
 from enum import Enum, IntFlag
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -156,6 +156,16 @@ class BehaviorSpec(NamedTuple):
 
     observation_specs: list[ObservationSpec]
     action_spec: ActionSpec
+
+
+def split_action(spec: ActionSpec, action: Any) -> tuple[Any, Any]:
+    """Returns the continuous and the discrete part of a Gym action, which is a pair only if `spec` has both kinds."""
+    if not spec.discrete_branches:
+        return action, ()
+    if not spec.continuous_size:
+        return (), action
+    continuous, discrete = action
+    return continuous, discrete
 
 
 def is_one_tag_grid(sensor: ObservationSpec) -> bool:

@@ -1,4 +1,4 @@
-"""The seam to the operating system: processes that die with their parent, locks, cores and memory."""
+"""What differs between operating systems: processes that die with their parent, locks, cores and memory."""
 
 import contextlib
 import ctypes
@@ -12,9 +12,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-_CREATE_NEW_PROCESS_GROUP = 0x200
 JOBS_AT_ONCE = "SPARRING_JOBS_AT_ONCE"
-"""The environment variable that tells an experiment's job among how many the memory is divided."""
+"""The environment variable that tells an experiment's job how many jobs share the memory."""
+
+_CREATE_NEW_PROCESS_GROUP = 0x200
 _JOB_EXTENDED_LIMITS = 9
 _JOB_KILL_ON_CLOSE = 0x2000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -111,7 +112,8 @@ def usable_cores(root: Path = Path("/")) -> int:
     for group in _control_groups(root, "cpu"):
         for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             with contextlib.suppress(OSError, ValueError):
-                quota, period = map(int, " ".join((group / file).read_text() for file in files).split())
+                text = " ".join((group / file).read_text() for file in files)
+                quota, period = map(int, text.split())
                 if quota > 0:
                     cores = min(cores, math.ceil(quota / period))
     return cores
@@ -136,9 +138,8 @@ def _control_groups(root: Path, controller: str) -> list[Path]:
     """Returns the folders of this process's Linux control groups and all above them, in both versions' layouts."""
     own = [Path()]
     with contextlib.suppress(OSError):
-        own += [
-            Path(line.split(":", 2)[2].lstrip("/")) for line in (root / "proc/self/cgroup").read_text().splitlines()
-        ]
+        lines = (root / "proc/self/cgroup").read_text().splitlines()
+        own += [Path(line.split(":", 2)[2].lstrip("/")) for line in lines]
     places = {place for each in own for place in (each, *each.parents)}
     return [root / "sys/fs/cgroup" / top / place for top in ("", controller) for place in places]
 

@@ -30,7 +30,7 @@ MAX_BATCH_VALUES = 2**31
 
 
 class Misread(NamedTuple):
-    """Numbers the sensors that ML-Agents decodes wrongly, since weights that it trained depend on that."""
+    """Holds the indices of the sensors that ML-Agents decodes wrongly, since weights that it trained depend on that."""
 
     scrambled: tuple[int, ...] = ()
     """They declare channels first, but send them last."""
@@ -83,13 +83,13 @@ class BehaviorDecoder:
             except UnityObservationException as error:
                 raise UnityObservationException(f"Behavior {name!r}, sensor {index}: {error}.") from None
         self.spec = BehaviorSpec(sensors, actions)
+        self._red_only = [is_one_tag_grid(sensor) for sensor in sensors]
         sent = list(enumerate(first.observations))
         declared_first = [i for i, obs in sent if _is_raw_in_colour(obs) and _channels_first(obs, package)]
         self.misread = Misread(
             scrambled=tuple(declared_first) if self._raw_order == "hwc" else (),
-            dimmed=tuple(i for i, obs in sent if obs.compression_type == schema.PNG and is_one_tag_grid(sensors[i])),
+            dimmed=tuple(i for i, obs in sent if obs.compression_type == schema.PNG and self._red_only[i]),
         )
-        self._red_only = [is_one_tag_grid(sensor) for sensor in sensors]
         self._mask_size = sum(actions.discrete_branches)
         self._record_size = self._mask_size + sum(math.prod(sensor.shape) for sensor in sensors)
 
@@ -145,15 +145,15 @@ class BehaviorDecoder:
         return join_observations(list(map_pngs(decode_one, column, infos)))
 
     def _observation(self, obs: Proto, index: int) -> np.ndarray:
-        shape, wire_shape = self.spec.observation_specs[index].shape, self._wire_shapes[index]
+        shape = self.spec.observation_specs[index].shape
+        wire_shape = self._wire_shapes[index]
         if obs.shape != wire_shape:
             raise UnityObservationException(
                 f"its shape is {tuple(obs.shape)}, but the behavior's first was {tuple(wire_shape)}"
             )
         if obs.compression_type == schema.PNG and len(shape) == 3:
-            return decode_pngs(obs.compressed_data, shape, list(obs.compressed_channel_mapping), self._red_only[index])[
-                None
-            ]
+            mapping = list(obs.compressed_channel_mapping)
+            return decode_pngs(obs.compressed_data, shape, mapping, self._red_only[index])[None]
         data = obs.float_data.data
         if len(data) != 4 * math.prod(shape):
             raise UnityObservationException(f"it has {len(data) // 4} values for shape {tuple(wire_shape)}")

@@ -93,9 +93,9 @@ def _table(columns: list[bytes | np.ndarray], rows: int) -> np.ndarray:
 
 
 def _ragged_rows(floats: np.ndarray, discrete: np.ndarray) -> bytes:
-    """Encodes action rows of unequal length.
+    """Encodes action rows of unequal length, as when a discrete action needs several bytes.
 
-    Rows differ in length when an index needs several bytes: unused cells are -1, and are dropped.
+    Each byte is a cell of a table. Unused cells are -1, and are dropped.
     """
     rows = np.hstack((floats.astype(np.int16), _ragged_field(7, _varint_cells(discrete))))
     rows = _ragged_field(1, rows)
@@ -104,7 +104,8 @@ def _ragged_rows(floats: np.ndarray, discrete: np.ndarray) -> bytes:
 
 def _ragged_field(number: int, cells: np.ndarray) -> np.ndarray:
     tag = np.full((len(cells), 1), number << 3 | 2, np.int16)
-    return np.hstack((tag, _varint_cells((cells >= 0).sum(axis=1, keepdims=True)), cells))
+    lengths = (cells >= 0).sum(axis=1, keepdims=True)
+    return np.hstack((tag, _varint_cells(lengths), cells))
 
 
 def _varint_cells(values: np.ndarray) -> np.ndarray:

@@ -29,18 +29,18 @@ def decode_pngs(data: bytes, shape: tuple[int, ...], mapping: Sequence[int], red
     several planes are mapped to is the first of them.
     """
     channels, height, width = shape
-    spare_black = len(mapping)
-    if not mapping:
+    has_mapping = bool(mapping)
+    if not has_mapping:
         mapping = (0, 0, 0) if channels == 1 else range(channels)
     images: list[np.ndarray] = []
     for file, pixels in _split(data):
         if 3 * len(images) >= len(mapping):
-            if spare_black:
+            if has_mapping:
                 raise UnityObservationException(f"it has more planes than its {len(mapping)} mapping entries")
             break
         images.append(_decode(file, pixels, height, width))
     missing = len(mapping) - 3 * len(images)
-    if missing > spare_black or not images:
+    if not images or (missing > 0 and not has_mapping):
         raise UnityObservationException(f"its {len(images)} PNGs cannot fill {channels} channels")
     if missing > 0:
         # Before 4.1, a stack's blank frames are one PNG each, however many a real frame needs.

@@ -58,7 +58,8 @@ def _add_field(message: descriptor_pb2.DescriptorProto, number: int, name: str, 
     field = message.field.add(number=number, name=name, label=label)
     kind = kind.removesuffix("[]")
     if kind.endswith("{}"):
-        entry = message.nested_type.add(name="".join(w[0].upper() + w[1:] for w in name.split("_")) + "Entry")
+        camel_case = "".join(word[0].upper() + word[1:] for word in name.split("_"))
+        entry = message.nested_type.add(name=f"{camel_case}Entry")
         entry.options.map_entry = True
         _add_field(entry, 1, "key", "string")
         _add_field(entry, 2, "value", kind.removesuffix("{}"))
@@ -66,7 +67,8 @@ def _add_field(message: descriptor_pb2.DescriptorProto, number: int, name: str, 
         field.type = _Field.TYPE_MESSAGE
         field.type_name = entry.name
     elif kind in _MESSAGES:
-        field.type, field.type_name = _Field.TYPE_MESSAGE, kind
+        field.type = _Field.TYPE_MESSAGE
+        field.type_name = kind
     else:
         field.type = _Field.Type.Value(f"TYPE_{kind.upper()}")
 

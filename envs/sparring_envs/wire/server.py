@@ -26,7 +26,7 @@ OPTIONS = {
 
 
 class PortReserved(UnityWorkerInUseException):
-    """Raised for a port that no program has, but that the system will not give."""
+    """Raised when the operating system has reserved the port, though no program uses it."""
 
     def __str__(self) -> str:
         return (
@@ -75,7 +75,8 @@ class Server:
             if self._closing:
                 return GOODBYE
             self._waiting.add(replies)
-        self._inbox.put(call := Call(self, request, replies, SimpleQueue()))
+        call = Call(self, request, replies, SimpleQueue())
+        self._inbox.put(call)
         reply = replies.get()
         with self._lock:
             self._waiting.discard(replies)
@@ -104,13 +105,15 @@ def _free_addresses(host: str, port: int, worker_id: int) -> list[str]:
     hosts = ["127.0.0.1", "::1"] if host == LOOPBACK else [host.strip("[]")]
     addresses = []
     for each in hosts:
+        ipv6 = ":" in each
         try:
-            with socket.create_server((each, port), family=socket.AF_INET6 if ":" in each else socket.AF_INET):
-                addresses.append(f"[{each}]:{port}" if ":" in each else f"{each}:{port}")
+            with socket.create_server((each, port), family=socket.AF_INET6 if ipv6 else socket.AF_INET):
+                addresses.append(f"[{each}]:{port}" if ipv6 else f"{each}:{port}")
         except (OSError, OverflowError) as error:
-            if getattr(error, "errno", None) in (errno.EACCES, _WSAEACCES):
+            code = getattr(error, "errno", None)
+            if code in (errno.EACCES, _WSAEACCES):
                 raise PortReserved(worker_id, port) from None
-            if getattr(error, "errno", None) == errno.EADDRINUSE:
+            if code == errno.EADDRINUSE:
                 raise UnityWorkerInUseException(worker_id, port) from None
             if not addresses:  # A machine without IPv6 is fine.
                 raise UnityEnvironmentException(f"Cannot listen on {each}, port {port}: {error}") from None

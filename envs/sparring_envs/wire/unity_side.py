@@ -81,7 +81,7 @@ def decode_actions(actions: Sequence[Proto], spec: ActionSpec, agents: int, pack
 
 
 class RecordWriter:
-    """Writes one behavior's `AgentInfo` messages by hand, so that a benchmark measures the trainer."""
+    """Encodes one behavior's `AgentInfo` messages. It bypasses protobuf, whose cost would distort a benchmark."""
 
     def __init__(self, spec: BehaviorSpec, package: Package) -> None:
         self._package = package
@@ -130,7 +130,11 @@ class RecordWriter:
 @lru_cache(maxsize=1024)
 def _encode_pngs(pixels: bytes, shape: tuple[int, ...]) -> bytes:
     planes = np.frombuffer(pixels, np.uint8).reshape(shape)
-    planes = planes.repeat(3, axis=0) if len(planes) == 1 else np.pad(planes, ((0, -len(planes) % 3), (0, 0), (0, 0)))
+    if len(planes) == 1:
+        planes = planes.repeat(3, axis=0)
+    else:
+        missing = -len(planes) % 3
+        planes = np.pad(planes, ((0, missing), (0, 0), (0, 0)))
     files = io.BytesIO()
     for first in range(0, len(planes), 3):
         Image.fromarray(np.dstack(list(planes[first : first + 3]))).save(files, "PNG")
