@@ -21,9 +21,9 @@ Source = BaseEnv | str | os.PathLike[str] | None
 """An open environment, or `UnityEnvironment`'s `file_name`."""
 
 MAX_SILENT_EXCHANGES = 10_000
-"""Other agents can keep a game talking for ever, so its timeout does not notice that ours have gone."""
+"""How many exchanges to wait for a decision. The timeout cannot do that, as other agents keep a game answering."""
 MAX_OPENING_EXCHANGES = 500
-"""For an agent's first decision. It is short, since the likeliest cause is a mistyped name."""
+"""How many exchanges to wait for a first decision. They are few, since a long wait usually means a mistyped name."""
 
 
 class Game:
@@ -41,7 +41,8 @@ class Game:
         # What a new process must be told again: all that was queued for the first, and the latest of each setting.
         self._opening = {channel: list(channel.message_queue) for channel in self._channels}
         self._settings: dict[SideChannel, dict[object, bytearray]] = {channel: {} for channel in self._channels}
-        self._warned = self._closed = False
+        self._warned = False
+        self._closed = False
         self.env = source if isinstance(source, BaseEnv) else UnityEnvironment(source, **self._options)
         with self.closing_on_error():
             self._reset()
@@ -119,7 +120,8 @@ class Game:
     def _relaunch(self, seed: int) -> None:
         self.close()
         for channel in self._channels:
-            channel.message_queue[:0] = self._settings[channel].values() or self._opening[channel]
+            repeated = list(self._settings[channel].values()) or self._opening[channel]
+            channel.message_queue[:0] = repeated
         self._options["seed"] = seed
         self.env = UnityEnvironment(self._build, **self._options)
         self._closed = False

@@ -85,7 +85,8 @@ class _SceneEnv:
             # After an ending, a new id may be that agent again, and the episode would never be over.
             if not self._anyone_ended:
                 playing = set(self._live.values())
-                for key in sorted({(name, int(n)) for name, both in steps.items() for n in both[0]} - playing):
+                deciding = {(name, int(n)) for name, (decisions, _) in steps.items() for n in decisions}
+                for key in sorted(deciding - playing):
                     self._register(*key)
             asking = {
                 agent: self._report(behavior, steps[behavior][0][number], deciding=True)

@@ -44,7 +44,11 @@ class UnityGymEnv(gymnasium.Env):
         self._game.env.set_actions(self._translator.name, self._translator.actions(action))
         self._game.step()
         exchanges = self._game.exchanges(repr(self._translator.name))
-        step = next(step for _ in exchanges if (step := self._only_step()))
+        while True:
+            next(exchanges)
+            step = self._only_step()
+            if step is not None:
+                break
         self._asking = step if isinstance(step, DecisionStep) else None
         obs, reward, terminated, truncated, info = self._translator.report(step)
         return obs, reward, terminated, truncated, info
@@ -67,7 +71,8 @@ class UnityGymEnv(gymnasium.Env):
     def _only_step(self) -> DecisionStep | TerminalStep | None:
         """Returns the agent's step in this exchange, if any: its terminal step, if it also began a new episode."""
         decisions, endings = self._game.env.get_steps(self._translator.name)
-        if (agents := max(len(decisions), len(endings))) > 1:
+        agents = max(len(decisions), len(endings))
+        if agents > 1:
             raise UnityEnvironmentException(
                 f"UnityGymEnv needs one agent, but {self._translator.name!r} has {agents}. "
                 "Use UnityVectorEnv, or leave one agent in the scene."

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sparring_envs.exceptions import UnityActionException
-from sparring_envs.specs import ActionTuple, BehaviorSpec
+from sparring_envs.specs import ActionTuple, BehaviorSpec, split_action
 from sparring_envs.steps import DecisionStep, TerminalStep
 
 
@@ -77,8 +77,9 @@ class Translator:
         """Checks one action of the space, or with `agents` a batch of them, and converts it to an `ActionTuple`."""
         size, branches = self._actions
         try:
-            continuous, discrete = action if size and branches else ((), action) if branches else (action, ())
-            continuous, discrete = _rows(continuous, agents, size), _rows(discrete, agents, len(branches))
+            continuous, discrete = split_action(self._actions, action)
+            continuous = _rows(continuous, agents, size)
+            discrete = _rows(discrete, agents, len(branches))
             fits = ((discrete >= 0) & (discrete < branches) & (discrete == discrete.round())).all()
         except (TypeError, ValueError):
             fits = False

@@ -105,5 +105,6 @@ class UnityVectorEnv(VectorEnv):
             infos = self._add_info(infos, report.info | final, slot)
         empty: Any = create_empty_array(self.single_observation_space, self.num_envs)
         obs = concatenate(self.single_observation_space, [report.obs for report in asking], empty)
-        _, rewards, terminated, truncated, _ = zip(*(ended.get(s, each) for s, each in enumerate(asking)), strict=True)
+        outcomes = [ended.get(slot, report) for slot, report in enumerate(asking)]
+        _, rewards, terminated, truncated, _ = zip(*outcomes, strict=True)
         return obs, np.array(rewards), np.array(terminated), np.array(truncated), infos

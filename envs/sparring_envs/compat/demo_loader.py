@@ -67,19 +67,22 @@ def demo_to_buffer(
     file_path: str, sequence_length: int, expected_behavior_spec: BehaviorSpec | None = None
 ) -> tuple[BehaviorSpec, DemoBuffer]:
     """Returns the spec and the steps. Each episode is padded with zeros to a multiple of `sequence_length`."""
+    read = [demos.read_demo(file) for file in demos.demo_files(file_path)]
     parts = []
-    for demo in (read := list(map(demos.read_demo, demos.demo_files(file_path)))):
+    for demo in read:
         if expected_behavior_spec and not same_shapes(demo.spec, expected_behavior_spec):
             wanted = describe_spec(expected_behavior_spec)
             raise RuntimeError(f"The demo {file_path} has {describe_spec(demo.spec)}, but {wanted} was expected.")
         columns: dict[Any, np.ndarray] = {ObsUtil.get_name_at(i): as_float(each) for i, each in enumerate(demo.obs)}
-        columns |= {BufferKey.DONE: np.roll(demo.done, -1), BufferKey.ENVIRONMENT_REWARDS: np.roll(demo.reward, -1)}
         columns |= {
+            BufferKey.DONE: np.roll(demo.done, -1),
+            BufferKey.ENVIRONMENT_REWARDS: np.roll(demo.reward, -1),
             BufferKey.CONTINUOUS_ACTION: demo.actions.continuous,
             BufferKey.DISCRETE_ACTION: demo.actions.discrete,
         }
         steps = np.flatnonzero(demo.is_step)
-        for rows in np.split(steps, np.flatnonzero(np.diff(steps) > 1) + 1):
+        episode_starts = np.flatnonzero(np.diff(steps) > 1) + 1
+        for rows in np.split(steps, episode_starts):
             padding = (0, -len(rows) % sequence_length)
             parts.append({key: np.pad(x[rows], [padding] + [(0, 0)] * (x.ndim - 1)) for key, x in columns.items()})
     return read[0].spec, DemoBuffer({key: np.concatenate([each[key] for each in parts]) for key in parts[0]})

@@ -33,14 +33,16 @@ class UnityEnvironment(environment.UnityEnvironment):
 
     def reset(self) -> None:
         super().reset()
-        package, specs = self._connection.package, self.behavior_specs.values()
+        package = self._connection.package
+        specs = self.behavior_specs.values()
         images = [each.shape for spec in specs for each in spec.observation_specs if len(each.shape) == 3]
         if images and package and package.number < (3,) and not self._warned_of_images:
             self._warned_of_images = True
             logger.warning(
                 "Images are channel-first here, as in %s. For Unity package %s, ML-Agents gave (height, width, "
                 "channels). If the script expects that, use numpy.moveaxis(images, 1, -1).",
-                *(images[0], package.version),
+                images[0],
+                package.version,
             )
 
     @property

@@ -70,9 +70,12 @@ class AliasModule(ModuleType):
         full_name = f"{self.__name__}.{name}"
         if alias := MODULES.get(self.__name__, {}).get(name):
             return pkgutil.resolve_name(alias)
-        if not name.startswith("__") and _is_module(full_name):
+        if name.startswith("__"):
+            raise AttributeError(explain_missing(full_name))
+        if _is_module(full_name):
             return importlib.import_module(full_name)
-        if name.startswith("__") or not (home := _homes().get(self.__name__, {}).get(name)):
+        home = _homes().get(self.__name__, {}).get(name)
+        if not home:
             raise AttributeError(explain_missing(full_name))
         if home != self.__name__:
             try:
@@ -80,7 +83,8 @@ class AliasModule(ModuleType):
                 return module if home.startswith("=") else getattr(module, name)
             except (ImportError, AttributeError):
                 pass  # It came from a package that Sparring does not need.
-        return _Unsupported(name, (Exception,) * name.endswith(("Error", "Exception")), {"old_name": full_name})
+        bases = (Exception,) if name.endswith(("Error", "Exception")) else ()
+        return _Unsupported(name, bases, {"old_name": full_name})
 
 
 class AliasFinder(MetaPathFinder, Loader):

@@ -1,4 +1,4 @@
-"""`UnityToGymWrapper`, for scripts of both ages.
+"""`UnityToGymWrapper`, for scripts that use the API of either Gym or Gymnasium.
 
 In the old Gym API, `reset` gives the observation alone, and `step` four values. In Gymnasium's, which ML-Agents has
 used since July 2026, they give two and five. The way that they are called shows which the script expects.
@@ -35,7 +35,8 @@ class ActionFlattener:
     """
 
     def __init__(self, branched_action_space: Sequence[int]) -> None:
-        self.action_lookup = dict(enumerate(map(list, itertools.product(*map(range, branched_action_space)))))
+        combinations = itertools.product(*map(range, branched_action_space))
+        self.action_lookup = {index: list(choices) for index, choices in enumerate(combinations)}
         self.action_space = gym.spaces.Discrete(len(self.action_lookup))
 
     def lookup_action(self, action: int) -> list[int]:
@@ -60,7 +61,8 @@ class UnityToGymWrapper(gym.Env):
         self._env = unity_env
         self.uint8_visual = uint8_visual
         self._allow_multiple_obs = allow_multiple_obs
-        self.game_over = self.gymnasium_api = False
+        self.game_over = False
+        self.gymnasium_api = False
         self.visual_obs: np.ndarray | None = None
         unity_env.reset()
         if len(unity_env.behavior_specs) != 1:
@@ -90,8 +92,10 @@ class UnityToGymWrapper(gym.Env):
         self.game_over = False
         decisions, _ = self._report()
         observation = self._observe(decisions)
-        self.gymnasium_api |= bool(seed_and_options) or (len(observation) != 2 and _caller_unpacks(2))
-        if not self.gymnasium_api and _caller_unpacks(2):
+        unpacks_two = _caller_unpacks(2)
+        if seed_and_options or (unpacks_two and len(observation) != 2):
+            self.gymnasium_api = True
+        if unpacks_two and not self.gymnasium_api:
             logger.warning("reset() gives the observation's two parts. For (obs, info), set env.gymnasium_api = True.")
         if seed_and_options.get("seed") is not None and hasattr(self, "_np_random"):
             super().reset(seed=seed_and_options["seed"])
@@ -100,14 +104,17 @@ class UnityToGymWrapper(gym.Env):
     def step(self, action: Any) -> tuple[Any, ...]:
         if self.game_over:
             raise UnityGymException("The episode is over. Call reset() before the next step().")
-        row = np.reshape(self._flattener.lookup_action(action) if self._flattener else action, (1, -1))
+        if self._flattener:
+            action = self._flattener.lookup_action(action)
+        row = np.reshape(action, (1, -1))
         continuous = self.group_spec.action_spec.is_continuous()
         self._env.set_actions(self.name, ActionTuple(continuous=row) if continuous else ActionTuple(discrete=row))
         self._env.step()
         decisions, endings = self._report()
         self.game_over = len(endings) > 0
         steps = endings if self.game_over else decisions
-        self.gymnasium_api |= _caller_unpacks(5)
+        if _caller_unpacks(5):
+            self.gymnasium_api = True
         if self.gymnasium_api:
             cut = self.game_over and bool(endings.interrupted[0])
             return self._observe(steps), float(steps.reward[0]), self.game_over and not cut, cut, {"step": steps}
@@ -126,7 +133,8 @@ class UnityToGymWrapper(gym.Env):
 
     def _report(self) -> tuple[DecisionSteps, TerminalSteps]:
         decisions, endings = self._env.get_steps(self.name)
-        if (agents := max(len(decisions), len(endings))) > 1:
+        agents = max(len(decisions), len(endings))
+        if agents > 1:
             raise UnityGymException(
                 f"The Gym wrapper needs one agent, but the game has {agents}. "
                 "Use sparring_envs.adapters.UnityVectorEnv."

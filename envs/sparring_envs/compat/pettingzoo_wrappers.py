@@ -11,7 +11,7 @@ from sparring_envs.environment import BaseEnv
 from sparring_envs.exceptions import UnityActionException, UnityEnvironmentException
 from sparring_envs.extras import import_extra
 from sparring_envs.side_channels import SideChannel
-from sparring_envs.specs import ActionTuple, BehaviorSpec
+from sparring_envs.specs import ActionTuple, BehaviorSpec, split_action
 from sparring_envs.steps import DecisionStep, TerminalStep
 
 pettingzoo: Any = import_extra("pettingzoo", "pettingzoo")
@@ -50,9 +50,12 @@ def _observation_space(spec: BehaviorSpec) -> Any:
 def _action_row(spec: BehaviorSpec, action: Any) -> ActionTuple:
     """Converts an action to one row. Raises a ValueError or a TypeError if the action is outside its space."""
     size, branches = spec.action_spec
-    continuous, discrete = action if size and branches else ((), action) if branches else (action, ())
-    continuous, discrete = np.reshape(continuous, (1, size)), np.reshape(discrete, (1, len(branches)))
-    if not ((abs(continuous) <= 1).all() and ((discrete >= 0) & (discrete < branches) & (discrete % 1 == 0)).all()):
+    continuous, discrete = split_action(spec.action_spec, action)
+    continuous = np.reshape(continuous, (1, size))
+    discrete = np.reshape(discrete, (1, len(branches)))
+    if not (abs(continuous) <= 1).all():
+        raise ValueError
+    if not ((discrete >= 0) & (discrete < branches) & (discrete % 1 == 0)).all():
         raise ValueError
     return ActionTuple(continuous, discrete)
 
@@ -191,7 +194,10 @@ class UnityAECEnv(UnityPettingzooBaseEnv, pettingzoo.AECEnv):
         self._waiting = self._waiting[1:] or self._exchange()
         # This replaces an ending that has been seen with the start of that agent's next episode.
         agent, obs, reward, done, info = self._waiting[0]
-        self._observations[agent], self.rewards[agent], self.dones[agent], self.infos[agent] = obs, reward, done, info
+        self._observations[agent] = obs
+        self.rewards[agent] = reward
+        self.dones[agent] = done
+        self.infos[agent] = info
 
     def observe(self, agent_id: str) -> tuple[Any, float, bool, dict[str, Any]]:
         """Returns an agent's observation, reward, done flag and info."""

@@ -35,7 +35,8 @@ def process_pixels(image_bytes: bytes, expected_channels: int, mappings: Sequenc
 
 def observation_to_array(obs: Proto, expected_shape: Iterable[int] | None = None) -> np.ndarray:
     shape = tuple(obs.shape)
-    if expected_shape is not None and shape != (expected := tuple(expected_shape)):
+    expected = shape if expected_shape is None else tuple(expected_shape)
+    if shape != expected:
         raise UnityObservationException(f"An observation has the shape {shape}, but {expected} was expected.")
     if obs.compression_type == schema.PNG and len(shape) == 3:
         return as_float(decode_pngs(obs.compressed_data, shape, list(obs.compressed_channel_mapping)))
@@ -68,10 +69,10 @@ def steps_from_proto(
     infos = list(agent_info_list)
     size = sum(behavior_spec.action_spec.discrete_branches)
     masks = [list(info.action_mask) if len(info.action_mask) == size else [False] * size for info in infos]
-    obs = [
-        (stack_observations if len(sensor.shape) == 3 else stack_finite_observations)(index, sensor, infos)
-        for index, sensor in enumerate(behavior_spec.observation_specs)
-    ]
+    obs = []
+    for index, sensor in enumerate(behavior_spec.observation_specs):
+        stack = stack_observations if len(sensor.shape) == 3 else stack_finite_observations
+        obs.append(stack(index, sensor, infos))
     records = build_records(infos, obs, np.array(masks, bool).reshape(len(infos), size))
     _require_finite(records.reward, "its reward")
     _require_finite(records.group_reward, "its group reward")

@@ -4,7 +4,7 @@ ROOTS = ("mlagents_envs", "mlagents", "gym_unity")
 
 
 def _from(module: str, names: str) -> dict[str, str]:
-    """Each name is `old`, or `old=new` where Sparring calls it something else."""
+    """Maps old names to `module:name`. Each of `names` is `old`, or `old=new` where Sparring's name differs."""
     return {name.partition("=")[0]: f"{module}:{name.rpartition('=')[2]}" for name in names.split()}
 
 

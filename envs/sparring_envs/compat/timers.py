@@ -51,14 +51,16 @@ class GaugeNode:
     def update(self, new_value: float) -> None:
         self.value = new_value
         self._updated = time.time()
-        self.min_value, self.max_value = min(self.min_value, new_value), max(self.max_value, new_value)
+        self.min_value = min(self.min_value, new_value)
+        self.max_value = max(self.max_value, new_value)
         self.count += 1
 
     def merge(self, other: "GaugeNode") -> None:
         if other._updated >= self._updated:
             self.value = other.value
             self._updated = other._updated
-        self.min_value, self.max_value = min(self.min_value, other.min_value), max(self.max_value, other.max_value)
+        self.min_value = min(self.min_value, other.min_value)
+        self.max_value = max(self.max_value, other.max_value)
         self.count += other.count
 
     def as_dict(self) -> dict[str, float]:

@@ -40,7 +40,7 @@ def import_package(env_path: str) -> ModuleType:
 def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardScene:
     """Makes the environment that `env_path` names, as a scene.
 
-    `arguments` are `name=value` pairs for the environment's constructor, but for `as_group`.
+    `arguments` are `name=value` pairs. All except `as_group` go to the environment's constructor.
     """
     kind, _, name = env_path.partition(":")
     package = import_package(env_path)
@@ -66,9 +66,10 @@ def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardSc
             if re.sub(r"_(v\d+)$", r"-\1", registered) in package.parallel_registry:
                 return ParallelScene(package.make("parallel", registered, **options), seed, as_group)
             env = package.make("aec", registered, **options)
-        elif hasattr(maker := _import_zoo(name), "parallel_env"):
-            return ParallelScene(maker.parallel_env(**options), seed, as_group)
         else:
+            maker = _import_zoo(name)
+            if hasattr(maker, "parallel_env"):
+                return ParallelScene(maker.parallel_env(**options), seed, as_group)
             env = maker.env(**options)
         if as_group:
             raise _no_group(env_path)

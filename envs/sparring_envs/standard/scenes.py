@@ -28,21 +28,23 @@ class GymScene:
         action = self._spaces.action(actions[self._name].continuous[0], actions[self._name].discrete[0])
         observation, reward, ended, cut, info = self.env.step(action)
         record = self._spaces.record(0, observation, info, reward, ended, cut)
-        return {self._name: join_records([record, self.reset()[self._name]]) if ended or cut else record}
+        if ended or cut:
+            record = join_records([record, self.reset()[self._name]])
+        return {self._name: record}
 
 
 class _AgentMap:
     """Maps PettingZoo's agents to behaviors, agent ids and spaces.
 
-    `red_0` and `red_1` share the behavior `red`, and each is a team, for self-play. `as_group`, all are one team
-    and one group, whose reward is the sum of theirs.
+    `red_0` and `red_1` share the behavior `red`, and each is a team, for self-play. With `as_group`, all are one
+    team and one group, whose reward is the sum of theirs.
     """
 
     def __init__(self, env: Any, as_group: bool = False) -> None:
         self._env = env
         self._as_group = as_group
         self._rows: dict[Any, int] = {}
-        """Of each waiting agent, among its behavior's actions."""
+        """Each waiting agent's row in its behavior's actions."""
         self.specs: dict[str, BehaviorSpec] = {}
         self._parts: dict[Any, tuple[str, int, AgentSpaces]] = {}
         self._behaviors: dict[str, BehaviorSpec] = {}
@@ -58,7 +60,8 @@ class _AgentMap:
             name, number, spaces = self._part(agent)
             record = spaces.record(number, *outcome)
             if self._as_group:
-                record.group_id[0], record.reward[0] = 1, 0
+                record.group_id[0] = 1
+                record.reward[0] = 0
                 record.group_reward[0] = shared if len(outcome) > 2 else 0  # An episode's first row has no reward.
             self._rows[agent] = sum(not each.done[0] for each in found[name])
             found[name].append(record)
@@ -74,10 +77,13 @@ class _AgentMap:
         if agent not in self._parts:
             spaces = AgentSpaces(self._env.observation_space(agent), self._env.action_space(agent))
             behavior = re.sub(r"_?\d+$", "", str(agent)) or "agent"
-            if not same_shapes(self._behaviors.setdefault(behavior, spaces.spec), spaces.spec):
+            first_spec = self._behaviors.setdefault(behavior, spaces.spec)
+            if not same_shapes(first_spec, spaces.spec):
                 behavior = str(agent)
-            name = f"{behavior}?team={0 if self._as_group else len(self._parts)}"
-            self._parts[agent] = (name, len(self._parts), spaces)
+            number = len(self._parts)
+            team = 0 if self._as_group else number
+            name = f"{behavior}?team={team}"
+            self._parts[agent] = (name, number, spaces)
             self.specs[name] = spaces.spec
         return self._parts[agent]
 
@@ -95,11 +101,12 @@ class ParallelScene:
         return self._agent_map.records(self._begin())
 
     def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]:
-        seen, rewards, ended, cut, infos = self.env.step(
-            {a: self._agent_map.action(a, actions) for a in self.env.agents}
-        )
+        by_agent = {agent: self._agent_map.action(agent, actions) for agent in self.env.agents}
+        seen, rewards, ended, cut, infos = self.env.step(by_agent)
         rows = [(a, seen[a], infos.get(a), rewards.get(a, 0), ended.get(a, False), cut.get(a, False)) for a in seen]
-        return self._agent_map.records(rows if self.env.agents else rows + self._begin())
+        if not self.env.agents:
+            rows += self._begin()
+        return self._agent_map.records(rows)
 
     def _begin(self) -> list[Any]:
         seed, self._seed = self._seed, None

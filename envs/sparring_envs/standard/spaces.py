@@ -61,7 +61,8 @@ class AgentSpaces:
 
 def _leaves(space: spaces.Space, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        for key, part in parts:
             yield from _leaves(part, (*keys, key))
     elif isinstance(space, _SIMPLE):
         yield keys, space
@@ -120,4 +121,6 @@ def _write(space: Any, continuous: Iterator[float], discrete: Iterator[int]) -> 
     bounded = space.bounded_below & space.bounded_above
     low, high = np.where(bounded, space.low, -1.0), np.where(bounded, space.high, 1.0)
     values = (low + (values + 1) / 2 * (high - low)).clip(space.low, space.high)
-    return (values if np.issubdtype(space.dtype, np.floating) else values.round()).astype(space.dtype)
+    if not np.issubdtype(space.dtype, np.floating):
+        values = values.round()
+    return values.astype(space.dtype)
