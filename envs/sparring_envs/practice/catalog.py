@@ -55,10 +55,7 @@ def require_game(name: str) -> str:
 
 
 def mean_return(game: str, strategy: Strategy, episodes: int = 2000, seed: int = 0) -> float:
-    """Returns a strategy's mean episode return.
-
-    Plays in this process, with no server. It plays on well past one episode of each agent.
-    """
+    """Returns a strategy's mean return over at least `episodes` episodes. It plays in this process, with no server."""
     world = World(np.random.default_rng(seed))
     scene = WITH_EXPERT[game](world, None)
     records = scene.reset()
@@ -97,10 +94,11 @@ def record_expert(game: str, path: Path, episodes: int, seed: int = 0) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with DemoWriter(path, name, scene.specs[name]) as demo:
         while True:
-            for row, (reward, done, cut) in enumerate(
-                zip(records.reward, records.done, records.interrupted, strict=True)
-            ):
-                demo.add([sensor[row] for sensor in records.obs], None if row else action, float(reward), done, cut)
+            for row in range(len(records.done)):
+                obs = [sensor[row] for sensor in records.obs]
+                reward = float(records.reward[row])
+                # A second row begins the next episode, so no action led to it.
+                demo.add(obs, action if row == 0 else None, reward, records.done[row], records.interrupted[row])
                 if len(world.returns) == episodes:
                     return
             action = scene.expert()[name]

@@ -56,16 +56,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         gym = options.game.startswith("gym:")
         game = options.game if gym else require_game(options.game)
-        for flag, count in (("--agents", options.agents), ("--episodes", options.episodes), ("--pace", options.pace)):
-            if count is not None and not count >= 1:
-                raise ValueError(f"{flag} is {count}, but must be 1 or more.")
-        for flag, given, games in (("--opponent", options.opponent, TURN_BASED), ("--gif", options.gif, REPLICAS)):
-            if given and game not in games:
-                raise ValueError(f"{game} has no {flag}. These games have: {', '.join(games)}.")
-        if options.as_group and not gym:
-            raise ValueError(f"--as-group is for gym:ID, and {game} has its own groups or none.")
-        if options.record and gym:
-            raise ValueError(f"{game} has no expert to record. Choose a practice game, such as Balance.")
+        _check_options(options, game, gym)
         if options.record:
             record_expert(game, options.record, options.episodes)
             print(f"Recorded {options.episodes} episodes of {game} in {options.record}.")
@@ -84,6 +75,19 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(f"sparring-practice: {error}")
     except KeyboardInterrupt:
         player.quit()
+
+
+def _check_options(options: argparse.Namespace, game: str, gym: bool) -> None:
+    for flag, count in (("--agents", options.agents), ("--episodes", options.episodes), ("--pace", options.pace)):
+        if count is not None and not count >= 1:
+            raise ValueError(f"{flag} is {count}, but must be 1 or more.")
+    for flag, given, games in (("--opponent", options.opponent, TURN_BASED), ("--gif", options.gif, REPLICAS)):
+        if given and game not in games:
+            raise ValueError(f"{game} has no {flag}. These games have: {', '.join(games)}.")
+    if options.as_group and not gym:
+        raise ValueError(f"--as-group is for gym:ID, and {game} has its own groups or none.")
+    if options.record and gym:
+        raise ValueError(f"{game} has no expert to record. Choose a practice game, such as Balance.")
 
 
 def _make_scene(game: str, world: World, options: argparse.Namespace) -> Playable:
@@ -106,15 +110,18 @@ def _play_and_report(turns: Iterator[int], world: World, options: argparse.Names
     for acted in turns:
         last = time.perf_counter()
         if not exchanges:
-            first, first_clock = last, time.time()
+            first = last
+            first_clock = time.time()
         steps += acted
         exchanges += 1
-        if len(world.returns) > min(episodes, SCORE_WINDOW):
-            episodes += len(world.returns) - min(episodes, SCORE_WINDOW)
+        new_episodes = len(world.returns) - min(episodes, SCORE_WINDOW)
+        if new_episodes > 0:
+            episodes += new_episodes
             del world.returns[:-SCORE_WINDOW]
             score = sum(world.returns) / len(world.returns)
         reached = episodes >= SCORE_WINDOW and score >= options.quit_at_return
-        if finished := reached or steps >= options.quit_at_steps or last - first >= options.quit_at_seconds:
+        finished = reached or steps >= options.quit_at_steps or last - first >= options.quit_at_seconds
+        if finished:
             break
         if options.sleep:
             time.sleep(options.sleep / 1000)

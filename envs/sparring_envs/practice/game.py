@@ -23,7 +23,7 @@ class World:
     returns: list[float] = attrs.Factory(list)
     """The score of each finished episode."""
     wins: Counter[str] = attrs.Factory(Counter)
-    """In a game of two sides, by their full names."""
+    """How many episodes each side has won, by its full name. It stays empty in a game with one side."""
 
     def parameter(self, name: str, default: float) -> float:
         """Samples an environment parameter, or returns `default` if the trainer has not set it."""
@@ -132,7 +132,8 @@ class SoloScene:
         return {self._name: self._task.expert()}
 
     def _restart(self, rows: np.ndarray) -> None:
-        self._age[rows] = self._score[rows] = 0
+        self._age[rows] = 0
+        self._score[rows] = 0
         self._task.restart(rows)
 
     def _records(

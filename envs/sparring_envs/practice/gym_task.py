@@ -13,11 +13,11 @@ from sparring_envs.standard.make import make_scene
 class GymTask:
     """Runs copies of a Gymnasium environment as the agents of one behavior, and scores their episodes.
 
-    `as_group`, each copy has several agents, which form a group.
+    With `as_group`, each copy has several agents, which form a group.
     """
 
     def __init__(self, env_path: str, world: World, copies: int, as_group: bool = False) -> None:
-        arguments = ["as_group=true"] * as_group
+        arguments = ["as_group=true"] if as_group else []
         self._copies = [make_scene(env_path, arguments, int(world.random.integers(2**31))) for _ in range(copies)]
         self._world = world
         self.specs = self._copies[0].specs
@@ -36,7 +36,8 @@ class GymTask:
         parts = []
         for copy, each in enumerate(self._copies):
             rows = slice(copy * self._members, (copy + 1) * self._members)
-            parts.append(records := each.step({name: ActionTuple(continuous[rows], discrete[rows])})[name])
+            records = each.step({name: ActionTuple(continuous[rows], discrete[rows])})[name]
+            parts.append(records)
             self._scores[copy] += records.reward[0] + records.group_reward[0]
             if records.done[0]:
                 self._world.returns.append(float(self._scores[copy]))
@@ -47,5 +48,6 @@ class GymTask:
         (name,) = self.specs
         records = join_records(parts)
         copies = np.repeat(np.arange(len(parts), dtype=np.int32), [len(each.done) for each in parts])
-        ids = {"agent_id": copies * self._members + records.agent_id, "group_id": (copies + 1) * records.group_id}
-        return {name: records._replace(**ids)}
+        agent_id = copies * self._members + records.agent_id
+        group_id = (copies + 1) * records.group_id
+        return {name: records._replace(agent_id=agent_id, group_id=group_id)}

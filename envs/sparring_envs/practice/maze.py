@@ -28,7 +28,8 @@ class Maze(Task):
 
     def restart(self, rows: np.ndarray) -> None:
         self.cell[rows] = 0
-        self.end[rows] = round(np.clip(self.world.parameter("size", LARGEST), 2, LARGEST) ** 2) - 1
+        size = np.clip(self.world.parameter("size", LARGEST), 2, LARGEST)
+        self.end[rows] = round(size**2) - 1
 
     def observe(self) -> list[np.ndarray]:
         return [np.eye(LARGEST, dtype=np.float32)[_CELLS[self.cell]].reshape(self.agents, -1)]

@@ -66,7 +66,8 @@ class PracticePlayer:
                 actions[name] = decode_actions(sent, scene.specs[name].action_spec, waiting, self._package)
             reported = scene.step(actions)
             acted = sum(len(each.continuous) for each in actions.values())
-            if (early := replied + acted / pace - time.perf_counter()) > 0:
+            early = replied + acted / pace - time.perf_counter()
+            if early > 0:
                 time.sleep(early)
             yield acted
 
@@ -86,7 +87,10 @@ class PracticePlayer:
         if world.stats:
             step.append(field(3, self._encode_stats(world.stats)))
             world.stats.clear()
-        return OK + field(2, field(1, b"".join(step)) + (field(2, b"".join(brains)) if brains else b""))
+        output = field(1, b"".join(step))
+        if brains:
+            output += field(2, b"".join(brains))
+        return OK + field(2, output)
 
     def _encode_stats(self, stats: list[tuple[str, float]]) -> bytes:
         for key, value in stats:

@@ -47,7 +47,8 @@ class Doubles(Match):
         self.taken |= (self.position[:, :, :, None] == self.flags[:, None, None]).all(axis=4).any(axis=2)
         finished = self.taken[:, :, 0] & self.taken[:, :, 1]
         # In a dead heat, a coin decides.
-        finished[np.arange(self.arenas), self.random.integers(2, size=self.arenas)] &= ~finished.all(axis=1)
+        loser = self.random.integers(2, size=self.arenas)
+        finished[np.arange(self.arenas), loser] &= ~finished.all(axis=1)
         prize = 1 - self.age[:, None] / (self.time_limit + 1)
         return Outcome(np.where(finished, prize, -1.0 * finished[:, ::-1]), finished[:, 0] | finished[:, 1])
 
@@ -136,7 +137,7 @@ class Gate(Match):
 class Scrum(Match):
     """Tests team play with large observations.
 
-    Two pairs push a ball toward each other's goal. SoccerTwos' shapes, with rays that are only echoes.
+    Two pairs push a ball toward each other's goal. SoccerTwos' shapes, filled by repeating four values.
     """
 
     _SPEC = BehaviorSpec([vector(264), vector(72)], ActionSpec.create_discrete((3, 3, 3)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
@@ -74,7 +75,7 @@ class TeamScene:
 
     def __init__(self, match: type[Match], world: World, agents: int | None = None) -> None:
         players = sum(side.members for side in match.sides)
-        arenas = -(-agents // players) if agents else match.default_arenas
+        arenas = math.ceil(agents / players) if agents else match.default_arenas
         self.match = match(world, arenas)
         self._world = world
         self.specs = {side.name: side.spec for side in match.sides}
@@ -101,7 +102,8 @@ class TeamScene:
         if over.any():
             self._world.returns += self._returns[over].max(axis=1).tolist()
             if len(match.sides) > 1:
-                self._world.wins.update(match.sides[side].name for side in (outcome.rewards[over] > 0).nonzero()[1])
+                _, winners = (outcome.rewards[over] > 0).nonzero()
+                self._world.wins.update(match.sides[side].name for side in winners)
             self._restart(np.flatnonzero(over))
         asking = self._report(match.present, rewards * ~last)
         return {name: join_records([endings[name], part]) if name in endings else part for name, part in asking.items()}
@@ -119,7 +121,8 @@ class TeamScene:
         match = self.match
         returning = ~match.present & np.isin(np.arange(match.arenas), arenas)[:, None]
         self._ids[returning] = self._ids.max() + 1 + np.arange(np.count_nonzero(returning))
-        match.age[arenas] = self._returns[arenas] = 0
+        self._returns[arenas] = 0
+        match.age[arenas] = 0
         match.present[arenas] = True
         match.restart(arenas)
 
@@ -138,12 +141,18 @@ class TeamScene:
         reported = {}
         for index, (side, columns) in enumerate(zip(self.match.sides, self._columns, strict=True)):
             chosen = players[:, columns]
-            if not (count := int(np.count_nonzero(chosen))):
+            count = int(np.count_nonzero(chosen))
+            if not count:
                 continue
             nothing = np.zeros(count, np.float32)
             grouped = side.members > 1
             reward = rewards[:, columns][chosen].astype(np.float32)
             obs = [sensor[chosen] for sensor in self.match.observe(index)]
+            if grouped:
+                arenas = chosen.nonzero()[0]
+                group_id = (arenas * len(self._columns) + index + 1).astype(np.int32)
+            else:
+                group_id = np.zeros(count, np.int32)
             reported[side.name] = Records(
                 obs=[each if each.dtype == np.uint8 else each.astype(np.float32, copy=False) for each in obs],
                 agent_id=self._ids[:, columns][chosen],
@@ -151,7 +160,7 @@ class TeamScene:
                 done=np.full(count, interrupted is not None),
                 interrupted=np.zeros(count, bool) if interrupted is None else interrupted[:, columns][chosen],
                 forbidden=np.zeros((count, sum(side.spec.action_spec.discrete_branches)), bool),
-                group_id=((chosen.nonzero()[0] * len(self._columns) + index + 1) * grouped).astype(np.int32),
+                group_id=group_id,
                 group_reward=reward if grouped else nothing,
             )
         return reported

@@ -37,7 +37,8 @@ class Balance(Task):
         self.position += 0.1 * self.speed
         drop = self.tilt * self.position
         height = -drop[:, 0] - drop[:, 1]
-        self.state[:, 6], self.state[:, 3] = 10 * (height - self.state[:, 3]), height
+        self.state[:, 6] = 10 * (height - self.state[:, 3])
+        self.state[:, 3] = height
         fell = np.abs(self.position).max(axis=1) > 2.5
         return np.where(fell, -1.0, 0.1), fell
 

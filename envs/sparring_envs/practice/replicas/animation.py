@@ -54,7 +54,8 @@ class Animation:
         self._ticks.append(list(zip(arenas.shapes, *columns, strict=True)))
 
     def save(self, path: Path) -> None:
-        if frames := [self._draw(tick) for tick in list(self._ticks)[::_TICKS_A_FRAME]]:
+        frames = [self._draw(tick) for tick in list(self._ticks)[::_TICKS_A_FRAME]]
+        if frames:
             milliseconds = round(1000 * TICK * _TICKS_A_FRAME)
             frames[0].save(path, "GIF", save_all=True, append_images=frames[1:], duration=milliseconds, loop=0)
 

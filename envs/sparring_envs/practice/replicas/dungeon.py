@@ -46,7 +46,8 @@ class DungeonEscape(Replica):
         things = self.things
         things.position[arenas, self.DRAGON] = self._LAIR
         things.heading[arenas, self.DRAGON] = self._WAY / 1j
-        things.present[arenas, self.KEY] = self.has_key[arenas] = False
+        things.present[arenas, self.KEY] = False
+        self.has_key[arenas] = False
         self._pace[arenas] = self.random.uniform(1, 7, len(arenas))
         for agent in range(3):
             self.scatter(arenas, agent, 3, [*range(agent), self.DRAGON, *range(7, 11)])
@@ -58,7 +59,8 @@ class DungeonEscape(Replica):
     def rules(self, touching: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         present, position = self.things.present, self.things.position
         position[:, self.DRAGON] += TICK * self._WAY * self._pace * present[:, self.DRAGON]
-        if (met := touching[:, :, self.DRAGON : self.KEY + 1]).any():
+        met = touching[:, :, self.DRAGON : self.KEY + 1]
+        if met.any():
             first = met & (met.cumsum(axis=1) == 1)  # Of several in one tick, only one counts.
             slayers, finders = first[:, :, 0], first[:, :, 1]
             slain = slayers.any(axis=1)

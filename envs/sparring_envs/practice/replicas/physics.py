@@ -26,7 +26,7 @@ class Shape(NamedTuple):
     place: complex = 0
     yaw: float = 0
     radius: float = 0
-    """Is added all round the box."""
+    """The radius of its corners, which is added all round the box."""
     top: float = math.inf
     bottom: float = 0
     """These two heights matter only to rays."""
@@ -57,7 +57,7 @@ def walls(inside: complex, top: float = math.inf) -> list[Shape]:
 
 
 def beyond(offsets: np.ndarray, half_sizes: np.ndarray) -> np.ndarray:
-    """Returns the way from the nearest point of boxes (shapes,) to `offsets` (..., shapes), in each box's own frame."""
+    """Returns the vector from the nearest point of each box (shapes,) to `offsets` (..., shapes), in its own frame."""
     values, limits = offsets.view(float), half_sizes.view(float)
     return (values - np.minimum(np.maximum(values, -limits), limits)).view(complex)
 
@@ -75,8 +75,8 @@ class Arenas:
         self.velocity = np.zeros_like(self.position)
         self.present = np.ones(self.position.shape, bool)
         self.half_size = self.column("size").astype(complex) / 2
-        lightness = 1 / self.column("mass")
-        self._movers = movers = int(np.count_nonzero(lightness))
+        inverse_mass = 1 / self.column("mass")
+        self._movers = movers = int(np.count_nonzero(inverse_mass))
         self.braking = np.tile(TICK * self.column("braking")[:movers], (count, 1))
         """(arenas, movers): the speed that the floor takes in a tick."""
         self._damping = 1 - TICK * self.column("drag")[:movers]
@@ -87,14 +87,10 @@ class Arenas:
         self._friction = self._of_pairs(np.add, "friction") / 2
         self._bounce = self._of_pairs(np.maximum, "bounce")
         self._solid = self._of_pairs(np.logical_and, "solid")
-        self._share = lightness[:movers, None] / (lightness[:movers, None] + lightness)
+        self._share = inverse_mass[:movers, None] / (inverse_mass[:movers, None] + inverse_mass)
 
     def column(self, field: str) -> np.ndarray:
         return np.array([getattr(shape, field) for shape in self.shapes])
-
-    def index(self, tag: str) -> int:
-        """Returns the place of the first shape with this tag."""
-        return [shape.tag for shape in self.shapes].index(tag)
 
     def tick(self) -> np.ndarray:
         """Applies drag, contacts and the floor's friction, and moves. Returns the contacts (arenas, movers, shapes)."""
@@ -126,10 +122,13 @@ class Arenas:
         touching = np.zeros_like(pairs)
         for _ in range(_SOLVER_PASSES):
             closing = (self.velocity[:, None] - self.velocity[:, :movers, None]) * to_normal
-            touching |= (hit := pairs & (closing.real > allowed))
-            if not (hit := hit & self._solid).any():
+            contact = pairs & (closing.real > allowed)
+            touching |= contact
+            hit = contact & self._solid
+            if not hit.any():
                 break
-            rebound = (1 + self._bounce) * closing.real * ((closing.real > _SLOWEST_BOUNCE) & (self._bounce > 0))
+            bounces = (closing.real > _SLOWEST_BOUNCE) & (self._bounce > 0)
+            rebound = (1 + self._bounce) * closing.real * bounces
             push = np.maximum(closing.real - allowed, rebound) * hit
             grip = self._friction * push
             change = (push + 1j * np.minimum(np.maximum(closing.imag, -grip), grip)) * normal

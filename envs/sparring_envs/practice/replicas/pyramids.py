@@ -46,7 +46,9 @@ class Pyramids(Replica):
         *_inner_walls(),
     )
     AGENT, OFF, ON, PYRAMID, ALOFT, GOAL = range(6)
-    STANDING, FALLEN, STONES = slice(3, 5), slice(5, 6 + _BRICKS), range(6 + _BRICKS, 12 + _BRICKS)
+    STANDING = slice(3, 5)
+    FALLEN = slice(5, 6 + _BRICKS)
+    STONES = range(6 + _BRICKS, 12 + _BRICKS)
     rays = (
         Rays("RayPerceptionSensor", _TAGS, 3, 70, 35),
         Rays("RayPerceptionSensor1", _TAGS, 3, 65, 35, rise=5),
@@ -76,11 +78,14 @@ class Pyramids(Replica):
         return walking(choices, 2, 4)
 
     def rules(self, touching: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        present, touched = self.things.present, touching[:, self.AGENT]
-        if (switched := touched[:, self.OFF]).any():
+        present = self.things.present
+        touched = touching[:, self.AGENT]
+        switched = touched[:, self.OFF]
+        if switched.any():
             present[switched, self.OFF] = False
             present[switched, self.ON : self.STANDING.stop] = True
-        if (toppled := touched[:, self.PYRAMID] & self._is_fast).any():
+        toppled = touched[:, self.PYRAMID] & self._is_fast
+        if toppled.any():
             present[toppled, self.STANDING] = False
             present[toppled, self.FALLEN] = True
         won = touched[:, self.GOAL]

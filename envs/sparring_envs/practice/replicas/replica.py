@@ -21,10 +21,10 @@ class Replica(Match):
 
     shapes: ClassVar[Sequence[Shape]]
     floor: ClassVar[complex]
-    """Its size."""
+    """The floor's size."""
     rays: ClassVar[Sequence[Rays]] = ()
     stacks: ClassVar[Sequence[int]]
-    """The readings that each sensor holds."""
+    """How many readings each sensor stacks."""
     period: ClassVar[int] = 5
     """The ticks from one decision to the next."""
 
@@ -62,14 +62,16 @@ class Replica(Match):
         return [sensor.read(chosen) for sensor in self._ray_sensors]
 
     def restart(self, arenas: np.ndarray) -> None:
-        self.ticks[arenas] = self.things.velocity[arenas] = 0
+        self.ticks[arenas] = 0
+        self.things.velocity[arenas] = 0
         self.things.present[arenas] = True
         self.begin(arenas)
         readings = self.read(arenas)
-        self._obs = self._obs or [
-            np.zeros((self.arenas, self.players, stack * each.shape[2], *each.shape[3:]), each.dtype)
-            for stack, each in zip(self.stacks, readings, strict=True)
-        ]
+        if not self._obs:
+            self._obs = [
+                np.zeros((self.arenas, self.players, stack * each.shape[2], *each.shape[3:]), each.dtype)
+                for stack, each in zip(self.stacks, readings, strict=True)
+            ]
         for obs, reading in zip(self._obs, readings, strict=True):
             obs[arenas] = 0
             obs[arenas, :, -reading.shape[2] :] = reading
@@ -114,11 +116,13 @@ class Replica(Match):
             places = self.uniform(arenas, -6.25 - 6.25j, 6.25 + 6.25j)
             taken = (beyond(places[:, None] - things.position[arenas], room)[:, others] == 0).any(axis=1)
             things.position[arenas[~taken], shape] = places[~taken]
-            if not len(arenas := arenas[taken]):
+            arenas = arenas[taken]
+            if not len(arenas):
                 return
 
 
 def walking(choices: np.ndarray, speed: float, degrees: float) -> tuple[np.ndarray, np.ndarray]:
     """Returns the `controls` of one branch: nothing, forward, back, turn right, turn left, step left, step right."""
-    pushes, turns = np.array([0, 1j, -1j, 0, 0, -0.75, 0.75]), np.array([0, 0, 0, 1, -1, 0, 0])
+    pushes = np.array([0, 1j, -1j, 0, 0, -0.75, 0.75])
+    turns = np.array([0, 0, 0, 1, -1, 0, 0])
     return speed * pushes[choices[..., 0]], degrees * turns[choices[..., 0]]

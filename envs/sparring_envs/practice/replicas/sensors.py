@@ -49,9 +49,9 @@ class Rays(NamedTuple):
     length: float
     stack: int = 1
     lift: float = 0
-    """Of both ends."""
+    """How far both ends of a ray are above the agent's centre."""
     rise: float = 0
-    """Of the far end, beyond that."""
+    """How much higher the far end is than the near one."""
     yaw: float = 0
 
     @property
@@ -61,7 +61,7 @@ class Rays(NamedTuple):
 
 
 class RaySensor:
-    """Reads `Rays` for the first shapes of every arena. `tags` has what each of those calls each shape."""
+    """Reads `Rays` for the first shapes of every arena. `tags[agent][shape]` is the tag that an agent sees."""
 
     def __init__(self, rays: Rays, arenas: Arenas, tags: Sequence[Sequence[str]]) -> None:
         self._rays = rays
@@ -73,7 +73,8 @@ class RaySensor:
             [[rays.tags.index(tag) if tag in rays.tags else miss + 1 for tag in own] for own in tags]
         )
         self._readings = np.eye(miss + 2, dtype=np.float32)
-        self._lowest, self._highest = arenas.column("bottom") - _SPHERE, arenas.column("top") + _SPHERE
+        self._lowest = arenas.column("bottom") - _SPHERE
+        self._highest = arenas.column("top") + _SPHERE
         # A level sphere that passes above or below a shape meets it with a smaller circle, or not at all.
         height = _EYE + rays.lift
         clearance = np.maximum(np.maximum(height - arenas.column("top"), arenas.column("bottom") - height), 0)

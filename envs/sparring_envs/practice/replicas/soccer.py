@@ -74,7 +74,8 @@ class SoccerTwos(Replica):
     def rules(self, touching: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         things = self.things
         has_ball = touching[:, :4, self.BALL]
-        if (kicks := has_ball & ~self._had_ball & (self.choices[..., 0] == 1)).any():
+        kicks = has_ball & ~self._had_ball & (self.choices[..., 0] == 1)
+        if kicks.any():
             away = things.position[:, self.BALL, None] - things.position[:, :4]
             things.velocity[:, self.BALL] += _KICK * (kicks * away / np.abs(away)).sum(axis=1)
         self._had_ball = has_ball

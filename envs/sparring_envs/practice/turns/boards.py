@@ -43,12 +43,14 @@ class InARow(Rules):
         return states[:, -self.spec.action_spec.discrete_branches[0] :] == 0
 
     def move(self, states: np.ndarray, seats: np.ndarray, choices: np.ndarray) -> tuple[np.ndarray, ...]:
-        """A masked move loses."""
+        """Places each piece. A masked move loses."""
         tables = np.arange(len(states))
         legal = self.allowed(states)[tables, choices]
         after = states.copy()
-        after[tables, self.cells(states, choices)] = 1 - 2 * seats
-        won = (after[:, self.lines].sum(axis=2) * (1 - 2 * seats[:, None]) == self.lines.shape[1]).any(axis=1)
+        piece = 1 - 2 * seats
+        after[tables, self.cells(states, choices)] = piece
+        line_sums = after[:, self.lines].sum(axis=2) * piece[:, None]
+        won = (line_sums == self.lines.shape[1]).any(axis=1)
         return after, won | ~legal | after.all(axis=1), np.where(legal, won, -1.0)
 
     def preferences(self, opponent: str, states: np.ndarray, seats: np.ndarray) -> np.ndarray:
@@ -101,6 +103,7 @@ class TicTacToe(InARow):
 
 
 def _code(states: np.ndarray) -> np.ndarray:
+    """Numbers states of tic-tac-toe, with each cell as a digit in base 3."""
     return (states + 1) @ 3 ** np.arange(9)
 
 
@@ -116,7 +119,8 @@ def _states_by_move() -> list[np.ndarray]:
 
 def _solve(policy: Probabilities | None, seat: int | None) -> np.ndarray:
     """Returns each state's value to its mover, by its code, if `policy` plays `seat` and the rest is the best reply."""
-    game, values = TicTacToe(), np.zeros(3**9)
+    game = TicTacToe()
+    values = np.zeros(3**9)
     for move, states in reversed(list(enumerate(_states_by_move()))):
         seats = np.full(len(states), move % 2)
         moves = game._move_values(states, seats, values)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import ClassVar
@@ -60,7 +61,7 @@ class TurnScene:
         self._opponent = opponent
         teams = 1 if opponent else 2
         self.specs = {f"{rules.__name__}?team={team}": rules.spec for team in range(teams)}
-        self._tables = np.arange(-(-agents // teams) if agents else 16)
+        self._tables = np.arange(math.ceil(agents / teams) if agents else 16)
         self._states = self._rules.deal(len(self._tables), world.random)
         self._first, self._mover = np.zeros((2, len(self._tables)), int)
         """The team in seat 0, and the one whose turn it is."""
@@ -83,11 +84,13 @@ class TurnScene:
     def _move(self, tables: np.ndarray, choices: np.ndarray) -> list[tuple[str, Records]]:
         """Makes the moves, and deals anew where that ends a game. Returns each side's last records of those."""
         mover = self._mover[tables]
-        self._states[tables], ended, won = self._rules.move(self._states[tables], mover ^ self._first[tables], choices)
+        seats = mover ^ self._first[tables]
+        self._states[tables], ended, won = self._rules.move(self._states[tables], seats, choices)
         self._mover[tables] = 1 - mover
         if not ended.any():
             return []
-        over, rewards = tables[ended], (won * (1 - 2 * mover))[ended]
+        over = tables[ended]
+        rewards = (won * (1 - 2 * mover))[ended]  # Team 0's.
         endings = [(name, self._records(over, team, rewards * (1 - 2 * team))) for team, name in enumerate(self.specs)]
         self._world.returns += (rewards if self._opponent else np.abs(rewards)).tolist()
         self._deal(over)
@@ -95,21 +98,25 @@ class TurnScene:
 
     def _report(self, records: list[tuple[str, Records]]) -> dict[str, Records]:
         """Lets a fixed opponent move, and returns `records` followed by the requests of those whose turn it is."""
-        while self._opponent and len(tables := np.flatnonzero(self._mover)):
+        while self._opponent and self._mover.any():
+            tables = np.flatnonzero(self._mover)
             states = self._states[tables]
             weights = self._rules.allowed(states).astype(float)
             if self._opponent != "random":
                 weights *= self._rules.preferences(self._opponent, states, 1 ^ self._first[tables])
-            races = self._world.random.exponential(size=weights.shape)
-            records += self._move(tables, (weights / races).argmax(axis=1))
+            # The largest ratio of weight to exponential noise is a draw in proportion to the weights.
+            noise = self._world.random.exponential(size=weights.shape)
+            records += self._move(tables, (weights / noise).argmax(axis=1))
         for team, name in enumerate(self.specs):
-            if len(tables := np.flatnonzero(self._mover == team)):
+            tables = np.flatnonzero(self._mover == team)
+            if len(tables):
                 records.append((name, self._records(tables, team, None)))
         parts = {name: [each for owner, each in records if owner == name] for name in self.specs}
         return {name: join_records(each) for name, each in parts.items() if each}
 
     def _records(self, tables: np.ndarray, team: int, last_rewards: np.ndarray | None) -> Records:
-        states, count = self._states[tables], len(tables)
+        states = self._states[tables]
+        count = len(tables)
         done = last_rewards is not None
         return Records(
             obs=[self._rules.observe(states, team ^ self._first[tables]).astype(np.float32)],
