@@ -53,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(argv)
+    player: PracticePlayer | None = None
     try:
         gym = options.game.startswith("gym:")
         game = options.game if gym else require_game(options.game)
@@ -74,6 +75,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     except (UnityException, ValueError, OSError) as error:
         sys.exit(f"sparring-practice: {error}")
     except KeyboardInterrupt:
+        if player is None:
+            sys.exit(130)
         player.quit()
 
 
