@@ -15,7 +15,8 @@ With `critic: scalar` the critic gives the values themselves, and only continuou
 
 With `group_critic`, a group's outputs are the sum of its members', as in value decomposition (Sunehag et al., 2018).
 So any number fits, and the last step of one that leaves is bootstrapped from those who play on. Each member's policy
-is improved with the others' actions held as they were. `regularisation.py` has what self-play adds.
+is improved with the others' actions held as they were. `regularisation.py` has what self-play adds, and
+`dac_batches.py` builds the minibatches.
 """
 
 import copy
@@ -28,14 +29,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparring.base.experience import Table, step_rows
-from sparring.base.rows import Minibatch, Rows, to_tensor
+from sparring.base.experience import Table
+from sparring.base.rows import Minibatch, Rows
 from sparring.base.state import EXPLORATION, Weights
-from sparring.learning.algorithms import maths, regularisation, stored_dac
+from sparring.learning.algorithms import dac_batches, maths, regularisation, stored_dac
 from sparring.learning.algorithms.action_values import LARGEST_RETURN, Histograms, Scalars, one_hot, weighted
 from sparring.learning.algorithms.exploration import Exploration
 from sparring.learning.algorithms.interface import Kit
-from sparring.learning.algorithms.off_policy import FloatingSchedule
+from sparring.learning.algorithms.off_policy import dac_schedule
 from sparring.learning.algorithms.replay import ReplayBuffer, row_bytes, rows_that_fit
 from sparring.learning.algorithms.return_scale import RecentReturnScale, ReturnScale
 from sparring.learning.algorithms.weight_average import WeightAverage
@@ -71,7 +72,8 @@ class DAC:
     def __init__(self, kit: Kit) -> None:
         self._kit = kit
         self._hyper = hyper = cast(DACSettings, kit.settings.hyperparameters)
-        actor, network = kit.actor, kit.settings.network_settings
+        actor = kit.actor
+        network = kit.settings.network_settings
         size, self._branches = actor.spec.action_spec
         streams = len(kit.rewards.names)
         inputs = actor.body.encoder.size + (actor.body.size if actor.body.memory else 0) + size
@@ -79,10 +81,10 @@ class DAC:
         self._logits_shape = 1 + sum(self._branches), streams, self._values.width
         twins = 1 if hyper.critic == "scalar" and not size else 2
         self.critic = TwinCritic(inputs, [hyper.critic_units] * 2, math.prod(self._logits_shape), twins)
-        self.critic.weights[0].detach()[:, actor.trace_features] = 0
+        self.critic.weights[0].detach()[:, actor.trace_features] = 0  # The traces begin with no weight.
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.log_alpha = nn.ParameterList([torch.tensor([math.log(hyper.temperature)])])
-        self.scale = (RecentReturnScale if hyper.recent_scale else ReturnScale)(streams)
+        self.scale = RecentReturnScale(streams) if hyper.recent_scale else ReturnScale(streams)
         self.exploration = Exploration(actor.spec, hyper.exploration) if hyper.exploration else None
         trained: dict[str, nn.Module] = {"critic": self.critic, "log_alpha": self.log_alpha}
         self.learned = nn.ModuleDict({**trained, "target": self.target, "return_scale": self.scale}).to(kit.device)
@@ -99,7 +101,7 @@ class DAC:
         fitting = _GATHERED_BYTES // (self._sequences * row_bytes(actor.spec, actor.memory_size))
         self._gathered = 1 if network.memory else max(min(fitting, _MOST_GATHERED), 1)
         self._demonstrations = kit.load_expert(hyper.demo_path) if hyper.demo_path else None
-        self.schedule = FloatingSchedule(self.replay, hyper, kit.settings.threaded)
+        self.schedule = dac_schedule(self.replay, hyper, kit.settings.threaded)
         self.updates = 0
         self._is_rewarded = any(each.strength for each in kit.settings.reward_signals.values())
         self._replay_is_stale = False
@@ -145,7 +147,7 @@ class DAC:
         if self.exploration and not self.updates:  # Untrained networks give the traces no weight.
             self.exploration.has_memory_to_keep |= any(each.any() for each in self._trace_weights())
         if self._demonstrations and not self.replay.size:
-            self._store(self._like(table, self._demonstrations), self.replay.add)
+            self._store(dac_batches.as_trajectories(self._kit, self._demonstrations, like=table), self.replay.add)
         self._store(table, self.schedule.add)
 
     def forget_experience(self) -> None:
@@ -163,6 +165,7 @@ class DAC:
         if not (count := self.schedule.owed()):
             return
         learning_rate = maths.learning_rate(kit.settings, step)
+        # Cloning follows each of these gradient steps whose number is a multiple of its interval.
         cloning_rounds = len(range(-self.updates % _STEPS_PER_CLONING, count, _STEPS_PER_CLONING))
         of_rewards = []
         with self._average.training():
@@ -173,7 +176,8 @@ class DAC:
         kit.stats.add("Policy/Replay Ratio", self.schedule.take_ratio(count))
         if self.exploration:
             kit.stats.add("Policy/Exploration", self.exploration.strength)
-        yield from [None] * cloning_rounds
+        for _ in range(cloning_rounds):
+            yield
 
     def _take_steps(self, count: int, learning_rate: float) -> list[dict[str, Tensor]]:
         """Takes some gradient steps from one sample of the replay. Returns the learned rewards' statistics."""
@@ -196,9 +200,15 @@ class DAC:
         return of_rewards
 
     def state_dict(self) -> dict[str, Any]:
-        state = {"updates": self.updates, "running_returns": self.scale.running, "members": self.members}
+        state: dict[str, Any] = {
+            "updates": self.updates,
+            "running_returns": self.scale.running,
+            "members": self.members,
+        }
         state |= self.schedule.state_dict() | {"match_length": self._match_length.state_dict()}
-        return state | ({"exploration": self.exploration.state_dict()} if self.exploration else {})
+        if self.exploration:
+            state["exploration"] = self.exploration.state_dict()
+        return state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.updates = state["updates"]
@@ -210,38 +220,16 @@ class DAC:
             self.exploration.load_state_dict(state["exploration"])
 
     def minibatch(self, rows: Rows) -> Minibatch:
-        """Gathers sampled rows with their n-step returns, and what is needed of the rows that those lead to.
-
-        Each row brings its groupmates, if it has any. There is then one return for each group.
-        """
-        kit, table = self._kit, rows.table
-        if recurrent := bool(kit.actor.body.memory):
-            rows = rows.extended(self._hyper.n_step)
-        steps = np.minimum(table["remaining"][rows.index], self._hyper.n_step)
-        returns, discounts = self._n_step_returns(rows, steps)
-        columns = {"returns": returns, "discounts": discounts}
-        following = Rows(table, (rows.index + steps) % len(table["remaining"]), rows.device)
-        if self.members > 1:
-            (rows, absent), (following, next_absent) = rows.group(), following.group()
-            columns |= {"present": ~absent, "next_present": ~next_absent}
-        batch = rows.minibatch("continuous_action", "discrete_action")
-        batch |= {name: to_tensor(each, rows.device) for name, each in columns.items()}
-        if recurrent:  # They are further on in the same sequence. The rows that only extend it are not trained on.
-            next_row = np.minimum(np.arange(len(steps)) + steps, len(steps) - 1)
-            batch["next_row"] = to_tensor(next_row[:, None].astype(np.int64), rows.device)
-        else:
-            batch.add_obs("next_", following.obs)
-        if kit.actor.traces.size:
-            batch["next_memory"] = following["memory"]
-        if self._branches:
-            batch["next_allowed"] = following["allowed"]
-            batch["gumbel"] = to_tensor(kit.random.numpy.gumbel(size=batch["allowed"].shape).astype("f"), rows.device)
-        if "continuous_action" in batch:
-            batch["noise"] = kit.random.normal(batch["continuous_action"])
-        batch |= {
-            name: torch.full((len(rows.index), 1), each, device=rows.device) for name, each in self._schedules().items()
-        }
-        return batch
+        """Returns all that a gradient step reads: the sampled rows, their returns, and the current schedules."""
+        return dac_batches.gather(
+            self._kit,
+            rows,
+            n_step=self._hyper.n_step,
+            largest_returns=self.scale.largest,
+            exploration=self.exploration,
+            in_groups=self.members > 1,
+            schedules=self._schedules(),
+        )
 
     def objective(self, batch: Minibatch) -> tuple[list[Tensor], dict[str, Tensor]]:
         """Returns the sum of the critics' and the actor's losses, and its parts to report."""
@@ -253,7 +241,8 @@ class DAC:
             taken = self._values.of_choices(logits, join(one_hot(batch["discrete_action"], self._choices)), policy)
         of_mates = None
         if (present := batch.get("present")) is not None:
-            own, taken = taken, maths.group_sums(taken, present)
+            own = taken
+            taken = maths.group_sums(own, present)
             of_mates = (taken[:, :, None] - own.unflatten(1, present.shape)).flatten(1, 2).detach()
         with torch.no_grad():
             target = self.critic_target(batch, features, encoding)
@@ -304,26 +293,9 @@ class DAC:
             numbers["kept"] = kept = regularisation.policy_kept(POLICY_KEPT, weight)
             temperature = self._hyper.temperature * (self.exploration.temperature_factor if self.exploration else 1)
             numbers["temperature"] = max(temperature, LARGEST_RETURN * weight / (1 - kept))
-        if self._branches and (left := self._retries_until - self.updates) > 0:
-            numbers["retry"] = _RETRY_SHARE * left / _RETRY_STEPS
+            if (left := self._retries_until - self.updates) > 0:
+                numbers["retry"] = _RETRY_SHARE * left / _RETRY_STEPS
         return numbers
-
-    def _n_step_returns(self, rows: Rows, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the discounted rewards of each row's next `steps`, and the discount of the value after those."""
-        table, n = rows.table, self._hyper.n_step
-        ahead = rows.index[:, None] + np.minimum(np.arange(n), np.maximum(steps - 1, 0)[:, None])
-        ahead = ahead.ravel() % len(table["remaining"])
-        rewards = self._rewards(Rows(table, ahead, rows.device)).cpu().numpy()
-        discounts = self._kit.rewards.discounts(table["done"][ahead])
-        if self.exploration:
-            discounts = discounts.clip(max=self.exploration.highest_gamma)
-        shape = len(steps), n, -1
-        return maths.n_step_returns(rewards.reshape(shape), discounts.reshape(shape), steps)
-
-    def _rewards(self, rows: Rows) -> Tensor:
-        """Returns the rewards (rows, streams) in the critic's units. The bonus for exploring joins the first stream."""
-        rewards = self._kit.rewards(rows) * (LARGEST_RETURN / self.scale.largest)
-        return self.exploration.with_bonus(rewards, rows, self._kit.rewards.names) if self.exploration else rewards
 
     def _policy_loss(
         self, batch: Minibatch, distribution: Distribution, features: Tensor, logits: Tensor, of_mates: Tensor | None
@@ -400,11 +372,7 @@ class DAC:
     def _store(self, table: Table, add: Callable[[Table], None]) -> None:
         """Readies trajectories for the replay, lets the normaliser and the return scale see them, and adds them."""
         kit = self._kit
-        ends = np.flatnonzero(table["last"] & (table["position"] > 0))
-        if self._branches:  # An episode's last record has no mask, and the one before it is the best guess.
-            table["allowed"][ends] = table["allowed"][ends - 1]
-        if kit.actor.traces.size:  # Nor has it a memory.
-            table["memory"][ends] = kit.actor.traces.of_rows(table, ends - 1)[1]
+        dac_batches.fill_last_rows(table, kit.actor)
         kit.actor.update_normalizer(table)
         if self._plays_itself:
             self._match_length.observe(table)
@@ -413,12 +381,3 @@ class DAC:
         self.schedule.rewards_are_few = bool(self.exploration and self.exploration.strength)
         add(table)
         self.replay.favour(len(table["last"]) - rewarded)
-
-    def _like(self, table: Table, demonstrations: Table) -> Table:
-        """Gives the demonstrations the columns that `table` has. Every choice is allowed, and an LSTM is empty."""
-        rows = len(demonstrations["done"])
-        blank = {name: np.full((rows, *each.shape[1:]), name == "allowed", each.dtype) for name, each in table.items()}
-        filled = blank | self._kit.actor.traces.with_memory(demonstrations)
-        for part in Rows.chunks(filled, step_rows(filled), self._kit.device):
-            filled["rewards"][part.index] = self._kit.rewards(part).cpu().numpy()
-        return filled

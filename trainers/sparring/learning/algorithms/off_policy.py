@@ -12,7 +12,7 @@ STEPS_PER_UPDATE = 8, 4
 _LOWEST_RATIO, _HIGHEST_RATIO = 1 / 128, 1
 """The bounds of a wide one."""
 _WHILE_REWARDS_ARE_FEW = 1 / 6, 1 / 4
-"""Less would waste them, and with more they would be memorised."""
+"""Its bounds while few rewards have been found. Less would waste those, and with more they would be memorised."""
 _STEPS_PER_EXCHANGE, _STEPS_PER_FULL_RATIO = 5, 25_000
 """A wide ratio requires at most so many gradient steps for a step of all agents, and for the run so far."""
 SPARE_STEPS = 32
@@ -80,7 +80,8 @@ class FixedSchedule(ReplaySchedule):
         steps = len(step_rows(table))
         if not self.refilling:
             self._credit += self._past_warm_up(steps)
-            self._reward_credit += self._past_warm_up(steps) * learned_rewards
+            if learned_rewards:
+                self._reward_credit += self._past_warm_up(steps)
         self._seen += steps
         super().add(table)
 
@@ -113,6 +114,7 @@ class FloatingSchedule(ReplaySchedule):
         "peak_replay_size": "_peak_size",
         "steps_since_report": "_steps_since_report",
     }
+    _most_credit = SPARE_STEPS
 
     def __init__(self, replay: ReplayBuffer, hyperparameters: DACSettings, threaded: bool) -> None:
         super().__init__(replay, hyperparameters)
@@ -120,27 +122,23 @@ class FloatingSchedule(ReplaySchedule):
         slowest, fastest = (fixed, fixed) if fixed else STEPS_PER_UPDATE
         self._floor = 1 / slowest
         self._ceiling = 1 / fastest if threaded else self._floor
-        self._is_wide = hyperparameters.wide_ratio and not fixed and threaded
         self.rewards_are_few = False
-        self._agents = 1
         self._required = self._allowed = 0.0
         self._steps_since_report = 0
 
     @property
     def steps_ahead(self) -> int:
-        """Returns how far the games may play during an update. A wide ratio lets them run down to its floor."""
-        return int(SPARE_STEPS / self._floor) if self._is_wide else self._hyper.steps_ahead
+        """Returns how far the games may play during an update."""
+        return self._hyper.steps_ahead
 
     def due(self, waiting_rows: int) -> bool:
         return self._warm(waiting_rows) and self._allowed + waiting_rows * self._ceiling >= 1
 
     def add(self, table: Table) -> None:
         super().add(table)
-        if self._is_wide:
-            self._agents = max(self._agents, int(table["slot"].max()) + 1)
-            self._floor, self._ceiling = wide_bounds(self._agents, self._peak_size, self.rewards_are_few)
+        self._move_bounds(table)
         self._required = max(self._required, 0.0)
-        self._allowed = min(self._allowed, self._required + (_WIDE_CREDIT if self._is_wide else SPARE_STEPS))
+        self._allowed = min(self._allowed, self._required + self._most_credit)
         if self._warm():
             steps = len(step_rows(table))
             self._required += steps * self._floor
@@ -160,6 +158,32 @@ class FloatingSchedule(ReplaySchedule):
         steps, self._steps_since_report = self._steps_since_report, 0
         return gradient_steps / max(steps, 1)
 
+    def _move_bounds(self, table: Table) -> None:
+        """Does nothing, since only a wide ratio's bounds follow the game."""
+
     def _warm(self, waiting_rows: int = 0) -> bool:
         needed = min(max(self._hyper.buffer_init_steps, self.refill_size, 1), self._replay.capacity)
         return self._replay.size + waiting_rows >= needed
+
+
+class WideSchedule(FloatingSchedule):
+    """Keeps the replay ratio within `wide_bounds`, which move with the agents, the steps and the rewards so far."""
+
+    _most_credit = _WIDE_CREDIT
+    _agents = 1
+
+    @property
+    def steps_ahead(self) -> int:
+        """Returns how far the games may play during an update, which lets the ratio run down to its floor."""
+        return int(SPARE_STEPS / self._floor)
+
+    def _move_bounds(self, table: Table) -> None:
+        self._agents = max(self._agents, int(table["slot"].max()) + 1)
+        self._floor, self._ceiling = wide_bounds(self._agents, self._peak_size, self.rewards_are_few)
+
+
+def dac_schedule(replay: ReplayBuffer, hyperparameters: DACSettings, threaded: bool) -> FloatingSchedule:
+    """Returns DAC's schedule. `wide_ratio` applies only to a ratio that floats, which takes `threaded`."""
+    if hyperparameters.wide_ratio and hyperparameters.floating and threaded:
+        return WideSchedule(replay, hyperparameters, threaded)
+    return FloatingSchedule(replay, hyperparameters, threaded)
