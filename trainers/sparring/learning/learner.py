@@ -112,7 +112,9 @@ class Learner(Stateful):
 
     def actor_weights(self) -> Weights:
         """Returns a copy of the weights that are to play, which later updates do not change."""
-        weights: Weights = copy_state(self._actor_weights | getattr(self.algorithm, "for_acting", dict)())
+        for_acting = getattr(self.algorithm, "for_acting", None)
+        replacements = for_acting() if for_acting else {}
+        weights: Weights = copy_state(self._actor_weights | replacements)
         return weights
 
     def forget_experience(self) -> None:
@@ -168,7 +170,8 @@ class Learner(Stateful):
         counts = [optimizer.take_counts() for optimizer in self._optimizers]
         mostly_skipped = any(2 * skipped > taken for taken, skipped in counts)
         self._broken_updates = self._broken_updates + 1 if mostly_skipped else 0
-        if not (skipped := max((skipped for _, skipped in counts), default=0)):
+        skipped = max((skipped for _, skipped in counts), default=0)
+        if not skipped:
             return
         self._metrics.add("Losses/Skipped Steps", skipped)
         self._warnings += 1

@@ -23,7 +23,9 @@ from sparring_envs import BehaviorSpec
 HALF_AT = 50
 """The rewards after which exploration is at half its strength."""
 _PENALTIES_AS_A_REWARD = 20
+"""So many penalties weaken exploration as much as one reward does."""
 _NEGLIGIBLE = 0.002
+"""A strength below this counts as 0. That takes about 1,100 rewards."""
 _RARE, _FAVOURED = 0.03, 0.1
 """While rewards come on less than the first share of the steps, the second of a minibatch is steps that led to one."""
 _BONUS_STEPS = 40
@@ -32,6 +34,7 @@ _SHORTEST_HORIZON, _FIRST_HORIZON = 10, 40
 """The steps that the discount looks ahead at first: a fifth of the longest episode, between these."""
 _FIRST_TEMPERATURE_FACTOR = 16
 _FEW_REWARDS, _STEPS_AS_A_REWARD = 150, 500
+"""The rewards that make one unit under the root of `_evidence`, and the steps that count as one reward there."""
 _TRACE_DECAY = 0.2
 
 
@@ -71,12 +74,13 @@ class Exploration(Stateful):
     @property
     def strength(self) -> float:
         """Returns a share that falls from 1 to 0."""
-        strength = 1 / (1 + ((self._found + self._penalties / _PENALTIES_AS_A_REWARD) / HALF_AT) ** 2)
+        rewards = self._found + self._penalties / _PENALTIES_AS_A_REWARD
+        strength = 1 / (1 + (rewards / HALF_AT) ** 2)
         return strength if strength > _NEGLIGIBLE else 0
 
     @property
     def rewards_have_varied(self) -> bool:
-        """Until they have, they teach nothing but the critic's noise."""
+        """Returns whether any step has paid other than the usual cost. Until then, rewards teach only noise."""
         return bool(self._found or self._penalties)
 
     @property
@@ -128,8 +132,9 @@ class Exploration(Stateful):
         if not self._steps:
             self._cost = usual_cost(table)
         is_gain, is_penalty = gains_and_penalties(table, self._cost)
-        # To end the costs is a reward too, unless it was the game's own timer that did.
-        is_gain |= (self._cost < 0) & (table["done"] & self._is_short(table))[steps] & ~is_penalty
+        ends_early = (table["done"] & self._is_short(table))[steps]
+        if self._cost < 0:  # To end the costs is a reward too, unless it was the game's own timer that did.
+            is_gain |= ends_early & ~is_penalty
         found = steps[is_gain]
         self._steps += len(steps)
         self._found += len(found)
@@ -139,8 +144,8 @@ class Exploration(Stateful):
             table["novelty"][steps] = self._novelty(table, steps)
         if not self.favoured_share:
             return steps[:0]
-        ahead = np.append(found, len(table["position"]))[found.searchsorted(steps)]
-        return steps[ahead < steps + table["remaining"][steps]]
+        next_gain = np.append(found, len(table["position"]))[found.searchsorted(steps)]
+        return steps[next_gain < steps + table["remaining"][steps]]
 
     def _is_short(self, table: Table) -> np.ndarray:
         """Marks each trajectory's last step if its episode is then clearly shorter than the longest has been."""
@@ -149,6 +154,7 @@ class Exploration(Stateful):
         ages = np.full(len(table["position"]), np.inf)
         for rows in by_time_step(starts, table["slot"][starts]):
             slots, lengths = table["slot"][rows], table["remaining"][rows]
-            ages[rows + lengths - 1] = self._ages[slots] = self._ages[slots] * ~table["first"][rows] + lengths
+            self._ages[slots] = np.where(table["first"][rows], 0, self._ages[slots]) + lengths
+            ages[rows + lengths - 1] = self._ages[slots]
             self._longest = max(self._longest, int(self._ages.max()))
         return ages < 0.95 * self._longest

@@ -26,8 +26,11 @@ def learning_rate(settings: BehaviorSettings, step: int) -> float:
 
 def steered(factor: float, kl: float, target_kl: float) -> float:
     """Returns the learning rate's next factor: less after an update that went too far, more after a timid one."""
-    change = 1 / 1.5 if kl > 2 * target_kl else 1.5 if kl < target_kl / 2 else 1
-    return min(max(factor * change, 0.01), 3)
+    if kl > 2 * target_kl:
+        factor *= 1 / 1.5
+    elif kl < target_kl / 2:
+        factor *= 1.5
+    return min(max(factor, 0.01), 3)
 
 
 def lambda_returns(

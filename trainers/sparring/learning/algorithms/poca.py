@@ -32,9 +32,8 @@ class POCA(OnPolicy):
         """Computes the bootstrapped returns, baselines and advantages of new trajectories, and buffers them."""
         rewards = self._kit.rewards
         self.critic.largest_group.clamp_(min=1 + int(np.count_nonzero(table["mates"], axis=1).max()))
-        values, table["baseline"] = np.split(
-            self._unroll(table, lambda rows, memory: self._values_and_baselines(self._group(rows), memory)), 2, axis=1
-        )
+        outputs = self._unroll(table, lambda rows, memory: self._values_and_baselines(self._group(rows), memory))
+        values, table["baseline"] = np.split(outputs, 2, axis=1)
         table["returns"] = self.buffer.returns(table, values)
         table["advantage"] = (table["returns"] - table["baseline"]).mean(axis=1, keepdims=True)
         rewards.report("Policy/{} Value Estimate", trajectory_means(table, values) * self.buffer.unit)

@@ -7,7 +7,12 @@ from torch import Tensor, nn
 from sparring.base.experience import Table, step_rows, with_rows
 from sparring.learning.algorithms.unroll import by_time_step
 
-_EPISODES, _FALL, _OUTLIER = 100, 4, 2
+_EPISODES = 100
+"""The latest, which a recent scale goes by."""
+_FALL = 4
+"""A recent scale falls only once it is this many times too large."""
+_OUTLIER = 2
+"""A return counts as at most this many times what a tenth of the episodes reach."""
 
 
 class ReturnScale(nn.Module):
@@ -68,7 +73,8 @@ class RecentReturnScale(ReturnScale):
     def update(self, table: Table, discounts: np.ndarray) -> None:
         returns = self._running_returns(table, table["rewards"], discounts)
         starts = np.flatnonzero(table["position"] == 0)
-        slots, ended = table["slot"][starts], table["last"][starts + table["remaining"][starts]]
+        slots = table["slot"][starts]
+        ended = table["last"][starts + table["remaining"][starts]]
         sizes = np.stack((np.abs(returns), returns * (table["rewards"] > 0)), axis=1)
         self._open = with_rows(self._open, slots.max() + 1)
         own = np.maximum.reduceat(sizes, starts)

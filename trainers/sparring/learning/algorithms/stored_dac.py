@@ -27,7 +27,9 @@ def rearrange(move: Transfer) -> None:
             # Each branch's logits are added to those that all share, so a dropped branch's mean goes there.
             blocks = weights[key].unflatten(2, (1 + move.choices.positions.old_size, -1)).movedim(2, 0)
             is_histogram = blocks.shape[-1] >= BINS
-            shared = blocks[0] + is_histogram * torch.tensordot(move.choices.means, blocks[1:], 1)
+            shared = blocks[0]
+            if is_histogram:
+                shared = shared + torch.tensordot(move.choices.means, blocks[1:], 1)
             moved = rows_of_choices(blocks[1:], move.change, torch.zeros_like(shared))
             weights[key] = torch.cat((shared[None], moved)).movedim(0, 2).flatten(2)
 
@@ -57,7 +59,8 @@ class MeanValue(nn.Module):
     ) -> tuple[Tensor, None]:
         gaussian, branches = distribution
         action = [gaussian.to_action(gaussian.mean)] if gaussian else []
-        inputs = join([self.encoder(obs)[0], *[encoding] * self._recurrent, *action])
+        remembered = [encoding] if self._recurrent else []
+        inputs = join([self.encoder(obs)[0], *remembered, *action])
         values = []
         for twin in self._twins:
             x = inputs

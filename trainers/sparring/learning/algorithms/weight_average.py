@@ -47,7 +47,8 @@ class WeightAverage:
 
     def widen(self, share: float) -> None:
         """Lets the average span that share of the run from now on, however long that becomes."""
-        self._span, self._share = float("inf"), share
+        self._span = float("inf")
+        self._share = share
 
     def follow(self, steps: int, steps_so_far: int) -> None:
         """Moves the average toward the trained weights, after so many gradient `steps`."""

@@ -49,12 +49,13 @@ class GAIL(nn.Module):
 
     def __init__(self, spec: BehaviorSpec, settings: GAILSettings, expert: Table, random: Random) -> None:
         super().__init__()
-        self._spec = spec
+        self._actions = spec.action_spec
         self._use_actions = settings.use_actions
         self._random = random
         self._expert = expert
         self._expert_steps = step_rows(expert)
-        self.features = Features(spec, settings, settings.use_actions * (action_input_size(spec.action_spec) + 1))
+        action_and_done = action_input_size(spec.action_spec) + 1 if settings.use_actions else 0
+        self.features = Features(spec, settings, action_and_done)
         self.features.normalizer.update(expert)
         self.bottleneck = Bottleneck(self.features.size) if settings.use_vail else None
         # The discriminator's last layer. A module's name is a key of the checkpoint, so this one keeps its name.
@@ -86,7 +87,7 @@ class GAIL(nn.Module):
         if not self._use_actions:
             return rows.obs
         # As sent to the game, since that is the scale of the expert's.
-        action = action_input(rows, self._spec.action_spec, as_sent=True)
+        action = action_input(rows, self._actions, as_sent=True)
         return [*rows.obs, torch.cat((action, rows["done"][:, None]), 1)]
 
     def gradient_norm(self, inputs: Sequence[Tensor]) -> Tensor:

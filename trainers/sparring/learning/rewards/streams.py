@@ -54,7 +54,7 @@ class RewardStreams(Stateful):
             if isinstance(signal, GAILSettings):
                 network: LearnedReward = GAIL(spec, signal, load_expert(signal.demo_path), random)
             elif isinstance(signal, LearnedRewardSettings):
-                network = (RND if name == "rnd" else Curiosity)(spec, signal)
+                network = RND(spec, signal) if name == "rnd" else Curiosity(spec, signal)
             else:
                 continue
             self._networks[name] = network.to(device)
