@@ -38,7 +38,10 @@ _SEQUENCE_LENGTH = 16
 _SMALLEST_CAMERA = 32
 """Pixels a side. A smaller image is taken for a grid sensor or a board, in which each cell matters."""
 _LARGEST_SAVED_REPLAY = 2**30
-_MOST_TRACED, _MOST_HISTOGRAMS = 1024, 32
+_MOST_TRACED = 1024
+"""The most values that the traces may add to the observations."""
+_MOST_HISTOGRAMS = 32
+"""The most discrete choices for which the critic may give a histogram each."""
 FIRST_STEPS, _COMMON = 500, 0.02
 """Rewards are common if they come on that share of so many steps of untrained play."""
 _LEAGUE_KEYS = ("save_steps", "team_change", "window", "play_against_latest_model_ratio")
@@ -64,13 +67,7 @@ def choose(
     trainer, reason = choose_trainer(grouped and _keeps_lstm(auto, spec))
     auto = _fitted_to(auto, start["trainer_type"] if start else trainer, spec)
     block = _off_policy(auto, spec) if trainer == "dac" else _on_policy(auto, trainer, spec)
-    network: dict[str, Any] = {"normalize": True, "normalize_all": True, "layer_norm": True}
-    network["hidden_units"] = 256 if is_large(spec) and not (trainer == "dac" and is_light(spec)) else 128
-    if trainer == "dac":
-        network |= {"normalize_sparse": True, "traces": _wants_traces(auto, spec, engine)}
-    if sides := _sides(spec):
-        convolves = max(sides) >= _SMALLEST_CAMERA and min(sides) >= SMALLEST_SIDE["simple"]
-        network["vis_encode_type"] = "simple" if convolves else "fully_connected"
+    network = _network(auto, trainer, spec, engine)
     if memory := auto.network_settings.memory:
         numbers = block["hyperparameters"]
         given = "sequence_length" in auto.written["network_settings"]["memory"]
@@ -81,13 +78,7 @@ def choose(
         numbers["buffer_size"] = max(numbers["buffer_size"], 4 * numbers["batch_size"])
     block["network_settings"] = network
     if start:
-        block = _choice_in(start)
-        # Those belong to the other run's length and files.
-        numbers = block["hyperparameters"]
-        numbers |= {key: "constant" for key in numbers if key.endswith("_schedule")}
-        if "demo_path" in numbers:
-            numbers["demo_path"] = _demo_path(auto)
-            numbers |= {"exploration": 0} if numbers["demo_path"] else {}
+        block = _inherited(auto, start)
         differs = f", although it would choose {trainer} since {reason}" if trainer != start["trainer_type"] else ""
         reason = f"its first weights were trained so{differs}"
     if _asks_for_all_seats(auto, block):
@@ -128,7 +119,8 @@ def chosen_before(auto: AutoSettings, spec: BehaviorSpec, saved: Mapping[str, An
     if "stop" in length and (saved["stop"] or {}).get("patience") == fixed:  # As release 0.3 chose it.
         length["stop"] = {"patience": fixed}
     block = _choice_in(saved) | length
-    if (saved["self_play"] or {}).get("all_seats") or (not saved["self_play"] and _asks_for_all_seats(auto, block)):
+    all_seats = saved["self_play"].get("all_seats") if saved["self_play"] else _asks_for_all_seats(auto, block)
+    if all_seats:
         block["self_play"] = {"all_seats": True}
     return _with_written(block, auto, "the run began with it")
 
@@ -171,6 +163,16 @@ def _choice_in(settings: Mapping[str, Any]) -> dict[str, Any]:
     return block
 
 
+def _inherited(auto: AutoSettings, start: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns another run's choice, without what belongs to that run's length and files."""
+    block = _choice_in(start)
+    numbers = block["hyperparameters"]
+    numbers |= {key: "constant" for key in numbers if key.endswith("_schedule")}
+    if "demo_path" in numbers:
+        numbers |= _demonstrations(auto)
+    return block
+
+
 def is_large(spec: BehaviorSpec) -> bool:
     """Returns whether a behavior has as many actions or vector observations as a walking robot."""
     values = sum(each.shape[0] for each in spec.observation_specs if len(each.shape) == 1)
@@ -178,7 +180,7 @@ def is_large(spec: BehaviorSpec) -> bool:
 
 
 def is_light(spec: BehaviorSpec) -> bool:
-    """Returns whether a behavior has only choices, which small networks learn as well."""
+    """Returns whether a behavior has only discrete actions, which small networks learn as well."""
     return not spec.action_spec.continuous_size
 
 
@@ -191,7 +193,7 @@ def _is_robot(spec: BehaviorSpec) -> bool:
 
 
 def _has_use_for_traces(spec: BehaviorSpec) -> bool:
-    """A robot is told its own speeds, so traces would only give it more to overfit to."""
+    """Returns whether traces would help. A robot is told its own speeds, and would only overfit to them."""
     return not _is_robot(spec) and 0 < Traces(spec, True).size <= _MOST_TRACED
 
 
@@ -212,25 +214,31 @@ def _written_or(auto: AutoSettings, key: str, choice: int) -> int:
     return getattr(auto.hyperparameters, key) if key in (auto.written.get("hyperparameters") or ()) else choice
 
 
-def _demo_path(auto: AutoSettings) -> str | None:
+def _demonstrations(auto: AutoSettings) -> dict[str, Any]:
+    """Returns DAC's keys for the demonstrations of GAIL or cloning, which start its replay in place of exploration."""
     imitation = auto.reward_signals.get("gail") or auto.behavioral_cloning
-    return getattr(imitation, "demo_path", None)
+    path = getattr(imitation, "demo_path", None)
+    return {"demo_path": path, "exploration": 0} if path else {"demo_path": path}
+
+
+def _dac_batch_size(spec: BehaviorSpec) -> int:
+    # Convolutions and attention cost so much for each row that a smaller minibatch learns sooner.
+    has_lists = any(len(each.shape) == 2 for each in spec.observation_specs)
+    if has_lists or max(_sides(spec), default=0) >= _SMALLEST_CAMERA:
+        return 64
+    return 128 if is_light(spec) else 256
 
 
 def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
-    memory_size = (
-        memory.memory_size if (memory := auto.network_settings.memory) else Traces(spec, _has_use_for_traces(spec)).size
-    )
-    # Convolutions and attention cost so much for each row that a smaller minibatch learns sooner.
-    lists = any(len(each.shape) == 2 for each in spec.observation_specs)
-    costly = lists or max(_sides(spec), default=0) >= _SMALLEST_CAMERA
-    batch_size = _written_or(auto, "batch_size", 64 if costly else 128 if is_light(spec) else 256)
+    memory = auto.network_settings.memory
+    memory_size = memory.memory_size if memory else Traces(spec, _has_use_for_traces(spec)).size
+    batch_size = _written_or(auto, "batch_size", _dac_batch_size(spec))
     rows = max(min(DACSettings().buffer_size, rows_that_fit(spec, memory_size)), 4 * batch_size)
     small = _written_or(auto, "buffer_size", rows) * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
     numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": small}
-    numbers |= {"demo_path": _demo_path(auto), "averaged_steps": 200, "recent_scale": True, "wide_ratio": True}
-    numbers["group_critic"] = not auto.network_settings.memory
-    numbers["exploration"] = 0 if numbers["demo_path"] else 0.1
+    numbers |= {"averaged_steps": 200, "recent_scale": True, "wide_ratio": True, "exploration": 0.1}
+    numbers["group_critic"] = not memory
+    numbers |= _demonstrations(auto)
     if is_light(spec) or _has_many_choices(spec):
         numbers["critic"] = "scalar"
     if not is_light(spec):
@@ -238,6 +246,19 @@ def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
     if not _sides(spec):
         numbers |= {"critic_units": 128, "n_step": 10}
     return {"trainer_type": "dac", "hyperparameters": numbers, "time_horizon": 32}
+
+
+def _network(auto: AutoSettings, trainer: str, spec: BehaviorSpec, engine: Engine) -> dict[str, Any]:
+    """Returns the chosen `network_settings`, but for an LSTM's."""
+    network: dict[str, Any] = {"normalize": True, "normalize_all": True, "layer_norm": True}
+    stays_small = trainer == "dac" and is_light(spec)
+    network["hidden_units"] = 256 if is_large(spec) and not stays_small else 128
+    if trainer == "dac":
+        network |= {"normalize_sparse": True, "traces": _wants_traces(auto, spec, engine)}
+    if sides := _sides(spec):
+        convolves = max(sides) >= _SMALLEST_CAMERA and min(sides) >= SMALLEST_SIDE["simple"]
+        network["vis_encode_type"] = "simple" if convolves else "fully_connected"
+    return network
 
 
 def _on_policy(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> dict[str, Any]:
