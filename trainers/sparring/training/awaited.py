@@ -40,7 +40,9 @@ class AwaitedBehaviors:
             logger.warning(
                 "Only %s still have steps to go, but they do not report. The run ends without them unless they are "
                 "back within %g s (--timeout-wait).",
-                *(unfinished, self._seconds),
+                unfinished,
+                self._seconds,
             )
-        self._since = self._clock.now() if self._since is None else self._since
+        if self._since is None:
+            self._since = self._clock.now()
         return self._clock.now() - self._since > self._seconds

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 FEWEST_EPISODES = 10
 """Stands in for a `min_lesson_length` of 0, with which one lucky episode would end a lesson."""
 SUMMARIES_TO_WAIT = 5
-"""For a behavior or statistic that a lesson names, before it counts as a mistake."""
+"""The summaries after which a behavior or statistic that a lesson names, and that has not come, is a mistake."""
 _AVERAGED = ("reward", "group_reward", "statistic")
 
 
@@ -41,13 +41,14 @@ class Curriculum(Stateful):
         self._seed = seed
         self.lessons = dict.fromkeys(self._curricula, 0)
         self._episodes: dict[str, int] = {}
-        """By behavior, since any lesson last changed. So are the windows."""
+        """Each behavior's episodes since any lesson last changed. The windows begin then too."""
         self._windows: dict[str, list[float]] = {}
         self._smoothed: dict[str, float] = {}
         self._sizes: dict[str, int] = {}
         for lessons in self._curricula.values():
-            for criteria in filter(None, (lesson.completion_criteria for lesson in lessons[:-1])):
-                self._sizes[criteria.behavior] = max(self._sizes.get(criteria.behavior, 1), _needed(criteria))
+            for lesson in lessons[:-1]:
+                if criteria := lesson.completion_criteria:
+                    self._sizes[criteria.behavior] = max(self._sizes.get(criteria.behavior, 1), _needed(criteria))
         self._progress: dict[str, BehaviorProgress] = {}
         self._statistics: set[str] = set()
         self._summaries_unheard: dict[tuple[str, str], int] = {}
@@ -121,8 +122,9 @@ class Curriculum(Stateful):
     def observe_statistic(self, key: str, values: list[float]) -> None:
         """Records the values of a game's statistic, for the lessons that watch it."""
         self._statistics.add(key)
-        for criteria in {_window(each): each for _, each in self._open() if each.statistic == key}.values():
-            self._remember(_window(criteria), values, criteria.behavior)
+        behaviors = {_window(each): each.behavior for _, each in self._open() if each.statistic == key}
+        for window, behavior in behaviors.items():
+            self._remember(window, values, behavior)
         self._smooth(len(values), lambda criteria: criteria.statistic == key)
 
     def observe(self, behavior: str, progress: BehaviorProgress, episodes: Episodes | None) -> None:
@@ -172,7 +174,9 @@ class Curriculum(Stateful):
         return {name: repr(self._curricula[name][index].value) for name, index in self.lessons.items()}
 
     def _forget_measures(self) -> None:
-        self._episodes, self._windows, self._smoothed = {}, {}, {}
+        self._episodes = {}
+        self._windows = {}
+        self._smoothed = {}
 
     def _smooth(self, count: int, applies: Callable[[CompletionCriteria], bool]) -> None:
         """Updates the measures whose windows have `count` new values. Each keeps a quarter of the smoothed value."""
@@ -189,7 +193,9 @@ class Curriculum(Stateful):
         if criteria.measure in _AVERAGED:
             return self._smoothed.get(name)
         progress = self._progress.get(criteria.behavior)
-        return progress and (progress.elo if criteria.measure == "elo" else progress.progress)
+        if progress is None:
+            return None
+        return progress.elo if criteria.measure == "elo" else progress.progress
 
     def _unmet(self, name: str, criteria: CompletionCriteria) -> list[str]:
         measure = self._measure(name, criteria)
@@ -216,7 +222,8 @@ class Curriculum(Stateful):
             f"Parameter {name!r} waits for the {kind} {wanted!r}, but the game has shown only {listed(known)}."
             f"{did_you_mean(wanted, known)}"
         )
-        waited = self._summaries_unheard[name, summarized] = self._summaries_unheard.get((name, summarized), 0) + 1
+        waited = self._summaries_unheard.get((name, summarized), 0) + 1
+        self._summaries_unheard[name, summarized] = waited
         if waited >= SUMMARIES_TO_WAIT and (kind == "statistic" or wanted not in self._listed):
             raise SparringError(f"{message} Correct the name, and go on with --resume. {fix}")
         logger.warning("%s", message)

@@ -28,8 +28,10 @@ class LearningHealth:
         self._name = name
         self._settings = settings
         self._signal = settings.reward_signals.get("extrinsic")
-        # Nine tenths of the discrete choices' entropy, and a seventh of the continuous ones' deviation is left.
-        self._collapse = 0.9 * sum(map(math.log, actions.discrete_branches)) + 2 * bool(actions.continuous_size)
+        # The entropy lost in a collapse: nine tenths of the choices', and all but a seventh of a continuous deviation.
+        self._collapse = 0.9 * sum(map(math.log, actions.discrete_branches))
+        if actions.continuous_size:
+            self._collapse += 2
         self._only_discrete = not actions.continuous_size
         self._largest_return = 0.0
         self._value = 0.0
@@ -71,7 +73,8 @@ class LearningHealth:
             self._check_value()
             self.entropy = self._entropy_total / self._steps
             self._check_entropy(self._first_entropy, self.entropy)
-            self._steps, self._entropy_total = 0, 0.0
+            self._steps = 0
+            self._entropy_total = 0.0
 
     def _check_value(self) -> None:
         beyond = abs(self._value) > FAR_BEYOND * self._largest_return > 0

@@ -43,7 +43,8 @@ class Player:
 
     def __init__(self, team: TeamInfo, start: StartingPoint, run: RunSettings, seed: int, reporter: Reporter) -> None:
         settings = attrs.evolve(start.settings, self_play=None)
-        learned = nn.ModuleDict({"actor": (actor := build_actor(team.spec, settings))})
+        actor = build_actor(team.spec, settings)
+        learned = nn.ModuleDict({"actor": actor})
         untrained = Checkpoint(
             behavior=team.behavior,
             spec=team.spec,
@@ -81,7 +82,8 @@ def infer(settings: RunSettings, listeners: Listeners) -> Results:
     players: dict[str, Player] = {}
 
     def collector_for(team: TeamInfo) -> Collector:
-        if (name := team.behavior) not in players:
+        name = team.behavior
+        if name not in players:
             start = starting_point(team, settings.for_behavior(name), sources, bool(curriculum.describe()), "auto")
             if not start.checkpoint:
                 hint = did_you_mean(name, sources.resumed)
@@ -107,7 +109,12 @@ def infer(settings: RunSettings, listeners: Listeners) -> Results:
                     players[name].receive(rollout)
                     if players[name].reporter.due:
                         wants_stop |= players[name].reporter.summarize(curriculum.lessons, training=False)
-        ended_by = "callback" if wants_stop else "signal" if interrupts.count else "quit"
+        if wants_stop:
+            ended_by = "callback"
+        elif interrupts.count:
+            ended_by = "signal"
+        else:
+            ended_by = "quit"
     finally:
         behaviors = {}
         for name, each in players.items():

@@ -75,7 +75,10 @@ class Interrupts:
         if not self.count and number != signal.SIGINT:
             self.name = f"the signal {signal.Signals(number).name}"
         self.count += 1
-        (self._hurry_soon.start if self.count == 1 else self._hurry)()
+        if self.count == 1:
+            self._hurry_soon.start()
+        else:
+            self._hurry()
         # Those that follow at once would land in the clean-up, before it enters `shielded`.
         if self.count > 1 and not self._shielded and time.monotonic() > self._quiet_until:
             self._quiet_until = time.monotonic() + 1

@@ -35,7 +35,7 @@ class RatedPolicy:
     rating: float
     weights: Weights = attrs.Factory(dict)
     name: str = ""
-    """Of those weights, in their file. Up to format 3, a checkpoint held them itself."""
+    """The name of those weights in their file. Up to format 3, a checkpoint held them itself."""
 
 
 @attrs.define
@@ -123,8 +123,9 @@ class League(Stateful):
         pool = self.pools[behavior]
         batch = rollout.batch
         ratings = self._rate(pool.latest, batch.episodes) if batch and batch.episodes else []
-        pool.since_snapshot += batch.steps if batch else 0
-        pool.since_team_change += batch.steps if batch else 0
+        if batch:
+            pool.since_snapshot += batch.steps
+            pool.since_team_change += batch.steps
         pool.since_swap += rollout.opponent_steps
         if pool.since_snapshot > settings.save_steps:
             self._snapshot(behavior)
@@ -153,8 +154,10 @@ class League(Stateful):
         for team in set(gone) - self._reported_gone:
             logger.warning("Team %d has stopped reporting, so it is passed over until it is back.", team)
         self._reported_gone.update(gone)
-        if not (turns := next((at for at, team in enumerate(self.teams) if at and team not in gone), 0)):
+        candidates = [team for team in self.teams[1:] if team not in gone]
+        if not candidates:
             return False
+        turns = self.teams.index(candidates[0])
         self.teams = self.teams[turns:] + self.teams[:turns]
         logger.info("Team %d learns now.", self.teams[0])
         for name in self._members:

@@ -126,7 +126,11 @@ def _ending(run: TrainingRun, games: GameControls, folder: RunFolder, interrupts
         return "finished"
     if run.callback_wants_stop:
         return "callback"
-    return "signal" if interrupts.count else "quit" if games.quit else "stop" if folder.stop_requested() else None
+    if interrupts.count:
+        return "signal"
+    if games.quit:
+        return "quit"
+    return "stop" if folder.stop_requested() else None
 
 
 def _save_last(run: TrainingRun, saver: Saver, interrupts: Interrupts) -> None:

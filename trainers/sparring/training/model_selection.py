@@ -20,9 +20,9 @@ from sparring.training.skills import SkillSnapshots
 
 _MOST_COPIES, _RECENT = 10, 50
 _UNSEEN_ELO = 40
-"""What the newest may lack and still be the best. Play that is hard to exploit gains less from weak opponents."""
+"""The Elo that the newest model may lack and still be the best. Safe play gains less from weak opponents."""
 _GROWTH = 1.04
-"""Of the steps in this lesson from one copy to the next, so that a window has two or three."""
+"""The factor by which this lesson's steps grow from one copy to the next, so that a window has two or three."""
 
 
 class ModelSelection:
@@ -50,7 +50,8 @@ class ModelSelection:
         self.scores.begin_lessons(lessons)
         self._start_afresh(step)
         if best and best.score and (best.score.measure, best.score.lessons) == (self.scores.measure, lessons):
-            self._best, self._highest = best, best.score_value
+            self._best = best
+            self._highest = best.score_value
             self.check = ScoreCheck(self._self_play, has_rated=True)
         else:
             self.outdated = best
@@ -69,12 +70,14 @@ class ModelSelection:
             has_grown = step - self._began_at >= _GROWTH * (copies[newest].step - self._began_at)
             if version == newest or not (has_grown or 2 * self._episodes_since_copy >= MOST_EPISODES):
                 return
-        if (copy := checkpoint().without_experience().copy()).is_finite:
+        copy = checkpoint().without_experience().copy()
+        if copy.is_finite:
             copies[version] = copy
             self._episodes_since_copy = 0
         if len(copies) > _MOST_COPIES:
             steps = np.array([each.step for each in copies.values()])
-            del copies[list(copies)[1 + np.argmin(steps[2:] - steps[:-2])]]
+            crowded = 1 + np.argmin(steps[2:] - steps[:-2])  # The one whose neighbours are closest.
+            del copies[list(copies)[crowded]]
 
     def observe(self, rollout: Rollout, rating: float | None, step: int) -> list[Window]:
         """Scores a rollout's episodes, and returns the windows that they have closed."""
@@ -85,8 +88,9 @@ class ModelSelection:
         if not rollout.settled or rollout.stale:
             return []
         windows = self.scores.observe_settled(rollout.settled, rating)
-        for window in windows if self._copies else ():
-            self._compete(window, step)
+        if self._copies:
+            for window in windows:
+                self._compete(window, step)
         return windows
 
     def to_ship(self, newest: Checkpoint) -> Checkpoint | None:
@@ -104,7 +108,7 @@ class ModelSelection:
         if leader and self._window:
             recent = self._recent(self._window.score)
             doubt = 0 if self.scores.rating is None else 2 * recent.error + _UNSEEN_ELO
-            if recent.mean + doubt >= _claim(leader):
+            if recent.mean + doubt >= _lower_bound(leader):
                 return attrs.evolve(newest.without_experience().copy(), score=self.scores.as_score(recent))
         return leader
 
@@ -128,7 +132,7 @@ class ModelSelection:
 
     @property
     def _leader(self) -> Checkpoint | None:
-        return max(filter(None, (self._best, self._latest)), key=_claim, default=None)
+        return max(filter(None, (self._best, self._latest)), key=_lower_bound, default=None)
 
     def _start_afresh(self, step: int) -> None:
         self._forget_best(step)
@@ -171,6 +175,7 @@ class ModelSelection:
             self.windows_since_best = 0
 
 
-def _claim(checkpoint: Checkpoint) -> float:
+def _lower_bound(checkpoint: Checkpoint) -> float:
+    """Returns a model's score less its margin for luck."""
     assert checkpoint.score
     return checkpoint.score.value - checkpoint.score.margin

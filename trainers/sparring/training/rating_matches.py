@@ -20,9 +20,9 @@ from sparring.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 SHARE = 0.09
-"""Of the steps, which leaves room below a tenth for the matches under way."""
+"""The share of the steps that rating matches get. It leaves room below a tenth for the matches under way."""
 _FIRST_MATCHES = 300
-"""Of a team, which show what its seat is worth."""
+"""The number of a team's first matches that show what its seat is worth."""
 _STEPS_FOR_RIVALS = 20_000
 _OPPONENTS_REMEMBERED = 1000
 
@@ -69,12 +69,14 @@ class RatingMatches(Stateful):
 
     def observe(self, rollouts: Mapping[str, Rollout]) -> None:
         """Takes one step's rollouts, and changes the opponent once it has played, or after `swap_steps`."""
-        before, has_results = self._steps, False
+        before = self._steps
+        has_results = False
         for rollout in (rollouts[name] for name in self._trainers if name in rollouts):
             self._steps += rollout.decisions + rollout.opponent_steps
             self._frozen_steps += rollout.opponent_steps
-            for episodes in filter(None, (rollout.episodes, rollout.rated)):
-                self._count(episodes.select(episodes.ends_match))
+            for episodes in (rollout.episodes, rollout.rated):
+                if episodes:
+                    self._count(episodes.select(episodes.ends_match))
             if (rated := rollout.rated) and not rollout.stale:
                 self._rate(rated.select(rated.ends_match & rated.scored))
                 has_results |= max(self._drawn, default=0) in rated.played_by
@@ -104,12 +106,11 @@ class RatingMatches(Stateful):
         kind = str(self._random.choice(["random", *kept]))
         if kind in kept:
             checkpoint = kept[kind][self._random.integers(len(kept[kind]))]
-            weights, rating = weights_under(checkpoint.learned, "actor"), checkpoint.score_value
+            weights = weights_under(checkpoint.learned, "actor")
+            rating = checkpoint.score_value
         else:
-            weights, rating = (
-                random_play(copy_state(trainer.collector.policy.weights)),
-                trainer.scores.random_rating or 0,
-            )
+            weights = random_play(copy_state(trainer.collector.policy.weights))
+            rating = trainer.scores.random_rating or 0
         number = next(reversed(self._drawn), 0) + 1
         self._drawn[number] = _Drawn(seat, kind, rating)
         self._drawn.pop(number - _OPPONENTS_REMEMBERED, None)
@@ -130,7 +131,9 @@ class RatingMatches(Stateful):
                 results = 1 - by_stakes(own.result, own.last_reward, self._stakes)
                 ratings = np.full(len(results), drawn.rating + self._advantage(drawn.seat.team))
                 rivals = {seat.behavior for seat in self._seats if seat.team != drawn.seat.team}
-                for name in rivals & {drawn.seat.behavior} or rivals:
+                if drawn.seat.behavior in rivals:  # A behavior that plays both sides is the only one credited.
+                    rivals = {drawn.seat.behavior}
+                for name in rivals:
                     self._trainers[name].receive_matches(drawn.kind, ratings, results)
 
     def _advantage(self, team: int) -> float:

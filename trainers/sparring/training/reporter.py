@@ -52,7 +52,7 @@ class Reporter:
         self._shows_groups = settings.hyperparameters.uses_groups
         self._outcomes: list[Outcome] = []
         self._won: dict[str, deque[bool]] = {}
-        """Of the latest rating matches, by the kind of opponent."""
+        """Whether each of the latest rating matches was won, by the kind of opponent."""
         self._curves: TensorBoardWriter | None = None
         self._csv: CsvWriter | None = None
         self._files: list[TensorBoardWriter | CsvWriter] = []
@@ -156,7 +156,9 @@ class Reporter:
     def _add_endings(self) -> None:
         endings = count_endings(self._outcomes)
         self._outcomes = []
-        for name in ENDINGS if endings else ():
+        if not endings:
+            return
+        for name in ENDINGS:
             for figure, value in endings.get(name, {"share": 0}).items():
                 self.stats.add(f"Endings/{name.title()} {figure.title()}", value)
 

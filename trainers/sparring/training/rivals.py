@@ -29,12 +29,15 @@ class Rivalry:
         return len(self._pairs) == _MOST_PAIRS
 
     def observe(self, teams: np.ndarray, returns: np.ndarray) -> None:
-        if self.is_found or (lowest := teams == teams.min()).all():
+        if self.is_found:
+            return
+        lowest = teams == teams.min()
+        if lowest.all():
             return
         self._pairs.append((returns[lowest].mean(), returns[~lowest].mean()))
         if len(self._pairs) >= _FEWEST_PAIRS:
-            (own, shared), (_, rest) = np.cov(np.transpose(self._pairs))
-            correlation = np.clip(shared / (np.sqrt(own * rest) or 1), -0.999, 0.999)
+            (variance, covariance), (_, others_variance) = np.cov(np.transpose(self._pairs))
+            correlation = np.clip(covariance / (np.sqrt(variance * others_variance) or 1), -0.999, 0.999)
             is_opposed = correlation < min(_OPPOSED, np.tanh(_SURELY / np.sqrt(len(self._pairs) - 3)))
             # Where one side always wins, nothing varies.
             cancel_out = all(abs(one + other) < abs(one) / 10 for one, other in self._pairs)
@@ -65,9 +68,11 @@ class RivalWatch:
             )
             rivalry = self._rivalries.setdefault(name, Rivalry())
             team = min(self.teams[name])
-            if name in ended and len(own := ended[name].returns[ended[name].team == team]):
+            if name in ended and team in ended[name].team:
+                own = ended[name].returns[ended[name].team == team]
                 returns = np.concatenate([own, *(each.returns[each.team != team] for each in ended.values())])
-                rivalry.observe(np.arange(len(returns)) >= len(own), returns)
+                is_other_team = np.arange(len(returns)) >= len(own)
+                rivalry.observe(is_other_team, returns)
             if rivalry.is_found:
                 self._say(name, "gains what other teams lose, so auto begins self-play")
                 found.append(name)

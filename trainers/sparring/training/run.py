@@ -72,7 +72,8 @@ class TrainingRun(Stateful):
         """Returns whether every behavior has stopped learning, or has left the game."""
         if not self.trainers:
             return False
-        return not (unfinished := self.unfinished) or self._awaited.give_up(unfinished)
+        unfinished = self.unfinished
+        return not unfinished or self._awaited.give_up(unfinished)
 
     @property
     def unfinished(self) -> list[str]:
@@ -87,11 +88,9 @@ class TrainingRun(Stateful):
         """Returns the listed behaviors that may be misspelt: they never came, while another took the defaults."""
         listed = self._settings.behaviors
         took_defaults = self.trainers.keys() - listed.keys()
-        return (
-            [name for name in listed if name not in self.trainers and name not in self._folder.sources.resumed]
-            if took_defaults
-            else []
-        )
+        if not took_defaults:
+            return []
+        return [name for name in listed if name not in self.trainers and name not in self._folder.sources.resumed]
 
     @property
     def checkpoint_due(self) -> bool:
@@ -230,11 +229,11 @@ class TrainingRun(Stateful):
             name: each.checkpointer.status() | {"step": each.step, "ended_by": each.ended_by}
             for name, each in self.trainers.items()
         }
-        for name, pool in self.league.pools.items():
+        for name, pool in self.league.pools.items():  # A resumed league may have behaviors that have no trainer yet.
             entries.setdefault(name, {})["elo"] = pool.latest.rating
-        for name, trainer in self.trainers.items():
-            if trainer.scores.rating is not None:
-                entries[name]["elo"] = trainer.scores.rating
+        for name in self.trainers:
+            if (rating := self.rating(name)) is not None:
+                entries[name]["elo"] = rating
         for name, lesson in self.curriculum.lessons.items():
             entries.setdefault(name, {})["lesson_num"] = lesson
         return entries
@@ -271,7 +270,8 @@ class TrainingRun(Stateful):
             trainer.set_package_version(team.package_version)
         except SparringError as error:
             raise SparringError(f"Behavior {name!r}: {error}") from error.__cause__
-        trainer.is_provisional, trainer.awaits_rivals = start.is_provisional, start.awaits_rivals
+        trainer.is_provisional = start.is_provisional
+        trainer.awaits_rivals = start.awaits_rivals
         if start.checkpoint and start.is_own:
             trainer.restore(imported(start.checkpoint, trainer.checkpoint(), resuming=True))
             logger.info("Resuming %r from step %d.", name, trainer.step)

@@ -20,7 +20,7 @@ from sparring.stats.intervals import Estimate
 from sparring.stats.matches import performance_rating
 
 EPISODES = 100
-"""The latest, whose mean is shown."""
+"""The number of the latest episodes whose mean return is shown."""
 FEWEST_EPISODES, MOST_EPISODES = 30, 1000
 """Between these, a window is full when it has a tenth as many steps as came before it."""
 _PROGRESS = 0.1
@@ -32,7 +32,7 @@ class Window(NamedTuple):
 
     score: Estimate
     version: float
-    """That of the policy in the middle of its episodes, on average."""
+    """The policy's version in the middle of its episodes, on average."""
     span: float
     """The share of all updates so far that came during one of its episodes, on average."""
     is_changed_game: bool
@@ -47,9 +47,12 @@ class Scores(Stateful):
 
     def __init__(self, settings: BehaviorSettings) -> None:
         self._by_group = settings.hyperparameters.uses_groups
-        self.measure = "Elo" if settings.self_play else "group reward" if self._by_group else "reward"
+        if settings.self_play:
+            self.measure = "Elo"
+        else:
+            self.measure = "group reward" if self._by_group else "reward"
         self.random_rating = settings.self_play.initial_elo if settings.self_play and settings.plays_all_seats else None
-        """That of random play, if rating matches give the score."""
+        """The Elo of random play, if rating matches give the score."""
         self.own_rewards: list[float] = []
         """The latest episodes' returns without the group's reward, across lessons, as training_status.json has them."""
         self.lessons: dict[str, int] | None = None
@@ -172,14 +175,15 @@ class Scores(Stateful):
         self._results: list[float] = []
         self._steps = 0
         self._versions = np.zeros(2)
-        """The sums of those under which its episodes began, and ended."""
+        """The sums of the versions under which its episodes began, and ended."""
 
     @property
     def _window_is_full(self) -> bool:
+        has_enough_steps = 10 * self._steps >= self.played
         if self.rating is not None:
-            return bool(self._returns) and len(self._results) >= FEWEST_EPISODES and 10 * self._steps >= self.played
+            return bool(self._returns) and len(self._results) >= FEWEST_EPISODES and has_enough_steps
         count = len(self._returns)
-        return count >= MOST_EPISODES or (count >= FEWEST_EPISODES and 10 * self._steps >= self.played)
+        return count >= MOST_EPISODES or (count >= FEWEST_EPISODES and has_enough_steps)
 
     def _close_window(self, rating: float | None) -> Window:
         returns = self._returns

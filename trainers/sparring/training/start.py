@@ -80,7 +80,10 @@ def check_game(settings: RunSettings) -> None:
     """Checks that the build or environment package exists, and that the side channels can be imported."""
     env_path = settings.env_settings.env_path
     if env_path is not None:
-        (import_package if is_standard(env_path) else find_build)(env_path)
+        if is_standard(env_path):
+            import_package(env_path)
+        else:
+            find_build(env_path)
     for path in settings.env_settings.side_channels or ():
         import_class(path, SideChannel, "side_channels")
 
@@ -100,8 +103,10 @@ def check_demos(settings: RunSettings) -> None:
 
 def _demo_problem(settings: BehaviorSettings) -> str | None:
     paths = [signal.demo_path for signal in settings.reward_signals.values() if isinstance(signal, GAILSettings)]
-    paths += [settings.behavioral_cloning.demo_path] if settings.behavioral_cloning else []
-    paths += [path] if (path := getattr(settings.hyperparameters, "demo_path", None)) else []
+    if settings.behavioral_cloning:
+        paths.append(settings.behavioral_cloning.demo_path)
+    if replay_path := getattr(settings.hyperparameters, "demo_path", None):
+        paths.append(replay_path)
     try:
         for path in paths:
             read_demos(path, limit=10)

@@ -42,7 +42,7 @@ class StartingPoint(NamedTuple):
     is_provisional: bool
     """`auto` is yet to see the first steps."""
     awaits_rivals: bool
-    """It may begin self-play, if the teams turn out to compete."""
+    """`auto` may begin self-play, if the teams turn out to compete."""
 
 
 def starting_point(
@@ -56,7 +56,8 @@ def starting_point(
     heading = "Its trainer, and the settings that are not the defaults:"
     provisional = False
     may_begin_self_play = bool(own)  # Its checkpoint has the last word.
-    if isinstance(auto := settings, AutoSettings):
+    if isinstance(settings, AutoSettings):
+        auto = settings
         saved = _settings_of(checkpoint) if checkpoint else None
         if saved and own:
             settings, reason = chosen_before(auto, team.spec, saved, has_lessons)

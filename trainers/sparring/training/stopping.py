@@ -94,11 +94,13 @@ class StopRules:
         be surely above the mark, less a twentieth of the way to it from the first score.
         """
         scores = self._scores
-        is_new, self._checked_count = scores.settled_count != self._checked_count, scores.settled_count
+        is_new = scores.settled_count != self._checked_count
+        self._checked_count = scores.settled_count
         if not is_new or len(scores.settled) < EPISODES:
             return None
         returns = list(scores.settled)
-        if (last := Estimate.of(returns[-EPISODES:])).mean < mark:
+        last = Estimate.of(returns[-EPISODES:])
+        if last.mean < mark:
             return None
         least = mark - abs(mark - scores.first.mean) / 20 if scores.first else mark
         latest = (Estimate.of(returns[-count:]) for count in (EPISODES, 3 * EPISODES, len(returns)))

@@ -82,14 +82,16 @@ class Trainer(Stateful):
         self.is_provisional = False
         """`auto` may yet revise the settings, so nothing is learned."""
         self.awaits_rivals = False
-        """`auto` begins self-play if it finds any."""
+        """Whether `auto` is to begin self-play if it finds that the teams compete."""
         self._decisions = 0
-        self._has_groups, self._began_in_groups = False, team.grouped
+        self._has_groups = False
+        self._began_in_groups = team.grouped
         self._shared = shared
         self._has_weights = False
-        """They are a checkpoint's, and not random."""
+        """Whether it began with a checkpoint's weights, and not with random ones."""
         order = run.env_settings.raw_image_order
-        order = Package(team.package_version).raw_image_order if order == "auto" else order
+        if order == "auto":
+            order = Package(team.package_version).raw_image_order
         placement = place(device, run.torch_settings, self.spec, settings)
         placement = placement._replace(repeatable=run.env_settings.seed >= 0)
         if placement.device != device:
