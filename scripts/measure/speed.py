@@ -155,9 +155,7 @@ def main():
                 f"{name}, {who}: {', '.join(f'{value:,.1f} {key}' for key, value in figures.items())} (runs: {speeds})"
             )
         if "Earlier" in medians:
-            print(
-                f"{name}: {medians['Sparring']['steps/s'] / medians['Earlier']['steps/s']:.2f} times as fast."
-            )
+            print(f"{name}: {medians['Sparring']['steps/s'] / medians['Earlier']['steps/s']:.2f} times as fast.")
         if "ML-Agents" in medians:
             limit = measure(REPLY_ONLY, row._replace(steps=row.steps // (8 if row.sleep else 1)), 0)["steps/s"]
             ratio = medians["Sparring"]["steps/s"] / medians["ML-Agents"]["steps/s"]

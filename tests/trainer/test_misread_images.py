@@ -9,13 +9,14 @@ import pytest
 import torch
 
 from sparring.onnx.unity.model import export_model
+from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import MLAgentsCheckpoint, read_checkpoint
-from sparring.saving.misread_images import keep_misread_images
+from sparring.saving.misread_images import correct_dimming, keep_misread_images
 from sparring.saving.restore import load_actor
 from sparring.tools.playing.onnx_model import OnnxModel
 from sparring_envs.wire.decode import Misread
 from support.offline import behavior_settings
-from support.runs import checkpoint, learn, tiny
+from support.runs import RUN, checkpoint, learn, tiny
 
 
 def as_format_3(new, name):
@@ -53,3 +54,10 @@ def test_an_old_policy_acts_on_full_cells_as_it_did_on_thirds():
     as_png, uncompressed = Misread(dimmed=(0,)), Misread()
     assert kept(grid, as_png) == kept(MLAgentsCheckpoint(Path(), "Odd", 0, {}), as_png) == (0,)
     assert kept(grid, uncompressed) == kept(checkpoint(), as_png) == ()
+    confirmed = attrs.evolve(grid, progress={})
+    assert kept(confirmed, uncompressed) == (0,)
+
+    folder = BehaviorFolder(RUN / "Odd")
+    folder.best.write_bytes(grid.to_bytes())
+    correct_dimming(folder, grid, ())
+    assert actions(folder.read_best(), cells) == pytest.approx(actions(checkpoint(), cells))

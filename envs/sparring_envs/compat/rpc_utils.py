@@ -7,7 +7,14 @@ import numpy as np
 
 from sparring_envs.exceptions import UnityObservationException
 from sparring_envs.records import as_float, split_records
-from sparring_envs.specs import BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType, describe_sensor
+from sparring_envs.specs import (
+    BehaviorSpec,
+    DimensionProperty,
+    ObservationSpec,
+    ObservationType,
+    describe_sensor,
+    is_one_tag_grid,
+)
 from sparring_envs.steps import DecisionSteps, TerminalSteps
 from sparring_envs.wire import schema
 from sparring_envs.wire.decode import Proto, build_records, decode_action_spec
@@ -39,7 +46,8 @@ def observation_to_array(obs: Proto, expected_shape: Iterable[int] | None = None
     if shape != expected:
         raise UnityObservationException(f"An observation has the shape {shape}, but {expected} was expected.")
     if obs.compression_type == schema.PNG and len(shape) == 3:
-        return as_float(decode_pngs(obs.compressed_data, shape, list(obs.compressed_channel_mapping)))
+        red_only = is_one_tag_grid(ObservationSpec(shape, (), ObservationType.DEFAULT, obs.name))
+        return as_float(decode_pngs(obs.compressed_data, shape, list(obs.compressed_channel_mapping), red_only))
     if len(obs.float_data.data) != math.prod(shape):
         raise UnityObservationException(f"An observation has {len(obs.float_data.data)} values for shape {shape}.")
     return np.array(obs.float_data.data, np.float32).reshape(shape)

@@ -25,6 +25,8 @@ _EXPORTED = {
     ".onnx": "an exported model, which cannot be trained further",
     ".nn": "a Barracuda model from ML-Agents' TensorFlow trainer, which only Unity can run",
 }
+DIMMING_IS_ASSUMED = "dimming_is_assumed"
+"""A key of `progress`: a migration has set `dimmed_images`, and no game has confirmed it yet."""
 
 
 class DamagedCheckpoint(SparringError):
@@ -209,6 +211,8 @@ def _from_format_3(fields: dict[str, Any]) -> dict[str, Any]:
     dimmed = [index for index, each in sensors if is_one_tag_grid(each) and each.shape[1] == each.shape[2]]
     for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
         block["network_settings"] |= {"traces": False, "normalize_sparse": False, "dimmed_images": dimmed}
+    if dimmed and fields["progress"]:
+        fields["progress"][DIMMING_IS_ASSUMED] = True
     if fields["shared"]:
         fields["shared"]["rating_matches"] = {"first_results": {}, "stakes": 0.0}
     if old := fields["progress"].pop("judge", None):  # A snapshot has none.

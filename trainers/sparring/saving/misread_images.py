@@ -1,11 +1,15 @@
 """Weights that were trained on wrongly decoded images go on seeing them so, in their exported models too."""
 
 import logging
+from contextlib import suppress
 
 import attrs
 
+from sparring.base.errors import SparringError
+from sparring.base.files import write_atomically
 from sparring.networks.transfer.change import GameChange
-from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint
+from sparring.saving.behavior_folder import BehaviorFolder, own_checkpoint
+from sparring.saving.checkpoint import DIMMING_IS_ASSUMED, AnyCheckpoint, Checkpoint
 from sparring.settings.behavior import BehaviorSettings
 from sparring_envs.specs import is_one_tag_grid
 from sparring_envs.wire.decode import Misread
@@ -25,9 +29,12 @@ def keep_misread_images(
             "model too. A new run sees true images, and will probably learn better.",
             *(start.behavior, package, list(misread.scrambled)),
         )
-    if not any(misread) and not settings.network_settings.dimmed_images:
-        return settings
+    if misread.dimmed:
+        message = "Behavior %r was trained on a third of the value of the grids %s, and keeps seeing them so."
+        logger.info(message, start.behavior, list(misread.dimmed))
     keys = {"scrambled_images": misread.scrambled, "dimmed_images": misread.dimmed}
+    if not any(keys[key] or getattr(settings.network_settings, key) for key in keys):
+        return settings
     signals = {
         name: attrs.evolve(each, network_settings=attrs.evolve(each.network_settings, **keys))
         for name, each in settings.reward_signals.items()
@@ -42,7 +49,23 @@ def _of_checkpoint(start: Checkpoint, of_game: Misread, change: GameChange | Non
     sensors = (change.new if change else start.spec).observation_specs
     sources = [match.source for match in change.sensors] if change else range(len(sensors))
     scrambled = [index for index, source in enumerate(sources) if source in network["scrambled_images"]]
-    dimmed = [index for index, source in enumerate(sources) if source in network["dimmed_images"]]
-    # An old checkpoint does not say how a grid was sent, and its migration has assumed Unity's default, PNG.
-    dimmed = [index for index in dimmed if index in of_game.dimmed or not is_one_tag_grid(sensors[index])]
+    dimmed = [index for index, source in enumerate(sources) if source in _dimmed_in(start)]
+    if start.progress.get(DIMMING_IS_ASSUMED):
+        dimmed = [index for index in dimmed if index in of_game.dimmed or not is_one_tag_grid(sensors[index])]
     return Misread(tuple(scrambled), tuple(dimmed))
+
+
+def correct_dimming(folder: BehaviorFolder, resumed: Checkpoint, dimmed: tuple[int, ...]) -> None:
+    """Rewrites a resumed behavior's other checkpoints, if the game has shown that their migration assumed wrongly."""
+    if not resumed.progress.get(DIMMING_IS_ASSUMED) or dimmed == tuple(_dimmed_in(resumed)):
+        return
+    for path in (*folder.path.glob("*.pt"), *folder.snapshot_paths()):
+        with suppress(SparringError):  # It is damaged, or ML-Agents'.
+            stored = own_checkpoint(path)
+            for block in (stored.settings, *stored.settings["reward_signals"].values()):
+                block["network_settings"]["dimmed_images"] = list(dimmed)
+            write_atomically(path, stored.to_bytes())
+
+
+def _dimmed_in(checkpoint: Checkpoint) -> list[int]:
+    return checkpoint.settings["network_settings"]["dimmed_images"]

@@ -19,6 +19,7 @@ from sparring.learning.learner import Learner, Update
 from sparring.networks.devices import place
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.checkpointer import Checkpointer
+from sparring.saving.misread_images import correct_dimming
 from sparring.saving.restore import restore_everything, restore_what_fits
 from sparring.saving.saver import Writes
 from sparring.settings.behavior import BehaviorSettings, SelfPlaySettings
@@ -248,6 +249,7 @@ class Trainer(Stateful):
         self.awaits_rivals = checkpoint.progress.get("awaits_rivals", False) and self.awaits_rivals
         self.scores.own_rewards = checkpoint.progress["recent_rewards"]
         self.sync_policy()
+        correct_dimming(self.checkpointer.folder, checkpoint, self.settings.network_settings.dimmed_images)
         self.checkpointer.resume(checkpoint, self.learner.saved_replay)
         self.selection.skills.snapshots = self.checkpointer.folder.read_snapshots()
 
