@@ -415,3 +415,13 @@ def test_a_camera_that_gains_or_loses_its_colours_sees_the_same_gray(encoder, fr
     old = trained(colour, block)
     expected = outputs(old, [in_gray.repeat_interleave(3, 1)])
     torch.testing.assert_close(outputs(carry_over(old, gray, block), [in_gray]), expected, **same)
+
+
+def test_a_green_scene_that_becomes_gray_stays_centred():
+    block = block_for("ppo", network_settings={"normalize_all": True})
+    old = Learner("B", spec({"Camera": (3, 6, 5)}), behavior_settings(block), seed=1)
+    scenes = np.random.default_rng(0).random((50, 3, 6, 5), "f") * np.float32([0.1, 0.9, 0.1])[:, None, None]
+    old.actor.normalizer.get_submodule("0").update(scenes)
+    new = carry_over(old, spec({"Camera": (1, 6, 5)}), block)
+    (seen,) = new.actor.normalizer([torch.from_numpy(scenes.mean(1, keepdims=True))])
+    assert float(seen.mean()) == pytest.approx(0, abs=1e-4)

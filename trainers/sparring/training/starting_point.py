@@ -19,7 +19,7 @@ from sparring.saving.misread_images import keep_misread_images
 from sparring.saving.mlagents.convert import convert
 from sparring.saving.mlagents.folder import original_folder
 from sparring.saving.sources import Sources
-from sparring.settings.behavior import AutoSettings, BehaviorSettings
+from sparring.settings.behavior import AutoSettings, BehaviorSettings, TransferSettings
 from sparring.settings.load import describe_changes, load_settings
 from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain
@@ -127,8 +127,19 @@ def _change(checkpoint: Checkpoint, spec: BehaviorSpec, settings: BehaviorSettin
     """Works out how the game has changed since a checkpoint was written."""
     # A YAML file may still describe the change before the last, which these weights have been through already.
     stale = checkpoint.spec == spec and checkpoint.settings.get("transfer") == to_plain(settings.transfer)
-    written = None if stale else settings.transfer
+    written = None if stale else _without_done_reorderings(settings.transfer, checkpoint.settings.get("transfer"))
     try:
         return find_change(checkpoint.spec, spec, written, checkpoint.settings["network_settings"])
     except SparringError as error:
         raise SparringError(f"Behavior {checkpoint.behavior!r} has changed. {error}") from None
+
+
+def _without_done_reorderings(written: TransferSettings | None, done: Any) -> TransferSettings | None:
+    """Leaves out each change of the rays' order that the weights have been through. No size would show that."""
+    if not written or not done:
+        return written
+    sensors = dict(written.sensors)
+    for key, change in written.sensors.items():
+        if change.alternating and done["sensors"].get(key, {}).get("alternating") == list(change.alternating):
+            sensors[key] = attrs.evolve(change, alternating=(change.alternating[1],) * 2)
+    return attrs.evolve(written, sensors=sensors)

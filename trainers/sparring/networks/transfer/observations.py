@@ -25,6 +25,9 @@ def move_normalizer(weights: Weights, fresh: Weights, prefix: str, change: GameC
             if before is not None:
                 fill = 0 if blank is None else blank
                 value_axis = 1 if before.dim() > 1 else 0
+                if values.colours == (3, 1):  # Gray is the mean of the colours.
+                    means = before.double().unflatten(value_axis, (-1, 3)).mean(value_axis + 1)
+                    before = means.repeat_interleave(3, value_axis).to(before.dtype)
                 weights[f"{prefix}.{index}.{name}"] = take(before, values, value_axis, fill)
             elif blank is not None and source is None:
                 weights[f"{prefix}.{index}.{name}"] = blank
