@@ -61,7 +61,7 @@ def _normal_noise(like: Tensor, widths: list[int], is_single: bool) -> list[Tens
     """Returns normal noise (rows, width) for each of `widths`. That is the only kind in Unity's own models.
 
     A single draw, with spare columns first, avoids two faults. Barracuda 2.2 to 3.0 biases the first values of each
-    draw, and Sentis 1.2 merges two draws of one input. Barracuda 1 has neither, but can misread the draw's template.
+    draw, and Sentis 1.2 merges two draws of one input. Barracuda 1 has neither.
     """
     if not is_single:
         return [torch.randn_like(like[:, :width]) for width in widths]

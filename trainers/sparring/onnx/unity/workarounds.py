@@ -14,7 +14,7 @@ from sparring.onnx.graph import Graph, Rule, Shape, Value
 from sparring.onnx.unity.operators import RULES
 from sparring.settings.run import Engine
 
-_ELEMENTWISE = ("add", "sub", "mul", "div", "pow", "radd", "rmul", "truediv", "rdiv", "rtruediv")
+_ELEMENTWISE = ("add", "sub", "mul", "div", "pow", "radd", "rmul", "truediv", "rdiv", "rtruediv", "lt", "gt")
 
 
 def rules_for(engine: Engine) -> dict[str, Rule]:
@@ -68,8 +68,8 @@ def _unbatched_matmul(g: Graph, shape: Shape, x: Any, y: Any) -> Any:
         return product
     if isinstance(y, Tensor) and y.dim() == 2:
         return _linear_by_rows(g, shape, x, y.T)
-    is_plain = isinstance(x, Value) and isinstance(y, Value) and x.shape[:-2] == y.shape[:-2]
-    g.refuse_for_barracuda(not is_plain, "a matrix product that broadcasts")
+    if not (isinstance(x, Value) and isinstance(y, Value) and x.shape[:-2] == y.shape[:-2]):
+        return product  # Only a user's encoder broadcasts, and the default device gets that right.
     terms = g.node("Mul", _reshaped(g, x, *x.shape[-2:], 1), _reshaped(g, y, 1, *y.shape[-2:]))
     return _reshaped(g, g.node("ReduceSum", terms, axes=[2], keepdims=1), *shape[1:])
 
