@@ -13,9 +13,10 @@ import pytest
 import torch
 import yaml
 
+from sparring.stats.tensorboard import read_seconds
 from support import mock_hub
 from support.odd_player import write_noise_demo
-from support.runs import RUN, checkpoint, learn, scalars, tiny, tool
+from support.runs import RUN, checkpoint, figures, learn, scalars, tiny, tool
 from support.samples import ROOT
 from support.side_by_side import free_ports
 
@@ -72,6 +73,8 @@ def test_a_run_goes_there_and_back_without_logs_paths_or_code(hub):
     pulled = Path("results/agent")
     assert {path.suffix for path in pulled.rglob("*.*")} == {".yaml", ".onnx", ".pt", ".sparring"}
     assert "virus" not in (pulled / "configuration.yaml").read_text() and scalars(run=pulled) == scalars()
+    assert read_seconds(pulled / "Odd") == pytest.approx(read_seconds(RUN / "Odd"))
+    assert [each["state"] for each in figures("runs").values()] == ["finished"] * 2
     torch.testing.assert_close(checkpoint(run=pulled).learned, checkpoint().learned)
     assert "came from the Hub" in tool("export", "agent", code=1)
     assert "came from the Hub" in learn(None, "--run-id", "agent", "--resume", plan={}, code=1)

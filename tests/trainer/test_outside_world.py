@@ -26,7 +26,7 @@ from sparring_envs import ObservationType
 from sparring_envs.practice.game import vector
 from support.odd_player import make_spec
 from support.offline import behavior_settings
-from support.runs import RUN, learn, tiny, tool
+from support.runs import RUN, figures, learn, tiny, tool
 
 
 def test_training_goes_on_where_onnx_runtime_cannot_load(monkeypatch, request):
@@ -71,6 +71,7 @@ def test_curves_that_lie_straight_in_a_runs_folder_are_plotted():
     learn(tiny(), plan={})
     tool("plot", "Odd", "--results-dir", RUN, "--output", "flat.svg")
     assert "Cumulative Reward" in Path("flat.svg").read_text()
+    assert figures("runs", "Odd", "--results-dir", RUN)["Odd"]["behaviors"]["Odd"]["steps"] == 300
 
 
 BLOCKS = st.fixed_dictionaries(
@@ -133,3 +134,20 @@ def test_a_writer_that_fails_now_and_then_gets_every_other_summary():
     for step in range(10):
         feed.write({}, step, True)
     assert len(written) == 5
+
+
+@pytest.mark.parametrize(
+    ("file", "what"),
+    [
+        ("run_logs/study.db", "is a search"),
+        ("A.onnx", "only models"),
+        ("A.nn", ".nn models"),
+        ("events.out.x", "curves"),
+    ],
+)
+def test_a_run_without_a_checkpoint_is_called_what_it_is(file, what):
+    (RUN / file).parent.mkdir(parents=True)
+    (RUN / file).touch()
+    assert what in tool("export", "ppo", code=1) and what in tool("eval", "ppo", plan={}, code=1)
+    assert what in learn(tiny(), "--run-id", "next", "--initialize-from", "ppo", plan={}, code=1)
+    assert file.startswith("A.") or what in tool("push", "ppo", "me/agent", code=1)

@@ -19,6 +19,10 @@ STATUS = LOGS / "training_status.json"
 TIMERS = LOGS / "timers.json"
 SEEDS = LOGS / "seeds.json"
 STUDY = LOGS / "study.db"
+NO_CURVES = (
+    "The first point comes after summary_freq steps of `learn`. An imitated or distilled run has none, so score it "
+    "with `sparring eval`."
+)
 _WEIGHTS = re.compile(r"\.(pt|onnx|nn)(\.\w+-\d+)?$")
 
 
@@ -47,8 +51,27 @@ def find_trained_run(results_dir: str | Path, name: str, asker: str) -> Path:
     is_path = (path / CONFIGURATION).is_file() and not Path(results_dir, name).expanduser().is_dir()
     run = path if is_path else find_run(results_dir, name, asker)
     if kind_of(run) == "search":
-        raise SparringError(f"{run} is a search. Train its best.yaml, or name its trials, as in {name}/trial-1.")
+        raise SparringError(why_no_checkpoint(run))
     return run
+
+
+def why_no_checkpoint(run: Path) -> str:
+    """Says what a folder without a checkpoint is, and what to do instead."""
+    if kind_of(run) == "search":
+        return f"{run} is a search. Train its best.yaml, or name its trials, as in {run.name}/trial-1."
+    if models := sorted(run.glob("*.onnx")):
+        return f"{run} has no checkpoint, but only models. `sparring eval` and `sparring distill` take {models[0]}."
+    if _has_any(run, "*.nn"):
+        return f"{run} has no checkpoint, but only .nn models of ML-Agents' TensorFlow trainer, which only Unity runs."
+    if _has_any(run, "events.out.*"):
+        return f"{run} has no checkpoint, but only curves, for `sparring plot` and `sparring compare`."
+    return f"{run} has no checkpoint yet. Train first, or name another run."
+
+
+def curve_folders(run: Path) -> list[Path]:
+    """Returns the folders that may have a behavior's curves. Old ML-Agents wrote them into the run's own."""
+    own = [run] if _has_any(run, "events.out.*") else []
+    return own + sorted(each for each in run.glob("*") if each.is_dir())
 
 
 def _has_any(folder: Path, *patterns: str) -> bool:

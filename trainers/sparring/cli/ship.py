@@ -146,9 +146,7 @@ def add_push(parser: Parser) -> None:
 def run_push(arguments: Arguments) -> None:
     """Upload a run to the Hugging Face Hub. Logs and local paths stay here."""
     folder = find_run(arguments.results_dir, arguments.run_id, "sparring push")
-    from sparring.saving.behavior_folder import best_seed
-
-    hub.push(best_seed(folder), arguments.repo_id, arguments.message, arguments.private)
+    hub.push(folder, arguments.repo_id, arguments.message, arguments.private)
 
 
 def add_pull(parser: Parser) -> None:

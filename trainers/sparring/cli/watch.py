@@ -64,6 +64,8 @@ def _rows_of_run(name: str, run: dict[str, Any]) -> list[tuple[str, ...]]:
         score = ""
         if figures["best_score"] is not None:
             score = f"{figures['best_score']:.3f}"
+            if "measure" in figures:
+                score += f" {figures['measure']}"
             if figures.get("lesson"):
                 score += f" in lesson {figures['lesson']}"
         steps = f"{figures['steps']:,}" if behavior else ""
@@ -162,6 +164,8 @@ def _play(setup: "Setup", opponent: Path | None, arguments: Arguments) -> dict[s
     scores = setup.play(opponents=opponents, team=arguments.team)
     if not arguments.json:
         say("\n".join(_describe(label, score, arguments) for label, score in scores.items()))
+    if not opponents and any(score.teams > 1 for score in scores.values()):
+        logger.info("The model plays every team. If they compete, that return says nothing: give --against.")
     behaviors = {label: score.figures() for label, score in scores.items()}
     if not opponents:
         for each in behaviors.values():

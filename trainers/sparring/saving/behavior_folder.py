@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.files import rename, safe_name, unused_name, write_atomically
-from sparring.base.stored_run import seed_folders
+from sparring.base.stored_run import seed_folders, why_no_checkpoint
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, DamagedCheckpoint, read_checkpoint
 
 logger = logging.getLogger(__name__)
@@ -101,7 +101,7 @@ class BehaviorFolder:
         if not (snapshots := self.read_snapshots()):
             raise SparringError(
                 f"{self.path} has no snapshots to take a skill from. `learn` keeps them as the score rises, from "
-                "Sparring 0.3 on, and a distilled run's are with its teacher. --mistakes can weaken any model."
+                "Sparring 0.3 on. An imitated, distilled or pulled run has none. --mistakes can weaken any model."
             )
         best = self.read_best()
         if not best or not best.score:
@@ -168,7 +168,7 @@ def choose_checkpoints(run: Path, behavior: str | None, which: str | float) -> l
     """
     folders = {each.path.name: each for each in behavior_folders(run)}
     if not folders:
-        raise SparringError(f"{run} has no checkpoint yet. Train first, or name another run.")
+        raise SparringError(why_no_checkpoint(run))
     if behavior is not None and safe_name(behavior) not in folders:
         raise SparringError(
             f"{run} has no behavior {behavior!r}. It has {list(folders)}.{did_you_mean(behavior, folders)}"

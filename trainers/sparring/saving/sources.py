@@ -7,7 +7,7 @@ from typing import Any
 
 from sparring.base.errors import SparringError
 from sparring.base.files import safe_name
-from sparring.base.stored_run import find_run
+from sparring.base.stored_run import find_run, why_no_checkpoint
 from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders, best_seed
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, read_checkpoint
 from sparring.settings.run import RunSettings
@@ -53,7 +53,7 @@ class Sources:
             source = best_seed(find_run(self._results, self._start.initialize_from, "--initialize-from"))
             self._initial = _by_behavior({each.path.name: each.load() for each in behavior_folders(source)})
             if not self._initial:
-                raise SparringError(f"--initialize-from names {source}, which has no checkpoint.")
+                raise SparringError(f"--initialize-from needs a checkpoint. {why_no_checkpoint(source)}")
             for name in self._initial.keys() - init_paths.keys():
                 self._initial_snapshots[name] = BehaviorFolder(source / safe_name(name)).read_snapshots()
         for name, path in init_paths.items():

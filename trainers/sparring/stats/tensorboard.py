@@ -111,13 +111,14 @@ def read_seconds(folder: Path) -> dict[int, float]:
     return dict(sorted(seconds.items()))
 
 
-def curves_as_events(curves: Mapping[str, Mapping[int, float]]) -> bytes:
-    """Returns an events file that holds these curves and nothing else."""
+def curves_as_events(curves: Mapping[str, Mapping[int, float]], seconds: Mapping[int, float]) -> bytes:
+    """Returns an events file that holds these curves, with the `seconds` trained at each step, and nothing else."""
     file = io.BytesIO()
     RecordWriter(file).write(event_pb2.Event(file_version="brain.Event:2").SerializeToString())
     for step in sorted({step for curve in curves.values() for step in curve}):
         values = [{"tag": tag, "simple_value": curve[step]} for tag, curve in curves.items() if step in curve]
-        RecordWriter(file).write(event_pb2.Event(step=step, summary={"value": values}).SerializeToString())
+        event = event_pb2.Event(step=step, wall_time=seconds.get(step, 0), summary={"value": values})
+        RecordWriter(file).write(event.SerializeToString())
     return file.getvalue()
 
 

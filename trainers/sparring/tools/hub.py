@@ -19,8 +19,7 @@ import yaml
 from sparring.base.errors import SparringError
 from sparring.base.extensions import UNTRUSTED
 from sparring.base.files import PARTIAL, rename, write_for_user
-from sparring.base.stored_run import CONFIGURATION, STATUS
-from sparring.saving.behavior_folder import BehaviorFolder
+from sparring.base.stored_run import CONFIGURATION, STATUS, why_no_checkpoint
 from sparring.settings.block import Diagnostics, plain_block
 from sparring.settings.legacy import convert_legacy
 from sparring.settings.yaml_file import read_yaml
@@ -45,22 +44,32 @@ def push(
     run: Path, repo_id: str, message: str = COMMIT_MESSAGE, private: bool = False, config_name: str = CONFIGURATION
 ) -> None:
     """Uploads a run's models, newest and best checkpoints, curves and settings, with a model card."""
-    from sparring.stats.tensorboard import curves_as_events, read_curves
+    from sparring.saving.behavior_folder import BehaviorFolder, best_seed
+    from sparring.saving.logs import read_status
+    from sparring.stats.tensorboard import curves_as_events, read_curves, read_seconds
 
-    models = sorted(run.glob("*.onnx"))
-    if not (run / config_name).is_file() or not models:
-        raise SparringError(f"{run} needs {config_name} and an .onnx file. Name the folder of a run that has trained.")
+    run = best_seed(run)
+    models = sorted([*run.glob("*.onnx"), *run.glob("*.nn")])
+    if not models:
+        raise SparringError(f"There is no model to upload. {why_no_checkpoint(run)}")
+    if not (run / config_name).is_file():
+        raise SparringError(f"{run} has no {config_name}. Name the folder of a run.")
     config = _shareable_config(run / config_name, distrust=False)
     files = {path.name: path.read_bytes() for path in models}
     files |= {CONFIGURATION: _as_yaml(config), "config.json": json.dumps(config, indent=2).encode()}
     files["README.md"] = _model_card(repo_id, config, [path.stem for path in models]).encode()
+    if lessons := read_status(run, "lesson_num"):  # A model has none of its own. The rest of that file names paths.
+        entries = {name: {"lesson_num": int(each)} for name, each in lessons.items()}
+        files[STATUS.as_posix()] = json.dumps(entries).encode()
     for folder in (each.parent for each in sorted(run.glob("*/checkpoint.pt"))):
         for path in filter(Path.exists, (folder / "checkpoint.pt", folder / f"{folder.name}-best.pt")):
             files[f"{folder.name}/{path.name}"] = _shareable_checkpoint(path, distrust=False)
         if (opponents := BehaviorFolder(folder).opponents).exists():
             files[f"{folder.name}/{opponents.name}"] = opponents.read_bytes()
         # The curves are written anew, since the event files hold the machine's name and the settings' paths.
-        files[f"{folder.name}/events.out.tfevents.0.sparring"] = curves_as_events(read_curves(folder))
+        files[f"{folder.name}/events.out.tfevents.0.sparring"] = curves_as_events(
+            read_curves(folder), read_seconds(folder)
+        )
     with _client(repo_id) as hub:
         # False would override an organization whose default is private. An existing repository ignores the value.
         url = hub.create_repo(repo_id, private=private or None, exist_ok=True)
@@ -196,11 +205,10 @@ def _model_card(repo_id: str, config: dict[str, Any], models: list[str]) -> str:
     """Returns the model card. The Deep RL course finds an agent by the library and the tag `ML-Agents-<behavior>`."""
     behaviors = config.get("behaviors") or {}
     name = next((each for each in behaviors if each in models), min(models, key=len))
-    trainer = (behaviors.get(name) or {}).get("trainer_type", "ppo")
     tags = [name, "deep-reinforcement-learning", "reinforcement-learning", f"ML-Agents-{name}"]
     return (
         f"---\n{_as_yaml({'library_name': 'ml-agents', 'tags': tags}).decode()}---\n\n# {name}\n\n"
-        f"An agent for Unity ML-Agents, trained with {trainer}. In Unity, drag an `.onnx` file onto the agent's Model "
+        f"An agent for Unity ML-Agents. In Unity, drag an `.onnx` file onto the agent's Model "
         f"field. To train it further with Sparring:\n\n```sh\nsparring pull {repo_id} --run-id NAME\n"
         "learn --run-id NAME --resume --env YOUR_BUILD\n```\n"
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from sparring.base.errors import SparringError
 from sparring.base.files import safe_name
+from sparring.base.stored_run import NO_CURVES
 from sparring.tools.experiments.records import ScoreCurve, game_of, score_curves, stored_settings, without_seeds
 
 logger = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ def comparable_curves(
     curves = {seed: score_curves(seed) for seed in every}
     for seed in every:
         if not curves[seed]:
-            logger.warning("%s has no returns yet, and is left out. The first come after summary_freq steps.", seed)
+            logger.warning("%s has no returns yet, and is left out. %s", seed, NO_CURVES)
     experiments = {name: [seed for seed in seeds if curves[seed]] for name, seeds in experiments.items()}
     if empty := [name for name, seeds in experiments.items() if not seeds]:
         raise SparringError(f"{empty[0]!r} has no returns to compare. Train it further.")
@@ -40,7 +41,7 @@ def _behaviors(curves: Mapping[Path, Mapping[str, Any]], behavior: str | None, a
         shared &= {safe_name(behavior)}
     if len(shared) == 1:
         return dict.fromkeys(names, shared.pop())
-    if any_game and all(len(each) == 1 for each in names.values()):
+    if any_game and behavior is None and all(len(each) == 1 for each in names.values()):
         return {seed: each[0] for seed, each in names.items()}
     lists = " or ".join(dict.fromkeys(map(str, names.values())))
     problem = f"The runs have the behaviors {lists}."
@@ -52,7 +53,7 @@ def _behaviors(curves: Mapping[Path, Mapping[str, Any]], behavior: str | None, a
 def _check_settings(experiments: Mapping[str, Sequence[Path]], any_game: bool) -> None:
     """Refuses runs of different games, and warns of runs that are not the independent seeds that they are taken for."""
     settings = {seed: stored_settings(seed) for seeds in experiments.values() for seed in seeds}
-    games = {seed: game_of(each) for seed, each in settings.items() if each}
+    games = {seed: game_of(each) for seed, each in settings.items() if "env_settings.env_path" in each}
     if games and not any_game:
         _require_one_game(games)
     if any(key.endswith(".self_play.window") for each in settings.values() for key in each):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sparring.base.errors import SparringError, did_you_mean, listed
 from sparring.base.files import safe_name
-from sparring.base.stored_run import seed_folders
+from sparring.base.stored_run import NO_CURVES, seed_folders
 from sparring.stats.plot import Curve, smoothed
 from sparring.stats.tensorboard import read_curves, read_seconds
 from sparring.tools.experiments.records import stored_settings, without_seeds
@@ -28,7 +28,7 @@ def panels_of(
     if only is not None and safe_name(only) not in behaviors:
         raise SparringError(f"These runs have no curves of the behavior {only!r}. They have {behaviors}.")
     if silent := sorted(runs.keys() - {name for name, _ in curves_of}):
-        problem = f"The runs {listed(silent)} have no curves yet. The first point comes after summary_freq steps."
+        problem = f"The runs {listed(silent)} have no curves yet. {NO_CURVES}"
         if not curves_of:
             raise SparringError(problem)
         logger.warning("%s They are left out.", problem)
@@ -48,7 +48,7 @@ def panels_of(
         lines = panels[tag] = defaultdict(list)
         for (name, behavior), curves in curves_of.items():
             if tag in curves:
-                label = f"{labels[name]}: {behavior}" if len(behaviors) > 1 else labels[name]
+                label = f"{labels[name]}: {behavior}" if behavior and len(behaviors) > 1 else labels[name]
                 curve: Curve = curves[tag]
                 if times:
                     curve = {times[name, behavior][step] / unit: value for step, value in curves[tag].items()}

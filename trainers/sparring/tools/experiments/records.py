@@ -11,7 +11,15 @@ import numpy as np
 import yaml
 
 from sparring.base.files import safe_name
-from sparring.base.stored_run import BEST_SETTINGS, CONFIGURATION, SEEDS, is_running, kind_of, seed_folders
+from sparring.base.stored_run import (
+    BEST_SETTINGS,
+    CONFIGURATION,
+    SEEDS,
+    curve_folders,
+    is_running,
+    kind_of,
+    seed_folders,
+)
 from sparring.saving.behavior_folder import behavior_folders
 from sparring.saving.logs import read_entries
 from sparring.stats.console import GROUP_REWARD, LESSON, REWARD
@@ -51,7 +59,7 @@ def from_rank(value: float) -> tuple[int, float]:
 def score_curves(run: Path) -> dict[str, ScoreCurve]:
     """Reads each behavior's returns, the group's reward included, by its folder's name."""
     found = {}
-    for folder in sorted(each for each in run.glob("*") if each.is_dir()):
+    for folder in curve_folders(run):
         curves = read_curves(folder)
         if own := {step: each for step, each in curves.get(REWARD, {}).items() if np.isfinite(each)}:
             scores = np.array(list(own.values()))
@@ -71,10 +79,11 @@ def stored_settings(run: Path) -> dict[str, Any]:
         seeds = seed_folders(run)
         folder = seeds[0] if seeds else run
         config = yaml.safe_load((folder / CONFIGURATION).read_bytes())
-        env = {key: config["env_settings"].get(key) for key in (*_GAME, "num_envs", "seed")}
         kept = {"behaviors": config["behaviors"], "environment_parameters": config.get("environment_parameters")}
-        start = {"initialize_from": config["checkpoint_settings"].get("initialize_from")}
-        return dict(_flattened(kept | {"env_settings": env, "checkpoint_settings": start}))
+        if "env_settings" in config:  # A pulled run does not name its game.
+            kept["env_settings"] = {key: config["env_settings"].get(key) for key in (*_GAME, "num_envs", "seed")}
+            kept["checkpoint_settings"] = {"initialize_from": config["checkpoint_settings"].get("initialize_from")}
+        return dict(_flattened(kept))
     return {}
 
 
@@ -138,6 +147,8 @@ def summarize(run: Path) -> dict[str, Any]:
         scores = [each["best_score"] for each in own if each["best_score"] is not None and each["lesson"] == lesson]
         steps = round(np.mean([each["steps"] for each in own]))
         behaviors[name] = {"steps": steps, "best_score": float(np.mean(scores)) if scores else None}
+        if any(each["is_elo"] for each in own):
+            behaviors[name]["measure"] = "Elo"
         if lesson:
             behaviors[name]["lesson"] = lesson
     ended = all(entry and all(each["ended"] for each in entry.values()) for entry in entries)
@@ -185,4 +196,5 @@ def _behaviors(run: Path) -> dict[str, dict[str, Any]]:
                 lesson = sum(best.score.lessons.values())
         ended = entry.get("ended_by") or steps >= limits.get(name, np.inf) or (folder and not steps)
         found[name] = {"steps": int(steps), "best_score": score, "lesson": lesson, "ended": bool(ended)}
+        found[name]["is_elo"] = bool(best and best.measure.startswith("Elo"))
     return found
