@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from typing import Any
 
 import attrs
 
@@ -32,7 +33,7 @@ def keep_misread_images(
     if misread.dimmed:
         message = "Behavior %r was trained on a third of the value of the grids %s, and keeps seeing them so."
         logger.info(message, start.behavior, list(misread.dimmed))
-    keys = {"scrambled_images": misread.scrambled, "dimmed_images": misread.dimmed}
+    keys: dict[str, Any] = {"scrambled_images": misread.scrambled, "dimmed_images": misread.dimmed}
     if not any(keys[key] or getattr(settings.network_settings, key) for key in keys):
         return settings
     signals = {

@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 MAX_STEPS = 50_000_000
 _SEQUENCE_LENGTH = 16
+_EXPLORATION = 0.1
 _SMALLEST_CAMERA = 32
 """Pixels a side. A smaller image is taken for a grid sensor or a board, in which each cell matters."""
 _LARGEST_SAVED_REPLAY = 2**30
@@ -168,6 +169,8 @@ def _inherited(auto: AutoSettings, start: Mapping[str, Any]) -> dict[str, Any]:
     block = _choice_in(start)
     numbers = block["hyperparameters"]
     numbers |= {key: "constant" for key in numbers if key.endswith("_schedule")}
+    if numbers.get("demo_path"):  # Those demonstrations had taken its place.
+        numbers["exploration"] = _EXPLORATION
     if "demo_path" in numbers:
         numbers |= _demonstrations(auto)
     return block
@@ -236,7 +239,7 @@ def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
     rows = max(min(DACSettings().buffer_size, rows_that_fit(spec, memory_size)), 4 * batch_size)
     small = _written_or(auto, "buffer_size", rows) * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
     numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": small}
-    numbers |= {"averaged_steps": 200, "recent_scale": True, "wide_ratio": True, "exploration": 0.1}
+    numbers |= {"averaged_steps": 200, "recent_scale": True, "wide_ratio": True, "exploration": _EXPLORATION}
     numbers["group_critic"] = not memory
     numbers |= _demonstrations(auto)
     if is_light(spec) or _has_many_choices(spec):

@@ -21,7 +21,8 @@ def rules_for(engine: Engine) -> dict[str, Rule]:
     """Returns the table from torch's functions to the ONNX operators that `engine` runs rightly."""
     if not engine.startswith("barracuda"):
         return RULES | {name: _with_single_values_unfused(RULES[name]) for name in _ELEMENTWISE}
-    rules = RULES | {"linear": _linear_by_rows, "matmul": _unbatched_matmul, "bmm": _unbatched_matmul}
+    rules: dict[str, Rule] = RULES.copy()
+    rules |= {"linear": _linear_by_rows, "matmul": _unbatched_matmul, "bmm": _unbatched_matmul}
     if engine == "barracuda1":
         rules |= {name: _with_flat_constants(RULES[name]) for name in _ELEMENTWISE}
         rules |= {"cat": _cat_as_channels, "concat": _cat_as_channels, "getitem": _slice_by_product}
@@ -93,7 +94,7 @@ def _slice_by_product(g: Graph, shape: Shape, x: Value, key: Any) -> Any:
     return RULES["linear"](g, shape, x, torch.eye(x.shape[1])[key].T)
 
 
-def _reshaped(g: Graph, x: Value | str, *row: int) -> str:
+def _reshaped(g: Graph, x: Any, *row: int) -> str:
     return g.node("Reshape", x, g.constant((-1, *row), np.int64))
 
 
