@@ -151,3 +151,9 @@ def test_a_run_without_a_checkpoint_is_called_what_it_is(file, what):
     assert what in tool("export", "ppo", code=1) and what in tool("eval", "ppo", plan={}, code=1)
     assert what in learn(tiny(), "--run-id", "next", "--initialize-from", "ppo", plan={}, code=1)
     assert file.startswith("A.") or what in tool("push", "ppo", "me/agent", code=1)
+
+
+def test_settings_that_check_prints_read_back_in_any_encoding():
+    Path("c.yaml").write_text("behaviors: {Café 猫: {}}", "utf-8")
+    Path("printed.yaml").write_text(tool("check", "c.yaml", "--yaml"), "cp1252")
+    assert list(load_settings(Path("printed.yaml")).behaviors) == ["Café 猫"]

@@ -94,7 +94,7 @@ def run_check(arguments: Arguments) -> None:
     if arguments.json:
         say(json.dumps(to_plain(settings), indent=2))
     elif arguments.yaml:
-        say(to_yaml(settings).rstrip())
+        say(to_yaml(settings, is_ascii=True).rstrip())  # It reads back the same, whatever the console's encoding.
     else:
         names = [repr(name) for name in settings.behaviors]
         if settings.default_settings:

@@ -78,8 +78,8 @@ def load_network_settings(plain: Mapping[str, Any]) -> NetworkSettings:
     return settings
 
 
-def to_yaml(settings: Any) -> str:
-    return yaml.safe_dump(to_plain(settings), sort_keys=False, allow_unicode=True, width=10_000)
+def to_yaml(settings: Any, is_ascii: bool = False) -> str:
+    return yaml.safe_dump(to_plain(settings), sort_keys=False, allow_unicode=not is_ascii, width=10_000)
 
 
 def describe_changes(settings: BehaviorSettings) -> str:
