@@ -90,6 +90,7 @@ def test_a_sound_match_is_scored_by_its_rating(timed_out, monkeypatch):
     assert score.measure == "Elo" and score.value == pytest.approx(1200, abs=10)
 
 
+@pytest.mark.slow
 def test_after_a_collapse_the_best_model_plays_well_and_outlives_a_resume():
     config = yaml.safe_load((ROOT / "config/Balance.yaml").read_text())
     block = config["behaviors"]["Balance"]

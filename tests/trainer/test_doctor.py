@@ -37,7 +37,7 @@ def test_each_planted_flaw_is_found_and_nothing_else(flaw, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "game", [game if game in ("Duel", "Gate") else pytest.param(game, marks=pytest.mark.slow) for game in WITH_EXPERT]
+    "game", [game if game == "Duel" else pytest.param(game, marks=pytest.mark.slow) for game in WITH_EXPERT]
 )
 def test_it_is_quiet_on_sound_games_and_its_config_fits_them(game):
     text = tool("doctor", "--write-config", "start.yaml", "--env", f"practice:{game}", code=game == "Maze")

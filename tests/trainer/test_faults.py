@@ -182,7 +182,8 @@ def test_two_updates_that_fail_in_the_background_do_not_cost_the_save(monkeypatc
 
 
 @wine_lacks("sends that finish whole however large they are, which gRPC counts on")
-@pytest.mark.parametrize("games", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("games", [1, 2])
 def test_a_step_of_256_megabytes(games):
     plan = {"behaviors": {"Odd?team=0": {"shapes": [[2**20]], "continuous": 1, "agents": 64}}, "fault": "quit", "at": 1}
     config = tiny(time_horizon=1, max_steps=10, network_settings={"hidden_units": 1})

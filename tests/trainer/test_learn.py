@@ -175,6 +175,7 @@ def test_a_signal_saves_exports_and_leaves_no_game(name, times, games):
     assert checkpoint().step >= 300 and (RUN / "Odd.onnx").exists() and runs.players_are_gone()
 
 
+@pytest.mark.slow
 def test_a_killed_and_resumed_run_is_one_curve_in_a_real_tensorboard(port):
     with learning(ENDLESS | {"checkpoint_interval": 10_000, "summary_freq": 500}, plan={"fault": "linger"}):
         wait_for_output("Step: 11500")

@@ -119,6 +119,7 @@ def test_what_is_wrong_before_any_cluster(port, monkeypatch):
     learn(tiny(), plan={})
 
 
+@pytest.mark.slow
 @needs_cluster
 def test_self_play_and_lessons_outlive_a_node_and_go_on_without_ray(cluster):
     play = {"save_steps": 200, "swap_steps": 100, "team_change": 600}

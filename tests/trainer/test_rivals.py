@@ -68,7 +68,9 @@ def test_rock_paper_scissors_with_unequal_stakes_converges(monkeypatch):
     assert "Leave Deterministic Inference unticked" in tool("export", "ppo")
 
 
-@pytest.mark.parametrize("names", [("A?team=0", "A?team=1"), ("A?team=0", "B?team=1")])
+@pytest.mark.parametrize(
+    "names", [("A?team=0", "A?team=1"), pytest.param(("A?team=0", "B?team=1"), marks=pytest.mark.slow)]
+)
 def test_rivals_are_noticed_rated_and_resumed(names, monkeypatch):
     game = tables(higher_wins, names=names).plug_in(monkeypatch)
     text = learn(SMALL | {"max_steps": 8000})

@@ -58,6 +58,7 @@ def test_thinning_spreads_them_and_a_new_lesson_keeps_only_weaker_ones():
     ]
 
 
+@pytest.mark.slow
 def test_skills_rise_and_survive_a_resume_and_a_change_of_the_game():
     learn(
         tuned("Balance", max_steps=9000),
@@ -129,6 +130,7 @@ def test_mistakes_are_random_allowed_actions_at_the_given_rate(engine):
     assert added <= {"Less", "Cast", "ReduceSum", "Slice", "Sub"}  # Unity's own models have these.
 
 
+@pytest.mark.slow
 def test_mistakes_cost_as_much_in_eval_as_in_the_exported_model():
     learn(tuned("Fetch", max_steps=8000), "--env", "practice:Fetch")
     tool("export", "ppo", "--mistakes", 0.6, "--output", RUN / "weak.onnx")

@@ -116,6 +116,7 @@ def test_many_values_that_all_matter_are_not_called_ignored():
     assert "ignored values: 28, 29\n" in text
 
 
+@pytest.mark.slow
 def test_explain_follows_a_sign_through_the_memory_and_draws_frames():
     record_expert("Corridor", Path("expert.demo"), 40)
     memory = "network_settings.memory={memory_size: 16, sequence_length: 8}"

@@ -23,7 +23,11 @@ def test_unitys_model_pushes_the_block_as_quickly_as_in_unity():
 
 @pytest.mark.parametrize(
     ("game", "episodes", "least"),
-    [("Hallway", 96, 0.85), ("Pyramids", 16, 0.8 * 1.75), ("CooperativePushBlock", 24, 0.8 * 11)],
+    [
+        ("Hallway", 96, 0.85),
+        ("Pyramids", 16, 0.8 * 1.75),
+        pytest.param("CooperativePushBlock", 24, 0.8 * 11, marks=pytest.mark.slow),
+    ],
 )
 def test_unitys_model_reaches_its_mark(game, episodes, least):
     assert scores(game, episodes)[0]["mean"] >= least
