@@ -39,7 +39,7 @@ class Handler(BaseHTTPRequestHandler):
         path, repos = unquote(urlsplit(self.path).path), self.server.repos
         if (found := re.match(r"/api/models/(.*)/tree/", path)) and found[1] in repos:
             self.answer([{"type": "file", "path": name, "size": 1, "oid": COMMIT} for name in repos[found[1]]])
-        elif (name := path.removeprefix("/api/models/")) in repos:
+        elif (name := path.removeprefix("/api/models/").removesuffix("/revision/main")) in repos:
             self.answer({"id": name, "sha": COMMIT, "private": self.server.private[name]})
         elif (found := re.match(r"/(.*)/resolve/[^/]*/(.*)", path)) and found[1] in repos:
             self.answer(repos[found[1]][found[2]])

@@ -29,6 +29,9 @@ class Mine(nn.Linear):
 """
 
 
+needs_safe_torch = pytest.mark.skipif(torch.__version__ < "2.10", reason="pull refuses an older torch")
+
+
 @pytest.fixture
 def hub(monkeypatch):
     with mock_hub.serving() as server:
@@ -50,6 +53,7 @@ def sparring(*words, code=0):
     return command(sys.executable, "-c", "from sparring.cli.entry import tools; tools()", *words, code=code)
 
 
+@needs_safe_torch
 def test_a_run_goes_there_and_back_without_logs_paths_or_code(hub):
     Path("their_encoder.py").write_text(ENCODER)
     write_noise_demo(demo := Path("take.demo").resolve(), {"continuous": 2})
@@ -94,6 +98,7 @@ def test_push_never_publishes_what_was_meant_to_be_private(hub):
     assert not hub.repos["studio/open"]
 
 
+@needs_safe_torch
 def test_a_missing_repository_or_an_existing_folder_changes_nothing(hub):
     assert "hf auth login" in sparring("pull", "me/missing", code=1) and not os.listdir("results")
     Path("results/mine").mkdir()

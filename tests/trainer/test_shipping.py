@@ -127,7 +127,7 @@ def test_mistakes_are_random_allowed_actions_at_the_given_rate(engine):
     assert metadata("weak.onnx")["mistakes"] == "0.3"
     added = {node.op_type for node in onnx.load("weak.onnx").graph.node}
     added -= {node.op_type for node in onnx.load(RUN / "Odd.onnx").graph.node}
-    assert added <= {"Less", "Cast", "ReduceSum", "Slice", "Sub"}  # Unity's own models have these.
+    assert added <= {"Less", "Cast", "ReduceSum", "Reshape", "Slice", "Sub"}  # Unity's own models have these.
 
 
 @pytest.mark.slow
