@@ -54,6 +54,11 @@ def _permute(g: Graph, out: Value, x: Value, dims: Sequence[int]) -> str:
     return g.node("Transpose", x, perm=[dim % len(dims) for dim in dims]) if len(dims) > 1 else x.name
 
 
+def _matrix_product(g: Graph, out: Value, x: Value, y: Value) -> str:
+    """ONNX Runtime 1.19 refuses a product over no rows, such as POCA's groupmates where there are none."""
+    return g.node("Gemm", x, y) if x.shape[1] else g.constant(np.zeros(out.shape))
+
+
 def _reduction(operator: str) -> Rule:
     def reduce(g: Graph, out: Value, x: Value, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> str:
         axes = [_whole(g, dim)] if dim else []
@@ -112,7 +117,7 @@ RULES: dict[str, Rule] = {
     "softplus": lambda g, out, x: g.node("Softplus", x),
     "softmax": lambda g, out, x, dim, to_float: g.node("Softmax", x, axis=dim),
     "log_softmax": lambda g, out, x, dim, to_float: g.node("LogSoftmax", x, axis=dim),
-    "mm": lambda g, out, x, y: g.node("Gemm", x, y),
+    "mm": _matrix_product,
     "addmm": lambda g, out, bias, x, y: g.node("Gemm", x, y, bias),
     "native_layer_norm": _layer_norm,
     "sum": _reduction("ReduceSum"),
