@@ -259,11 +259,12 @@ def test_it_trains_when_installed_outside_the_checkout(source):
         (requirement,) = Path("dist").glob("*.whl")
     subprocess.run([programs / "pip", "install", "--no-deps", requirement], check=True)
     (next(Path("env").rglob("site-packages")) / "borrowed.pth").write_text(str(Path(np.__file__).parent.parent))
-    rules = "--set", "stop.reward=0.8", "--set", "max_steps=30000"
-    subprocess.run([programs / "learn", "--auto", "--env", "practice:Fetch", *rules], check=True)
+    rules = "--set", "stop.reward=3", "--set", "max_steps=150000"
+    subprocess.run([programs / "learn", "--auto", "--env", "practice:PushBlock", *rules], check=True)
     assert "--skill" in subprocess.check_output([programs / "sparring", "docs", "changing"], text=True)
     subprocess.run(
         [programs / "python", "-c", "import sparring_envs.compat as c; c.install(); import mlagents_envs"], check=True
     )
     where = subprocess.check_output([programs / "python", "-c", "import sparring; print(sparring.__file__)"], text=True)
-    assert checkpoint("Fetch").score_value > 0.78 and Path(where.strip()).is_relative_to(Path("env").resolve())
+    assert checkpoint("PushBlock").score_value > 2.5  # Random play gets about -1.
+    assert Path(where.strip()).is_relative_to(Path("env").resolve())
