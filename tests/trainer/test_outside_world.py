@@ -113,14 +113,24 @@ def test_a_model_draws_its_noise_once_and_leaves_the_first_values_unused(engine)
     assert sorted(starts) == [4, 5, 6]
 
 
-def test_a_resume_goes_on_in_the_lesson_that_the_status_file_was_edited_to():
+def test_a_resume_goes_on_in_the_lesson_that_the_status_file_was_edited_to_without_the_old_replay():
     criteria = {"behavior": "Odd", "measure": "reward", "threshold": 99}
     lessons = [{"name": "Easy", "value": 0, "completion_criteria": criteria}, {"name": "Hard", "value": 1}]
-    config = {"default_settings": tiny(), "environment_parameters": {"wall": {"curriculum": lessons}}}
+    block = tiny("dac", hyperparameters={"save_replay_buffer": True, "buffer_size": 5000})
+    config = {"default_settings": block, "environment_parameters": {"wall": {"curriculum": lessons}}}
+
+    def replayed_rows():
+        with np.load(RUN / "Odd/replay.npz") as replay:
+            return len(replay["reward"])
+
     learn(config, plan={})
+    after_300 = replayed_rows()
+    learn(config, "--resume", "--set", "max_steps=400", plan={})
+    assert replayed_rows() > after_300
     status = RUN / "run_logs/training_status.json"
     status.write_text(status.read_text().replace('"lesson_num": 0', '"lesson_num": 1'))
-    assert "'Hard'" in learn(config, "--resume", plan={})
+    assert "'Hard'" in learn(config, "--resume", "--set", "max_steps=500", plan={})
+    assert replayed_rows() < after_300 / 2
 
 
 def test_a_writer_that_fails_now_and_then_gets_every_other_summary():

@@ -116,6 +116,8 @@ class Trainer(Stateful):
     def begin(self, lessons: dict[str, int]) -> None:
         """Starts reporting and scoring, once the trainer has the weights that it starts from."""
         self.reporter.begin(self.step, lambda: self.checkpointer.folder.path)
+        if self.scores.lessons not in (None, lessons):  # The user has moved a resumed run to another lesson.
+            self.learner.forget_experience()
         self.selection.begin(self.checkpointer.read_best(), lessons, self.step)
         self.scores.is_from_scratch |= not self._has_weights
 
