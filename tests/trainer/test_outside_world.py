@@ -99,7 +99,7 @@ def test_check_allows_for_a_build_that_learn_will_be_given():
 
 def test_a_misspelt_behavior_beside_the_defaults_is_named():
     text = learn(tiny(), "--set", "behaviors.Od.max_steps=5", plan={})
-    assert "never showed the behavior 'Od'" in text and "'Odd'?" in text
+    assert text.count("has not shown the behavior 'Od'") == 1 and text.index("'Odd'?") < text.index("Step: 200")
 
 
 @pytest.mark.parametrize("engine", ["barracuda", "sentis"])

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
 
-from sparring.base.errors import did_you_mean
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import EnvManager, StepResult, TeamInfo
 from sparring.games.interface import GameControls
@@ -149,12 +148,7 @@ def _explain_end(run: TrainingRun, timers: Timers, ended_by: str, signal: str) -
         if not trainer.checkpointer.best:
             message = "Behavior %r has no best model yet, which takes an update and over %d episodes. Use its newest."
             logger.info(message, name, FEWEST_EPISODES)
-    for name in run.unused_blocks:
-        logger.warning(
-            "The game never showed the behavior %r, so its settings did nothing.%s",
-            name,
-            did_you_mean(name, run.trainers),
-        )
+    run.warn_of_unused_blocks()
     rules = {trainer.ended_by for trainer in run.trainers.values()}
     if ended_by == "finished" and run.unfinished:
         logger.info("The run was ended because %s stopped reporting. --resume goes on.", sorted(run.unfinished))

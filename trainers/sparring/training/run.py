@@ -62,6 +62,7 @@ class TrainingRun(Stateful):
         self._settings_fit = not self._folder.sources.resumed
         """Settings that a resume may yet refuse must not replace the run's own."""
         self._awaited = AwaitedBehaviors(self._settings.env_settings.timeout_wait)
+        self._unused_blocks: set[str] = set()
         self._configured: RunSettings | None = None
         """What configuration.yaml was last written with."""
         self._resume()
@@ -82,15 +83,6 @@ class TrainingRun(Stateful):
         blocks = {name: self._settings.find_behavior(name) for name in resumed}
         unseen = [name for name, block in blocks.items() if block and resumed[name].step <= block.max_steps]
         return [name for name, trainer in self.trainers.items() if not trainer.ended_by] + unseen
-
-    @property
-    def unused_blocks(self) -> list[str]:
-        """Returns the listed behaviors that may be misspelt: they never came, while another took the defaults."""
-        listed = self._settings.behaviors
-        took_defaults = self.trainers.keys() - listed.keys()
-        if not took_defaults:
-            return []
-        return [name for name in listed if name not in self.trainers and name not in self._folder.sources.resumed]
 
     @property
     def checkpoint_due(self) -> bool:
@@ -161,6 +153,17 @@ class TrainingRun(Stateful):
                 self.callback_wants_stop |= trainer.reporter.summarize(self.curriculum.lessons, not trainer.stopped_by)
                 self.curriculum.explain(name)
                 self._awaited.remind()
+                self.warn_of_unused_blocks()
+
+    def warn_of_unused_blocks(self) -> None:
+        """Names each listed behavior that may be misspelt, once: it has not come, while another took the defaults."""
+        listed = self._settings.behaviors
+        if not self.trainers.keys() - listed.keys():
+            return
+        for name in sorted(listed.keys() - {*self.trainers, *self._folder.sources.resumed, *self._unused_blocks}):
+            self._unused_blocks.add(name)
+            message = "The game has not shown the behavior %r, so its settings have done nothing.%s"
+            logger.warning(message, name, did_you_mean(name, self.trainers))
 
     def advance(self, games: GameControls) -> None:
         """Goes on to the next lesson or the next learning team, and applies the stop rules."""
