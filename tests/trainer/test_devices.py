@@ -123,6 +123,13 @@ def test_the_advice_follows_the_largest_share(largest, build, advice):
     assert f"75% {largest}" in text and advice in text
 
 
+@pytest.mark.parametrize("steps_per_update", [None, 4])
+def test_a_higher_steps_per_update_is_advised_only_if_there_is_one(steps_per_update):
+    block = {"trainer_type": "dac", "hyperparameters": {"steps_per_update": steps_per_update}}
+    text = explain_time(dict.fromkeys(PARTS, 0.05) | {"learning": 0.75}, run_settings({"behaviors": {"A": block}}))
+    assert "Learning is the limit" in text and ("steps_per_update" in text) == bool(steps_per_update)
+
+
 def test_a_run_says_where_its_time_went():
     assert "% waiting for the game, " in learn(tiny(), plan={})
     assert sum(curve[200] for tag, curve in scalars().items() if tag.startswith("Time/")) == pytest.approx(1)

@@ -54,6 +54,8 @@ def explain_time(shares: Mapping[str, float], settings: RunSettings) -> str:
         advice = "The game is the limit: train with a build (--env), and several copies of it (--num-envs 4)."
     elif shares["waiting"] > 0.5:
         advice = f"The game is the limit: try --num-envs {max(4, 2 * env.num_envs)}, if there are cores to spare."
+    elif shares["learning"] > 0.5 and any(each.hyperparameters.floating for each in settings.behaviors.values()):
+        advice = "Learning is the limit, so a faster game would gain little. A smaller network is quicker."
     elif shares["learning"] > 0.5:
         overlap = "threaded: true, " if not threaded and shares["waiting"] > 0.15 else ""
         # A replay's gradient steps go by the agents' steps, so larger minibatches would only cost more.

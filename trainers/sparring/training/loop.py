@@ -22,7 +22,6 @@ from sparring.training.interrupts import Interrupts
 from sparring.training.reporter import Listeners
 from sparring.training.results import BehaviorResults, Results
 from sparring.training.run import TrainingRun
-from sparring.training.scores import FEWEST_EPISODES
 from sparring_envs.desktop import awake
 
 logger = logging.getLogger(__name__)
@@ -66,7 +65,6 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
             finally:
                 _save_last(run, saver, interrupts)
                 interrupts.saved.set()
-                timers.lap("saving")
         if ended_by == "error":  # No error has come this far but a second Ctrl-C, which `interrupts` swallows.
             ended_by = "signal"
         _explain_end(run, timers, ended_by, interrupts.name)
@@ -146,8 +144,8 @@ def _explain_end(run: TrainingRun, timers: Timers, ended_by: str, signal: str) -
         logger.info("%s", explain_time(timers.shares(), run.settings))
     for name, trainer in run.trainers.items():
         if not trainer.checkpointer.best:
-            message = "Behavior %r has no best model yet, which takes an update and over %d episodes. Use its newest."
-            logger.info(message, name, FEWEST_EPISODES)
+            message = "Behavior %r has no best model yet, since too few episodes have been scored. Use %s."
+            logger.info(message, name, trainer.checkpointer.folder.model)
     run.warn_of_unused_blocks()
     rules = {trainer.ended_by for trainer in run.trainers.values()}
     if ended_by == "finished" and run.unfinished:
