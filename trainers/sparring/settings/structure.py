@@ -181,7 +181,10 @@ class Structurer:
         checked = attrs.asdict(checker._behavior(trial, BehaviorSettings), recurse=False)
         if trainer != USUAL_CHOICE and keys <= _keys_of(trainer):
             dropped = ", ".join(left_out(block))
-            problem = f"these are {trainer}'s. If auto chooses {USUAL_CHOICE}, as is usual, it leaves out {dropped}."
+            problem = (
+                f"these were tuned for {trainer}. Unless auto chooses that, which is rare, it leaves out {dropped}. "
+                f"To give keys of your own, delete {trainer}'s first."
+            )
             self._diagnostics.warn(block.location_of("hyperparameters"), problem)
         checked["trainer_type"] = AUTO
         return AutoSettings(**checked, written=block)

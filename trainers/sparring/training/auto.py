@@ -136,7 +136,7 @@ def _fitted_to(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> AutoSett
     network = auto.network_settings
     keys = TUNED_NETWORK_KEYS
     if trainer == "dac" and network.memory and not _keeps_lstm(auto, spec):
-        logger.info("Traces take the place of network_settings.memory, since they learn much sooner.")
+        logger.info("auto leaves out network_settings.memory too, since its own memory learns much sooner.")
         network = attrs.evolve(network, memory=None)
         keys += ("memory",)
     written = written.without("hyperparameters", *TUNED_KEYS)
