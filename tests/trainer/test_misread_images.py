@@ -16,7 +16,7 @@ from sparring.saving.restore import load_actor
 from sparring.tools.playing.onnx_model import OnnxModel
 from sparring_envs.wire.decode import Misread
 from support.offline import behavior_settings
-from support.runs import RUN, checkpoint, learn, tiny
+from support.runs import RUN, checkpoint, learn, tiny, tool
 
 
 def as_format_3(new, name):
@@ -59,5 +59,7 @@ def test_an_old_policy_acts_on_full_cells_as_it_did_on_thirds():
 
     folder = BehaviorFolder(RUN / "Odd")
     folder.best.write_bytes(grid.to_bytes())
+    assert "Compression Type" in tool("export", "ppo", "--checkpoint", "best")
     correct_dimming(folder, grid, ())
+    assert "Compression Type" not in tool("export", "ppo", "--checkpoint", "best")
     assert actions(folder.read_best(), cells) == pytest.approx(actions(checkpoint(), cells))

@@ -37,6 +37,7 @@ def run_export(arguments: Arguments) -> None:
     """Write the model of a run's checkpoint, with no game at hand."""
     folder = find_trained_run(arguments.results_dir, arguments.run_id, "sparring export")
     from sparring.saving.behavior_folder import best_seed, choose_checkpoints
+    from sparring.saving.misread_images import assumed_dimming_warning
     from sparring.tools.playing.shipping import mixed_strategy_warning, shipped_model
 
     folder = best_seed(folder)
@@ -61,7 +62,7 @@ def run_export(arguments: Arguments) -> None:
         if checkpoint.score:
             without = ", without the mistakes" if mistakes else ""
             say(f"Its score is {checkpoint.score_value:.3f} ({checkpoint.measure}){without}.")
-        if warning := mixed_strategy_warning(checkpoint):
+        for warning in filter(None, (mixed_strategy_warning(checkpoint), assumed_dimming_warning(checkpoint))):
             logger.warning("%s", warning)
 
 

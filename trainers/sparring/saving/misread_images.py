@@ -1,5 +1,6 @@
 """Weights that were trained on wrongly decoded images go on seeing them so, in their exported models too."""
 
+import copy
 import logging
 from contextlib import suppress
 from typing import Any
@@ -62,10 +63,26 @@ def correct_dimming(folder: BehaviorFolder, resumed: Checkpoint, dimmed: tuple[i
         return
     for path in (*folder.path.glob("*.pt"), *folder.snapshot_paths()):
         with suppress(SparringError):  # It is damaged, or ML-Agents'.
-            stored = own_checkpoint(path)
-            for block in (stored.settings, *stored.settings["reward_signals"].values()):
-                block["network_settings"]["dimmed_images"] = list(dimmed)
-            write_atomically(path, stored.to_bytes())
+            write_atomically(path, with_dimming(own_checkpoint(path), dimmed).to_bytes())
+
+
+def with_dimming(checkpoint: Checkpoint, dimmed: tuple[int, ...]) -> Checkpoint:
+    """Returns a checkpoint whose `dimmed_images` are known to be these."""
+    settings = copy.deepcopy(checkpoint.settings)
+    for block in (settings, *settings["reward_signals"].values()):
+        block["network_settings"]["dimmed_images"] = list(dimmed)
+    progress = {key: each for key, each in checkpoint.progress.items() if key != DIMMING_IS_ASSUMED}
+    return attrs.evolve(checkpoint, settings=settings, progress=progress)
+
+
+def assumed_dimming_warning(checkpoint: Checkpoint) -> str | None:
+    """Returns a warning for a checkpoint of release 0.3.0 or before that does not say how its grid was sent."""
+    if not checkpoint.progress.get(DIMMING_IS_ASSUMED):
+        return None
+    return (
+        f"The grid sensor of {checkpoint.behavior!r} is taken to have had the Compression Type PNG. If it had None, "
+        "this model is wrong: run `learn --resume` for a moment, and export again."
+    )
 
 
 def _dimmed_in(checkpoint: Checkpoint) -> list[int]:

@@ -15,7 +15,7 @@ from sparring.networks.transfer.change import GameChange, describe_change, find_
 from sparring.onnx.unity.engines import choose_engine
 from sparring.saving.changed_game import for_changed_game
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
-from sparring.saving.misread_images import keep_misread_images
+from sparring.saving.misread_images import keep_misread_images, with_dimming
 from sparring.saving.mlagents.convert import convert
 from sparring.saving.mlagents.folder import original_folder
 from sparring.saving.sources import Sources
@@ -109,7 +109,8 @@ def fitted_to_game(start: StartingPoint, untrained: Checkpoint) -> list[Checkpoi
         table = textwrap.indent(describe_change(change), "    ")
         logger.info("Its game has changed. If this is not how, see `sparring docs changing`:\n%s", table)
     if change.unchanged:
-        return [checkpoint, *start.snapshots]
+        dimmed = start.settings.network_settings.dimmed_images
+        return [checkpoint, *(with_dimming(each, dimmed) for each in start.snapshots)]
     snapshots = [attrs.evolve(each, progress=checkpoint.progress) for each in start.snapshots]
     return [for_changed_game(each, untrained.copy(), change) for each in (checkpoint, *snapshots)]
 
