@@ -57,6 +57,8 @@ def test_the_recent_scale_takes_a_rare_reward_at_once_shrugs_off_outliers_and_fa
     assert after([[900, 0], [-900, 0], [900, 0]]) == 2 * 4
     assert after([[0, -100]] * 100) == 100
     assert after([[0, 1]] * 100) == 1
+    assert after([[0, -100]] * 100) == 100
+    assert after([[0, 0]] * 100) == 1
 
 
 def test_exploration_fades_with_rewards_but_not_with_a_cost_for_each_step():
@@ -185,6 +187,29 @@ def test_a_reward_a_hundredth_of_a_penalty_is_learned(monkeypatch):
     one_step_game(lambda choice, game: (0, 0.01, -1)[choice], 3).plug_in(monkeypatch)
     learn(AUTO | {"max_steps": 4000})
     assert share_of(1) > 0.9
+
+
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))])
+def test_penalties_of_early_play_do_not_count_against_the_choices_before_them(seed, monkeypatch):
+    """Episodes have five steps. The choice that matches a cue pays 0.01, and a third choice costs 1."""
+    random, cues = np.random.default_rng(seed), {}
+
+    def script(game):
+        records = []
+        for agent in range(8):
+            choice = game.actions.get(agent)
+            reward = 0 if choice is None else -1 if choice == 2 else 0.01 * (choice == cues[agent])
+            cues[agent] = random.integers(2)
+            if choice is not None and (game.time + agent) % 5 == 0:
+                records.append(Record(agent, reward=reward, done=True))
+                reward = 0
+            records.append(Record(agent, cues[agent], reward))
+        return records
+
+    ScriptedGame(script).plug_in(monkeypatch).spec = make_spec([(1,)], 0, (3,))
+    learn(AUTO | {"max_steps": 7000}, "--seed", seed)
+    shown = np.arange(200)[:, None] % 2
+    assert (sparring.load_policy(RUN).act([shown]).actions.discrete == shown).mean() > 0.9
 
 
 def test_a_new_lesson_or_a_resume_in_a_changed_game_does_not_go_on_teaching_the_old_rule(monkeypatch):

@@ -226,6 +226,7 @@ class DAC:
             rows,
             n_step=self._hyper.n_step,
             largest_returns=self.scale.largest,
+            has_recent_scale=self._hyper.recent_scale,
             exploration=self.exploration,
             in_groups=self.members > 1,
             schedules=self._schedules(),

@@ -12,12 +12,19 @@ from sparring.learning.algorithms.exploration import Exploration
 from sparring.learning.algorithms.interface import Kit
 from sparring.networks.actor import Actor
 
+_OUTGROWN = 4
+"""A penalty of so many times the recent episodes' scale is one that the policy now avoids.
+
+A return ends before it. Otherwise it would count against the choices before it for good, if those are no longer tried.
+"""
+
 
 def gather(
     kit: Kit,
     rows: Rows,
     n_step: int,
     largest_returns: Tensor,
+    has_recent_scale: bool,
     exploration: Exploration | None,
     in_groups: bool,
     schedules: dict[str, float],
@@ -32,7 +39,10 @@ def gather(
     if is_recurrent:
         rows = rows.extended(n_step)
     steps = np.minimum(table["remaining"][rows.index], n_step)
-    returns, discounts = _n_step_returns(kit, rows, steps, n_step, largest_returns, exploration)
+    rewards, discounts = _ahead(kit, rows, steps, n_step, largest_returns, exploration)
+    if has_recent_scale:
+        steps = maths.steps_before(rewards < -_OUTGROWN * LARGEST_RETURN, steps)
+    returns, discounts = maths.n_step_returns(rewards, discounts, steps)
     columns = {"returns": returns, "discounts": discounts}
     following = Rows(table, (rows.index + steps) % len(table["remaining"]), device)
     if in_groups:
@@ -58,10 +68,10 @@ def gather(
     return batch
 
 
-def _n_step_returns(
+def _ahead(
     kit: Kit, rows: Rows, steps: np.ndarray, n_step: int, largest_returns: Tensor, exploration: Exploration | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the discounted rewards of each row's next `steps`, and the discount of the value after those.
+    """Returns the rewards of each row's next `steps`, and the discounts after each, both (rows, n_step, streams).
 
     The rewards are in the critic's units, and include the bonus for exploring.
     """
@@ -75,7 +85,7 @@ def _n_step_returns(
         rewards = exploration.with_bonus(rewards, ahead, kit.rewards.names)
         discounts = discounts.clip(max=exploration.highest_gamma)
     shape = len(steps), n_step, -1
-    return maths.n_step_returns(rewards.cpu().numpy().reshape(shape), discounts.reshape(shape), steps)
+    return rewards.cpu().numpy().reshape(shape), discounts.reshape(shape)
 
 
 def fill_last_rows(table: Table, actor: Actor) -> None:

@@ -65,6 +65,13 @@ def n_step_returns(rewards: np.ndarray, discounts: np.ndarray, steps: np.ndarray
     return rewards[:, 0] + ((rewards * counted)[:, 1:] * after[:, :-1]).sum(axis=1), after[:, -1]
 
 
+def steps_before(marked: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Shortens `steps` (rows,) to end before the first later step that is `marked` (rows, n, streams) in any stream."""
+    is_later = marked.any(axis=2)
+    is_later[:, 0] = False
+    return np.where(is_later.any(axis=1), np.minimum(steps, is_later.argmax(axis=1)), steps)
+
+
 def group_sums(outputs: Tensor, present: Tensor) -> Tensor:
     """Sums members' outputs (twins, groups * members, streams, bins) where they are `present` (groups, members).
 

@@ -85,7 +85,11 @@ class RecentReturnScale(ReturnScale):
         wanted = np.zeros(peaks.shape[2], np.float32)
         for kind, stream in np.ndindex(2, len(wanted)):
             new = finished[:, kind, stream]
-            peaks[kind, :, stream] = np.append(peaks[kind, :, stream], new[new > 0])[-_EPISODES:]
+            # Episodes that paid nothing show that a penalty is avoided, but only a reward can then give the scale.
+            keeps_zeros = kind == 0 and peaks[1, :, stream].any()
+            peaks[kind, :, stream] = np.append(peaks[kind, :, stream], new if keeps_zeros else new[new > 0])[
+                -_EPISODES:
+            ]
             for sample in (peaks[kind, :, stream], self._open[:, kind, stream]):
                 wanted[stream] = max(float(wanted[stream]), _largest_but_outliers(sample[sample > 0]))
         self.peaks.copy_(torch.from_numpy(peaks))
