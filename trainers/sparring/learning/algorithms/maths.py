@@ -67,8 +67,7 @@ def n_step_returns(rewards: np.ndarray, discounts: np.ndarray, steps: np.ndarray
 
 def steps_before(marked: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Shortens `steps` (rows,) to end before the first later step that is `marked` (rows, n, streams) in any stream."""
-    is_later = marked.any(axis=2)
-    is_later[:, 0] = False
+    is_later = marked.any(axis=2) & (np.arange(marked.shape[1]) > 0)
     return np.where(is_later.any(axis=1), np.minimum(steps, is_later.argmax(axis=1)), steps)
 
 
