@@ -138,7 +138,7 @@ def test_a_behaviors_interval_exports_only_that_behavior(monkeypatch):
 
     ScriptedGame(script).plug_in(monkeypatch)
     text = learn(tiny(max_steps=150, checkpoint_interval=100))
-    assert [text.count(f"{RUN / f'B{b}.onnx'}") for b in range(4)] == [2] * 4
+    assert [text.count(f"Exported {RUN / f'B{b}.onnx'}") for b in range(4)] == [2] * 4
 
 
 def test_raising_max_steps_trains_that_much_more(monkeypatch):
