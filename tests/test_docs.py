@@ -23,6 +23,7 @@ from sparring.settings.schema import config_schema
 from sparring_envs.practice.catalog import GAMES, WITH_EXPERT
 from support import peer_runs, runs
 from support.manual import PAGES, blocks
+from support.marks import slow
 from support.runs import RUN, learn, tiny
 from support.samples import ROOT, UNITY_CONFIGS, needs_samples
 from support.side_by_side import free_ports
@@ -141,6 +142,10 @@ def shorten(path, steps):
     path.write_text(yaml.safe_dump(config, sort_keys=False))
 
 
+LONG_PAGES = ["tools", "changing", "experiments", "practice"]
+"""Their commands train many runs, or train until there is a best model."""
+
+
 def run_command(program, *words):
     """In this process. A player that dials in stands for the Editor."""
     cut = words.index("--env-args") if "--env-args" in words else len(words)
@@ -166,7 +171,9 @@ def run_command(program, *words):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for a build is found only by its full name there")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "sh") and page not in LONG_PAGES] + slow(*LONG_PAGES)
+)
 def test_the_commands_run(page, monkeypatch):
     """Installing, Ray and the measurements have slow tests and scripts of their own."""
     lay_out_a_project(page)

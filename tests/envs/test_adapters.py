@@ -18,6 +18,7 @@ from sparring_envs import (
     adapters,
 )
 from sparring_envs.adapters import UnityAECEnv, UnityGymEnv, UnityParallelEnv, UnityVectorEnv
+from support.marks import slow
 from support.runs import evaluate
 from support.samples import ROOT
 from support.scripted import NAME, ScriptedEnv
@@ -39,9 +40,7 @@ def on_port(script, port):
 
 
 # Each seeded reset starts a process, so one game stands for all in the quick tests.
-@pytest.mark.parametrize(
-    "game", ["Rover", *(pytest.param(game, marks=pytest.mark.slow) for game in ("Balance", "Fetch", "Grid", "Seek"))]
-)
+@pytest.mark.parametrize("game", ["Rover", *slow("Balance", "Fetch", "Grid", "Seek")])
 def test_gymnasiums_checker_passes(game, port):
     with practice(UnityGymEnv, game, port, uint8_images=True) as env:
         assert check_env(env) is None

@@ -74,6 +74,7 @@ def test_actions_span_their_bounds_and_a_loaded_policy_acts_as_the_model_does():
         policy.act(np.ones((3, 2)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ending", "value"), [("truncated", 5), ("terminated", 1)])
 def test_a_time_limit_is_not_an_ending(ending, value):
     """Each step pays 1, so with gamma 0.8 an endless task is worth 5, however it is cut."""
@@ -82,6 +83,7 @@ def test_a_time_limit_is_not_an_ending(ending, value):
     assert results.behaviors["Steady-v0"].curves["Policy/Extrinsic Value Estimate"][6000] == pytest.approx(value, 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", ["support.standard", "support.standard_turns"], ids=["parallel", "aec"])
 def test_pettingzoo_agents_learn_their_own_parts_within_their_masks(module):
     learn(tiny(max_steps=2000, **QUICK), "--env", f"pettingzoo:{module}")

@@ -12,13 +12,14 @@ import torch
 import sparring
 from sparring.learning.learner import Learner
 from support.clock import SimulatedLearnerThread
+from support.marks import slow
 from support.odd_player import NoiseScene
 from support.offline import Offline
 from support.runs import checkpoint, learn, tiny
 from support.scripted_game import ScriptedGame, episodes
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
+@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac", "poca")])
 def test_a_seeded_run_repeats_however_long_updates_take_and_whenever_it_is_saved(trainer, monkeypatch):
     config, update = tiny(trainer, threaded=True, max_steps=900, self_play={"save_steps": 100}), Learner.update
     plan = {"behaviors": {f"Odd?team={team}": {"continuous": 1, "branches": [3]} for team in (0, 1)}}
@@ -47,7 +48,7 @@ def test_summaries_saves_and_the_best_model_do_not_wait_for_an_update(monkeypatc
     assert waits == [True, True] and 1400 <= steps[0] < 1600
 
 
-@pytest.mark.parametrize(("step_cost", "ratio"), [(1, 1 / 4), (5, 1 / 5), (6.5, 1 / 6.5), (30, 1 / 8)])
+@pytest.mark.parametrize(("step_cost", "ratio"), [(5, 1 / 5), (30, 1 / 8), *slow((1, 1 / 4), (6.5, 1 / 6.5))])
 def test_a_floating_ratio_fills_the_games_time_and_a_best_model_is_chosen_at_any(step_cost, ratio):
     """An agent's step takes 1, and a gradient step takes `step_cost`. The batch size is the default."""
     clock = SimulatedLearnerThread(step_cost)

@@ -13,6 +13,7 @@ from sparring.collect.env_manager import EnvManager
 from sparring.stats.timers import Timers
 from sparring.tools.playing import evaluator
 from sparring.training.trainer import Trainer
+from support.marks import slow
 from support.offline import Offline
 from support.runs import RUN, checkpoint, evaluate, learn, scalars, tiny
 from support.scripted_game import Record, ScriptedGame, episodes
@@ -206,8 +207,8 @@ def play_crowd(trainer, seed, exchanges, monkeypatch):
     return crowd, slots
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
-@pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(1, 6))])
+@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac", "poca")])
+@pytest.mark.parametrize("seed", [0, *slow(*range(1, 6))])
 def test_in_a_random_crowd_every_step_is_counted_once(trainer, seed, monkeypatch):
     crowd, slots = play_crowd(trainer, seed, 1500, monkeypatch)
     assert slots[-1] < crowd.next_id * 2 / 3
@@ -222,8 +223,8 @@ def test_in_a_random_crowd_memory_stays_level(trainer, seed, monkeypatch):
     assert slots[-1] <= 1.25 * slots[6000] and slots[-1] < crowd.next_id / 5
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
-@pytest.mark.parametrize("seed", [0, *(pytest.param(each, marks=pytest.mark.slow) for each in range(1, 6))])
+@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac", "poca")])
+@pytest.mark.parametrize("seed", [0, *slow(*range(1, 6))])
 def test_in_a_random_crowd_that_thins_out_self_play_still_ends(trainer, seed, monkeypatch):
     crowd = Crowd(seed, trainer == "poca")
 

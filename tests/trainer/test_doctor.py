@@ -36,9 +36,8 @@ def test_each_planted_flaw_is_found_and_nothing_else(flaw, monkeypatch):
     assert re.search(FLAWS[flaw], found)
 
 
-@pytest.mark.parametrize(
-    "game", [game if game == "Duel" else pytest.param(game, marks=pytest.mark.slow) for game in WITH_EXPERT]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("game", WITH_EXPERT)
 def test_it_is_quiet_on_sound_games_and_its_config_fits_them(game):
     text = tool("doctor", "--write-config", "start.yaml", "--env", f"practice:{game}", code=game == "Maze")
     # Maze is made so that random play earns nothing.

@@ -28,6 +28,7 @@ from sparring.tools.experiments.comparison import compare
 from sparring.tools.experiments.records import ScoreCurve, from_rank, rank
 from sparring.tools.experiments.tournament import rating_intervals, ratings
 from support.manual import blocks
+from support.marks import slow
 from support.runs import (
     RUN,
     checkpoint,
@@ -214,7 +215,7 @@ def curves(random, seeds, final=10.0, pace=3000, spread=1.0, noise="normal"):
 
 
 @pytest.mark.parametrize("noise", ["normal", "skewed", "split"])
-@pytest.mark.parametrize("seeds", [(3, 3), (3, 10), (5, 5, 5)])
+@pytest.mark.parametrize("seeds", [[3, 3], *slow([3, 10], [5, 5, 5])])
 def test_compare_seldom_claims_a_difference_that_is_not_there(seeds, noise):
     random = np.random.default_rng(0)
     claims = [
@@ -306,6 +307,7 @@ def test_a_search_space_is_checked_before_anything_starts(space, message):
     assert message in tool("tune", "config.yaml", "--run-id", "ppo", plan={}, code=1) and not Path("results").exists()
 
 
+@pytest.mark.slow
 def test_a_search_finds_the_setting_that_learns_and_is_not_repeated(monkeypatch):
     monkeypatch.setattr("sparring.tools.experiments.search.CONFIRMING_SEEDS", 1)
     monkeypatch.setattr("sparring.tools.experiments.search.LEADERS", 1)

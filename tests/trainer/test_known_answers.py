@@ -53,6 +53,7 @@ def test_the_first_samples_spread_as_init_std_says(trainer):
     assert table["continuous_sample"][step_rows(table)].std() == pytest.approx(2.5, rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "branches"), [(2, ()), (0, (4, 3)), (1, (4,))])
 def test_sacs_entropy_reaches_its_target(size, branches):
     def act(self, actions):

@@ -18,6 +18,7 @@ from sparring.networks.devices import CPU
 from sparring.networks.normalizer import RunningMoments
 from sparring.settings.behavior import NetworkSettings
 from sparring.training import auto
+from support.marks import slow
 from support.odd_player import make_spec
 from support.offline import Offline, behavior_settings
 from support.runs import RUN, checkpoint, learn, tiny, tool
@@ -189,7 +190,7 @@ def test_a_reward_a_hundredth_of_a_penalty_is_learned(monkeypatch):
     assert share_of(1) > 0.9
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))])
+@pytest.mark.parametrize("seed", [1, *slow(*range(2, 6))])
 def test_penalties_of_early_play_do_not_count_against_the_choices_before_them(seed, monkeypatch):
     """Episodes have five steps. The choice that matches a cue pays 0.01, and a third choice costs 1."""
     random, cues = np.random.default_rng(seed), {}
@@ -212,6 +213,7 @@ def test_penalties_of_early_play_do_not_count_against_the_choices_before_them(se
     assert (sparring.load_policy(RUN).act([shown]).actions.discrete == shown).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_a_new_lesson_or_a_resume_in_a_changed_game_does_not_go_on_teaching_the_old_rule(monkeypatch):
     criteria = {"behavior": "A", "measure": "progress", "threshold": 0.55}
     lessons = [{"name": "0", "value": 0, "completion_criteria": criteria}, {"name": "1", "value": 1}]

@@ -90,6 +90,7 @@ def test_rivals_are_noticed_rated_and_resumed(names, monkeypatch):
     assert json.loads((RUN / "run_logs/training_status.json").read_text())["A"]["elo"] == before > 1250
 
 
+@pytest.mark.slow
 def test_among_four_teams_equal_play_is_rated_as_equal(monkeypatch):
     random, turn = np.random.default_rng(0), iter(range(10**9))
     winners = random.integers(4, size=10**5)
@@ -162,6 +163,7 @@ def test_recency_favours_the_newest_rows_of_a_ring():
     assert [np.mean(ages < edge) for edge in (100, 500)] == pytest.approx([1 - 0.9**3, 1 - 0.5**3], abs=0.01)
 
 
+@pytest.mark.slow
 def test_skills_are_measured_against_the_games_own_opponent():
     learn(SMALL | {"max_steps": 6000}, "--env", "practice:TicTacToe")
     assert "an opponent of its own" in tool("skills", "ppo", "--episodes", 8, code=1)
@@ -180,6 +182,7 @@ def test_tic_tac_toe_becomes_hard_to_beat_and_its_skills_finish_in_order():
     assert table["ranking"] == ["1.onnx", "0.6.onnx", "0.2.onnx"]
 
 
+@pytest.mark.slow
 def test_a_side_that_is_harder_to_play_is_not_rated_lower(monkeypatch):
     random, turn = np.random.default_rng(0), iter(range(10**9))
     first_wins = random.random(10**5) < 0.85

@@ -16,6 +16,7 @@ from scripts.stress import kills
 from sparring.base import files
 from sparring.base.errors import SparringError
 from sparring.saving.checkpoint import FORMAT_VERSION, read_checkpoint
+from support.marks import slow
 from support.odd_player import NoiseScene, write_noise_demo
 from support.offline import Offline, feed
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, wait_for_output, wait_until
@@ -45,7 +46,7 @@ def restore(trainer):
 
 
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
-@pytest.mark.parametrize("features", [{}, EVERYTHING], ids=["plain", "everything"])
+@pytest.mark.parametrize("features", [{}, *slow(EVERYTHING)], ids=["plain", "everything"])
 def test_a_restored_trainer_ends_with_the_same_bits(trainer, features):
     write_noise_demo("noise.demo", GAME)
     block = tiny(trainer, time_horizon=5, **features)
@@ -228,7 +229,7 @@ def test_an_unreadable_replay_warns_and_is_kept():
     assert (RUN / "Odd/replay.npz.unreadable-1").read_bytes() == b"half a file" and 900 in scalars()["Losses/Q1 Loss"]
 
 
-@pytest.mark.parametrize("count", [2, pytest.param(6, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2, *slow(6)])
 def test_kills_at_random_instants(count):
     assert kills.run(kills=count, seed=0) == []
 

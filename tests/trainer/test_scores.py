@@ -12,6 +12,7 @@ from sparring.stats.intervals import Estimate
 from sparring.training.model_selection import ModelSelection
 from sparring.training.rivals import Rivalry, ScoreCheck
 from sparring.training.scores import Scores
+from support.marks import slow
 from support.offline import Offline, behavior_settings
 from support.runs import tiny
 from support.scripted_game import Record, ScriptedGame
@@ -74,7 +75,7 @@ def test_pooling_two_estimates_gives_that_of_all_samples(one, other):
     assert Estimate.of(one).pooled(Estimate.of(other)) == pytest.approx(Estimate.of(one + other), abs=1e-9)
 
 
-@pytest.mark.parametrize("seeds", [1, pytest.param(10, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [1, *slow(10)])
 def test_the_chosen_model_is_within_a_twentieth_of_the_best_in_95_percent_of_runs(seeds):
     gaps, errors = [], []
     for shares, chances in SKILLS.values():
