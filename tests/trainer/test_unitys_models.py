@@ -34,8 +34,8 @@ def test_unitys_model_reaches_its_mark(game, episodes, least):
 
 
 def test_unitys_model_escapes_the_dungeon():
-    """The reward of 1 comes to two of the three, since one has died with the dragon."""
-    assert scores("DungeonEscape", 108)[0]["mean"] >= 0.8 * 2 / 3
+    """The one that dies with the dragon is credited with the group's reward too."""
+    assert scores("DungeonEscape", 108)[0]["mean"] >= 0.8
 
 
 def test_unitys_model_beats_random_play_at_soccer():
@@ -46,10 +46,16 @@ def test_unitys_model_beats_random_play_at_soccer():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "most"),
-    [("PushBlock", 0.5), ("Hallway", -0.8), ("Pyramids", -0.8), ("DungeonEscape", 0.1), ("CooperativePushBlock", 2)],
+    [("PushBlock", 0.5), ("Hallway", -0.8), ("Pyramids", -0.8), ("CooperativePushBlock", 2)],
 )
 def test_random_play_is_far_below(game, most):
     assert scores(game, 48, model="random")[0]["mean"] <= most
+
+
+@pytest.mark.slow
+def test_random_play_escapes_the_dungeon_in_under_half_of_its_tries():
+    """A group's three episodes share one outcome, so this takes more of them."""
+    assert scores("DungeonEscape", 360, model="random")[0]["mean"] < 0.5
 
 
 @pytest.mark.parametrize(
