@@ -87,9 +87,9 @@ class RecentReturnScale(ReturnScale):
             new = finished[:, kind, stream]
             # Episodes that paid nothing show that a penalty is avoided, but only a reward can then give the scale.
             keeps_zeros = kind == 0 and peaks[1, :, stream].any()
-            peaks[kind, :, stream] = np.append(peaks[kind, :, stream], new if keeps_zeros else new[new > 0])[
-                -_EPISODES:
-            ]
+            if not keeps_zeros:
+                new = new[new > 0]
+            peaks[kind, :, stream] = np.append(peaks[kind, :, stream], new)[-_EPISODES:]
             for sample in (peaks[kind, :, stream], self._open[:, kind, stream]):
                 wanted[stream] = max(float(wanted[stream]), _largest_but_outliers(sample[sample > 0]))
         self.peaks.copy_(torch.from_numpy(peaks))
