@@ -62,7 +62,7 @@ class TrainingRun(Stateful):
         self._settings_fit = not self._folder.sources.resumed
         """Settings that a resume may yet refuse must not replace the run's own."""
         self._awaited = AwaitedBehaviors(self._settings.env_settings.timeout_wait)
-        self._unused_blocks: set[str] = set()
+        self._warned_blocks: set[str] = set()
         self._configured: RunSettings | None = None
         """What configuration.yaml was last written with."""
         self._resume()
@@ -160,8 +160,8 @@ class TrainingRun(Stateful):
         listed = self._settings.behaviors
         if not self.trainers.keys() - listed.keys():
             return
-        for name in sorted(listed.keys() - {*self.trainers, *self._folder.sources.resumed, *self._unused_blocks}):
-            self._unused_blocks.add(name)
+        for name in sorted(listed.keys() - {*self.trainers, *self._folder.sources.resumed, *self._warned_blocks}):
+            self._warned_blocks.add(name)
             message = "The game has not shown the behavior %r, so its settings have done nothing.%s"
             logger.warning(message, name, did_you_mean(name, self.trainers))
 
