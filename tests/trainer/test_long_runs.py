@@ -266,5 +266,5 @@ def test_it_trains_when_installed_outside_the_checkout(source):
         [programs / "python", "-c", "import sparring_envs.compat as c; c.install(); import mlagents_envs"], check=True
     )
     where = subprocess.check_output([programs / "python", "-c", "import sparring; print(sparring.__file__)"], text=True)
-    assert checkpoint("PushBlock").score_value > 2.5  # Random play gets about -1.
+    assert checkpoint("PushBlock").score_value > 2.5  # Random play gets under 0.
     assert Path(where.strip()).is_relative_to(Path("env").resolve())
