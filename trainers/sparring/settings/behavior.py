@@ -293,7 +293,9 @@ class NetworkSettings(Section):
     hidden_units: int | tuple[int, ...] = setting(128, "The layers' width, or a list of widths.", least=1)
     num_layers: int = setting(2, "Hidden layers. Unused when `hidden_units` is a list.", least=0, most=1000)
     vis_encode_type: VisualEncoder = setting("simple", "The encoder of images.")
-    memory: MemorySettings | None = setting(None, "Adds an LSTM.")
+    memory: MemorySettings | None = setting(
+        None, "Adds an LSTM. Under `trainer_type: auto`, `auto` adds one only where `traces` cannot serve."
+    )
     traces: bool = setting(
         False, "For DAC without `memory`: also read each vector's recent peaks, and a short one's last change."
     )
@@ -463,7 +465,7 @@ class BehaviorSettings(Section):
     trainer_type: str = setting("ppo", "The algorithm: `auto`, `dac`, `ppo`, `sac`, `poca`, or a plug-in's name.")
     hyperparameters: Hyperparameters = setting(
         Factory(lambda self: (hyperparameters_of(self.trainer_type) or Hyperparameters)(), takes_self=True),
-        "The algorithm's numbers.",
+        "The algorithm's numbers. Under `auto`, the replay's `buffer_size` is called `replay_size`.",
     )
     checkpoint_interval: int = setting(500000, "Steps between checkpoints.", least=1)
     network_settings: NetworkSettings = setting(Factory(NetworkSettings), "The actor's and critic's network.")

@@ -8,13 +8,14 @@ import attrs
 import yaml
 
 from sparring.base.errors import did_you_mean
+from sparring.settings.auto_block import USUAL_CHOICE, inner, keys_of, trainer_type, tuned_for, without_leftovers
 from sparring.settings.behavior import AUTO, AutoSettings, BehaviorSettings, NetworkSettings, hyperparameters_of
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.legacy import convert_legacy
 from sparring.settings.overrides import SET, Overrides, refuse_unknown, with_overrides
 from sparring.settings.parameters import ParameterSettings
 from sparring.settings.run import RunSettings
-from sparring.settings.structure import Structurer, to_plain, trainer_type
+from sparring.settings.structure import Structurer, to_plain
 from sparring.settings.yaml_file import read_yaml
 
 COMMAND_LINE = Location("the command line")
@@ -53,7 +54,7 @@ def load_settings(
     block = flags.laid_over(block)
     if auto:
         block = _all_auto(block, diagnostics)
-    block = _inherit_defaults(block, structurer)
+    block = without_leftovers(_inherit_defaults(block, structurer), source, diagnostics)
     settings = structurer.structure(block, RunSettings, written.location)
     if isinstance(settings, RunSettings):
         settings = _settle_start(settings, block, flags, diagnostics)
@@ -145,20 +146,24 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
     behaviors = block.get("behaviors")
     if not isinstance(written, Block) or not isinstance(behaviors, Block) or behaviors.complete:
         return block
-    defaults = structurer.structure(written, BehaviorSettings, written.location)
-    expanded = as_blocks(to_plain(defaults), written.location) if defaults is not attrs.NOTHING else written
-    is_expanded = written.keys() >= _KEYS_OF_A_WRITTEN_BLOCK
     default_trainer = trainer_type(written)
+    expanded = written
+    if not _has_own_defaults(default_trainer):
+        defaults = structurer.structure(written, BehaviorSettings, written.location)
+        expanded = as_blocks(to_plain(defaults), written.location) if defaults is not attrs.NOTHING else written
+    is_expanded = written.keys() >= _KEYS_OF_A_WRITTEN_BLOCK
     merged = Block(behaviors.location)
     for name, own in behaviors.items():
         own = Block(behaviors.location_of(name)) if own is None else own
         if isinstance(own, Block):
             trainer = trainer_type(own, default_trainer)
-            base = written if _has_own_defaults(trainer) or _has_own_defaults(default_trainer) else expanded
+            base = written if _has_own_defaults(trainer) else expanded
             if is_expanded and trainer == AUTO:  # It has inherited already, and only what the user wrote.
                 base = Block(own.location)
-            if trainer != default_trainer and (hyperparameters := hyperparameters_of(trainer)):
-                base = _for_other_trainer(base, written, hyperparameters)
+            if trainer != default_trainer and hyperparameters_of(trainer):
+                base = _for_other_trainer(base, written, trainer)
+            if own.keys() >= _KEYS_OF_A_WRITTEN_BLOCK:  # A run spelled it out, so what its blocks lack is not wanted.
+                base = base.without(*own)
             own = own.laid_over(base)
         merged.put(name, own, behaviors.location_of(name))
     block = block.without()
@@ -195,15 +200,18 @@ def _all_auto(block: Block, diagnostics: Diagnostics) -> Block:
     return block
 
 
-def _for_other_trainer(expanded: Block, written: Block, kind: Any) -> Block:
+def _for_other_trainer(expanded: Block, written: Block, trainer: str) -> Block:
     """Returns the defaults for a behavior with another trainer.
 
-    It inherits only the hyperparameters that the user wrote and that it has.
+    It inherits only the hyperparameters that the user wrote and that it has. PPO's `buffer_size` is none of DAC's.
     """
     base = expanded.without("hyperparameters")
-    hyperparameters = written.get("hyperparameters")
-    if isinstance(hyperparameters, Block):
-        base.put("hyperparameters", hyperparameters.only(*attrs.fields_dict(kind)))
+    numbers = inner(written, "hyperparameters")
+    is_shared = "trainer_type" not in written and numbers.keys() <= keys_of(trainer)
+    if trainer == USUAL_CHOICE and tuned_for(set(numbers)) == "ppo" and not is_shared:
+        numbers = numbers.without("buffer_size")
+    if numbers:
+        base.put("hyperparameters", numbers.only(*keys_of(trainer)))
     return base
 
 

@@ -75,6 +75,7 @@ def _behavior() -> Schema:
     properties = schema["properties"]
     properties["trainer_type"]["examples"] = [AUTO, *kinds]
     properties["hyperparameters"] = {"description": properties["hyperparameters"]["description"]}
+    properties["network_settings"]["properties"]["memory"]["anyOf"].append({"const": AUTO})
     unknown = {
         "if": {"required": ["trainer_type"]},
         "else": {"properties": {"hyperparameters": {"anyOf": list(kinds.values())}}},

@@ -10,6 +10,7 @@ from attrs import fields_dict
 from sparring.base.errors import did_you_mean
 from sparring.base.extensions import plug_in_names
 from sparring.settings import values
+from sparring.settings.auto_block import as_chosen, inner, trainer_type, trainer_with
 from sparring.settings.behavior import (
     AUTO,
     HYPERPARAMETERS,
@@ -35,11 +36,6 @@ _RENAMED = {
     "reward_signal_num_update": "reward_signal_steps_per_update",
     "play_against_current_self_ratio": "play_against_latest_model_ratio",
 }
-
-USUAL_CHOICE = "dac"
-"""The trainer that `auto` chooses, unless groups need an LSTM or other weights are given."""
-TUNED_KEYS = "time_horizon", "threaded"
-TUNED_NETWORK_KEYS: tuple[str, ...] = "normalize", "hidden_units", "num_layers"
 
 
 class _AlreadyNoted(Exception):
@@ -170,22 +166,12 @@ class Structurer:
 
     def _auto(self, block: Block) -> AutoSettings:
         """Checks an `auto` block against the trainer that its keys suggest. The real choice needs the game's spec."""
-        hyperparameters = block.get("hyperparameters")
-        keys = set(hyperparameters) if isinstance(hyperparameters, Block) else set()
-        trainer = _trainer_with(keys)
-        trial = block.without()
-        trial["trainer_type"] = trainer
+        trial = as_chosen(block, has_replay=True, has_lstm=True)
+        trial["trainer_type"] = trainer_with(set(inner(trial, "hyperparameters")))
         trial.setdefault("max_steps", 10**15)  # Until it is chosen, no run counts as having reached it.
         # Keys are compared with each other only once the rest have been chosen.
         checker = Structurer(self._diagnostics, compare_keys=False)
         checked = attrs.asdict(checker._behavior(trial, BehaviorSettings), recurse=False)
-        if trainer != USUAL_CHOICE and keys <= _keys_of(trainer):
-            dropped = ", ".join(left_out(block))
-            problem = (
-                f"these were tuned for {trainer}. Unless auto chooses that, which is rare, it leaves out {dropped}. "
-                f"To give keys of your own, delete {trainer}'s first."
-            )
-            self._diagnostics.warn(block.location_of("hyperparameters"), problem)
         checked["trainer_type"] = AUTO
         return AutoSettings(**checked, written=block)
 
@@ -223,35 +209,6 @@ class Structurer:
             self._diagnostics.warn(value.location_of(key), "it is ignored. Should it be under sampler_parameters?")
         kind = SAMPLERS[values.to_choice(value["sampler_type"], tuple(SAMPLERS))]
         return self._section(value["sampler_parameters"] or Block(value.location), kind)
-
-
-def trainer_type(block: Block, default: str = "ppo") -> str:
-    """Returns the `trainer_type` of a behavior's block, in lower case."""
-    return str(block.get("trainer_type", default)).lower().strip()
-
-
-def suits(auto: Block, trainer: str) -> bool:
-    """Returns whether a trainer has all the hyperparameters that an `auto` block gives."""
-    return set(auto.get("hyperparameters") or ()) <= _keys_of(trainer)
-
-
-def left_out(auto: Block) -> list[str]:
-    """Returns the keys of an `auto` block that were tuned for one trainer, and would mean something else to another."""
-    network = auto.get("network_settings")
-    inner = [key for key in TUNED_NETWORK_KEYS if isinstance(network, Block) and key in network]
-    return [*auto["hyperparameters"], *(key for key in TUNED_KEYS if key in auto), *inner]
-
-
-def _trainer_with(keys: set[str]) -> str:
-    """Returns the trainer whose hyperparameters these are. `auto` takes on any trainer whose weights it starts from."""
-    for name in (USUAL_CHOICE, "ppo", *HYPERPARAMETERS, *plug_in_names()):
-        if keys <= _keys_of(name):
-            return name
-    return max(USUAL_CHOICE, "poca", key=lambda name: len(keys & _keys_of(name)))
-
-
-def _keys_of(trainer: str) -> set[str]:
-    return set(fields_dict(hyperparameters_of(trainer) or Hyperparameters))
 
 
 def _require_block(value: Any) -> Block:

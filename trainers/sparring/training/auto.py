@@ -14,10 +14,11 @@ import numpy as np
 from sparring.base.errors import SparringError
 from sparring.base.experience import Table
 from sparring.learning.algorithms.exploration import gains_and_penalties, usual_cost
-from sparring.learning.algorithms.replay import row_bytes, rows_that_fit
+from sparring.learning.algorithms.replay import rows_that_fit
 from sparring.networks.images import SMALLEST_SIDE
 from sparring.networks.traces import Traces
 from sparring.onnx.unity.engines import ENGINE_NAMES
+from sparring.settings.auto_block import LEAGUE_KEYS, as_chosen, inner
 from sparring.settings.behavior import (
     AUTO,
     AutoSettings,
@@ -28,7 +29,7 @@ from sparring.settings.behavior import (
 )
 from sparring.settings.block import Diagnostics, as_blocks
 from sparring.settings.run import Engine
-from sparring.settings.structure import TUNED_KEYS, TUNED_NETWORK_KEYS, USUAL_CHOICE, Structurer, left_out, suits
+from sparring.settings.structure import Structurer
 from sparring_envs import BehaviorSpec
 
 logger = logging.getLogger(__name__)
@@ -38,14 +39,12 @@ _SEQUENCE_LENGTH = 16
 _EXPLORATION = 0.1
 _SMALLEST_CAMERA = 32
 """Pixels a side. A smaller image is taken for a grid sensor or a board, in which each cell matters."""
-_LARGEST_SAVED_REPLAY = 2**30
 _MOST_TRACED = 1024
 """The most values that the traces may add to the observations."""
 _MOST_HISTOGRAMS = 32
 """The most discrete choices for which the critic may give a histogram each."""
 FIRST_STEPS, _COMMON = 500, 0.02
 """Rewards are common if they come on that share of so many steps of untrained play."""
-_LEAGUE_KEYS = ("save_steps", "team_change", "window", "play_against_latest_model_ratio")
 _CHOSEN = ("trainer_type", "hyperparameters", "network_settings", "time_horizon", "threaded")
 
 
@@ -65,8 +64,9 @@ def choose(
     engine: Engine = "inference_engine",
 ) -> Choice:
     """Chooses the settings for agents that have `spec`. `start` has those of the weights that the run starts from."""
-    trainer, reason = choose_trainer(grouped and _keeps_lstm(auto, spec))
-    auto = _fitted_to(auto, start["trainer_type"] if start else trainer, spec)
+    has_lstm = _needs_lstm(auto, spec)
+    trainer, reason = choose_trainer(grouped and has_lstm)
+    auto = _fitted_to(auto, start["trainer_type"] if start else trainer, has_lstm and not start)
     block = _off_policy(auto, spec) if trainer == "dac" else _on_policy(auto, trainer, spec)
     network = _network(auto, trainer, spec, engine)
     if memory := auto.network_settings.memory:
@@ -114,7 +114,7 @@ def choose_trainer(groups_need_lstm: bool) -> tuple[str, str]:
 
 def chosen_before(auto: AutoSettings, spec: BehaviorSpec, saved: Mapping[str, Any], has_lessons: bool) -> Choice:
     """Returns the choice in the checkpoint that a run resumes, so that no later release chooses anew."""
-    auto = _fitted_to(auto, saved["trainer_type"], spec)
+    auto = _fitted_to(auto, saved["trainer_type"], adds_lstm=False)
     length = _run_length(auto, saved["trainer_type"], has_lessons)
     fixed = (hyperparameters_of(saved["trainer_type"]) or Hyperparameters).patience
     if "stop" in length and (saved["stop"] or {}).get("patience") == fixed:  # As release 0.3 chose it.
@@ -126,30 +126,24 @@ def chosen_before(auto: AutoSettings, spec: BehaviorSpec, saved: Mapping[str, An
     return _with_written(block, auto, "the run began with it")
 
 
-def _fitted_to(auto: AutoSettings, trainer: str, spec: BehaviorSpec) -> AutoSettings:
-    """Leaves out what was tuned for another trainer, as in a PPO file whose `trainer_type` has become `auto`."""
-    written = auto.written
-    if suits(written, trainer):
-        return auto
-    if trainer != USUAL_CHOICE:  # Otherwise this was said when the file was read.
-        logger.warning("auto chose %s, and so leaves out %s.", trainer, ", ".join(left_out(written)))
-    network = auto.network_settings
-    keys = TUNED_NETWORK_KEYS
-    if trainer == "dac" and network.memory and not _keeps_lstm(auto, spec):
-        logger.info("auto leaves out network_settings.memory too, since its own memory learns much sooner.")
-        network = attrs.evolve(network, memory=None)
-        keys += ("memory",)
-    written = written.without("hyperparameters", *TUNED_KEYS)
-    if written.get("network_settings"):
-        written["network_settings"] = written["network_settings"].without(*keys)
-    return attrs.evolve(auto, written=written, network_settings=network)
+def _fitted_to(auto: AutoSettings, trainer: str, adds_lstm: bool) -> AutoSettings:
+    """Puts the user's keys in the words of the chosen trainer. `adds_lstm` settles `memory: auto`."""
+    written = as_chosen(auto.written, (hyperparameters_of(trainer) or Hyperparameters).off_policy, adds_lstm)
+    memory = auto.network_settings.memory if "memory" in inner(written, "network_settings") else None
+    return attrs.evolve(auto, written=written, network_settings=attrs.evolve(auto.network_settings, memory=memory))
 
 
-def _keeps_lstm(auto: AutoSettings, spec: BehaviorSpec) -> bool:
-    """Returns whether DAC would have an LSTM. One in a file for another trainer gives way to traces, if those serve."""
-    only_vectors = all(len(each.shape) == 1 for each in spec.observation_specs)
-    gives_way = not suits(auto.written, "dac") and only_vectors and _has_use_for_traces(spec)
-    return bool(auto.network_settings.memory) and not gives_way
+def _needs_lstm(auto: AutoSettings, spec: BehaviorSpec) -> bool:
+    """Returns whether the network is to have an LSTM. Under `memory: auto` it gives way to traces, if those serve."""
+    network = inner(auto.written, "network_settings")
+    if network.get("memory") != AUTO:
+        return bool(auto.network_settings.memory)
+    if "traces" in network:
+        return not auto.network_settings.traces
+    if all(len(each.shape) == 1 for each in spec.observation_specs) and _has_use_for_traces(spec):
+        logger.info("auto leaves out network_settings.memory, since its own memory learns much sooner.")
+        return False
+    return True
 
 
 def _asks_for_all_seats(auto: AutoSettings, block: Mapping[str, Any]) -> bool:
@@ -237,8 +231,7 @@ def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
     memory_size = memory.memory_size if memory else Traces(spec, _has_use_for_traces(spec)).size
     batch_size = _written_or(auto, "batch_size", _dac_batch_size(spec))
     rows = max(min(DACSettings().buffer_size, rows_that_fit(spec, memory_size)), 4 * batch_size)
-    small = _written_or(auto, "buffer_size", rows) * row_bytes(spec, memory_size) < _LARGEST_SAVED_REPLAY
-    numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": small}
+    numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": True}
     numbers |= {"averaged_steps": 200, "recent_scale": True, "wide_ratio": True, "exploration": _EXPLORATION}
     numbers["group_critic"] = not memory
     numbers |= _demonstrations(auto)
@@ -294,7 +287,7 @@ def _with_written(chosen: dict[str, Any], auto: AutoSettings, reason: str) -> Ch
     except SparringError as error:
         why = f"trainer_type: auto chose {chosen['trainer_type']}, because {reason}."
         raise SparringError(f"{error}\n{why} Remove what does not suit it, or name another trainer_type.") from None
-    if settings.plays_all_seats and (idle := [key for key in written.get("self_play") or () if key in _LEAGUE_KEYS]):
+    if settings.plays_all_seats and (idle := [key for key in written.get("self_play") or () if key in LEAGUE_KEYS]):
         logger.warning(
             "auto plays all seats, so self_play's %s do nothing. `all_seats: false` keeps them.", ", ".join(idle)
         )
