@@ -65,6 +65,8 @@ def session(model):
 
 def run(model, inputs):
     assert set(inputs) == {each.name for each in model.get_inputs()}
+    vectors = [each.name for each in model.get_inputs() if each.shape[1:3] == [1, 1] and inputs[each.name].ndim == 2]
+    inputs = inputs | {name: inputs[name][:, None, None] for name in vectors}
     return dict(zip((each.name for each in model.get_outputs()), model.run(None, inputs), strict=True))
 
 
@@ -332,6 +334,11 @@ def test_a_form_that_an_engine_gets_wrong_is_written_as_one_that_works(expressio
     assert [4, 48] not in [list(each.dims) for each in graph.initializer]
 
 
+def test_tensors_that_are_joined_along_the_batch_export_for_the_first_barracuda():
+    actor = with_encoder("torch.cat([x.mean((2, 3)), x.amax((2, 3))], 0).reshape(-1, 8)", "stacked")
+    check_against_torch(actor, "barracuda1", ["BatchNormalization", "ReduceMax"])
+
+
 @pytest.mark.parametrize("expression", NOT_FOR_BARRACUDA)
 def test_a_form_that_only_barracuda_cannot_run_is_refused_only_there(expression):
     actor = with_encoder(expression, f"newer_{list(NOT_FOR_BARRACUDA).index(expression)}")
@@ -368,6 +375,6 @@ def test_the_first_barracuda_gets_no_joined_or_sliced_vector_and_no_row_constant
 
 
 @pytest.mark.parametrize("engine", ["sentis", "inference_engine"])
-def test_sentis_gets_the_moments_of_a_single_value_as_matrices(engine):
-    graph, ranks = inferred_graph(new_actor([(1,)], ACTIONS["discrete"]), engine)
-    assert [(node.op_type, ranks[node.input[1]]) for node in graph.node[:2]] == [("Sub", 2), ("Div", 2)]
+def test_sentis_cannot_fuse_the_moments_of_a_single_value(engine):
+    graph, _ = inferred_graph(new_actor([(1,)], ACTIONS["discrete"]), engine)
+    assert [node.op_type for node in graph.node[:3]] == ["Sub", "Clip", "Div"]

@@ -36,6 +36,10 @@ def changed(case, **changes):
     return config
 
 
+def as_declared(rows, shape):
+    return rows.astype(np.float32).reshape(len(rows), *shape[1:])
+
+
 class Model:
     """Plays an .onnx file as Unity does, sampling, with a memory for each agent."""
 
@@ -55,7 +59,7 @@ class Model:
         if "recurrent_in" in self.inputs:
             blank = np.zeros(self.inputs["recurrent_in"][1:])
             feed["recurrent_in"] = np.array([self.memories.get(agent, blank) for agent in asking.agent_id])
-        values = self.session.run(None, {name: feed[name].astype(np.float32) for name in self.inputs})
+        values = self.session.run(None, {name: as_declared(feed[name], self.inputs[name]) for name in self.inputs})
         outputs = dict(zip((each.name for each in self.session.get_outputs()), values, strict=True))
         self.memories.update(zip(asking.agent_id, outputs.get("recurrent_out", ()), strict=False))
         return ActionTuple(outputs.get("continuous_actions"), outputs.get("discrete_actions"))

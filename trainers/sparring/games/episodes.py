@@ -33,7 +33,6 @@ class Episode:
     group_return: float = 0
     """The part of those that was the group's."""
     interrupted: bool = False
-    memory: np.ndarray | None = None
     records: list[tuple[Records, int]] = attrs.Factory(list)
     actions: list[tuple[ActionTuple, int]] = attrs.Factory(list)
     """These two have each step's batch and its row there, if the steps are kept."""

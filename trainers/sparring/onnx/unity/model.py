@@ -12,6 +12,7 @@ from sparring.networks.actions import Distribution
 from sparring.networks.actor import Actor
 from sparring.networks.layers import join
 from sparring.onnx.graph import NotForBarracuda, Unsupported
+from sparring.onnx.unity.dummy_row import cleared_shape, kept_empty
 from sparring.onnx.unity.engines import ENGINE_NAMES, input_names, input_shapes
 from sparring.onnx.unity.outputs import PROBABILITIES, VALUE, action_outputs
 from sparring.onnx.unity.tracer import trace
@@ -57,16 +58,17 @@ def export_model(
 
     def act(obs: list[Tensor], allowed: Tensor | None, memory: Tensor | None) -> Outputs:
         own, critics = (None, None) if memory is None else (memory[:, :, :size], memory[:, :, size:])
-        obs, own = actor.prepare(obs, own)
-        encoding, own = actor.body(obs, own)
+        prepared, own = actor.prepare(obs, own)
+        encoding, own = actor.body(prepared, own)
         distribution = actor.head(encoding, allowed)
         outputs = {}
         if extras.probabilities:
             outputs[PROBABILITIES] = join([logits.softmax(1) for logits in distribution.discrete.logits])
         if extras.value:
-            outputs[VALUE], critics = extras.value(obs, encoding, distribution, critics)
-        if own is not None:
-            outputs["recurrent_out"] = own if size == memory_size else join([own, critics], 2)  # type: ignore[list-item]
+            outputs[VALUE], critics = extras.value(prepared, encoding, distribution, critics)
+        if memory is not None and own is not None:
+            after = own if size == memory_size else join([own, critics], 2)  # type: ignore[list-item]
+            outputs["recurrent_out"] = after if actor.traces.size else kept_empty(obs, memory, after)
         return distribution, outputs
 
     policy = Exportable(act, actor.spec, memory_size, "An encoder under network_settings.encoders")
@@ -103,6 +105,8 @@ def _trace(policy: Exportable, engine: Engine, mistakes: float) -> onnx.ModelPro
     spec = policy.spec
     actions = spec.action_spec
     shapes = input_shapes([sensor.shape for sensor in spec.observation_specs], engine)
+    if policy.memory_size:
+        shapes = {name: cleared_shape(shape, engine) for name, shape in shapes.items()}
     if actions.discrete_size:
         shapes["action_masks"] = (sum(actions.discrete_branches),)
     if policy.memory_size:
@@ -129,6 +133,8 @@ def _observations(spec: BehaviorSpec, engine: Engine, inputs: dict[str, Tensor])
         elif len(shape) == 2 and engine.startswith("barracuda"):
             # Unity writes the rows into transposed storage.
             obs[-1] = obs[-1].transpose(1, 2).reshape(-1, *shape)
+        elif len(shape) == 1:
+            obs[-1] = obs[-1].flatten(1)
     return obs
 
 

@@ -20,7 +20,7 @@ _ELEMENTWISE = ("add", "sub", "mul", "div", "pow", "radd", "rmul", "truediv", "r
 def rules_for(engine: Engine) -> dict[str, Rule]:
     """Returns the table from torch's functions to the ONNX operators that `engine` runs rightly."""
     if not engine.startswith("barracuda"):
-        return RULES | {name: _with_single_values_unfused(RULES[name]) for name in _ELEMENTWISE}
+        return RULES | {name: _with_single_shift_unfused(RULES[name]) for name in ("sub", "add", "radd")}
     rules: dict[str, Rule] = RULES.copy()
     rules |= {"linear": _linear_by_rows, "matmul": _unbatched_matmul, "bmm": _unbatched_matmul}
     if engine == "barracuda1":
@@ -29,15 +29,16 @@ def rules_for(engine: Engine) -> dict[str, Rule]:
     return rules
 
 
-def _with_single_values_unfused(rule: Rule) -> Rule:
-    """Gives a constant of shape (1,) more axes.
+def _with_single_shift_unfused(rule: Rule) -> Rule:
+    """Follows a shift by a stored single value with a Clip that changes nothing.
 
-    Sentis would fuse `(x - mean) / deviation` into `x * scale + bias`, which cancels where the mean is large.
+    The engines would fuse `(x - mean) / deviation` into `x * scale + bias`, which cancels where the mean is large.
     """
 
     def write(g: Graph, shape: Shape, *operands: Any) -> Any:
-        single = (1,) * len(shape)
-        return rule(g, shape, *(each.reshape(single) if _has_shape(each, (1,)) else each for each in operands))
+        shifted = rule(g, shape, *operands)
+        is_single = any(isinstance(each, Tensor) and each.numel() == 1 for each in operands)
+        return RULES["clamp"](g, shape, shifted) if is_single else shifted
 
     return write
 
@@ -80,7 +81,7 @@ def _cat_as_channels(g: Graph, shape: Shape, tensors: Sequence[Value], dim: int 
 
     Barracuda 1.0 takes joined vectors for as wide as the first, and then reorders the next layer's weights.
     """
-    if len(shape) != 2:
+    if len(shape) != 2 or dim % 2 == 0:
         return RULES["cat"](g, shape, tensors, dim)
     pixels = [_reshaped(g, each, each.shape[1], 1, 1) for each in tensors]
     return _reshaped(g, g.node("Concat", *pixels, axis=1), shape[1])

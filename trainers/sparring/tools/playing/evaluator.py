@@ -16,11 +16,11 @@ from sparring.games.interface import Games, GameStep, split_name
 from sparring.stats.endings import Outcome, count_endings
 from sparring.stats.intervals import Estimate
 from sparring.stats.matches import is_point, match_result
-from sparring.tools.playing.interface import Model
+from sparring.tools.playing.model_runner import ModelRunner
 from sparring.tools.playing.models import LoadedModel
 from sparring.tools.playing.quota import EpisodeQuota, describe_returns
 from sparring_envs import ActionTuple
-from sparring_envs.records import Records, as_float, find_non_finite
+from sparring_envs.records import find_non_finite
 
 logger = logging.getLogger(__name__)
 
@@ -98,6 +98,8 @@ class Evaluator:
     _deterministic: bool
     _keep: Keep | None
     _assignments: dict[str, Assignment | None] = attrs.Factory(dict)
+    _runners: dict[int, dict[str, ModelRunner]] = attrs.Factory(dict)
+    """By game, and then by team."""
     _scores: dict[str, _Tally] = attrs.Factory(dict)
     _open: OpenEpisodes = attrs.Factory(OpenEpisodes)
     _seated: dict[Episode, _Tally] = attrs.Factory(dict)
@@ -124,6 +126,7 @@ class Evaluator:
 
     def _exchange(self, games: Games, game_step: GameStep) -> None:
         if game_step.fresh:
+            self._runners.pop(game_step.game, None)
             for agent in [each for each in self._open if each.game == game_step.game]:
                 self._end(self._open.pop(agent), whole=False)
         games.step(game_step.game, {name: self._answer(game_step, name) for name in game_step.records})
@@ -148,15 +151,16 @@ class Evaluator:
         records = game_step.records[name]
         if fault := find_non_finite(records, game_step.specs[name]):
             raise SparringError(f"Behavior {split_name(name)[0]!r}: {fault[1]}. `sparring doctor` looks for more.")
-        decisions = records.select(~records.done)
         if not played:
-            return game_step.specs[name].action_spec.empty_action(len(decisions.done))
+            return game_step.specs[name].action_spec.empty_action(np.count_nonzero(~records.done))
+        runners = self._runners.setdefault(game_step.game, {})
+        if name not in runners:
+            runners[name] = ModelRunner(played.player.model, self._deterministic)
+        actions = runners[name].decide(records)
         keep_steps = bool(self._keep and label)
         ended, deciding = self._open.follow(game_step.game, name, records, self._exchanges, keep_steps)
         for episode in ended:
             self._end(episode, whole=True)
-        if not deciding:
-            return played.player.model.actions.empty_action(0)
         if label and (begun := [episode for episode in deciding if not episode.rewards]):
             self._seated |= dict.fromkeys(begun, self._scores[label])
             self._scores[label].quota.begin([episode.agent for episode in begun])
@@ -164,20 +168,9 @@ class Evaluator:
             self._warned = True
             message = "An episode has lasted %d steps. If it never ends, press Ctrl-C and give it a Max Step."
             logger.warning(message, LONG_EPISODE)
-        actions = self._decide(played.player.model, decisions, deciding)
         if keep_steps:
             for row, episode in enumerate(deciding):
                 episode.actions.append((actions, row))
-        return actions
-
-    def _decide(self, model: Model, records: Records, episodes: list[Episode]) -> ActionTuple:
-        blank = np.zeros(model.memory_size, np.float32)
-        memory = np.stack([blank if each.memory is None else each.memory for each in episodes]) if blank.size else None
-        allowed = ~records.forbidden if records.forbidden.shape[1] else None
-        actions, memory = model.decide([as_float(each) for each in records.obs], allowed, memory, self._deterministic)
-        if memory is not None:
-            for episode, row in zip(episodes, memory, strict=True):
-                episode.memory = row
         return actions
 
     def _end(self, episode: Episode, whole: bool) -> None:

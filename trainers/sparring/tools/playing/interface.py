@@ -1,5 +1,6 @@
 """What evaluation needs of a trained model, whether it is a checkpoint or an `.onnx` file."""
 
+from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -28,6 +29,8 @@ class Model(Protocol):
     actions: ActionSpec
     memory_size: int
     description: str
+    uncleared: Collection[int]
+    """The sensors whose dummy rows the game's package leaves as they were, which `adapt_to` finds."""
 
     def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
         """Prepares the model to play a game's behavior. Returns whether their shapes fit."""

@@ -1,6 +1,7 @@
 """Finds the models in a run's folder, a checkpoint or an `.onnx` file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from sparring.base.errors import SparringError, listed
 from sparring.base.state import Random
 from sparring.collect.policy import Policy
 from sparring.networks.devices import CPU
+from sparring.onnx.unity.engines import choose_engine
+from sparring.onnx.unity.model import export_model
 from sparring.saving.behavior_folder import best_seed, choose_checkpoints, own_checkpoint
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.logs import read_status
@@ -17,6 +20,7 @@ from sparring.saving.restore import load_actor
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 from sparring.tools.playing.interface import Decision, Model
+from sparring.tools.playing.onnx_model import OnnxModel
 from sparring.tools.playing.random_play import RandomModel
 from sparring.training.curriculum import Curriculum
 from sparring_envs import ActionTuple, BehaviorSpec
@@ -35,26 +39,42 @@ class LoadedModel(NamedTuple):
 
 
 class CheckpointModel:
-    """A `Model` that runs a checkpoint's actor on the CPU."""
+    """A `Model` of a checkpoint. In a game it plays as the model that would be exported for that game's package.
+
+    Without a game, or if it cannot be exported, the actor itself runs on the CPU.
+    """
 
     def __init__(self, checkpoint: Checkpoint, seed: int | None) -> None:
-        actor = load_actor(checkpoint)
+        self._actor = load_actor(checkpoint)
         self._spec = checkpoint.spec
-        random = Random(int(np.random.default_rng(seed).integers(2**31)))
-        self._policies = {flag: Policy(actor, CPU, random, flag) for flag in (False, True)}
+        self._seed = int(np.random.default_rng(seed).integers(2**31))
+        random = Random(self._seed)
+        self._policies = {flag: Policy(self._actor, CPU, random, flag) for flag in (False, True)}
+        self._exported: OnnxModel | None = None
         self.actions = self._spec.action_spec
-        self.memory_size = actor.memory_size
+        self.memory_size = self._actor.memory_size
         self.description = describe_spec(self._spec)
+        self.uncleared: Collection[int] = ()
 
     def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
         return list(sensors) == [each.shape for each in self._spec.observation_specs]
 
     def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
-        return same_shapes(self._spec, spec)
+        if not same_shapes(self._spec, spec):
+            return False
+        with suppress(SparringError):
+            if not self._exported:
+                content = export_model(self._actor, choose_engine("auto", package_version))
+                self._exported = OnnxModel(Path("The exported model"), self._seed, content)
+            self._exported.adapt_to(spec, package_version)
+            self.uncleared = self._exported.uncleared
+        return True
 
     def decide(
         self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
     ) -> Decision:
+        if self._exported and not (deterministic and self._exported.is_for_package_1):
+            return self._exported.decide(obs, allowed, memory, deterministic)
         outputs = self._policies[bool(deterministic)].act(obs, allowed, memory)
         actions = ActionTuple(outputs.get("continuous_action"), outputs.get("discrete_action"))
         return Decision(actions, outputs.get("memory"))
@@ -80,8 +100,6 @@ def find_models(
         kind = "checkpoint" if isinstance(which, str) else "skill"
         raise SparringError(f"{path} is one model, so it has no {kind} {which!r}. Name its run instead.")
     elif path.suffix.lower() == ".onnx":
-        from sparring.tools.playing.onnx_model import OnnxModel
-
         return {behavior or path.stem: LoadedModel(OnnxModel(path, seed), str(path), None)}
     else:
         checkpoints = [own_checkpoint(path)]

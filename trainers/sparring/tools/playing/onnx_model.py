@@ -1,7 +1,7 @@
 """Runs an `.onnx` file, fed as Unity feeds it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import onnx
 
 from sparring.base.errors import SparringError, listed
 from sparring.onnx.runtime import load_runtime
+from sparring.onnx.unity.dummy_row import cleared_shape, is_cleared
 from sparring.onnx.unity.engines import Shape, choose_engine, input_names, input_shapes
 from sparring.onnx.unity.outputs import PROBABILITIES, VALUE
 from sparring.settings.run import Engine
@@ -52,7 +53,7 @@ class OnnxModel:
         try:
             outputs = self._run({name: np.ones((1, *shape), np.float32) for name, shape in self._inputs.items()})
             self.memory_size = int(outputs["memory_size"].item())
-            self._is_old = outputs["version_number"].item() < 3
+            self.is_for_package_1 = outputs["version_number"].item() < 3
             size, branches = (outputs.get(f"{kind}_action_output_shape", ()) for kind in ("continuous", "discrete"))
         except Exception as error:
             raise SparringError(
@@ -77,19 +78,24 @@ class OnnxModel:
         nodes = onnx.load_from_string(data).graph.node
         self._transposed = any(node.op_type == "Transpose" and node.input[0] in lists for node in nodes)
         """Barracuda writes an entity list's rows into transposed storage, which a model for it undoes."""
+        self.uncleared: Collection[int] = ()
 
     def takes(self, sensors: Sequence[Shape]) -> bool:
         shapes = input_shapes(sensors, self._naming)
-        return {name: shape for name, shape in shapes.items() if all(shape)} == self._sensors
+        wanted = {name: cleared_shape(shape, "sentis") for name, shape in shapes.items() if all(shape)}
+        return wanted == {name: cleared_shape(shape, "sentis") for name, shape in self._sensors.items()}
 
     def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
         if package_version:
             # It is fed as this game's own engine would feed it, even if it was exported for another.
-            self._transposed = choose_engine("auto", package_version).startswith("barracuda")
+            engine = choose_engine("auto", package_version)
+            self._transposed = engine.startswith("barracuda")
+            names = input_names([each.shape for each in spec.observation_specs], self._naming)
+            self.uncleared = [at for at, name in enumerate(names) if not is_cleared(self._inputs.get(name, ()), engine)]
         # A model for package 1.x knows only the sum of its branches, and takes them from the game.
         size, branches = spec.action_spec
         own_size, own_branches = self.actions
-        if self._is_old and size == own_size and sum(branches) == sum(own_branches):
+        if self.is_for_package_1 and size == own_size and sum(branches) == sum(own_branches):
             self.actions = spec.action_spec
         return self.actions == spec.action_spec and self.takes([each.shape for each in spec.observation_specs])
 
@@ -102,7 +108,8 @@ class OnnxModel:
                 sensor = sensor.reshape(len(sensor), *sensor.shape[:0:-1]).transpose(0, 2, 1)
             before = inputs.get(name)
             inputs[name] = sensor if before is None else np.hstack((before, sensor))
-        outputs = self._run({name: np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs})
+        fed = {name: np.ascontiguousarray(inputs[name], np.float32) for name in self._inputs}
+        outputs = self._run({name: each.reshape(len(each), *self._inputs[name]) for name, each in fed.items()})
         continuous, discrete = (self._output(outputs, kind, deterministic) for kind in ("continuous", "discrete"))
         new_memory = None if memory is None else outputs["recurrent_out"][:, 0]
         decision = Decision(ActionTuple(continuous, discrete), new_memory)
@@ -118,7 +125,7 @@ class OnnxModel:
     def _output(self, outputs: dict[str, np.ndarray], kind: str, deterministic: bool) -> np.ndarray | None:
         if not (self.actions.continuous_size if kind == "continuous" else self.actions.discrete_size):
             return None
-        if kind == "discrete" and self._is_old:
+        if kind == "discrete" and self.is_for_package_1:
             # Unity draws these itself, from log-probabilities.
             scores = outputs["discrete_actions"]
             if not deterministic:

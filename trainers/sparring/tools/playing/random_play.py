@@ -1,5 +1,7 @@
 """Models that act at random: always, as a baseline, or now and then, as a weaker bot."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from sparring.tools.playing.interface import Decision, Model
@@ -12,6 +14,7 @@ class RandomModel:
 
     memory_size = 0
     description = "random actions"
+    uncleared: Collection[int] = ()
 
     def __init__(self, seed: int | None) -> None:
         self._random = np.random.default_rng(seed)
@@ -37,10 +40,13 @@ class MistakenModel:
         self.actions = model.actions
         self.memory_size = model.memory_size
         self.description = model.description
+        self.uncleared = model.uncleared
 
     def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
         self.actions = spec.action_spec
-        return self._model.adapt_to(spec, package_version)
+        fits = self._model.adapt_to(spec, package_version)
+        self.uncleared = self._model.uncleared
+        return fits
 
     def decide(
         self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool
