@@ -17,10 +17,14 @@ from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec
 from sparring_envs.wire import schema
 from sparring_envs.wire.decode import BehaviorDecoder, Proto, decode_action_spec
 from sparring_envs.wire.encode import field, varint
+from sparring_envs.wire.image_order import apparent_order
 from sparring_envs.wire.package import ImageOrder, Package
 from sparring_envs.wire.unity_side import RecordWriter, encode_brain
 
 BRAIN_AT = 33
+MAX_BYTES = 4 * 10**9
+"""The limit of a file, and of a folder's files together. Reading takes about three times as much memory."""
+_MOST_VALUES = 2**28
 # Its images are channels-first both as declared and as stored, which is how ML-Agents 1.1.0 reads them.
 _WRITTEN_AS = Package("4.0.1")
 _OWN_NAME = "Sparring CHW"
@@ -29,6 +33,10 @@ _OWN_NAME = "Sparring CHW"
 
 class DemoException(UnityException):
     """Raised when a demonstration file is missing, empty or not a demonstration."""
+
+
+class UnknownImageOrderException(DemoException):
+    """Raised when nothing shows in which order a demonstration's uncompressed images are stored."""
 
 
 class Demo(NamedTuple):
@@ -46,6 +54,12 @@ class Demo(NamedTuple):
     interrupted: np.ndarray
     cut_short: bool
     """The recorder never closed the file, as after a crash."""
+    forbidden: np.ndarray
+    """(rows, sum of branch sizes), True where an action was masked. It has no columns if nothing ever was."""
+    group_reward: np.ndarray
+    """The group's reward, which came beside `reward`."""
+    group_id: np.ndarray
+    """The agent's group at each row, or 0 for none."""
 
     @property
     def is_step(self) -> np.ndarray:
@@ -54,8 +68,8 @@ class Demo(NamedTuple):
 
     @property
     def returns(self) -> np.ndarray:
-        """Gives the return of each episode that finished."""
-        earned = np.append(0, self.reward[1:] * self.is_step[:-1]).cumsum(dtype=np.float64)
+        """Gives the return of each episode that finished, with the group's reward."""
+        earned = np.append(0, (self.reward + self.group_reward)[1:] * self.is_step[:-1]).cumsum(dtype=np.float64)
         return np.diff(earned[self.done], prepend=0)
 
 
@@ -69,24 +83,42 @@ def demo_files(path: str | os.PathLike[str]) -> list[Path]:
         files = sorted(each for each in found.glob("*.[dD][eE][mM][oO]") if not each.name.startswith("._"))
         if not files:
             raise DemoException(f"The folder {path} has no .demo file. Record one, or name another folder.")
+        _require_within_limit([each for each in files if each.is_file()])
         return files
     if not os.path.isfile(found):
         raise DemoException(f"There is no demo at {os.path.abspath(found)}. A relative path starts in {os.getcwd()}.")
     return [found]
 
 
+def _require_within_limit(files: Sequence[Path]) -> None:
+    sizes = {file: file.stat().st_size for file in files}
+    if (total := sum(sizes.values())) > MAX_BYTES:
+        largest = max(sizes, key=sizes.__getitem__)
+        size = f"The demo {largest} has {sizes[largest] / 1e9:.1f} GB"
+        if sizes[largest] <= MAX_BYTES:
+            size = f"The demos in {largest.parent} have {total / 1e9:.1f} GB, and {largest.name} is the largest"
+        raise DemoException(
+            f"{size}. The limit is {MAX_BYTES / 1e9:g} GB. Use fewer steps, or record images with PNG compression."
+        )
+
+
 def read_demos(
-    path: str | os.PathLike[str], raw_image_order: ImageOrder = "auto", limit: int | None = None
+    path: str | os.PathLike[str],
+    raw_image_order: ImageOrder = "auto",
+    limit: int | None = None,
+    fallback_order: ImageOrder = "auto",
 ) -> tuple[dict[Path, Demo], list[str]]:
     """Reads a demonstration file or a folder of them. Returns those that can be used, and what is wrong with the rest.
 
-    It raises only if none can be used.
+    It raises if none can be used, if they are too large, or if one needs its image order to be given.
     """
     demos = {}
     problems = []
     for file in demo_files(path):
         try:
-            demos[file] = read_demo(file, raw_image_order, limit)
+            demos[file] = read_demo(file, raw_image_order, limit, fallback_order)
+        except UnknownImageOrderException:
+            raise
         except DemoException as error:
             problems.append(str(error))
     if not demos:
@@ -94,21 +126,52 @@ def read_demos(
     return demos, problems
 
 
-def read_demo(path: str | os.PathLike[str], raw_image_order: ImageOrder = "auto", limit: int | None = None) -> Demo:
+def read_demo(
+    path: str | os.PathLike[str],
+    raw_image_order: ImageOrder = "auto",
+    limit: int | None = None,
+    fallback_order: ImageOrder = "auto",
+) -> Demo:
     """Reads a demonstration file, up to `limit` records.
 
-    `raw_image_order` "chw" is for raw images from packages after 4.0.0.
+    Packages 3.0 to 4.0.0 store uncompressed images as "hwc", and later ones as "chw". Unless `raw_image_order` says
+    which, the pixels must show it. Where they do not, `fallback_order` is taken, and without that it raises.
     """
+    demo, ambiguous = _read_as_stored(Path(path), limit)
+    order = raw_image_order
+    if ambiguous and order == "auto":
+        shown = {each for index in ambiguous if (each := apparent_order(demo.obs[index]))}
+        order = shown.pop() if len(shown) == 1 else fallback_order
+    if ambiguous and order == "auto":
+        raise UnknownImageOrderException(
+            f"The demo {path} has uncompressed images, and their order cannot be told from their pixels. Give "
+            "--raw-image-order hwc if Unity package 3.0 to 4.0.0 recorded it, or --raw-image-order chw for a later "
+            "one. In Python, that is raw_image_order."
+        )
+    if order == "hwc":
+        for index in ambiguous:
+            rows, channels, height, width = demo.obs[index].shape
+            demo.obs[index] = demo.obs[index].reshape(rows, height, width, channels).transpose(0, 3, 1, 2)
+    return demo
+
+
+def _read_as_stored(path: Path, limit: int | None) -> tuple[Demo, list[int]]:
+    """Returns a demonstration, and its sensors whose order the file does not settle. Those are left as stored."""
     try:
-        return _parse(Path(path).read_bytes(), raw_image_order, limit)
+        _require_within_limit([path])
+        return _parse(path.read_bytes(), limit)
+    except DemoException:
+        raise
     except OSError as error:
         raise DemoException(f"Cannot read the demo {path}: {error.strerror}.") from None
+    except MemoryError:
+        raise DemoException(f"The demo {path} does not fit in this machine's memory. Use a shorter one.") from None
     except (DecodeError, UnityException, ValueError) as error:
         problem = "it is not a demo, or is damaged" if isinstance(error, DecodeError) else str(error).rstrip(".")
         raise DemoException(f"Cannot use {path}: {problem}. Record one with Unity's Demonstration Recorder.") from None
 
 
-def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
+def _parse(data: bytes, limit: int | None) -> tuple[Demo, list[int]]:
     if data.startswith(b"version https://git-lfs"):
         raise ValueError("it is only a Git LFS pointer, so run `git lfs pull`")
     if not data:
@@ -125,10 +188,9 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
     channels_first = any(tuple(obs.dimension_properties) == (1, 2, 2) for obs in infos[0].observations)
     spec = decode_action_spec(brain)
     name = brain.brain_name.partition("?team=")[0]
-    if meta.demonstration_name == _OWN_NAME:
-        decoder = BehaviorDecoder(name, spec, infos[0], _WRITTEN_AS, "auto")
-    else:
-        decoder = BehaviorDecoder(name, spec, infos[0], Package(""), raw_image_order if channels_first else "hwc")
+    is_own = meta.demonstration_name == _OWN_NAME
+    package = _WRITTEN_AS if is_own else Package("")
+    decoder = BehaviorDecoder(name, spec, infos[0], package, "chw" if channels_first else "auto")
     records = decoder.decode(infos)
     # Unity stores the action that led to a record. Files converted from before 1.0 store the one that followed,
     # and begin their brain with a field that has since been retired.
@@ -137,7 +199,41 @@ def _parse(data: bytes, raw_image_order: ImageOrder, limit: int | None) -> Demo:
     with_actions = pairs[:-1] if converted else pairs[1:]
     actions = _decode_actions([pair.action_info for pair in with_actions], spec)
     cut_short = limit is None and len(pairs) != meta.number_steps
-    return Demo(name, decoder.spec, records.obs, actions, records.reward, records.done, records.interrupted, cut_short)
+    demo = Demo(
+        behavior=name,
+        spec=decoder.spec,
+        obs=records.obs,
+        actions=actions,
+        reward=records.reward,
+        done=records.done,
+        interrupted=records.interrupted,
+        cut_short=cut_short,
+        forbidden=_decode_masks(infos),
+        group_reward=records.group_reward,
+        group_id=records.group_id,
+    )
+    sensors = enumerate(zip(infos[0].observations, records.obs, strict=True))
+    ambiguous = [index for index, (sent, obs) in sensors if sent.compression_type == schema.RAW and _has_order(obs)]
+    return demo, ambiguous if channels_first and not is_own else []
+
+
+def _has_order(obs: np.ndarray) -> bool:
+    """Returns whether a sensor's rows are images that read differently with channels first and last."""
+    return obs.ndim == 4 and obs.shape[1] > 1 and obs.shape[2] * obs.shape[3] > 1
+
+
+def _decode_masks(infos: Sequence[Proto]) -> np.ndarray:
+    """Decodes the masks at their own width, which actuator components can make greater than the declared branches'.
+
+    A mask is absent until the agent first masks something, and means nothing at an episode's end.
+    """
+    masks = [b"" if info.done else info.action_mask for info in infos]
+    widths = set(map(len, masks)) - {0}
+    width = max(widths, default=0)
+    if len(widths) > 1 or len(masks) * width > _MOST_VALUES:
+        raise ValueError("its action masks differ in size, or are too many")
+    joined = b"".join(mask or bytes(width) for mask in masks)
+    return np.frombuffer(joined, np.uint8).reshape(len(masks), width) != 0
 
 
 def split_demo(data: bytes) -> tuple[Proto, bytes, Iterator[Proto]]:
@@ -211,7 +307,7 @@ def _decode_actions(actions: list[Proto], spec: ActionSpec) -> ActionTuple:
 def _stack(rows: Sequence[Sequence[float] | np.ndarray]) -> np.ndarray:
     widths = set(map(len, rows)) - {0}
     width = max(widths, default=0)
-    if len(widths) > 1 or len(rows) * width > 2**28:
+    if len(widths) > 1 or len(rows) * width > _MOST_VALUES:
         raise ValueError("its actions differ in size, or are too many")
     table = np.zeros((len(rows) + 1, width))
     for index, row in enumerate(rows):
@@ -242,10 +338,14 @@ class DemoWriter(AbstractContextManager["DemoWriter"]):
         reward: float = 0.0,
         done: bool = False,
         interrupted: bool = False,
+        action_mask: Sequence[ArrayLike] | None = None,
+        group_reward: float = 0.0,
+        group_id: int = 0,
     ) -> None:
         """Writes one record: an observation for each sensor, with the action that led to it.
 
-        The action is None at the start of an episode.
+        The action is None at the start of an episode. `action_mask` is for the choice that follows this observation,
+        as in a `DecisionStep`: an array for each branch, True where a choice is forbidden.
         """
         sensors = [np.asarray(sensor)[None] for sensor in obs]
         actions = self._spec.action_spec
@@ -257,23 +357,31 @@ class DemoWriter(AbstractContextManager["DemoWriter"]):
         one_row = (1, actions.continuous_size), (1, actions.discrete_size)
         if (action.continuous.shape, action.discrete.shape) != one_row:
             raise UnityActionException(f"Expected one row of actions ({actions}), but got {action}.")
+        masks = [np.zeros(size) for size in actions.discrete_branches] if action_mask is None else action_mask
+        if (sizes := [np.shape(each) for each in masks]) != [(size,) for size in actions.discrete_branches]:
+            raise UnityActionException(f"Expected a mask for each branch ({actions}), but got the shapes {sizes}.")
         sensors = [each if each.ndim == 4 else each.astype(np.float32) for each in sensors]
-        zero = np.zeros(1, np.int32)
         record = Records(
             obs=sensors,
-            agent_id=zero,
+            agent_id=np.zeros(1, np.int32),
             reward=np.array([reward]),
             done=np.array([done], bool),
             interrupted=np.array([interrupted], bool),
-            forbidden=np.zeros((1, 0), bool),
-            group_id=zero,
-            group_reward=zero,
+            forbidden=np.concatenate([[], *masks]).astype(bool)[None],
+            group_id=np.array([group_id], np.int32),
+            group_reward=np.array([group_reward]),
         )
+        self.add_record(record, 0, action)
+
+    def add_record(self, records: Records, row: int, action: ActionTuple | None) -> None:
+        """Writes one of a game's records whole, with the action that led to it."""
+        record = records.select(np.array([row]))._replace(agent_id=np.zeros(1, np.int32))
+        action = action or self._spec.action_spec.empty_action(1)
         sent = schema.messages.AgentAction(continuous_actions=action.continuous[0], discrete_actions=action.discrete[0])
         self._file.write(delimited(field(1, self._writer.write(record)[0]) + field(2, sent.SerializeToString())))
         self._meta.number_steps += 1
-        self._episodes += bool(done)
-        self._reward = self._reward + reward
+        self._episodes += bool(record.done[0])
+        self._reward += float(record.reward[0])
 
     def close(self) -> None:
         if not self._file.closed:

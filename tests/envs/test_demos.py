@@ -46,7 +46,7 @@ def test_a_file_that_an_earlier_release_wrote_channels_last_reads_the_same():
 
 def test_a_recording_cut_short_by_a_crash_keeps_its_whole_records():
     Path("crashed.demo").write_bytes(b"\x02\x08\x01".ljust(33, b"\0") + write("a.demo")[33:-30])
-    demo = read_demo("crashed.demo")
+    demo = read_demo("crashed.demo", "chw")
     assert demo.cut_short and demo.obs[0][:, 0].tolist() == list(range(8))
 
 

@@ -13,15 +13,18 @@ from sparring_envs.records import as_float
 from sparring_envs.specs import BehaviorSpec, describe_spec, same_shapes
 from sparring_envs.wire import schema
 from sparring_envs.wire.decode import Proto
+from sparring_envs.wire.package import ImageOrder
 
 
 class BufferKey(Enum):
     """The columns of a demonstration's buffer, apart from the observations."""
 
+    ACTION_MASK = "action_mask"
     CONTINUOUS_ACTION = "continuous_action"
     DISCRETE_ACTION = "discrete_action"
     DONE = "done"
     ENVIRONMENT_REWARDS = "environment_rewards"
+    GROUP_REWARD = "group_reward"
 
 
 class ObservationKeyPrefix(Enum):
@@ -56,7 +59,7 @@ def load_demonstration(file_path: str) -> tuple[BehaviorSpec, list[Proto], int]:
     """Returns the spec, the records' messages, and their number, of a demonstration file or a folder of them."""
     pairs = []
     for file in demos.demo_files(file_path):
-        demos.read_demo(file, limit=2)  # It explains a file that cannot be used.
+        demos.read_demo(file, "chw", limit=2)  # It explains a file that cannot be used.
         _, brain, messages = demos.split_demo(file.read_bytes())
         pairs += [schema.messages.AgentInfoActionPair.FromString(each.SerializeToString()) for each in messages]
     spec = behavior_spec_from_proto(schema.messages.BrainParameters.FromString(brain), pairs[0].agent_info)
@@ -64,17 +67,24 @@ def load_demonstration(file_path: str) -> tuple[BehaviorSpec, list[Proto], int]:
 
 
 def demo_to_buffer(
-    file_path: str, sequence_length: int, expected_behavior_spec: BehaviorSpec | None = None
+    file_path: str,
+    sequence_length: int,
+    expected_behavior_spec: BehaviorSpec | None = None,
+    raw_image_order: ImageOrder = "auto",
 ) -> tuple[BehaviorSpec, DemoBuffer]:
     """Returns the spec and the steps. Each episode is padded with zeros to a multiple of `sequence_length`."""
-    read = [demos.read_demo(file) for file in demos.demo_files(file_path)]
+    read = [demos.read_demo(file, raw_image_order) for file in demos.demo_files(file_path)]
+    choices = max(max(demo.forbidden.shape[1], sum(demo.spec.action_spec.discrete_branches)) for demo in read)
     parts = []
     for demo in read:
         if expected_behavior_spec and not same_shapes(demo.spec, expected_behavior_spec):
             wanted = describe_spec(expected_behavior_spec)
             raise RuntimeError(f"The demo {file_path} has {describe_spec(demo.spec)}, but {wanted} was expected.")
         columns: dict[Any, np.ndarray] = {ObsUtil.get_name_at(i): as_float(each) for i, each in enumerate(demo.obs)}
+        forbidden = np.pad(demo.forbidden, ((0, 0), (0, choices - demo.forbidden.shape[1])))
         columns |= {
+            BufferKey.ACTION_MASK: (~forbidden).astype(np.float32),
+            BufferKey.GROUP_REWARD: np.roll(demo.group_reward, -1),
             BufferKey.DONE: np.roll(demo.done, -1),
             BufferKey.ENVIRONMENT_REWARDS: np.roll(demo.reward, -1),
             BufferKey.CONTINUOUS_ACTION: demo.actions.continuous,

@@ -95,10 +95,8 @@ def record_expert(game: str, path: Path, episodes: int, seed: int = 0) -> None:
     with DemoWriter(path, name, scene.specs[name]) as demo:
         while True:
             for row in range(len(records.done)):
-                obs = [sensor[row] for sensor in records.obs]
-                reward = float(records.reward[row])
                 # A second row begins the next episode, so no action led to it.
-                demo.add(obs, action if row == 0 else None, reward, records.done[row], records.interrupted[row])
+                demo.add_record(records, row, action if row == 0 else None)
                 if len(world.returns) == episodes:
                     return
             action = scene.expert()[name]

@@ -55,7 +55,7 @@ def add_demo(parser: Parser) -> None:
 
 def run_demo(arguments: Arguments) -> None:
     """Show a recording's shapes, episodes and returns."""
-    demos, problems = read_demos(arguments.file)
+    demos, problems = read_demos(arguments.file, "chw")  # Any order will do, since no pixel is shown.
     for problem in problems:
         logger.warning("%s", problem)
     say("\n\n".join(f"{file}\n{_describe(demo)}" for file, demo in demos.items()))
@@ -72,6 +72,10 @@ def _describe(demo: Demo) -> str:
     lines.append(f"Episodes: {len(returns)} finished" + (", and one unfinished" if not demo.done[-1] else ""))
     if len(returns):
         lines.append(f"Returns: mean {returns.mean():.3f}, lowest {returns.min():.3f}, highest {returns.max():.3f}")
+    if masked := np.count_nonzero(demo.forbidden[demo.is_step].any(axis=1)):
+        lines.append(f"Steps with masked actions: {masked}")
+    if demo.group_reward.any():
+        lines.append("The returns include the group's rewards.")
     if demo.cut_short:
         lines.append("The recording was cut short. What is whole of it can be used.")
     return "\n".join(f"  {line}" for line in lines)

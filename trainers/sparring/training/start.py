@@ -109,7 +109,7 @@ def _demo_problem(settings: BehaviorSettings) -> str | None:
         paths.append(replay_path)
     try:
         for path in paths:
-            read_demos(path, limit=10)
+            read_demos(path, "chw", limit=10)  # Any order will do, since no pixel is used.
     except DemoException as error:
         return f"demo_path: {error}"
     return None

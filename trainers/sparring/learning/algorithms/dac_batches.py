@@ -98,9 +98,9 @@ def fill_last_rows(table: Table, actor: Actor) -> None:
 
 
 def as_trajectories(kit: Kit, demonstrations: Table, like: Table) -> Table:
-    """Gives demonstrations the columns that the table `like` has. Every choice is allowed, and an LSTM is empty."""
+    """Gives demonstrations the columns of the table `like`. An LSTM is empty, and there are no groupmates."""
     rows = len(demonstrations["done"])
-    blank = {name: np.full((rows, *each.shape[1:]), name == "allowed", each.dtype) for name, each in like.items()}
+    blank = {name: np.zeros((rows, *each.shape[1:]), each.dtype) for name, each in like.items()}
     filled = blank | kit.actor.traces.with_memory(demonstrations)
     for part in Rows.chunks(filled, step_rows(filled), kit.device):
         filled["rewards"][part.index] = kit.rewards(part).cpu().numpy()

@@ -19,14 +19,15 @@ logger = logging.getLogger(__name__)
 def load_expert(path: str, spec: BehaviorSpec, image_order: ImageOrder) -> Table:
     """Reads the demonstrations at `path` into one table.
 
-    It has the columns of observations and actions, `reward`, `done`, `position` and `remaining`.
+    It has the columns of observations and actions, `allowed`, `reward`, `group_reward`, `done`, `position` and
+    `remaining`. `image_order` is the game's. An earlier package may have recorded a demo, so its own pixels come first.
     """
-    return as_table(usable_demos(path, image_order), spec, "the game")
+    return as_table(usable_demos(path, "auto", image_order), spec, "the game")
 
 
-def usable_demos(path: str, image_order: ImageOrder) -> dict[Path, Demo]:
+def usable_demos(path: str, image_order: ImageOrder, fallback_order: ImageOrder = "auto") -> dict[Path, Demo]:
     """Reads the demonstrations at `path`, and warns of those that cannot be read."""
-    demos, problems = read_demos(path, image_order)
+    demos, problems = read_demos(path, image_order, fallback_order=fallback_order)
     for problem in problems:
         logger.warning("%s It is left out.", problem)
     return demos
@@ -60,7 +61,9 @@ def _one_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:
                 f"{list(branches)}. Record it again with a Heuristic that stays inside them."
             )
         table["discrete_action"] = choices.astype(np.int64)
-    table["reward"] = np.append(demo.reward[1:], 0).astype(np.float32) * is_step
+        table["allowed"] = _allowed(demo, table["discrete_action"], branches)
+    for name, rewards in (("reward", demo.reward), ("group_reward", demo.group_reward)):
+        table[name] = np.append(rewards[1:], 0).astype(np.float32) * is_step
     if not all(np.isfinite(column).all() for column in table.values()):
         raise SparringError(f"The demo {file} holds NaN or infinity. Fix the game, and record it again.")
     ends = np.flatnonzero(~is_step)
@@ -69,6 +72,20 @@ def _one_table(file: Path, demo: Demo, spec: BehaviorSpec) -> Table:
     table["remaining"] = ends[episode] - rows
     table["done"] = np.append((demo.done & ~demo.interrupted)[1:], False)
     return table
+
+
+def _allowed(demo: Demo, choices: np.ndarray, branches: tuple[int, ...]) -> np.ndarray:
+    """Returns the action mask (rows, all choices).
+
+    Unity does not hold a Heuristic to the mask, so what the expert chose counts as allowed. An episode's last record
+    has no mask, and the one before it is the best guess.
+    """
+    allowed = ~demo.forbidden if demo.forbidden.size else np.ones((len(choices), sum(branches)), bool)
+    steps = np.flatnonzero(demo.is_step)
+    ends = steps[demo.done[steps + 1]] + 1
+    allowed[steps[:, None], choices[steps] + np.cumsum((0, *branches[:-1]))] = True
+    allowed[ends] = allowed[ends - 1]
+    return allowed
 
 
 def _require_fit(file: Path, demo: Demo, spec: BehaviorSpec, owner: str) -> None:
@@ -82,4 +99,9 @@ def _require_fit(file: Path, demo: Demo, spec: BehaviorSpec, owner: str) -> None
         raise SparringError(
             f"The demo {file} has {describe_spec(demo.spec)}, but {owner} has {describe_spec(spec)}. "
             "Record it again with the agent as it is now."
+        )
+    if branches and demo.forbidden.shape[1] not in (0, sum(branches)):
+        raise SparringError(
+            f"The demo {file} has masks of {demo.forbidden.shape[1]} choices, but {owner} has the branches "
+            f"{list(branches)}. Record it again with the agent as it is now."
         )

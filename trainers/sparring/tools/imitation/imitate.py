@@ -50,6 +50,15 @@ def _spec_of(demos: Mapping[Path, Demo]) -> BehaviorSpec:
     count = first.actions.discrete.shape[1]
     alike = [demo.actions.discrete for demo in demos.values() if demo.actions.discrete.shape[1] == count]
     seen = tuple(1 + max(int(each[:, branch].max()) for each in alike) for branch in range(len(branches), count))
-    if seen:
+    # A mask covers every branch, so it shows how many choices the undeclared ones have together.
+    undeclared = max(demo.forbidden.shape[1] for demo in demos.values()) - sum(branches)
+    if len(seen) == 1 and undeclared >= seen[0]:
+        seen = (undeclared,)
+    elif seen and undeclared > sum(seen):
+        raise SparringError(
+            f"The demos do not declare their last {len(seen)} branches, and use only {sum(seen)} of those branches' "
+            f"{undeclared} choices, so their sizes cannot be told. Add a demo that uses the last choice of each."
+        )
+    elif seen:
         logger.warning("The demos do not declare their last branches, which are taken to have %s choices.", list(seen))
     return first.spec._replace(action_spec=ActionSpec(first.actions.continuous.shape[1], branches + seen))

@@ -4,11 +4,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from sparring.base.errors import SparringError
-from sparring.base.experience import observations
 from sparring.base.files import PARTIAL, rename
 from sparring.collect.env_manager import TeamInfo
 from sparring.games.episodes import Episode
 from sparring_envs import ActionTuple, DemoWriter
+from sparring_envs.demos import MAX_BYTES
 
 
 class Recorder(AbstractContextManager["Recorder"]):
@@ -26,12 +26,13 @@ class Recorder(AbstractContextManager["Recorder"]):
         if not self._writer:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._writer = DemoWriter(self._partial, team.behavior, team.spec)
-        obs = observations(episode.table())
-        self._writer.add([sensor[0] for sensor in obs])
-        for row, ((batch, at), reward) in enumerate(zip(episode.actions, episode.rewards, strict=True), start=1):
-            action = ActionTuple(batch.continuous[at, None], batch.discrete[at, None])
-            done = row == len(episode.rewards)
-            self._writer.add([sensor[row] for sensor in obs], action, reward, done, done and episode.interrupted)
+        actions = [ActionTuple(batch.continuous[at, None], batch.discrete[at, None]) for batch, at in episode.actions]
+        for (records, row), action in zip(episode.records, [None, *actions], strict=True):
+            self._writer.add_record(records, row, action)
+        if self._partial.stat().st_size > MAX_BYTES:
+            raise SparringError(
+                f"{self._path} would pass the limit of {MAX_BYTES / 1e9:g} GB for a demo. Record fewer --episodes."
+            )
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         try:
