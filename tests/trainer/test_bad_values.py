@@ -63,3 +63,28 @@ def test_episodes_that_never_end_train_on(obs, lost, deviation, monkeypatch):
     saved = checkpoint("A")
     assert saved.step / 10 == pytest.approx(2390 - lost, abs=100)
     assert not deviation or float(saved.learned["actor.normalizer.0.deviation"]) == pytest.approx(deviation, abs=0.02)
+
+
+@pytest.mark.parametrize(("size", "cost"), [(1e9, 0), (-1e12, 0), (1e12, -0.01)])
+@pytest.mark.parametrize("place", ["reward", "group_reward"])
+def test_rewards_in_a_large_unit_cost_two_exchanges_and_a_glitch_is_still_caught(size, cost, place, monkeypatch):
+    def script(game):
+        paid = {"reward": 0, place: size * (1e6 if game.time == 15 else 1)}
+        records = episodes(game.time, range(100), **paid)
+        return [each if each.done else each._replace(**{place: cost}) for each in records]
+
+    ScriptedGame(script).plug_in(monkeypatch)
+    text = learn(tiny(max_steps=2500, summary_freq=500, hyperparameters={"batch_size": 512, "buffer_size": 1024}))
+    # A fifth of the agents end in each exchange.
+    assert sum(scalars("A")["Environment/Dropped Episodes"].values()) == 3 * 20
+    assert f"outlier of size {abs(size) * 1e6:.3g}" in text
+
+
+def test_an_explosion_that_lasts_some_steps_does_not_become_the_unit(monkeypatch):
+    def script(game):
+        records = episodes(game.time, [0], length=10)
+        return [each._replace(reward=1e9) if game.time in (31, 32, 33, 34, 35, 62) else each for each in records]
+
+    ScriptedGame(script).plug_in(monkeypatch)
+    learn(tiny(max_steps=100, summary_freq=50))
+    assert set(scalars("A")["Environment/Cumulative Reward"].values()) == {1}

@@ -22,6 +22,8 @@ OUTLIER = 1000
 """A value is an outlier at this many times the largest before it, or at this size if they were all below 1."""
 LASTING = 10
 """Outliers in this many exchanges in a row raise their limit."""
+RECURRING = 3
+"""A reward that is an outlier on this many occasions is in the game's own unit, however large that is."""
 FORGOTTEN = 1000
 """After this many exchanges without an outlier, a sensor's limit falls back."""
 RECOVERY_STEPS = 200
@@ -43,6 +45,28 @@ class _Scale:
     streak: int = 0
 
 
+@attrs.define
+class _RewardScale(_Scale):
+    """The scale of a reward. It is 0 for most steps of many games, so the first steps do not show its unit."""
+
+    has_paid: bool = False
+    """Whether it has had an ordinary value other than 0."""
+    outliers: list[float] = attrs.Factory(list)
+
+    def learn_unit(self, size: float, exchanges_since_last: int) -> None:
+        """Notes an occasion with an outlier. If they recur, the smallest of them becomes the usual size.
+
+        Outliers that are far apart, among ordinary rewards, are more likely glitches, and do not add up.
+        """
+        if self.has_paid and exchanges_since_last > FORGOTTEN:
+            self.outliers.clear()
+        self.outliers.append(size)
+        if len(self.outliers) == RECURRING:
+            self.usual = max(self.usual, min(self.outliers))
+            self.allowance = 1
+            self.outliers.clear()
+
+
 class BadValueGuard:
     """Drops the episode of an agent that sends a NaN, an infinity or an outlier, and gives up if that is the rule."""
 
@@ -51,7 +75,7 @@ class BadValueGuard:
         self._spec = spec
         self._agents = agents
         sensors = [describe_sensor(index, each) for index, each in enumerate(spec.observation_specs)]
-        self._scales = [_Scale(place) for place in ("its reward", "its group reward", *sensors)]
+        self._scales = [_RewardScale("its reward"), _RewardScale("its group reward"), *map(_Scale, sensors)]
         self._exchanges = self._dropped_at = 0
         self._was_dropped: deque[bool] = deque(maxlen=WINDOW)
         self._latest = ""
@@ -77,8 +101,11 @@ class BadValueGuard:
             size = float(np.abs(column).max(initial=0))
             if not size <= OUTLIER * scale.usual * scale.allowance:
                 self._drop_bad_rows(slotted, scale, _row_sizes(column))
-            elif size > scale.usual:
+                continue
+            if size > scale.usual:
                 scale.usual = min(size, 2 * scale.usual)  # So that an explosion cannot raise it step by step.
+            if size and isinstance(scale, _RewardScale):
+                scale.has_paid = True
 
     def check_output(self, decisions: SlottedRecords, output: Table) -> None:
         """Drops the episodes for which the network gave a NaN or an infinity.
@@ -143,16 +170,25 @@ class BadValueGuard:
         not_finite = ~np.isfinite(sizes)
         if not_finite.any() and (fault := find_non_finite(slotted.records, self._spec)):
             self._drop(slotted.slots[fault[0]], fault[1])
-        huge = (sizes > OUTLIER * scale.usual * scale.allowance) & ~not_finite
+        huge = _are_outliers(sizes, scale)
+        if not huge.any():
+            return
+        gap = self._exchanges - scale.outlier_at
+        scale.streak = scale.streak + 1 if gap <= 1 else 1
+        scale.outlier_at = self._exchanges
+        lasts = scale.streak % LASTING == 0
+        is_new = not self._agents.dropped[slotted.slots[huge]].all()
+        # One explosion is one occasion, although its agent sends outliers for some steps.
+        if isinstance(scale, _RewardScale) and gap and (lasts or gap > 1 or is_new):
+            scale.learn_unit(float(sizes[huge].max()), gap)
+            huge = _are_outliers(sizes, scale)
         if huge.any():
             row = huge.argmax()
             cause = (
                 f"agent {slotted.records.agent_id[row]} sent an outlier of size {sizes[row]:.3g} in {scale.place}, "
                 f"which had stayed within {scale.usual:.3g}"
             )
-            scale.streak = scale.streak + 1 if self._exchanges - scale.outlier_at <= 1 else 1
-            scale.outlier_at = self._exchanges
-            if self._drop(slotted.slots[huge], cause) or scale.streak % LASTING == 0:
+            if self._drop(slotted.slots[huge], cause) or lasts:
                 scale.allowance *= 10
 
     def _note(self, dropped: bool, episodes: int | np.integer) -> None:
@@ -174,6 +210,10 @@ class BadValueGuard:
             others = f", and {new - 1} more in the same step" if new > 1 else ""
             logger.warning("Behavior %r: %s. Its episode is dropped%s.%s", self._behavior, cause, others, more)
         return new
+
+
+def _are_outliers(sizes: np.ndarray, scale: _Scale) -> np.ndarray:
+    return (sizes > OUTLIER * scale.usual * scale.allowance) & np.isfinite(sizes)
 
 
 def _row_sizes(column: np.ndarray) -> np.ndarray:
