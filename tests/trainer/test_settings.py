@@ -310,3 +310,17 @@ def test_start_up_shows_what_differs_from_the_defaults_and_reads_back_the_same()
         "self_play: {save_steps: 7}",
     ]
     assert load_settings({"default_settings": yaml.safe_load(describe_changes(settings))}).default_settings == settings
+
+
+def test_a_huge_file_that_begins_as_a_runs_own_is_refused_unread():
+    with Path("huge.yaml").open("wb") as file:
+        file.write(b"default_settings: {}\n")
+        file.truncate(2**23)
+    with pytest.raises(SparringError, match=r"huge\.yaml is over 4,096 KB"):
+        load_settings(Path("huge.yaml"))
+
+
+def test_aliases_of_a_long_text_count_by_its_length():
+    Path("long.yaml").write_text(f"a: &a {'x' * 50_000}\nb: [{'*a, ' * 1000}]\n")
+    with pytest.raises(SparringError, match=r"long\.yaml: its aliases"):
+        load_settings(Path("long.yaml"))

@@ -16,10 +16,13 @@ from sparring.base.errors import SparringError
 from sparring.settings.block import Block, Diagnostics, Location
 
 MAX_BYTES = 256 * 1024
+MAX_OWN_BYTES = 4 * 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
+_LETTERS_PER_VALUE = 200
+"""A long text, or a value under long keys, counts as several. An alias repeats those too."""
 _OWN_START = b"default_settings:"
-"""A run's configuration.yaml begins so. It spells out every key, and so may have any size."""
+"""A run's configuration.yaml begins so. It spells out every key, and so may be larger."""
 
 # Inside double quotes a backslash starts an escape, so "Demos\new.demo" would hold a line break.
 _QUOTED_PATH = re.compile(r'(\b(?:demo_path|init_path|env_path|results_dir): +)"([^"\n]*)"')
@@ -36,16 +39,14 @@ _SEPARATOR = re.compile(
 def read_yaml(path: Path, diagnostics: Diagnostics) -> Block:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-            own = data.startswith(_OWN_START)
-            if own:
-                data += file.read()
+            data = file.read(MAX_OWN_BYTES + 1)
     except OSError as error:
         twins = [each for each in path.parent.glob("*") if each.stem in (path.name, path.stem) and each != path]
         hint = f"Did you mean {twins[0]}?" if twins else "Give the path of a YAML file."
         raise SparringError(f"Cannot read the configuration {path}: {error.strerror}. {hint}") from None
-    if len(data) > MAX_BYTES and not own:
-        raise SparringError(f"{path} is over {MAX_BYTES // 1024} KB. Is it really the trainer's configuration?")
+    most = MAX_OWN_BYTES if data.startswith(_OWN_START) else MAX_BYTES
+    if len(data) > most:
+        raise SparringError(f"{path} is over {most // 1024:,} KB. Is it really the trainer's configuration?")
     return parse_yaml(webencodings.decode(data, "utf-8")[0], str(path), diagnostics)
 
 
@@ -68,7 +69,7 @@ def parse_yaml(text: str, source: str, diagnostics: Diagnostics) -> Block:
         diagnostics.report()
     except (yaml.YAMLError, ValueError, OverflowError):
         raise SparringError(f"{source} is not a text file. Save it as plain text, in UTF-8.") from None
-    builder = _Builder(diagnostics, most_values=max(MAX_VALUES, len(text)))
+    builder = _Builder(diagnostics, most_values=max(MAX_VALUES, len(text) // 2))
     data = builder.build(root, Location(source), 0) if root else None
     if data is not None and not isinstance(data, Block):
         raise SparringError(f"{source} has no settings. It should begin with `behaviors:`.")
@@ -118,7 +119,8 @@ class _Builder:
         self._values = 0
 
     def build(self, node: yaml.Node, location: Location, depth: int) -> Any:
-        self._values += 1
+        letters = len(location.key) + (len(node.value) if isinstance(node, yaml.ScalarNode) else 0)
+        self._values += 1 + letters // _LETTERS_PER_VALUE
         if self._values > self._most_values or depth > MAX_DEPTH:
             limits = f"{self._most_values:,} values or {MAX_DEPTH} levels"
             raise SparringError(f"{location.source}: its aliases (*name) expand to over {limits}. Write it out.")
