@@ -1,6 +1,10 @@
 """Where and how updates are computed. None of it may change what they compute."""
 
 import itertools
+import os
+import subprocess
+import sys
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -153,3 +157,29 @@ def test_a_learner_whose_threads_are_starved_uses_one_unless_the_run_must_repeat
             counts.append(torch.get_num_threads())
             clock.now += 1
     assert counts == expected
+
+
+@pytest.mark.parametrize(("device", "expected"), [("mps", ["first", "second"]), ("cpu", ["second", "first"])])
+def test_behaviors_take_turns_on_mps_only(device, expected):
+    placement, ended = devices.Placement(torch.device(device)), []
+
+    def second():
+        with devices.LearnerThreads(placement).for_update():
+            ended.append("second")
+
+    other = threading.Thread(target=second)
+    with devices.LearnerThreads(placement).for_update():
+        other.start()
+        other.join(0.2 if device == "mps" else None)
+        ended.append("first")
+    other.join()
+    assert ended == expected
+
+
+def test_torchs_threads_are_told_to_sleep_while_they_wait_before_it_loads():
+    code = "import os, sys, sparring; print(os.environ['OMP_WAIT_POLICY'], 'torch' in sys.modules)"
+    variables = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=variables, text=True).split() == [
+        "PASSIVE",
+        "False",
+    ]

@@ -135,18 +135,19 @@ class Learner(Stateful):
 
     def update(self, tables: list[Table], step: int) -> Update:
         """Gives trajectories to the algorithm, and lets it take its gradient steps."""
-        with self._threads.for_update(), suppress(CutShort):
-            self._add(tables)
-            for _ in self.algorithm.update(step):
-                if self.cloning:
-                    self._metrics.add_means(self.cloning.learn(step))
-        self.version += 1
-        for name, optimizer in self.algorithm.learned.items():
-            if isinstance(optimizer, Adam) and (norm := optimizer.take_gradient_norm()) is not None:
-                part = "Critic " if name.startswith("critic") else ""
-                self._metrics.add(f"Policy/{part}Gradient Norm", norm)
-        self._check_health()
-        return Update(self.actor_weights(), self.version, self._metrics.take())
+        with self._threads.for_update():
+            with suppress(CutShort):
+                self._add(tables)
+                for _ in self.algorithm.update(step):
+                    if self.cloning:
+                        self._metrics.add_means(self.cloning.learn(step))
+            self.version += 1
+            for name, optimizer in self.algorithm.learned.items():
+                if isinstance(optimizer, Adam) and (norm := optimizer.take_gradient_norm()) is not None:
+                    part = "Critic " if name.startswith("critic") else ""
+                    self._metrics.add(f"Policy/{part}Gradient Norm", norm)
+            self._check_health()
+            return Update(self.actor_weights(), self.version, self._metrics.take())
 
     def cut_short(self) -> None:
         """Makes the running update, and any later one, return before its next gradient step. Any thread may call it."""

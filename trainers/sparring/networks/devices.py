@@ -3,9 +3,10 @@
 import logging
 import math
 import shutil
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 CPU = torch.device("cpu")
 _GET_CUDA = "Install a CUDA build of torch, as https://pytorch.org/get-started/locally/ shows."
+_MPS_TURN = threading.Lock()
+"""Held by the behavior that is learning on MPS, which can crash if two threads use it."""
 _MAX_THREADS = 8
 _UPDATES_ON_ONE_THREAD = 10
 # In multiplications for one minibatch's forward pass. Below each, setting it up takes longer than it saves.
@@ -130,6 +133,7 @@ class LearnerThreads:
     """Gives each update its torch threads, or only one while the machine is busy.
 
     Threads that get no more than one core between them wait for each other, and are slower than one would be.
+    On MPS, behaviors take turns.
     """
 
     def __init__(self, placement: Placement) -> None:
@@ -141,7 +145,7 @@ class LearnerThreads:
         count = 1 if self._updates_until_retry > 0 else self._placement.threads
         self._updates_until_retry -= 1
         started, cpu_seconds = time.perf_counter(), time.process_time()
-        with torch_threads(count):
+        with _MPS_TURN if self._placement.device.type == "mps" else nullcontext(), torch_threads(count):
             yield
         starved = time.process_time() - cpu_seconds < 1.1 * (time.perf_counter() - started)
         if count > 1 and starved and not self._placement.repeatable:
