@@ -14,6 +14,7 @@ import torch
 import yaml
 
 from sparring.stats.tensorboard import read_seconds
+from sparring.tools.hub import model_card, plan_commit
 from support import mock_hub
 from support.odd_player import write_noise_demo
 from support.runs import RUN, checkpoint, figures, learn, scalars, tiny, tool
@@ -64,7 +65,7 @@ def test_a_run_goes_there_and_back_without_logs_paths_or_code(hub):
     hub.repos["me/agent"] = {"Teacher-best.onnx": b"", "notes.txt": b""}
     sparring("push", "ppo", "me/agent")
     files = hub.repos["me/agent"]
-    assert "notes.txt" in files and "Teacher-best.onnx" not in files
+    assert files.pop("notes.txt") == files.pop("Teacher-best.onnx") == b""
     assert not [name for name, data in files.items() if "run_logs" in name or Path.cwd().name.encode() in data]
     card = yaml.safe_load(files["README.md"].split(b"---")[1])
     assert card["library_name"] == "ml-agents" and "ML-Agents-Odd" in card["tags"]
@@ -96,6 +97,55 @@ def test_push_never_publishes_what_was_meant_to_be_private(hub):
     hub.repos["studio/open"], hub.private["studio/open"] = {}, False
     assert "is public" in sparring("push", "ppo", "studio/open", "--private", code=1)
     assert not hub.repos["studio/open"]
+
+
+def test_a_second_push_removes_and_names_only_what_the_first_wrote(hub):
+    for run, models in (("first", ["A", "A-best", "B"]), ("second", ["A"])):
+        Path("results", run).mkdir(parents=True)
+        Path("results", run, "configuration.yaml").write_text("default_settings: {}")
+        for name in models:
+            Path("results", run, f"{name}.onnx").write_text(run)
+    sparring("push", "first", "me/agent")
+    files = hub.repos["me/agent"]
+    own = {"B.onnx": b"replaced", "Easy.onnx": b"1", "weights/eye.pt": b"2", "README.md": files["README.md"] + b"Mine"}
+    files |= own
+    assert "Removed A-best.onnx, which" in sparring("push", "second", "me/agent")
+    assert "A-best.onnx" not in files and files["A.onnx"] == b"second" and own.items() <= files.items()
+
+
+def test_a_card_is_renewed_until_the_user_edits_it():
+    files = {}
+
+    def card_after_pushing(card):
+        written, stale = plan_commit({"README.md": card}, files, files.get)
+        files.update(written)
+        assert not stale
+        return files["README.md"]
+
+    assert [card_after_pushing(b"one"), card_after_pushing(b"two")] == [b"one", b"two"]
+    files["README.md"] = b"mine"
+    assert [card_after_pushing(b"three"), card_after_pushing(b"four")] == [b"mine", b"mine"]
+
+
+@pytest.mark.parametrize("manifest", [b"", b"3", b"[1]", b"\xff", b'{"Easy.onnx": null}'])
+def test_a_damaged_manifest_removes_nothing(manifest):
+    files = {"sparring-push.json": manifest, "Easy.onnx": b""}
+    assert plan_commit({"A.onnx": b""}, files, files.get)[1] == []
+
+
+@pytest.mark.parametrize(
+    ("behavior", "tag", "title"),
+    [
+        ("SoccerTwos", "SoccerTwos", "SoccerTwos"),
+        ("खेल_2", "खेल_2", r"खेल\_2"),
+        ("![x](http://a.b) <b>\u202eTop\n---\n#", "x http a b b Top -", "x http a b b Top -"),
+        ("***", "Agent", "Agent"),
+    ],
+)
+def test_only_the_words_of_a_behavior_name_reach_the_card(behavior, tag, title):
+    _, header, body = model_card("me/agent", {}, [behavior]).split("---")
+    assert yaml.safe_load(header)["tags"][::3] == [tag, f"ML-Agents-{tag}"]
+    assert body.startswith(f"\n\n# {title}\n\nAn agent")
 
 
 @needs_safe_torch

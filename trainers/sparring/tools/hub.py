@@ -4,19 +4,22 @@ Both ways, only models, checkpoints, curves and the behaviors' settings travel. 
 stranger's run names no program to start and no module to import.
 """
 
+import hashlib
 import json
 import logging
+import re
 import tempfile
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+import unicodedata
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 import attrs
 import yaml
 
-from sparring.base.errors import SparringError
+from sparring.base.errors import SparringError, listed
 from sparring.base.extensions import UNTRUSTED
 from sparring.base.files import PARTIAL, rename, write_for_user
 from sparring.base.stored_run import CONFIGURATION, STATUS, why_no_checkpoint
@@ -28,6 +31,9 @@ from sparring_envs.extras import import_extra
 logger = logging.getLogger(__name__)
 
 COMMIT_MESSAGE = "Upload a trained agent"
+_CARD = "README.md"
+_MANIFEST = "sparring-push.json"
+"""In the repository: the SHA-256 of each file that a push wrote."""
 _PULLED = (
     CONFIGURATION,
     "*.onnx",
@@ -57,7 +63,7 @@ def push(
     config = _shareable_config(run / config_name, distrust=False)
     files = {path.name: path.read_bytes() for path in models}
     files |= {CONFIGURATION: _as_yaml(config), "config.json": json.dumps(config, indent=2).encode()}
-    files["README.md"] = _model_card(repo_id, config, [path.stem for path in models]).encode()
+    files[_CARD] = model_card(repo_id, config, [path.stem for path in models]).encode()
     if lessons := read_status(run, "lesson_num"):  # A model has none of its own. The rest of that file names paths.
         entries = {name: {"lesson_num": int(each)} for name, each in lessons.items()}
         files[STATUS.as_posix()] = json.dumps(entries).encode()
@@ -70,7 +76,7 @@ def push(
         files[f"{folder.name}/events.out.tfevents.0.sparring"] = curves_as_events(
             read_curves(folder), read_seconds(folder)
         )
-    with _client(repo_id) as hub:
+    with tempfile.TemporaryDirectory() as scratch, _client(repo_id) as hub:
         # False would override an organization whose default is private. An existing repository ignores the value.
         url = hub.create_repo(repo_id, private=private or None, exist_ok=True)
         if private and not hub.repo_info(url.repo_id).private:
@@ -78,12 +84,48 @@ def push(
                 f"{url} exists and is public, so nothing was uploaded. Make it private in its settings on the Hub, "
                 "or choose another name."
             )
+        revision = hub.repo_info(url.repo_id).sha
+        present = hub.list_repo_files(url.repo_id, revision=revision)
+
+        def read(name: str) -> bytes:
+            return Path(hub.hf_hub_download(url.repo_id, name, revision=revision, local_dir=scratch)).read_bytes()
+
+        files, stale = plan_commit(files, present, read)
         operations = [hub.CommitOperationAdd(name, content) for name, content in files.items()]
-        # Delete what an earlier push left, or its best model would pass for this run's.
-        stale = [name for name in hub.list_repo_files(url.repo_id) if _is_pulled(name) and name not in files]
         operations += map(hub.CommitOperationDelete, stale)
-        hub.create_commit(url.repo_id, operations, commit_message=message)
+        # With its parent named, the commit fails if someone has edited the repository meanwhile.
+        hub.create_commit(url.repo_id, operations, commit_message=message, parent_commit=revision)
     logger.info("Uploaded %s to %s.", ", ".join(files), url)
+    if stale:
+        logger.info("Removed %s, which an earlier push wrote and this run does not have.", ", ".join(stale))
+    if _CARD not in files:
+        logger.info("The model card is kept, since it is not as a push wrote it. For a new one, delete %s.", _CARD)
+    if others := [name for name in present if _is_pulled(name) and name not in (*files, *stale)]:
+        logger.warning("The repository also has %s, which are kept. `pull` takes them with this run.", listed(others))
+
+
+def plan_commit(
+    files: Mapping[str, bytes], present: Collection[str], read: Callable[[str], bytes]
+) -> tuple[dict[str, bytes], list[str]]:
+    """Returns what to write to a repository that has the files `present`, and what to remove from it.
+
+    An earlier push's files go, or its best model would pass for this run's. A file is a push's only while it has the
+    content that the manifest gives. Any other is the user's, and so is a card that they have edited.
+    """
+    pushed: dict[str, str] = {}
+    if _MANIFEST in present:
+        manifest = read(_MANIFEST)
+        with suppress(ValueError, TypeError):
+            pushed = dict(json.loads(manifest))
+
+    def is_as_pushed(name: str) -> bool:
+        return name in pushed and pushed[name] == hashlib.sha256(read(name)).hexdigest()
+
+    stale = [name for name in present if name not in files and _is_pulled(name) and is_as_pushed(name)]
+    keeps_card = _CARD in present and not is_as_pushed(_CARD)
+    written = {name: content for name, content in files.items() if not (name == _CARD and keeps_card)}
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in written.items()}
+    return written | {_MANIFEST: json.dumps(digests, indent=2).encode()}, stale
 
 
 def pull(repo_id: str, run: Path) -> None:
@@ -201,14 +243,21 @@ def _as_yaml(config: dict[str, Any]) -> bytes:
     return yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode()
 
 
-def _model_card(repo_id: str, config: dict[str, Any], models: list[str]) -> str:
+def model_card(repo_id: str, config: dict[str, Any], models: list[str]) -> str:
     """Returns the model card. The Deep RL course finds an agent by the library and the tag `ML-Agents-<behavior>`."""
     behaviors = config.get("behaviors") or {}
-    name = next((each for each in behaviors if each in models), min(models, key=len))
+    name = _plain_name(next((each for each in behaviors if each in models), min(models, key=len)))
+    title = name.replace("_", r"\_")
     tags = [name, "deep-reinforcement-learning", "reinforcement-learning", f"ML-Agents-{name}"]
     return (
-        f"---\n{_as_yaml({'library_name': 'ml-agents', 'tags': tags}).decode()}---\n\n# {name}\n\n"
+        f"---\n{_as_yaml({'library_name': 'ml-agents', 'tags': tags}).decode()}---\n\n# {title}\n\n"
         f"An agent for Unity ML-Agents. In Unity, drag an `.onnx` file onto the agent's Model "
         f"field. To train it further with Sparring:\n\n```sh\nsparring pull {repo_id} --run-id NAME\n"
         "learn --run-id NAME --resume --env YOUR_BUILD\n```\n"
     )
+
+
+def _plain_name(behavior: str) -> str:
+    """Returns a name's words, in any script. Other signs could be Markdown, HTML, a link or a direction mark."""
+    kept = "".join(each if unicodedata.category(each)[0] in "LMN" or each in "_-" else " " for each in behavior)
+    return re.sub("-{2,}", "-", " ".join(kept.split())) or "Agent"
