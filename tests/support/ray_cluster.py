@@ -1,6 +1,7 @@
 """A real Ray cluster on this machine, for tests and measurements.
 
-Where the system offers one, it lives in a network namespace with only loopback, so nothing in it can reach out.
+Where the system offers one, it lives in a network namespace with only loopback, so nothing in it can reach out. It
+is started as docs/ray.md says, with a token, which lies in a home folder of its own.
 """
 
 import contextlib
@@ -23,7 +24,7 @@ _HOLD = """import fcntl, socket, struct, sys
 fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH14x", b"lo", 0x41))
 print("up", flush=True)
 sys.stdin.read()"""
-_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "disabled", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
+_ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
 
 
 class Cluster(contextlib.ExitStack):
@@ -38,13 +39,14 @@ class Cluster(contextlib.ExitStack):
             if holder.stdout.readline():
                 self.prefix = ["nsenter", "-t", str(holder.pid), "-U", "-n", "--preserve-credentials"]
         self.isolated = bool(self.prefix)
-        self.prefix += ["env", *map("=".join, _ENVIRONMENT.items())]
+        self.prefix += ["env", *map("=".join, _ENVIRONMENT.items()), f"HOME={self.folder}"]
         return self
 
     def add_node(self, cpus, before=(), **environment):
         """The first is the head. `before` goes in front of its command."""
         role = [f"--address={self.address}"]
         if not self.nodes:
+            subprocess.run([*self.prefix, RAY, "get-auth-token", "--generate"], check=True, capture_output=True)
             role = ["--head", f"--port={self.address.partition(':')[2]}", "--include-dashboard=false"]
             role += [f"--temp-dir={self.folder}", "--disable-usage-stats"]
         # Each has an address of its own, or the trainer might attach itself to one that is to be removed.

@@ -246,6 +246,19 @@ def test_auto_learns_a_game_that_needs_memory_and_resumes(cluster):
 
 @pytest.mark.slow
 @needs_cluster
+def test_only_a_trainer_with_the_clusters_token_may_use_it(cluster):
+    cluster.add_node(cpus=1)
+    finish(cluster, tiny(), plan={})
+    assert checkpoint().step >= 300
+    token = cluster.folder / ".ray/auth_token"
+    token.write_text("0" * 64)
+    assert "do not share a token" in finish(cluster, None, "--resume", code=1)
+    token.unlink()
+    assert "do not share a token" in finish(cluster, None, "--resume", code=1)
+
+
+@pytest.mark.slow
+@needs_cluster
 def test_a_node_with_another_version_is_named(cluster):
     Path("old/sparring_envs").mkdir(parents=True)
     Path("old/sparring_envs/__init__.py").write_text('__version__ = "0.1.0"')

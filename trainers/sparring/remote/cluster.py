@@ -175,6 +175,11 @@ def _join(ray: Any, address: str) -> None:
         if address != "auto":
             socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_ANSWER / 2).close()
         _within_time(lambda: ray.init(address, **_QUIET))
+    except ray.exceptions.AuthenticationError as error:
+        raise SparringError(
+            f"The Ray cluster at {address} and this machine do not share a token. Copy ~/.ray/auth_token from the head "
+            "node, and set RAY_AUTH_MODE=token wherever you run `ray start` or `learn`. See `sparring docs ray`."
+        ) from error
     except Exception as error:
         cause = f" ({str(error).strip().rstrip('.')[:300]})" if str(error) else ""
         raise SparringError(
