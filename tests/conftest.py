@@ -43,6 +43,12 @@ def with_warm_players_and_jobs(request, monkeypatch):
         )
 
 
+@pytest.fixture(autouse=True, scope="session")
+def as_a_new_user(tmp_path_factory):
+    """What the tests name is not trusted for whoever runs them."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture
 def port():
     return free_ports(4)

@@ -11,7 +11,7 @@ from typing import IO, Any
 import attrs
 
 from sparring_envs.exceptions import UnityEnvironmentException
-from sparring_envs.system import ChildProcess
+from sparring_envs.system import ChildProcess, python_module
 
 PRACTICE_PREFIX = "practice:"
 _SUFFIXES = (".app", ".exe", ".x86_64", ".x86")
@@ -25,7 +25,7 @@ def find_build(file_name: str, platform: str = sys.platform, must_run: bool = Tr
         from sparring_envs.practice.catalog import require_game
 
         game = require_game(file_name.removeprefix(PRACTICE_PREFIX))
-        return [sys.executable, "-m", "sparring_envs.practice", "--game", game]
+        return [*python_module("sparring_envs.practice"), "--game", game]
     path = Path(os.path.abspath(os.path.expanduser(file_name.strip())))
     stem = path
     while stem.suffix.lower() in _SUFFIXES:

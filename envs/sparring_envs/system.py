@@ -21,6 +21,14 @@ _JOB_KILL_ON_CLOSE = 0x2000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
+def python_module(module: str) -> list[str]:
+    """Returns the command that runs an installed module.
+
+    `-P` keeps it from importing a `numpy.py` in the working folder, which may be a stranger's. Python 3.10 lacks that.
+    """
+    return [sys.executable, *(["-P"] if sys.version_info >= (3, 11) else []), "-m", module]
+
+
 class ChildProcess:
     """Runs a child process that Ctrl-C does not reach, and that ends, with its children, when this one does."""
 

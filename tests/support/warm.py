@@ -27,7 +27,7 @@ def popen(command, **options):
     """Stands for `subprocess.Popen`, for a command whose two outputs go to one file."""
     options["env"] = options.get("env") or dict(os.environ)
     if sys.platform == "linux" and options["env"].get("PYTHONPATH") == _PYTHONPATH:
-        program, *words = _through_script(command)
+        program, *words = (word for word in _through_script(command) if word != "-P")
         is_known = words and (words[0] in _PLAYERS or (words[0] == "-m" and words[1] in _MODULES))
         if program == sys.executable and is_known:
             return Fork(words, **options)

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparring.tools.playing.quota import EpisodeQuota, describe_returns
+from sparring.tools.playing.setup import set_up
 from support.runs import RUN, checkpoint, evaluate, learn, snapshot, tiny, tool
 
 WIND = {"environment_parameters": {"wind": 3, "rain": 4}}
@@ -111,3 +112,16 @@ def test_bad_input_lists_what_exists_and_changes_nothing():
     assert "NAME=VALUE" in tool("eval", "ppo", "--parameter", "wind", code=2)
     assert "is not running" in tool("stop", "ppo", code=1)
     assert snapshot(Path()) == before
+
+
+def test_one_behaviors_file_plays_among_the_runs_other_models():
+    plan = {"behaviors": {"Hider?team=0": {"continuous": 1}, "Seeker?team=1": {"continuous": 2}}}
+    learn(tiny(max_steps=20), plan=plan)
+    for file, other in (("Hider.onnx", "Seeker.onnx"), ("Hider/checkpoint.pt", "step")):
+        setup = set_up(RUN / file, {}, {}, None, "last", 0)
+        assert setup.behavior == "Hider" and setup.models["Hider"].source.startswith(str(RUN / file))
+        assert other in setup.models["Seeker"].source and setup.models["Seeker"].model.actions.continuous_size == 2
+    said = tool("eval", RUN / "Seeker.onnx", "--against", RUN / "Hider.onnx", "--episodes", 4)
+    assert "zeros" not in said and "Seeker.onnx" in said and "Hider.onnx" in said
+    said = tool("eval", RUN / "Hider.onnx", "--episodes", 4)
+    assert "zeros" not in said and "'Hider'" in said and "Seeker" not in said.partition("'Hider'")[2]

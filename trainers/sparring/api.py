@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sparring.base.errors import SparringError
 from sparring.base.terminal import set_debug, showing_logs
-from sparring.settings.flags import settings_with_flags
+from sparring.settings.trust import settings_to_train
 from sparring.training.results import Callback, Results
 from sparring.training.start import start
 
@@ -37,7 +37,7 @@ def train(
         raise SparringError(f"The configuration is a {type(config).__name__}. Give a YAML file's path, or a dict.")
     with nullcontext() if quiet else showing_logs():
         source = Path(config).expanduser() if isinstance(config, str | os.PathLike) else config
-        settings = settings_with_flags(source, flags)
+        settings = settings_to_train(source, flags)
         if not quiet:
             set_debug(settings.debug)
         return start(settings, callbacks, _listed(stats_writers))

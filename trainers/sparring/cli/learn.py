@@ -11,8 +11,9 @@ from sparring.base.exits import reporting
 from sparring.base.stored_run import kind_of
 from sparring.base.terminal import set_debug
 from sparring.cli.arguments import Parser, positive
-from sparring.settings.flags import FLAGS, settings_with_flags
+from sparring.settings.flags import FLAGS
 from sparring.settings.run import RunSettings
+from sparring.settings.trust import settings_to_train
 from sparring.training.start import start
 from sparring_envs import __version__
 
@@ -63,7 +64,7 @@ def read_settings(arguments: argparse.Namespace) -> RunSettings:
         logger.warning("--torch and --tensorflow have no effect.")
     config = typed.pop("config")
     del typed["seeds"], typed["jobs"]
-    return settings_with_flags(Path(config).expanduser() if config else None, typed)
+    return settings_to_train(Path(config).expanduser() if config else None, typed)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from sparring.settings.run import RunSettings
 from sparring.settings.structure import to_plain
 from sparring.stats.live import BehaviorStatus
 from sparring.tools.experiments import worker
-from sparring_envs.system import JOBS_AT_ONCE, ChildProcess
+from sparring_envs.system import JOBS_AT_ONCE, ChildProcess, python_module
 
 
 class JobReport(NamedTuple):
@@ -47,7 +46,7 @@ class LocalJob:
         self._shared = Path(self._scratch.name)
         (self._shared / worker.SETTINGS).write_text(json.dumps(to_plain(settings)))
         self._records = (self._shared / worker.RECORDS).open("w+b")
-        command = [sys.executable, "-m", worker.__name__, str(self._shared)]
+        command = [*python_module(worker.__name__), str(self._shared)]
         with (self._shared / "output").open("wb") as output:
             variables = {"PYTHONIOENCODING": "utf-8", JOBS_AT_ONCE: str(at_once)}
             self._process = ChildProcess(command, os.environ | variables, output)

@@ -119,7 +119,9 @@ class Search:
             raise SparringError(
                 "No trial has a score. Put right what their messages say, and start again with --force."
             )
-        candidates = [Candidate(trial.user_attrs["name"], rounded(trial.params), []) for trial in scored[:LEADERS]]
+        candidates = [
+            Candidate(trial.user_attrs["name"], self._space.within(trial.params), []) for trial in scored[:LEADERS]
+        ]
         candidates.insert(0, Candidate(UNCHANGED, {}, []))  # So it wins a tie.
         jobs = {
             f"confirm-{each.name}/seed-{seed}": (each, seed)

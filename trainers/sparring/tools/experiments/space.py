@@ -42,6 +42,13 @@ class SearchSpace:
                 overrides[key] = trial.suggest_float(key, each.low, each.high, log=each.log)
         return rounded(overrides)
 
+    def within(self, stored: Overrides) -> dict[str, Any]:
+        """Returns those of a stored trial's values that this space offers. A stranger's study may hold any setting."""
+        ranges = {key: each for key, each in self.ranges.items() if key in stored}
+        return rounded(
+            {key: stored[key] for key, each in ranges.items() if stored[key] in each.choices or not each.choices}
+        )
+
 
 def rounded(overrides: Overrides) -> dict[str, Any]:
     """Rounds to three digits, so that the settings which are tried are those that a person would write."""

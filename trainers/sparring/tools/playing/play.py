@@ -36,7 +36,8 @@ class ModelAssignment:
         behaviors = sorted({each for each, _ in shown})
         if self._team is None:
             playable = [number for each, number in shown if self._pick(self._models, each, behaviors)]
-            self._team = min(playable, default=team)
+            chosen = [number for each, number in shown if each == self._behavior]
+            self._team = min(chosen or playable, default=team)
         is_opponent = self._opponents is not None and team != self._team
         models = (self._opponents or {}) if is_opponent else self._models
         loaded = self._pick(models, behavior, behaviors)

@@ -5,17 +5,22 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import attrs
 
 from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.files import safe_name
 from sparring.base.stored_run import CONFIGURATION, seed_folders
 from sparring.games.interface import Games
 from sparring.games.open_games import open_games
 from sparring.networks.devices import torch_threads
-from sparring.saving.behavior_folder import best_seed
+from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders, best_seed
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.parameters import Sampler
-from sparring.settings.run import RunSettings
+from sparring.settings.run import EnvSettings, RunSettings
+from sparring.settings.trust import foreign_in, refuse_foreign
 from sparring.stats.timers import Timers
 from sparring.tools.playing.evaluator import Scores
 from sparring.tools.playing.models import LoadedModel, find_models, parameters_for
@@ -37,7 +42,9 @@ class Setup(NamedTuple):
     seed: int
     parameters: dict[str, Sampler]
     behavior: str | None
-    """The one to score, if the user has chosen one."""
+    """The one to score, if the user has chosen one, or has named its file."""
+    typed: frozenset[str]
+    """The settings that the user gave as flags. The others are the run's own."""
     episodes: int = 100
     deterministic: bool = False
 
@@ -49,6 +56,7 @@ class Setup(NamedTuple):
 
     @contextmanager
     def games(self) -> Iterator[Games]:
+        refuse_foreign(self.settings.env_settings, self.typed)
         check_game(self.settings)
         with torch_threads(1), closing(open_games(self.settings, self.seed, Timers())) as games:
             games.set_parameters(self.parameters)
@@ -74,6 +82,8 @@ def set_up(
     nearby = (path, *path.absolute().parents[:3]) if path else ()
     folder = next((each for each in nearby if (each / CONFIGURATION).is_file()), None)
     settings = load_settings(folder and folder / CONFIGURATION, flag_block(flags))
+    if "env_path" in flags:
+        settings = attrs.evolve(settings, env_settings=_without_foreign(settings.env_settings, flags))
     seed = settings.env_settings.draw_seed()
     models = find_models(path, behavior, which, seed)
     parameters = parameters_for(settings, seed, folder, [each.checkpoint for each in models.values()])
@@ -81,14 +91,46 @@ def set_up(
         for name, each in models.items():
             source = f"{each.source}, {mistakes:.0%} mistakes"
             models[name] = each._replace(model=MistakenModel(each.model, mistakes, seed), source=source)
+    # The run's other behaviors play too, or the chosen one would be alone in the game.
     if behavior and path and path.is_dir():
-        # The run's other behaviors play too, or the chosen one would be alone in the game.
         models = find_models(path, None, "last", seed) | models
+    elif folder and path and path.is_file():
+        ((name, model),) = models.items()
+        own, others = _among_behaviors(name, folder, settings)
+        if own and others:
+            models = {each: _newest_model(folder, each, path.suffix, seed) for each in others} | {own: model}
+            behavior = own
     if folder:
         for name in sorted(given.keys() - parameters.keys()):
             message = "The run never set the parameter %r, and a game ignores one that it does not read.%s"
             logger.warning(message, name, did_you_mean(name, parameters))
-    return Setup(models, folder, settings, seed, {**parameters, **given}, behavior)
+    return Setup(models, folder, settings, seed, {**parameters, **given}, behavior, frozenset(flags))
+
+
+def _without_foreign(env: EnvSettings, flags: Mapping[str, Any]) -> EnvSettings:
+    """Leaves out what a stranger's run would add to the game that the user has named."""
+    foreign = foreign_in(env, flags)
+    for each in foreign:
+        logger.warning("The run's %s is left out, since you have not named it. See `sparring trust`.", each)
+    return attrs.evolve(env, **{each.key: getattr(EnvSettings(), each.key) for each in foreign})
+
+
+def _among_behaviors(name: str, run: Path, settings: RunSettings) -> tuple[str | None, list[str]]:
+    """Returns which of a run's behaviors a file's model is for, and the others that have a model.
+
+    A file's `name` can end in a step or `-best`.
+    """
+    by_file = {each.path.name: unquote(each.path.name) for each in behavior_folders(run)}
+    by_file |= {safe_name(each): each for each in settings.behaviors if (run / f"{safe_name(each)}.onnx").is_file()}
+    own = by_file.get(safe_name(name)) or by_file.get(name) or by_file.get(name.rpartition("-")[0])
+    return own, [each for each in by_file.values() if each != own]
+
+
+def _newest_model(run: Path, behavior: str, suffix: str, seed: int) -> LoadedModel:
+    """Loads a behavior's newest model. Beside an `.onnx` file that is one too, since any trainer's can be played."""
+    files = BehaviorFolder(run / safe_name(behavior))
+    is_exported = files.model.is_file() and (suffix.lower() == ".onnx" or not files.checkpoints())
+    return find_models(files.model if is_exported else run, behavior, "last", seed)[behavior]
 
 
 def trained_seeds(path: Path | None) -> list[Path | None]:
