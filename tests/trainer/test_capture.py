@@ -8,13 +8,16 @@ import torch
 from torch import nn
 
 from sparring.base.experience import join_tables
+from sparring.base.rows import Minibatch
 from sparring.base.state import Random, copy_state
 from sparring.collect.policy import Policy
 from sparring.learning.learner import Learner
 from sparring.networks.actor import build_actor
+from sparring.networks.adam import Adam
 from sparring.networks.devices import CPU, Placement
 from sparring.onnx.gradients.operators import DECOMPOSITIONS
 from sparring.onnx.gradients.recorder import record
+from sparring.onnx.gradients.step import GradientStep
 from sparring.onnx.graph import Unsupported
 from support.networks import NETWORKS
 from support.odd_player import NoiseScene, make_spec
@@ -81,7 +84,7 @@ def test_replayed_gradients_are_torchs(trainer, network, actions, monkeypatch):
     step = learner.algorithm.gradient_step
     minibatch = minibatches[1:][-1]
     expected = step._compute(minibatch)
-    monkeypatch.setattr(step, "_objective", None)
+    monkeypatch.setattr(step, "_compute", None)  # A replay checks itself through a reference of its own.
     torch.testing.assert_close(step.gradients(minibatch), expected, atol=2e-5, rtol=1e-3)
 
 
@@ -112,6 +115,37 @@ def test_a_wrong_decomposition_is_not_replayed(monkeypatch):
     monkeypatch.setitem(DECOMPOSITIONS, "tanh_backward", lambda grad, y: grad - grad * y)
     with pytest.raises(Unsupported, match="another result"):
         record(slopes(torch.tanh, torch.linspace(-3, 3, 8, requires_grad=True)), threads=1)
+
+
+def test_a_fault_that_the_first_minibatch_hides_is_found_and_torch_takes_over(monkeypatch):
+    monkeypatch.setitem(DECOMPOSITIONS, "tanh_backward", lambda grad, y: grad - grad * y)  # It is right only at 0.
+    layer = nn.Linear(1, 1, bias=False)
+    nn.init.ones_(layer.weight)
+
+    def objective(batch):
+        loss = (layer(batch["x"]) - 1).tanh().sum()
+        return [loss], {"loss": loss}
+
+    step = GradientStep(objective, [Adam({"layer": layer})], Placement(capture=True))
+    for x in (1.0, 2.0, 3.0):
+        slope = step.gradients(Minibatch({"x": torch.tensor([[x]])}, 1))[1]
+        assert slope.item() == pytest.approx(x / np.cosh(x - 1) ** 2, rel=1e-4)
+
+
+def test_a_replay_goes_on_being_checked():
+    x, factor = torch.ones(1), 1
+    replay = record(lambda: [x * factor], threads=1)
+    assert all(replay()[0] == 1 for _ in range(2048))
+    factor = 2
+    with pytest.raises(Unsupported, match="another result"):
+        all(replay() for _ in range(1024))
+
+
+@pytest.mark.parametrize("read", [lambda x: x.tolist(), lambda x: x.numpy(), np.asarray])
+def test_values_that_leave_torch_are_not_frozen_into_a_replay(read):
+    x = torch.ones(1)
+    with pytest.raises(Unsupported):
+        record(lambda: [x * float(read(x)[0])], threads=1)
 
 
 @pytest.mark.parametrize(

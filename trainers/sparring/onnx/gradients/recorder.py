@@ -4,6 +4,7 @@ The exporter sees torch's functions, and keeps to what Unity can run. This sees 
 has fixed shapes. `make_fx` would do the same, but it takes seconds to import.
 """
 
+import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -20,15 +21,21 @@ from sparring.onnx.runtime import memory_of, open_session
 
 _FACTORIES = ("ones_like", "zeros_like", "full_like", "new_zeros", "new_ones", "new_full")
 """Operators whose result depends only on the shape of their input."""
+_READS = (Tensor.numpy, Tensor.tolist, Tensor.__array__)
+"""These take values out of torch unseen, so a replay would keep what the first minibatch made of them."""
+_CHECK_INTERVAL = 1024
 
 
 def record(function: Callable[[], Sequence[Tensor]], threads: int) -> Callable[[], Sequence[Tensor]]:
     """Returns a replay of `function`, checked against plain torch. It raises `Unsupported` if there can be none.
 
+    A fault can hide at first, behind weights of zero or in an encoder's Python. So the replay checks itself again at
+    its 1st, 2nd, 4th, 8th... call, and at every 1,024th, and raises `Unsupported` too if it differs.
+
     The replay reads the memory of the very tensors that `function` read, and overwrites its own outputs each time.
     """
     recorder = _Recorder()
-    with _UnrolledLSTM(), recorder:
+    with _Recordable(), recorder:
         recorded = function()
     outputs = [torch.empty(each.shape) for each in recorded]
     session = open_session(recorder.model(recorded), threads)
@@ -38,23 +45,34 @@ def record(function: Callable[[], Sequence[Tensor]], threads: int) -> Callable[[
     for index, tensor in enumerate(outputs):
         binding.bind_output(f"output_{index}", *memory_of(tensor))
 
+    calls = itertools.count()
+
     def replay(inputs: object = recorder.inputs) -> Sequence[Tensor]:  # The default keeps their memory alive.
         session.run_with_iobinding(binding)
+        call = next(calls)
+        if call.bit_count() == 1 or call % _CHECK_INTERVAL == 0:
+            _require_agreement(outputs, function())
         return outputs
 
-    # Users' own encoders can call an operator in a way that no rule or decomposition foresaw.
-    expected = function()
-    scale = max(float(each.detach().norm()) for each in expected)
-    for ours, theirs in zip(replay(), expected, strict=True):
-        if (ours - theirs).norm() > 0.01 * theirs.norm() + 1e-5 * scale:
-            raise Unsupported("an operator that replays to another result")
+    replay()
     return replay
 
 
-class _UnrolledLSTM(TorchFunctionMode):
-    """Spells an LSTM out in plain operators, since ONNX has none for its backward pass."""
+def _require_agreement(replayed: Sequence[Tensor], expected: Sequence[Tensor]) -> None:
+    """Raises if a replay differs. Users' own encoders can call an operator in a way that no rule foresaw."""
+    norms = torch.stack([each.detach().norm() for each in expected])
+    errors = torch.stack([(ours - theirs.detach()).norm() for ours, theirs in zip(replayed, expected, strict=True)])
+    # What is not finite in torch either is the data's fault, and the optimizer skips it.
+    if norms.isfinite().all() and not (errors <= 0.01 * norms + 1e-5 * norms.max()).all():
+        raise Unsupported("an operator that replays to another result")
+
+
+class _Recordable(TorchFunctionMode):
+    """Spells an LSTM out in plain operators, since ONNX has none for its backward pass, and refuses `_READS`."""
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if func in _READS:
+            raise Unsupported(func.__name__)
         return (unrolled_lstm if func is torch.lstm else func)(*args, **kwargs or {})
 
 

@@ -62,7 +62,12 @@ class GradientStep:
         inputs, replay = self._captured[shapes]
         for name, tensor in inputs.items():
             tensor.copy_(minibatch[name])
-        return replay()
+        try:
+            return replay()
+        except Unsupported as error:
+            self._captured.clear()
+            self._stop_capturing(error)
+            return self._compute(minibatch)
 
     def take_means(self) -> dict[str, float]:
         """Returns each metric's mean over the steps since the last call."""
@@ -84,11 +89,14 @@ class GradientStep:
         try:
             replay = _cuda_graph(compute, device) if device.type == "cuda" else record(compute, self._placement.threads)
         except (Unsupported, RuntimeError) as error:
-            self._may_capture = False
-            level = logging.WARNING if device.type == "cuda" else logging.INFO
-            logger.log(level, "The gradient step cannot be captured, so torch computes it, more slowly: %s", error)
+            self._stop_capturing(error)
         else:
             self._captured[shapes] = inputs, replay
+
+    def _stop_capturing(self, cause: Exception) -> None:
+        self._may_capture = False
+        level = logging.WARNING if self._placement.device.type == "cuda" else logging.INFO
+        logger.log(level, "The gradient step cannot be captured, so torch computes it, more slowly: %s", cause)
 
 
 def _cuda_graph(function: Replay, device: torch.device) -> Replay:
