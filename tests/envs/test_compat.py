@@ -125,6 +125,17 @@ def test_a_name_is_the_same_from_whichever_module_it_is_reached(old_imports):
     assert package.exception.UnityTimeOutException is UnityTimeOutException and package.base_env.np is np
 
 
+def test_a_script_registers_the_trainers_before_it_reads_its_options(old_imports):
+    script = """from mlagents.plugins.trainer_type import register_trainer_plugins
+from mlagents.trainers.settings import RunOptions
+types, settings = register_trainer_plugins()
+options = RunOptions.from_dict({"behaviors": {"A": {"trainer_type": "sac", "hyperparameters": {"batch_size": 77}}}})"""
+    exec(script, names := {})
+    assert names["types"].keys() == names["settings"].keys() >= {"ppo", "sac", "poca"}
+    assert names["types"]["sac"].__name__ == "SAC" and names["settings"]["sac"].__name__ == "SACSettings"
+    assert names["options"].behaviors["A"].hyperparameters.batch_size == 77
+
+
 def test_demo_loader_reads_and_writes_what_read_demo_does(old_imports):
     loader, keys = (importlib.import_module(f"mlagents.trainers.{name}") for name in ("demo_loader", "buffer"))
     write_noise_demo("a.demo", {"continuous": 2}, records=14)

@@ -96,6 +96,36 @@ def test_aec_gives_an_ending_its_own_turn_and_masks_fit_the_space():
     assert game.sent == [{1: [1, 2], 2: [1, 2]}] * 2 and env.agents == [TWO]
 
 
+@pytest.mark.parametrize("arguments", [{"seed": 1}, {"seed": None}, {"options": {}}, {}])
+def test_the_current_pettingzoo_api_tells_an_ending_from_an_interruption(arguments):
+    parallel, aec = (wrapper(ScriptedEnv("1 2", "1x 2t", "1")) for wrapper in (UnityParallelEnv, UnityAECEnv))
+    parallel.gymnasium_api = aec.gymnasium_api = not arguments
+    obs, infos = parallel.reset(**arguments)
+    assert obs[TWO].tolist() == [2] and infos[TWO]["behavior_name"] == NAME
+    _, rewards, terminations, truncations, _ = parallel.step({})
+    assert (rewards, terminations, truncations) == (
+        {ONE: -11, TWO: -12},
+        {ONE: True, TWO: False},
+        {ONE: False, TWO: True},
+    )
+    assert len(parallel.reset()) == 2 and parallel.reset()[1].keys() == {ONE, TWO}
+    aec.reset(**arguments)
+    turns = []
+    for agent in aec.agent_iter(5):
+        turns.append(aec.last()[1:4])
+        assert turns[-1][1:] == (aec.terminations[agent], aec.truncations[agent])
+        aec.step(None)
+    assert turns == [(1, False, False), (2, False, False), (-11, True, False), (-12, False, True), (21, False, False)]
+
+
+def test_a_pettingzoo_reset_seeds_the_action_spaces():
+    env, drawn = UnityParallelEnv(ScriptedEnv("1")), []
+    for seed in (0, 1, 0):
+        env.reset(seed)
+        drawn.append(env.action_space(ONE).sample().item())
+    assert drawn[0] == drawn[2] != drawn[1]
+
+
 def test_the_wrappers_on_a_game_of_two_behaviors(port):
     stats = StatsSideChannel()
     game = UnityEnvironment("practice:Duel", base_port=port, additional_args=["--agents", "2"], side_channels=[stats])

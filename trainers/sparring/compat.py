@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sparring.api import train
 from sparring.base.exits import reporting
+from sparring.base.extensions import plug_in_names
 from sparring.base.stored_run import CONFIGURATION
 from sparring.base.terminal import showing_logs
 from sparring.cli.arguments import Parser
 from sparring.cli.learn import build_parser, main, read_settings
+from sparring.settings.behavior import HYPERPARAMETERS, algorithm_of, hyperparameters_of
 from sparring.settings.block import Diagnostics
 from sparring.settings.load import load_settings
 from sparring.settings.options import RunOptions
@@ -33,6 +35,7 @@ __all__ = [
     "main",
     "parse_command_line",
     "push_to_hf",
+    "register_trainer_plugins",
     "run_cli",
     "run_experiment",
     "run_training",
@@ -49,6 +52,12 @@ class StatsReporter:
     @staticmethod
     def add_writer(writer: StatsWriter) -> None:
         StatsReporter.writers.append(writer)
+
+
+def register_trainer_plugins() -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns each trainer's class and its hyperparameters' class, by `trainer_type`. Nothing needs registering."""
+    names = [*HYPERPARAMETERS, *plug_in_names()]
+    return {name: algorithm_of(name) for name in names}, {name: hyperparameters_of(name) for name in names}
 
 
 def parse_command_line(argv: Sequence[str] | None = None) -> RunOptions:

@@ -1,4 +1,8 @@
-"""The PettingZoo wrappers with the API of PettingZoo 1.15: one `done`, and agents as of the current exchange."""
+"""ML-Agents' PettingZoo wrappers, whose agents are those of the current exchange.
+
+They have the API of PettingZoo 1.15, with one `done`, until `reset` is given `seed` or `options`. Then they have the
+current one, with terminations and truncations, as ML-Agents has had since it moved to Gymnasium.
+"""
 
 import contextlib
 from collections.abc import Collection, Mapping, Sequence
@@ -17,6 +21,7 @@ from sparring_envs.steps import DecisionStep, TerminalStep
 pettingzoo: Any = import_extra("pettingzoo", "pettingzoo")
 
 _SEPARATOR = "?agent_id="
+_NOT_GIVEN: Any = object()
 
 
 class _Turn(NamedTuple):
@@ -70,6 +75,7 @@ class UnityPettingzooBaseEnv:
         self._spaces: dict[str, tuple[Any, Any]] = {}
         self._seen: set[str] = set()
         self._started = False
+        self.gymnasium_api = False
         self._fill_tables([])
         # Scripts ask for spaces before their first reset.
         if not env.behavior_specs:
@@ -79,6 +85,14 @@ class UnityPettingzooBaseEnv:
     @property
     def possible_agents(self) -> list[str]:
         return sorted(self._seen)
+
+    @property
+    def truncations(self) -> dict[str, bool]:
+        return {agent: bool(info.get("interrupted")) for agent, info in self.infos.items()}
+
+    @property
+    def terminations(self) -> dict[str, bool]:
+        return {agent: self.dones[agent] and not cut for agent, cut in self.truncations.items()}
 
     @property
     def observation_spaces(self) -> dict[str, Any]:
@@ -137,13 +151,21 @@ class UnityPettingzooBaseEnv:
         ]
         return sorted(turns, key=lambda turn: (turn.agent, not turn.done))
 
-    def _exchange(self, reset: bool = False) -> list[_Turn]:
-        if reset:
-            self._env.reset()
-            self._seen = set()
-            self._started = True
-        else:
-            self._env.step()
+    def _reset(self, seed: int | None, options: object) -> list[_Turn]:
+        if seed is not _NOT_GIVEN or options is not _NOT_GIVEN:
+            self.gymnasium_api = True
+        if seed not in (_NOT_GIVEN, None):
+            self.seed(seed)
+        self._env.reset()
+        self._seen = set()
+        self._started = True
+        return self._next_turns()
+
+    def _exchange(self) -> list[_Turn]:
+        self._env.step()
+        return self._next_turns()
+
+    def _next_turns(self) -> list[_Turn]:
         while not (turns := self._turns()):
             self._env.step()
         self._seen.update(turn.agent for turn in turns)
@@ -175,7 +197,7 @@ class UnityPettingzooBaseEnv:
 
 
 class UnityAECEnv(UnityPettingzooBaseEnv, pettingzoo.AECEnv):
-    """Wraps a Unity environment in the AEC API of PettingZoo 1.15, in which agents take turns."""
+    """Wraps a Unity environment in PettingZoo's AEC API, in which agents take turns."""
 
     _waiting: Sequence[_Turn] = ()
 
@@ -183,8 +205,8 @@ class UnityAECEnv(UnityPettingzooBaseEnv, pettingzoo.AECEnv):
     def agent_selection(self) -> str | None:
         return self._waiting[0].agent if self._waiting else None
 
-    def reset(self) -> None:
-        self._waiting = self._exchange(reset=True)
+    def reset(self, seed: int | None = _NOT_GIVEN, options: object = _NOT_GIVEN) -> None:
+        self._waiting = self._reset(seed, options)
 
     def step(self, action: Any) -> None:
         self._require_started()
@@ -199,24 +221,27 @@ class UnityAECEnv(UnityPettingzooBaseEnv, pettingzoo.AECEnv):
         self.dones[agent] = done
         self.infos[agent] = info
 
-    def observe(self, agent_id: str) -> tuple[Any, float, bool, dict[str, Any]]:
-        """Returns an agent's observation, reward, done flag and info."""
-        return self._observations[agent_id], self.rewards[agent_id], self.dones[agent_id], self.infos[agent_id]
+    def observe(self, agent_id: str) -> tuple[Any, ...]:
+        """Returns an agent's observation, reward, ending and info. In the current API, the ending is two flags."""
+        done, info = self.dones[agent_id], self.infos[agent_id]
+        cut = bool(info.get("interrupted"))
+        ending = (done and not cut, cut) if self.gymnasium_api else (done,)
+        return self._observations[agent_id], self.rewards[agent_id], *ending, info
 
-    def last(self, observe: bool = True) -> tuple[Any, float, bool, dict[str, Any]]:
+    def last(self, observe: bool = True) -> tuple[Any, ...]:
         self._require_started()
-        obs, reward, done, info = self.observe(self._waiting[0].agent)
-        return obs if observe else None, reward, done, info
+        obs, *rest = self.observe(self._waiting[0].agent)
+        return obs if observe else None, *rest
 
 
 class UnityParallelEnv(UnityPettingzooBaseEnv, pettingzoo.ParallelEnv):
-    """Wraps a Unity environment in the parallel API of PettingZoo 1.15, in which agents act together."""
+    """Wraps a Unity environment in PettingZoo's parallel API, in which agents act together."""
 
     _asking: Collection[str] = ()
 
-    def reset(self) -> dict[str, Any]:
-        self._update_agents(self._exchange(reset=True))
-        return self._observations
+    def reset(self, seed: int | None = _NOT_GIVEN, options: object = _NOT_GIVEN) -> Any:
+        self._update_agents(self._reset(seed, options))
+        return (self._observations, self.infos) if self.gymnasium_api else self._observations
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
         self._require_started()
@@ -226,7 +251,8 @@ class UnityParallelEnv(UnityPettingzooBaseEnv, pettingzoo.ParallelEnv):
             if agent in self._asking and action is not None:
                 self._act(agent, action)
         self._update_agents(self._exchange())
-        return self._observations, self.rewards, self.dones, self.infos
+        endings = (self.terminations, self.truncations) if self.gymnasium_api else (self.dones,)
+        return self._observations, self.rewards, *endings, self.infos
 
     def _update_agents(self, turns: list[_Turn]) -> None:
         self._asking = {turn.agent for turn in turns if not turn.done}

@@ -110,6 +110,7 @@ MODULES: dict[str, dict[str, str]] = {
     "gym_unity.envs": _GYM,
     "mlagents": {},
     "mlagents.plugins": _from("sparring.compat", "ML_AGENTS_STATS_WRITER ML_AGENTS_TRAINER_TYPE"),
+    "mlagents.plugins.trainer_type": _from("sparring.compat", "register_trainer_plugins"),
     "mlagents.trainers": _shim("environment", "__version__=VERSION __release_tag__=RELEASE_TAG"),
     "mlagents.trainers.learn": _from("sparring.compat", "parse_command_line run_cli run_training main"),
     "mlagents.trainers.settings": _from("sparring.compat", "RunOptions"),
