@@ -66,6 +66,13 @@ def test_every_link_leads_somewhere():
             )
 
 
+def test_the_links_of_the_measurements_lead_somewhere():
+    folder = ROOT / "scripts/measure/results"
+    text = "".join(page.read_text("utf-8") for page in folder.glob("*.md"))
+    links = re.findall(r"\]\((?!http)([^)#]+)", text)
+    assert links and [path for path in links if not (folder / path).exists()] == []
+
+
 def test_every_example_and_config_loads_without_a_warning(caplog):
     for text in EXAMPLES:
         Path("example.yaml").write_text(text)

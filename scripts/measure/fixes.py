@@ -2,7 +2,7 @@
 
     python -m scripts.measure.fixes [FIX ...] [--seeds N]
 
-It prints the steps to the target return of tests/support/targets.py. docs/differences.md has the results.
+It prints the steps to the target return of tests/support/targets.py. results/fixes.md has the results.
 """
 
 import argparse

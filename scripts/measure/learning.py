@@ -32,7 +32,7 @@ from sparring.saving.checkpoint import read_checkpoint
 from support.samples import ROOT
 from support.side_by_side import SPARRING, earlier_command, launch_flags, peer_command
 
-RESULTS = Path(__file__).with_name("learning.jsonl")
+RESULTS = Path(__file__).parent / "results" / "learning.jsonl"
 TRAINERS = "auto", "tuned", "peer", "earlier"
 AUTO = "auto", "earlier"
 RUN_KEYS = "game", "trainer", "seed", "pace"
