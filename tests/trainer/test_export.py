@@ -336,6 +336,7 @@ def test_a_form_that_an_engine_gets_wrong_is_written_as_one_that_works(expressio
 
 def test_tensors_that_are_joined_along_the_batch_export_for_the_first_barracuda():
     actor = with_encoder("torch.cat([x.mean((2, 3)), x.amax((2, 3))], 0).reshape(-1, 8)", "stacked")
+    actor.head.log_std.detach().fill_(-30)
     check_against_torch(actor, "barracuda1", ["BatchNormalization", "ReduceMax"])
 
 

@@ -52,7 +52,7 @@ def test_a_sampled_step_has_all_its_groupmates(shapes, capacity, other_capacity,
             newest = replay.table["obs_0"][:, 0] == number
             assert np.count_nonzero(replay.table["remaining"][newest]) == agents * steps
     with open("replay.npz", "wb") as file:
-        replay.save(file)
+        np.savez(file, **replay.to_save())
     for loaded in (ReplayBuffer(capacity), ReplayBuffer(other_capacity)):
         loaded.load(Path("replay.npz"), {"obs_0": (4,)})
         check_groups(loaded)

@@ -6,15 +6,20 @@ import os
 import pickle
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 import yaml
 
+import sparring
 from scripts.stress import kills
 from sparring.base import files
 from sparring.base.errors import SparringError
+from sparring.base.state import Random
+from sparring.learning.algorithms.replay import ReplayBuffer
+from sparring.networks.devices import CPU
 from sparring.saving.checkpoint import FORMAT_VERSION, read_checkpoint
 from support.marks import slow
 from support.odd_player import NoiseScene, write_noise_demo
@@ -38,7 +43,7 @@ EVERYTHING = {
 
 def save(trainer):
     trainer.checkpointer.write_checkpoint(trainer.checkpoint(), None)
-    trainer.checkpointer.write_replay(trainer.learner.saved_replay)
+    trainer.checkpointer.write_replay(trainer.learner.saved_replay, last=True)
 
 
 def restore(trainer):
@@ -278,3 +283,49 @@ def test_a_checkpoint_has_the_keys_of_its_formats_fixture():
             for run in ("ppo", "new")
         )
         assert new == stored
+
+
+def test_a_checkpoint_is_never_newer_than_the_configuration_and_replay_beside_it(monkeypatch):
+    renamed, replace = [], os.replace
+    monkeypatch.setattr(
+        os, "replace", lambda source, target: (renamed.append(Path(target).name), replace(source, target))
+    )
+    learn(tiny("dac"), plan={})
+    assert [each for each in renamed if each in ("configuration.yaml", "replay.npz", "checkpoint.pt")][-3:] == [
+        "configuration.yaml",
+        "replay.npz",
+        "checkpoint.pt",
+    ]
+
+
+@pytest.mark.parametrize(("added", "saved_rows"), [(30, 99), (130, 99), (130, 20)])
+def test_a_saved_replay_keeps_its_newest_rows_and_which_are_favoured(added, saved_rows):
+    def table(rows):
+        return {"reward": np.float32(rows), "position": np.int32(rows * 0), "remaining": np.int32(rows * 0 + 1)}
+
+    replay, loaded = ReplayBuffer(50, most_saved_bytes=12 * saved_rows), ReplayBuffer(50)
+    for rows in np.split(np.arange(added), 10):
+        replay.add(table(rows))
+    replay.favour(np.repeat([1, 7, 25], 400))
+    np.savez("replay.npz", **replay.to_save())
+    loaded.load(Path("replay.npz"), {})
+    kept = min(added, 50, saved_rows)
+    assert sorted(loaded.table["reward"][: loaded.size]) == list(range(added - kept, added))
+    drawn = loaded.sample(100, Random(0), CPU, favoured=1)["reward"]
+    assert set(drawn.tolist()) == {added - back for back in (1, 7, 25) if back <= kept}
+
+
+def test_a_replay_is_limited_by_the_real_size_of_its_rows():
+    replay = ReplayBuffer(1000, most_bytes=7760)
+    replay.add({"remaining": np.zeros(3, np.int64), "wide": np.zeros((3, 192), np.float32)})
+    assert replay.capacity == 10
+
+
+@pytest.mark.parametrize(("name", "limit"), [("huge.pt", "4 GiB"), ("huge.onnx", "1 GiB")])
+def test_a_huge_model_or_checkpoint_is_refused_unread(name, limit, monkeypatch):
+    Path(name).write_bytes(b"PK")
+    stat = Path.stat
+    huge = SimpleNamespace(st_size=10 * 2**30, st_mode=Path(name).stat().st_mode)
+    monkeypatch.setattr(Path, "stat", lambda path, **how: huge if path.name == name else stat(path, **how))
+    with pytest.raises(SparringError, match=f"{name} holds 10.0 GiB.* at most {limit}"):
+        sparring.load_policy(name)

@@ -84,3 +84,12 @@ def write_for_user(path: Path, content: bytes) -> None:
         raise SparringError(
             f"Cannot write {path}: {getattr(error, 'strerror', error)}. Choose another place."
         ) from None
+
+
+def require_within(path: Path, size: int, most_gib: int, kind: str) -> None:
+    """Refuses a file whose `size` in bytes is far beyond any real one of its `kind`, before it fills the memory."""
+    if size > most_gib * 2**30:
+        raise SparringError(
+            f"{path} holds {size / 2**30:.1f} GiB, but a {kind} may hold at most {most_gib} GiB. Check that it is "
+            "the right file."
+        )

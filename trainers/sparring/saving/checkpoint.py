@@ -14,12 +14,14 @@ import numpy as np
 import torch
 
 from sparring.base.errors import SparringError
+from sparring.base.files import require_within
 from sparring.base.state import Weights, copy_state
 from sparring.base.text import printable
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 from sparring_envs.specs import is_one_tag_grid
 
 FORMAT_VERSION = 4
+_MOST_GIB = 4
 _ARRAY = "__array__"
 _EXPORTED = {
     ".onnx": "an exported model, which cannot be trained further",
@@ -147,15 +149,19 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
         raise SparringError(f"{path} is {kind}. Use a .pt checkpoint, such as checkpoint.pt in the run's folder.")
     try:
         # torch does not look at its own checksums. And before 2.6, its reader of other formats could run code.
+        require_within(path, path.stat().st_size, _MOST_GIB, "checkpoint")
         with path.open("rb") as file:
             if file.read(4) != b"PK\x03\x04":
                 raise ValueError
             archive = zipfile.ZipFile(file)
+            require_within(path, sum(each.file_size for each in archive.infolist()), _MOST_GIB, "checkpoint")
             if archive.testzip():
                 raise ValueError
             if any(name.endswith("constants.pkl") for name in archive.namelist()):  # TorchScript, which is code.
                 raise ValueError
         fields = dict(torch.load(path, map_location="cpu", weights_only=True))
+    except SparringError:
+        raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise SparringError(f"Cannot read the checkpoint {path}: {error.strerror}.") from None
     except Exception:

@@ -2,11 +2,14 @@
 
 import logging
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import Any, Protocol
 
 import attrs
+import numpy as np
 
 from sparring.base.errors import SparringError
 from sparring.base.files import rename, unused_name, write_atomically
@@ -22,13 +25,16 @@ from sparring.settings.run import Engine
 
 logger = logging.getLogger(__name__)
 
+_REPLAY_WAIT_SECONDS = 1
+"""How long the games wait for a replay to be written. The rest goes on beside them."""
+
 
 class SavedReplay(Protocol):
     """A replay buffer. It has a file of its own, since it can be gigabytes."""
 
     size: int
 
-    def save(self, file: BinaryIO) -> None: ...
+    def to_save(self) -> dict[str, np.ndarray]: ...
 
     def load(self, path: Path, shapes: dict[str, tuple[int, ...]]) -> None: ...
 
@@ -52,6 +58,8 @@ class Checkpointer:
         self._former_bests: list[Checkpoint] = []
         self._best_is_written = True
         self._best_exported_for: Engine | None = None
+        self._replay_writer = ThreadPoolExecutor(1, "replay")
+        self._replay_write: Future[None] | None = None
 
     def due(self, step: int) -> bool:
         """Says whether this behavior needs a checkpoint at `step`."""
@@ -176,14 +184,25 @@ class Checkpointer:
             with suppress(OSError):
                 path.unlink()
 
-    def write_replay(self, replay: SavedReplay | None) -> None:
-        """Writes the replay buffer, unless it is empty or the latest checkpoint could not be written."""
-        if self._written and replay and replay.size:
-            write_atomically(self.folder.path / REPLAY, replay.save)
+    def write_replay(self, replay: SavedReplay | None, last: bool = False) -> None:
+        """Writes the replay buffer, unless it is empty. A failure after the wait is raised by the next save."""
+        if not replay or not replay.size:
+            return
+        if not last:
+            self._finish_replay(None)
+        path, columns = self.folder.path / REPLAY, replay.to_save()
+        write = partial(np.savez, **columns)  # type: ignore[arg-type]
+        self._replay_write = self._replay_writer.submit(write_atomically, path, write)
+        self._finish_replay(None if last else _REPLAY_WAIT_SECONDS)
 
     def status(self) -> dict[str, Any]:
         """Returns this behavior's entry in training_status.json."""
         return checkpoint_status(self.folder, self._rewards)
+
+    def _finish_replay(self, timeout: float | None) -> None:
+        if (write := self._replay_write) and wait([write], timeout).done:
+            self._replay_write = None
+            write.result()
 
     def _numbered_due(self, step: int) -> bool:
         interval = self._settings.steps_between_checkpoints

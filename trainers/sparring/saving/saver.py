@@ -24,9 +24,11 @@ Scope = Literal["due", "all", "last"]
 class Writes(NamedTuple):
     """The files of one save, each as a function that writes it."""
 
+    leading: Sequence[Write]
+    """The configuration and replay buffers. A checkpoint must not be newer than these, whenever the run is killed."""
     checkpoints: Sequence[Write]
     others: Sequence[Write]
-    """Models, replay buffers and logs. A resume can do without them."""
+    """Models and logs. A resume can do without them."""
 
 
 class Saver:
@@ -62,9 +64,13 @@ class Saver:
         """Writes every file. One that the disk refuses only draws a warning, and is tried again."""
         writes = self._list_writes(scope)
         self._wanted_since = math.inf
-        failures = _try_each(writes.checkpoints)
-        self._checkpoints_failed = bool(failures)
-        failures += _try_each(writes.others)
+        # On a full disk, the checkpoints get what room there is.
+        leading, trailing = ([], writes.leading) if self._checkpoints_failed else (writes.leading, [])
+        with ExitStack() as stack:
+            failures: list[str] = []
+            stack.callback(self._write_checkpoints, writes.checkpoints, failures)
+            failures += _try_each(leading)
+        failures += _try_each([*([] if self._checkpoints_failed else trailing), *writes.others])
         for failure in dict.fromkeys(failures):
             if failure not in self._failures:
                 logger.warning("%s The older files are kept, and it is tried again.", failure)
@@ -88,6 +94,11 @@ class Saver:
             raise SparringError(f"{self._failures[0]} --resume goes on from the last checkpoint that was saved.")
         if self._failures:
             raise SparringError(f"{self._failures[0]} The checkpoint is saved: put that right, and --resume writes it.")
+
+    def _write_checkpoints(self, writes: Iterable[Write], failures: list[str]) -> None:
+        refused = _try_each(writes)
+        self._checkpoints_failed = bool(refused)
+        failures[:0] = refused
 
 
 def _try_each(writes: Iterable[Write]) -> list[str]:

@@ -195,21 +195,23 @@ class TrainingRun(Stateful):
             partial(write_opponents, self._folder.behavior(name).opponents, pool.weights_by_name())
             for name, pool in self.league.pools.items()
         ]
+        leading: list[Write] = []
         others: list[Write] = []
         for trainer in self.trainers.values():
             if scope != "due" or trainer.checkpointer.due(trainer.step):
                 writes = trainer.list_writes(scope == "last")
+                leading += writes.leading
                 checkpoints += writes.checkpoints
                 others += writes.others
         path = self._folder.path
         if self._settings_fit and (scope != "due" or self._configured != self.settings):
             self._configured = self.settings
-            others.append(partial(logs.write_configuration, path, self.settings))
+            leading.insert(0, partial(logs.write_configuration, path, self.settings))
         if self.trainers:
             gauges = {key: each for trainer in self.trainers.values() for key, each in trainer.reporter.gauges.items()}
             others.append(lambda: logs.write_status(path, self._status()))
             others.append(lambda: logs.write_timers(path, self._timers.tree(), gauges))
-        return Writes(checkpoints, others)
+        return Writes(leading, checkpoints, others)
 
     def cut_updates_short(self) -> None:
         """Ends each update that is running before its next gradient step. Any thread may call it."""
@@ -233,7 +235,8 @@ class TrainingRun(Stateful):
             for name, each in self.trainers.items()
         }
         for name, pool in self.league.pools.items():  # A resumed league may have behaviors that have no trainer yet.
-            entries.setdefault(name, {})["elo"] = pool.latest.rating
+            if name not in self.trainers:
+                entries[name] = {"elo": pool.latest.rating}
         for name in self.trainers:
             if (rating := self.rating(name)) is not None:
                 entries[name]["elo"] = rating

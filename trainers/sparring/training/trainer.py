@@ -232,12 +232,12 @@ class Trainer(Stateful):
         elif self.selection.outdated:  # The last lesson's stands until this one has a score.
             files.set_best(self.selection.outdated)
         return Writes(
+            [partial(files.write_replay, self.learner.saved_replay, last)],
             [partial(files.write_checkpoint, checkpoint, self.scores.mean_own_reward, last)],
             [
                 partial(files.write_models, self.learner.actor),
                 files.write_best,
                 partial(files.write_snapshots, self.selection.skills.snapshots),
-                partial(files.write_replay, self.learner.saved_replay),
                 partial(self.reporter.flush, last),
             ],
         )

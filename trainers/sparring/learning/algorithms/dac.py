@@ -20,7 +20,6 @@ is improved with the others' actions held as they were. `regularisation.py` has 
 """
 
 import copy
-import logging
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, cast
@@ -37,7 +36,7 @@ from sparring.learning.algorithms.action_values import LARGEST_RETURN, Histogram
 from sparring.learning.algorithms.exploration import Exploration
 from sparring.learning.algorithms.interface import Kit
 from sparring.learning.algorithms.off_policy import dac_schedule
-from sparring.learning.algorithms.replay import ReplayBuffer, row_bytes, rows_that_fit
+from sparring.learning.algorithms.replay import ReplayBuffer, row_bytes
 from sparring.learning.algorithms.return_scale import RecentReturnScale, ReturnScale
 from sparring.learning.algorithms.weight_average import WeightAverage
 from sparring.networks.actions import Distribution
@@ -46,8 +45,7 @@ from sparring.networks.critics import TwinCritic
 from sparring.networks.layers import join
 from sparring.onnx.gradients.step import GradientStep
 from sparring.settings.behavior import DACSettings
-
-logger = logging.getLogger(__name__)
+from sparring_envs.system import memory_bytes
 
 TARGET_DEVIATION = 0.15
 """The temperature of continuous actions is steered so that they keep the entropy of this deviation."""
@@ -59,6 +57,7 @@ _STEPS_PER_CLONING = 32
 """Behavioral cloning goes by gradient steps, since the updates' sizes follow the game's speed."""
 _FEWEST_GROUPS = 32
 """A minibatch has `batch_size` agents, in whole groups, unless that would be fewer groups than this."""
+_MOST_SAVED_BYTES = 2**30
 _MOST_GATHERED, _GATHERED_BYTES = 8, 2**21
 """Small minibatches are gathered several at a time, which takes hardly longer than one."""
 
@@ -93,10 +92,7 @@ class DAC:
         self._average = WeightAverage(actor, 0 if kit.settings.behavioral_cloning else hyper.averaged_steps)
         self._choices = [torch.arange(choices, device=kit.device) for choices in self._branches]
         self._target_entropy = size * math.log(TARGET_DEVIATION * math.sqrt(2 * math.pi * math.e))
-        capacity = min(hyper.buffer_size, max(rows_that_fit(actor.spec, actor.memory_size), hyper.batch_size))
-        if capacity < hyper.buffer_size:
-            logger.info("The replay holds %d observations, not buffer_size, so that it fits in memory.", capacity)
-        self.replay = ReplayBuffer(capacity, network.sequence_length)
+        self.replay = ReplayBuffer(hyper.buffer_size, network.sequence_length, memory_bytes() // 8, _MOST_SAVED_BYTES)
         self._sequences = 2 * max(hyper.batch_size // network.sequence_length // 2, 1)
         fitting = _GATHERED_BYTES // (self._sequences * row_bytes(actor.spec, actor.memory_size))
         self._gathered = 1 if network.memory else max(min(fitting, _MOST_GATHERED), 1)

@@ -2,8 +2,8 @@
 
 import logging
 import math
+import sys
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 import torch
@@ -34,16 +34,28 @@ def row_bytes(spec: BehaviorSpec, memory_size: int) -> int:
     return obs + 4 * (size + memory_size) + 8 * len(branches) + sum(branches) + 25
 
 
+def _row_bytes(table: Table) -> int:
+    return sum(each[:1].nbytes for each in table.values())
+
+
 class ReplayBuffer:
     """Stores the latest rows in a ring, for off-policy learning.
 
     Its capacity counts observations, so the one that each trajectory ends on takes a row too.
     """
 
-    def __init__(self, capacity: int, sequence_length: int = 1) -> None:
+    def __init__(
+        self,
+        capacity: int,
+        sequence_length: int = 1,
+        most_bytes: int = sys.maxsize,
+        most_saved_bytes: int = sys.maxsize,
+    ) -> None:
         # However small, it must hold the start of one sequence.
         self.capacity = max(capacity, sequence_length + 2)
         self._length = sequence_length
+        self._most_bytes = most_bytes
+        self._most_saved_bytes = most_saved_bytes
         self.table: Table = {}
         self.size = self._cursor = 0
         self._placed = False
@@ -55,10 +67,8 @@ class ReplayBuffer:
         if "mates" in self.table:
             table = with_groups(table, self.table["mates"].shape[1])
         kept = {name: column for name, column in table.items() if name not in _UNUSED}
-        needed = self.capacity * sum(each[:1].nbytes for each in kept.values())
-        if not self.size and needed > 0.8 * memory_bytes():
-            message = "A replay of buffer_size %d will grow to %.1f GB, and this machine has %.1f GB. Lower it."
-            logger.warning(message, self.capacity, needed / 1e9, memory_bytes() / 1e9)
+        if not self.table:
+            self._fit_in_memory(kept)
         self._write(kept)
         overflowed = "mates" in kept and len(kept["mates"]) > self.capacity
         if overflowed and not len(sequence_starts(self.table, self._length)):
@@ -95,9 +105,17 @@ class ReplayBuffer:
         starts = random.numpy.permutation(starts[:sequences]) if favoured else starts[:sequences]
         return Rows.sequences(self.table, starts, self._length, device)
 
-    def save(self, file: BinaryIO) -> None:
-        columns = {name: column[: self.size] for name, column in self.table.items()}
-        np.savez(file, cursor=np.array(self._cursor), **columns)  # type: ignore[arg-type]
+    def to_save(self) -> dict[str, np.ndarray]:
+        """Returns a copy of what the replay's file holds: the newest rows, up to `most_saved_bytes`."""
+        count = min(self.size, self._most_saved_bytes // _row_bytes(self.table))
+        rows, cursor = np.arange(count), self._cursor
+        if count < self.size:
+            rows, cursor = (cursor - count + rows) % self.capacity, 0
+        rows_back = (self._cursor - self._favoured - 1) % self.capacity + 1
+        return {name: column[rows] for name, column in self.table.items()} | {
+            "cursor": np.array(cursor),
+            "favoured": rows_back,
+        }
 
     def load(self, path: Path, shapes: dict[str, tuple[int, ...]]) -> None:
         """Fills the replay buffer from a file.
@@ -107,17 +125,31 @@ class ReplayBuffer:
         with np.load(path, allow_pickle=False) as file:
             table = {name: file[name] for name in file.files}
         cursor = int(table.pop("cursor"))
+        favoured = table.pop("favoured", self._favoured)
         size = len(table["remaining"])
         if any(table[name].shape != (size, *shape) for name, shape in shapes.items()):
             raise ValueError("its shapes are not this behavior's")
+        self._fit_in_memory(table)
         if size == self.capacity:
             self.table = table
             self.size = size
             self._cursor = cursor
             self._retire_rows_without_mates(table)
-            return
-        self._write({name: column[cursor:] for name, column in table.items()})
-        self._write({name: column[:cursor] for name, column in table.items()})
+        else:
+            self._write({name: column[cursor:] for name, column in table.items()})
+            self._write({name: column[:cursor] for name, column in table.items()})
+        self.favour(favoured)
+
+    def _fit_in_memory(self, first: Table) -> None:
+        """Limits the capacity by the real size of the `first` rows."""
+        fitting = max(self._most_bytes // _row_bytes(first), self._length + 2)
+        if fitting < self.capacity:
+            logger.info("The replay holds %d observations, not buffer_size, so that it fits in memory.", fitting)
+            self.capacity = fitting
+        needed = self.capacity * _row_bytes(first)
+        if needed > 0.8 * memory_bytes():
+            message = "A replay of buffer_size %d will grow to %.1f GB, and this machine has %.1f GB. Lower it."
+            logger.warning(message, self.capacity, needed / 1e9, memory_bytes() / 1e9)
 
     def _draw(self, count: int, random: Random, recency: float) -> np.ndarray:
         if recency == 1:

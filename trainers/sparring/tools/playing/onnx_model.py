@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from sparring.base.errors import SparringError, listed
+from sparring.base.files import require_within
 from sparring.onnx.runtime import load_runtime
 from sparring.onnx.unity.dummy_row import cleared_shape, is_cleared
 from sparring.onnx.unity.engines import Shape, choose_engine, input_names, input_shapes
@@ -18,6 +19,7 @@ from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
 
 logger = logging.getLogger(__name__)
 
+_MOST_GIB = 1
 _OTHER_INPUTS = ("action_masks", "recurrent_in")
 
 
@@ -35,6 +37,8 @@ class OnnxModel:
         options.intra_op_num_threads = 1
         options.log_severity_level = 4
         onnxruntime.set_seed(int(self._random.integers(2**31)))
+        if not content:
+            require_within(path, path.stat().st_size, _MOST_GIB, "model")
         try:
             data = content or path.read_bytes()
             self._session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
