@@ -392,6 +392,8 @@ def test_only_weights_that_a_ray_task_has_surely_pruned_are_deleted(returned, ex
 @pytest.mark.slow
 def test_seeds_and_trials_run_as_ray_tasks(monkeypatch):
     pytest.importorskip("ray")
+    for name in ("HOME", "USERPROFILE"):  # Ray writes its token there.
+        monkeypatch.setenv(name, str(Path.cwd()))
     learn(tiny(), "--seeds", 2, "--ray-address", "local", plan={})
     learn(tiny(), "--run-id", "alone", "--seed", 2, plan={})
     torch.testing.assert_close(checkpoint(run=RUN / "seed-2").learned, checkpoint(run=Path("results/alone")).learned)
