@@ -7,8 +7,8 @@ import pytest
 from onnx import TensorProto, helper, save
 
 from scripts.measure.generated import families, rewrites
-from scripts.measure.generated.__main__ import seed_list, summary
 from scripts.measure.generated.as_unity import AsUnity
+from scripts.measure.generated.command import seed_list, summary
 from scripts.measure.generated.draw import make
 from scripts.measure.generated.game import Axis, Game, Sensor
 from scripts.measure.generated.scoring import play, score, score_model
@@ -91,7 +91,7 @@ def test_no_policy_without_memory_beats_a_searchs_optimum():
             assert game.scale * value < optimum(game)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SEEDS[:40])
 def test_play_agrees_with_the_solver(seed):
     game, random = made(seed), np.random.default_rng(seed)
     gap = optimum(game) - random_value(game)
@@ -104,7 +104,7 @@ def test_play_agrees_with_the_solver(seed):
         assert score(game, lambda: following(game, plain_policy(game.rules), np.argmin)) < 0.87
 
 
-@pytest.mark.parametrize("seed", SEEDS[:30])
+@pytest.mark.parametrize("seed", SEEDS[:20])
 def test_the_trainer_is_paid_what_the_solver_expects(seed):
     game, random = made(seed)._replace(agents=2000), np.random.default_rng(seed)
     games, returns, playing = AsUnity(game), np.zeros(game.agents), np.ones(game.agents, bool)

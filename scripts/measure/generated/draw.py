@@ -8,8 +8,8 @@ from scripts.measure.generated.families import FAMILIES, KINDS
 from scripts.measure.generated.game import Game, Rules
 from scripts.measure.generated.solver import best_policy, expected, mean_reward, plain_policy, random_policy
 
-BUDGETS = {"bandit": 8000, "chain": 12000, "maze": 12000, "search": 10000, "memory": 12000}
-RARE_BUDGET = 16000
+BUDGETS = {"bandit": 5000, "chain": 8000, "maze": 8000, "search": 6000, "memory": 8000}
+RARE_BUDGET = 14000
 RARE = 0.01
 """A reward is rare if random play finds it in at most this share of its episodes."""
 _AGENTS = (1, 2, 4, 8, 16, 32, 64, 200)

@@ -37,10 +37,10 @@ def masked(random: Generator, rules: Rules) -> Rules:
 def gamble(random: Generator, kind: str, continuous: bool, stake: float, budget: int) -> Gamble:
     """Returns a gamble in which the side that usually pays `stake` more is worth `stake` less.
 
-    The better side is worth nothing, so it never pays to stay for more. Random play meets the rare event 100 to 250
-    times in the budget, which puts the two sides at least five standard errors apart.
+    The better side is worth nothing, so it never pays to stay for more. Random play meets the rare event 64 to 128
+    times in the budget, which puts the two sides at least four standard errors apart.
     """
-    chance = 2 * random.uniform(100, 250) / budget
+    chance = 2 * random.uniform(64, 128) / budget
     usual, rare = (((0, 1), (0, -2 / chance)), ((-1, -2), (0, 2 / chance)))[GAMBLES.index(kind)]
     order = random.permutation(2)
     return Gamble(Axis(2, continuous), stake * np.array(usual)[order], stake * np.array(rare)[order], chance)
