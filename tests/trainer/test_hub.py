@@ -55,7 +55,7 @@ def sparring(*words, code=0):
 
 
 @needs_safe_torch
-def test_a_run_goes_there_and_back_without_logs_paths_or_code(hub):
+def test_a_run_goes_there_and_back_without_logs_paths_or_code(hub, monkeypatch):
     Path("their_encoder.py").write_text(ENCODER)
     write_noise_demo(demo := Path("take.demo").resolve(), {"continuous": 2})
     block = tiny(
@@ -74,6 +74,7 @@ def test_a_run_goes_there_and_back_without_logs_paths_or_code(hub):
     files["configuration.yaml"] += yaml.safe_dump({"env_settings": hostile}).encode()
     files |= {"their_encoder.py": b"", "Odd/virus": b""}
     Path("imported").unlink()
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("another user").resolve()))
     sparring("pull", "me/agent")
     pulled = Path("results/agent")
     assert {path.suffix for path in pulled.rglob("*.*")} == {".yaml", ".onnx", ".pt", ".sparring"}
@@ -81,8 +82,8 @@ def test_a_run_goes_there_and_back_without_logs_paths_or_code(hub):
     assert read_seconds(pulled / "Odd") == pytest.approx(read_seconds(RUN / "Odd"))
     assert [each["state"] for each in figures("runs").values()] == ["finished"] * 2
     torch.testing.assert_close(checkpoint(run=pulled).learned, checkpoint().learned)
-    assert "came from the Hub" in tool("export", "agent", code=1)
-    assert "came from the Hub" in learn(None, "--run-id", "agent", "--resume", plan={}, code=1)
+    assert "encoders: their_encoder:Mine" in tool("export", "agent", code=1)
+    assert "encoders: their_encoder:Mine" in learn(None, "--run-id", "agent", "--resume", plan={}, code=1)
     assert not Path("imported").exists() and (pulled / "Odd.onnx").read_bytes() == (RUN / "Odd.onnx").read_bytes()
     assert "Mean return" in tool("eval", pulled / "Odd.onnx", "--episodes", 4, plan={})
 

@@ -17,6 +17,11 @@ from sparring_envs.launch import find_build
 from support.runs import RUN, evaluate, learn, tiny, tool
 
 MARKS = "from pathlib import Path\nPath('imported').touch()\n"
+EYE = """
+from torch import nn
+class Eye(nn.Linear):
+    def __init__(self, shape, width): super().__init__(shape[0], width)
+"""
 
 
 @pytest.fixture
@@ -96,6 +101,26 @@ def test_a_named_game_gets_none_of_a_strangers_arguments_or_side_channels(become
     said = tool("eval", RUN / "Balance.onnx", "--env", "practice:Balance", "--episodes", 2)
     assert "--side-channels theirs:C is left out" in said and "Mean return" in said
     assert not Path("imported").exists() and not Path("written").exists()
+
+
+def test_a_checkpoints_encoder_is_imported_only_once_the_user_has_named_it(become, monkeypatch):
+    become("author")
+    Path("their_eye.py").write_text(MARKS + EYE)
+    learn(tiny(max_steps=20, network_settings={"encoders": {"0": "their_eye:Eye"}}), "--env", "practice:Balance")
+    Path("imported").unlink()
+    monkeypatch.delitem(sys.modules, "their_eye")
+
+    become("reader")
+    store({"default_settings": {"trainer_type": "auto"}, "env_settings": {"env_path": "practice:Balance"}})
+    refusals = [
+        tool("export", "ppo", code=1),
+        tool("eval", RUN / "Balance/checkpoint.pt", code=1),
+        learn(None, "--resume", code=1),
+        learn(None, "--auto", "--env", "practice:Balance", "--run-id", "new", "--initialize-from", "ppo", code=1),
+    ]
+    assert all("encoders: their_eye:Eye" in each for each in refusals) and not Path("imported").exists()
+    tool("trust", "ppo")
+    assert "Exported" in tool("export", "ppo") and Path("imported").exists()
 
 
 def test_the_same_words_in_another_folder_are_other_files(become, monkeypatch):

@@ -8,17 +8,12 @@ from sparring_envs.extras import import_own
 
 TRAINER_TYPES = "sparring.trainer_type"
 UNTRUSTED = "untrusted "
-"""The prefix that keeps a class from being imported, if a run from the Hub names it."""
+"""The prefix that `pull` gave to classes up to release 0.4, and that those runs still have."""
 
 
 def import_class(path: str, base: type, key: str) -> Any:
     """Imports the subclass of `base` that `path` names as `module:Class`. `key` is the setting that names it."""
-    if path.startswith(UNTRUSTED):
-        raise SparringError(
-            f"{key}: this run came from the Hub, so {path.removeprefix(UNTRUSTED)!r} is not imported. Use the run's "
-            f".onnx file. If you trust that code, remove the word {UNTRUSTED.strip()!r} from its YAML, and resume."
-        )
-    module, _, name = path.partition(":")
+    module, _, name = path.removeprefix(UNTRUSTED).partition(":")
     try:
         cls = getattr(import_own(module), name)
     except Exception as error:

@@ -14,6 +14,7 @@ from sparring.saving.checkpoint import Checkpoint
 from sparring.settings.behavior import REWARD_SIGNALS, BehaviorSettings, Hyperparameters, hyperparameters_of
 from sparring.settings.load import load_network_settings
 from sparring.settings.structure import to_plain
+from sparring.settings.trust import refuse_foreign
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 
@@ -22,6 +23,7 @@ _UNSEEN_IN_SHAPES = ("activation", "layer_norm", "traces", "normalize_sparse")
 
 def load_actor(checkpoint: Checkpoint) -> Actor:
     """Builds a checkpoint's actor with no game at hand. A plug-in's trainer need not be installed."""
+    refuse_foreign(checkpoint.settings["network_settings"])
     network = load_network_settings(checkpoint.settings["network_settings"])
     with torch.random.fork_rng(devices=[]):
         actor = Actor(checkpoint.spec, network, is_squashed(checkpoint.learned))

@@ -30,6 +30,7 @@ from sparring.saving.checkpoint import MLAgentsCheckpoint
 from sparring.saving.mlagents.folder import keep_original
 from sparring.saving.sources import Sources
 from sparring.settings.run import RunSettings
+from sparring.settings.trust import remember
 from sparring_envs.system import try_lock
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,7 @@ class RunFolder(contextlib.AbstractContextManager["RunFolder"]):
     """A context manager that locks a run's folder, and reads the `sources` that the run starts from."""
 
     def __init__(self, settings: RunSettings) -> None:
+        remember(settings)  # Whichever command makes a run, it is this user's own.
         self._start = start = settings.checkpoint_settings
         self._results = Path(start.results_dir).expanduser()
         self.path = start.folder

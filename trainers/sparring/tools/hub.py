@@ -1,7 +1,7 @@
 """Moves a run to and from the Hugging Face Hub.
 
 Both ways, only models, checkpoints, curves and the behaviors' settings travel. So no log or local path leaves, and a
-stranger's run names no program to start and no module to import.
+stranger's run names no program to start.
 """
 
 import hashlib
@@ -20,7 +20,6 @@ import attrs
 import yaml
 
 from sparring.base.errors import SparringError, listed
-from sparring.base.extensions import UNTRUSTED
 from sparring.base.files import PARTIAL, rename, write_for_user
 from sparring.base.stored_run import CONFIGURATION, STATUS, why_no_checkpoint
 from sparring.settings.block import Diagnostics, plain_block
@@ -60,7 +59,7 @@ def push(
         raise SparringError(f"There is no model to upload. {why_no_checkpoint(run)}")
     if not (run / config_name).is_file():
         raise SparringError(f"{run} has no {config_name}. Name the folder of a run.")
-    config = _shareable_config(run / config_name, distrust=False)
+    config = _shareable_config(run / config_name)
     files = {path.name: path.read_bytes() for path in models}
     files |= {CONFIGURATION: _as_yaml(config), "config.json": json.dumps(config, indent=2).encode()}
     files[_CARD] = model_card(repo_id, config, [path.stem for path in models]).encode()
@@ -69,7 +68,7 @@ def push(
         files[STATUS.as_posix()] = json.dumps(entries).encode()
     for folder in (each.parent for each in sorted(run.glob("*/checkpoint.pt"))):
         for path in filter(Path.exists, (folder / "checkpoint.pt", folder / f"{folder.name}-best.pt")):
-            files[f"{folder.name}/{path.name}"] = _shareable_checkpoint(path, distrust=False)
+            files[f"{folder.name}/{path.name}"] = _shareable_checkpoint(path)
         if (opponents := BehaviorFolder(folder).opponents).exists():
             files[f"{folder.name}/{opponents.name}"] = opponents.read_bytes()
         # The curves are written anew, since the event files hold the machine's name and the settings' paths.
@@ -151,12 +150,12 @@ def pull(repo_id: str, run: Path) -> None:
         for name in names:
             path = Path(hub.hf_hub_download(repo_id, name, revision=revision, local_dir=Path(scratch.name, "download")))
             try:
-                content = _shareable_checkpoint(path, distrust=True) if name.endswith(".pt") else path.read_bytes()
+                content = _shareable_checkpoint(path) if name.endswith(".pt") else path.read_bytes()
             except DamagedCheckpoint:
                 logger.warning("%s is damaged, or is no checkpoint, and is left out.", name)
                 continue
             if name == CONFIGURATION:
-                content = _as_yaml(_shareable_config(path, distrust=True))
+                content = _as_yaml(_shareable_config(path))
             write_for_user(Path(scratch.name, "run", name), content)
         rename(Path(scratch.name, "run"), run)
     logger.info("Downloaded %s to %s. It names no game, so give --env or press Play.", repo_id, run)
@@ -188,7 +187,7 @@ def _is_pulled(name: str) -> bool:
     return any(path.match(each) and len(path.parts) == each.count("/") + 1 for each in _PULLED)
 
 
-def _shareable_config(path: Path, distrust: bool) -> dict[str, Any]:
+def _shareable_config(path: Path) -> dict[str, Any]:
     """Returns what a configuration says about learning. What it says about the machine and the game is left out."""
     diagnostics = Diagnostics()
     written = plain_block(convert_legacy(read_yaml(path, diagnostics), diagnostics))
@@ -198,31 +197,27 @@ def _shareable_config(path: Path, distrust: bool) -> dict[str, Any]:
     }
     if kept.keys() <= {"environment_parameters"}:
         return kept | {"default_settings": {}}
-    return _shareable(_typed(kept), distrust)
+    return _shareable(_typed(kept))
 
 
-def _shareable_checkpoint(path: Path, distrust: bool) -> bytes:
+def _shareable_checkpoint(path: Path) -> bytes:
     from sparring.saving.checkpoint import Checkpoint, read_checkpoint
 
     checkpoint = read_checkpoint(path)
     if not isinstance(checkpoint, Checkpoint):
         return path.read_bytes()  # Those of ML-Agents hold only tensors.
-    return attrs.evolve(checkpoint.without_experience(), settings=_shareable(checkpoint.settings, distrust)).to_bytes()
+    return attrs.evolve(checkpoint.without_experience(), settings=_shareable(checkpoint.settings)).to_bytes()
 
 
-def _shareable(settings: Any, distrust: bool) -> Any:
-    """Cuts the paths in settings to their files' names. With `distrust`, it marks classes as not to be imported."""
+def _shareable(settings: Any) -> Any:
+    """Cuts the paths in settings to their files' names."""
     if not isinstance(settings, dict):
         return settings
-    kept = {key: _shareable(value, distrust) for key, value in settings.items()}
+    kept = {key: _shareable(value) for key, value in settings.items()}
     if isinstance(kept.get("demo_path"), str):
         kept["demo_path"] = PureWindowsPath(kept["demo_path"]).name
     if isinstance(kept.get("init_path"), str):
         kept["init_path"] = None
-    if distrust and isinstance(classes := kept.get("encoders"), dict):
-        kept["encoders"] = {
-            key: each if isinstance(each, dict) else f"{UNTRUSTED}{each}" for key, each in classes.items()
-        }
     return kept
 
 

@@ -23,6 +23,7 @@ from sparring.settings.behavior import AutoSettings, BehaviorSettings, TransferS
 from sparring.settings.load import describe_changes, load_settings
 from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain
+from sparring.settings.trust import refuse_foreign
 from sparring.training.auto import choose, chosen_before, is_provisional
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
@@ -65,6 +66,7 @@ def starting_point(
             settings, reason = choose(
                 auto, team.spec, team.grouped, has_lessons, saved, choose_engine(engine, team.package_version)
             )
+        refuse_foreign(settings)  # The checkpoint may have given it encoders.
         provisional = not checkpoint and is_provisional(auto, settings, team.spec)
         may_begin_self_play = "self_play" not in auto.written
         heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"
