@@ -48,13 +48,15 @@ def test_only_its_own_user_starts_a_runs_build_without_naming_it(become):
     playing = [("eval", RUN / "Odd.onnx"), ("explain", "ppo"), ("tournament", "ppo", "random")]
     for command in (*playing, ("distill", "ppo", "--run-id", "small"), ("eval", "ppo")):
         said = tool(*command, code=1)
-        assert "odd game" in said and "--env-args plan.json" in said and "sparring trust" in said
+        assert "odd game" in said and "--env-args plan.json" in said and "Once is enough" in said
     assert "odd game" in learn(None, "--resume", code=1)
     with pytest.raises(SparringError, match="odd game"):
         sparring.train(inference=True)
     assert not Path("pids").exists()
 
-    assert "odd game" in tool("trust", "ppo")
+    assert "--env-args plan.json is left out" in tool("eval", "ppo", "--env", "practice:Balance", code=1)
+    assert "--env-args plan.json" in tool("eval", "ppo", code=1)
+    tool("eval", "ppo", "--episodes", 4, plan={})
     assert evaluate("ppo", "--episodes", 4)["Odd"]["episodes"] == 4
 
 
@@ -119,7 +121,8 @@ def test_a_checkpoints_encoder_is_imported_only_once_the_user_has_named_it(becom
         learn(None, "--auto", "--env", "practice:Balance", "--run-id", "new", "--initialize-from", "ppo", code=1),
     ]
     assert all("encoders: their_eye:Eye" in each for each in refusals) and not Path("imported").exists()
-    tool("trust", "ppo")
+    assert "--inference" in refusals[0]
+    settings_to_train(Path("config.yaml"), {"inference": True})
     assert "Exported" in tool("export", "ppo") and Path("imported").exists()
 
 

@@ -7,15 +7,13 @@ from typing import get_args
 
 from sparring.base.errors import SparringError
 from sparring.base.files import safe_name, write_for_user
-from sparring.base.stored_run import CONFIGURATION, find_run, find_trained_run, is_running, seed_folders
+from sparring.base.stored_run import find_run, find_trained_run, is_running
 from sparring.base.terminal import as_table, say
 from sparring.cli.arguments import MODEL, Arguments, Parser, positive, with_interval
 from sparring.onnx.unity.engines import ENGINE_NAMES, choose_engine
-from sparring.settings.flags import as_resumed, flag_block
-from sparring.settings.load import load_settings
 from sparring.settings.overrides import read_overrides
 from sparring.settings.run import Engine
-from sparring.settings.trust import named_in, refuse_foreign, remember
+from sparring.settings.trust import refuse_foreign
 from sparring.tools import hub
 
 logger = logging.getLogger(__name__)
@@ -166,26 +164,3 @@ def run_pull(arguments: Arguments) -> None:
     """Download a run from the Hugging Face Hub. Nothing that it names is started or imported."""
     name = arguments.run_id or arguments.repo_id.rpartition("/")[2]
     hub.pull(arguments.repo_id, Path(arguments.results_dir, name).expanduser())
-
-
-def add_trust(parser: Parser) -> None:
-    parser.add_argument("run_id", metavar="RUN_ID", help="The run's name or folder.")
-    parser.add_results_dir()
-
-
-def run_trust(arguments: Arguments) -> None:
-    """Let a run start the build and import the modules that it names, as your own runs may."""
-    run = find_trained_run(arguments.results_dir, arguments.run_id, "sparring trust")
-    from sparring.saving.behavior_folder import behavior_folders
-    from sparring.saving.checkpoint import Checkpoint
-
-    folders = [run, *seed_folders(run)]
-    files = [each / CONFIGURATION for each in folders if (each / CONFIGURATION).is_file()]
-    checkpoints = [behavior.load() for each in folders for behavior in behavior_folders(each)]
-    stored = [
-        *(load_settings(path, flag_block(as_resumed({}))) for path in files),
-        *(each.settings for each in checkpoints if isinstance(each, Checkpoint)),
-    ]
-    remember(stored)
-    lines = "".join(f"\n    {each}" for each in named_in(stored))
-    say(f"From now on, runs may use:{lines}" if lines else f"{run} names no program or module.")

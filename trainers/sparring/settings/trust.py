@@ -58,12 +58,15 @@ def refuse_foreign(settings: Any, flags: Iterable[str] = (), overrides: Override
     """Raises an error that shows what `foreign_in` finds, if it finds anything."""
     if foreign := foreign_in(settings, flags, overrides):
         lines = "".join(f"\n    {each}" for each in foreign)
-        instead = "Give your own with the same flags, such as --env."
+        instead = "Name your own with the same flags. Once is enough."
         if any(each.key not in FLAGS for each in foreign):
-            instead = "A model's .onnx file plays without it."
+            instead = (
+                "A model's .onnx file plays without it. If the run is your own, give its YAML file to `learn` once, "
+                "as in `learn YOUR.yaml --run-id NAME --inference`, which changes nothing in the run."
+            )
         raise SparringError(
             f"The run asks for what you have not named on this machine, so that is not started or imported:{lines}\n"
-            f"{instead} If the run is your own, or you trust it, allow this once with: sparring trust RUN"
+            f"{instead}"
         )
 
 

@@ -20,7 +20,7 @@ from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import EnvSettings, RunSettings
-from sparring.settings.trust import foreign_in, refuse_foreign
+from sparring.settings.trust import foreign_in, refuse_foreign, remember
 from sparring.stats.timers import Timers
 from sparring.tools.playing.evaluator import Scores
 from sparring.tools.playing.models import LoadedModel, find_models, parameters_for
@@ -82,6 +82,7 @@ def set_up(
     nearby = (path, *path.absolute().parents[:3]) if path else ()
     folder = next((each for each in nearby if (each / CONFIGURATION).is_file()), None)
     settings = load_settings(folder and folder / CONFIGURATION, flag_block(flags))
+    remember({key: value for key, value in attrs.asdict(settings.env_settings).items() if key in flags})
     if "env_path" in flags:
         settings = attrs.evolve(settings, env_settings=_without_foreign(settings.env_settings, flags))
     seed = settings.env_settings.draw_seed()
@@ -111,7 +112,9 @@ def _without_foreign(env: EnvSettings, flags: Mapping[str, Any]) -> EnvSettings:
     """Leaves out what a stranger's run would add to the game that the user has named."""
     foreign = foreign_in(env, flags)
     for each in foreign:
-        logger.warning("The run's %s is left out, since you have not named it. See `sparring trust`.", each)
+        logger.warning(
+            "The run's %s is left out, since you have not named it. If it is yours, give that flag once.", each
+        )
     return attrs.evolve(env, **{each.key: getattr(EnvSettings(), each.key) for each in foreign})
 
 
