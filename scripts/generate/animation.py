@@ -3,6 +3,7 @@
 python -m scripts.generate.animation PushBlock=results/first/PushBlock-best.onnx Hallway=...
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -20,7 +21,9 @@ FRAMES = 150
 def play(game, model, gif):
     """Returns the first frames of a model's play, and the milliseconds of each."""
     command = [sys.executable, "-c", "from sparring.cli.entry import tools; tools()", "eval", model]
-    subprocess.run([*command, "--episodes", "96", "--env", f"practice:{game}", "--env-args", "--gif", gif], check=True)
+    command += ["--episodes", "96", "--env", f"practice:{game}", "--env-args", "--gif", gif]
+    # Or each temporary path would leave a record at home.
+    subprocess.run(command, env=os.environ | {"XDG_STATE_HOME": str(Path(gif).parent)}, check=True)
     with Image.open(gif) as image:
         size = round(image.width * HEIGHT / image.height), HEIGHT
         frames = [each.convert("RGB").resize(size, Image.Resampling.BOX) for each in ImageSequence.Iterator(image)]

@@ -1,6 +1,7 @@
 """Runs Sparring or ML-Agents, the peer, on a practice player."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -60,7 +61,8 @@ def train(trainer, config, player_args, seed=0, games=1, timeout=3600, inspect=N
         flags = launch_flags([*player_args, "--report", f"{scratch}/report-{{port}}.json"], seed, games)
         started, peak = time.time(), 0
         command = [*trainer, "config.yaml", *flags]
-        process = psutil.Popen(command, cwd=scratch, stdout=log, stderr=subprocess.STDOUT)
+        variables = os.environ | {"XDG_STATE_HOME": scratch}  # Or each report's path would leave a record at home.
+        process = psutil.Popen(command, cwd=scratch, env=variables, stdout=log, stderr=subprocess.STDOUT)
         while process.poll() is None:
             peak = max(peak, trainer_memory(process))
             if time.time() - started > timeout:

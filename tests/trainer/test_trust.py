@@ -14,7 +14,8 @@ from sparring.settings.load import load_settings
 from sparring.settings.trust import foreign_in, remember, settings_to_train
 from sparring.tools.experiments.space import SearchSpace
 from sparring_envs.launch import find_build
-from support.runs import RUN, evaluate, learn, tiny, tool
+from support.runs import RUN, evaluate, learn, snapshot, tiny, tool
+from support.scripted_game import ScriptedGame, episodes
 
 MARKS = "from pathlib import Path\nPath('imported').touch()\n"
 EYE = """
@@ -124,6 +125,20 @@ def test_a_checkpoints_encoder_is_imported_only_once_the_user_has_named_it(becom
     assert "--inference" in refusals[0]
     settings_to_train(Path("config.yaml"), {"inference": True})
     assert "Exported" in tool("export", "ppo") and Path("imported").exists()
+
+
+def test_playing_with_a_runs_own_file_names_its_encoder_and_changes_nothing(become, monkeypatch):
+    become("before")
+    Path("own_eye.py").write_text(EYE)
+    ScriptedGame(lambda game: episodes(game.time, range(4))).plug_in(monkeypatch)
+    learn(tiny(max_steps=20, network_settings={"encoders": {"0": "own_eye:Eye"}}))
+
+    become("after")
+    files = snapshot()
+    assert "--inference" in tool("export", "ppo", code=1)
+    ScriptedGame(lambda game: episodes(game.time, range(4)), exchanges=3).plug_in(monkeypatch)
+    sparring.train(RUN / "configuration.yaml", inference=True)
+    assert snapshot() == files and "Exported" in tool("export", "ppo")
 
 
 def test_the_same_words_in_another_folder_are_other_files(become, monkeypatch):
