@@ -6,6 +6,7 @@ a run named `007` or a behavior named `No` is not mangled. No tag is ever constr
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import webencodings
 import yaml
 
 from sparring.base.errors import SparringError
-from sparring.settings.block import Block, Diagnostics, Location
+from sparring.settings.block import Block, Diagnostics, Location, plain_block
 
 MAX_BYTES = 256 * 1024
 MAX_OWN_BYTES = 4 * 2**20
@@ -21,6 +22,7 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000
 _LETTERS_PER_VALUE = 200
 """A long text, or a value under long keys, counts as several. An alias repeats those too."""
+_LONGEST_NUMBER = 100
 _OWN_START = b"default_settings:"
 """A run's configuration.yaml begins so. It spells out every key, and so may be larger."""
 
@@ -36,7 +38,12 @@ _SEPARATOR = re.compile(
 )
 
 
-def read_yaml(path: Path, diagnostics: Diagnostics) -> Block:
+def read_plain(path: Path) -> dict[str, Any]:
+    """Reads a run's configuration within the same limits, as plain data in which numbers and truth values are such."""
+    return plain_block(read_yaml(path, Diagnostics(), typed=True))
+
+
+def read_yaml(path: Path, diagnostics: Diagnostics, typed: bool = False) -> Block:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_OWN_BYTES + 1)
@@ -47,10 +54,10 @@ def read_yaml(path: Path, diagnostics: Diagnostics) -> Block:
     most = MAX_OWN_BYTES if data.startswith(_OWN_START) else MAX_BYTES
     if len(data) > most:
         raise SparringError(f"{path} is over {most // 1024:,} KB. Is it really the trainer's configuration?")
-    return parse_yaml(webencodings.decode(data, "utf-8")[0], str(path), diagnostics)
+    return parse_yaml(webencodings.decode(data, "utf-8")[0], str(path), diagnostics, typed)
 
 
-def parse_yaml(text: str, source: str, diagnostics: Diagnostics) -> Block:
+def parse_yaml(text: str, source: str, diagnostics: Diagnostics, typed: bool = False) -> Block:
     lines = _tidy_lines(text, source, diagnostics)
     text = _QUOTED_PATH.sub(_keep_backslashes, "\n".join(lines))
     try:
@@ -69,7 +76,7 @@ def parse_yaml(text: str, source: str, diagnostics: Diagnostics) -> Block:
         diagnostics.report()
     except (yaml.YAMLError, ValueError, OverflowError):
         raise SparringError(f"{source} is not a text file. Save it as plain text, in UTF-8.") from None
-    builder = _Builder(diagnostics, most_values=max(MAX_VALUES, len(text) // 2))
+    builder = _Builder(diagnostics, most_values=max(MAX_VALUES, len(text) // 2), typed=typed)
     data = builder.build(root, Location(source), 0) if root else None
     if data is not None and not isinstance(data, Block):
         raise SparringError(f"{source} has no settings. It should begin with `behaviors:`.")
@@ -113,7 +120,8 @@ class _ShallowLoader(yaml.SafeLoader):
 class _Builder:
     """Turns YAML nodes into blocks, lists and text, with a limit on how far aliases expand."""
 
-    def __init__(self, diagnostics: Diagnostics, most_values: int) -> None:
+    def __init__(self, diagnostics: Diagnostics, most_values: int, typed: bool) -> None:
+        self._typed = typed
         self._diagnostics = diagnostics
         self._most_values = most_values
         self._values = 0
@@ -135,6 +143,9 @@ class _Builder:
                 self.build(item, Location(location.source, item.start_mark.line + 1, f"{location.key}[{i}]"), depth + 1)
                 for i, item in enumerate(node.value)
             ]
+        if self._typed and node.tag.endswith((":int", ":float", ":bool")) and len(node.value) <= _LONGEST_NUMBER:
+            with suppress(yaml.YAMLError, ValueError, LookupError):  # A tag was written on what is no such value.
+                return yaml.constructor.SafeConstructor().construct_object(node)
         return None if node.tag.endswith(":null") else self._text(node, location)
 
     def _text(self, node: yaml.Node, location: Location) -> str:

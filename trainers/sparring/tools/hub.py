@@ -150,12 +150,13 @@ def pull(repo_id: str, run: Path) -> None:
         for name in names:
             path = Path(hub.hf_hub_download(repo_id, name, revision=revision, local_dir=Path(scratch.name, "download")))
             try:
-                content = _shareable_checkpoint(path) if name.endswith(".pt") else path.read_bytes()
+                if name == CONFIGURATION:
+                    content = _as_yaml(_shareable_config(path))
+                else:
+                    content = _shareable_checkpoint(path) if name.endswith(".pt") else path.read_bytes()
             except DamagedCheckpoint:
                 logger.warning("%s is damaged, or is no checkpoint, and is left out.", name)
                 continue
-            if name == CONFIGURATION:
-                content = _as_yaml(_shareable_config(path))
             write_for_user(Path(scratch.name, "run", name), content)
         rename(Path(scratch.name, "run"), run)
     logger.info("Downloaded %s to %s. It names no game, so give --env or press Play.", repo_id, run)

@@ -11,7 +11,6 @@ from typing import Any
 
 import attrs
 import ray
-import yaml
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from sparring.base.files import write_for_user
@@ -20,6 +19,7 @@ from sparring.remote.builds import Build, Piece, describe_build, find_copy, pack
 from sparring.saving.behavior_folder import best_seed
 from sparring.settings.load import to_yaml
 from sparring.settings.run import CheckpointSettings, RunSettings
+from sparring.settings.yaml_file import read_plain
 from sparring.tools.experiments.local_job import JobReport, LocalJob
 from sparring.tools.experiments.worker import CUT_SHORT
 from sparring_envs.system import usable_cores
@@ -139,12 +139,12 @@ def _train_on_node(
                 exit_code = report.exit_code
                 stop = ray.get(mailbox.post.remote(start.run_id, report))
         written = _read(Path(results), start.folder)
-    name = (start.folder / CONFIGURATION).relative_to(results).as_posix()
-    if name in written:  # It names the node's own paths.
-        config = yaml.safe_load(written[name])
-        config["env_settings"]["env_path"] = settings.env_settings.env_path
-        config["checkpoint_settings"]["results_dir"] = settings.checkpoint_settings.results_dir
-        written[name] = to_yaml(config).encode()
+        name = (start.folder / CONFIGURATION).relative_to(results).as_posix()
+        if name in written:  # It names the node's own paths.
+            config = read_plain(start.folder / CONFIGURATION)
+            config["env_settings"]["env_path"] = settings.env_settings.env_path
+            config["checkpoint_settings"]["results_dir"] = settings.checkpoint_settings.results_dir
+            written[name] = to_yaml(config).encode()
     return exit_code, written
 
 

@@ -1,6 +1,7 @@
 """What stored runs say about themselves: their settings, scores and state."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import yaml
 
+from sparring.base.errors import SparringError
 from sparring.base.files import safe_name
 from sparring.base.stored_run import (
     BEST_SETTINGS,
@@ -22,8 +23,11 @@ from sparring.base.stored_run import (
 )
 from sparring.saving.behavior_folder import behavior_folders
 from sparring.saving.logs import read_entries
+from sparring.settings.yaml_file import read_plain
 from sparring.stats.console import GROUP_REWARD, LESSON, REWARD
 from sparring.stats.tensorboard import read_curves, read_seconds
+
+logger = logging.getLogger(__name__)
 
 _GAME = ("env_path", "env_args")
 
@@ -75,16 +79,24 @@ def score_curves(run: Path) -> dict[str, ScoreCurve]:
 
 def stored_settings(run: Path) -> dict[str, Any]:
     """Returns the settings that shape a run's learning, by dotted key. A run that does not say has none."""
-    with suppress(OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
+    with suppress(OSError, KeyError, TypeError, AttributeError):
         seeds = seed_folders(run)
-        folder = seeds[0] if seeds else run
-        config = yaml.safe_load((folder / CONFIGURATION).read_bytes())
+        config = _configuration((seeds[0] if seeds else run) / CONFIGURATION)
         kept = {"behaviors": config["behaviors"], "environment_parameters": config.get("environment_parameters")}
         if "env_settings" in config:  # A pulled run does not name its game.
             kept["env_settings"] = {key: config["env_settings"].get(key) for key in (*_GAME, "num_envs", "seed")}
             kept["checkpoint_settings"] = {"initialize_from": config["checkpoint_settings"].get("initialize_from")}
         return dict(_flattened(kept))
     return {}
+
+
+def _configuration(path: Path) -> dict[str, Any]:
+    """Reads a run's file, if it has one. A refusal is only a warning, since other runs are listed beside it."""
+    try:
+        return read_plain(path) if path.is_file() else {}
+    except SparringError as error:
+        logger.warning("%s", error)
+        return {}
 
 
 def game_of(settings: Mapping[str, Any]) -> dict[str, Any]:
