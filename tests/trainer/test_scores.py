@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sparring.collect.collector import Rollout
 from sparring.saving.checkpoint import Score
 from sparring.stats.intervals import Estimate
+from sparring.training.findings import Findings
 from sparring.training.model_selection import ModelSelection
 from sparring.training.rivals import Rivalry, ScoreCheck
 from sparring.training.scores import Scores
@@ -224,3 +225,17 @@ def test_early_weights_get_no_credit_for_long_episodes_that_later_ones_won():
     selection.observe(Rollout(Batch(slow), settled=slow), None, 20_000)
     selection.scores.observe_ended(episodes(np.where(np.arange(50) % 2, 5.0, 1), 50))
     assert selection.to_ship(weights_at(30_000)).step == 30_000
+
+
+@pytest.mark.parametrize("case", ["alone", "all seats", "rivals"])
+def test_stop_reward_waits_while_the_return_says_nothing_and_a_warning_says_so(case, caplog):
+    block = {"trainer_type": "dac", "stop": {"reward": -0.5}}
+    block |= {"self_play": {"all_seats": True}} if case == "all seats" else {}
+    run = SimulatedRun(lambda step: (0.0, 5), **block)
+    wins = np.random.default_rng(0).choice([-1.0, 1.0], 200)
+    for won in wins if case != "alone" else []:
+        run.selection.check.observe(episodes([won, -won], 2, team=[0, 1], result=[won > 0, won < 0]))
+    run.run(10_000)
+    assert bool(run.stopped) == bool(run.rules.outlook(0)) == (case == "alone")
+    Findings("B", behavior_settings(block), run.selection).check(0)
+    assert ("stop.reward" in caplog.text) == (case != "alone")

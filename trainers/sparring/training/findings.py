@@ -42,8 +42,13 @@ class Findings:
         for kind, message in reward_flaws(chain(*self._by_ending)).items():
             self._say(kind, message)
         if (problem := self._selection.problem) and self._selection.check.episodes >= EPISODES:
-            consequence = "Until then the newest model counts as the best, and stop.patience does not apply."
+            consequence = (
+                "Until then the newest model counts as the best, and stop.reward and stop.patience do not apply."
+            )
             self._say("score", f"Its score says nothing: {problem}. {consequence}")
+        if self._settings.plays_all_seats and self._settings.stop and self._settings.stop.reward is not None:
+            cause = "its opponents learn as it does, so its return does not show its skill"
+            self._say("stop", f"stop.reward does not apply: {cause}. Use stop.patience or stop.minutes.")
         long_enough = _SHORT_RUN if ended_by else self._settings.hyperparameters.typical_steps
         if ended_by == "patience" or (step >= long_enough and ended_by != "reward"):
             self._check_learning(step)

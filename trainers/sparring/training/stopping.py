@@ -29,6 +29,7 @@ class StopRules:
     def __init__(self, settings: BehaviorSettings, selection: ModelSelection) -> None:
         self._rules = settings.stop or StopSettings()
         self._long_patience = settings.hyperparameters.patience
+        self._plays_all_seats = settings.plays_all_seats
         self._selection = selection
         self._scores = selection.scores
         self._checked_count = 0
@@ -37,8 +38,8 @@ class StopRules:
     def reason(self, step: int, seconds: float, last_lesson: bool) -> StopReason | None:
         """Returns the first rule that is met, if any is."""
         rules = self._rules
-        if rules.reward is not None and last_lesson and (mean := self._reached(rules.reward)) is not None:
-            return StopReason("reward", f"its last {EPISODES} episodes average {mean:.3f}, against {rules.reward:g}")
+        if (mark := self._mark) is not None and last_lesson and (mean := self._reached(mark)) is not None:
+            return StopReason("reward", f"its last {EPISODES} episodes average {mean:.3f}, against {mark:g}")
         if rules.minutes is not None and seconds >= 60 * rules.minutes:
             return StopReason("minutes", f"{rules.minutes:g} minutes have passed")
         # With no window scored since the best one, there is no sign yet that learning has stalled.
@@ -55,12 +56,17 @@ class StopRules:
 
     def outlook(self, step: int) -> str | None:
         """Returns, for the live view, the rules that may end the run at a time that cannot be known."""
-        parts = [] if self._rules.reward is None else [f"at reward {self._rules.reward:g}"]
+        parts = [] if self._mark is None else [f"at reward {self._mark:g}"]
         if (left := self._steps_left(step)) < math.inf:
             parts.append(f"in {left:,.0f} steps unless it improves" if left > 0 else "soon unless it improves")
         elif self._rules.patience and not self._selection.problem:
             parts.append("when it no longer improves")
         return f"stops {', or '.join(parts)}" if parts else None
+
+    @property
+    def _mark(self) -> float | None:
+        """Returns `stop.reward`, unless the return says nothing of skill, as when the policy plays against itself."""
+        return None if self._plays_all_seats or self._selection.problem else self._rules.reward
 
     def _steps_left(self, step: int) -> float:
         patience, scores = self._rules.patience, self._scores
