@@ -13,6 +13,7 @@ from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import MLAgentsCheckpoint, read_checkpoint
 from sparring.saving.misread_images import correct_dimming, keep_misread_images
 from sparring.saving.restore import load_actor
+from sparring.tools.playing.models import CheckpointModel
 from sparring.tools.playing.onnx_model import OnnxModel
 from sparring_envs.wire.decode import Misread
 from support.offline import behavior_settings
@@ -56,6 +57,12 @@ def test_an_old_policy_acts_on_full_cells_as_it_did_on_thirds():
     assert kept(grid, uncompressed) == kept(checkpoint(), as_png) == ()
     confirmed = attrs.evolve(grid, progress={})
     assert kept(confirmed, uncompressed) == (0,)
+
+    for of_game, seen in ((as_png, cells / 3), (uncompressed, cells)):
+        played = CheckpointModel(grid, 0)
+        assert played.adapt_to(grid.spec, "4.0.0", of_game)
+        found = played.decide([cells], None, None, True).actions.continuous
+        assert found == pytest.approx(actions(checkpoint(), seen), abs=1e-6)
 
     folder = BehaviorFolder(RUN / "Odd")
     folder.best.write_bytes(grid.to_bytes())

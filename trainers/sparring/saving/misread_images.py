@@ -75,6 +75,13 @@ def with_dimming(checkpoint: Checkpoint, dimmed: tuple[int, ...]) -> Checkpoint:
     return attrs.evolve(checkpoint, settings=settings, progress=progress)
 
 
+def as_the_game_shows(checkpoint: Checkpoint, of_game: Misread) -> Checkpoint:
+    """Returns the checkpoint, with what its migration assumed of its grids replaced by how its game sends them."""
+    if not checkpoint.progress.get(DIMMING_IS_ASSUMED):
+        return checkpoint
+    return with_dimming(checkpoint, _of_checkpoint(checkpoint, of_game, None).dimmed)
+
+
 def assumed_dimming_warning(checkpoint: Checkpoint) -> str | None:
     """Returns a warning for a checkpoint of release 0.3.0 or before that does not say how its grid was sent."""
     if not checkpoint.progress.get(DIMMING_IS_ASSUMED):

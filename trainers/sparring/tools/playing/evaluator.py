@@ -152,7 +152,7 @@ class Evaluator:
         if fault := find_non_finite(records, game_step.specs[name]):
             raise SparringError(f"Behavior {split_name(name)[0]!r}: {fault[1]}. `sparring doctor` looks for more.")
         if not played:
-            return game_step.specs[name].action_spec.empty_action(np.count_nonzero(~records.done))
+            return game_step.specs[name].action_spec.empty_action(int(np.count_nonzero(~records.done)))
         runners = self._runners.setdefault(game_step.game, {})
         if name not in runners:
             runners[name] = ModelRunner(played.player.model, self._deterministic)

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
+from sparring_envs.wire.decode import Misread
 
 
 class _ActionsAndMemory(NamedTuple):
@@ -32,8 +33,11 @@ class Model(Protocol):
     uncleared: Collection[int]
     """The sensors whose dummy rows the game's package leaves as they were, which `adapt_to` finds."""
 
-    def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
-        """Prepares the model to play a game's behavior. Returns whether their shapes fit."""
+    def adapt_to(self, spec: BehaviorSpec, package_version: str, misread: Misread | None = None) -> bool:
+        """Prepares the model to play a game's behavior. Returns whether their shapes fit.
+
+        `misread` has the game's images that earlier trainers decoded wrongly.
+        """
 
     def decide(
         self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, deterministic: bool

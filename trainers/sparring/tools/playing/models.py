@@ -16,6 +16,7 @@ from sparring.onnx.unity.model import export_model
 from sparring.saving.behavior_folder import best_seed, choose_checkpoints, own_checkpoint
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.logs import read_status
+from sparring.saving.misread_images import as_the_game_shows
 from sparring.saving.restore import load_actor
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
@@ -25,6 +26,7 @@ from sparring.tools.playing.random_play import RandomModel
 from sparring.training.curriculum import Curriculum
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
+from sparring_envs.wire.decode import Misread
 
 ANY_BEHAVIOR = ""
 """The key of a model that plays whatever behavior it meets."""
@@ -44,13 +46,12 @@ class CheckpointModel:
     Without a game, or if it cannot be exported, the actor itself runs on the CPU.
     """
 
+    _exported: OnnxModel | None
+
     def __init__(self, checkpoint: Checkpoint, seed: int | None) -> None:
-        self._actor = load_actor(checkpoint)
         self._spec = checkpoint.spec
         self._seed = int(np.random.default_rng(seed).integers(2**31))
-        random = Random(self._seed)
-        self._policies = {flag: Policy(self._actor, CPU, random, flag) for flag in (False, True)}
-        self._exported: OnnxModel | None = None
+        self._load(checkpoint)
         self.actions = self._spec.action_spec
         self.memory_size = self._actor.memory_size
         self.description = describe_spec(self._spec)
@@ -59,9 +60,11 @@ class CheckpointModel:
     def takes(self, sensors: Sequence[tuple[int, ...]]) -> bool:
         return list(sensors) == [each.shape for each in self._spec.observation_specs]
 
-    def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
+    def adapt_to(self, spec: BehaviorSpec, package_version: str, misread: Misread | None = None) -> bool:
         if not same_shapes(self._spec, spec):
             return False
+        if misread is not None and (known := as_the_game_shows(self._checkpoint, misread)) is not self._checkpoint:
+            self._load(known)
         with suppress(SparringError):
             if not self._exported:
                 content = export_model(self._actor, choose_engine("auto", package_version))
@@ -78,6 +81,13 @@ class CheckpointModel:
         outputs = self._policies[bool(deterministic)].act(obs, allowed, memory)
         actions = ActionTuple(outputs.get("continuous_action"), outputs.get("discrete_action"))
         return Decision(actions, outputs.get("memory"))
+
+    def _load(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+        self._actor = load_actor(checkpoint)
+        random = Random(self._seed)
+        self._policies = {flag: Policy(self._actor, CPU, random, flag) for flag in (False, True)}
+        self._exported = None
 
 
 def find_models(

@@ -16,6 +16,7 @@ from sparring.onnx.unity.outputs import PROBABILITIES, VALUE
 from sparring.settings.run import Engine
 from sparring.tools.playing.interface import Decision
 from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
+from sparring_envs.wire.decode import Misread
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ class OnnxModel:
         wanted = {name: cleared_shape(shape, "sentis") for name, shape in shapes.items() if all(shape)}
         return wanted == {name: cleared_shape(shape, "sentis") for name, shape in self._sensors.items()}
 
-    def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
+    def adapt_to(self, spec: BehaviorSpec, package_version: str, misread: Misread | None = None) -> bool:
         if package_version:
             # It is fed as this game's own engine would feed it, even if it was exported for another.
             engine = choose_engine("auto", package_version)

@@ -49,7 +49,7 @@ class ModelAssignment:
                 )
             logger.warning("No model plays %r of team %d, so its actions are zeros.", behavior, team)
             return None
-        if not loaded.model.adapt_to(spec, game_step.package_version):
+        if not loaded.model.adapt_to(spec, game_step.package_version, game_step.misread.get(name)):
             raise SparringError(
                 f"The model {loaded.source} has {loaded.model.description}, but the game's behavior {behavior!r} has "
                 f"{describe_spec(spec)}. Use the game that it was trained on."

@@ -7,6 +7,7 @@ import numpy as np
 from sparring.tools.playing.interface import Decision, Model
 from sparring_envs import ActionSpec, ActionTuple, BehaviorSpec
 from sparring_envs.records import random_actions
+from sparring_envs.wire.decode import Misread
 
 
 class RandomModel:
@@ -20,7 +21,7 @@ class RandomModel:
         self._random = np.random.default_rng(seed)
         self.actions = ActionSpec(0, ())
 
-    def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
+    def adapt_to(self, spec: BehaviorSpec, package_version: str, misread: Misread | None = None) -> bool:
         self.actions = spec.action_spec
         return True
 
@@ -42,9 +43,9 @@ class MistakenModel:
         self.description = model.description
         self.uncleared = model.uncleared
 
-    def adapt_to(self, spec: BehaviorSpec, package_version: str) -> bool:
+    def adapt_to(self, spec: BehaviorSpec, package_version: str, misread: Misread | None = None) -> bool:
         self.actions = spec.action_spec
-        fits = self._model.adapt_to(spec, package_version)
+        fits = self._model.adapt_to(spec, package_version, misread)
         self.uncleared = self._model.uncleared
         return fits
 
