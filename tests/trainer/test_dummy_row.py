@@ -16,8 +16,9 @@ from sparring.tools.playing.model_runner import ModelRunner
 from sparring.tools.playing.onnx_model import OnnxModel
 from sparring_envs.records import Records
 from support.odd_player import make_spec
-from support.runs import evaluate
+from support.runs import evaluate, learn, tool
 from support.scripted_game import Record, ScriptedGame
+from support.waiting_bot import share_lost
 
 PACKAGES = {"2.0.1": "barracuda", "3.0.0": "sentis", "4.0.0": "inference_engine"}
 
@@ -116,3 +117,13 @@ def test_a_bot_that_sees_nothing_can_still_count_its_steps():
     bot, nothing = runner("a.onnx", spec, "4.0.0"), [np.zeros((1, *each.shape)) for each in spec.observation_specs]
     bot.decide(records(nothing, True))
     assert [bot.decide(records(nothing, False)).continuous.item() for _ in range(3)] == pytest.approx([0, 0.01, 0.02])
+
+
+@pytest.mark.slow
+def test_a_tic_tac_toe_bot_that_waits_between_games_loses_as_seldom_as_with_an_empty_memory():
+    learn({"trainer_type": "auto", "max_steps": 130_000}, "--env", "practice:TicTacToe")
+    for package in ("2.0.1", "3.0.0"):
+        tool("export", "ppo", "--engine", PACKAGES[package], "--output", "bot.onnx")
+        with_empty_memory = share_lost(Path("bot.onnx"), 4000)
+        assert with_empty_memory < 0.2
+        assert share_lost(Path("bot.onnx"), 4000, package) == pytest.approx(with_empty_memory, abs=0.02)
