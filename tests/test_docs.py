@@ -66,6 +66,11 @@ def test_every_link_leads_somewhere():
             )
 
 
+def test_the_links_of_the_changelog_lead_somewhere():
+    links = re.findall(r"\]\(docs/([\w-]+)\.md#?([^)]*)\)", (ROOT / "CHANGELOG.md").read_text("utf-8"))
+    assert links and all(f"## {anchor.replace('-', ' ')}" in PAGES[page].lower() for page, anchor in links)
+
+
 def test_the_links_of_the_measurements_lead_somewhere():
     folder = ROOT / "scripts/measure/results"
     text = "".join(page.read_text("utf-8") for page in folder.glob("*.md"))
