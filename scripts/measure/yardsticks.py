@@ -125,6 +125,7 @@ OTHER_GAMES = {
     "DoorKey-6x6": Yardstick(own_task("DoorKey-6x6"), 0.9, 10_000),
     "DoorKey-8x8": Yardstick(own_task("DoorKey-8x8"), 0.9, 10_000),
     "PositionOnlyCartPole": Yardstick(own_task("PositionOnlyCartPole"), 0.9, 10_000),
+    "Shooter": Yardstick("gym:scripts.measure.shooter:Sparring/Shooter", 25, 10_000),
     "CartPole": Yardstick("gym:CartPole-v1", 475, 10_000, ROOT / "config/gym/CartPole.yaml"),
     "Pendulum": Yardstick("gym:Pendulum-v1", -180, 2000, ROOT / "config/gym/Pendulum.yaml"),
     "Hopper": Yardstick("gym:Hopper-v4", 2000, 50_000, ROOT / "config/gym/Hopper.yaml"),
