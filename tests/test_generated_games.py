@@ -14,6 +14,7 @@ from scripts.measure.generated.game import Axis, Game, Sensor
 from scripts.measure.generated.scoring import play, score, score_model
 from scripts.measure.generated.simulator import Simulator, action_spec
 from scripts.measure.generated.solver import best_policy, expected, optimum, plain_policy, random_policy, random_value
+from scripts.measure.generated.training import train_and_score
 from sparring_envs import ActionTuple
 from sparring_envs.records import random_actions
 
@@ -164,3 +165,9 @@ def test_the_command_reads_seeds_and_sums_up():
     assert seed_list("4,7,20:23") == [4, 7, 20, 21, 22]
     records = [{"seed": seed, "score": each, "cpu_seconds": 2} for seed, each in enumerate([0.9, 0.3, None])]
     assert summary(records).startswith("1 of 3 reach 0.9. The mean is 0.60. The lowest is 0.30, on seed 1. Training f")
+
+
+@pytest.mark.parametrize("seed", [0, 20, 54, 30])
+def test_auto_learns_generated_games_on_its_defaults(seed):
+    """Two with a cue to remember, one with a rare reward, and one with a rare penalty."""
+    assert train_and_score(seed) >= 0.9

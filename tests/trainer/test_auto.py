@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import yaml
 
-from sparring.saving.checkpoint import read_checkpoint
 from sparring.settings.structure import to_plain
 from sparring.training import auto
 from sparring_envs.practice.catalog import GAMES
@@ -18,7 +17,6 @@ from support import peer_runs
 from support.odd_player import make_spec
 from support.offline import Offline, behavior_settings
 from support.runs import RUN, checkpoint, learn, tiny, tool
-from support.samples import ROOT
 from support.scripted_game import one_step_game
 from support.targets import target_of
 
@@ -44,15 +42,12 @@ def test_the_trainer_follows_groups_and_memory(grouped, written, trainer):
     settings = chosen(grouped=grouped, **written).settings
     assert settings.trainer_type == trainer
     assert settings.plays_all_seats == ("self_play" in written and trainer == "dac")
-    assert settings.hyperparameters.awaits_groups == ("network_settings" not in written)
+    assert settings.awaits_groups == ("network_settings" not in written)
 
 
 @pytest.mark.parametrize(("shape", "encoder"), [((3, 84, 84), "simple"), ((5, 7, 7), "fully_connected")])
-def test_the_encoder_follows_the_image_and_the_replay_fits_the_machine(shape, encoder, monkeypatch):
-    monkeypatch.setattr("sparring.learning.algorithms.replay.memory_bytes", lambda: 2**30)
-    settings = chosen(make_spec([shape], 1)).settings
-    assert settings.network_settings.vis_encode_type == encoder
-    assert 2**25 < settings.hyperparameters.buffer_size * np.prod(shape) < 2**27
+def test_the_encoder_follows_the_image(shape, encoder):
+    assert chosen(make_spec([shape], 1)).settings.network_settings.vis_encode_type == encoder
 
 
 def test_the_users_keys_win():
@@ -113,17 +108,12 @@ def test_it_takes_the_settings_of_a_run_of_mlagents_that_it_starts_from():
         assert checkpoint(name, Path("results/next")).settings["trainer_type"] == block["trainer_type"]
 
 
-def test_a_run_of_an_earlier_release_resumes_with_its_fixed_patience_and_without_the_newer_choices():
-    saved = read_checkpoint(ROOT / "tests/data/format-3/results/ppo/Dac/checkpoint.pt")
-    before = saved.settings | {"stop": {"patience": 200_000}}
-    settings = auto.chosen_before(behavior_settings({"trainer_type": "auto"}), saved.spec, before, False).settings
-    assert (settings.stop.patience, settings.hyperparameters.critic) == (200_000, "histogram")
-    assert not (settings.hyperparameters.exploration or settings.network_settings.traces)
-
-
-def test_thousands_of_choices_get_one_output_each():
-    for continuous in (0, 2):
-        assert chosen(make_spec([(3,)], continuous, (4672,))).settings.hyperparameters.critic == "scalar"
+def test_dac_by_name_learns_as_auto_does_but_for_its_sizes():
+    for name in ("dac", "auto"):
+        learn(SHORT | {"trainer_type": name}, "--run-id", name, plan={"behaviors": {"Odd?team=0": {"continuous": 1}}})
+    named, chosen = (checkpoint(run=Path("results", name)).settings for name in ("dac", "auto"))
+    assert named["network_settings"]["traces"]
+    assert all(named[key] == chosen[key] for key in ("hyperparameters", "network_settings", "threaded"))
 
 
 def test_the_flag_refuses_a_file_that_names_a_trainer():
@@ -172,6 +162,7 @@ def steps_to_target(game, seed, change):
         method = getattr(scene, name)
         setattr(scene, name, lambda *given, method=method: {key: change(each) for key, each in method(*given).items()})
     settings = chosen(next(iter(scene.specs.values())), grouped=game == "Gate").settings
+    settings = auto.with_network_settled(settings, next(iter(scene.specs.values())), None, "sentis")
     run, steps = Offline(scene, to_plain(settings) | {"threaded": False}, seed), 0
     target, most = (None, 150_000) if game == "PushBlock" else (target_of(game), 40_000)
     while not has_reached(world.returns, target):

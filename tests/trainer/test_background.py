@@ -48,12 +48,12 @@ def test_summaries_saves_and_the_best_model_do_not_wait_for_an_update(monkeypatc
     assert waits == [True, True] and 1400 <= steps[0] < 1600
 
 
-@pytest.mark.parametrize(("step_cost", "ratio"), [(5, 1 / 5), (30, 1 / 8), *slow((1, 1 / 4), (6.5, 1 / 6.5))])
+@pytest.mark.parametrize(("step_cost", "ratio"), [(5, 1 / 5), (30, 1 / 8), *slow((1, 1), (6.5, 1 / 6.5))])
 def test_a_floating_ratio_fills_the_games_time_and_a_best_model_is_chosen_at_any(step_cost, ratio):
     """An agent's step takes 1, and a gradient step takes `step_cost`. The batch size is the default."""
     clock = SimulatedLearnerThread(step_cost)
     scene = NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0))
-    numbers = {"steps_per_update": None, "batch_size": 256}
+    numbers = {"steps_per_update": None, "batch_size": 256, "exploration": 0}
     block = tiny("dac", threaded=True, max_steps=9999, hyperparameters=numbers, stop={"patience": 1})
     run = Offline(scene, block, executor=clock)
     step = scene.step
@@ -80,20 +80,20 @@ def test_one_signal_cuts_a_long_update_short_and_the_run_is_saved(threaded, monk
     ScriptedGame(lambda game: episodes(game.time, range(8))).plug_in(monkeypatch)
     block = tiny("dac", threaded=threaded, max_steps=10**6, hyperparameters={"steps_per_update": 1e-6})
     assert "ended by Ctrl-C" in learn(block)
-    assert checkpoint("A").progress["learner"]["algorithm"]["required"] > 10**6
+    assert checkpoint("A").progress["learner"]["algorithm"]["pace"]["required"] > 10**6
 
 
 @pytest.mark.parametrize(
     ("agents", "step_cost", "ratio"), [(4, 0.5, 1), (4, 3, 1 / 3), (4, 30, 1 / 8), (128, 300, 5 / 128)]
 )
-def test_a_wide_ratio_uses_a_slow_games_steps_often_and_lets_a_crowded_one_run(agents, step_cost, ratio):
+def test_dac_uses_a_slow_games_steps_often_and_lets_a_crowded_one_run(agents, step_cost, ratio):
     clock = SimulatedLearnerThread(step_cost)
 
     def script(game):
         clock.now += agents
         return episodes(game.time, range(agents))
 
-    numbers = {"steps_per_update": None, "wide_ratio": True, "batch_size": 64}
+    numbers = {"steps_per_update": None, "exploration": 0, "batch_size": 64}
     block = tiny("dac", threaded=True, max_steps=10**6, hyperparameters=numbers)
     trainer = Offline(None, block, executor=clock, games=ScriptedGame(script)).play(500 / ratio)
     assert trainer.learner.algorithm.updates / trainer.step == pytest.approx(ratio, rel=0.15)

@@ -3,14 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from sparring.base.experience import join_tables, step_rows
 from sparring.base.rows import Rows
-from sparring.learning.algorithms import maths
-from sparring.learning.algorithms.action_values import BINS, LARGEST_RETURN, Scalars
-from sparring.learning.algorithms.weight_average import WeightAverage
+from sparring.learning.dac.reward_scale import LARGEST_RETURN
+from sparring.learning.dac.weight_average import WeightAverage
 from sparring.learning.learner import Learner
 from sparring.networks.actions import Branches
 from sparring.networks.devices import CPU
@@ -48,7 +45,7 @@ class Counter(Task):
 
 def filled(capacity, **changes):
     """Returns DAC with Counter's steps in its replay, and the rows of the replay that are steps."""
-    numbers = {"buffer_size": capacity, "n_step": 3, "buffer_init_steps": 10**6}
+    numbers = {"buffer_size": capacity, "n_step": 3, "buffer_init_steps": 10**6, "exploration": 0}
     block = tiny("dac", hyperparameters=numbers, reward_signals={"extrinsic": {"gamma": GAMMA}}, **changes)
     run = Offline(solo(Counter, 2), block)
     run.play(100, learn=False)
@@ -65,7 +62,8 @@ def test_n_step_returns_across_endings_time_limits_and_the_rings_seam(capacity):
     batch = dac.minibatch(Rows(dac.replay.table, index, CPU))
     unit = float(dac.scale.largest) / LARGEST_RETURN
     for row, (age, odd) in enumerate(batch.obs()[0].int().tolist()):
-        steps = min(3, (6 if odd else 4) - age)
+        newer_rows = (dac.replay._cursor - 1 - index[row]) % capacity
+        steps = min(3 if newer_rows < 0.75 * dac.replay.size else 1, (6 if odd else 4) - age)
         assert float(batch["returns"][row]) * unit == pytest.approx(sum(GAMMA**k * (age + 1 + k) for k in range(steps)))
         ended = not odd and age + steps == 4
         assert float(batch["discounts"][row]) == pytest.approx(0 if ended else GAMMA**steps)
@@ -76,30 +74,20 @@ def test_n_step_returns_across_endings_time_limits_and_the_rings_seam(capacity):
 def test_the_critics_target_bootstraps_from_the_lower_target_network():
     dac, index = filled(1000)
     dac.target.weights[-1].zero_()
-    for twin, peak in enumerate((40, 30)):
-        dac.target.biases[-1][twin, 0] = 0
-        dac.target.biases[-1][twin, 0, peak] = 50
+    dac.target.biases[-1][:, 0, 0] = torch.tensor([3.0, 1.0])
     batch = dac.minibatch(Rows(dac.replay.table, index, CPU))
-    lower = -5 + 10 * 30 / (BINS - 1)
-    expected = batch["returns"] + batch["discounts"] * lower
+    expected = batch["returns"] + batch["discounts"]
     torch.testing.assert_close(dac.critic_target(batch, *dac._encode(batch, "")), expected)
 
 
 def test_with_memory_each_target_is_further_on_in_the_same_sequence():
     dac, _ = filled(1000, network_settings={"memory": {"sequence_length": 2, "memory_size": 4}})
-    batch = dac.minibatch(dac.replay.sample(30, dac._kit.random, CPU))
+    batch = dac.minibatch(dac.replay.sample(30, dac._kit.random, CPU, recency=9))
     (obs,) = batch.obs()
     trained = batch["weight"][:, 0] > 0
     age, odd = obs[trained].T
     reached = obs[batch["next_row"][:, 0]][trained]
     assert reached[:, 0].tolist() == torch.minimum(age + 3, 4 + 2 * odd).tolist() and trained.sum() == 60
-
-
-@given(st.floats(-4.4, 4.4))
-def test_a_histogram_target_has_its_value_as_its_mean(value):
-    bins = torch.linspace(-5, 5, BINS)
-    histogram = maths.histogram_target(torch.tensor([value]), bins)
-    assert (float(histogram.sum()), float(histogram @ bins)) == pytest.approx((1, value), abs=1e-3)
 
 
 def test_it_finds_the_best_of_hybrid_actions_that_depend_on_each_other_and_obeys_masks():
@@ -141,20 +129,21 @@ def test_the_units_of_rewards_and_observations_change_no_action(trainer, factor)
     torch.testing.assert_close(*found)
 
 
-@pytest.mark.parametrize(("slow", "ratio"), [("game", 1 / 4), ("learner", 1 / 8)])
+@pytest.mark.parametrize(("slow", "ratio"), [("game", 1), ("learner", 1 / 8)])
 def test_the_replay_ratio_floats_between_its_bounds(slow, ratio, monkeypatch):
     scene = NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0))
-    block = tiny("dac", threaded=True, max_steps=9999, hyperparameters={"steps_per_update": None, "batch_size": 512})
+    numbers = {"steps_per_update": None, "exploration": 0}
+    block = tiny("dac", threaded=True, max_steps=9999, hyperparameters=numbers)
     run = Offline(scene, block)
     if slow == "game":
         step = scene.step
         scene.step = lambda actions: (run.trainer and run.trainer.checkpoint(), step(actions))[1]
     else:  # No update ends before the games must wait for it.
         monkeypatch.setattr(type(run.play(1).updates), "busy", True)
-    trainer = run.play(3000)
+    trainer = run.play(steps := 600 if slow == "game" else 3000)
     trainer.close()
-    assert trainer.learner.algorithm.updates / 3000 == pytest.approx(ratio, rel=0.15)
-    assert trainer.stats.take()["Policy/Replay Ratio"].mean == pytest.approx(ratio, rel=0.25)
+    assert trainer.learner.algorithm.updates / steps == pytest.approx(ratio, rel=0.15)
+    assert trainer.learner.algorithm.pace.recent_ratio == pytest.approx(ratio, rel=0.25)
 
 
 def test_demonstrations_seed_the_replay():
@@ -174,24 +163,22 @@ def test_demonstrations_seed_the_replay():
 def test_the_weight_average_has_its_closed_form_and_training_goes_on_from_the_trained_weights():
     layer = torch.nn.Linear(1, 1, bias=False).requires_grad_(False)
     layer.weight.zero_()
-    average = WeightAverage(layer, 50)
+    average = WeightAverage(layer, is_wanted=True)
     for count in range(1, 4):
         with average.training():
             assert float(layer.weight) == (count > 1)
             layer.weight.fill_(1)
-            average.follow(8, 10_000)
+            average.follow(8, 49 / 0.3)  # It spans one step and that share of the run.
         assert float(layer.weight) == pytest.approx(1 - 0.98 ** (8 * count)) and float(average.trained["weight"]) == 1
     with average.training():
-        average.follow(1, 10)  # Early in a run, it spans two steps.
+        average.follow(1, 1 / 0.3)  # Early in a run, it spans two steps.
     assert 1 - float(layer.weight) == pytest.approx(0.98**24 / 2)
 
 
 def test_the_trained_weights_play_and_their_average_is_saved():
-    block = tiny("dac", max_steps=9999, hyperparameters={"averaged_steps": 200})
-    averaged, plain = (Offline(solo(Counter, 2), each).play(600) for each in (block, tiny("dac", max_steps=9999)))
-    torch.testing.assert_close(averaged.collector.policy.weights, plain.collector.policy.weights)
-    saved = [each.checkpoint().learned["actor.head.mean.weight"] for each in (averaged, plain)]
-    assert 0 < (saved[0] - saved[1]).abs().max() < 0.05
+    trainer = Offline(solo(Counter, 2), tiny("dac", max_steps=9999)).play(600)
+    playing, saved = trainer.collector.policy.weights, trainer.checkpoint().learned
+    assert 0 < (playing["head.mean.weight"] - saved["actor.head.mean.weight"]).abs().max() < 0.05
 
 
 def test_minibatches_that_are_gathered_together_are_those_of_their_own_rows():
@@ -203,8 +190,9 @@ def test_minibatches_that_are_gathered_together_are_those_of_their_own_rows():
             assert torch.equal(batch[name], alone[name]) and len(batch[name]) == 8
 
 
-def test_a_scalar_critics_advantages_are_centred_under_the_policy():
-    outputs = torch.tensor([10.0, 1, 5]).reshape(1, 1, 3, 1, 1)
-    policy = Branches([torch.tensor([[0.75, 0.25]]).log()])
-    values = [float(Scalars().of_choices(outputs, chosen[None], policy)) for chosen in torch.eye(2)]
-    assert values == pytest.approx([9, 13]) and float(Scalars().of_policy(outputs, torch.eye(2)[:1])) == 10
+def test_the_critics_advantages_are_centred_under_the_policy():
+    dac, _ = filled(1000)
+    advantages = torch.tensor([1.0, 5]).expand(1, 2, 2)[..., None]
+    policy = Branches([torch.tensor([[0.75, 0.25]] * 2).log()])
+    taken = dac._advantage_taken(advantages, torch.tensor([[0], [1]]), policy)
+    assert taken.flatten().tolist() == pytest.approx([-1, 3])

@@ -56,11 +56,10 @@ def test_masks_and_group_rewards_go_with_their_steps():
 @pytest.mark.parametrize("grouped", [False, True])
 def test_the_replay_has_a_demos_masks_and_group_rewards(grouped):
     write_team_demo()
-    numbers = {"group_critic": grouped}
     game = NoiseScene({"B?team=0": TEAM | {"grouped": grouped}}, np.random.default_rng(0))
-    run = Offline(game, tiny("dac", hyperparameters=numbers))
+    run = Offline(game, tiny("dac"))
     run.play(30, learn=False)
-    learner = Learner("B", SPEC, behavior_settings(tiny("dac", hyperparameters=numbers | {"demo_path": "a.demo"})), 0)
+    learner = Learner("B", SPEC, behavior_settings(tiny("dac", hyperparameters={"demo_path": "a.demo"})), 0)
     learner.ingest([join_tables([batch.table for batch in run.batches])])
     table = learner.replay.table
     assert table["allowed"][:4].tolist() == ALLOWED and table["group_reward"][:4].tolist() == [0, 2, 4, 0]

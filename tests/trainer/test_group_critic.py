@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sparring.base.rows import Minibatch, Rows
-from sparring.learning.algorithms.action_values import LARGEST_RETURN
+from sparring.learning.dac.reward_scale import LARGEST_RETURN
 from sparring.learning.learner import Learner
 from sparring.networks.devices import CPU
 from support.odd_player import make_spec
@@ -26,10 +26,10 @@ def one_leaves(game):
 
 
 def test_the_last_step_of_a_member_that_leaves_is_valued_by_those_who_play_on():
-    numbers = {"group_critic": True, "critic": "scalar", "n_step": 1, "buffer_init_steps": 10**6}
+    numbers = {"exploration": 0, "n_step": 1, "buffer_init_steps": 10**6}
     block = tiny("dac", hyperparameters=numbers, reward_signals={"extrinsic": {"gamma": GAMMA}})
     run = Offline(None, block, games=ScriptedGame(one_leaves))
-    run.play(10, learn=False)
+    run.play(60, learn=False)
     learner = Learner("A", run.team.spec, behavior_settings(block), 0)
     learner.ingest([each.table for each in run.batches])
     dac, table = learner.algorithm, learner.replay.table
@@ -39,7 +39,7 @@ def test_the_last_step_of_a_member_that_leaves_is_valued_by_those_who_play_on():
         features, _ = dac._encode(Minibatch({"obs_0": torch.tensor([[float(seen)]])}), "")
         return float(dac.target(features)[0, 0, 0])
 
-    rows = [np.flatnonzero((table["obs_0"][:, 0] == seen) & (table["remaining"] > 0))[0] for seen in (0, 1, 21, 23)]
+    rows = [np.flatnonzero((table["obs_0"][:, 0] == seen) & (table["remaining"] > 0))[-1] for seen in (0, 1, 21, 23)]
     batch = dac.minibatch(Rows(table, np.array(rows), CPU))
     with torch.no_grad():
         after_leaving = 0.5 * unit + GAMMA * (value(12) + value(22))

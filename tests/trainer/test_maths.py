@@ -104,9 +104,3 @@ def test_an_mlp_uses_parameters_that_were_replaced():
     assert network(x).any() and not torch.func.functional_call(network, zeros, x).any()
     network.load_state_dict(zeros, assign=True)
     assert not network(x).any()
-
-
-def test_a_return_ends_before_a_later_marked_step_but_keeps_its_own():
-    marked = np.zeros((4, 4, 2), bool)
-    marked[0, 0, 0] = marked[1, 2, 1] = marked[1, 3, 0] = marked[2, 3, 0] = True
-    assert maths.steps_before(marked, np.array([4, 4, 2, 0])).tolist() == [4, 2, 2, 0]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sparring.base.experience import join_tables, step_rows
-from sparring.learning.algorithms.off_policy import wide_bounds
+from sparring.learning.dac.pace import ratio_bounds
 from sparring.learning.learner import Learner
 from support.odd_player import NoiseScene
 from support.offline import Offline, behavior_settings, copy_batch
@@ -46,7 +46,7 @@ class Paced:
     """Gives DAC the same few trajectories again and again, and counts its gradient steps without computing them."""
 
     def __init__(self, before=None, **numbers):
-        numbers = {"steps_per_update": None, "batch_size": 256, "buffer_size": 20_000} | numbers
+        numbers = {"steps_per_update": None, "batch_size": 256, "buffer_size": 20_000, "exploration": 0} | numbers
         block = tiny("dac", threaded=True, hyperparameters=numbers)
         run = Offline(noise(), block)
         run.play(20, learn=False)
@@ -56,6 +56,7 @@ class Paced:
         self.dac.minibatch = lambda rows: rows  # Which can be dealt, as a minibatch can.
         self.dac.gradient_step.gradients = lambda rows: [0]
         self.dac.gradient_step._optimizers = []
+        self.dac.gradient_step.take_means = lambda: {"noise": 0.0}
         if before:
             self.learner.load_state_dict(before.learner.state_dict())
 
@@ -72,7 +73,7 @@ class Paced:
 @pytest.mark.parametrize("batch_size", [256, 1024])
 def test_dacs_floor_holds_after_a_slow_game(batch_size):
     paced = Paced(batch_size=batch_size)
-    assert paced.ratio(4000, 100) == pytest.approx(1 / 4, abs=0.005)
+    assert paced.ratio(1000, 1) == pytest.approx(1, abs=0.04)
     assert paced.ratio(4096, batch_size) >= 1 / 8 - 1 / 4000
     assert paced.ratio(4096, 2048) == pytest.approx(1 / 8, abs=0.001)
 
@@ -80,7 +81,8 @@ def test_dacs_floor_holds_after_a_slow_game(batch_size):
 def test_dacs_ceiling_holds_after_a_fast_game():
     paced = Paced()
     assert paced.ratio(8192, 1024) == pytest.approx(1 / 8, abs=0.001)
-    assert 1 / 4 <= paced.ratio(2000, 1) <= 1 / 4 + 33 / 1950
+    paced.ratio(2000, 1)  # It makes up for a few hundred steps, and no more.
+    assert paced.ratio(1000, 1) == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize("steps_per_update", [2, 50])
@@ -103,28 +105,31 @@ def test_dac_without_its_replay_refills_it_and_has_no_burst():
     assert after.ratio(1000, 100) == pytest.approx(1 / 10, abs=0.002)
 
 
-@pytest.mark.parametrize(
-    ("agents", "steps", "rewards_are_few", "bounds"),
-    [
-        (10, 1000, False, (1 / 8, 1)),
-        (10, 1000, True, (1 / 6, 1 / 4)),
-        (500, 1000, True, (1 / 100, 1 / 4)),
-        (10, 10**6, False, (1 / 40, 1)),
-        (10**4, 10**8, False, (1 / 128, 1)),
-    ],
-)
-def test_a_wide_ratio_requires_less_of_a_crowded_scene_and_a_long_run(agents, steps, rewards_are_few, bounds):
-    assert wide_bounds(agents, steps, rewards_are_few) == pytest.approx(bounds)
+def test_a_crowded_scene_and_a_long_run_wait_less_for_the_learner_but_rare_finds_are_never_wasted():
+    (usual, _), (crowded, _), (long, _) = (
+        ratio_bounds(*each, False) for each in ((10, 10**3), (500, 10**3), (10, 10**6))
+    )
+    assert crowded < usual / 10 and long < usual / 4
+    assert ratio_bounds(500, 1000, True) == ratio_bounds(10, 1000, True)
 
 
-def test_a_wide_ratio_uses_the_time_that_a_slow_game_leaves_and_lets_a_fast_one_run():
-    paced = Paced(wide_ratio=True)
+def test_dac_uses_the_time_that_a_slow_game_leaves_and_lets_a_fast_one_run():
+    paced = Paced()
     assert paced.ratio(2000, 1) == pytest.approx(1, abs=0.02)
     assert paced.ratio(8192, 1024) == pytest.approx(1 / 8, abs=0.005)
 
 
-def test_a_wide_ratio_loses_no_credit_when_a_slow_games_steps_come_in_bursts():
-    paced = Paced(wide_ratio=True)
+def test_dac_loses_no_credit_when_a_slow_games_steps_come_in_bursts():
+    paced = Paced()
     for steps in [200] + [1] * 12:
         paced.ratio(max(steps, paced.batch.steps), steps)
     assert paced.dac.updates == pytest.approx(200 + 12 * paced.batch.steps, abs=paced.batch.steps)
+
+
+def test_the_reported_ratio_is_the_true_one_when_steps_come_in_bursts():
+    paced, reported = Paced(), []
+    for _ in range(8):
+        for tables in ([copy_batch(paced.batch).table for _ in range(6)], *[[]] * 8):
+            paced.learner.update(tables, 0)
+        reported.append(paced.dac.pace.recent_ratio)
+    assert reported == pytest.approx([1] * 8, abs=0.03)

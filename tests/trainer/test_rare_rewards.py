@@ -9,19 +9,17 @@ from sparring.base.experience import step_rows
 from sparring.base.state import EXPLORATION, Random
 from sparring.collect.held_noise import HeldNoise
 from sparring.collect.policy import Policy
-from sparring.learning.algorithms.exploration import Exploration
-from sparring.learning.algorithms.novelty import Novelty
-from sparring.learning.algorithms.replay import ReplayBuffer
-from sparring.learning.algorithms.return_scale import RecentReturnScale
+from sparring.learning.dac.exploration import Evidence, schedule
+from sparring.learning.dac.novelty import Novelty
+from sparring.learning.dac.reward_scale import RewardScale
 from sparring.networks.actor import Actor
 from sparring.networks.devices import CPU
 from sparring.networks.normalizer import RunningMoments
 from sparring.settings.behavior import NetworkSettings
-from sparring.training import auto
 from support.marks import slow
 from support.odd_player import make_spec
-from support.offline import Offline, behavior_settings
-from support.runs import RUN, checkpoint, learn, tiny, tool
+from support.offline import Offline
+from support.runs import RUN, learn, tiny, tool
 from support.scripted_game import Record, ScriptedGame, one_step_game
 
 SMALL = {"steps_per_update": 8}
@@ -36,7 +34,7 @@ def episodes(rewards, obs=None):
     table = {"reward": reward, "group_reward": 0 * reward, "rewards": reward[:, None], "done": reward != reward}
     table["obs_0"] = np.zeros((len(reward), 2), np.float32) if obs is None else np.float32(obs)
     places = {"position": position, "remaining": steps - position, "first": position == 0, "last": position == steps}
-    return table | places | {"slot": np.arange(count).repeat(steps + 1)}
+    return table | places | {"slot": np.arange(count).repeat(steps + 1), "exchange": position}
 
 
 def test_the_sparse_normaliser_keeps_a_normal_values_deviation_and_does_not_magnify_a_rare_one():
@@ -46,47 +44,68 @@ def test_the_sparse_normaliser_keeps_a_normal_values_deviation_and_does_not_magn
     assert moments.deviation[:2].tolist() == pytest.approx([3, 0.4], rel=0.1)
 
 
-def test_the_recent_scale_takes_a_rare_reward_at_once_shrugs_off_outliers_and_falls():
+def scale_after(scale, rewards, exchange):
+    table = episodes(rewards)
+    scale.update(table | {"exchange": table["exchange"] + exchange}, np.zeros_like(table["rewards"]))
+    return float(scale.largest)
+
+
+def test_a_glitch_that_strikes_every_agent_leaves_the_scale_and_a_rare_penalty_counts_in_full():
+    scale = RewardScale(1)
+    assert scale_after(scale, [[1, 1, 1]] * 50, 0) == scale_after(scale, [[1, 1e9, 1]] * 50, 10) == 1
+    assert scale.in_critics_units(torch.tensor([[1e9], [1]])).flatten().tolist() == [4, 4]
+    assert [scale_after(scale, [[1, -30]], exchange) for exchange in (20, 30)] == [1, 30]
+    assert scale.in_critics_units(torch.tensor([[-30], [7.5]])).flatten().tolist() == [-4, 1]
+
+
+@pytest.mark.parametrize(("reward", "largest"), [(50, 100), (500, 500), (0.25, 1)])
+def test_under_new_rules_the_scale_holds_unless_the_rewards_have_other_units(reward, largest):
+    scale = RewardScale(1)
+    scale_after(scale, [[100] * 3], 0)
+    scale.start_afresh()
+    assert scale_after(scale, [[reward] * 3], 10) == largest
+
+
+def finds(*tables, evidence=None):
+    evidence = evidence or Evidence()
+    for each in tables:
+        evidence.observe(episodes(each))
+    return evidence.finds
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e6])
+def test_a_success_is_one_find_however_it_is_spelled(unit):
+    spellings = {"+1": (0, 1), "among penalties": (-1, 0), "both": (-1, 1)}
+    for failure, success in spellings.values():
+        assert finds(unit * np.array([[0, failure]] * 90 + [[0, success]] * 10)) == pytest.approx(10)
+
+
+def test_costs_are_no_finds_even_if_they_vary():
+    assert finds(np.full((500, 20), -0.001)) == 0
+    assert finds(-np.random.default_rng(0).uniform(0.0005, 0.0015, (500, 20))) < 5
+
+
+def test_ending_the_costs_early_is_a_find_and_standing_still_to_avoid_a_death_hardly():
+    assert finds(np.full((100, 10), -1), [[-0.001]] * 20) == pytest.approx(20, rel=0.01)
+    assert finds([[0, -1]] * 100, np.zeros((20, 100))) == pytest.approx(2)
+
+
+def test_finds_under_former_rules_count_only_while_finds_still_come():
     def after(rewards):
-        scale.update(table := episodes(rewards), np.zeros_like(table["rewards"]))
-        return float(scale.largest)
+        finds([[0, 1]] * 1000, evidence=(evidence := Evidence()))
+        evidence.start_afresh()
+        return finds(rewards, evidence=evidence)
 
-    scale = RecentReturnScale(1)
-    assert after([[-0.001, -0.001]] * 99) == pytest.approx(0.001)
-    assert after([[-0.001, 5]]) == after([[-0.001, -0.001]] * 200) == 5
-    assert after([[0, 4]] * 50) == 5
-    assert after([[900, 0], [-900, 0], [900, 0]]) == 2 * 4
-    assert after([[0, -100]] * 100) == 100
-    assert after([[0, 1]] * 100) == 1
-    assert after([[0, -100]] * 100) == 100
-    assert after([[0, 0]] * 100) == 1
+    assert (after([[0, 1]] * 10), after([[0, 0]] * 10)) == (1010, 0)
 
 
-def test_exploration_fades_with_rewards_but_not_with_a_cost_for_each_step():
-    exploration = Exploration(make_spec([(2,)], 1), 0.1)
-    assert not len(exploration.observe(episodes([[-0.0004, -0.001, -0.001, -0.001, -0.0002]] * 100)))
-    assert exploration.strength == 1 and not exploration.rewards_have_varied
-    assert exploration.observe(episodes([[-0.001, 1, -0.001]] * 2)).tolist() == [0, 1, 4, 5]
-    assert not len(exploration.observe(episodes([[-0.001, 1, -0.001]] * 48)))  # They are no longer rare.
-    assert exploration.strength == 0.5
-    exploration.observe(episodes(np.ones((20, 100))))
-    assert exploration.strength == 0
-
-
-def test_an_ending_that_saves_costs_is_a_reward_unless_a_timer_made_it():
-    exploration = Exploration(make_spec([(2,), (0,)], 1), 0.1)
-    for steps, strength in ((20, 1), (12, 0.5)):
-        table = episodes(np.full((50, steps), -0.01))
-        exploration.observe(table | {"done": table["remaining"] == 1, "obs_1": table["obs_0"][:, :0]})
-        assert exploration.strength == strength
-
-
-def test_after_a_change_of_rules_another_cost_is_no_reward():
-    exploration = Exploration(make_spec([(2,)], 1), 0.1)
-    for cost in (-0.01, -0.001):
-        exploration.start_afresh()
-        exploration.observe(episodes(np.full((20, 100), cost)))
-        assert exploration.strength == 1
+def test_all_exploration_ends_with_finds_and_only_the_discount_and_temperature_with_steps():
+    first, rewarded, unrewarded = (
+        schedule(*each, traces=10, exploration=0.1) for each in ((0, 0), (10**5, 10**5), (0, 10**8))
+    )
+    assert first.strength == 1 and first.highest_gamma < 0.99 and first.temperature_factor > 1
+    assert rewarded == schedule(0, 0, traces=10, exploration=0) == (0, 0, 1, 1, 0, 1)
+    assert unrewarded == first._replace(highest_gamma=1, temperature_factor=1)
 
 
 def test_a_rise_counts_what_is_new_in_the_episode_in_deviations():
@@ -109,46 +128,8 @@ def test_a_thing_that_only_moves_across_a_grid_is_less_new_than_one_of_another_k
     obs = np.zeros((9, 2, 1, 9))
     obs[range(9), 0, 0, range(9)] = obs[5, 1, 0, 0] = 1
     table = episodes(np.zeros((1, 8)), scale * obs + shift)
-    novelty = Novelty(make_spec([(2, 1, 9)], 1))(table, step_rows(table))
+    novelty = Novelty(make_spec([(2, 1, 9)], 1))(table)[:-1]
     assert novelty == pytest.approx([0.5] * 4 + [4.5] + [0.5] * 3, abs=0.3) and novelty.mean() == pytest.approx(1)
-
-
-def test_the_horizon_grows_and_the_temperature_falls_with_the_root_of_the_rewards():
-    exploration = Exploration(make_spec([(2,)], 1), 0.1)
-    assert (exploration.highest_gamma, exploration.temperature_factor) == (1 - 1 / 40, 16)
-    exploration.observe(episodes(np.ones((9, 50))))
-    assert (exploration.highest_gamma, exploration.temperature_factor) == pytest.approx((1 - 1 / 80, 8), rel=1e-3)
-    exploration.observe(episodes(np.ones((50, 1000))))
-    assert exploration.highest_gamma == 1 and exploration.temperature_factor == 1
-
-
-@pytest.mark.parametrize(
-    ("rewards", "critic"),
-    [
-        ([0] * 99 + [5], "scalar"),
-        ([-0.0004] + [-0.001] * 98 + [5], "scalar"),
-        (list(np.linspace(-3, -2, 20)), "histogram"),
-        ([0] * 19 + [1], "histogram"),
-        ([0] * 19 + [-1], "histogram"),
-        ([0.1] * 20, "histogram"),
-    ],
-)
-@pytest.mark.parametrize("unit", [0.001, 1000])
-def test_the_critic_follows_how_common_rewards_are(rewards, critic, unit):
-    settings = auto.choose(behavior_settings({"trainer_type": "auto"}), make_spec([(2,)], 0, (3,)), False).settings
-    assert auto.revised(settings, episodes(unit * np.array([rewards] * 5)), 0).hyperparameters.critic == critic
-
-
-@pytest.mark.parametrize(("written", "critic"), [({}, "histogram"), ({"critic": "scalar"}, "scalar")])
-def test_a_revised_choice_is_saved_and_resumed_and_a_written_one_stands(written, critic, monkeypatch):
-    block = AUTO | {"hyperparameters": SMALL | written, "checkpoint_interval": 100, "max_steps": 700}
-    one_step_game(lambda choice, game: choice).plug_in(monkeypatch)
-    learn(block | {"max_steps": 200})  # It ends before auto has seen enough.
-    for config, flags in ((block, ()), (None, ("--set", "max_steps=900"))):
-        one_step_game(lambda choice, game: choice).plug_in(monkeypatch)
-        learn(config, "--resume", *flags)
-        assert checkpoint("A").settings["hyperparameters"]["critic"] == critic
-    assert int(checkpoint("A").learned["optimizer.steps"]) > 30
 
 
 def test_held_noise_is_fair_at_each_step_and_kept_by_half_of_the_agents():
@@ -162,22 +143,13 @@ def test_held_noise_is_fair_at_each_step_and_kept_by_half_of_the_agents():
     assert repeats == pytest.approx([1 - 0.75 / 4.5, 0.25], abs=0.02)  # A hold lasts 4.5 steps on average.
 
 
-def test_a_replay_draws_its_share_from_the_favoured_rows_even_across_its_end():
-    replay = ReplayBuffer(1000)
-    for rewards in (np.zeros((1, 949)), np.ones((1, 99))):
-        replay.add(episodes(rewards))
-    replay.favour(np.arange(2, 101))
-    shares = [float(replay.sample(64, Random(seed), CPU, 0.25)["reward"].mean()) for seed in range(100)]
-    assert np.mean(shares) == pytest.approx(0.25 + 0.75 * 0.1, abs=0.02)
-
-
 def share_of(choice):
     return np.mean(sparring.load_policy(RUN / "A.onnx", seed=0).act([np.ones((1000, 1))]).actions.discrete == choice)
 
 
-def test_the_scalar_critics_exported_value_is_that_of_the_policy(monkeypatch):
+def test_the_exported_value_is_that_of_the_policy(monkeypatch):
     one_step_game(lambda choice, game: 30 + 10 * choice).plug_in(monkeypatch)
-    learn(AUTO | {"max_steps": 3500, "hyperparameters": SMALL | {"critic": "scalar"}})
+    learn(AUTO | {"max_steps": 3500})
     tool("export", "ppo", "--with", "value", "--output", "value.onnx")
     assert share_of(1) > 0.95 and sparring.load_policy("value.onnx").act([np.ones((1, 1))]).value == pytest.approx(
         40, abs=1
@@ -228,7 +200,6 @@ def test_a_new_lesson_or_a_resume_in_a_changed_game_does_not_go_on_teaching_the_
 
 def test_a_policy_does_not_drift_while_there_is_nothing_to_learn_from():
     game = ScriptedGame(lambda game: [Record(agent, reward=-0.001) for agent in range(16)])
-    numbers = {"critic": "scalar", "exploration": 0.1, "recent_scale": True}
-    run = Offline(None, tiny("dac", hyperparameters=numbers, max_steps=10**6), games=game)
+    run = Offline(None, tiny("dac", max_steps=10**6), games=game)
     run.play(3000)
     assert run.batches[-1].table["entropy"].min() > 0.9 * np.log(2)

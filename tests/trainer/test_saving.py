@@ -17,10 +17,9 @@ import sparring
 from scripts.stress import kills
 from sparring.base import files
 from sparring.base.errors import SparringError
-from sparring.base.state import Random
 from sparring.learning.algorithms.replay import ReplayBuffer
-from sparring.networks.devices import CPU
-from sparring.saving.checkpoint import FORMAT_VERSION, read_checkpoint
+from sparring.saving.checkpoint import read_checkpoint
+from sparring.saving.migrations import FORMAT_VERSION
 from support.marks import slow
 from support.odd_player import NoiseScene, write_noise_demo
 from support.offline import Offline, feed
@@ -247,7 +246,7 @@ def test_a_run_stored_in_each_format_goes_on_whole(version):
     for block in config["behaviors"].values():
         block["max_steps"] *= 2
     text = learn(config, "--resume", plan=plan)
-    assert "WARNING" not in text and "is in lesson 'Second'" in text
+    assert text.count("WARNING") == text.count("DAC has this key no more") and "is in lesson 'Second'" in text
     for name, old in before.items():
         assert f"Resuming {name!r} from step {old.step}." in text
         assert checkpoint(name).progress["learner"]["version"] > old.progress["learner"]["version"] > 0
@@ -299,20 +298,17 @@ def test_a_checkpoint_is_never_newer_than_the_configuration_and_replay_beside_it
 
 
 @pytest.mark.parametrize(("added", "saved_rows"), [(30, 99), (130, 99), (130, 20)])
-def test_a_saved_replay_keeps_its_newest_rows_and_which_are_favoured(added, saved_rows):
+def test_a_saved_replay_keeps_its_newest_rows(added, saved_rows):
     def table(rows):
         return {"reward": np.float32(rows), "position": np.int32(rows * 0), "remaining": np.int32(rows * 0 + 1)}
 
     replay, loaded = ReplayBuffer(50, most_saved_bytes=12 * saved_rows), ReplayBuffer(50)
     for rows in np.split(np.arange(added), 10):
         replay.add(table(rows))
-    replay.favour(np.repeat([1, 7, 25], 400))
     np.savez("replay.npz", **replay.to_save())
     loaded.load(Path("replay.npz"), {})
     kept = min(added, 50, saved_rows)
     assert sorted(loaded.table["reward"][: loaded.size]) == list(range(added - kept, added))
-    drawn = loaded.sample(100, Random(0), CPU, favoured=1)["reward"]
-    assert set(drawn.tolist()) == {added - back for back in (1, 7, 25) if back <= kept}
 
 
 def test_a_replay_is_limited_by_the_real_size_of_its_rows():

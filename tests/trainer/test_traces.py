@@ -20,12 +20,31 @@ SPEC = make_spec([(2,), (40,)], 2, (3,))
 AUTO = {"trainer_type": "auto", "threaded": False}
 
 
-def test_a_peak_fades_and_a_change_begins_with_the_second_step():
-    table = {"obs_0": np.float32([[1, 3], [0, 2], [0, 7]]), "position": np.arange(3), "remaining": np.array([2, 1, 0])}
-    traces = Traces(make_spec([(2,)], 1), wanted=True)
+def traced(values, **how):
+    """Returns the range's trace and the change, for one episode of `values` (steps, size)."""
+    steps = np.arange(len(values))
+    table = {"obs_0": np.float32(values), "position": steps, "remaining": steps[::-1]}
+    traces = Traces(make_spec([table["obs_0"].shape[1:]], 1), True, **how)
     seen = traces.with_sensors(traces.with_memory(table))
-    np.testing.assert_allclose(seen["obs_1"], [[1, 3], [0.99, 2.97], [0.9801, 7]], rtol=1e-6)
-    assert seen["obs_2"].tolist() == [[0, 0], [-1, -1], [0, 5]]
+    return seen["obs_1"], seen["obs_2"]
+
+
+def test_a_range_closes_on_the_present_value_and_a_change_begins_with_the_second_step():
+    ends, change = traced([[1, 3], [0, 2], [0, 7]])
+    np.testing.assert_allclose(ends, [[1 + 1, 3 + 3], [0.99 + 0, 2.99 + 2], [0.9801 + 0, 7 + 2.05]], rtol=1e-6)
+    assert change.tolist() == [[0, 0], [-1, -1], [0, 5]]
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(-1, 0), (-1, 1), (1000, -7000)])
+def test_a_dip_is_remembered_as_a_rise_is_wherever_the_value_lies(scale, shift):
+    values = np.random.default_rng(0).normal(size=(40, 3))
+    moved = (traced(scale * values + shift)[0] - 2 * shift) / scale
+    np.testing.assert_allclose(moved, traced(values)[0], atol=1e-4)
+
+
+def test_weights_of_format_4_still_see_each_values_fading_peak():
+    peaks, _ = traced([[1, 3], [0, 2], [0, 7]], rising=True)
+    np.testing.assert_allclose(peaks, [[1, 3], [0.99, 2.97], [0.9801, 7]], rtol=1e-6)
 
 
 @pytest.mark.parametrize("engine", ["barracuda", "sentis", "inference_engine"])
@@ -36,8 +55,8 @@ def test_an_exported_model_matches_the_policy_over_a_whole_episode_after_unitys_
     (tmp_path / "a.onnx").write_bytes(export_model(actor, engine))
     model, policy = sparring.load_policy(tmp_path / "a.onnx"), Policy(actor, CPU, Random(0), True, use_torch=True)
     _, memory = model.act([np.zeros((5, 2)), np.zeros((5, 40))])
-    assert memory.shape == (5, 44) and not memory.any()
-    own, random = np.zeros((5, 44), np.float32), np.random.default_rng(0)
+    assert memory.shape == (5, 86) and not memory.any()
+    own, random = np.zeros((5, 86), np.float32), np.random.default_rng(0)
     for _ in range(50):
         obs = [random.normal(size=(5, size)).astype(np.float32) for size in (2, 40)]
         actions, memory = model.act(obs, memory=memory, deterministic=True)

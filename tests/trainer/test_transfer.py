@@ -94,7 +94,10 @@ def outputs(learner, obs, continuous=None, choices=None):
         found["value"], found["q"] = algorithm.critic.tokens(seen, torch.cat([continuous, *one_hot], 1), 2)
     else:
         features = torch.cat([actor.body.encoder(seen)[0], *[encoding] * bool(actor.memory_size)], 1)
-        found["q"] = algorithm._of_policy(algorithm._logits(algorithm.target, features, continuous), choices)
+        outputs = algorithm._outputs(algorithm.target, features, continuous)
+        found["value"] = outputs[:, :, 0]
+        if branches:
+            found["q"] = outputs[:, torch.arange(len(choices)), 1 + choices[:, 0]]
     return found
 
 
@@ -319,7 +322,7 @@ def test_a_renamed_and_changed_behavior_keeps_its_policy_and_trains_on(trainer):
     learn(tiny(trainer), plan=plan(shapes=[[3], [2]]))
     changed, before = plan("New", [[4]], branches=[2]), snapshot()
     text = learn(
-        tiny(trainer, hyperparameters={"learning_rate": 0}),
+        tiny(trainer, hyperparameters={"learning_rate": 0}, max_steps=500),  # DAC first refills its replay.
         "--initialize-from",
         "ppo",
         "--run-id",

@@ -10,6 +10,7 @@ that it ended on, which is not trained on. So a step's successor is always the n
 | `continuous_action`, `discrete_action` | What the game was sent |
 | `continuous_sample`, `log_prob` | The unbounded sample, and each action component's log-probability (not SAC) |
 | `entropy`, `memory`, `version` | The acting policy's entropy, its memory before this step, and its update count |
+| `exchange` | The number of the exchange in which the action was chosen |
 | `reward`, `group_reward`, `done` | What followed the action. `done` is a true ending, never a time limit |
 | `position`, `remaining` | Steps before this row in its trajectory, and from it to the end |
 | `slot`, `first`, `last` | The agent, and whether this row begins or ends its episode |

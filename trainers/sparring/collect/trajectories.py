@@ -38,7 +38,7 @@ class Trajectories:
         self._agents = agents
         self._horizon = settings.time_horizon
         self._with_mates = settings.hyperparameters.uses_groups
-        self._awaits_groups = settings.hyperparameters.awaits_groups
+        self._awaits_groups = settings.awaits_groups
         self._pool = RowPool(self._rows_in_use)
         self._groups = Groups(behavior, agents)
         self.begin_order = BeginOrder(agents)
@@ -69,7 +69,9 @@ class Trajectories:
         self._version = version
         if self._awaits_groups and not self._with_mates:
             self._with_mates = bool(decisions.records.group_id.any())
-        rows = self._store(decisions, outputs | {"version": np.full(len(decisions.slots), version)})
+        count = len(decisions.slots)
+        when = {"version": np.full(count, version), "exchange": np.full(count, self._exchanges)}
+        rows = self._store(decisions, outputs | when)
         if terminals:
             terminals = terminals.select(agents.length[terminals.slots] > 0)
         if self._with_mates:

@@ -4,7 +4,7 @@ import logging
 import zlib
 from contextlib import suppress
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -121,6 +121,11 @@ class Learner(Stateful):
         """Tells the algorithm that the game's rules have changed, if it wants to know. Any thread may call it."""
         if forget := getattr(self.algorithm, "forget_experience", None):
             forget()
+
+    def go_on_from(self, state: dict[str, Any] | None) -> None:
+        """Tells the algorithm that it has another run's weights, if it wants to know."""
+        if go_on := getattr(self.algorithm, "go_on_from", None):
+            go_on(state)
 
     def begin_self_play(self) -> None:
         """Tells the algorithm that it plays against itself from now on, if it wants to know."""

@@ -91,7 +91,7 @@ class Normalizer(nn.Module):
         self._dimmed = [index for index in images if index in settings.dimmed_images]
         ranks = (1, 3) if settings.normalize_all else (1,)
         self._moments = {
-            index: RunningMoments(sensor.shape, not settings.normalize_all, settings.normalize_sparse)
+            index: RunningMoments(sensor.shape, not settings.normalize_all, bool(settings.normalize_sparse))
             for index, sensor in enumerate(spec.observation_specs)
             if settings.normalize and len(sensor.shape) in ranks
         }

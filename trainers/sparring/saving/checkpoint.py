@@ -1,10 +1,9 @@
 """The checkpoint format: a `torch.save` of tensors and plain data, which loads without running any code.
 
-docs/results.md describes it. A change of layout needs a new `FORMAT_VERSION`, a migration here, and a fixture.
+docs/results.md describes it. A change of layout needs a module in `migrations/`, and a fixture.
 """
 
 import io
-import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -17,18 +16,15 @@ from sparring.base.errors import SparringError
 from sparring.base.files import require_within
 from sparring.base.state import Weights, copy_state
 from sparring.base.text import printable
+from sparring.saving.migrations import FORMAT_VERSION, migrate
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
-from sparring_envs.specs import is_one_tag_grid
 
-FORMAT_VERSION = 4
 _MOST_GIB = 4
 _ARRAY = "__array__"
 _EXPORTED = {
     ".onnx": "an exported model, which cannot be trained further",
     ".nn": "a Barracuda model from ML-Agents' TensorFlow trainer, which only Unity can run",
 }
-DIMMING_IS_ASSUMED = "dimming_is_assumed"
-"""A key of `progress`: a migration has set `dimmed_images`, and no game has confirmed it yet."""
 
 
 class DamagedCheckpoint(SparringError):
@@ -43,8 +39,6 @@ class Score:
     value: float
     episodes: int
     lessons: dict[str, int]
-    mean: float | None = None
-    """Releases up to 0.3 gave it if `value` was only a lower bound."""
     margin: float = 0
     """How much of `value` may be luck."""
     inherited: bool = False
@@ -80,7 +74,7 @@ class Checkpoint:
     def score_value(self) -> float:
         """Returns its own score, or else the mean return of the episodes before it, or NaN if none had ended."""
         if self.score:
-            return self.score.value if self.score.mean is None else self.score.mean
+            return self.score.value
         recent = self.progress.get("scores", {}).get("recent")
         return float(np.mean(recent or np.nan))
 
@@ -120,8 +114,7 @@ class Checkpoint:
 
     def to_bytes(self) -> bytes:
         fields = attrs.asdict(self, recurse=False) | {"spec": _plain_spec(self.spec)}
-        if self.score:  # Only the keys that are set, since older releases go by which are there.
-            fields["score"] = attrs.asdict(self.score, filter=lambda field, value: value is not field.default)
+        fields["score"] = self.score and attrs.asdict(self.score)
         file = io.BytesIO()
         torch.save(_pack({"format_version": FORMAT_VERSION, **fields}), file)
         return file.getvalue()
@@ -174,75 +167,22 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
             (step,) = fields["global_step"].values()
             return MLAgentsCheckpoint(path, path.absolute().parent.name, int(step), fields)
         fields = _unpack(fields) | {"spec": _read_spec(fields["spec"])}
-        for migrate in (_from_format_1, _from_format_2, _from_format_3)[version - 1 :]:
-            fields = migrate(fields)
-        return Checkpoint(**fields | {"score": fields.get("score") and Score(**fields["score"])})
+        _require_parts(fields, version)
     except (KeyError, TypeError, ValueError, AttributeError):
         raise DamagedCheckpoint(f"{path} is not a checkpoint of Sparring's.") from None
+    try:
+        migrate(fields, version)
+        return Checkpoint(**fields | {"score": fields.get("score") and Score(**fields["score"])})
+    except Exception as error:
+        raise SparringError(
+            f"{path} is whole, but Sparring failed to read its format {version}: {error!r}. It is left as it is. "
+            "Please report this."
+        ) from error
 
 
-def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """Migrates a checkpoint of format 1, which had no best model, no stop rules and no imported runs."""
-    window = {"total": 0.0, "surplus": 0.0, "count": 0, "opened_at": 0, "improved_at": 0, "misses": 0}
-    fields["progress"]["judge"] = window | {"recent": [], "lessons": None}
-    fields["settings"]["stop"] = None
-    for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
-        block["network_settings"]["scrambled_images"] = []
-    return fields
-
-
-def _from_format_2(fields: dict[str, Any]) -> dict[str, Any]:
-    """Migrates a checkpoint of format 2.
-
-    It had no layer norm, no serials in its groups' rows, no observation means, and one count for a whole vector.
-    """
-    _count_each_value(fields)
-    fields["progress"]["learner"]["means"] = {"by_column": {}, "rows": 0}
-    fields["progress"]["judge"]["before_resume"] = []
-    for table in fields["progress"]["learner"]["waiting"]["tables"]:
-        if "mates" in table:
-            table["serial"] = -1 - np.arange(len(table["mates"]))
-    for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
-        block["network_settings"] |= {"normalize_all": False, "layer_norm": False}
-    return fields
-
-
-def _from_format_3(fields: dict[str, Any]) -> dict[str, Any]:
-    """Migrates a checkpoint of format 3, which had no traces, and kept the latest returns but not the progress.
-
-    It saw a grid with one tag at a third of its value if the grid came as PNG. The checkpoint does not say so, but PNG
-    is the default, and only a square grid can be sent that way.
-    """
-    sensors = enumerate(fields["spec"].observation_specs)
-    dimmed = [index for index, each in sensors if is_one_tag_grid(each) and each.shape[1] == each.shape[2]]
-    for block in (fields["settings"], *fields["settings"]["reward_signals"].values()):
-        block["network_settings"] |= {"traces": False, "normalize_sparse": False, "dimmed_images": dimmed}
-    if dimmed and fields["progress"]:
-        fields["progress"][DIMMING_IS_ASSUMED] = True
-    if fields["shared"]:
-        fields["shared"]["rating_matches"] = {"first_results": {}, "stakes": 0.0}
-    if old := fields["progress"].pop("judge", None):  # A snapshot has none.
-        recent = [value for value, _ in old["recent"]] or old["before_resume"]
-        is_fair = len(recent) == 100 and sum(coverage for _, coverage in old["recent"]) >= 0
-        latest = [len(recent), float(np.mean(recent)), float(np.var(recent))] if is_fair else None
-        progress = {"played": 0, "progress_at": 0, "top_return": max(recent, default=-np.inf)}
-        unknown = {"first": None, "at_progress": None, "has_learned": False, "is_from_scratch": False}
-        fields["progress"]["scores"] = (
-            {"recent": recent, "lessons": old["lessons"], "latest": latest} | progress | unknown
-        )
-    return fields
-
-
-def _count_each_value(state: Any) -> None:
-    """Gives each value its own count in every normaliser, those of self-play's snapshots included."""
-    if isinstance(state, list):
-        for value in state:
-            _count_each_value(value)
-    elif isinstance(state, dict):
-        for key, value in state.items():
-            if re.search(r"normalizer\.\d+\.count$", str(key)):
-                state[key] = value.repeat(len(state[key.removesuffix("count") + "mean"]))
-            _count_each_value(value)
+def _require_parts(fields: dict[str, Any], version: Any) -> None:
+    if version < 1 or not fields.keys() >= {"behavior", "settings", "step", "learned", "progress", "shared"}:
+        raise ValueError
 
 
 def _without_tables(state: Any) -> Any:

@@ -11,7 +11,8 @@ from sparring.base.errors import SparringError
 from sparring.base.files import write_atomically
 from sparring.networks.transfer.change import GameChange
 from sparring.saving.behavior_folder import BehaviorFolder, own_checkpoint
-from sparring.saving.checkpoint import DIMMING_IS_ASSUMED, AnyCheckpoint, Checkpoint
+from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint
+from sparring.saving.migrations.format_3 import DIMMING_IS_ASSUMED
 from sparring.settings.behavior import BehaviorSettings
 from sparring_envs.specs import is_one_tag_grid
 from sparring_envs.wire.decode import Misread

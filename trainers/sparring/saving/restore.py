@@ -82,7 +82,7 @@ def require_same_network(old: Checkpoint, fresh: Checkpoint) -> None:
 
     def layers(checkpoint: Checkpoint) -> tuple[object, ...]:
         network = load_network_settings(checkpoint.settings["network_settings"])
-        unseen = (getattr(network, key) for key in _UNSEEN_IN_SHAPES)
+        unseen = (getattr(network, key) or False for key in _UNSEEN_IN_SHAPES)
         return network.widths, network.memory and network.memory.memory_size, *unseen
 
     continuous = old.spec.action_spec.continuous_size and fresh.spec.action_spec.continuous_size
@@ -106,7 +106,8 @@ def _require_same_game(checkpoint: Checkpoint, spec: BehaviorSpec) -> None:
 
 def _require_actor_fits(checkpoint: Checkpoint, learned: nn.Module, settings: BehaviorSettings) -> None:
     network = settings.network_settings
-    same = all(checkpoint.settings["network_settings"][key] == getattr(network, key) for key in _UNSEEN_IN_SHAPES)
+    saved = checkpoint.settings["network_settings"]
+    same = all((saved[key] or False) == (getattr(network, key) or False) for key in _UNSEEN_IN_SHAPES)
     if not same or "actor" in parts(misfits(checkpoint.learned, learned.state_dict())):
         raise _another_network(checkpoint, to_plain(settings))
 

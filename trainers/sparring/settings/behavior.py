@@ -43,6 +43,8 @@ class Hyperparameters(Section):
     """The agent steps a second that a laptop's CPU learns from, without images."""
     takes_traces: ClassVar[bool] = False
     """It gives its networks their observations through `Actor.prepare`."""
+    values_groups: ClassVar[bool] = False
+    """It gets what `uses_groups` describes, but only once an agent has been seen in a group."""
     exploration_key: ClassVar[str | None] = None
     """The hyperparameter to raise when the policy stops exploring too soon."""
     soft_values: ClassVar[bool] = False
@@ -61,11 +63,6 @@ class Hyperparameters(Section):
     @property
     def floating(self) -> bool:
         """Returns whether, with `threaded`, its gradient steps go by the time to spare, which is not reproducible."""
-        return False
-
-    @property
-    def awaits_groups(self) -> bool:
-        """Returns whether it gets what `uses_groups` describes, but only once an agent has been seen in a group."""
         return False
 
     def exploration_advice(self) -> str:
@@ -171,12 +168,13 @@ class SACSettings(Hyperparameters):
 
 @attrs.frozen(kw_only=True)
 class DACSettings(Hyperparameters):
-    """The hyperparameters of DAC, the distributional actor-critic."""
+    """The hyperparameters of DAC, the dueling actor-critic."""
 
-    algorithm = "sparring.learning.algorithms.dac:DAC"
+    algorithm = "sparring.learning.dac.dac:DAC"
     squashed = True
     off_policy = True
     takes_traces = True
+    values_groups = True
     patience = 200_000
     typical_steps = 150_000
     typical_speed = 1000
@@ -198,31 +196,16 @@ class DACSettings(Hyperparameters):
     learning_rate_schedule: Schedule = setting("constant", "`linear` falls to 1e-10 at `max_steps`.")
     buffer_init_steps: int = setting(500, "Steps to gather before the first update.", least=0)
     steps_per_update: float | None = setting(
-        None, "Agent steps for each gradient step. Default: from 8 down to 4, as the game leaves time.", above=0
+        None, "Agent steps for each gradient step. Default: fewer as the game leaves time.", above=0
     )
     n_step: int = setting(5, "Real rewards in each target, before the critic's estimate takes over.", least=1, most=100)
     tau: float = setting(0.05, "How fast the target network follows the critic.", least=0, most=1)
     temperature: float = setting(
-        0.005, "How randomly discrete actions are chosen. It is the first value for continuous ones.", above=0
+        0.005, "How randomly discrete actions are chosen. It is the highest value for continuous ones.", above=0
     )
     critic_units: int = setting(256, "The width of the critic's two hidden layers.", least=2, shapes=True)
-    critic: Literal["histogram", "scalar"] = setting(
-        "histogram", "What the critic gives. `scalar` is far cheaper for discrete actions.", shapes=True
-    )
     exploration: float = setting(
-        0.0, "Until rewards are found: hold random actions, and pay this share of a return for what is new.", least=0
-    )
-    recent_scale: bool = setting(
-        False, "Scale rewards by what recent episodes return, and not by the largest return so far.", shapes=True
-    )
-    averaged_steps: int = setting(
-        0, "Save and export the mean weights of about so many gradient steps. Not with `behavioral_cloning`.", least=0
-    )
-    wide_ratio: bool = setting(
-        False, "Without `steps_per_update`: learn more often in a slow game, and less in a long or crowded one."
-    )
-    group_critic: bool = setting(
-        False, "Value a group as a whole, so that a member which leaves is credited with what follows. No `memory`."
+        0.1, "Until rewards are found: hold random actions, and pay this share of a return for what is new.", least=0
     )
     save_replay_buffer: bool = setting(True, "Save the replay with each checkpoint, for resuming.")
     demo_path: str | None = setting(None, "A `.demo` file, or a folder of them, that the replay starts with.")
@@ -230,10 +213,6 @@ class DACSettings(Hyperparameters):
     @property
     def floating(self) -> bool:
         return self.steps_per_update is None
-
-    @property
-    def awaits_groups(self) -> bool:
-        return self.group_critic
 
 
 HYPERPARAMETERS: dict[str, type[Hyperparameters]] = {
@@ -287,8 +266,8 @@ class NetworkSettings(Section):
     normalize_all: bool = setting(
         False, "With `normalize`: standardise images too, and go by the data alone, so that no unit matters."
     )
-    normalize_sparse: bool = setting(
-        False, "With `normalize`: do not magnify values that are rarely set, such as a ray's tags."
+    normalize_sparse: bool | None = setting(
+        None, "With `normalize`: do not magnify values that are rarely set, such as a ray's tags. Default: with DAC."
     )
     hidden_units: int | tuple[int, ...] = setting(128, "The layers' width, or a list of widths.", least=1)
     num_layers: int = setting(2, "Hidden layers. Unused when `hidden_units` is a list.", least=0, most=1000)
@@ -296,9 +275,12 @@ class NetworkSettings(Section):
     memory: MemorySettings | None = setting(
         None, "Adds an LSTM. Under `trainer_type: auto`, `auto` adds one only where `traces` cannot serve."
     )
-    traces: bool = setting(
-        False, "For DAC without `memory`: also read each vector's recent peaks, and a short one's last change."
+    traces: bool | None = setting(
+        None,
+        "For DAC without `memory`: also read each vector's recent range, and a short one's last change. "
+        "Default: where the observations suit them.",
     )
+    rising_traces: bool = setting(False, "The traces remember only rises above 0. An older run sets it.")
     goal_conditioning_type: Literal["hyper", "none"] = setting("hyper", "How goal signals steer the network.")
     deterministic: bool = setting(False, "Always take the most likely action, in training too.")
     activation: Activation = setting("swish", "The hidden layers' activation.")
@@ -494,6 +476,11 @@ class BehaviorSettings(Section):
     def plays_all_seats(self) -> bool:
         return bool(self.self_play and self.self_play.all_seats)
 
+    @property
+    def awaits_groups(self) -> bool:
+        """Says whether its critic values each group as a whole, once there are any. With an LSTM it cannot."""
+        return self.hyperparameters.values_groups and not self.network_settings.memory
+
     def mistakes(self) -> Iterator[tuple[str, str]]:
         length = self.network_settings.sequence_length
         batch = self.hyperparameters.batch_size
@@ -502,8 +489,6 @@ class BehaviorSettings(Section):
             yield "network_settings", f"{problem} Raise batch_size, or lower memory's sequence_length."
         if self.network_settings.traces and (self.network_settings.memory or not self.hyperparameters.takes_traces):
             yield "network_settings", "`traces` is only for trainer_type dac, and not with `memory`. Remove it."
-        if self.network_settings.memory and self.hyperparameters.awaits_groups:
-            yield "network_settings", "`group_critic` cannot have `memory`. Use `traces`, or trainer_type poca."
         if not self.reward_signals:
             yield "reward_signals", "there is no reward to learn from. Add `extrinsic: {}`."
 

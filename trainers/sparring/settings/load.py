@@ -14,6 +14,7 @@ from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.legacy import convert_legacy
 from sparring.settings.overrides import SET, Overrides, refuse_unknown, with_overrides
 from sparring.settings.parameters import ParameterSettings
+from sparring.settings.retired import drop_retired
 from sparring.settings.run import RunSettings
 from sparring.settings.structure import Structurer, to_plain
 from sparring.settings.yaml_file import read_yaml
@@ -42,7 +43,11 @@ def load_settings(
     flags = flags or Block(COMMAND_LINE)
     diagnostics = Diagnostics()
     if isinstance(config, Path):
-        written = _without_old_launch(read_yaml(config, diagnostics), flags, diagnostics)
+        written = read_yaml(config, diagnostics)
+        for numbers, key in drop_retired(written):
+            if "debug" not in written:  # A person wrote it, and no run.
+                diagnostics.warn(numbers.location_of(key), "DAC has this key no more, so it is ignored. Remove it.")
+        written = _without_old_launch(written, flags, diagnostics)
     else:
         written = as_blocks({"default_settings": {}} if config is None else config, Location("the configuration"))
     if not written:

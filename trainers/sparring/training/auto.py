@@ -6,15 +6,11 @@ It never looks at a name. What the user wrote is laid over the choice.
 import copy
 import logging
 from collections.abc import Mapping
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import attrs
-import numpy as np
 
 from sparring.base.errors import SparringError
-from sparring.base.experience import Table
-from sparring.learning.algorithms.exploration import gains_and_penalties, usual_cost
-from sparring.learning.algorithms.replay import rows_that_fit
 from sparring.networks.images import SMALLEST_SIDE
 from sparring.networks.traces import Traces
 from sparring.onnx.unity.engines import ENGINE_NAMES
@@ -36,15 +32,10 @@ logger = logging.getLogger(__name__)
 
 MAX_STEPS = 50_000_000
 _SEQUENCE_LENGTH = 16
-_EXPLORATION = 0.1
 _SMALLEST_CAMERA = 32
 """Pixels a side. A smaller image is taken for a grid sensor or a board, in which each cell matters."""
 _MOST_TRACED = 1024
 """The most values that the traces may add to the observations."""
-_MOST_HISTOGRAMS = 32
-"""The most discrete choices for which the critic may give a histogram each."""
-FIRST_STEPS, _COMMON = 500, 0.02
-"""Rewards are common if they come on that share of so many steps of untrained play."""
 _CHOSEN = ("trainer_type", "hyperparameters", "network_settings", "time_horizon", "threaded")
 
 
@@ -61,14 +52,13 @@ def choose(
     grouped: bool,
     has_lessons: bool = False,
     start: Mapping[str, Any] | None = None,
-    engine: Engine = "inference_engine",
 ) -> Choice:
     """Chooses the settings for agents that have `spec`. `start` has those of the weights that the run starts from."""
     has_lstm = _needs_lstm(auto, spec)
     trainer, reason = choose_trainer(grouped and has_lstm)
     auto = _fitted_to(auto, start["trainer_type"] if start else trainer, has_lstm and not start)
     block = _off_policy(auto, spec) if trainer == "dac" else _on_policy(auto, trainer, spec)
-    network = _network(auto, trainer, spec, engine)
+    network = _network(trainer, spec)
     if memory := auto.network_settings.memory:
         numbers = block["hyperparameters"]
         given = "sequence_length" in auto.written["network_settings"]["memory"]
@@ -87,24 +77,6 @@ def choose(
     return _with_written(block | _run_length(auto, block["trainer_type"], has_lessons), auto, reason)
 
 
-def is_provisional(auto: AutoSettings, settings: BehaviorSettings, spec: BehaviorSpec) -> bool:
-    """Returns whether a choice that was made from the spec alone is to be `revised` by the game's first steps."""
-    is_open = settings.trainer_type == "dac" and "critic" not in (auto.written.get("hyperparameters") or ())
-    return is_open and is_light(spec) and not _has_many_choices(spec)
-
-
-def revised(settings: BehaviorSettings, first_steps: Table, decisions: int) -> BehaviorSettings:
-    """Gives DAC histograms if rewards are common. They tell close values apart, and a scalar critic explores better.
-
-    The share is of all `decisions` so far, since the first trajectories to arrive are those of the shortest episodes.
-    """
-    is_gain, is_penalty = gains_and_penalties(first_steps, usual_cost(first_steps))
-    if np.count_nonzero(is_gain | is_penalty) < _COMMON * max(decisions, len(is_gain)):
-        return settings
-    numbers = attrs.evolve(cast(DACSettings, settings.hyperparameters), critic="histogram")
-    return attrs.evolve(settings, hyperparameters=numbers)
-
-
 def choose_trainer(groups_need_lstm: bool) -> tuple[str, str]:
     """Returns the `trainer_type` for a behavior, and the reason."""
     if groups_need_lstm:
@@ -116,9 +88,6 @@ def chosen_before(auto: AutoSettings, spec: BehaviorSpec, saved: Mapping[str, An
     """Returns the choice in the checkpoint that a run resumes, so that no later release chooses anew."""
     auto = _fitted_to(auto, saved["trainer_type"], adds_lstm=False)
     length = _run_length(auto, saved["trainer_type"], has_lessons)
-    fixed = (hyperparameters_of(saved["trainer_type"]) or Hyperparameters).patience
-    if "stop" in length and (saved["stop"] or {}).get("patience") == fixed:  # As release 0.3 chose it.
-        length["stop"] = {"patience": fixed}
     block = _choice_in(saved) | length
     all_seats = saved["self_play"].get("all_seats") if saved["self_play"] else _asks_for_all_seats(auto, block)
     if all_seats:
@@ -164,7 +133,7 @@ def _inherited(auto: AutoSettings, start: Mapping[str, Any]) -> dict[str, Any]:
     numbers = block["hyperparameters"]
     numbers |= {key: "constant" for key in numbers if key.endswith("_schedule")}
     if numbers.get("demo_path"):  # Those demonstrations had taken its place.
-        numbers["exploration"] = _EXPLORATION
+        numbers["exploration"] = DACSettings().exploration
     if "demo_path" in numbers:
         numbers |= _demonstrations(auto)
     return block
@@ -181,10 +150,6 @@ def is_light(spec: BehaviorSpec) -> bool:
     return not spec.action_spec.continuous_size
 
 
-def _has_many_choices(spec: BehaviorSpec) -> bool:
-    return sum(spec.action_spec.discrete_branches) > _MOST_HISTOGRAMS
-
-
 def _is_robot(spec: BehaviorSpec) -> bool:
     return spec.action_spec.continuous_size > 4
 
@@ -194,8 +159,25 @@ def _has_use_for_traces(spec: BehaviorSpec) -> bool:
     return not _is_robot(spec) and 0 < Traces(spec, True).size <= _MOST_TRACED
 
 
-def _wants_traces(auto: AutoSettings, spec: BehaviorSpec, engine: Engine) -> bool:
-    if auto.network_settings.memory or not _has_use_for_traces(spec):
+def with_network_settled(
+    settings: BehaviorSettings, spec: BehaviorSpec, start: Mapping[str, Any] | None, engine: Engine
+) -> BehaviorSettings:
+    """Fills in the keys of any trainer's network that were left open: from the weights of `start`, or else the spec."""
+    network = settings.network_settings
+    if start:
+        keys = {key: bool(start["network_settings"][key]) for key in ("traces", "normalize_sparse", "rising_traces")}
+        keys["traces"] &= settings.hyperparameters.takes_traces and not network.memory
+    else:
+        is_dac = settings.trainer_type == "dac"
+        keys = {"normalize_sparse": is_dac, "traces": is_dac and not network.memory and _wants_traces(spec, engine)}
+    settled: dict[str, Any] = {
+        key: keys[key] for key in keys if key == "rising_traces" or getattr(network, key) is None
+    }
+    return attrs.evolve(settings, network_settings=attrs.evolve(network, **settled))
+
+
+def _wants_traces(spec: BehaviorSpec, engine: Engine) -> bool:
+    if not _has_use_for_traces(spec):
         return False
     if engine == "barracuda1":
         logger.info("%s cannot run a model with memory, so this one has none.", ENGINE_NAMES[engine])
@@ -227,16 +209,8 @@ def _dac_batch_size(spec: BehaviorSpec) -> int:
 
 
 def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
-    memory = auto.network_settings.memory
-    memory_size = memory.memory_size if memory else Traces(spec, _has_use_for_traces(spec)).size
     batch_size = _written_or(auto, "batch_size", _dac_batch_size(spec))
-    rows = max(min(DACSettings().buffer_size, rows_that_fit(spec, memory_size)), 4 * batch_size)
-    numbers: dict[str, Any] = {"batch_size": batch_size, "buffer_size": rows, "save_replay_buffer": True}
-    numbers |= {"averaged_steps": 200, "recent_scale": True, "wide_ratio": True, "exploration": _EXPLORATION}
-    numbers["group_critic"] = not memory
-    numbers |= _demonstrations(auto)
-    if is_light(spec) or _has_many_choices(spec):
-        numbers["critic"] = "scalar"
+    numbers = {"batch_size": batch_size, "buffer_size": DACSettings().buffer_size} | _demonstrations(auto)
     if not is_light(spec):
         return {"trainer_type": "dac", "hyperparameters": numbers}
     if not _sides(spec):
@@ -244,13 +218,11 @@ def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
     return {"trainer_type": "dac", "hyperparameters": numbers, "time_horizon": 32}
 
 
-def _network(auto: AutoSettings, trainer: str, spec: BehaviorSpec, engine: Engine) -> dict[str, Any]:
+def _network(trainer: str, spec: BehaviorSpec) -> dict[str, Any]:
     """Returns the chosen `network_settings`, but for an LSTM's."""
     network: dict[str, Any] = {"normalize": True, "normalize_all": True, "layer_norm": True}
     stays_small = trainer == "dac" and is_light(spec)
     network["hidden_units"] = 256 if is_large(spec) and not stays_small else 128
-    if trainer == "dac":
-        network |= {"normalize_sparse": True, "traces": _wants_traces(auto, spec, engine)}
     if sides := _sides(spec):
         convolves = max(sides) >= _SMALLEST_CAMERA and min(sides) >= SMALLEST_SIDE["simple"]
         network["vis_encode_type"] = "simple" if convolves else "fully_connected"

@@ -71,7 +71,7 @@ class Curriculum(Stateful):
             if not namesakes:
                 message = "Parameter %r was in lesson %r, which it now lacks. It goes on in %r."
                 logger.warning(message, name, title, titles[self.lessons[name]])
-        if state.get("values") not in (None, self._values()):
+        if state["values"] not in (None, self._values()):
             self._forget_measures()
 
     def skip_to(self, lessons: Mapping[str, float]) -> None:

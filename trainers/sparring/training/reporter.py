@@ -91,7 +91,7 @@ class Reporter:
         stats.add("Environment/Episode Length", episodes.length - 1)
         if not self._shows_groups and episodes.group_reward.any():
             self._shows_groups = True
-            if not self._settings.hyperparameters.awaits_groups:
+            if not self._settings.awaits_groups:
                 message = "Behavior %r gets group rewards, which are added to its own. trainer_type: poca suits groups."
                 logger.warning(message, self._name)
         if self._shows_groups:
@@ -131,7 +131,7 @@ class Reporter:
         self._try_to_flush()
         self.gauges.write(self._name, summaries, step, training)
         numbers = self._settings.hyperparameters
-        uses_groups = numbers.uses_groups or (numbers.awaits_groups and self._shows_groups)
+        uses_groups = numbers.uses_groups or (self._settings.awaits_groups and self._shows_groups)
         logger.info("%s", summary_line(self._name, step, self._timers.elapsed, summaries, training, uses_groups))
         if self._listeners.writers:
             self._feed.write(summaries, step, training)

@@ -276,7 +276,6 @@ class TrainingRun(Stateful):
             trainer.set_package_version(team.package_version)
         except SparringError as error:
             raise SparringError(f"Behavior {name!r}: {error}") from error.__cause__
-        trainer.is_provisional = start.is_provisional
         trainer.awaits_rivals = start.awaits_rivals
         if start.checkpoint and start.is_own:
             trainer.restore(imported(start.checkpoint, trainer.checkpoint(), resuming=True))

@@ -92,7 +92,7 @@ class Scores(Stateful):
         for name in self._ESTIMATES:
             values = state[name.lstrip("_")]
             setattr(self, name, Estimate(*values) if values else None)
-        if state.get("random_rating") != self.random_rating:  # Self-play has been turned on or off.
+        if state["random_rating"] != self.random_rating:  # Self-play has been turned on or off.
             self._start_afresh()
         if self.latest and self.recent:  # The policy may have fallen since the last window.
             before = self.latest, Estimate.of(self.recent[-FEWEST_EPISODES:])

@@ -15,6 +15,7 @@ from sparring.networks.transfer.change import GameChange, describe_change, find_
 from sparring.onnx.unity.engines import choose_engine
 from sparring.saving.changed_game import for_changed_game
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
+from sparring.saving.migrations.histogram import without_histogram
 from sparring.saving.misread_images import keep_misread_images, with_dimming
 from sparring.saving.mlagents.convert import convert
 from sparring.saving.mlagents.folder import original_folder
@@ -24,7 +25,7 @@ from sparring.settings.load import describe_changes, load_settings
 from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain
 from sparring.settings.trust import refuse_foreign
-from sparring.training.auto import choose, chosen_before, is_provisional
+from sparring.training.auto import choose, chosen_before, with_network_settled
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 
@@ -40,8 +41,6 @@ class StartingPoint(NamedTuple):
     is_own: bool
     """The checkpoint is this run's."""
     snapshots: Sequence[Checkpoint]
-    is_provisional: bool
-    """`auto` is yet to see the first steps."""
     awaits_rivals: bool
     """`auto` may begin self-play, if the teams turn out to compete."""
 
@@ -53,23 +52,22 @@ def starting_point(
     name = team.behavior
     own = sources.resumed.pop(name, None)
     checkpoint = own or sources.initial_checkpoint(name, settings.init_path, team.shown)
+    if isinstance(checkpoint, Checkpoint):
+        checkpoint = without_histogram(checkpoint)
+    saved = _settings_of(checkpoint) if checkpoint else None
     logger.info("Connected new behavior %r, with %s.", name, describe_spec(team.spec))
     heading = "Its trainer, and the settings that are not the defaults:"
-    provisional = False
     may_begin_self_play = bool(own)  # Its checkpoint has the last word.
     if isinstance(settings, AutoSettings):
         auto = settings
-        saved = _settings_of(checkpoint) if checkpoint else None
         if saved and own:
             settings, reason = chosen_before(auto, team.spec, saved, has_lessons)
         else:
-            settings, reason = choose(
-                auto, team.spec, team.grouped, has_lessons, saved, choose_engine(engine, team.package_version)
-            )
+            settings, reason = choose(auto, team.spec, team.grouped, has_lessons, saved)
         refuse_foreign(settings)  # The checkpoint may have given it encoders.
-        provisional = not checkpoint and is_provisional(auto, settings, team.spec)
         may_begin_self_play = "self_play" not in auto.written
         heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"
+    settings = with_network_settled(settings, team.spec, saved, choose_engine(engine, team.package_version))
     description = f"{heading}\n{textwrap.indent(describe_changes(settings), '    ')}"
     snapshots: Sequence[Checkpoint] = []
     if checkpoint:
@@ -79,7 +77,7 @@ def starting_point(
         change = _change(checkpoint, team.spec, settings) if isinstance(checkpoint, Checkpoint) and not own else None
         settings = keep_misread_images(settings, checkpoint, team.misread, team.package_version, change)
     awaits_rivals = may_begin_self_play and settings.trainer_type == "dac" and not settings.self_play
-    return StartingPoint(settings, description, checkpoint, bool(own), snapshots, provisional, awaits_rivals)
+    return StartingPoint(settings, description, checkpoint, bool(own), snapshots, awaits_rivals)
 
 
 def _settings_of(checkpoint: AnyCheckpoint) -> dict[str, Any] | None:

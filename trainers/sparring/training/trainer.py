@@ -28,7 +28,7 @@ from sparring.settings.structure import to_plain
 from sparring.stats.console import ELO
 from sparring.stats.endings import count_endings, describe_endings
 from sparring.stats.live import BehaviorStatus
-from sparring.training.auto import FIRST_STEPS, MAX_STEPS, revised
+from sparring.training.auto import MAX_STEPS
 from sparring.training.findings import Findings
 from sparring.training.health import LearningHealth
 from sparring.training.model_selection import ModelSelection
@@ -80,11 +80,8 @@ class Trainer(Stateful):
         self._score_with(settings)
         self.stopped_by: str | None = None
         """The stop rule that was met."""
-        self.is_provisional = False
-        """`auto` may yet revise the settings, so nothing is learned."""
         self.awaits_rivals = False
         """Whether `auto` is to begin self-play if it finds that the teams compete."""
-        self._decisions = 0
         self._has_groups = False
         self._began_in_groups = team.grouped
         self._shared = shared
@@ -100,9 +97,11 @@ class Trainer(Stateful):
             logger.info(message, self.name, device)
         if placement.bfloat16:
             logger.info("Behavior %r learns in bfloat16, for speed. --precision float32 turns that off.", self.name)
-        self._new_learner = partial(Learner, self.name, self.spec, seed=seed, placement=placement, image_order=order)
-        self._executor = executor or ThreadPoolExecutor(1, "learner")
-        self._learn_with(settings)
+        self._plain_settings = to_plain(settings)
+        self.learner = Learner(self.name, self.spec, settings, seed, placement, order)
+        self.updates = UpdateRunner(
+            self.learner, settings.hyperparameters, executor or ThreadPoolExecutor(1, "learner")
+        )
         self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
         device = placement.acting_device
         self.collector = build_collector(self.name, self.learner.actor, settings, run, device, self._acting_random)
@@ -157,7 +156,6 @@ class Trainer(Stateful):
         Under self-play, `ratings` has the Elo after each of its matches, and `rating` is the Elo now.
         """
         self.reporter.observe(rollout)
-        self._decisions += rollout.decisions
         if self.scores.rating is not None and rollout.episodes:
             ratings = [self.scores.rating]
         self.stats.add(ELO, np.array(ratings))
@@ -187,7 +185,7 @@ class Trainer(Stateful):
 
     def start_background_update(self) -> None:
         """With `threaded`, starts an update if one is due and none is in flight."""
-        is_free = not (self.updates.in_flight or self.ended_by or self.is_provisional)
+        is_free = not (self.updates.in_flight or self.ended_by)
         if self.settings.threaded and is_free and self.learner.due():
             self.updates.submit(self.step)
 
@@ -218,7 +216,7 @@ class Trainer(Stateful):
     def checkpoint(self) -> Checkpoint:
         """Returns the trainer's state as a checkpoint. It shares the live tensors, so write or copy it at once."""
         self.updates.wait()
-        progress = self.state_dict() | {"recent_rewards": self.scores.own_rewards, "provisional": self.is_provisional}
+        progress = self.state_dict() | {"recent_rewards": self.scores.own_rewards}
         progress |= {"awaits_rivals": self.awaits_rivals, "entropy": self._health.entropy}
         return self._as_checkpoint(self.learner.learned.state_dict(), progress)
 
@@ -247,8 +245,7 @@ class Trainer(Stateful):
         restore_everything(checkpoint, self.learner.learned, self.spec, self.settings)
         self.load_state_dict(checkpoint.progress)
         self._has_weights = True
-        self.is_provisional = checkpoint.progress.get("provisional", False)
-        self.awaits_rivals = checkpoint.progress.get("awaits_rivals", False) and self.awaits_rivals
+        self.awaits_rivals = checkpoint.progress["awaits_rivals"] and self.awaits_rivals
         self.scores.own_rewards = checkpoint.progress["recent_rewards"]
         self.sync_policy()
         correct_dimming(self.checkpointer.folder, checkpoint, self.settings.network_settings.dimmed_images)
@@ -258,6 +255,8 @@ class Trainer(Stateful):
     def initialize_from(self, checkpoint: Checkpoint, snapshots: Sequence[Checkpoint] = ()) -> list[str]:
         """Takes the networks of another run's checkpoint. Returns the parts that do not fit, and start fresh."""
         fresh = restore_what_fits(checkpoint, self.learner.learned, self.settings)
+        has_state = checkpoint.progress and checkpoint.settings["trainer_type"] == self.settings.trainer_type
+        self.learner.go_on_from(checkpoint.progress["learner"]["algorithm"] if has_state else None)
         self.selection.skills.inherit([attrs.evolve(each, behavior=self.name) for each in snapshots])
         self.sync_policy()
         self.checkpointer.unsaved_initial_weights = self._has_weights = True
@@ -291,29 +290,11 @@ class Trainer(Stateful):
         self.findings = Findings(self.name, settings, self.selection)
         self._health = LearningHealth(self.name, self.spec.action_spec, settings)
 
-    def _learn_with(self, settings: BehaviorSettings) -> None:
-        self.settings = settings
-        self._plain_settings = to_plain(settings)
-        self.learner = self._new_learner(settings)
-        self.updates = UpdateRunner(self.learner, settings.hyperparameters, self._executor)
-
-    def _revise(self) -> None:
-        """Lets `auto` see the first steps. A learner that it replaces has taken no gradient step."""
-        self.is_provisional = False
-        before = self.learner
-        if (settings := revised(self.settings, before.pending.join(), self._decisions)) != self.settings:
-            logger.info("Behavior %r is often rewarded, so auto gives it critic: histogram.", self.name)
-            self._learn_with(settings)
-            self.learner.load_state_dict(before.state_dict())
-            self.learner.actor.load_state_dict(before.actor.state_dict())  # It may be a student's.
-
     def _learn(self, table: Table) -> None:
-        if not self._has_groups and "mates" in table and self.settings.hyperparameters.awaits_groups:
+        if not self._has_groups and "mates" in table and self.settings.awaits_groups:
             self._announce_groups()
         self.learner.pending.add(table)
-        if self.is_provisional and self.step >= FIRST_STEPS:
-            self._revise()
-        if self.updates.in_flight or self.is_provisional:
+        if self.updates.in_flight:
             return
         learner = self.learner
         if not learner.due():

@@ -36,6 +36,7 @@ class Algorithm(Protocol):
     If it has a `ReplayBuffer` under the name `replay`, that is saved with the checkpoints. These are optional:
 
     - `for_acting()` gives weights that are to play in place of the actor's.
+    - `go_on_from(state)` is called once it has another run's weights, with that run's state if it had this algorithm.
     - `forget_experience()` is called when the game's rules have changed.
     - The static `value_for_export(SavedCritic)` gives `export --with value` its network.
     - The static `rearrange(Transfer)` carries the critic over to a changed game.

@@ -65,29 +65,12 @@ def n_step_returns(rewards: np.ndarray, discounts: np.ndarray, steps: np.ndarray
     return rewards[:, 0] + ((rewards * counted)[:, 1:] * after[:, :-1]).sum(axis=1), after[:, -1]
 
 
-def steps_before(marked: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Shortens `steps` (rows,) to end before the first later step that is `marked` (rows, n, streams) in any stream."""
-    is_later = marked.any(axis=2) & (np.arange(marked.shape[1]) > 0)
-    return np.where(is_later.any(axis=1), np.minimum(steps, is_later.argmax(axis=1)), steps)
+def group_sums(values: Tensor, present: Tensor) -> Tensor:
+    """Sums members' values (twins, groups * members, streams) where they are `present` (groups, members).
 
-
-def group_sums(outputs: Tensor, present: Tensor) -> Tensor:
-    """Sums members' outputs (twins, groups * members, streams, bins) where they are `present` (groups, members).
-
-    The result is (twins, groups, streams, bins).
+    The result is (twins, groups, streams).
     """
-    twins, _, *rest = outputs.shape
-    return (outputs.reshape(twins, *present.shape, -1) * present[:, :, None]).sum(2).reshape(twins, -1, *rest)
-
-
-def histogram_target(values: Tensor, bins: Tensor) -> Tensor:
-    """Spreads `values` (...) over evenly spaced `bins` as probabilities (..., bins), for a cross-entropy loss.
-
-    Each becomes a narrow Gaussian (Farebrother et al., 2024), whose mean is the value unless that is near an end.
-    """
-    distance = (values.clamp(bins[0], bins[-1]).unsqueeze(-1) - bins) / (0.75 * (bins[1] - bins[0]))
-    # The floor keeps probabilities from becoming denormal numbers, which are slow to multiply.
-    return (-0.5 * distance.square()).clamp(min=-30).softmax(-1)
+    return (values.unflatten(1, present.shape) * present[:, :, None]).sum(2)
 
 
 def standardized(values: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The replay buffer of off-policy algorithms: a ring of the latest rows."""
 
 import logging
-import math
 import sys
 from pathlib import Path
 
@@ -13,25 +12,11 @@ from sparring.base.experience import Table, begins_sequence, sequence_starts, wi
 from sparring.base.rows import DeviceTable, Rows
 from sparring.base.state import Random
 from sparring.networks.devices import fits_on_gpu
-from sparring_envs import BehaviorSpec
 from sparring_envs.system import memory_bytes
 
 logger = logging.getLogger(__name__)
 
-_UNUSED = ("entropy", "version", "slot", "first", "last", "rewards", "serial")
-_MOST_FAVOURED = 50_000
-
-
-def rows_that_fit(spec: BehaviorSpec, memory_size: int) -> int:
-    """Returns how many rows fit in an eighth of the machine's memory, if images are 8-bit."""
-    return memory_bytes() // 8 // row_bytes(spec, memory_size)
-
-
-def row_bytes(spec: BehaviorSpec, memory_size: int) -> int:
-    """Estimates the size of one row of a replay."""
-    obs = sum(math.prod(each.shape) * (1 if len(each.shape) == 3 else 4) for each in spec.observation_specs)
-    size, branches = spec.action_spec
-    return obs + 4 * (size + memory_size) + 8 * len(branches) + sum(branches) + 25
+_UNUSED = ("entropy", "version", "exchange", "slot", "first", "last", "rewards", "serial")
 
 
 def _row_bytes(table: Table) -> int:
@@ -59,9 +44,12 @@ class ReplayBuffer:
         self.table: Table = {}
         self.size = self._cursor = 0
         self._placed = False
-        self._favoured = np.zeros(0, int)
         self._reach = 0
         """How many rows behind its own a groupmate has ever been."""
+
+    @property
+    def row_bytes(self) -> int:
+        return _row_bytes(self.table)
 
     def add(self, table: Table) -> None:
         if "mates" in self.table:
@@ -74,22 +62,17 @@ class ReplayBuffer:
         if overflowed and not len(sequence_starts(self.table, self._length)):
             raise SparringError(f"A replay of {self.capacity} rows cannot hold a group's steps. Raise buffer_size.")
 
-    def favour(self, rows_back: np.ndarray) -> None:
-        """Marks rows for `sample` to favour, by how far they are before the end of what was added last."""
-        rows = (self._cursor - rows_back[rows_back <= self.size]) % self.capacity
-        self._favoured = np.append(self._favoured, rows)[-_MOST_FAVOURED:]
+    def ages(self, index: np.ndarray) -> np.ndarray:
+        """Returns how old some rows are, from 0 for the newest to 1 for the oldest."""
+        return (self._cursor - 1 - index) % self.capacity / self.size
 
     def clear(self) -> None:
         self.size = self._cursor = 0
-        self._favoured = self._favoured[:0]
 
-    def sample(
-        self, sequences: int, random: Random, device: torch.device, favoured: float = 0, recency: float = 1
-    ) -> Rows:
+    def sample(self, sequences: int, random: Random, device: torch.device, recency: float = 1) -> Rows:
         """Samples a minibatch, uniformly over the starts of sequences and with replacement.
 
-        Up to the share `favoured` is drawn from the rows that were marked. With a `recency` above 1, a row's
-        chance grows with its place from the oldest on, to the power `recency` - 1.
+        With a `recency` above 1, a row's chance grows with its place from the oldest on, to the power `recency` - 1.
         """
         if not self._placed:
             self._placed = True
@@ -98,24 +81,17 @@ class ReplayBuffer:
         starts = np.zeros(0, int)
         while len(starts) < sequences:
             rows = self._draw(2 * sequences * self._length, random, recency)
-            if count := min(int(favoured * sequences), len(self._favoured) // 4):
-                rows[:count] = random.numpy.choice(self._favoured, count)
             usable = begins_sequence(self.table["position"][rows], self.table["remaining"][rows], self._length)
             starts = np.concatenate((starts, rows[usable]))
-        starts = random.numpy.permutation(starts[:sequences]) if favoured else starts[:sequences]
-        return Rows.sequences(self.table, starts, self._length, device)
+        return Rows.sequences(self.table, starts[:sequences], self._length, device)
 
     def to_save(self) -> dict[str, np.ndarray]:
         """Returns a copy of what the replay's file holds: the newest rows, up to `most_saved_bytes`."""
-        count = min(self.size, self._most_saved_bytes // _row_bytes(self.table))
+        count = min(self.size, self._most_saved_bytes // self.row_bytes)
         rows, cursor = np.arange(count), self._cursor
         if count < self.size:
             rows, cursor = (cursor - count + rows) % self.capacity, 0
-        rows_back = (self._cursor - self._favoured - 1) % self.capacity + 1
-        return {name: column[rows] for name, column in self.table.items()} | {
-            "cursor": np.array(cursor),
-            "favoured": rows_back,
-        }
+        return {name: column[rows] for name, column in self.table.items()} | {"cursor": np.array(cursor)}
 
     def load(self, path: Path, shapes: dict[str, tuple[int, ...]]) -> None:
         """Fills the replay buffer from a file.
@@ -125,7 +101,6 @@ class ReplayBuffer:
         with np.load(path, allow_pickle=False) as file:
             table = {name: file[name] for name in file.files}
         cursor = int(table.pop("cursor"))
-        favoured = table.pop("favoured", self._favoured)
         size = len(table["remaining"])
         if any(table[name].shape != (size, *shape) for name, shape in shapes.items()):
             raise ValueError("its shapes are not this behavior's")
@@ -138,7 +113,6 @@ class ReplayBuffer:
         else:
             self._write({name: column[cursor:] for name, column in table.items()})
             self._write({name: column[:cursor] for name, column in table.items()})
-        self.favour(favoured)
 
     def _fit_in_memory(self, first: Table) -> None:
         """Limits the capacity by the real size of the `first` rows."""
@@ -166,8 +140,6 @@ class ReplayBuffer:
             rows = (self._cursor + np.arange(count)) % self.capacity
             write_rows(self.table, self.capacity, rows, {name: column[-count:] for name, column in table.items()})
             self._refresh(rows)
-            if self.size + count > self.capacity:
-                self._favoured = self._favoured[(self._favoured - self._cursor) % self.capacity >= count]
             self._cursor = (self._cursor + count) % self.capacity
             self.size = min(self.size + count, self.capacity)
             self._retire_rows_without_mates(table)

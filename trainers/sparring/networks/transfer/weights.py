@@ -39,7 +39,7 @@ class Transfer:
         self._fresh = fresh
         self._networks = networks
         self.change = change
-        self._with_traces = with_traces(change, networks["actor"][0].traces)
+        self._with_traces = with_traces(change, bool(networks["actor"][0].traces))
         parts = {_part(key) for key in old} & {_part(key) for key in fresh}
         parts -= {name for name, (before, now) in networks.items() if before.widths != now.widths}
         self.parts = {part for part in parts if not part.endswith("optimizer")}

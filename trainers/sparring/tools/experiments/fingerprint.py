@@ -5,6 +5,7 @@ from typing import Any
 
 import attrs
 
+from sparring.saving.migrations.format_4 import count_as_stored
 from sparring.settings.behavior import AutoSettings
 from sparring.settings.load import changed_keys, to_yaml
 from sparring.settings.parameters import Sampler
@@ -51,15 +52,23 @@ _FIRST_KEYS = {
 """Each class's keys as of 0.3.0, in order. Stored digests cover them, so never add to it or reorder it."""
 
 
-def fingerprint(trial: RunSettings, ranges: dict[str, SearchRange], behavior: str | None) -> str:
+def fingerprint(
+    trial: RunSettings, ranges: dict[str, SearchRange], behavior: str | None, stored: dict[str, Any] | None = None
+) -> str:
     """Returns a digest of all that decides a trial's score. Ports, machines and the number of trials do not.
 
     A setting that is newer than 0.3.0 counts only if it differs from its default, so that adding one locks no search.
+    With a search's `stored` configuration, it is the digest that format 4 gave.
     """
     env = trial.env_settings
     game = [env.env_path, env.env_args, env.num_envs, env.seed, trial.checkpoint_settings.initialize_from]
     parts = [trial.default_settings, trial.behaviors, trial.environment_parameters, ranges, behavior, game]
-    return hashlib.sha256(to_yaml(_counted(parts)).encode()).hexdigest()
+    counted = _counted(parts)
+    if stored:
+        count_as_stored(counted[0], stored.get("default_settings"))
+        for name, block in counted[1].items():
+            count_as_stored(block, stored["behaviors"].get(name))
+    return hashlib.sha256(to_yaml(counted).encode()).hexdigest()
 
 
 def _counted(value: Any) -> Any:

@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -49,8 +49,11 @@ class Candidate(NamedTuple):
 
 
 @contextmanager
-def open_study(folder: Path, fingerprint: str, seed: int) -> Iterator[Any]:
-    """Opens the study in a run's folder, or creates it. One that searched something else is refused."""
+def open_study(folder: Path, fingerprints: Sequence[str], seed: int) -> Iterator[Any]:
+    """Opens the study in a run's folder, or creates it. One that searched something else is refused.
+
+    It must have one of the `fingerprints`, and gets the first.
+    """
     optuna = import_extra("optuna", "tune")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     # The path is not put into the URL, where some of its characters would have a meaning.
@@ -60,12 +63,12 @@ def open_study(folder: Path, fingerprint: str, seed: int) -> Iterator[Any]:
         study = optuna.create_study(storage=storage, study_name="search", direction="maximize", load_if_exists=True)
         sampler_seed = (seed + len(study.trials)) % 2**32
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=8, seed=sampler_seed, constant_liar=True)
-        if study.user_attrs.get("fingerprint", fingerprint) != fingerprint:
+        if study.user_attrs.get("fingerprint", fingerprints[0]) not in fingerprints:
             raise SparringError(
                 f"{folder} is a search with other settings. Put them back, start again with --force, or choose "
                 "another --run-id."
             )
-        study.set_user_attr("fingerprint", fingerprint)
+        study.set_user_attr("fingerprint", fingerprints[0])
         yield study
     finally:
         storage.remove_session()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import yaml
 
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.files import write_for_user
@@ -72,9 +73,11 @@ def tune(
         logger.info("The search in %s goes on.", start.folder)
     elif not start.force and has_begun(start.folder):
         raise SparringError(f"{start.folder} is a run, and no search. Choose another --run-id.")
+    stored = [yaml.safe_load(each.read_bytes()) for each in start.folder.glob(CONFIGURATION) if resuming]
+    fingerprints = [fingerprint(base, space.ranges, behavior, each) for each in (None, *stored)]
     with (
         RunFolder(attrs.evolve(settings, checkpoint_settings=attrs.evolve(start, resume=resuming))) as folder,
-        open_study(folder.path, fingerprint(base, space.ranges, behavior), seed) as study,
+        open_study(folder.path, fingerprints, seed) as study,
         open_pool(settings, folder, jobs) as pool,
     ):
         write_for_user(folder.path / CONFIGURATION, to_yaml(settings).encode())

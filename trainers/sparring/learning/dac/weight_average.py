@@ -10,23 +10,23 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from sparring.base.state import Stateful
 from sparring.networks.adam import soft_update
 
-_SHARE_OF_RUN = 0.1
-"""The average spans at most this share of the gradient steps so far, so that it keeps up with early learning."""
+_SPAN, _SHARE_OF_RUN = 300, 0.3
+"""The average spans so many gradient steps, but at most this share of those so far, to keep up with early learning."""
 
 
-class WeightAverage:
-    """Keeps a network at the average of its weights over about `span` gradient steps, except while it is `training`.
+class WeightAverage(Stateful):
+    """Keeps a network at the average of its recent weights if that `is_wanted`, except while it is `training`."""
 
-    So checkpoints have the average alone, and learning goes on from that after a resume.
-    """
+    saved = {"trained": "_other"}
 
-    def __init__(self, network: nn.Module, span: int) -> None:
-        named = dict(network.named_parameters()) if span > 1 else {}
+    def __init__(self, network: nn.Module, is_wanted: bool) -> None:
+        named = dict(network.named_parameters()) if is_wanted else {}
         self._names = list(named)
         self._weights = [each.detach() for each in named.values()]
-        self._span: float = span
+        self._span: float = _SPAN
         self._share = _SHARE_OF_RUN
         self._other: list[Tensor] = []
         """The weights that the network does not have at the moment."""

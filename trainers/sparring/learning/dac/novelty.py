@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from sparring.base.experience import Table, with_rows
+from sparring.base.experience import Table, step_rows, with_rows
 from sparring.base.state import Stateful
 from sparring.learning.algorithms.unroll import by_time_step
 from sparring.networks.traces import DECAY
@@ -49,7 +49,7 @@ class Spread(Stateful):
 class Novelty(Stateful):
     """Measures the novelty of each step's next observation, from its vectors and small images."""
 
-    saved = ("_things", "_values", "_visits", "_totals", "_steps")
+    saved = ("_things", "_values", "_peaks", "_visits", "_totals", "_steps")
 
     def __init__(self, spec: BehaviorSpec) -> None:
         shapes = {f"obs_{index}": each.shape for index, each in enumerate(spec.observation_specs)}
@@ -64,10 +64,11 @@ class Novelty(Stateful):
         self._totals = np.zeros(2)
         self._steps = 0
 
-    def __call__(self, table: Table, steps: np.ndarray) -> np.ndarray:
-        """Takes new trajectories, and returns the novelty of their `steps`. That of the run so far averages 1."""
+    def __call__(self, table: Table) -> np.ndarray:
+        """Takes new trajectories, and returns each row's novelty. That of the run's steps so far averages 1."""
+        novelty, steps = np.zeros_like(table["reward"]), step_rows(table)
         if not self._columns:
-            return np.zeros(len(steps))
+            return novelty
         sensors = [as_float(table[name]).reshape(*table[name].shape[:2], -1) for name in self._columns]
         things = np.hstack([each.max(2) for each in sensors])
         values = np.hstack([each.reshape(len(each), -1) for each in sensors])
@@ -76,7 +77,8 @@ class Novelty(Stateful):
         self._totals += rises.sum(), rarities.sum()
         self._steps += len(steps)
         means = np.maximum(self._totals / self._steps, 1e-9)
-        return (rises / means[0] + rarities / means[1]) / 2
+        novelty[steps] = (rises / means[0] + rarities / means[1]) / 2
+        return novelty
 
     def rises(self, table: Table, steps: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Returns how far each step's next `values` (rows, width) rose above its episode's peaks, which fade."""

@@ -32,8 +32,8 @@ def entropy_weight(match_length: float) -> float:
 def policy_kept(usual: float, weight: float) -> float:
     """Returns the share of its log-probabilities that a discrete policy keeps, with that `entropy_weight`.
 
-    A strong bonus takes the place of much of it. Kept as usual, the floor of a rejected choice would leave a blunder
-    about once in a hundred moves.
+    With a strong bonus it keeps less. Keeping more would take a temperature so high that a losing move, whose
+    log-probability is held at a floor, would still be played about once in a hundred.
     """
     return max(usual - 25 * weight, 0.5)
 

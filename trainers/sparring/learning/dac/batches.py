@@ -1,54 +1,42 @@
 """DAC's data: trajectories made ready for its replay buffer, and the minibatches that are gathered from that."""
 
+from typing import cast
+
 import numpy as np
 import torch
-from torch import Tensor
 
 from sparring.base.experience import Table, step_rows
 from sparring.base.rows import Minibatch, Rows, to_tensor
 from sparring.learning.algorithms import maths
-from sparring.learning.algorithms.action_values import LARGEST_RETURN
-from sparring.learning.algorithms.exploration import Exploration
 from sparring.learning.algorithms.interface import Kit
+from sparring.learning.algorithms.replay import ReplayBuffer
+from sparring.learning.dac.exploration import Schedule
+from sparring.learning.dac.reward_scale import LARGEST_RETURN, RewardScale
 from sparring.networks.actor import Actor
+from sparring.settings.behavior import DACSettings
 
-_OUTGROWN = 4
-"""A penalty of so many times the recent episodes' scale is one that the policy now avoids.
-
-A return ends before it. Otherwise it would count against the choices before it for good, if those are no longer tried.
-"""
+OUTGROWN_AGE = 0.75
+"""Older rows have returns of one step. Their later steps are mistakes that the policy no longer makes, and would count
+for good against a choice that it has not tried since."""
 
 
 def gather(
-    kit: Kit,
-    rows: Rows,
-    n_step: int,
-    largest_returns: Tensor,
-    has_recent_scale: bool,
-    exploration: Exploration | None,
-    in_groups: bool,
-    schedules: dict[str, float],
+    kit: Kit, rows: Rows, replay: ReplayBuffer, scale: RewardScale, schedule: Schedule, numbers: dict[str, float]
 ) -> Minibatch:
-    """Gathers sampled rows with their n-step returns, and what is needed of the rows that those lead to.
+    """Gathers sampled rows with their groupmates, each group's n-step return, and the rows that those steps lead to.
 
-    With `in_groups`, each row brings its groupmates, and there is one return for each group. Each of the `schedules`
-    becomes a column of one value.
+    Each of the `numbers` becomes a column of one value.
     """
     table, device = rows.table, rows.device
+    n_step = cast(DACSettings, kit.settings.hyperparameters).n_step
     is_recurrent = bool(kit.actor.body.memory)
     if is_recurrent:
         rows = rows.extended(n_step)
-    steps = np.minimum(table["remaining"][rows.index], n_step)
-    rewards, discounts = _ahead(kit, rows, steps, n_step, largest_returns, exploration)
-    if has_recent_scale:
-        steps = maths.steps_before(rewards < -_OUTGROWN * LARGEST_RETURN, steps)
-    returns, discounts = maths.n_step_returns(rewards, discounts, steps)
-    columns = {"returns": returns, "discounts": discounts}
-    following = Rows(table, (rows.index + steps) % len(table["remaining"]), device)
-    if in_groups:
-        rows, absent = rows.group()
-        following, next_absent = following.group()
-        columns |= {"present": ~absent, "next_present": ~next_absent}
+    steps = np.minimum(table["remaining"][rows.index], np.where(replay.ages(rows.index) < OUTGROWN_AGE, n_step, 1))
+    returns, discounts = maths.n_step_returns(*_ahead(kit, rows, steps, n_step, scale, schedule), steps)
+    following, next_present = _with_groupmates(Rows(table, (rows.index + steps) % len(table["remaining"]), device))
+    rows, present = _with_groupmates(rows)
+    columns = {"returns": returns, "discounts": discounts, "present": present, "next_present": next_present}
     batch = rows.minibatch("continuous_action", "discrete_action")
     batch |= {name: to_tensor(each, device) for name, each in columns.items()}
     if is_recurrent:  # They are further on in the same sequence. The rows that only extend it are not trained on.
@@ -58,38 +46,43 @@ def gather(
         batch.add_obs("next_", following.obs)
     if kit.actor.traces.size:
         batch["next_memory"] = following["memory"]
-    if kit.actor.spec.action_spec.discrete_branches:
-        batch["next_allowed"] = following["allowed"]
-        gumbel = kit.random.numpy.gumbel(size=batch["allowed"].shape)
-        batch["gumbel"] = to_tensor(gumbel.astype(np.float32), device)
     if "continuous_action" in batch:
         batch["noise"] = kit.random.normal(batch["continuous_action"])
-    batch |= {name: torch.full((len(rows.index), 1), each, device=device) for name, each in schedules.items()}
+    batch |= {name: torch.full((len(rows.index), 1), each, device=device) for name, each in numbers.items()}
     return batch
 
 
+def _with_groupmates(rows: Rows) -> tuple[Rows, np.ndarray]:
+    """Returns each row followed by its groupmates' rows, and which of those (rows, members) are present."""
+    if "mates" not in rows.table:
+        return rows, np.ones((len(rows.index), 1), bool)
+    members, absent = rows.group()
+    return members, ~absent
+
+
 def _ahead(
-    kit: Kit, rows: Rows, steps: np.ndarray, n_step: int, largest_returns: Tensor, exploration: Exploration | None
+    kit: Kit, rows: Rows, steps: np.ndarray, n_step: int, scale: RewardScale, schedule: Schedule
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the rewards of each row's next `steps`, and the discounts after each, both (rows, n_step, streams).
 
-    The rewards are in the critic's units, and include the bonus for exploring.
+    The rewards are in the critic's units. Each stream has the bonus, since their weights add up to 1.
     """
     table = rows.table
     offsets = np.minimum(np.arange(n_step), np.maximum(steps - 1, 0)[:, None])
     index = (rows.index[:, None] + offsets).ravel() % len(table["remaining"])
     ahead = Rows(table, index, rows.device)
-    rewards = kit.rewards(ahead) * (LARGEST_RETURN / largest_returns)
-    discounts = kit.rewards.discounts(table["done"][index])
-    if exploration:
-        rewards = exploration.with_bonus(rewards, ahead, kit.rewards.names)
-        discounts = discounts.clip(max=exploration.highest_gamma)
+    rewards = scale.in_critics_units(kit.rewards(ahead))
+    if schedule.strength:
+        charges = rewards.clamp(max=0)
+        rewards = rewards - charges + charges * (-charges / LARGEST_RETURN).clamp(min=schedule.cost_weight)
+        rewards = rewards + ahead["novelty"][:, None] * (LARGEST_RETURN * schedule.bonus)
+    discounts = kit.rewards.discounts(table["done"][index]).clip(max=schedule.highest_gamma)
     shape = len(steps), n_step, -1
     return rewards.cpu().numpy().reshape(shape), discounts.reshape(shape)
 
 
 def fill_last_rows(table: Table, actor: Actor) -> None:
-    """Gives each episode's last row an action mask and traces, which its record lacks and a target needs."""
+    """Gives each episode's last row an action mask and traces, which its record lacks."""
     ends = np.flatnonzero(table["last"] & (table["position"] > 0))
     if actor.spec.action_spec.discrete_branches:  # The mask before it is the best guess.
         table["allowed"][ends] = table["allowed"][ends - 1]
@@ -101,7 +94,7 @@ def as_trajectories(kit: Kit, demonstrations: Table, like: Table) -> Table:
     """Gives demonstrations the columns of the table `like`. An LSTM is empty, and there are no groupmates."""
     rows = len(demonstrations["done"])
     blank = {name: np.zeros((rows, *each.shape[1:]), each.dtype) for name, each in like.items()}
-    filled = blank | kit.actor.traces.with_memory(demonstrations)
+    filled = blank | {"exchange": -1 - np.arange(rows)} | kit.actor.traces.with_memory(demonstrations)
     for part in Rows.chunks(filled, step_rows(filled), kit.device):
         filled["rewards"][part.index] = kit.rewards(part).cpu().numpy()
     return filled

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sparring.base.state import weights_under
-from sparring.learning.algorithms.action_values import BINS, LARGEST_RETURN, bin_centres
+from sparring.learning.dac.reward_scale import LARGEST_RETURN
 from sparring.networks.actions import Distribution
 from sparring.networks.critics import SavedCritic
 from sparring.networks.layers import join, layer_norm
@@ -24,18 +24,19 @@ def rearrange(move: Transfer) -> None:
     for critic in ("critic", "target"):
         move_inputs(weights, f"{critic}.weights.0", f"{critic}.biases.0", inputs)
         for key in (f"{critic}.weights.2", f"{critic}.biases.2"):
-            # Each branch's logits are added to those that all share, so a dropped branch's mean goes there.
             blocks = weights[key].unflatten(2, (1 + move.choices.positions.old_size, -1)).movedim(2, 0)
-            is_histogram = blocks.shape[-1] >= BINS
             shared = blocks[0]
-            if is_histogram:
-                shared = shared + torch.tensordot(move.choices.means, blocks[1:], 1)
             moved = rows_of_choices(blocks[1:], move.change, torch.zeros_like(shared))
             weights[key] = torch.cat((shared[None], moved)).movedim(0, 2).flatten(2)
+    twins = torch.arange(2 if move.change.new.action_spec.continuous_size else 1) % len(weights["critic.biases.0"])
+    weights |= {key: each[twins] for key, each in weights.items() if key.startswith(("critic.", "target."))}
 
 
 class MeanValue(nn.Module):
-    """The mean of the twin critics for export, at the most likely continuous actions and the choices' probabilities."""
+    """The twins' mean value for export, at the most likely continuous actions.
+
+    A stored critic with `bins` gives a histogram over those returns, to which each choice adds logits of its own.
+    """
 
     def __init__(self, saved: SavedCritic) -> None:
         super().__init__()
@@ -50,9 +51,9 @@ class MeanValue(nn.Module):
             [(critic[f"weights.{layer}"][twin].T, critic[f"biases.{layer}"][twin, 0]) for layer in range(3)]
             for twin in range(len(critic["weights.0"]))
         ]
-        self._is_scalar = critic["biases.2"].shape[2] == parts
+        self._bins = len(bins := critic.get("bins", torch.ones(1)))
         unit = saved.weights["return_scale.largest"][stream] / LARGEST_RETURN / saved.strength
-        self._returns = ((torch.ones(1) if self._is_scalar else bin_centres()) * unit)[None]
+        self._returns = (bins * unit)[None]
 
     def forward(
         self, obs: Sequence[Tensor], encoding: Tensor, distribution: Distribution, memory: Tensor | None
@@ -66,13 +67,13 @@ class MeanValue(nn.Module):
             x = inputs
             for layer, (weight, bias) in enumerate(twin):
                 x = functional.linear(layer_norm(x).relu() if layer else x, weight, bias)
-            if self._is_scalar:
+            if self._bins == 1:
                 values.append(functional.linear(x[:, :1], self._returns))
                 continue
-            logits = x[:, :BINS]
+            logits = x[:, : self._bins]
             if branches:
                 chances = join([each.softmax(1) for each in branches.logits])
-                of_choices = x[:, BINS:].reshape(-1, chances.shape[1], BINS)
+                of_choices = x[:, self._bins :].reshape(-1, chances.shape[1], self._bins)
                 logits = logits + (of_choices * chances.reshape(-1, chances.shape[1], 1)).sum(1)
             values.append(functional.linear(logits.softmax(1), self._returns))
         return (values[0] + values[-1]) * 0.5, None

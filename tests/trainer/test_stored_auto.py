@@ -1,0 +1,83 @@
+"""Runs and searches of `auto` and `dac` as release 0.4.0 stored them, with what that release's models gave."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import sparring
+from sparring.base.errors import SparringError
+from sparring.saving import migrations
+from sparring.saving.checkpoint import DamagedCheckpoint, read_checkpoint
+from sparring.saving.migrations.histogram import without_histogram
+from support.marks import slow
+from support.runs import learn, tool
+from support.samples import ROOT
+
+
+@pytest.fixture(autouse=True)
+def stored():
+    with tarfile.open(ROOT / "tests/data/format-4-auto.tar.xz") as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            Path(member.name).parent.mkdir(parents=True, exist_ok=True)
+            Path(member.name).write_bytes(archive.extractfile(member).read())
+
+
+def path_of(run):
+    return next(Path("results", run).glob("*/checkpoint.pt"))
+
+
+@pytest.mark.parametrize("run", ["rare", "common", "hybrid", "hybrid-scalar", "groups", "rivals"])
+def test_its_model_gives_what_it_gave(run):
+    expected = json.loads(Path("answers.json").read_text())[run]
+    outputs = [name for name in ("probabilities", "value") if np.size(expected.get(name) or [])]
+    policy = sparring.load_policy(Path("results", run), outputs=outputs)
+    random, memory = np.random.default_rng(0), None
+    for _ in range(3):
+        obs = [random.uniform(-1, 1, (2, *each.shape)) for each in read_checkpoint(path_of(run)).spec.observation_specs]
+        given = policy.act(obs, memory=memory, deterministic=True)
+        memory = given.memory
+    np.testing.assert_allclose(given.actions.continuous, expected["continuous"], atol=1e-5)
+    for name in outputs:
+        np.testing.assert_allclose(np.ravel(getattr(given, name)), np.ravel(expected[name]), atol=1e-5)
+
+
+@pytest.mark.parametrize("run", ["hybrid", "rivals", *slow("rare", "common", "hybrid-scalar", "groups")])
+def test_it_resumes_from_its_own_configuration(run):
+    before = read_checkpoint(path_of(run))
+    text = learn(None, "--run-id", run, "--resume", "--set", f"max_steps={before.step + 500}")
+    after = read_checkpoint(path_of(run))
+    assert "WARNING" not in text and after.learned["optimizer.steps"] > before.learned["optimizer.steps"]
+    assert after.settings["network_settings"]["rising_traces"] and "critic.bins" not in after.learned
+
+
+def test_a_histogram_becomes_the_value_that_it_stood_for():
+    checkpoint = read_checkpoint(path_of("common"))
+    checkpoint.learned["critic.weights.2"].zero_()
+    shared, _, second = checkpoint.learned["critic.biases.2"].zero_()[0, 0].split(51)
+    shared[[30, 40]], second[40] = 30, 2 * np.log(3)  # The returns 1 and 3, which the second choice favours 9 to 1.
+    learned = without_histogram(checkpoint).learned
+    outputs = torch.rand(4) @ learned["critic.weights.2"][0] + learned["critic.biases.2"][0, 0]
+    assert outputs.tolist() == pytest.approx([2.5, 2 - 2.5, 2.8 - 2.5], abs=0.01)
+
+
+def test_a_file_of_the_users_with_a_retired_key_trains_and_names_it():
+    text = tool("check", "results/dac-search/best.yaml")
+    assert "hyperparameters.recent_scale: DAC has this key no more" in text
+
+
+@pytest.mark.parametrize(("run", "config"), [("search", "stored.yaml"), ("dac-search", "dac.yaml")])
+def test_a_search_goes_on(run, config):
+    pytest.importorskip("optuna")
+    text = tool("tune", config, "--env", "practice:Balance", "--run-id", run, "--trials", 1, "--seed", -1)
+    assert "goes on" in text and "trial-1" in text
+
+
+def test_a_fault_in_a_migration_is_not_taken_for_damage(monkeypatch):
+    monkeypatch.setattr(migrations.format_4, "_dac_state", None)
+    with pytest.raises(SparringError, match="is whole, but") as raised:
+        read_checkpoint(path_of("rare"))
+    assert not isinstance(raised.value, DamagedCheckpoint)

@@ -1,0 +1,1 @@
+"""DAC, the learner that `auto` uses. `dac.py` says how it works."""

@@ -1,0 +1,16 @@
+"""Brings stored checkpoints up to today's format, so that no other code knows of an earlier one.
+
+Each module's `upgrade` turns the fields of its format into those of the next, in place.
+"""
+
+from typing import Any
+
+from sparring.saving.migrations import format_1, format_2, format_3, format_4
+
+_UPGRADES = format_1.upgrade, format_2.upgrade, format_3.upgrade, format_4.upgrade
+FORMAT_VERSION = len(_UPGRADES) + 1
+
+
+def migrate(fields: dict[str, Any], version: int) -> None:
+    for upgrade in _UPGRADES[version - 1 :]:
+        upgrade(fields)
