@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import signal
 import subprocess
@@ -169,6 +170,7 @@ def test_ctrl_c_saves_every_seed_and_a_resume_starts_the_rest_and_outlives_a_fai
 
 def test_a_seed_that_dies_without_a_log_record_is_reported_by_what_it_printed(monkeypatch):
     Path("crash.py").write_text("raise ValueError('planted')")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()), prepend=os.pathsep)
     monkeypatch.setattr("sparring.tools.experiments.worker.__name__", "crash")
     text = learn(tiny(), "--seeds", 1, plan={}, code=1)
     assert "seed-1 failed: Traceback" in text and "ValueError: planted" in text
