@@ -54,17 +54,16 @@ def cloning_scale():
 
 def demo_pairing():
     """Each observation goes with the action before it."""
-    read = expert.read_demo
+    as_one_table = expert._one_table
 
-    def old(*arguments):
-        demo = read(*arguments)
+    def old(file, demo, spec):
         late = (
             np.roll(part * demo.is_step[:, None], 1, axis=0)
             for part in (demo.actions.continuous, demo.actions.discrete)
         )
-        return demo._replace(actions=ActionTuple(*late))
+        return as_one_table(file, demo._replace(actions=ActionTuple(*late)), spec)
 
-    expert.read_demo = old
+    expert._one_table = old
 
 
 def gail_penalty():

@@ -203,3 +203,8 @@ def test_a_policy_does_not_drift_while_there_is_nothing_to_learn_from():
     run = Offline(None, tiny("dac", max_steps=10**6), games=game)
     run.play(3000)
     assert run.batches[-1].table["entropy"].min() > 0.9 * np.log(2)
+
+
+def test_a_skilled_agent_in_a_game_that_only_charges_is_not_taken_to_have_found_nothing():
+    (evidence := Evidence()).take_as_skilled()
+    assert finds(np.full((200, 6), -1), evidence=evidence) == 200

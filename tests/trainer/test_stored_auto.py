@@ -81,3 +81,10 @@ def test_a_fault_in_a_migration_is_not_taken_for_damage(monkeypatch):
     with pytest.raises(SparringError, match="is whole, but") as raised:
         read_checkpoint(path_of("rare"))
     assert not isinstance(raised.value, DamagedCheckpoint)
+
+
+def test_its_memory_of_rises_cannot_be_typed_away():
+    text = learn(
+        None, "--run-id", "rare", "--resume", "--set", "network_settings.rising_traces=false", "max_steps=99999", code=1
+    )
+    assert "rising_traces was True and is now False" in text

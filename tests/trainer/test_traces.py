@@ -115,3 +115,8 @@ def test_auto_remembers_unasked_and_so_do_a_resumed_run_a_changed_game_and_a_stu
     cue_game().plug_in(monkeypatch)
     tool("distill", "ppo", "--run-id", "small", "--hidden-units", 8, "--steps", 400, "--episodes", 16)
     assert score("small") > 0.9
+
+
+def test_dac_explores_with_a_goal_signal_in_place_of_its_only_layer():
+    learn(tiny("dac"), plan={"behaviors": {"Odd?team=0": {"shapes": [[3], [[2], "goal"]], "branches": [2]}}})
+    assert checkpoint().learned["optimizer.steps"] > 0 and "actor.body.hyper.bias" in checkpoint().learned

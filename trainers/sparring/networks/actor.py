@@ -27,7 +27,7 @@ class Actor(nn.Module):
         if not spec.action_spec.continuous_size and not spec.action_spec.discrete_size:
             raise SparringError("The agents have no actions. Give them some in their Behavior Parameters.")
         self.spec = spec
-        self.traces = Traces(spec, bool(network.traces), network.rising_traces)
+        self.traces = Traces(spec, bool(network.traces), bool(network.rising_traces))
         self.memory_size = network.memory.memory_size if network.memory else self.traces.memory_size
         self.normalizer = Normalizer(self.traces.spec, network)
         self.body = Body(self.traces.spec, network)

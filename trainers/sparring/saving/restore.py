@@ -18,7 +18,7 @@ from sparring.settings.trust import refuse_foreign
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 
-_UNSEEN_IN_SHAPES = ("activation", "layer_norm", "traces", "normalize_sparse")
+_UNSEEN_IN_SHAPES = ("activation", "layer_norm", "traces", "rising_traces", "normalize_sparse")
 
 
 def load_actor(checkpoint: Checkpoint) -> Actor:

@@ -280,7 +280,9 @@ class NetworkSettings(Section):
         "For DAC without `memory`: also read each vector's recent range, and a short one's last change. "
         "Default: where the observations suit them.",
     )
-    rising_traces: bool = setting(False, "The traces remember only rises above 0. An older run sets it.")
+    rising_traces: bool | None = setting(
+        None, "The traces remember only rises above 0. It follows the weights that a run starts from."
+    )
     goal_conditioning_type: Literal["hyper", "none"] = setting("hyper", "How goal signals steer the network.")
     deterministic: bool = setting(False, "Always take the most likely action, in training too.")
     activation: Activation = setting("swish", "The hidden layers' activation.")

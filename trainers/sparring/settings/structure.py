@@ -26,6 +26,7 @@ from sparring.settings.block import Block, Diagnostics, Location, as_blocks, pla
 from sparring.settings.fields import Section
 from sparring.settings.legacy import with_encoding_size_converted
 from sparring.settings.parameters import SAMPLERS, Constant, Lesson, ParameterSettings, Sampler
+from sparring.settings.retired import RETIRED_KEYS
 from sparring.settings.run import RunSettings, SearchRange
 from sparring.settings.values import BadValue
 
@@ -244,6 +245,8 @@ _SECTIONS = list(sections())
 
 def _explain_unknown(key: str, cls: type[Section]) -> str:
     start = "unknown key, which is ignored." if cls.lenient else "unknown key."
+    if key in RETIRED_KEYS and issubclass(cls, Hyperparameters):
+        return f"{start} DAC has it no more. Remove it."
     if _RENAMED.get(key) in fields_dict(cls):
         return f"{start} It is now called {_RENAMED[key]!r}."
     homes = [path or "the top level" for path, kind in _SECTIONS if key in fields_dict(kind)]

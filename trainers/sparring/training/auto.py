@@ -168,11 +168,10 @@ def with_network_settled(
         keys = {key: bool(start["network_settings"][key]) for key in ("traces", "normalize_sparse", "rising_traces")}
         keys["traces"] &= settings.hyperparameters.takes_traces and not network.memory
     else:
+        network = attrs.evolve(network, rising_traces=False)
         is_dac = settings.trainer_type == "dac"
         keys = {"normalize_sparse": is_dac, "traces": is_dac and not network.memory and _wants_traces(spec, engine)}
-    settled: dict[str, Any] = {
-        key: keys[key] for key in keys if key == "rising_traces" or getattr(network, key) is None
-    }
+    settled: dict[str, Any] = {key: keys[key] for key in keys if getattr(network, key) is None}
     return attrs.evolve(settings, network_settings=attrs.evolve(network, **settled))
 
 

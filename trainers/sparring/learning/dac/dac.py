@@ -120,7 +120,9 @@ class DAC(Stateful):
 
     @property
     def schedule(self) -> Schedule:
-        return schedule(self.evidence.finds, self.evidence.steps, self._kit.actor.traces.size, self._hyper.exploration)
+        now = schedule(self.evidence.finds, self.evidence.steps, self._kit.actor.traces.size, self._hyper.exploration)
+        # What it has learned of costs and of memory must not be undone while it looks for new rewards.
+        return now._replace(cost_weight=1, trace_decay=0) if self._has_learned_before else now
 
     def for_acting(self) -> Weights:
         """Returns what the games are to have in place of the actor's saved weights, and beside them."""
@@ -153,6 +155,7 @@ class DAC(Stateful):
             self.updates, self._noise = state["updates"], state["noise"]
             self.evidence.load_state_dict(state["evidence"])
             self.pace.await_refill(state["pace"]["peak_size"])
+        self.evidence.take_as_skilled()
         self._start_afresh(_SETTLING_STEPS)
 
     def state_dict(self) -> dict[str, Any]:
@@ -341,7 +344,7 @@ class DAC(Stateful):
             self.pace.spend()
             of_rewards.append(kit.rewards.learn(part))
         self.log_alpha[0].detach().clamp_(max=math.log(self._hyper.temperature))
-        if (decay := self.schedule.trace_decay) and not self._has_learned_before:
+        if (decay := self.schedule.trace_decay) and kit.actor.traces.size and kit.actor.body.hidden.layers:
             for weights in (kit.actor.body.hidden.get_parameter("layers.0.weight"), self.critic.weights[0]):
                 weights.detach()[:, kit.actor.trace_features] *= (1 - decay) ** count
         self._average.follow(count, self.updates)

@@ -93,7 +93,17 @@ def savings(episodes: np.ndarray, usual: np.ndarray, largest_charge: float) -> n
 class Evidence(Stateful):
     """Counts the finds: each step that pays above 0, and the `savings` of each episode that only charges."""
 
-    saved = ("_finds", "_steps", "_former_finds", "former_steps", "_usual", "_largest_charge", "_open")
+    saved = (
+        "_finds",
+        "_steps",
+        "_former_finds",
+        "former_steps",
+        "_usual",
+        "_largest_charge",
+        "_open",
+        "_began_skilled",
+    )
+    _began_skilled = False
     _finds = _former_finds = _largest_charge = 0.0
     _steps = former_steps = 0
 
@@ -117,6 +127,10 @@ class Evidence(Stateful):
         self._former_finds, self.former_steps = self.finds, self.steps
         self._finds, self._steps, self._open = 0.0, 0, self._open[:0]
 
+    def take_as_skilled(self) -> None:
+        """Counts each episode that only charges as a find, if there is no unskilled play to measure it against."""
+        self._began_skilled |= not len(self._usual)
+
     def observe(self, table: Table) -> None:
         steps = step_rows(table)
         rewards = table["reward"] + table["group_reward"]
@@ -126,7 +140,9 @@ class Evidence(Stateful):
         if len(self._usual) < _USUAL_EPISODES:
             self._usual = np.vstack((self._usual, ended[:, :2]))[:_USUAL_EPISODES]
             self._largest_charge = max(self._largest_charge, -float(rewards[steps].min()))
-        if len(ended) and self._largest_charge:
+        if self._began_skilled:
+            self._finds += int(np.count_nonzero((ended[:, 2] == 0) & (ended[:, 1] < 0)))
+        elif len(ended) and self._largest_charge:
             self._finds += float(savings(ended[ended[:, 2] == 0, :2], self._usual, self._largest_charge).sum())
 
     def _ended(self, table: Table, rewards: np.ndarray) -> np.ndarray:

@@ -52,7 +52,7 @@ def _dac_state(old: dict[str, Any], step: int) -> dict[str, Any]:
         novelty["peaks"] = np.zeros((0, len(novelty["things"]["reach"])), np.float32)
     pace = {"required": old["required"], "allowed": old["allowed"], "peak_size": old["peak_replay_size"]}
     evidence = {"finds": explored["found"] + explored["penalties"] / 20, "steps": explored["steps"]}
-    evidence |= {"former_finds": 0.0, "former_steps": 0, "largest_charge": 0.0}
+    evidence |= {"former_finds": 0.0, "former_steps": 0, "largest_charge": 0.0, "began_skilled": False}
     return {
         "updates": old["updates"],
         "members": old.get("members", 1),

@@ -85,7 +85,7 @@ def student_settings(
     changes |= {"network_settings.scrambled_images": [], "network_settings.dimmed_images": []}
     changes |= {f"network_settings.{key}": value for key, value in network.items()}
     if any(key.endswith("trainer_type") for key in given):
-        changes |= {"hyperparameters": None, "network_settings.traces": False}
+        changes |= {"hyperparameters": None, "network_settings.traces": None}
     teacher = setup.models[name]
     has_traces = teacher.checkpoint and teacher.checkpoint.settings["network_settings"]["traces"]
     memory_size = 0 if has_traces else teacher.model.memory_size + teacher.model.memory_size % 2
