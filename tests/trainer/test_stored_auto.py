@@ -85,6 +85,14 @@ def test_a_fault_in_a_migration_is_not_taken_for_damage(monkeypatch):
 
 def test_its_memory_of_rises_cannot_be_typed_away():
     text = learn(
-        None, "--run-id", "rare", "--resume", "--set", "network_settings.rising_traces=false", "max_steps=99999", code=1
+        None,
+        "--run-id",
+        "rare",
+        "--resume",
+        "--set",
+        "network_settings.rising_traces=false",
+        "--set",
+        "max_steps=99999",
+        code=1,
     )
     assert "rising_traces was True and is now False" in text
