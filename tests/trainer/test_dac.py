@@ -63,7 +63,7 @@ def test_n_step_returns_across_endings_time_limits_and_the_rings_seam(capacity):
     unit = float(dac.scale.largest) / LARGEST_RETURN
     for row, (age, odd) in enumerate(batch.obs()[0].int().tolist()):
         newer_rows = (dac.replay._cursor - 1 - index[row]) % capacity
-        steps = min(3 if newer_rows < 0.75 * dac.replay.size else 1, (6 if odd else 4) - age)
+        steps = min(3 if newer_rows < 0.6 * dac.replay.size else 1, (6 if odd else 4) - age)
         assert float(batch["returns"][row]) * unit == pytest.approx(sum(GAMMA**k * (age + 1 + k) for k in range(steps)))
         ended = not odd and age + steps == 4
         assert float(batch["discounts"][row]) == pytest.approx(0 if ended else GAMMA**steps)

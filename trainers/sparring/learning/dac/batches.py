@@ -15,7 +15,7 @@ from sparring.learning.dac.reward_scale import LARGEST_RETURN, RewardScale
 from sparring.networks.actor import Actor
 from sparring.settings.behavior import DACSettings
 
-OUTGROWN_AGE = 0.75
+OUTGROWN_AGE = 0.6
 """Older rows have returns of one step. Their later steps are mistakes that the policy no longer makes, and would count
 for good against a choice that it has not tried since."""
 
