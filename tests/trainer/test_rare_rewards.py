@@ -182,7 +182,7 @@ def test_penalties_of_early_play_do_not_count_against_the_choices_before_them(se
     ScriptedGame(script).plug_in(monkeypatch).spec = make_spec([(1,)], 0, (3,))
     learn(AUTO | {"max_steps": 7000}, "--seed", seed)
     shown = np.arange(200)[:, None] % 2
-    assert (sparring.load_policy(RUN).act([shown]).actions.discrete == shown).mean() > 0.9
+    assert (sparring.load_policy(RUN, seed=0).act([shown]).actions.discrete == shown).mean() > 0.9
 
 
 @pytest.mark.slow

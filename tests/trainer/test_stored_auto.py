@@ -60,8 +60,11 @@ def test_a_histogram_becomes_the_value_that_it_stood_for():
     shared, _, second = checkpoint.learned["critic.biases.2"].zero_()[0, 0].split(51)
     shared[[30, 40]], second[40] = 30, 2 * np.log(3)  # The returns 1 and 3, which the second choice favours 9 to 1.
     learned = without_histogram(checkpoint).learned
-    outputs = torch.rand(4) @ learned["critic.weights.2"][0] + learned["critic.biases.2"][0, 0]
-    assert outputs.tolist() == pytest.approx([2.5, 2 - 2.5, 2.8 - 2.5], abs=0.01)
+    outputs = torch.randn(1000, learned["critic.weights.0"].shape[1], generator=torch.Generator().manual_seed(1))
+    for layer in range(3):
+        inputs = torch.layer_norm(outputs, outputs.shape[1:]).relu() if layer else outputs
+        outputs = inputs @ learned[f"critic.weights.{layer}"][0] + learned[f"critic.biases.{layer}"][0]
+    assert outputs.mean(0).tolist() == pytest.approx([2.5, 2 - 2.5, 2.8 - 2.5], abs=0.01)
 
 
 def test_a_file_of_the_users_with_a_retired_key_trains_and_names_it():
