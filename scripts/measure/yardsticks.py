@@ -44,8 +44,10 @@ def mean_return(*what, **how):
 
 
 def share_of_wins(*what, **how):
+    """Of the matches against another team, or else of the episodes."""
     score = play(*what, **how)
-    return score.wins / (score.wins + score.draws + score.losses)
+    matches = score.wins + score.draws + score.losses
+    return score.wins / matches if matches else score.endings.get("won", {"share": 0})["share"]
 
 
 def against_perfect_play(game, model, deterministic, episodes):

@@ -8,7 +8,7 @@ from sparring.base.experience import Episodes
 from sparring.collect.collector import Rollout
 from sparring.saving.checkpoint import Checkpoint
 from sparring.training.model_selection import ModelSelection
-from sparring.training.stopping import StopRules
+from sparring.training.progress.stopping import StopRules
 from support.offline import behavior_settings
 
 

@@ -121,7 +121,7 @@ def test_the_flag_refuses_a_file_that_names_a_trainer():
 
 
 def test_the_flag_needs_no_file_and_the_run_stops_by_itself(monkeypatch):
-    monkeypatch.setattr("sparring.training.stopping.FEWEST_STEPS", 1)
+    monkeypatch.setattr("sparring.training.progress.stopping.FEWEST_STEPS", 1)
     one_step_game(lambda choice, game: choice).plug_in(monkeypatch)
     text = learn(None, "--auto")
     assert "auto chose dac, because" in text and "stop.patience: it is done" in text and "WARNING" not in text

@@ -233,7 +233,7 @@ def test_one_file_and_one_entry_point_make_a_trainer_that_every_tool_serves(monk
     Path("critical.py").write_text(WITH_CRITIC)
     install("[sparring.trainer_type]\ncritical = critical:Critical\n")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("sparring.training.health.STEPS_BETWEEN_CHECKS", 50)
+    monkeypatch.setattr("sparring.training.progress.health.STEPS_BETWEEN_CHECKS", 50)
     block = tiny("critical", hyperparameters={"learning_rate": 0.1})
     old, new = ({"behaviors": {"Odd?team=0": {"shapes": [[size]], "continuous": 1}}} for size in (3, 5))
     assert "Lower learning_rate or gamma, or daring." in learn(block, plan=old)

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from sparring.collect.collector import Rollout
 from sparring.saving.checkpoint import Score
 from sparring.stats.intervals import Estimate
-from sparring.training.findings import Findings
+from sparring.training.progress.findings import Findings
 from sparring.training.model_selection import ModelSelection
-from sparring.training.rivals import Rivalry, ScoreCheck
-from sparring.training.scores import Scores
+from sparring.training.progress.rivals import Rivalry, ScoreCheck
+from sparring.training.progress.scores import Scores
 from support.marks import slow
 from support.offline import Offline, behavior_settings
 from support.runs import tiny

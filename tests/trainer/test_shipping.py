@@ -17,7 +17,7 @@ from torch import nn
 import sparring
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, Score
-from sparring.training.skills import MOST_SNAPSHOTS, thinned, with_snapshot
+from sparring.training.progress.skills import MOST_SNAPSHOTS, thinned, with_snapshot
 from sparring_envs.practice.vector_games import Balance
 from support.odd_player import make_spec
 from support.runs import RUN, checkpoint, evaluate, learn, tiny, tool, tuned

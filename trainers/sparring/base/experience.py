@@ -35,27 +35,35 @@ Table = dict[str, np.ndarray]
 
 
 class Episodes(NamedTuple):
-    """Describes finished episodes, one agent's in each row."""
+    """Describes finished episodes, one agent's in each row. A side is a group, or an agent that has none."""
 
     reward: np.ndarray
     group_reward: np.ndarray
     length: np.ndarray
     group_ended: np.ndarray
     """No groupmate plays on."""
-    result: np.ndarray
-    """As `match_result` gives it. It is NaN unless the row `ends_match`."""
-    ends_match: np.ndarray
-    """This row counts as its match's result: the agent has no group, or is the first of its group's last members."""
+    side: np.ndarray
+    side_return: np.ndarray
+    """The group's reward plus the mean of all its members' own. It is NaN in all rows of a side but one."""
+    cubes: np.ndarray
+    """The sum of the rewards' cubes, in which a goal stands out from any number of small rewards."""
     played_by: np.ndarray
     """The frozen policy that played it, or 0 for the one that learns."""
-    rated_opponent: np.ndarray
-    """Under self-play, the opponent that was playing when the episode began."""
     scored: np.ndarray
     """It was played whole, and began under the current environment parameters."""
+    is_piece: np.ndarray
+    """It is a stretch of an episode that has not ended."""
+    game: np.ndarray
     team: np.ndarray
+    slot: np.ndarray
     last_reward: np.ndarray
+    highest_reward: np.ndarray
+    """Of the steps before the last, or 0 if none was positive."""
     ending: np.ndarray
     """Its place in `stats.endings.ENDINGS`."""
+    began_at: np.ndarray
+    ended_at: np.ndarray
+    """The exchanges, which all behaviors count alike."""
     first_version: np.ndarray
     last_version: np.ndarray
     """Of the policy, when the episode began and when it ended."""
@@ -65,8 +73,20 @@ class Episodes(NamedTuple):
         """Returns each episode's total reward, with the group's."""
         return self.reward + self.group_reward
 
+    @property
+    def is_side(self) -> np.ndarray:
+        """Marks the row that stands for each side. Groupmates share their luck, so they count once."""
+        return ~np.isnan(self.side_return)
+
     def select(self, rows: np.ndarray | slice) -> Episodes:
         return Episodes(*(column[rows] for column in self))
+
+    def where(self, marked: np.ndarray) -> Episodes | None:
+        """Returns the marked episodes, if there are any."""
+        count = np.count_nonzero(marked)
+        if not count:
+            return None
+        return self if count == len(marked) else self.select(marked)
 
 
 def join_episodes(parts: Sequence[Episodes]) -> Episodes | None:

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from sparring.base.text import printable
@@ -71,3 +71,16 @@ def silenced() -> Iterator[None]:
 def set_debug(debug: bool) -> None:
     for name in LOGGERS:
         logging.getLogger(name).setLevel(logging.DEBUG if debug else logging.INFO)
+
+
+class SayOnce:
+    """Logs a message of each kind only the first time."""
+
+    def __init__(self, log: Callable[..., None]) -> None:
+        self._log = log
+        self._said: set[str] = set()
+
+    def __call__(self, kind: str, message: str) -> None:
+        if kind not in self._said:
+            self._said.add(kind)
+            self._log("%s", message)

@@ -30,10 +30,12 @@ def run_compare(arguments: Arguments) -> None:
         pattern: list(matching_seeds(arguments.results_dir, pattern, "sparring compare").values())
         for pattern in arguments.run_ids
     }
-    from sparring.tools.experiments.comparable import comparable_curves
+    from sparring.tools.experiments.comparable import any_self_play, comparable_curves
     from sparring.tools.experiments.comparison import compare, describe
 
     result = compare(comparable_curves(experiments, arguments.behavior, arguments.any_game), arguments.target)
+    if any_self_play(experiments):
+        result |= {"better": None, "by": None, "self_play": True}
     say(json.dumps(result, indent=2) if arguments.json else describe(result))
 
 

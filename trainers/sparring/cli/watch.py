@@ -12,10 +12,10 @@ from sparring.base.stored_run import find_run, is_running, matching_runs, matchi
 from sparring.base.terminal import as_table, say
 from sparring.cli.arguments import IMAGE_FORMATS, MODEL, Arguments, Parser, image_format, positive, share, with_interval
 from sparring.stats.endings import describe_endings
-from sparring.stats.intervals import interval_95
+from sparring.stats.intervals import interval_95, surely_higher
 
 if TYPE_CHECKING:
-    from sparring.tools.playing.evaluator import BehaviorScore
+    from sparring.tools.playing.evaluator import BehaviorScore, Scores
     from sparring.tools.playing.setup import Setup
 
 logger = logging.getLogger(__name__)
@@ -153,6 +153,8 @@ def run_eval(arguments: Arguments) -> None:
     for name, seeds in setups.items():
         played = {seed: _play(setup, opponent, arguments) for seed, setup in seeds.items()}
         results[name] = next(iter(played.values())) if len(played) == 1 else _over_seeds(name, played, arguments)
+    if not arguments.json and len(results) > 1 and not opponent:
+        _say_which_is_better(results)
     if arguments.json:
         say(json.dumps(results[arguments.models[0]] if len(results) == 1 else {"models": results}, indent=2))
 
@@ -164,13 +166,41 @@ def _play(setup: "Setup", opponent: Path | None, arguments: Arguments) -> dict[s
     scores = setup.play(opponents=opponents, team=arguments.team)
     if not arguments.json:
         say("\n".join(_describe(label, score, arguments) for label, score in scores.items()))
-    if not opponents and any(score.teams > 1 for score in scores.values()):
+    result = {
+        "deterministic": arguments.deterministic,
+        "seed": setup.seed,
+        "behaviors": _figures(scores, bool(opponents)),
+    }
+    if not opponents and (strength := setup.play_against_random(scores)):
+        result["against_random"] = _figures(
+            strength, any(each.wins + each.draws + each.losses for each in strength.values())
+        )
+        if not arguments.json:
+            say("Against itself, a model's return says nothing. This is how strong it is against random play:")
+            say("\n".join(_describe(label, score, arguments) for label, score in strength.items()))
+    elif not opponents and any(len(score.teams) > 1 for score in scores.values()):
         logger.info("The model plays every team. If they compete, that return says nothing: give --against.")
-    behaviors = {label: score.figures() for label, score in scores.items()}
-    if not opponents:
-        for each in behaviors.values():
-            del each["wins"], each["draws"], each["losses"]
-    return {"deterministic": arguments.deterministic, "seed": setup.seed, "behaviors": behaviors}
+    return result
+
+
+def _figures(scores: "Scores", with_matches: bool) -> dict[str, dict[str, Any]]:
+    left_out = () if with_matches else ("wins", "draws", "losses")
+    return {
+        label: {key: each for key, each in score.figures().items() if key not in left_out}
+        for label, score in scores.items()
+    }
+
+
+def _say_which_is_better(results: dict[str, dict[str, Any]]) -> None:
+    """Compares two models' returns, if each has played as one behavior."""
+    played = {name: each.get("against_random", each["behaviors"]) for name, each in results.items()}
+    if len(played) == 2 and all("seeds" not in each and len(each["behaviors"]) == 1 for each in results.values()):
+        returns = {name: [x for each in own.values() for x in each["returns"]] for name, own in played.items()}
+        worse, better = sorted(returns, key=lambda name: statistics.fmean(returns[name]))
+        if surely_higher(returns[better], returns[worse], 0.05):
+            say(f"{better} plays better.")
+        else:
+            say("These episodes cannot tell which plays better. More --episodes may.")
 
 
 def _over_seeds(name: str, seeds: dict[str, dict[str, Any]], arguments: Arguments) -> dict[str, Any]:
@@ -194,7 +224,7 @@ def _describe(label: str, score: "BehaviorScore", arguments: Arguments) -> str:
         f"  Lowest {score.min:.3f}, highest {score.max:.3f}, mean length {score.mean_length:.1f} steps",
         f"  Endings: {', '.join(describe_endings(score.endings))}",
     ]
-    if arguments.against:
+    if score.wins + score.draws + score.losses:
         lines.append(f"  Matches: won {score.wins}, drew {score.draws}, lost {score.losses}")
     return "\n".join(lines)
 

@@ -35,36 +35,35 @@ class AgentTable:
         self.key = np.full(1, _FREE, np.int64)
         self.playing = np.zeros(1, bool)
         """In the middle of an episode."""
-        self.opponent = np.zeros(1, int)
+        self.frozen = np.zeros(1, int)
         """The frozen policy that plays this episode, or 0 for the one that learns."""
-        self.is_rating = np.zeros(1, bool)
-        """That policy plays a rating match, whose result is wanted."""
+        self.is_trial = np.zeros(1, bool)
+        self.horizon = np.zeros(1, int)
+        """Whether that policy is on trial, and the steps after which its episode is cut, or 0."""
         self.team = np.zeros(1, int)
         self.dropped = np.zeros(1, int)
         """After a bad value, the clean steps that must follow before the agent is trained again in this episode."""
         self._unscored = np.zeros(1, bool)
         self._set_aside = np.zeros(1, bool)
-        self.began_at = np.zeros(1, int)
         self.seen_at = np.zeros(1, int)
-        """The exchanges of its game when its episode began, and when it last reported."""
+        """The exchange of its game in which it last reported."""
         self.opened_at = np.zeros(1, int)
         self.first_version = np.zeros(1, int)
-        """The collector's exchange, in any game, and the policy's version when its episode began."""
+        """The exchange, in any game, and the policy's version when its episode, or this piece of it, began."""
         self.memory = np.zeros((1, memory_size), np.float32)
         self.rows = np.zeros((1, 1), np.int32)
         """The pool's rows of the open trajectory. The first `length` of them count."""
         self.length = np.zeros(1, int)
-        self.steps = np.zeros(1, int)
-        self.reward = np.zeros(1)
-        self.group_reward = np.zeros(1)
-        self.highest_reward = np.zeros(1, np.float32)
+        self.totals = np.zeros((1, 4))
+        """The episode's steps, its own and its group's rewards, and the cubes of their sum."""
+        self.counted = np.zeros((1, 4))
+        """The part of those that has been counted in pieces."""
+        self.of_leavers = np.zeros((1, 2))
+        """The groupmates that have left their reward to this agent: their number, and its sum."""
+        self.highest_reward = np.zeros(1)
         """Of one step in this episode, with the group's, or 0 if none was positive."""
-        self.points = np.zeros(1, int)
-        self.lead = np.zeros(1, int)
-        """The rewards in this episode that were like goals, and how many more of those were won than lost."""
-        self.rated_opponent = np.zeros(1, int)
         self.played_by = np.zeros(1, int)
-        """`opponent`, as it was when the open trajectory's episode began."""
+        """`frozen`, as it was when the open trajectory's episode began."""
         self.group = np.zeros(1, np.int64)
         self.mates_reward = np.zeros(1, np.float32)
         """What groupmates have earned since this agent's last record."""

@@ -1,6 +1,7 @@
 """Acts for one behavior's agents in all games, and collects their rollouts."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,12 @@ import torch
 from sparring.base.experience import Episodes, Table, TrajectoryBatch, write_rows
 from sparring.base.state import Random, Weights
 from sparring.collect.agents import AgentTable, SlottedRecords
+from sparring.collect.begin_order import BeginOrder
 from sparring.collect.faults import BadValueGuard, BlankCameras
 from sparring.collect.groups import group_keys
 from sparring.collect.held_noise import HeldNoise
 from sparring.collect.policy import Policy
+from sparring.collect.returns import LONGEST_EPISODE
 from sparring.collect.silence import AGENT_SILENCE
 from sparring.collect.trajectories import Trajectories
 from sparring.networks.actor import Actor
@@ -20,51 +23,57 @@ from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import RunSettings
 from sparring_envs.records import Records
 
+_EXCHANGES_PER_DRAW = 4
+"""A team's episodes that begin close together are all on trial or none, since they may be teammates'."""
+_numbers = itertools.count(1)
 
-class Opponent(NamedTuple):
-    """A frozen policy that plays a team."""
+
+class Frozen(NamedTuple):
+    """Weights that play some of a behavior's episodes in place of the policy that learns."""
 
     number: int
     weights: Weights
-    share: float = 1
-    """Of the team's episodes. Below 1 they are rating matches, and the policy that learns plays the rest."""
+    team: int | None
+    """The one that it plays for, or None for any."""
+    share: float
+    """Of the episodes that begin."""
+    horizon: int
+    """The steps after which an episode of its is cut and counted, or 0."""
 
-
-Opponents = Mapping[int, Opponent]
-"""By team."""
-
-_EXCHANGES_PER_DRAW = 4
-"""Episodes that begin close together are all rating matches or none, since they may be teammates'."""
-LONGEST_MATCH = 5000
-"""In an episode of this many exchanges, the next opponent does not wait for the end."""
+    @classmethod
+    def of(cls, weights: Weights, team: int | None = None, share: float = 1, horizon: int = 0) -> "Frozen":
+        return cls(next(_numbers), weights, team, share, horizon)
 
 
 class Rollout(NamedTuple):
     """Holds the experience that one behavior's collector gathered, with its counts."""
 
     batch: TrajectoryBatch | None
-    """The trajectories that closed."""
+    """The trajectories of the policy that learns which closed, and its episodes which ended."""
     opponent_steps: int = 0
+    trial_steps: int = 0
     dropped: int = 0
     """Episodes lost to a NaN, an infinity or an outlier."""
     decisions: int = 0
     """Those of the policy that learns, whether or not their trajectories have closed."""
+    ended: Episodes | None = None
+    """The episodes that have just ended, whoever played them."""
     settled: Episodes | None = None
     """Scored episodes in the order in which they began, once all that began before them have ended."""
+    agents: int = 0
+    """The most that have played at once."""
     teams: frozenset[int] = frozenset()
     """Those that reported."""
-    rated: Episodes | None = None
-    """The frozen policies' episodes in rating matches."""
     stale: bool = False
     """It was played on another machine, before the latest lesson began."""
 
     @property
     def episodes(self) -> Episodes | None:
-        """Returns the finished episodes that count for the current lesson."""
-        episodes = self.batch.episodes if self.batch and not self.stale else None
-        if episodes is None or episodes.scored.all():
-            return episodes
-        return episodes.select(episodes.scored) if episodes.scored.any() else None
+        """Returns the settled episodes of the policy that learns. They are the one measure of its return."""
+        return self.played_by(0)
+
+    def played_by(self, number: int) -> Episodes | None:
+        return self.settled.where(self.settled.played_by == number) if self.settled and not self.stale else None
 
 
 class Collector:
@@ -81,36 +90,35 @@ class Collector:
         self._guard = BadValueGuard(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
         self._trajectories = Trajectories(behavior, self._agents, settings)
+        self._order = BeginOrder(self._agents)
         self._noise = HeldNoise(policy)
         self._exchanges = 0
         self._lot = 1.0
         self._lot_drawn_at = -_EXCHANGES_PER_DRAW
         self._frozen: dict[int, Policy] = {}
-        self.opponents: Opponents = {}
-        self.rated_opponent = 0
-        """The opponent that episodes beginning now are rated against."""
+        self.opponents: Sequence[Frozen] = ()
+        self.trials: Sequence[Frozen] = ()
         self._latest: tuple[SlottedRecords | None, SlottedRecords, Table]
 
-    def set_opponents(self, opponents: Opponents) -> None:
-        """Sets the frozen policies of self-play. They take over each agent from its next episode on.
+    def set_opponents(self, opponents: Sequence[Frozen]) -> None:
+        """Sets the policies that play whole teams in self-play. They take over each agent from its next episode on.
 
-        A team that now learns does not wait for that, except in a rating match. Nor do episodes that may never end.
+        A team that now learns does not wait for that. Nor do episodes that may never end.
         """
         agents = self._agents
-        numbers = np.zeros_like(agents.opponent)
-        for team, opponent in opponents.items():
-            numbers[agents.team == team] = opponent.number
-        numbers[agents.is_rating] = 0
-        is_endless = agents.seen_at - agents.began_at > LONGEST_MATCH
-        changing = (agents.opponent > 0) & (((numbers == 0) & ~agents.is_rating) | is_endless)
-        agents.opponent[changing] = numbers[changing]
-        agents.length[changing] = agents.is_rating[changing] = 0
-        agents.stop_scoring(np.flatnonzero(changing))
-        in_play = set(self._agents.opponent.tolist())
-        self._frozen = {number: each for number, each in self._frozen.items() if number in in_play}
-        for number, weights, _ in opponents.values():
-            self._frozen[number] = self.policy.with_weights(weights)
+        numbers = np.zeros_like(agents.frozen)
+        for opponent in opponents:
+            numbers[agents.team == opponent.team] = opponent.number
+        is_endless = agents.totals[:, 0] > LONGEST_EPISODE
+        changing = np.flatnonzero((agents.frozen > 0) & ~agents.is_trial & ((numbers == 0) | is_endless))
+        self._hand_over(changing, numbers[changing])
         self.opponents = opponents
+        self._load_frozen()
+
+    def set_trials(self, trials: Sequence[Frozen]) -> None:
+        """Sets the policies that are judged by playing a share of the episodes. Those under way are played out."""
+        self.trials = trials
+        self._load_frozen()
 
     def forget_game(self, game: int) -> None:
         """Drops a game's open episodes, after it was reset or restarted."""
@@ -120,7 +128,7 @@ class Collector:
     def stop_scoring(self, game: int) -> None:
         """Leaves a game's open episodes out of every score, since its environment parameters have changed."""
         self._agents.stop_scoring(self._agents.slots_of_game(game))
-        self._trajectories.begin_order.forget_game(game)
+        self._order.forget_game(game)
 
     def act(self, records: Records, games: np.ndarray, teams: np.ndarray) -> Table:
         """Chooses actions for the records that are not done.
@@ -137,54 +145,76 @@ class Collector:
         self._latest = terminals, decisions, outputs
         return outputs
 
-    def record(self) -> Rollout:
-        """Adds the records and actions of the last `act` to the trajectories, and returns the rollout."""
+    def record(self, exchange: int | None = None) -> Rollout:
+        """Adds the records and actions of the last `act` to the trajectories, and returns the rollout.
+
+        `exchange` is a count that all behaviors share.
+        """
         agents = self._agents
         terminals, decisions, outputs = self._latest
         self._cameras.check(decisions.records)
         dropped = agents.dropped[decisions.slots] > 0
-        opposing = agents.opponent[decisions.slots] > 0
-        own_decisions = int(np.count_nonzero(~(dropped | opposing)))
-        skipped = dropped | (opposing & ~agents.is_rating[decisions.slots])
-        if skipped.any():
+        frozen, on_trial = agents.frozen[decisions.slots] > 0, agents.is_trial[decisions.slots]
+        if dropped.any():
             # An episode that ended well in this same exchange is still to be closed.
             lost = np.setdiff1d(decisions.slots[dropped], terminals.slots) if terminals else decisions.slots[dropped]
             agents.stop_scoring(lost)
             agents.length[lost] = agents.group[lost] = 0
             agents.dropped[decisions.slots[dropped]] -= 1
-            decisions = decisions.select(~skipped)
-            outputs = {name: column[~skipped] for name, column in outputs.items()}
+            decisions = decisions.select(~dropped)
+            outputs = {name: column[~dropped] for name, column in outputs.items()}
         self._exchanges += 1
         silent = agents.silent(AGENT_SILENCE) if self._exchanges % (AGENT_SILENCE // 10) == 0 else None
-        batch = self._trajectories.add(terminals, decisions, outputs, self.policy.version, self.rated_opponent, silent)
+        now = exchange or self._exchanges
+        batch = self._trajectories.add(terminals, decisions, outputs, self.policy.version, now, silent)
+        if batch and (ended := batch.episodes):
+            self._order.add(ended)
+            batch = batch._replace(episodes=ended.where(ended.played_by == 0))
+        else:
+            ended = None
         if terminals:
             agents.end_episodes(terminals.slots)
+        if pieces := self._trajectories.returns.cut(decisions.slots):
+            self._order.add(pieces)
+            self._hand_over(pieces.slot[agents.is_trial[pieces.slot]], 0)
         if silent is not None:
             agents.set_aside(silent, AGENT_SILENCE)
-        settled = self._trajectories.begin_order.release() if terminals or silent is not None else None
-        batch, rated = _without_rating_matches(batch) if batch else (None, None)
         return Rollout(
-            batch,
-            opponent_steps=int(np.count_nonzero(opposing)),
+            batch if batch and batch.steps else None,
+            opponent_steps=int(np.count_nonzero(frozen & ~on_trial)),
+            trial_steps=int(np.count_nonzero(on_trial)),
             dropped=self._guard.take_count(),
-            decisions=own_decisions,
-            settled=settled,
-            rated=rated,
+            decisions=int(np.count_nonzero(~(dropped | frozen))),
+            ended=ended,
+            settled=self._order.release() if terminals or pieces or silent is not None else None,
+            agents=len(agents.key),
         )
+
+    def _hand_over(self, slots: np.ndarray, numbers: np.ndarray | int) -> None:
+        """Gives open episodes to other policies, whose scores they do not count for."""
+        agents = self._agents
+        agents.frozen[slots] = numbers
+        agents.length[slots] = agents.is_trial[slots] = agents.horizon[slots] = 0
+        agents.stop_scoring(slots)
+
+    def _load_frozen(self) -> None:
+        wanted = {each.number: each.weights for each in (*self.opponents, *self.trials)}
+        numbers = {*self._agents.frozen.tolist(), *wanted} - {0}
+        self._frozen = {each: self._frozen.get(each) or self.policy.with_weights(wanted[each]) for each in numbers}
 
     def _decide(self, decisions: SlottedRecords) -> Table:
         agents = self._agents
         records = decisions.records
         playing = agents.playing[decisions.slots]
         if not playing.all():
-            self._begin_episodes(decisions.slots[~playing], decisions.teams[~playing])
+            self._begin_episodes(decisions.select(~playing))
             if self._frozen and records.group_id.any():
                 self._join_groups(decisions.select(~playing))
         self._guard.check_records(decisions)
         allowed = ~records.forbidden if records.forbidden.shape[1] else None
         memory = agents.memory[decisions.slots] if agents.memory.shape[1] else None
         noise = self._noise.draw(decisions.slots)
-        if self._frozen and (numbers := agents.opponent[decisions.slots]).any():
+        if self._frozen and (numbers := agents.frozen[decisions.slots]).any():
             outputs = self._act_by_policy(numbers, records.obs, allowed, memory, noise)
         else:
             outputs = self.policy.act(records.obs, allowed, memory, noise)
@@ -196,18 +226,20 @@ class Collector:
             outputs["allowed"] = allowed
         return outputs
 
-    def _begin_episodes(self, slots: np.ndarray, teams: np.ndarray) -> None:
-        agents = self._agents
+    def _begin_episodes(self, newcomers: SlottedRecords) -> None:
+        agents, (_, slots, teams) = self._agents, newcomers
         agents.playing[slots] = True
-        agents.dropped[slots] = 0
         agents.team[slots] = teams
-        agents.began_at[slots] = agents.seen_at[slots]
-        agents.memory[slots] = 0
-        agents.opponent[slots] = agents.is_rating[slots] = 0
-        for team, (number, _, share) in self.opponents.items():
-            if share == 1 or self._draw_lot() < share:
-                agents.opponent[slots[teams == team]] = number
-                agents.is_rating[slots[teams == team]] = share < 1
+        for column in (agents.dropped, agents.memory, agents.frozen, agents.is_trial, agents.horizon):
+            column[slots] = 0
+        lots = self._draw_lots(newcomers) if self.trials else np.zeros(0)
+        for trial in self.trials:
+            chosen = slots[(lots >= 0) & (lots < trial.share) & (trial.team is None or teams == trial.team)]
+            agents.frozen[chosen], agents.is_trial[chosen], agents.horizon[chosen] = trial.number, True, trial.horizon
+            lots = lots - trial.share
+        for opponent in self.opponents:
+            chosen = slots[teams == opponent.team]
+            agents.frozen[chosen], agents.is_trial[chosen], agents.horizon[chosen] = opponent.number, False, 0
 
     def _join_groups(self, newcomers: SlottedRecords) -> None:
         """Gives an agent whose group is in the middle of a match, as after a respawn, the policy of its groupmates."""
@@ -218,15 +250,19 @@ class Collector:
             groups = group_keys(agents, newcomers)
             mates = members.take(agents.group[members].searchsorted(groups), mode="clip")
             joining = agents.group[mates] == groups
-            for column in (agents.opponent, agents.is_rating, agents.began_at):
+            for column in (agents.frozen, agents.is_trial, agents.horizon):
                 column[newcomers.slots[joining]] = column[mates[joining]]
 
-    def _draw_lot(self) -> float:
-        """Returns the uniform random number that decides on rating matches. It is kept for a few exchanges."""
+    def _draw_lots(self, newcomers: SlottedRecords) -> np.ndarray:
+        """Returns the uniform random numbers that decide who is on trial. A side has one, and all are evenly spread."""
+        random = self.policy.random.numpy
+        if self.trials[0].team is None:
+            groups = group_keys(self._agents, newcomers)
+            sides, places = np.unique(np.where(groups > 0, groups, -1 - newcomers.slots), return_inverse=True)
+            return ((random.permutation(len(sides)) + random.random()) / len(sides))[places]
         if self._exchanges - self._lot_drawn_at >= _EXCHANGES_PER_DRAW:
-            self._lot = self.policy.random.numpy.random()
-            self._lot_drawn_at = self._exchanges
-        return self._lot
+            self._lot, self._lot_drawn_at = random.random(), self._exchanges
+        return np.full(len(newcomers.slots), self._lot)
 
     def _act_by_policy(
         self,
@@ -245,15 +281,6 @@ class Collector:
             part = policy.act([sensor[rows] for sensor in obs], own_allowed, own_memory, own_noise)
             write_rows(outputs, len(numbers), rows, part)
         return outputs
-
-
-def _without_rating_matches(batch: TrajectoryBatch) -> tuple[TrajectoryBatch | None, Episodes | None]:
-    """Returns what the policy that learns has played, and apart from that the frozen policies' episodes."""
-    rated = None
-    if (episodes := batch.episodes) and (frozen := episodes.played_by > 0).any():
-        rated = episodes.select(frozen)
-        batch = batch._replace(episodes=None if frozen.all() else episodes.select(~frozen))
-    return (batch if batch.steps else None), rated
 
 
 def build_collector(

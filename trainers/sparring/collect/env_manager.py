@@ -63,6 +63,7 @@ class EnvManager:
         self._teams: dict[int, dict[str, TeamInfo]] = defaultdict(dict)
         self._changes_sent: dict[int, int] = {}
         """By game, the changes of the environment parameters that it has been sent."""
+        self._exchanges = 0
 
     def step(self) -> StepResult:
         """Sends actions to every game that is ready, and returns the rollouts that were collected."""
@@ -80,10 +81,11 @@ class EnvManager:
         for game, actions in replies.items():
             self._games.step(game, actions)
         self._timers.lap("acting")
-        rollouts = {
-            behavior: self._collectors[behavior].record()._replace(teams=frozenset(part.team for part in its_parts))
-            for behavior, its_parts in parts.items()
-        }
+        self._exchanges += 1
+        rollouts = {}
+        for behavior, its_parts in parts.items():
+            teams = frozenset(part.team for part in its_parts)
+            rollouts[behavior] = self._collectors[behavior].record(self._exchanges)._replace(teams=teams)
         self._stop_scoring(outdated)
         self._timers.lap("recording")
         stats = [(game_step.game, game_step.stats) for game_step in game_steps if game_step.stats]

@@ -7,12 +7,10 @@ import numpy as np
 
 from sparring.base.experience import Episodes, Table, TrajectoryBatch, widen
 from sparring.collect.agents import AgentTable, SlottedRecords
-from sparring.collect.begin_order import BeginOrder
 from sparring.collect.groups import NOBODY, Groups, group_keys
+from sparring.collect.returns import Returns
 from sparring.collect.row_pool import RowPool
 from sparring.settings.behavior import BehaviorSettings
-from sparring.stats.endings import ending_of
-from sparring.stats.matches import is_point, match_result
 
 _OUTCOMES = ("reward", "group_reward", "done", "mates_reward")
 """These arrive with a step's next record, so in the pool they are one row late."""
@@ -41,10 +39,8 @@ class Trajectories:
         self._awaits_groups = settings.awaits_groups
         self._pool = RowPool(self._rows_in_use)
         self._groups = Groups(behavior, agents)
-        self.begin_order = BeginOrder(agents)
-        self._exchanges = self._version = 0
-        self._stakes = 0.0
-        """The largest size of a reward so far."""
+        self.returns = Returns(agents, self._groups)
+        self.returns.waits_for_groups = self._with_mates
         self._serial = secrets.randbits(62)  # Other workers, and earlier launches, must not use the same numbers.
 
     def add(
@@ -53,7 +49,7 @@ class Trajectories:
         decisions: SlottedRecords,
         outputs: Table,
         version: int,
-        rated_opponent: int,
+        exchange: int,
         silent: np.ndarray | None = None,
     ) -> TrajectoryBatch | None:
         """Adds one exchange's records, and returns the trajectories that closed.
@@ -65,12 +61,11 @@ class Trajectories:
         closed = []
         episodes = None
         self._pool.reserve(len(decisions.slots) + (len(terminals.slots) if terminals else 0))
-        self._exchanges += 1
-        self._version = version
+        self.returns.exchange, self.returns.version = exchange, version
         if self._awaits_groups and not self._with_mates:
-            self._with_mates = bool(decisions.records.group_id.any())
+            self._with_mates = self.returns.waits_for_groups = bool(decisions.records.group_id.any())
         count = len(decisions.slots)
-        when = {"version": np.full(count, version), "exchange": np.full(count, self._exchanges)}
+        when = {"version": np.full(count, version), "exchange": np.full(count, exchange)}
         rows = self._store(decisions, outputs | when)
         if terminals:
             terminals = terminals.select(agents.length[terminals.slots] > 0)
@@ -78,9 +73,8 @@ class Trajectories:
             self._groups.share_rewards(terminals or decisions, decisions)
         if terminals and len(terminals.slots):
             episodes = self._end_episodes(terminals, decisions.slots, rows)
-            self.begin_order.add(episodes, terminals.slots)
             closed.append(self._close(terminals.slots))
-        self._continue_episodes(decisions, rows, rated_opponent)
+        self._continue_episodes(decisions, rows)
         slots = decisions.slots[agents.length[decisions.slots] > self._horizon]
         if silent is not None:
             slots = np.append(slots, np.flatnonzero(silent & (agents.length > 1)))
@@ -120,61 +114,21 @@ class Trajectories:
             latest[slots] = rows
             self._link_mates(slots, rows, latest)
             self._pool.columns["removed"][rows] = ~group_ended & ~records.interrupted
-        groups = np.where(agents.group[slots] > 0, agents.group[slots], -1 - slots)
-        _, first_of_each_group = np.unique(groups, return_index=True)
-        ends_match = group_ended & np.isin(np.arange(len(slots)), first_of_each_group)
+        episodes = self.returns.end(slots, records, group_ended)
         agents.group[slots] = 0
-        last_reward = records.reward + records.group_reward
-        self._count_points(slots, last_reward)
-        tally = agents.lead[slots], agents.points[slots], agents.steps[slots]
-        return Episodes(
-            reward=agents.reward[slots],
-            group_reward=agents.group_reward[slots],
-            length=agents.steps[slots],
-            group_ended=group_ended,
-            result=np.where(ends_match, match_result(last_reward, records.interrupted, *tally), np.nan),
-            ends_match=ends_match,
-            played_by=agents.played_by[slots],
-            rated_opponent=agents.rated_opponent[slots],
-            scored=agents.is_scored(slots),
-            team=terminals.teams,
-            last_reward=last_reward,
-            ending=ending_of(last_reward, agents.highest_reward[slots], records.interrupted),
-            first_version=agents.first_version[slots],
-            last_version=np.full(len(slots), self._version),
-        )
+        return episodes
 
-    def _continue_episodes(self, decisions: SlottedRecords, rows: np.ndarray, rated_opponent: int) -> None:
+    def _continue_episodes(self, decisions: SlottedRecords, rows: np.ndarray) -> None:
         agents = self._agents
         slots = decisions.slots
         first = agents.length[slots] == 0
         self._append(decisions, rows)
-        reward = decisions.records.reward + decisions.records.group_reward
-        agents.highest_reward[slots] = np.maximum(agents.highest_reward[slots], reward)
-        self._count_points(slots, reward)
         if first.any():
-            new = slots[first]
             self._pool.columns["first"][rows[first]] = True
-            agents.reward[new] = agents.group_reward[new] = agents.steps[new] = agents.highest_reward[new] = 0
-            agents.points[new] = agents.lead[new] = 0
-            agents.played_by[new] = agents.opponent[new]
-            agents.opened_at[new] = self._exchanges
-            agents.first_version[new] = self._version
-            agents.rated_opponent[new] = rated_opponent
+            self.returns.begin(slots[first])
         agents.group[slots] = group_keys(agents, decisions) if decisions.records.group_id.any() else 0
         if self._with_mates:
             self._link_mates(slots, rows, self._latest_rows())
-
-    def _count_points(self, slots: np.ndarray, rewards: np.ndarray) -> None:
-        """Tallies the rewards that are like goals, which decide a match that time ends."""
-        largest = float(np.abs(rewards).max(initial=0))
-        if largest > 2 * self._stakes:  # The rewards that counted so far were too small to be goals.
-            self._agents.points[:] = self._agents.lead[:] = 0
-        self._stakes = max(self._stakes, largest)
-        if is_point(largest, self._stakes):
-            points = is_point(rewards, self._stakes)
-            self._agents.points[slots] += points
-            self._agents.lead[slots] += np.where(rewards > 0, 1, -1) * points
 
     def _append(self, slotted: SlottedRecords, rows: np.ndarray) -> None:
         agents = self._agents
@@ -184,9 +138,7 @@ class Trajectories:
             agents.rows = widen(agents.rows, 2 * agents.rows.shape[1])
         agents.rows[slots, length] = rows
         agents.length[slots] = length + 1
-        agents.steps[slots] += 1
-        agents.reward[slots] += slotted.records.reward
-        agents.group_reward[slots] += slotted.records.group_reward
+        self.returns.add(slots, slotted.records)
 
     def _latest_rows(self) -> np.ndarray:
         return self._agents.rows[np.arange(len(self._agents.key)), self._agents.length - 1]

@@ -1,27 +1,30 @@
 """What passes between the learner and a worker. Each call takes a request there, and brings a reply back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from sparring.base.state import Weights
+from sparring.collect.collector import Frozen
 from sparring.collect.env_manager import StepResult, TeamInfo
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.parameters import Sampler
 
 Arrays = dict[str, np.ndarray]
 """Weights on their way. Arrays pickle many times as fast as tensors."""
+Sent = list[tuple[Frozen, Arrays]]
+"""Frozen policies, with their weights apart."""
 
 
 class PolicyUpdate(NamedTuple):
-    """Tells a worker how to play one behavior: with which weights and opponents. What has not changed is None."""
+    """Tells a worker which weights and frozen policies play one behavior. What has not changed is None."""
 
     version: int
     weights: Arrays | None
-    opponents: dict[int, tuple[int, Arrays, float]] | None
-    rated_opponent: int
+    opponents: Sent | None
+    trials: Sent | None
 
 
 class WorkerRequest(NamedTuple):
@@ -57,3 +60,11 @@ def to_arrays(weights: Weights) -> Arrays:
 
 def to_weights(arrays: Arrays) -> Weights:
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def to_sent(policies: Sequence[Frozen]) -> Sent:
+    return [(each._replace(weights={}), to_arrays(each.weights)) for each in policies]
+
+
+def to_frozen(sent: Sent) -> list[Frozen]:
+    return [each._replace(weights=to_weights(arrays)) for each, arrays in sent]

@@ -13,16 +13,16 @@ from sparring_envs.side_channels.standard import EnvironmentStats
 class RolloutQueue(logging.Handler):
     """Holds a worker's rollouts and statistics until the next reply. It is also where the worker's log lines go."""
 
-    def __init__(self, first_game: int, games_in_run: int) -> None:
+    def __init__(self, games: Sequence[int], games_in_run: int) -> None:
         super().__init__()
-        self._first_game = first_game
+        self._first_game, self._games = games[0], len(games)
         self._games_in_run = games_in_run
         self._rollouts: dict[str, list[Rollout]] = defaultdict(list)
         self._stats: list[tuple[int, EnvironmentStats]] = []
         self._stale = False
         self._lines: list[tuple[int, str]] = []
         self.steps: Counter[str] = Counter()
-        """The steps in the queued trajectories, by behavior."""
+        """The steps in the queued trajectories, and those of policies on trial, by behavior."""
 
     def emit(self, record: logging.LogRecord) -> None:
         self._lines.append((record.levelno, record.getMessage()))
@@ -32,7 +32,7 @@ class RolloutQueue(logging.Handler):
         self._stale |= result.stale
         for name, rollout in result.rollouts.items():
             self._rollouts[name].append(rollout)
-            self.steps[name] += rollout.batch.steps if rollout.batch else 0
+            self.steps[name] += rollout.trial_steps + (rollout.batch.steps if rollout.batch else 0)
 
     def take_lines(self) -> list[tuple[int, str]]:
         lines, self._lines = self._lines, []
@@ -50,11 +50,13 @@ class RolloutQueue(logging.Handler):
     def _join(self, rollouts: Sequence[Rollout]) -> Rollout:
         counts = (
             sum(each.opponent_steps for each in rollouts),
+            sum(each.trial_steps for each in rollouts),
             sum(each.dropped for each in rollouts),
             sum(each.decisions for each in rollouts),
+            join_episodes([each.ended for each in rollouts if each.ended]),
             join_episodes([each.settled for each in rollouts if each.settled]),
+            rollouts[-1].agents * self._games_in_run // self._games,
             frozenset().union(*(each.teams for each in rollouts)),
-            join_episodes([each.rated for each in rollouts if each.rated]),
         )
         batches = [each.batch for each in rollouts if each.batch]
         if not batches:

@@ -17,13 +17,13 @@ import torch
 from sparring.base.errors import SparringError
 from sparring.base.state import Random
 from sparring.base.terminal import LOGGERS
-from sparring.collect.collector import Collector, Opponent, build_collector
+from sparring.collect.collector import Collector, build_collector
 from sparring.collect.env_manager import EnvManager, TeamInfo
 from sparring.games.interface import Games
 from sparring.games.open_games import open_games
 from sparring.networks.actor import build_actor
 from sparring.networks.devices import CPU
-from sparring.remote.messages import WorkerReply, WorkerRequest, to_weights
+from sparring.remote.messages import WorkerReply, WorkerRequest, to_frozen, to_weights
 from sparring.remote.rollout_queue import RolloutQueue
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
@@ -52,7 +52,7 @@ class RolloutWorker:
         self._indices = indices
         self._logs = Path(tempfile.mkdtemp(prefix="sparring-"))
         self._condition = threading.Condition()
-        self._queue = RolloutQueue(indices[0], settings.env_settings.num_envs)
+        self._queue = RolloutQueue(indices, settings.env_settings.num_envs)
         self._requests: list[WorkerRequest] = []
         self._collectors: dict[str, Collector] = {}
         self._allowances: dict[str, float] = {}
@@ -175,18 +175,14 @@ class RolloutWorker:
         """Applies the learner's waiting requests: weights, opponents, environment parameters and resets."""
         requests, self._requests = self._requests, []
         for request in requests:
-            for name, (version, weights, opponents, rated_opponent) in request.policy_updates.items():
+            for name, (version, weights, opponents, trials) in request.policy_updates.items():
                 collector = self._collectors[name]
                 if weights is not None:
                     collector.policy.load(to_weights(weights), version)
                 if opponents is not None:
-                    collector.set_opponents(
-                        {
-                            team: Opponent(number, to_weights(arrays), share)
-                            for team, (number, arrays, share) in opponents.items()
-                        }
-                    )
-                collector.rated_opponent = rated_opponent
+                    collector.set_opponents(to_frozen(opponents))
+                if trials is not None:
+                    collector.set_trials(to_frozen(trials))
             if request.changes != self._changes:
                 games.set_parameters(request.parameters)
             if request.resets != self._resets:

@@ -1,7 +1,7 @@
 """The learner's end of one Ray worker: it checks the node, brings it the build, and keeps the worker up to date."""
 
 import pickle
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -9,10 +9,10 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from sparring.base.errors import SparringError
-from sparring.collect.collector import Collector, Opponents
+from sparring.collect.collector import Collector, Frozen
 from sparring.remote.builds import Build, Piece, unpack
 from sparring.remote.cluster import Node
-from sparring.remote.messages import PolicyUpdate, WorkerRequest, to_arrays
+from sparring.remote.messages import PolicyUpdate, WorkerRequest, to_arrays, to_sent
 from sparring.remote.worker import RolloutWorker
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.parameters import Sampler
@@ -49,7 +49,7 @@ class WorkerHandle:
         self.collectors: dict[str, Collector] = {}
         """The learner's collectors of the behaviors that this worker plays. It is sent their weights and opponents."""
         self._versions: dict[str, int] = {}
-        self._opponents: dict[str, Opponents] = {}
+        self._frozen: dict[str, tuple[Sequence[Frozen], Sequence[Frozen]]] = {}
         self._here = NodeAffinitySchedulingStrategy(self.node.id, soft=False)
         self._setup = self._set_up(self._settings, self._build)
         self.go_on_setting_up(None)
@@ -82,17 +82,12 @@ class WorkerHandle:
 
     def _policy_update(self, name: str, collector: Collector) -> PolicyUpdate:
         policy = collector.policy
-        weights = None
-        opponents = None
-        if self._versions.get(name) != policy.version:
-            weights = to_arrays(policy.weights)
-        if self._opponents.get(name) is not collector.opponents:
-            opponents = {
-                team: (each.number, to_arrays(each.weights), each.share) for team, each in collector.opponents.items()
-            }
-        self._versions[name] = policy.version
-        self._opponents[name] = collector.opponents
-        return PolicyUpdate(policy.version, weights, opponents, collector.rated_opponent)
+        weights = to_arrays(policy.weights) if self._versions.get(name) != policy.version else None
+        now = collector.opponents, collector.trials
+        before = self._frozen.get(name, (None, None))
+        opponents, trials = (None if new is old else to_sent(new) for new, old in zip(now, before, strict=True))
+        self._versions[name], self._frozen[name] = policy.version, now
+        return PolicyUpdate(policy.version, weights, opponents, trials)
 
     def _set_up(self, settings: RunSettings, build: Build | None) -> Generator[Any, Any, None]:
         """Checks the node, brings it the build and starts the worker.

@@ -36,6 +36,10 @@ class BehaviorFolder:
         return self.path / f"{self.path.name}-best.pt"
 
     @property
+    def leader(self) -> Path:
+        return self.path / f"{self.path.name}-earlier-best.pt"
+
+    @property
     def model(self) -> Path:
         return self.path.with_name(f"{self.path.name}.onnx")
 

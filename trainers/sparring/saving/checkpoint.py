@@ -44,7 +44,7 @@ class Score:
     inherited: bool = False
     """It was earned in the run that this one started from."""
     measured: bool = False
-    """It is from `sparring skills`, and not from training."""
+    """These very weights have earned it. Otherwise it is what training returned around their step."""
     estimated: bool = False
     """It was interpolated between its neighbours'."""
 
@@ -101,7 +101,8 @@ class Checkpoint:
         name = "/".join(run.absolute().parts[-depth:])
         metadata = {"run": printable(name), "behavior": self.behavior, "step": str(self.step)}
         if np.isfinite(self.score_value):
-            metadata |= {"score": f"{self.score_value:.6g}", "measure": self.measure}
+            key = "score" if self.score and self.score.measured else "training_score"
+            metadata |= {key: f"{self.score_value:.6g}", "measure": self.measure}
         return metadata
 
     def without_experience(self) -> "Checkpoint":

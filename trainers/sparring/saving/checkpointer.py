@@ -55,6 +55,9 @@ class Checkpointer:
         self.unsaved_initial_weights = False
         """Weights taken from another run are saved at once, or a resume after a kill would start from nothing."""
         self.best: Checkpoint | None = None
+        self.leader: Checkpoint | None = None
+        """The earlier model that the next play-off is to have."""
+        self._written_leader: Checkpoint | None = None
         self._former_bests: list[Checkpoint] = []
         self._best_is_written = True
         self._best_exported_for: Engine | None = None
@@ -76,12 +79,13 @@ class Checkpointer:
             logger.info("Models of %r are exported for %s.", behavior, ENGINE_NAMES[engine])
             self._engine = engine
 
-    def set_best(self, checkpoint: Checkpoint, outdated: Checkpoint | None = None) -> None:
-        """Takes the best checkpoint for this save.
+    def set_best(self, checkpoint: Checkpoint, leader: Checkpoint | None, outdated: Checkpoint | None) -> None:
+        """Takes the best checkpoint for this save, and the leader among the earlier ones.
 
         An `outdated` one, of another lesson or game, is kept under its step if its score was higher.
         """
-        if outdated and outdated.score and outdated.score_value > checkpoint.score_value:
+        self.leader = leader
+        if outdated and outdated.step != checkpoint.step and outdated.score_value > checkpoint.score_value:
             self._former_bests.append(outdated)
         if checkpoint is self.best:
             return
@@ -106,19 +110,10 @@ class Checkpointer:
             rename(path, kept)
             logger.warning("The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept)
 
-    def read_best(self) -> Checkpoint | None:
-        """Reads the best checkpoint, which holds even if it is newer than the last save."""
-        if not self.folder.best.exists():
-            return None
-        try:
-            checkpoint = read_checkpoint(self.folder.best)
-        except SparringError as error:
-            kept = unused_name(self.folder.best, "damaged")
-            rename(self.folder.best, kept)
-            logger.warning("%s It is kept as %s, and the best model is chosen afresh.", error, kept.name)
-            return None
-        self.best = checkpoint if isinstance(checkpoint, Checkpoint) else None
-        return self.best
+    def read_best(self) -> tuple[Checkpoint | None, Checkpoint | None]:
+        """Reads the best checkpoint and the leader, which hold even if they are newer than the last save."""
+        self.best, self.leader = map(_read_if_whole, (self.folder.best, self.folder.leader))
+        return self.best, self.leader
 
     def write_checkpoint(self, checkpoint: Checkpoint, mean_reward: float | None, last: bool = False) -> None:
         """Writes checkpoint.pt, and a numbered one if that is due. Pruning comes last, so a failure costs nothing."""
@@ -152,10 +147,11 @@ class Checkpointer:
             write_atomically(path, model)
             logger.info("Exported %s", path)
 
-    def write_best(self) -> None:
-        """Writes the best checkpoint and its model, unless they are on disk already."""
+    def write_best(self, last: bool = False) -> None:
+        """Writes the best checkpoint, its model and the leader, unless they are on disk already."""
         if not (best := self.best):
             return
+        self._write_leader(best, last)
         while self._former_bests:
             former = self._former_bests[0]
             path = self.folder.best.with_stem(f"{self.folder.best.stem}-{former.step}")
@@ -171,8 +167,7 @@ class Checkpointer:
         if self._best_exported_for != self._engine and (model := self._export(best, "best checkpoint")):
             write_atomically(self.folder.best_model, model)
             self._best_exported_for = self._engine
-            score = best.score and f"{best.score.measure} {best.score_value:.3f} over {best.score.episodes} episodes"
-            logger.info("Exported %s, from step %d (%s).", self.folder.best_model, best.step, score or "the newest")
+            logger.info("Exported %s, from step %d (%s).", self.folder.best_model, best.step, _how_it_played(best))
 
     def write_snapshots(self, snapshots: Iterable[Checkpoint]) -> None:
         """Writes the snapshots that are not on disk yet, and then deletes those that are no longer kept."""
@@ -199,6 +194,19 @@ class Checkpointer:
         """Returns this behavior's entry in training_status.json."""
         return checkpoint_status(self.folder, self._rewards)
 
+    def _write_leader(self, best: Checkpoint, last: bool) -> None:
+        """Keeps the leader for the next launch. At the end, one that is not shipped gets a model too."""
+        leader, path = self.leader, self.folder.leader
+        if leader is not self._written_leader or not path.exists():
+            path.with_suffix(".onnx").unlink(missing_ok=True)
+            if leader:
+                write_atomically(path, self._with_rewards(leader).to_bytes())
+            else:
+                path.unlink(missing_ok=True)
+            self._written_leader = leader
+        if last and leader and leader.step != best.step and (model := self._export(leader, "earlier best checkpoint")):
+            write_atomically(path.with_suffix(".onnx"), model)
+
     def _finish_replay(self, timeout: float | None) -> None:
         if (write := self._replay_write) and wait([write], timeout).done:
             self._replay_write = None
@@ -219,3 +227,20 @@ class Checkpointer:
             message = "The %s of %r is saved, but its export failed: %s"
             logger.warning(message, kind, checkpoint.behavior, error, exc_info=logger.isEnabledFor(logging.DEBUG))
             return None
+
+
+def _read_if_whole(path: Path) -> Checkpoint | None:
+    try:
+        checkpoint = read_checkpoint(path) if path.exists() else None
+    except SparringError as error:
+        rename(path, kept := unused_name(path, "damaged"))
+        logger.warning("%s It is kept as %s, and the best model is chosen afresh.", error, kept.name)
+        return None
+    return checkpoint if isinstance(checkpoint, Checkpoint) else None
+
+
+def _how_it_played(model: Checkpoint) -> str:
+    if not (score := model.score):
+        return "the newest"
+    figures = f"{score.measure} {score.value:.3f} over {score.episodes} episodes"
+    return figures if score.measured else f"around then, training had {figures}"

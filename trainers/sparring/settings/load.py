@@ -264,7 +264,7 @@ def _name_lessons(settings: RunSettings, block: Block, diagnostics: Diagnostics)
             if watched is None:
                 hint = did_you_mean(criteria.behavior, settings.behaviors)
                 diagnostics.error(location, f"{start} is not among {list(settings.behaviors)}.{hint}")
-            elif criteria.measure == "elo" and watched.self_play is None:
+            elif criteria.measure == "elo" and watched.self_play is None and not isinstance(watched, AutoSettings):
                 diagnostics.error(location, f"{start} has no Elo. Give it self_play, or choose another measure.")
         parameters[name] = ParameterSettings(curriculum=tuple(lessons))
     return attrs.evolve(settings, environment_parameters=parameters)

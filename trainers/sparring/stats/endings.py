@@ -16,12 +16,13 @@ _FEWEST_OTHERS = 8
 
 
 class Outcome(NamedTuple):
-    """One episode's ending, length, return and last reward."""
+    """One episode's ending, length, return and last reward, and the highest reward before that."""
 
     ending: int
     length: int
     total: float
     last_reward: float
+    highest_reward: float = 0
 
 
 def ending_of(last_reward: Any, highest_before: Any, timed_out: Any) -> np.ndarray:
@@ -34,13 +35,13 @@ def ending_of(last_reward: Any, highest_before: Any, timed_out: Any) -> np.ndarr
 
 
 def outcomes_of(episodes: "Episodes") -> list[Outcome]:
-    columns = episodes.ending, episodes.length, episodes.returns, episodes.last_reward
+    columns = episodes.ending, episodes.length, episodes.returns, episodes.last_reward, episodes.highest_reward
     return list(map(Outcome, *(each.tolist() for each in columns)))
 
 
 def count_endings(outcomes: Iterable[Outcome]) -> dict[str, dict[str, float]]:
     """Returns the share, mean length and mean return of each ending that occurs."""
-    endings, lengths, returns, _ = _columns(outcomes)
+    endings, lengths, returns, *_ = _columns(outcomes)
     found = {}
     for index, name in enumerate(ENDINGS):
         own = endings == index
@@ -66,11 +67,10 @@ def reward_flaws(outcomes: Iterable[Outcome]) -> dict[str, str]:
 
     A game without wins has no such flaw.
     """
-    endings, lengths, returns, last_rewards = _columns(outcomes)
-    # Where every step pays, an episode that ends at once has no earlier reward to stand out from. That is no win.
-    not_won = endings != WON
-    usual_reward = returns[not_won].sum() / max(lengths[not_won].sum(), 1)
-    won = ~not_won & (last_rewards > _STANDS_OUT * usual_reward)
+    endings, lengths, returns, last_rewards, highest = _columns(outcomes)
+    # A reward that the game also pays without ending is no win, as when an agent falls while it takes a coin.
+    without_ending = np.append(highest, last_rewards[endings == TIMED_OUT]).max(initial=0)
+    won = (endings == WON) & (last_rewards > _STANDS_OUT * without_ending)
     if won.sum() < _FEWEST_WINS:
         return {}
 

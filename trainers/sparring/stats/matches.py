@@ -1,41 +1,119 @@
-"""The results of matches, and the Elo ratings that follow from them."""
+"""Who has played whom, who has won, and the Elo ratings that follow.
+
+The side with the higher return has won. Unity does not say which sides share a match, so that is told from when their
+episodes end.
+"""
 
 import math
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sparring.base.experience import Episodes, join_episodes
 from sparring.stats.intervals import Estimate
 
 ELO_UNIT = 400 / math.log(10)
 """The difference in rating that multiplies the odds of winning by e."""
 _PRIOR_DRAWS = 2
+_ROUNDING = 1e-5
+_MOST_WAITING, _MOST_REMEMBERED = 100, 100_000
 
 
-def is_point(rewards: Any, stakes: float) -> np.ndarray:
-    """Marks the rewards that are like a goal: over half of `stakes`, which is the largest size that one has had."""
-    return np.abs(rewards) > stakes / 2
+class Seat(NamedTuple):
+    """A behavior's place in one team."""
+
+    behavior: str
+    team: int
 
 
-def match_result(last_reward: Any, timed_out: Any, lead: Any, points: Any, steps: Any) -> np.ndarray:
-    """Returns 1 for a win, 0.5 for a draw and 0 for a loss, or NaN for a time-out that its rewards do not decide.
+class Meeting(NamedTuple):
+    """The sides of two seats that have ended together in one game. They may be of several matches."""
 
-    A true ending goes by its last reward. If that is 0, or time ran out, it goes by the `lead`: the points won less
-    those lost. Where half of the `steps` or more were `points`, those are only the usual cost or pay of a step.
+    seat: Seat
+    other_seat: Seat
+    own: Episodes
+    other: Episodes
+    before: np.ndarray
+    other_before: np.ndarray
+    """The exchange in which each side's previous episode ended."""
+
+    def reversed(self) -> "Meeting":
+        return Meeting(self.other_seat, self.seat, self.other, self.own, self.other_before, self.before)
+
+    def opponents(self) -> Episodes:
+        """Returns the side that each of its `own` has played.
+
+        Sides that share a board ended together last time too. Among those, the larger rewards of one go with the
+        smaller ones of the other.
+        """
+        have_history = np.array_equal(np.unique(self.before), np.unique(self.other_before))
+        own = np.lexsort((self.own.cubes, self.before * have_history))
+        other = np.lexsort((-self.other.cubes, self.other_before * have_history))
+        return self.other.select(other[own.argsort() * len(other) // len(own)])
+
+
+def match_results(own: Episodes, other: Episodes) -> np.ndarray:
+    """Returns 1 where the `own` side has won, 0 where it has lost, and 0.5 for a draw.
+
+    Equal pay for each step is a draw too, since in a game of turns one side has a step more.
     """
-    by_points = np.sign(lead) * ((points == 1) | (2 * points < steps))
-    sign = np.where(np.logical_or(timed_out, last_reward == 0), by_points, np.sign(last_reward))
-    return np.where(np.logical_and(timed_out, sign == 0), np.nan, (sign + 1) / 2)
+    ours, theirs = own.side_return, other.side_return
+    pairs = (ours, theirs), (ours / own.length, theirs / other.length)
+    is_draw = np.any([np.isclose(one, another, _ROUNDING, 0) for one, another in pairs], axis=0)
+    return np.where(is_draw, 0.5, ours > theirs)
 
 
-def by_stakes(results: np.ndarray, last_rewards: np.ndarray, stakes: float) -> np.ndarray:
-    """Moves each result toward a draw by how far its last reward falls short of `stakes`. None counts as a draw.
+class Matchmaker:
+    """Brings the sides of different seats together. One that ends alone waits for the other seat's next."""
 
-    Otherwise a poker player that wins many small pots, and loses a few large ones, would be rated the better.
-    """
-    results = np.nan_to_num(results, nan=0.5)
-    is_by_last = (np.sign(last_rewards) == 2 * results - 1) & (np.abs(last_rewards) > stakes / 100)
-    return 0.5 + (results - 0.5) * np.where(is_by_last, np.abs(last_rewards) / (stakes or 1), 1)
+    def __init__(self) -> None:
+        self.seats: list[Seat] = []
+        self._waiting: dict[tuple[int, Seat, Seat], list[tuple[Episodes, np.ndarray]]] = defaultdict(list)
+        """By game, seat and other seat."""
+        self._ended_at: dict[Seat, dict[int, int]] = defaultdict(dict)
+        """By side."""
+
+    def register(self, seat: Seat) -> None:
+        if seat not in self.seats:
+            self.seats.append(seat)
+
+    def observe(self, ended: Mapping[str, Episodes]) -> list[Meeting]:
+        """Takes the episodes that have ended, by behavior, in any number of exchanges."""
+        if len(self.seats) < 2:
+            return []
+        arrivals: dict[tuple[int, int], dict[Seat, Episodes]] = defaultdict(dict)
+        for behavior, episodes in ended.items():
+            keys = np.array((episodes.ended_at, episodes.game, episodes.team)).T
+            for exchange, game, team in set(map(tuple, keys.tolist())):
+                if sides := episodes.where((keys == (exchange, game, team)).all(axis=1) & episodes.is_side):
+                    arrivals[exchange, game][Seat(behavior, team)] = sides
+        return [meeting for key in sorted(arrivals) for meeting in self._meet(*key, arrivals[key])]
+
+    def _meet(self, exchange: int, game: int, arrivals: Mapping[Seat, Episodes]) -> Iterator[Meeting]:
+        for seat, sides in arrivals.items():
+            known, keys = self._ended_at[seat], sides.side.tolist()
+            before = np.fromiter(map(known.get, keys, [0] * len(keys)), int)
+            if len(known) > _MOST_REMEMBERED:
+                known.clear()
+            known |= dict.fromkeys(keys, exchange)
+            for other in set(self.seats) - {seat}:
+                waiting = self._waiting[game, seat, other]
+                # Those that end together belong together, whoever has waited.
+                waiting[:] = [] if other in arrivals else waiting[-_MOST_WAITING:]
+                waiting.append((sides, before))
+        for seat, other in combinations(self.seats, 2):
+            if self._waiting[game, seat, other] and self._waiting[game, other, seat]:
+                (own, before), (others, other_before) = self._take(game, seat, other), self._take(game, other, seat)
+                yield Meeting(seat, other, own, others, before, other_before)
+
+    def _take(self, *key: Any) -> tuple[Episodes, np.ndarray]:
+        parts, befores = zip(*self._waiting.pop(key), strict=True)
+        sides = join_episodes(parts)
+        assert sides
+        return sides, np.concatenate(befores)
 
 
 def expected_result(rating: Any, opponent: Any) -> Any:

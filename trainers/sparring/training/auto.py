@@ -89,9 +89,8 @@ def chosen_before(auto: AutoSettings, spec: BehaviorSpec, saved: Mapping[str, An
     auto = _fitted_to(auto, saved["trainer_type"], adds_lstm=False)
     length = _run_length(auto, saved["trainer_type"], has_lessons)
     block = _choice_in(saved) | length
-    all_seats = saved["self_play"].get("all_seats") if saved["self_play"] else _asks_for_all_seats(auto, block)
-    if all_seats:
-        block["self_play"] = {"all_seats": True}
+    if saved["self_play"] or _asks_for_all_seats(auto, block):
+        block["self_play"] = {"all_seats": bool(saved["self_play"].get("all_seats")) if saved["self_play"] else True}
     return _with_written(block, auto, "the run began with it")
 
 

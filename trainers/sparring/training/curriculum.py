@@ -13,6 +13,7 @@ from sparring.base.seeds import nth_seed
 from sparring.base.state import Stateful
 from sparring.settings.parameters import CompletionCriteria, Constant, Sampler
 from sparring.settings.run import RunSettings
+from sparring.stats.intervals import Estimate
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +21,8 @@ FEWEST_EPISODES = 10
 """Stands in for a `min_lesson_length` of 0, with which one lucky episode would end a lesson."""
 SUMMARIES_TO_WAIT = 5
 """The summaries after which a behavior or statistic that a lesson names, and that has not come, is a mistake."""
+_CHECKED = 100
+"""The latest values that must not be surely below a threshold. Among many, some few in a row are lucky."""
 _AVERAGED = ("reward", "group_reward", "statistic")
 
 
@@ -122,21 +125,25 @@ class Curriculum(Stateful):
     def observe_statistic(self, key: str, values: list[float]) -> None:
         """Records the values of a game's statistic, for the lessons that watch it."""
         self._statistics.add(key)
-        behaviors = {_window(each): each.behavior for _, each in self._open() if each.statistic == key}
-        for window, behavior in behaviors.items():
-            self._remember(window, values, behavior)
+        for window in {_window(each) for _, each in self._open() if each.statistic == key}:
+            self._remember(window, values)
         self._smooth(len(values), lambda criteria: criteria.statistic == key)
 
-    def observe(self, behavior: str, progress: BehaviorProgress, episodes: Episodes | None) -> None:
-        """Records a behavior's progress and finished episodes, and updates the smoothed measures."""
+    def observe(
+        self, behavior: str, progress: BehaviorProgress, episodes: Episodes | None, returns: list[float] | None = None
+    ) -> None:
+        """Records a behavior's progress and settled episodes. `returns`, if given, stand in for their rewards."""
         self._progress[behavior] = progress
-        if behavior not in self._sizes or episodes is None:
+        if behavior not in self._sizes:
             return
-        count = len(episodes.reward)
-        self._episodes[behavior] = self._episodes.get(behavior, 0) + count
-        self._remember(f"reward of {behavior}", episodes.reward.tolist(), behavior)
-        self._remember(f"group_reward of {behavior}", episodes.group_reward[episodes.group_ended].tolist(), behavior)
-        self._smooth(count, lambda criteria: criteria.behavior == behavior and criteria.statistic is None)
+        own = of_groups = returns or []
+        if episodes:
+            self._episodes[behavior] = self._episodes.get(behavior, 0) + len(episodes.reward)
+            if returns is None:
+                own, of_groups = episodes.reward.tolist(), episodes.group_reward[episodes.group_ended].tolist()
+        self._remember(f"reward of {behavior}", own)
+        self._remember(f"group_reward of {behavior}", of_groups)
+        self._smooth(len(own), lambda criteria: criteria.behavior == behavior and criteria.statistic is None)
 
     def advance(self) -> list[CompletionCriteria]:
         """Ends the lessons that are passed, and returns their criteria."""
@@ -182,12 +189,13 @@ class Curriculum(Stateful):
         """Updates the measures whose windows have `count` new values. Each keeps a quarter of the smoothed value."""
         for name, criteria in self._open():
             if count and applies(criteria) and (window := self._windows.get(_window(criteria))):
-                mean = statistics.fmean(window)
+                mean = statistics.fmean(window[-self._sizes[criteria.behavior] :])
                 kept = 0.25**count if criteria.signal_smoothing else 0.0
                 self._smoothed[name] = kept * self._smoothed.get(name, mean) + (1 - kept) * mean
 
-    def _remember(self, window: str, values: list[float], behavior: str) -> None:
-        self._windows[window] = (self._windows.get(window, []) + values)[-self._sizes[behavior] :]
+    def _remember(self, window: str, values: list[float]) -> None:
+        if values:
+            self._windows[window] = (self._windows.get(window, []) + values)[-max(_CHECKED, *self._sizes.values()) :]
 
     def _measure(self, name: str, criteria: CompletionCriteria) -> float | None:
         if criteria.measure in _AVERAGED:
@@ -206,6 +214,10 @@ class Curriculum(Stateful):
         if count < _needed(criteria):
             kind = "values" if criteria.statistic else "episodes"
             unmet.append(f"more {kind} ({count} of {_needed(criteria)}, min_lesson_length)")
+        elif not unmet and criteria.measure in _AVERAGED and count > _needed(criteria):
+            longer = Estimate.of(self._windows[_window(criteria)][-max(_CHECKED, _needed(criteria)) :])
+            if longer.mean + 2 * longer.error < criteria.threshold:
+                unmet.append(f"that to last, since the latest {longer.size} average {longer.mean:.3f}")
         return unmet
 
     def _check_names(self, name: str, criteria: CompletionCriteria, summarized: str) -> None:

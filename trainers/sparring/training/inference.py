@@ -29,9 +29,9 @@ from sparring.stats.writers import end_writers
 from sparring.training.curriculum import Curriculum
 from sparring.training.interrupts import Interrupts
 from sparring.training.loop import behavior_results, open_rollouts
+from sparring.training.progress.scores import EPISODES
 from sparring.training.reporter import Listeners, Reporter
 from sparring.training.results import Results
-from sparring.training.scores import EPISODES
 from sparring.training.starting_point import StartingPoint, fitted_to_game, require_same_shapes, starting_point
 from sparring_envs.desktop import awake
 

@@ -1,19 +1,17 @@
 """Self-play: one team learns, and the others are played by frozen snapshots. It wraps any trainer."""
 
 import logging
-import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import attrs
 
-from sparring.base.experience import Episodes
 from sparring.base.state import Random, Stateful, Weights, copy_state
-from sparring.collect.collector import Collector, Opponent, Rollout
+from sparring.collect.collector import Collector, Frozen, Rollout
 from sparring.collect.silence import Presence
 from sparring.saving.opponents import name_of
 from sparring.settings.behavior import SelfPlaySettings
-from sparring.stats.matches import expected_result
+from sparring.stats.matches import Meeting, expected_result, match_results
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +72,6 @@ class League(Stateful):
         self._random = Random(seed)
         self._members: dict[str, _Registration] = {}
         self._sampled_opponents: dict[int, RatedPolicy] = {}
-        self._opponent_of_team: dict[int, int] = {}
         self._presence = Presence()
         self._reported_gone: set[int] = set()
 
@@ -115,14 +112,27 @@ class League(Stateful):
             member.teams.append(team)
             self._swap(behavior)
 
-    def observe(self, behavior: str, rollout: Rollout) -> list[float]:
-        """Counts a behavior's steps and rates its results. Returns its rating after each."""
+    def rate(self, meeting: Meeting) -> list[float]:
+        """Rates the matches that a learning side has played against snapshots. Returns its rating after each."""
+        own, ratings = meeting.own, []
+        if meeting.seat.behavior in self._members and meeting.seat.team != meeting.other_seat.team:
+            learner, other = self.pools[meeting.seat.behavior].latest, meeting.opponents()
+            counts = (own.played_by == 0) & own.scored & other.scored
+            for result, number in zip(match_results(own, other)[counts], other.played_by[counts], strict=True):
+                if opponent := self._sampled_opponents.get(number):
+                    change = elo_change(learner.rating, opponent.rating, float(result))
+                    learner.rating += change
+                    opponent.rating -= change
+                    ratings.append(learner.rating)
+        return ratings
+
+    def observe(self, behavior: str, rollout: Rollout) -> None:
+        """Counts a behavior's steps, and takes a snapshot or changes its opponents if that is due."""
         if behavior not in self._members:
-            return []
+            return
         settings = self._members[behavior].settings
         pool = self.pools[behavior]
         batch = rollout.batch
-        ratings = self._rate(pool.latest, batch.episodes) if batch and batch.episodes else []
         if batch:
             pool.since_snapshot += batch.steps
             pool.since_team_change += batch.steps
@@ -131,7 +141,6 @@ class League(Stateful):
             self._snapshot(behavior)
         if pool.since_swap > settings.swap_steps:
             self._swap(behavior)
-        return ratings
 
     def observe_teams(self, rollouts: Mapping[str, Rollout]) -> None:
         """Notes which teams reported in one exchange."""
@@ -165,16 +174,6 @@ class League(Stateful):
             self._swap(name)
         return due
 
-    def _rate(self, learner: RatedPolicy, episodes: Episodes) -> list[float]:
-        ratings = []
-        for result, number in zip(episodes.result.tolist(), episodes.rated_opponent.tolist(), strict=True):
-            if not math.isnan(result) and (opponent := self._sampled_opponents.get(number)):
-                change = elo_change(learner.rating, opponent.rating, result)
-                learner.rating += change
-                opponent.rating -= change
-                ratings.append(learner.rating)
-        return ratings
-
     def _snapshot(self, behavior: str) -> None:
         settings, collector, _ = self._members[behavior]
         pool = self.pools[behavior]
@@ -189,20 +188,15 @@ class League(Stateful):
         settings, collector, teams = self._members[behavior]
         pool = self.pools[behavior]
         random = self._random.numpy
-        opponents = {}
+        opponents = []
         pool.since_swap = 0
         for team in teams:
             if team == self.teams[0]:
                 continue
             latest = random.random() < settings.play_against_latest_model_ratio
             drawn = pool.latest if latest else pool.snapshots[random.integers(len(pool.snapshots))]
-            number = next(reversed(self._sampled_opponents), 0) + 1
-            self._sampled_opponents[number] = drawn
-            self._opponent_of_team[team] = number
-            self._sampled_opponents.pop(number - _OPPONENTS_REMEMBERED, None)
-            opponents[team] = Opponent(number, copy_state(collector.policy.weights) if latest else drawn.weights)
+            opponents.append(Frozen.of(copy_state(collector.policy.weights) if latest else drawn.weights, team))
+            self._sampled_opponents[opponents[-1].number] = drawn
+        for number in list(self._sampled_opponents)[:-_OPPONENTS_REMEMBERED]:
+            del self._sampled_opponents[number]
         collector.set_opponents(opponents)
-        present = [team for team in self.teams[1:] if not self._presence.is_gone(team)] or self.teams[1:]
-        rated = [self._opponent_of_team[team] for team in present if team in self._opponent_of_team]
-        for member in self._members.values():
-            member.collector.rated_opponent = rated[-1] if rated else 0

@@ -1,6 +1,9 @@
 """The training loop: where its rollouts come from, what it does with each, and how it ends."""
 
 import logging
+import shlex
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
@@ -19,6 +22,7 @@ from sparring.stats.tensorboard import read_curves
 from sparring.stats.timers import Timers, explain_time
 from sparring.stats.writers import end_writers
 from sparring.training.interrupts import Interrupts
+from sparring.training.progress.final import play_final
 from sparring.training.reporter import Listeners
 from sparring.training.results import BehaviorResults, Results
 from sparring.training.run import TrainingRun
@@ -61,6 +65,9 @@ def train(settings: RunSettings, listeners: Listeners) -> Results:
                         timers.lap("saving")
                     run.start_background_updates()
                     (listeners.watch or view.show)(lambda: live_status(run, games))
+                if ending == "finished":
+                    run.close()
+                    play_final(run.trainers.values(), games, step, lambda: interrupts.count or folder.stop_requested())
                 ended_by = ending
             finally:
                 _save_last(run, saver, interrupts)
@@ -142,10 +149,6 @@ def _save_last(run: TrainingRun, saver: Saver, interrupts: Interrupts) -> None:
 def _explain_end(run: TrainingRun, timers: Timers, ended_by: str, signal: str) -> None:
     if run.trainers:
         logger.info("%s", explain_time(timers.shares(), run.settings))
-    for name, trainer in run.trainers.items():
-        if not trainer.checkpointer.best:
-            message = "Behavior %r has no best model yet, since too few episodes have been scored. Use %s."
-            logger.info(message, name, trainer.checkpointer.folder.model)
     run.warn_of_unused_blocks()
     rules = {trainer.ended_by for trainer in run.trainers.values()}
     if ended_by == "finished" and run.unfinished:
@@ -160,3 +163,14 @@ def _explain_end(run: TrainingRun, timers: Timers, ended_by: str, signal: str) -
     else:
         cause = {"stop": "`sparring stop`", "callback": "a callback", "quit": "the game", "signal": signal}[ended_by]
         logger.info("The run was ended by %s. --resume goes on.", cause)
+    for name, trainer in run.trainers.items():
+        files = trainer.checkpointer.folder
+        earlier = files.leader.with_suffix(".onnx")
+        models = files.model, earlier if earlier.exists() else files.best_model
+        if trainer.judge.is_in_doubt and files.model.exists():
+            message = "An earlier model of %r may play better than the newest. Both are kept. To find out:"
+            logger.warning(f"{message}\n  sparring eval %s", name, " ".join(map(_quoted, models)))
+
+
+def _quoted(path: Path) -> str:
+    return subprocess.list2cmdline([path]) if sys.platform == "win32" else shlex.quote(str(path))

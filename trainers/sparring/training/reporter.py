@@ -80,11 +80,10 @@ class Reporter:
         stats = self.stats
         if rollout.dropped:
             stats.add("Environment/Dropped Episodes", rollout.dropped, Method.SUM)
-        if not (batch := rollout.batch):
-            return
-        self._played += batch.steps
-        stats.add("Policy/Entropy", batch.table["entropy"][step_rows(batch.table)])
-        if not (episodes := batch.episodes):
+        if batch := rollout.batch:
+            self._played += batch.steps
+            stats.add("Policy/Entropy", batch.table["entropy"][step_rows(batch.table)])
+        if not (episodes := rollout.episodes):
             return
         stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
         # One short, as in ML-Agents, so that old curves compare.

@@ -1,6 +1,7 @@
 """A training run: a trainer for each behavior that the games show, and the curriculum and league that they share."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 
 from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.experience import Episodes
 from sparring.base.state import Stateful
 from sparring.collect.collector import Collector
 from sparring.collect.env_manager import StepResult, TeamInfo
@@ -23,13 +25,14 @@ from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Scope, Write, Writes
 from sparring.settings.run import RunSettings
 from sparring.stats.game_statistics import GameStatistics
+from sparring.stats.matches import Meeting, Seat
 from sparring.stats.timers import Timers
 from sparring.training.awaited import AwaitedBehaviors
 from sparring.training.curriculum import BehaviorProgress, Curriculum
 from sparring.training.league import League
-from sparring.training.rating_matches import RatingMatches
+from sparring.training.progress.rating_matches import RatingMatches
+from sparring.training.progress.rivals import Rivals
 from sparring.training.reporter import Listeners, Reporter
-from sparring.training.rivals import RivalWatch
 from sparring.training.starting_point import fitted_to_game, imported, require_same_shapes, starting_point
 from sparring.training.trainer import Trainer
 
@@ -54,7 +57,7 @@ class TrainingRun(Stateful):
         self.curriculum = Curriculum(self._settings, self._seed)
         self.league = League(self._seed)
         self._rating_matches = RatingMatches(self._seed)
-        self._rivals = RivalWatch()
+        self._rivals = Rivals()
         self.serial = 0
         """The number of saves, which tells whose checkpoint has the newest shared state."""
         self.callback_wants_stop = self.folder_changed = False
@@ -116,11 +119,8 @@ class TrainingRun(Stateful):
         # The package can be updated between Stop and Play.
         if team.package_version != trainer.package_version:
             trainer.set_package_version(team.package_version)
-        self._rivals.teams[team.behavior].add(team.number)
-        if trainer.settings.plays_all_seats:
-            self._rating_matches.register(trainer, team.number)
-        elif trainer.settings.self_play:
-            self.league.register(team.behavior, team.number, trainer.settings.self_play, trainer.collector)
+        self._rivals.matchmaker.register(Seat(team.behavior, team.number))
+        self._seat(trainer, team.number)
         return trainer.collector
 
     def rating(self, behavior: str) -> float | None:
@@ -134,20 +134,19 @@ class TrainingRun(Stateful):
             self.curriculum.observe_statistic(key, [] if result.stale else values[np.isfinite(values)].tolist())
         self._awaited.observe(result.rollouts)
         self.league.observe_teams(result.rollouts)
-        self._rating_matches.observe(result.rollouts)
-        watched = [name for name, each in self.trainers.items() if each.awaits_rivals]
-        for name in self._rivals.found(watched, result.rollouts):
-            self.trainers[name].begin_self_play()
-            for team in sorted(self._rivals.teams[name]):
-                self._rating_matches.register(self.trainers[name], team)
+        ended = {name: each.ended for name, each in result.rollouts.items() if each.ended}
+        matches = self._follow_rivals(ended) if ended else []
+        against_random = self._rating_matches.observe(result.rollouts, matches)
         for name, rollout in result.rollouts.items():
             trainer = self.trainers[name]
-            ratings = self.league.observe(name, rollout)
+            ratings = [rating for each in matches if each.seat.behavior == name for rating in self.league.rate(each)]
+            self.league.observe(name, rollout)
             rating = self.rating(name)
             trainer.receive(rollout, ratings, rating)
             share = 1 if trainer.stopped_by else trainer.step / max(trainer.settings.max_steps, 1)
-            progress = BehaviorProgress(share, rating)
-            self.curriculum.observe(name, progress, rollout.episodes)
+            # On all seats, the winners' returns and the losers' cancel out.
+            returns = against_random[name] if trainer.settings.plays_all_seats else None
+            self.curriculum.observe(name, BehaviorProgress(share, rating), rollout.episodes, returns)
             if trainer.reporter.due:
                 self.check_folder()
                 self.callback_wants_stop |= trainer.reporter.summarize(self.curriculum.lessons, not trainer.stopped_by)
@@ -228,6 +227,27 @@ class TrainingRun(Stateful):
         for trainer in self.trainers.values():
             trainer.reporter.close()
 
+    def _seat(self, trainer: Trainer, team: int) -> None:
+        if trainer.settings.plays_all_seats:
+            self._rating_matches.register(trainer, team)
+        elif trainer.settings.self_play:
+            self.league.register(trainer.name, team, trainer.settings.self_play, trainer.collector)
+
+    def _follow_rivals(self, ended: Mapping[str, Episodes]) -> list[Meeting]:
+        """Begins self-play where `auto` has found rivals. Returns the matches that have ended in self-play."""
+        rivals = self._rivals
+        matches = rivals.observe(ended, {name for name, each in self.trainers.items() if each.settings.self_play})
+        for name, trainer in self.trainers.items():
+            if trainer.awaits_rivals and rivals.calls_for_self_play(name):
+                # Only DAC is regularised for all seats, but snapshots need a second team to play for.
+                has_one_team = len({seat.team for seat in rivals.matchmaker.seats}) == 1
+                trainer.begin_self_play(all_seats=trainer.settings.trainer_type == "dac" or has_one_team)
+                for team in rivals.teams(name):
+                    self._seat(trainer, team)
+            in_self_play = bool(trainer.settings.self_play)
+            trainer.stop_rules.problem = rivals.problem(name, in_self_play, trainer.scores.settled_count)
+        return matches
+
     def _status(self) -> dict[str, Any]:
         """Returns the entries of training_status.json, where behaviors and parameters share one set of keys."""
         entries = {
@@ -272,7 +292,8 @@ class TrainingRun(Stateful):
         files = Checkpointer(self._folder.behavior(name), settings, run.checkpoint_settings.export_engine)
         reporter = Reporter(name, settings, self._listeners, self._timers)
         try:
-            trainer = Trainer(team, settings, run, self._seed, self._device, reporter, files, self.state_dict)
+            parts = reporter, files, self.state_dict
+            trainer = Trainer(team, settings, run, self._seed, self._device, *parts, plays_off=start.plays_off)
             trainer.set_package_version(team.package_version)
         except SparringError as error:
             raise SparringError(f"Behavior {name!r}: {error}") from error.__cause__

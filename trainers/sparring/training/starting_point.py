@@ -43,6 +43,8 @@ class StartingPoint(NamedTuple):
     snapshots: Sequence[Checkpoint]
     awaits_rivals: bool
     """`auto` may begin self-play, if the teams turn out to compete."""
+    plays_off: bool
+    """It may give some of its episodes to play-offs."""
 
 
 def starting_point(
@@ -57,7 +59,8 @@ def starting_point(
     saved = _settings_of(checkpoint) if checkpoint else None
     logger.info("Connected new behavior %r, with %s.", name, describe_spec(team.spec))
     heading = "Its trainer, and the settings that are not the defaults:"
-    may_begin_self_play = bool(own)  # Its checkpoint has the last word.
+    # A run's own configuration.yaml names the trainer that `auto` chose, so its checkpoint has the last word.
+    may_begin_self_play, is_auto = bool(own), isinstance(settings, AutoSettings)
     if isinstance(settings, AutoSettings):
         auto = settings
         if saved and own:
@@ -76,8 +79,9 @@ def starting_point(
         checkpoint = attrs.evolve(checkpoint, behavior=name)  # It may be another behavior's.
         change = _change(checkpoint, team.spec, settings) if isinstance(checkpoint, Checkpoint) and not own else None
         settings = keep_misread_images(settings, checkpoint, team.misread, team.package_version, change)
-    awaits_rivals = may_begin_self_play and settings.trainer_type == "dac" and not settings.self_play
-    return StartingPoint(settings, description, checkpoint, bool(own), snapshots, awaits_rivals)
+    awaits_rivals = may_begin_self_play and not settings.self_play
+    plays_off = is_auto or settings.trainer_type == "dac"
+    return StartingPoint(settings, description, checkpoint, bool(own), snapshots, awaits_rivals, plays_off)
 
 
 def _settings_of(checkpoint: AnyCheckpoint) -> dict[str, Any] | None:

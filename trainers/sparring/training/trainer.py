@@ -29,11 +29,11 @@ from sparring.stats.console import ELO
 from sparring.stats.endings import count_endings, describe_endings
 from sparring.stats.live import BehaviorStatus
 from sparring.training.auto import MAX_STEPS
-from sparring.training.findings import Findings
-from sparring.training.health import LearningHealth
-from sparring.training.model_selection import ModelSelection
+from sparring.training.progress.findings import Findings
+from sparring.training.progress.health import LearningHealth
+from sparring.training.progress.judge import Judge
+from sparring.training.progress.stopping import StopRules
 from sparring.training.reporter import Reporter
-from sparring.training.stopping import StopRules
 from sparring.training.update_runner import UpdateRunner
 from sparring_envs.wire.package import Package
 
@@ -43,9 +43,10 @@ _MOST_PENDING_BYTES = 32 * 2**20
 
 
 class Trainer(Stateful):
-    """Owns one behavior's collector, learner, model selection, reporter and checkpointer.
+    """Owns one behavior's collector, learner, judge, reporter and checkpointer.
 
-    `shared` gives the state that the run's behaviors share, which each checkpoint holds too.
+    `shared` gives the state that the run's behaviors share, which each checkpoint holds too. A run of `auto` or
+    DAC `plays_off` in training, while any other must learn the same weights as it would without a judge.
     """
 
     saved = {
@@ -67,6 +68,7 @@ class Trainer(Stateful):
         checkpointer: Checkpointer,
         shared: Callable[[], dict[str, Any]] = dict,
         executor: Executor | None = None,
+        plays_off: bool = False,
     ) -> None:
         self.name = team.behavior
         self.spec = team.spec
@@ -77,6 +79,7 @@ class Trainer(Stateful):
         self.checkpointer = checkpointer
         self.step = 0
         """The steps that were trained. Its agents may play on for the sake of other behaviors."""
+        self._plays_off = plays_off
         self._score_with(settings)
         self.stopped_by: str | None = None
         """The stop rule that was met."""
@@ -117,24 +120,27 @@ class Trainer(Stateful):
         self.reporter.begin(self.step, lambda: self.checkpointer.folder.path)
         if self.scores.lessons not in (None, lessons):  # The user has moved a resumed run to another lesson.
             self.learner.forget_experience()
-        self.selection.begin(self.checkpointer.read_best(), lessons, self.step)
+        self.judge.begin(*self.checkpointer.read_best(), lessons, self.step)
         self.scores.is_from_scratch |= not self._has_weights
 
     def begin_lessons(self, lessons: dict[str, int]) -> None:
-        if self.selection.begin_lessons(lessons, self.step):
+        if self.judge.begin_lessons(lessons, self.step):
+            self.collector.set_trials(())
             self._health.start_afresh()
             self.findings.start_afresh()
             self.learner.forget_experience()
 
-    def begin_self_play(self) -> None:
-        """Goes on as `self_play.all_seats` says. Its scores so far were returns, which say nothing between rivals."""
-        before = self.selection
+    def begin_self_play(self, all_seats: bool) -> None:
+        """Goes on in self-play. Its scores so far were returns, which say nothing between rivals."""
+        before = self.judge
         self.awaits_rivals = False
-        self.settings = attrs.evolve(self.settings, self_play=SelfPlaySettings(all_seats=True))
+        self.settings = attrs.evolve(self.settings, self_play=SelfPlaySettings(all_seats=all_seats))
+        self.collector.set_trials(())
         self._plain_settings = to_plain(self.settings)
         self._score_with(self.settings)
-        self.selection.begin(None, before.scores.lessons or {}, self.step)
-        self.selection.skills.snapshots = [each for each in before.skills.snapshots if each.measure.startswith("Elo")]
+        self.judge.begin(None, None, before.scores.lessons or {}, self.step)
+        self.judge.spent = before.spent
+        self.judge.skills.snapshots = [each for each in before.skills.snapshots if each.measure.startswith("Elo")]
         self.scores.is_from_scratch = before.scores.is_from_scratch
         self.reporter.introduce(self.settings)
         self.updates.wait()
@@ -153,7 +159,7 @@ class Trainer(Stateful):
     def receive(self, rollout: Rollout, ratings: list[float], rating: float | None) -> None:
         """Counts a rollout and learns from it.
 
-        Under self-play, `ratings` has the Elo after each of its matches, and `rating` is the Elo now.
+        Under self-play, `ratings` has the Elo after each match against a snapshot, and `rating` is the Elo now.
         """
         self.reporter.observe(rollout)
         if self.scores.rating is not None and rollout.episodes:
@@ -162,18 +168,19 @@ class Trainer(Stateful):
         self._adopt(self.updates.poll(rollout.decisions))
         if self.ended_by:
             return
+        judge, play_off = self.judge, self.judge.play_off
         # Before the update that this rollout may bring, whose weights have not played yet.
         if not self.updates.in_flight:
-            self.selection.offer(self._checkpoint_with_shared, self.step, self.collector.policy.version)
+            judge.offer(self._checkpoint_with_shared, self.step, self.collector.policy.version)
         if episodes := rollout.episodes:
-            self.findings.observe(self.scores.whole(episodes))
-        windows = self.selection.observe(rollout, rating, self.step)
-        if windows:
-            self.findings.check(self.step)
-        if any(each.is_changed_game for each in windows):
-            logger.info(
-                "Behavior %r earns less than before the resume, so its game is taken to have changed.", self.name
-            )
+            self.findings.observe(episodes)
+        if judge.observe(rollout, rating, self.step):
+            self.findings.check(self.step, self.stop_rules.problem)
+        if judge.play_off is not play_off:
+            self.collector.set_trials(judge.trials)
+        if judge.game_has_changed:
+            judge.game_has_changed = False
+            logger.info("An earlier model of %r earns less than before the resume, so the game has changed.", self.name)
             self.learner.forget_experience()
         if batch := rollout.batch:
             self.step += batch.steps
@@ -181,7 +188,15 @@ class Trainer(Stateful):
                 self._health.observe(batch)
                 self._learn(batch.table)
             else:
-                self.findings.check(self.step, self.ended_by)
+                self.findings.check(self.step, self.stop_rules.problem, self.ended_by)
+
+    def begin_final(self) -> bool:
+        """Gives all of its agents to the last play-off. Returns whether there is to be one."""
+        self.judge.begin_final(self._checkpoint_with_shared())
+        if self.judge.play_off:
+            self.collector.set_opponents(())
+        self.collector.set_trials(self.judge.trials)
+        return bool(self.judge.play_off)
 
     def start_background_update(self) -> None:
         """With `threaded`, starts an update if one is due and none is in flight."""
@@ -193,7 +208,7 @@ class Trainer(Stateful):
         if reason := self.stop_rules.reason(self.step, seconds, last_lesson):
             self.stopped_by = reason.rule
             logger.info("Behavior %r stops at step %d by the rule stop.%s: %s.", self.name, self.step, *reason)
-            self.findings.check(self.step, self.ended_by)
+            self.findings.check(self.step, self.stop_rules.problem, self.ended_by)
 
     def status(self, rating: float | None, seconds: float) -> BehaviorStatus:
         """Returns the behavior's progress, for the live view."""
@@ -216,7 +231,7 @@ class Trainer(Stateful):
     def checkpoint(self) -> Checkpoint:
         """Returns the trainer's state as a checkpoint. It shares the live tensors, so write or copy it at once."""
         self.updates.wait()
-        progress = self.state_dict() | {"recent_rewards": self.scores.own_rewards}
+        progress = self.state_dict() | {"judged_steps": self.judge.spent}
         progress |= {"awaits_rivals": self.awaits_rivals, "entropy": self._health.entropy}
         return self._as_checkpoint(self.learner.learned.state_dict(), progress)
 
@@ -224,18 +239,18 @@ class Trainer(Stateful):
         """Lists this behavior's files in one save."""
         files = self.checkpointer
         checkpoint = self._checkpoint_with_shared()
-        if best := self.selection.to_ship(checkpoint):
-            files.set_best(best, self.selection.outdated)
-            self.selection.outdated = None
-        elif self.selection.outdated:  # The last lesson's stands until this one has a score.
-            files.set_best(self.selection.outdated)
+        if self.step and (best := self.judge.to_ship(checkpoint)):
+            doubted = self.judge.challengers if last and self.judge.is_in_doubt else []
+            files.set_best(best, [*doubted, self.judge.leader][0], self.judge.outdated if best.score else None)
+            self.judge.outdated = None if best.score else self.judge.outdated
+            checkpoint = attrs.evolve(checkpoint, score=best.score if last and best.step == self.step else None)
         return Writes(
             [partial(files.write_replay, self.learner.saved_replay, last)],
             [partial(files.write_checkpoint, checkpoint, self.scores.mean_own_reward, last)],
             [
                 partial(files.write_models, self.learner.actor),
-                files.write_best,
-                partial(files.write_snapshots, self.selection.skills.snapshots),
+                partial(files.write_best, last),
+                partial(files.write_snapshots, self.judge.skills.snapshots),
                 partial(self.reporter.flush, last),
             ],
         )
@@ -245,19 +260,19 @@ class Trainer(Stateful):
         restore_everything(checkpoint, self.learner.learned, self.spec, self.settings)
         self.load_state_dict(checkpoint.progress)
         self._has_weights = True
-        self.awaits_rivals = checkpoint.progress["awaits_rivals"] and self.awaits_rivals
-        self.scores.own_rewards = checkpoint.progress["recent_rewards"]
+        self.awaits_rivals &= checkpoint.progress["awaits_rivals"]
+        self.judge.spent = checkpoint.progress["judged_steps"]
         self.sync_policy()
         correct_dimming(self.checkpointer.folder, checkpoint, self.settings.network_settings.dimmed_images)
         self.checkpointer.resume(checkpoint, self.learner.saved_replay)
-        self.selection.skills.snapshots = self.checkpointer.folder.read_snapshots()
+        self.judge.skills.snapshots = self.checkpointer.folder.read_snapshots()
 
     def initialize_from(self, checkpoint: Checkpoint, snapshots: Sequence[Checkpoint] = ()) -> list[str]:
         """Takes the networks of another run's checkpoint. Returns the parts that do not fit, and start fresh."""
         fresh = restore_what_fits(checkpoint, self.learner.learned, self.settings)
         has_state = checkpoint.progress and checkpoint.settings["trainer_type"] == self.settings.trainer_type
         self.learner.go_on_from(checkpoint.progress["learner"]["algorithm"] if has_state else None)
-        self.selection.skills.inherit([attrs.evolve(each, behavior=self.name) for each in snapshots])
+        self.judge.skills.inherit([attrs.evolve(each, behavior=self.name) for each in snapshots])
         self.sync_policy()
         self.checkpointer.unsaved_initial_weights = self._has_weights = True
         return fresh
@@ -284,10 +299,10 @@ class Trainer(Stateful):
         return attrs.evolve(self.checkpoint(), shared=self._shared())
 
     def _score_with(self, settings: BehaviorSettings) -> None:
-        self.selection = ModelSelection(settings)
-        self.scores = self.selection.scores
-        self.stop_rules = StopRules(settings, self.selection)
-        self.findings = Findings(self.name, settings, self.selection)
+        self.judge = Judge(settings, self._plays_off)
+        self.scores = self.judge.scores
+        self.stop_rules = StopRules(settings, self.judge)
+        self.findings = Findings(self.name, settings, self.scores)
         self._health = LearningHealth(self.name, self.spec.action_spec, settings)
 
     def _learn(self, table: Table) -> None:

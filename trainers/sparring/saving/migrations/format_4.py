@@ -21,10 +21,12 @@ def upgrade(fields: dict[str, Any]) -> None:
         score |= {"value": mean, "margin": mean - score["value"]}
     if fields["shared"]:
         fields["shared"]["curriculum"].setdefault("values", None)
+        # They were by team, and by another definition of who has won.
+        fields["shared"]["rating_matches"] = {"first_results": {}}
     if progress:  # A snapshot has none.
         progress.pop("provisional", None)
         progress |= {"awaits_rivals": False, "entropy": None} | progress
-        progress["scores"].setdefault("random_rating", None)
+        _upgrade_scores(progress, fields["step"])
         for table in progress["learner"]["waiting"]["tables"]:
             table["exchange"] = -1 - np.arange(len(table["position"]))
     if settings["trainer_type"] == "dac":
@@ -33,6 +35,15 @@ def upgrade(fields: dict[str, Any]) -> None:
             _upgrade_critic(fields["learned"], numbers.get("critic") == "scalar")
             progress["learner"]["algorithm"] = _dac_state(progress["learner"]["algorithm"], fields["step"])
         settings["hyperparameters"] = {key: each for key, each in numbers.items() if key not in RETIRED_KEYS}
+
+
+def _upgrade_scores(progress: dict[str, Any], step: int) -> None:
+    scores = progress["scores"]
+    scores.pop("at_progress")
+    scores |= {"own_rewards": progress.pop("recent_rewards"), "shown_at": scores.pop("progress_at")}
+    scores |= {"began_at": max(step - scores["played"], 0), "mean_length": 0.0, "history": np.zeros((0, 4))}
+    scores.setdefault("random_rating", None)
+    progress["judged_steps"] = 0
 
 
 def _upgrade_critic(learned: Weights, is_scalar: bool) -> None:

@@ -8,7 +8,7 @@ from sparring.settings.behavior import DACSettings
 from sparring.tools.doctor.diagnosis import ENOUGH_STEPS
 from sparring.tools.doctor.survey import Survey
 from sparring.training.auto import choose_trainer, is_large, is_light
-from sparring.training.stopping import GROWTH
+from sparring.training.progress.stopping import GROWTH
 from sparring_envs.system import usable_cores
 
 

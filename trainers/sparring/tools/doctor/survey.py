@@ -4,10 +4,10 @@ import time
 
 import numpy as np
 
-from sparring.games.episodes import OpenEpisodes
+from sparring.collect.onlooker import Onlooker
 from sparring.games.interface import Games, split_name
-from sparring.stats.endings import Outcome
-from sparring_envs import BehaviorSpec
+from sparring.stats.endings import Outcome, outcomes_of
+from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.records import Records, as_float, random_actions
 
 EXCHANGES = 3000
@@ -44,7 +44,7 @@ class Survey:
         self.outcomes: list[Outcome] = []
         self.rewards: list[float] = []
         """Each step's reward, with the group's added."""
-        self._open = OpenEpisodes()
+        self._onlookers: dict[int, Onlooker] = {}
 
     @property
     def lengths(self) -> list[int]:
@@ -53,18 +53,21 @@ class Survey:
     @property
     def longest_open(self) -> int:
         """Returns the steps so far of the longest episode that is under way."""
-        return max((len(episode.rewards) for episode in self._open.values()), default=0)
+        return int(max(each.agents.totals[:, 0].max() for each in self._onlookers.values()))
 
-    def add(self, game: int, team: int, records: Records) -> None:
+    def add(self, game: int, team: int, records: Records, actions: ActionTuple) -> None:
         self.teams.add(team)
         self.grouped |= bool(records.group_id.any())
         for sensor, obs in zip(self.sensors, records.obs, strict=True):
             sensor.add(obs)
-        ended, deciding = self._open.follow(game, str(team), records, 0)
-        self.outcomes += [episode.outcome() for episode in ended]
-        self.rewards += [episode.rewards[-1] for episode in (*ended, *deciding) if episode.rewards]
+        if team not in self._onlookers:
+            self._onlookers[team] = Onlooker(self.name, team)
+        onlooker = self._onlookers[team]
+        if (batch := onlooker.follow(game, records, actions, 0)) and batch.episodes:
+            self.outcomes += outcomes_of(batch.episodes)
+        self.rewards += (records.reward + records.group_reward)[onlooker.follows_action].tolist()
         self.steps = len(self.rewards)
-        self.agents = max(self.agents, len(self._open))
+        self.agents = max(self.agents, sum(int(each.agents.playing.sum()) for each in self._onlookers.values()))
 
 
 def play_at_random(games: Games, seconds: float, seed: int) -> tuple[list[Survey], float]:
@@ -93,5 +96,5 @@ def play_at_random(games: Games, seconds: float, seed: int) -> tuple[list[Survey
                 name, team = split_name(full_name)
                 if name not in surveys:
                     surveys[name] = Survey(name, game_step.specs[full_name])
-                surveys[name].add(game_step.game, team, records)
+                surveys[name].add(game_step.game, team, records, actions[full_name])
     return [surveys[name] for name in sorted(surveys)], time.perf_counter() - started

@@ -33,6 +33,11 @@ def comparable_curves(
     return {name: [curves[seed][behaviors[seed]] for seed in seeds] for name, seeds in experiments.items()}
 
 
+def any_self_play(experiments: Mapping[str, Sequence[Path]]) -> bool:
+    keys = (key for seeds in experiments.values() for seed in seeds for key in stored_settings(seed))
+    return any(key.endswith(".self_play.window") for key in keys)
+
+
 def _behaviors(curves: Mapping[Path, Mapping[str, Any]], behavior: str | None, any_game: bool) -> dict[Path, str]:
     """Returns the behavior to compare in each run."""
     names = {seed: sorted(each) for seed, each in curves.items()}
@@ -56,10 +61,6 @@ def _check_settings(experiments: Mapping[str, Sequence[Path]], any_game: bool) -
     games = {seed: game_of(each) for seed, each in settings.items() if "env_settings.env_path" in each}
     if games and not any_game:
         _require_one_game(games)
-    if any(key.endswith(".self_play.window") for each in settings.values() for key in each):
-        logger.warning(
-            "Under self-play, a return says little, since the opponent improves too. Use `sparring tournament`."
-        )
     for name, seeds in experiments.items():
         numbers = [settings[seed].get("env_settings.seed", -1) for seed in seeds]
         if len({without_seeds(settings[seed]) for seed in seeds}) > 1:

@@ -126,7 +126,9 @@ def describe(result: Mapping[str, Any]) -> str:
     lengths = [steps for each in runs.values() for steps in each["steps"]["values"]]
     if max(lengths) > 1.1 * min(lengths):
         lines.append("The runs or their seeds differ in length, and each final score is taken at its own end.")
-    if result["by"] == "final_score":
+    if result.get("self_play"):
+        lines.append("Under self-play a return does not say which is better. `sparring tournament` plays them.")
+    elif result["by"] == "final_score":
         measure = "lesson or score" if has_lessons else "score"
         lines.append(f"{result['better']} is better: its final {measure} is higher.")
     elif result["better"]:

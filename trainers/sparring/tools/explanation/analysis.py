@@ -7,8 +7,7 @@ import numpy as np
 
 from sparring.base.experience import Table, join_tables, step_rows
 from sparring.collect.env_manager import TeamInfo
-from sparring.games.episodes import Episode
-from sparring.stats.endings import WON
+from sparring.stats.endings import WON, Outcome
 from sparring.tools.playing.interface import Model
 from sparring.tools.playing.relabel import relabel
 from sparring_envs import ActionSpec, BehaviorSpec
@@ -33,10 +32,9 @@ class Sample:
         self._steps = 0
         self._bytes = 0
 
-    def add(self, episode: Episode, team: TeamInfo) -> None:
-        table = episode.table()
+    def add(self, episode: Table, outcome: Outcome, team: TeamInfo) -> None:
+        table = episode | {"reward": episode["reward"] + episode["group_reward"]}
         self.actions.append({name: column[:-1] for name, column in table.items() if name.endswith("_action")})
-        outcome = episode.outcome()
         # A win ranks above any other ending, since a flawed reward may pay least for it.
         rank = outcome.ending == WON, outcome.total
         if rank < self._lowest_rank:
@@ -44,7 +42,7 @@ class Sample:
             self._lowest_rank = rank
         if not self.episodes or (self._steps < 10 * _STEPS and self._bytes < _MOST_BYTES):
             self.episodes.append(table)
-            self._steps += len(episode.rewards)
+            self._steps += outcome.length
             self._bytes += sum(column.nbytes for column in table.values())
 
 

@@ -52,7 +52,7 @@ def _findings(setup: Setup, games: Games, behavior: str, score: BehaviorScore) -
 
     random = play_again(find_models(None, None, "last", setup.seed), False)
     findings: list[str | None] = [*reward_flaws(score.outcomes + random.outcomes).values()]
-    if score.teams > 1:  # Against itself, a model returns the same however well it plays.
+    if len(score.teams) > 1:  # Against itself, a model returns the same however well it plays.
         return list(filter(None, findings))
     findings.append(no_better_than_random(score.estimate, random.estimate))
     other = play_again(setup.models, not setup.deterministic)

@@ -10,7 +10,6 @@ from sparring.base.errors import SparringError
 from sparring.base.experience import Table, join_tables
 from sparring.base.stored_run import CONFIGURATION
 from sparring.collect.env_manager import TeamInfo
-from sparring.games.episodes import Episode
 from sparring.games.interface import Games
 from sparring.onnx.unity.engines import choose_engine
 from sparring.saving.logs import read_status
@@ -18,6 +17,7 @@ from sparring.saving.run_folder import RunFolder
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.run import RunSettings
+from sparring.stats.endings import Outcome
 from sparring.tools.imitation.imitate import DEFAULTS
 from sparring.tools.imitation.student import Student, new_student
 from sparring.tools.playing.evaluator import BehaviorScore
@@ -39,11 +39,11 @@ def gather(
     tables: list[Table] = []
     room = steps
 
-    def keep(episode: Episode, team: TeamInfo) -> None:
+    def keep(episode: Table, outcome: Outcome, team: TeamInfo) -> None:
         nonlocal room
         if room > 0 or len(tables) < 2:
-            tables.append(episode.table())
-            room -= len(episode.rewards)
+            tables.append(episode)
+            room -= outcome.length
 
     games.reset()
     (score,) = play(games, models, episodes, behavior=behavior, keep=keep).values()

@@ -1,24 +1,28 @@
-"""Plays models in games, and scores their episodes."""
+"""Plays models in games, and scores their episodes.
+
+Those count that begin first, and each is played to its end. Taking the first that end would favour short ones.
+"""
 
 import logging
 import statistics
-from collections.abc import Callable, Hashable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from sparring.base.errors import SparringError
+from sparring.base.experience import Episodes, Table, TrajectoryBatch, join_episodes
 from sparring.collect.env_manager import TeamInfo
+from sparring.collect.onlooker import Onlooker
 from sparring.collect.silence import EVALUATION_SILENCE
-from sparring.games.episodes import Episode, OpenEpisodes
 from sparring.games.interface import Games, GameStep, split_name
-from sparring.stats.endings import Outcome, count_endings
-from sparring.stats.intervals import Estimate
-from sparring.stats.matches import is_point, match_result
+from sparring.stats.endings import Outcome, count_endings, outcomes_of
+from sparring.stats.intervals import Estimate, interval_95
+from sparring.stats.matches import Matchmaker, Meeting, Seat, match_results
 from sparring.tools.playing.model_runner import ModelRunner
 from sparring.tools.playing.models import LoadedModel
-from sparring.tools.playing.quota import EpisodeQuota, describe_returns
 from sparring_envs import ActionTuple
 from sparring_envs.records import find_non_finite
 
@@ -41,7 +45,7 @@ class BehaviorScore(NamedTuple):
 
     played: Assignment
     """The first of its teams that was seen, and the model."""
-    teams: int
+    teams: list[int]
     outcomes: list[Outcome]
     model: str
     episodes: int
@@ -68,22 +72,25 @@ class BehaviorScore(NamedTuple):
 
 Scores = dict[str, BehaviorScore]
 """By label: a behavior's name, with its team if there are opponents."""
-Keep = Callable[[Episode, TeamInfo], None]
+Keep = Callable[[Table, Outcome, TeamInfo], None]
+"""It is given an episode as a table of one trajectory."""
 
 
 @attrs.define
 class _Tally:
     """The counted episodes of the teams that have one label."""
 
-    quota: EpisodeQuota
     played: Assignment
-    matches: dict[Hashable, list[tuple[Outcome, float]]] = attrs.Factory(dict)
-    """Each agent's outcome and its group's part of that, in the order of their ending."""
-    lengths: list[int] = attrs.Factory(list)
-    last_episodes: dict[Hashable, tuple[np.ndarray, bool]] = attrs.Factory(dict)
-    """The rewards of the one that ended each match, and whether it timed out."""
-    teams: set[int] = attrs.Factory(set)
+    onlookers: list[Onlooker] = attrs.Factory(list)
+    ended: list[Episodes] = attrs.Factory(list)
+    count: int = 0
+    results: dict[tuple[int, int], float] = attrs.Factory(dict)
+    """By side and exchange, the worst against any opposing side."""
     seen_at: int = 0
+
+    @property
+    def under_way(self) -> int:
+        return sum(int(np.count_nonzero(each.agents.awaited())) for each in self.onlookers)
 
 
 @attrs.define(eq=False)
@@ -101,15 +108,15 @@ class Evaluator:
     _runners: dict[int, dict[str, ModelRunner]] = attrs.Factory(dict)
     """By game, and then by team."""
     _scores: dict[str, _Tally] = attrs.Factory(dict)
-    _open: OpenEpisodes = attrs.Factory(OpenEpisodes)
-    _seated: dict[Episode, _Tally] = attrs.Factory(dict)
-    """The episodes under way that have a seat in a quota."""
+    _onlookers: dict[str, Onlooker] = attrs.Factory(dict)
+    _seats: dict[Seat, Assignment] = attrs.Factory(dict)
+    _matchmaker: Matchmaker = attrs.Factory(Matchmaker)
     _exchanges: int = 0
     _warned: bool = False
 
     def play(self, games: Games) -> Scores:
-        """Plays until every quota of episodes is met, and returns each label's figures."""
-        while not (self._scores and all(each.quota.done or self._is_gone(each) for each in self._scores.values())):
+        """Plays until each label has its episodes, and returns their figures."""
+        while not (self._scores and all(map(self._is_done, self._scores.values()))):
             if games.quit:
                 raise SparringError("The game quit before the episodes were played. Ask for fewer with --episodes.")
             for game_step in games.poll():
@@ -118,98 +125,120 @@ class Evaluator:
                 teams = list(self._assignments)
                 raise SparringError(f"No model plays any of the game's teams: {teams}. Check --behavior.")
         for label, score in self._scores.items():
-            if not score.quota.done:
-                logger.warning("%r stopped reporting after %d of its episodes.", label, len(score.lengths))
-        if not any(score.lengths for score in self._scores.values()):
+            if score.count < self._episodes:
+                logger.warning("%r stopped reporting after %d of its episodes.", label, score.count)
+        if not any(score.count for score in self._scores.values()):
             raise SparringError("The agents left the game before any episode had ended. Call EndEpisode() first.")
-        return {label: _summarize(score) for label, score in sorted(self._scores.items()) if score.lengths}
+        return {label: _summarize(score) for label, score in sorted(self._scores.items()) if score.count}
+
+    def _is_done(self, score: _Tally) -> bool:
+        return score.count >= self._episodes or self._exchanges - score.seen_at > EVALUATION_SILENCE
 
     def _exchange(self, games: Games, game_step: GameStep) -> None:
         if game_step.fresh:
             self._runners.pop(game_step.game, None)
-            for agent in [each for each in self._open if each.game == game_step.game]:
-                self._end(self._open.pop(agent), whole=False)
-        games.step(game_step.game, {name: self._answer(game_step, name) for name in game_step.records})
+            for each in self._onlookers.values():
+                each.agents.release(each.agents.slots_of_game(game_step.game))
+        actions = {name: self._answer(game_step, name) for name in game_step.records}
+        games.step(game_step.game, actions)
         self._exchanges += 1
-        if self._exchanges % 100 == 0:  # One that has fallen silent may yet go on, but no longer counts.
-            for episode in list(filter(self._is_gone, self._seated)):
-                self._end(episode, whole=False)
-
-    def _is_gone(self, who: Episode | _Tally) -> bool:
-        return self._exchanges - who.seen_at > EVALUATION_SILENCE
+        ended: dict[str, list[Episodes]] = defaultdict(list)
+        for name, played in self._assignments.items():
+            if played and played.label and name in actions:
+                ended[played.team.behavior] += self._follow(game_step, name, played, actions[name])
+        joined = {name: episodes for name, parts in ended.items() if (episodes := join_episodes(parts))}
+        for meeting in self._matchmaker.observe(joined):
+            if self._seats[meeting.seat].is_opponent != self._seats[meeting.other_seat].is_opponent:
+                self._count_results(meeting)
+                self._count_results(meeting.reversed())
 
     def _answer(self, game_step: GameStep, name: str) -> ActionTuple:
         if name not in self._assignments:
             self._assignments[name] = self._assign(name, game_step)
-        played = self._assignments[name]
-        label = played.label if played else None
-        if played and label:
-            if label not in self._scores:
-                self._scores[label] = _Tally(EpisodeQuota(self._episodes), played)
-            self._scores[label].seen_at = self._exchanges
-            self._scores[label].teams.add(played.team.number)
         records = game_step.records[name]
         if fault := find_non_finite(records, game_step.specs[name]):
             raise SparringError(f"Behavior {split_name(name)[0]!r}: {fault[1]}. `sparring doctor` looks for more.")
-        if not played:
+        if not (played := self._assignments[name]):
             return game_step.specs[name].action_spec.empty_action(int(np.count_nonzero(~records.done)))
         runners = self._runners.setdefault(game_step.game, {})
         if name not in runners:
             runners[name] = ModelRunner(played.player.model, self._deterministic)
-        actions = runners[name].decide(records)
-        keep_steps = bool(self._keep and label)
-        ended, deciding = self._open.follow(game_step.game, name, records, self._exchanges, keep_steps)
-        for episode in ended:
-            self._end(episode, whole=True)
-        if label and (begun := [episode for episode in deciding if not episode.rewards]):
-            self._seated |= dict.fromkeys(begun, self._scores[label])
-            self._scores[label].quota.begin([episode.agent for episode in begun])
-        if not self._warned and any(len(episode.rewards) == LONG_EPISODE for episode in deciding):
-            self._warned = True
-            message = "An episode has lasted %d steps. If it never ends, press Ctrl-C and give it a Max Step."
-            logger.warning(message, LONG_EPISODE)
-        if keep_steps:
-            for row, episode in enumerate(deciding):
-                episode.actions.append((actions, row))
-        return actions
+        return runners[name].decide(records)
 
-    def _end(self, episode: Episode, whole: bool) -> None:
-        """Gives up an episode's seat, and scores it if it counts. One that is not `whole` was lost."""
-        if (score := self._seated.pop(episode, None)) and score.quota.end(episode.agent, whole):
-            score.matches.setdefault(episode.match, []).append((episode.outcome(), episode.group_return))
-            score.lengths.append(len(episode.rewards))
-            score.last_episodes[episode.match] = np.array(episode.rewards), episode.interrupted
+    def _follow(self, game_step: GameStep, name: str, played: Assignment, actions: ActionTuple) -> list[Episodes]:
+        """Counts one team's records, and returns the episodes that they end."""
+        score = self._scores.setdefault(str(played.label), _Tally(played))
+        score.seen_at = self._exchanges
+        if name not in self._onlookers:
+            seat = Seat(played.team.behavior, played.team.number)
+            self._onlookers[name], self._seats[seat] = Onlooker(*seat, bool(self._keep)), played
+            score.onlookers.append(self._onlookers[name])
+            self._matchmaker.register(seat)
+        onlooker = self._onlookers[name]
+        agents = onlooker.agents
+        batch = onlooker.follow(game_step.game, game_step.records[name], actions, self._exchanges)
+        ended = [batch.episodes] if batch and batch.episodes else []
+        if batch and batch.episodes and (counted := batch.episodes.where(batch.episodes.scored)):
+            score.ended.append(counted)
+            score.count += len(counted.length)
             if self._keep:
-                self._keep(episode, score.played.team)
+                for table, outcome in _scored_trajectories(batch, batch.episodes):
+                    self._keep(table, outcome, score.played.team)
+        if len(onlooker.begun) and (surplus := score.count + score.under_way - self._episodes) > 0:
+            by_group = onlooker.begun[agents.group[onlooker.begun].argsort(kind="stable")]
+            agents.stop_scoring(by_group[-surplus:])
+        if self._exchanges % 100 == 0:  # One that has fallen silent may yet go on, but no longer counts.
+            agents.stop_scoring(np.flatnonzero(agents.silent(EVALUATION_SILENCE)))
+            if not self._warned and agents.totals[:, 0].max() >= LONG_EPISODE:
+                self._warned = True
+                message = "An episode has lasted %d steps. If it never ends, press Ctrl-C and give it a Max Step."
+                logger.warning(message, LONG_EPISODE)
+        return ended
+
+    def _count_results(self, meeting: Meeting) -> None:
+        own, results = meeting.own, self._scores[str(self._seats[meeting.seat].label)].results
+        keys = zip(own.side.tolist(), own.ended_at.tolist(), strict=True)
+        for key, result, counts in zip(keys, match_results(own, meeting.opponents()).tolist(), own.scored, strict=True):
+            if counts:
+                results[key] = min(results.get(key, 1), result)
 
 
-def _result(rewards: np.ndarray, timed_out: bool, stakes: float) -> float:
-    """Returns a match's result as training takes it. One that has none is a draw."""
-    points = np.sign(rewards[is_point(rewards, stakes)])
-    result = match_result(rewards[-1], timed_out, points.sum(), len(points), len(rewards))
-    return float(np.nan_to_num(result, nan=0.5))
+def _scored_trajectories(batch: TrajectoryBatch, episodes: Episodes) -> Iterable[tuple[Table, Outcome]]:
+    ends = np.cumsum(episodes.length + 1)
+    for end, outcome, scored in zip(ends, outcomes_of(episodes), episodes.scored, strict=True):
+        if scored:
+            yield {name: each[end - outcome.length - 1 : end].copy() for name, each in batch.table.items()}, outcome
 
 
 def _summarize(tally: _Tally) -> BehaviorScore:
-    outcomes = []
-    for agents in tally.matches.values():
-        # One that left its group early shares in how the group ended, and in all that it earned.
-        last, group_return = agents[-1]
-        outcomes.append([last._replace(total=own.total - of_group + group_return) for own, of_group in agents])
-    matches = [[each.total for each in match] for match in outcomes]
-    every = [each for match in outcomes for each in match]
-    stakes = max(np.abs(rewards).max() for rewards, _ in tally.last_episodes.values())
-    results = [_result(*each, stakes) for each in tally.last_episodes.values()]
+    """Returns a label's figures. Groupmates share their luck, so for the interval each match is one sample."""
+    episodes = join_episodes(tally.ended)
+    assert episodes
+    matches = defaultdict(list)
+    for row, key in enumerate(zip(episodes.side.tolist(), episodes.began_at.tolist(), strict=True)):
+        matches[key].append(row)
+    ends = outcomes_of(episodes)
+    # One that left its group early shares in how the group ended, and in all that it earned.
+    totals = [(episodes.reward[rows] + episodes.group_reward[rows[-1]]).tolist() for rows in matches.values()]
+    outcomes = [
+        ends[rows[-1]]._replace(total=each) for rows, own in zip(matches.values(), totals, strict=True) for each in own
+    ]
+    returns, results = [each.total for each in outcomes], list(tally.results.values())
     return BehaviorScore(
         played=tally.played,
-        teams=len(tally.teams),
-        outcomes=every,
+        teams=sorted(each.team for each in tally.onlookers),
+        outcomes=outcomes,
         model=tally.played.player.source,
-        **describe_returns(matches),
-        mean_length=statistics.fmean(tally.lengths),
+        episodes=len(returns),
+        mean=statistics.fmean(returns),
+        interval_95=interval_95(list(map(statistics.fmean, totals)), statistics.fmean(returns)),
+        std=statistics.stdev(returns) if len(returns) > 1 else None,
+        min=min(returns),
+        max=max(returns),
+        mean_length=float(episodes.length.mean()),
         wins=results.count(1),
         draws=results.count(0.5),
         losses=results.count(0),
-        endings=count_endings(every),
-        returns=[each.total for each in every],
+        endings=count_endings(outcomes),
+        returns=returns,
     )

@@ -119,6 +119,11 @@ def find_models(
     }
 
 
+def behavior_of_file(stem: str) -> str:
+    """Returns the behavior of a model whose file's name ends in a step, `-best` or `-earlier-best`."""
+    return stem.removesuffix("-earlier-best") if stem.endswith("-earlier-best") else stem.rpartition("-")[0]
+
+
 def parameters_for(
     settings: RunSettings, seed: int, run: Path | None, checkpoints: Iterable[Checkpoint | None]
 ) -> dict[str, Sampler]:

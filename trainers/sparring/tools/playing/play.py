@@ -10,7 +10,7 @@ from sparring.base.errors import SparringError
 from sparring.collect.env_manager import TeamInfo
 from sparring.games.interface import Games, GameStep, split_name
 from sparring.tools.playing.evaluator import Assignment, Evaluator, Keep, Scores
-from sparring.tools.playing.models import ANY_BEHAVIOR, LoadedModel
+from sparring.tools.playing.models import ANY_BEHAVIOR, LoadedModel, behavior_of_file
 from sparring_envs.specs import describe_spec
 
 logger = logging.getLogger(__name__)
@@ -78,12 +78,12 @@ class ModelAssignment:
     def _pick(self, models: Mapping[str, LoadedModel], behavior: str, behaviors: list[str]) -> LoadedModel | None:
         """Returns the model for a behavior, or None.
 
-        A lone model also plays a lone behavior of another name. A file's name can end in a step or `-best`.
+        A lone model also plays a lone behavior of another name.
         """
         if loaded := models.get(ANY_BEHAVIOR):
             return loaded._replace(model=copy.copy(loaded.model))
         for name, loaded in models.items():
-            if name == behavior or (not loaded.checkpoint and name.rpartition("-")[0] == behavior):
+            if name == behavior or (not loaded.checkpoint and behavior_of_file(name) == behavior):
                 return loaded
         if self._behavior and self._behavior not in behaviors and len(behaviors) == 1 and models is self._models:
             raise SparringError(f"The game has no behavior {self._behavior!r}. It has {behaviors}.")

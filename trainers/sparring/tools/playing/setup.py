@@ -22,8 +22,8 @@ from sparring.settings.parameters import Sampler
 from sparring.settings.run import EnvSettings, RunSettings
 from sparring.settings.trust import foreign_in, refuse_foreign, remember
 from sparring.stats.timers import Timers
-from sparring.tools.playing.evaluator import Scores
-from sparring.tools.playing.models import LoadedModel, find_models, parameters_for
+from sparring.tools.playing.evaluator import Assignment, Scores
+from sparring.tools.playing.models import ANY_BEHAVIOR, LoadedModel, behavior_of_file, find_models, parameters_for
 from sparring.tools.playing.play import play
 from sparring.tools.playing.random_play import MistakenModel
 from sparring.training.start import check_game
@@ -67,6 +67,32 @@ class Setup(NamedTuple):
         options.update(behavior=self.behavior, deterministic=self.deterministic)
         with self.games() as games:
             return play(games, self.models, self.episodes, **options)
+
+    def play_against_random(self, own: Scores) -> Scores:
+        """Plays each side that was trained by self-play against random play. `own` is how all played each other."""
+        rivals = [label for label, each in own.items() if self._is_in_self_play(each.played)]
+        teams = sorted({team for label in rivals for team in own[label].teams})
+        random = find_models(None, None, "last", self.seed + 1)
+        scores: Scores = {}
+        if not rivals or (len(teams) == 1 and len(self.models) == 1):  # The game has an opponent of its own.
+            return scores
+        with self.games() as games:
+            options: dict[str, Any] = {"deterministic": self.deterministic}
+            for team in teams if len(teams) > 1 else ():
+                games.reset()
+                found = play(games, self.models, self.episodes, opponents=random, team=team, **options)
+                scores |= {label: each for label, each in found.items() if not each.played.is_opponent}
+            for name in rivals if len(teams) == 1 else ():
+                games.reset()
+                models = {each: find_models(None, None, "last", self.seed + 1)[ANY_BEHAVIOR] for each in self.models}
+                scores |= play(games, models | {name: own[name].played.player}, self.episodes, behavior=name, **options)
+        return scores
+
+    def _is_in_self_play(self, played: Assignment) -> bool:
+        if checkpoint := played.player.checkpoint:
+            return bool(checkpoint.settings["self_play"])
+        block = self.settings.behaviors.get(played.team.behavior)
+        return bool(block and block.self_play and played.player.source != "random")
 
 
 def set_up(
@@ -119,13 +145,10 @@ def _without_foreign(env: EnvSettings, flags: Mapping[str, Any]) -> EnvSettings:
 
 
 def _among_behaviors(name: str, run: Path, settings: RunSettings) -> tuple[str | None, list[str]]:
-    """Returns which of a run's behaviors a file's model is for, and the others that have a model.
-
-    A file's `name` can end in a step or `-best`.
-    """
+    """Returns which of a run's behaviors a file's model is for, and the others that have a model."""
     by_file = {each.path.name: unquote(each.path.name) for each in behavior_folders(run)}
     by_file |= {safe_name(each): each for each in settings.behaviors if (run / f"{safe_name(each)}.onnx").is_file()}
-    own = by_file.get(safe_name(name)) or by_file.get(name) or by_file.get(name.rpartition("-")[0])
+    own = by_file.get(safe_name(name)) or by_file.get(name) or by_file.get(behavior_of_file(name))
     return own, [each for each in by_file.values() if each != own]
 
 

@@ -42,7 +42,7 @@ def measure_snapshots(setup: Setup, run: Path) -> list[Measured]:
                 games.reset()
                 played += play(games, models, setup.episodes, behavior=name, deterministic=deterministic).values()
             found = played[0]
-            if is_rated and found.teams > 1:
+            if is_rated and len(found.teams) > 1:
                 raise SparringError(
                     "A snapshot's return against itself says little. Start the game with an opponent of its own, "
                     "through --env or --env-args. Or let `sparring tournament` play the snapshots' files."

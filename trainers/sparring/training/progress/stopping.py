@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sparring.settings.behavior import AUTO, BehaviorSettings, StopSettings
 from sparring.stats.intervals import Estimate
-from sparring.training.model_selection import ModelSelection
-from sparring.training.scores import EPISODES
+from sparring.training.progress.judge import Judge
+from sparring.training.progress.scores import EPISODES
 
 GROWTH = 3
 """With `patience: auto`, a run goes on to this many times the steps at which it last made progress."""
@@ -26,13 +26,16 @@ class StopReason(NamedTuple):
 class StopRules:
     """Applies a behavior's `stop` block to its scores."""
 
-    def __init__(self, settings: BehaviorSettings, selection: ModelSelection) -> None:
+    def __init__(self, settings: BehaviorSettings, judge: Judge) -> None:
         self._rules = settings.stop or StopSettings()
         self._long_patience = settings.hyperparameters.patience
         self._plays_all_seats = settings.plays_all_seats
-        self._selection = selection
-        self._scores = selection.scores
+        self._judge = judge
+        self._scores = judge.scores
         self._checked_count = 0
+        self._patience: tuple[Estimate | None, int, str] = None, 0, ""
+        self.problem: str | None = None
+        """Why the score says nothing, if it does not. It then ends no run."""
         self.is_automatic = self._rules.patience == AUTO
 
     def reason(self, step: int, seconds: float, last_lesson: bool) -> StopReason | None:
@@ -42,14 +45,14 @@ class StopRules:
             return StopReason("reward", f"its last {EPISODES} episodes average {mean:.3f}, against {mark:g}")
         if rules.minutes is not None and seconds >= 60 * rules.minutes:
             return StopReason("minutes", f"{rules.minutes:g} minutes have passed")
-        # With no window scored since the best one, there is no sign yet that learning has stalled.
-        if self._steps_left(step) > 0 or not self._selection.windows_since_best:
+        # With one window, or none since the best one, there is no sign yet that learning has stalled.
+        is_unsure = self._judge.play_off or self._scores.latest is self._scores.first
+        if self._steps_left(step) > 0 or is_unsure or not (self.is_automatic or self._judge.windows_since_best):
             return None
         if not self.is_automatic:
-            return StopReason(
-                "patience", f"it has had no new best model for {step - self._selection.improved_at} steps"
-            )
-        return StopReason("patience", self._automatic_patience()[1]) if last_lesson else None
+            return StopReason("patience", f"it has had no new best model for {step - self._judge.improved_at} steps")
+        _, _, conclusion = self._patience
+        return StopReason("patience", conclusion.format(steps=step - self._scores.began_at)) if last_lesson else None
 
     def seconds_left(self, seconds: float) -> float | None:
         return None if self._rules.minutes is None else max(60 * self._rules.minutes - seconds, 0)
@@ -59,39 +62,40 @@ class StopRules:
         parts = [] if self._mark is None else [f"at reward {self._mark:g}"]
         if (left := self._steps_left(step)) < math.inf:
             parts.append(f"in {left:,.0f} steps unless it improves" if left > 0 else "soon unless it improves")
-        elif self._rules.patience and not self._selection.problem:
+        elif self._rules.patience and not self.problem:
             parts.append("when it no longer improves")
         return f"stops {', or '.join(parts)}" if parts else None
 
     @property
     def _mark(self) -> float | None:
         """Returns `stop.reward`, unless the return says nothing of skill, as when the policy plays against itself."""
-        return None if self._plays_all_seats or self._selection.problem else self._rules.reward
+        return None if self._plays_all_seats or self.problem else self._rules.reward
 
     def _steps_left(self, step: int) -> float:
         patience, scores = self._rules.patience, self._scores
-        if patience is None or self._selection.problem or not scores.latest:
+        if patience is None or self.problem or not scores.latest:
             return math.inf
         if isinstance(patience, int):
-            return self._selection.improved_at + patience - step
+            return self._judge.improved_at + patience - step
         if scores.rating is not None and scores.latest.error > _PRECISE_RATING:
             return math.inf
-        return self._automatic_patience()[0] - scores.played
+        if self._patience[0] is not scores.latest:
+            self._patience = scores.latest, *self._automatic_patience(scores.latest.mean)
+        return scores.began_at + self._patience[1] - step
 
-    def _automatic_patience(self) -> tuple[int, str]:
-        """Returns the scored steps after which `patience: auto` ends the run, and what it then concludes."""
+    def _automatic_patience(self, level: float) -> tuple[int, str]:
+        """Returns the lesson's steps after which `patience: auto` ends the run, and what it then concludes."""
         scores = self._scores
-        assert scores.latest
-        level, top = scores.latest.mean, scores.top_return
+        top, progress_at = scores.top_return, scores.progress_at
         is_rated = scores.measure == "Elo"
         if scores.is_from_scratch and not scores.has_learned and not is_rated:
-            return _LONGER_SEARCH * self._long_patience, f"it has found nothing in {scores.played:,} steps"
-        stalled = f"its {scores.measure} has stayed near {level:.4g} for {scores.played - scores.progress_at:,} steps"
-        usual = max(GROWTH * scores.progress_at, FEWEST_STEPS)
+            return _LONGER_SEARCH * self._long_patience, "it has found nothing in {steps:,} steps"
+        stalled = f"its {scores.measure} has stayed near {level:.4g} since step {scores.began_at + progress_at:,}"
+        usual = max(GROWTH * progress_at, FEWEST_STEPS)
         if not is_rated and 0 < top <= level + scores.gain / 3:
             return usual, f"it is done: {stalled}, close to its best episode's {top:.4g}"
         doubt = "" if is_rated else f". Its best episode returned {top:.4g}, so more may be possible"
-        return max(usual, scores.progress_at + self._long_patience), stalled + doubt
+        return max(usual, progress_at + self._long_patience), stalled + doubt
 
     def _reached(self, mark: float) -> float | None:
         """Returns the mean of the last episodes if it reaches `mark`, and not by luck.

@@ -8,6 +8,7 @@ from collections import deque
 import numpy as np
 
 from sparring.base.experience import TrajectoryBatch, step_rows
+from sparring.base.terminal import SayOnce
 from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.window import Entry
 from sparring_envs import ActionSpec
@@ -38,7 +39,7 @@ class LearningHealth:
         self.entropy: float | None = None
         """Its mean over the steps between the last two checks."""
         self._checks_beyond = 0
-        self._warned: set[str] = set()
+        self._said = SayOnce(logger.warning)
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -104,9 +105,7 @@ class LearningHealth:
             )
 
     def _warn(self, sign: str, message: str) -> None:
-        if sign not in self._warned:
-            self._warned.add(sign)
-            logger.warning("Behavior %r: %s", self._name, message)
+        self._said(sign, f"Behavior {self._name!r}: {message}")
 
 
 def _largest_return(batch: TrajectoryBatch, gamma: float) -> float:

@@ -1,0 +1,48 @@
+"""Follows a team's episodes as a collector does, for the tools that choose the actions themselves."""
+
+import numpy as np
+
+from sparring.base.experience import TrajectoryBatch
+from sparring.collect.agents import AgentTable, SlottedRecords
+from sparring.collect.trajectories import Trajectories
+from sparring.settings.behavior import BehaviorSettings
+from sparring_envs import ActionTuple
+from sparring_envs.records import Records
+
+
+class Onlooker:
+    """Turns one team's records into episodes. If it `keeps_steps`, each comes with its steps, as one trajectory."""
+
+    def __init__(self, behavior: str, team: int, keeps_steps: bool = False) -> None:
+        self.agents = AgentTable(0)
+        self.begun = np.zeros(0, int)
+        """The slots whose episodes began with the latest records."""
+        self.follows_action = np.zeros(0, bool)
+        """Marks those of the latest records that are not the first of an episode."""
+        self.team = team
+        self._keeps_steps = keeps_steps
+        settings = BehaviorSettings(time_horizon=2**62) if keeps_steps else BehaviorSettings()
+        self._trajectories = Trajectories(behavior, self.agents, settings)
+
+    def follow(self, game: int, records: Records, actions: ActionTuple, exchange: int) -> TrajectoryBatch | None:
+        """Takes one exchange's records, and the actions for those that are not done."""
+        agents = self.agents
+        games, teams = (np.full(len(records.done), each, np.int64) for each in (game, self.team))
+        records = records if self._keeps_steps else records._replace(obs=[])
+        every = SlottedRecords(records, agents.slots(games, records.agent_id), teams)
+        decisions, terminals = every.select(~records.done), every.select(records.done)
+        self.follows_action = agents.playing[every.slots]
+        agents.playing[terminals.slots] = False
+        self.follows_action &= records.done | agents.playing[every.slots]
+        self.begun = decisions.slots[~agents.playing[decisions.slots]]
+        agents.playing[self.begun], agents.team[self.begun] = True, self.team
+        columns = {
+            "continuous_action": actions.continuous,
+            "discrete_action": actions.discrete.astype(np.int64),
+            "allowed": ~decisions.records.forbidden,
+            "group_id": decisions.records.group_id,
+        }
+        outputs = {name: each for name, each in columns.items() if each.size and self._keeps_steps}
+        batch = self._trajectories.add(terminals, decisions, outputs, 0, exchange)
+        agents.end_episodes(terminals.slots)
+        return batch
