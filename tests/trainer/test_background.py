@@ -66,7 +66,7 @@ def test_a_floating_ratio_fills_the_games_time_and_a_best_model_is_chosen_at_any
     trainer = run.play(5000)
     assert trainer.learner.algorithm.updates / trainer.step == pytest.approx(ratio, rel=0.1)
     assert (clock.waited > 0.05 * clock.now) == (step_cost > 8)
-    assert trainer.selection.to_ship(trainer.checkpoint()).progress["learner"]["version"] > 0
+    assert trainer.judge.to_ship(trainer.checkpoint()).progress["learner"]["version"] > 0
     trainer.apply_stop_rules(0, last_lesson=True)
     assert trainer.stopped_by == "patience"
 

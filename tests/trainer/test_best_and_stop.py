@@ -155,7 +155,7 @@ def test_the_reward_rule_ends_a_run_at_its_mark():
     config = yaml.safe_load((ROOT / "config/Fetch.yaml").read_text())
     config["behaviors"]["Fetch"] |= {"stop": {"reward": 0.5}, "max_steps": 10**9}
     assert "The run was ended by stop.reward." in learn(config, "--env", "practice:Fetch")
-    recent = checkpoint("Fetch").progress["recent_rewards"]
+    recent = checkpoint("Fetch").progress["scores"]["own_rewards"]
     assert len(recent) == 100 and 0.5 <= np.mean(recent) < 0.6
     assert_saved("Fetch")
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sparring.base.experience import join_tables, step_rows, write_rows
 from sparring.base.state import Random, copy_state
-from sparring.collect.collector import Collector, Opponent
+from sparring.collect.collector import Collector, Frozen
 from sparring.collect.groups import groupmates
 from sparring.collect.policy import Policy
 from sparring.learning.algorithms.replay import ReplayBuffer
@@ -148,18 +148,16 @@ def test_opponents_change_between_episodes_and_are_not_learned_from():
         weights = copy_state(collector.policy.weights)
         return weights | {"head.mean.bias": torch.tensor([100.0 * action])}
 
-    collector.set_opponents({1: Opponent(1, always(1))})
-    collector.rated_opponent = 1
+    collector.set_opponents([first := Frozen.of(always(1), team=1)])
     played = [send(collector, [(0, 1, 0, None, 0, 0), (1, 2, 0, None, 0, 1)], rollouts=rollouts)[0][1]]
-    collector.set_opponents({1: Opponent(2, always(-1))})
-    collector.rated_opponent = 2
+    collector.set_opponents([Frozen.of(always(-1), team=1)])
     played.append(send(collector, [(0, 3, 0, None, 0, 0), (1, 4, 0, None, 0, 1)], rollouts=rollouts)[0][1])
     actions, batch = send(
         collector, [(0, 5, 1, "end", 0, 0), (1, 6, -1, "end", 0, 1), (1, 7, 0, None, 0, 1)], rollouts=rollouts
     )
     assert [*played, *actions] == [1, 1, -1]
     assert (list(steps_of([batch])[0]), sum(each.opponent_steps for each in rollouts)) == ([1, 3], 3)
-    assert (batch.episodes.result.tolist(), batch.episodes.rated_opponent.tolist()) == ([1], [1])
+    assert batch.episodes.reward.tolist() == [1] and rollouts[-1].ended.played_by.tolist() == [0, first.number]
 
 
 def test_a_nan_costs_only_its_own_episode():
@@ -216,13 +214,13 @@ def test_a_replay_gives_only_recent_sequences_from_one_trajectory(lengths, capac
 def test_in_a_rating_match_a_member_that_respawns_is_played_like_its_groupmates():
     collector, rollouts = new_collector(), []
     frozen = copy_state(collector.policy.weights) | {"head.mean.bias": torch.tensor([100.0])}
-    collector.set_opponents({1: Opponent(1, frozen, share=0.999)})
+    collector.set_trials([trial := Frozen.of(frozen, team=1, share=0.999)])
     send(collector, [(0, 1, 0, None, 1, 1), (1, 2, 0, None, 1, 1)])
-    collector.set_opponents({})
+    collector.set_trials([])
     actions, batch = send(
         collector, [(1, 3, 0, "end", 1, 1), (0, 4, 0, None, 1, 1), (7, 5, 0, None, 1, 1), (8, 6, 0, None, 2, 1)]
     )
     assert actions[:2] == [1, 1] and actions[2] != 1 and batch is None
     send(collector, [(0, 7, -1, "end", 1, 1), (7, 8, -1, "end", 1, 1)], rollouts=rollouts)
-    rated = rollouts[-1].rated
-    assert rated.result[rated.ends_match].tolist() == [0] and rated.played_by.tolist() == [1, 1]
+    ended = rollouts[-1].ended
+    assert ended.is_side.sum() == 1 and ended.played_by.tolist() == [trial.number] * 2

@@ -8,7 +8,7 @@ import pytest
 
 from sparring.base.experience import PendingTrajectories, join_tables
 from sparring.collect import collector
-from sparring.collect.collector import Opponent
+from sparring.collect.collector import Frozen
 from sparring.collect.env_manager import EnvManager
 from sparring.stats.timers import Timers
 from sparring.tools.playing import evaluator
@@ -100,13 +100,13 @@ def test_a_lesson_by_a_statistic_needs_no_episode(monkeypatch):
 def test_in_endless_episodes_a_dropped_agent_recovers_and_opponents_change(monkeypatch):
     _, rollouts = collected(lambda game: [Record(0, np.nan if game.time == 10 else 0)], 400)
     assert sum(each.decisions for each in rollouts) == 400 - 200
-    monkeypatch.setattr(collector, "LONGEST_MATCH", 50)
+    monkeypatch.setattr(collector, "LONGEST_EPISODE", 50)
     playing, _ = collected(lambda game: [Record(0)], 1)
     agents = playing._agents
     for age, expected in ((10, 1), (60, 2)):
-        agents.opponent[:], agents.seen_at[:] = 1, age
-        playing.set_opponents({0: Opponent(2, playing.policy.weights)})
-        assert agents.opponent.tolist() == [expected]
+        agents.frozen[:], agents.totals[:, 0], playing._frozen[1] = 1, age, playing.policy
+        playing.set_opponents([Frozen(2, playing.policy.weights, 0, 1, 0)])
+        assert agents.frozen.tolist() == [expected]
 
 
 @pytest.mark.parametrize("size", [5, 50])

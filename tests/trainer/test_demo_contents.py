@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sparring.base.errors import SparringError
 from sparring.base.experience import join_tables
 from sparring.cli import tools
-from sparring.games.episodes import OpenEpisodes
+from sparring.collect.onlooker import Onlooker
 from sparring.learning.learner import Learner
 from sparring.learning.rewards.expert import load_expert
 from sparring.tools.imitation.imitate import _spec_of
@@ -79,16 +79,17 @@ def test_a_clone_fires_at_every_chance_that_the_mask_gives():
 
 
 def test_record_keeps_masks_and_the_groups_reward_apart():
-    episodes, forbidden = OpenEpisodes(), np.array([[0, 1, 1, 0, 0], [1, 0, 0, 0, 1], [0, 0, 0, 0, 0]], bool)
+    onlooker, forbidden = (
+        Onlooker("B", 0, keeps_steps=True),
+        np.array([[0, 1, 1, 0, 0], [1, 0, 0, 0, 1], [0, 0, 0, 0, 0]], bool),
+    )
     for step in range(3):
         one, done = np.ones(1, "f"), np.array([step == 2])
-        obs, ids = [np.full((1, 1), step, "f")], np.array([5])
+        obs, ids = [np.full((1, 1), step, "f")], np.array([5], np.int32)
         records = Records(obs, ids, step * one, done, done & False, forbidden[step, None], ids + 1, 10 * step * one)
-        ended, deciding = episodes.follow(0, "B", records, step, keep_steps=True)
-        for episode in deciding:
-            episode.actions.append((ActionTuple(discrete=[[step, 1]]), 0))
+        batch = onlooker.follow(0, records, ActionTuple(discrete=np.array([[step, 1]])[~done]), step)
     with Recorder(Path("a.demo")) as recorder:
-        recorder.add(ended[0], SimpleNamespace(behavior="B", spec=SPEC))
+        recorder.add(batch.table, None, SimpleNamespace(behavior="B", spec=SPEC))
     demo = read_demo("a.demo")
     assert demo.forbidden.tolist() == forbidden.tolist() and demo.actions.discrete[:2].tolist() == [[0, 1], [1, 1]]
     assert [each.tolist() for each in (demo.reward, demo.group_reward, demo.group_id)] == [

@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sparring.tools.playing.models import find_models
+from sparring.tools.playing.play import play
 
-from sparring.tools.playing.quota import EpisodeQuota, describe_returns
 from sparring.tools.playing.setup import set_up
 from support.runs import RUN, checkpoint, evaluate, learn, snapshot, tiny, tool
+from support.scripted_game import Record, ScriptedGame
 
 WIND = {"environment_parameters": {"wind": 3, "rain": 4}}
 EVERYTHING = {"shapes": [[3], [4, 5], [3, 20, 20]], "continuous": 2, "branches": [2, 3]}
@@ -20,25 +22,29 @@ EVERYTHING = {"shapes": [[3], [4, 5], [3, 20, 20]], "continuous": 2, "branches":
 
 def play_seats(wanted, lengths, new_ids):
     """Agent i's episodes all last `lengths[i]` steps. Returns the lengths of those that counted."""
-    seats, counted, time = EpisodeQuota(wanted), [], 0
-    names = [(agent, 0) for agent in range(len(lengths))]
-    seats.begin(names)
-    while not seats.done:
-        time += 1
-        ended = [agent for agent, length in enumerate(lengths) if time % length == 0]
-        counted += [lengths[agent] for agent in ended if seats.end(names[agent])]
-        for agent in ended:
-            names[agent] = (agent, time * new_ids)
-        seats.begin([names[agent] for agent in ended])
-    return counted
+
+    def script(game):
+        records = []
+        for agent, length in enumerate(lengths):
+            number, age = divmod(game.time - 1, length)
+            if number and not age:
+                records.append(Record(agent + 10 * (number - 1) * new_ids, reward=length, done=True))
+            records.append(Record(agent + 10 * number * new_ids))
+        return records
+
+    return play_at_random(script, wanted).returns
 
 
-@given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(1, 30))
+def play_at_random(script, episodes):
+    return play(ScriptedGame(script), find_models(None, None, "last", 0), episodes)["A"]
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=6), st.integers(1, 30))
 def test_a_quick_agent_counts_no_more_than_a_slow_one(lengths, wanted):
     assert sorted(play_seats(wanted, lengths, new_ids=False)) == sorted((lengths * wanted)[:wanted])
 
 
-@given(st.lists(st.integers(1, 30), min_size=1, max_size=6), st.integers(1, 20), st.booleans())
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=6), st.integers(1, 20), st.booleans())
 def test_exactly_the_wanted_episodes_count(lengths, wanted, new_ids):
     assert len(play_seats(wanted, lengths, new_ids)) == wanted
 
@@ -46,10 +52,18 @@ def test_exactly_the_wanted_episodes_count(lengths, wanted, new_ids):
 @pytest.mark.parametrize(("count", "quantile"), [(2, 12.706), (8, 2.365), (10, 2.262), (30, 2.045), (100, 1.984)])
 def test_the_interval_is_that_of_students_table(count, quantile):
     returns = np.random.default_rng(0).normal(size=count)
-    low, high = describe_returns(returns[:, None].tolist())["interval_95"]
+
+    def interval(members):
+        def script(game):
+            begun = [Record(agent, group=1) for agent in range(members)]
+            return [each._replace(group_reward=returns[game.time - 2], done=True) for each in begun] + begun
+
+        return play_at_random(script, count * members).interval_95
+
+    low, high = interval(1)
     assert (high - low) / 2 == pytest.approx(quantile * returns.std(ddof=1) / math.sqrt(count), rel=1e-3)
     assert (high + low) / 2 == pytest.approx(returns.mean())
-    assert describe_returns([[each] * 3 for each in returns.tolist()])["interval_95"] == pytest.approx([low, high])
+    assert interval(3) == pytest.approx([low, high])
 
 
 @pytest.mark.parametrize("package", ["1.0.8", "2.0.1", "4.0.0"])

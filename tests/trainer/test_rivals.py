@@ -1,5 +1,6 @@
 """Self-play on all seats: noticing rivals, the results of matches, ratings, and convergence."""
 
+import itertools
 import json
 import re
 
@@ -12,11 +13,12 @@ from sparring.base.state import Random
 from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.networks.devices import CPU
 from sparring.saving.checkpoint import read_checkpoint
-from sparring.stats.matches import by_stakes, performance_rating
+from sparring.stats.matches import Matchmaker, Seat, match_results, performance_rating
+from sparring.training.progress.rivals import Rivalry
 from support.odd_player import make_spec
-from support.offline import Offline
 from support.runs import RUN, checkpoint, evaluate, figures, learn, scalars, tiny, tool
 from support.scripted_game import Record, ScriptedGame
+from support.simulated_run import episodes
 
 SMALL = {
     "trainer_type": "auto",
@@ -74,10 +76,10 @@ def test_rock_paper_scissors_with_unequal_stakes_converges(monkeypatch):
 def test_rivals_are_noticed_rated_and_resumed(names, monkeypatch):
     game = tables(higher_wins, names=names).plug_in(monkeypatch)
     text = learn(SMALL | {"max_steps": 8000})
-    assert "'A' gains what other teams lose" in text and "WARNING" not in text
+    assert "'A' gains what others lose" in text and "WARNING" not in text
     behaviors = {name.partition("?")[0] for name in names}
     steps = sum(checkpoint(name).step for name in behaviors)
-    assert 0.02 < 2 * (1 - steps / (16 * game.time)) < 0.11  # The share of the matches that were for rating.
+    assert 0.01 < 1 - steps / (16 * game.time) < 0.1  # The share of the steps that went to judging.
     # The best policy wins half of its matches against random play and draws the rest, which is 191 Elo.
     curves = scalars("A")
     assert np.mean(list(curves["Self-play/Wins Against Random"].values())) == pytest.approx(0.5, abs=0.15)
@@ -118,28 +120,120 @@ def test_teams_that_cooperate_or_are_told_not_to_get_no_self_play(written, monke
     assert checkpoint("A").settings["self_play"] is None and bool(written) != ("no self-play for now" in text)
 
 
-@pytest.mark.parametrize(
-    ("rewards", "timed_out", "result"),
-    [
-        ([0, 0, 0, 0, 0, 1], False, 1),
-        ([0, 1, 0, 0, 0, 0], False, 1),
-        ([0, 0, 0, 0, 0, 0], False, 0.5),
-        ([-0.01, 1, -0.01, -0.01, -0.01, -0.01], True, 1),
-        ([0, 0, 0, 0, 0, -1], True, 0),
-        ([0, 1, 0, -1, 0, 0], True, None),
-        ([-0.01] * 6, True, None),
-    ],
-)
-def test_a_match_counts_once_and_goals_decide_it_when_time_runs_out(rewards, timed_out, result, monkeypatch):
-    def script(game):
-        paid = {"group_reward": [0, *rewards][min(game.time - 1, 6)], "group": 1}
-        ended = {"done": True, "interrupted": timed_out} if game.time == 7 else {}
-        return [Record(agent, **paid, **ended) for agent in range(3)]
+def boards(rewards, timed_out=False, members=1):
+    """Each board plays one of the matches in `rewards`, again and again. A match has both sides' rewards by step."""
 
-    run = Offline(None, tiny("poca"), games=ScriptedGame(script))
-    run.play(18, learn=False)
-    results = run.batches[-1].episodes.result
-    assert results[~np.isnan(results)].tolist() == ([] if result is None else [result])
+    def script(game):
+        records = []
+        for (board, match), team, member in itertools.product(enumerate(rewards), range(2), range(members)):
+            step = (game.time - 2) % len(match[team])
+            # Unity's ids need not follow the boards.
+            place = (board if team else len(rewards) - 1 - board) * 2 + team
+            who = {"agent": place * members + member, "name": f"A?team={team}", "group": (place + 1) * (members > 1)}
+            paid = {"group_reward" if members > 1 else "reward": match[team][step]}
+            if game.time > 1 and step == len(match[team]) - 1:
+                records += [Record(**who, **paid, done=True, interrupted=timed_out), Record(**who)]
+            else:
+                records.append(Record(**who, **paid))
+        return records
+
+    return ScriptedGame(script)
+
+
+@pytest.mark.parametrize(("timed_out", "members"), [(False, 1), (True, 3)])
+@pytest.mark.parametrize(
+    ("rewards", "expected"),
+    [
+        ([([-0.01, 1, -0.01], [-0.01, -1, -0.01]), ([-0.01] * 3, [-0.01] * 3)], (6, 6, 0)),
+        ([([0, 0.1], [0, -1]), ([0, -1], [0, 0.1]), ([0, 0], [0, 0])], (4, 4, 4)),
+        ([([5, 5], [5, 5]), ([100, 1], [100, 0]), ([-3, -1], [-3, 0])], (4, 4, 4)),
+        ([([1, 1, 1, 0], [0, 0, 1, 1])], (12, 0, 0)),
+    ],
+    ids=["a step's cost", "unequal stakes", "bonuses and jackpots", "points"],
+)
+def test_the_side_with_the_higher_return_has_won(rewards, expected, timed_out, members, monkeypatch):
+    boards(rewards, timed_out, members).plug_in(monkeypatch)
+    teams = evaluate("random", "--against", "random", "--episodes", 12 * members)
+    found = [(each["wins"], each["draws"], each["losses"]) for each in teams.values()]
+    assert found == [expected, expected[::-1]]
+
+
+def test_a_cost_for_each_move_does_not_decide_a_drawn_game_of_turns():
+    first, second = episodes([-0.05, 0.95], 2, length=5), episodes([-0.04, -1.04], 2, length=4)
+    assert match_results(first, second).tolist() == [0.5, 1]
+
+
+def test_a_side_that_ends_alone_waits_for_its_opponent_and_boards_are_told_apart_by_their_past():
+    matchmaker = Matchmaker()
+    for team in range(2):
+        matchmaker.register(Seat("A", team))
+
+    def end(exchange, returns, sides):
+        ended = episodes(returns, len(sides), side=sides, team=np.array(sides) % 2, ended_at=exchange)
+        return [match_results(each.own, each.opponents()).tolist() for each in matchmaker.observe({"A": ended})]
+
+    assert end(1, [-1], [0]) == [] and end(5, [1], [1]) == [[0]]
+    assert end(7, [0, 0], [0, 1]) == end(9, [0, 0], [2, 3]) == [[0.5]]
+    assert end(20, [2, 1, 9, 8], [0, 1, 2, 3]) == [[1, 1]]
+
+
+@pytest.mark.parametrize("all_seats", [True, False])
+def test_a_policy_rates_level_with_its_copy_whatever_the_stakes(all_seats, monkeypatch):
+    matches = [([-0.1, 0.2], [-0.1, -1]), ([-0.1, -0.1], [-0.1, -0.1]), ([50, 1], [50, -1])]
+    boards([*matches, *(each[::-1] for each in matches)]).plug_in(monkeypatch)
+    league = {"all_seats": all_seats, "play_against_latest_model_ratio": 0}
+    learn(tiny(max_steps=8000, summary_freq=1000, self_play=league, hyperparameters=RARE_UPDATES))
+    assert np.mean(list(scalars("A")["Self-play/ELO"].values())) == pytest.approx(1200, abs=15)
+
+
+@pytest.mark.parametrize(
+    ("shared", "own", "shaping", "drift", "rivals"),
+    [(-1, 0, 0, 0, True), (-1, 0.5, 0, 0, True), (-1, 0, 5, 0, True), (0, 1, 0, 9, False), (1, 0.3, 0, 0, False)],
+)
+def test_seats_are_rivals_if_one_gains_what_the_other_loses(shared, own, shaping, drift, rivals):
+    rivalry, random = Rivalry(), np.random.default_rng(0)
+    for time, (first, second, both) in enumerate(random.normal(size=(1000, 3))):
+        large = first + drift * time / 100, shared * first + own * second - drift * time / 100
+        rivalry.observe(*(episodes(each, 1, side_return=each + shaping * both) for each in large))
+    assert rivalry.is_found == rivals
+
+
+@pytest.mark.parametrize(
+    ("names", "written", "all_seats"),
+    [
+        (("A?team=0", "B?team=0"), {}, True),
+        (("A?team=0", "A?team=1", "Referee?team=2"), {}, True),
+        (("A?team=0", "A?team=1"), {"network_settings": {"memory": {"memory_size": 8, "sequence_length": 4}}}, False),
+    ],
+    ids=["one Team Id", "a referee", "groups with memory"],
+)
+def test_auto_begins_self_play_by_itself(names, written, all_seats, monkeypatch):
+    random, turn = np.random.default_rng(0), itertools.count()
+
+    def pay(own, others):
+        return 30 * random.random() if next(turn) % len(names) == 2 else higher_wins(own, others)
+
+    for steps, flags in ((600, ()), (700, ["--resume"])):
+        game = tables(pay, names=names, count=4).plug_in(monkeypatch)
+        script = game.script
+        game.script = lambda game, script=script: [
+            x._replace(group=(x.agent + 1) * bool(written)) for x in script(game)
+        ]
+        assert "WARNING" not in learn({"trainer_type": "auto", "max_steps": steps} | written, *flags)
+        assert checkpoint("A").settings["self_play"]["all_seats"] == all_seats
+    assert len(names) == 2 or not checkpoint("Referee").settings["self_play"]
+
+
+@pytest.mark.parametrize(("measure", "threshold"), [("reward", 0.3), ("elo", 1280)])
+def test_under_autos_self_play_a_lesson_is_passed_and_eval_says_how_strong_it_is(measure, threshold, monkeypatch):
+    criteria = {"behavior": "A", "measure": measure, "threshold": threshold, "min_lesson_length": 30}
+    lessons = [{"name": "First", "value": 0, "completion_criteria": criteria}, {"name": "Last", "value": 1}]
+    tables(higher_wins).plug_in(monkeypatch)
+    learn({"behaviors": {"A": SMALL | {"max_steps": 6000}}, "environment_parameters": {"p": {"curriculum": lessons}}})
+    assert checkpoint("A").shared["curriculum"]["lessons"]["p"] == [1, "Last"]
+    tables(higher_wins).plug_in(monkeypatch)
+    strength = figures("eval", "ppo", "--episodes", 200)["against_random"]
+    assert [each["mean"] for each in strength.values()] == pytest.approx([0.5, 0.5], abs=0.15)
 
 
 def test_the_performance_rating_inverts_elos_formula():
@@ -148,11 +242,6 @@ def test_the_performance_rating_inverts_elos_formula():
     assert rating.mean == pytest.approx(1500 + 400 * np.log10(3), abs=0.2)
     assert rating.error == pytest.approx(400 / np.log(10) / np.sqrt(10_000 * 0.75 * 0.25), rel=0.01)
     assert 1200 < performance_rating(np.full(30, 1200), np.ones(30), 1200).mean < 2000
-
-
-def test_small_pots_count_for_less_than_large_ones():
-    results, last_rewards = np.array([1, 1, 0, 1, np.nan]), np.array([1, 1, -2, 0, 0])
-    assert by_stakes(results, last_rewards, 2).tolist() == [0.75, 0.75, 0, 1, 0.5]
 
 
 def test_recency_favours_the_newest_rows_of_a_ring():
@@ -207,7 +296,7 @@ def test_returns_from_before_self_play_are_not_taken_for_ratings(monkeypatch):
 def test_a_side_that_always_loses_is_a_rival_too(monkeypatch):
     turn = iter(range(10**9))
     tables(lambda own, others: (-1) ** next(turn)).plug_in(monkeypatch)
-    assert "gains what other teams lose" in learn(SMALL | {"max_steps": 450})
+    assert "gains what others lose" in learn(SMALL | {"max_steps": 450})
 
 
 def test_a_turn_based_game_with_one_table_is_played():

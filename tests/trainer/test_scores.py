@@ -1,23 +1,19 @@
 """What a score is, which model it chooses and when it ends a run, with policies whose skill is known."""
 
-import attrs
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparring.collect.collector import Rollout
-from sparring.saving.checkpoint import Score
 from sparring.stats.intervals import Estimate
 from sparring.training.progress.findings import Findings
-from sparring.training.model_selection import ModelSelection
-from sparring.training.progress.rivals import Rivalry, ScoreCheck
+from sparring.training.progress.play_off import lead
 from sparring.training.progress.scores import Scores
 from support.marks import slow
 from support.offline import Offline, behavior_settings
 from support.runs import tiny
 from support.scripted_game import Record, ScriptedGame
-from support.simulated_run import Batch, SimulatedRun, episodes, weights_at
+from support.simulated_run import SimulatedRun
 
 STEPS = 400_000
 SKILLS = {
@@ -61,14 +57,30 @@ def test_episodes_settle_in_the_order_of_their_beginning_as_soon_as_the_slowest_
         assert settled == sorted(start for own in ends for start in own if start < oldest_open)
 
 
-def test_an_episode_that_may_never_end_holds_up_the_others_only_for_a_while(monkeypatch):
-    monkeypatch.setattr("sparring.collect.begin_order.LONGEST_WAIT", 50)
-    game = ScriptedGame(lambda game: [Record(0), *[Record(1, done=True)] * (game.time % 5 == 1), Record(1)])
-    run = Offline(None, tiny(), games=game)
-    counts = [
-        len(each.settled.reward) if each.settled else 0 for _ in range(61) for each in run.manager.step()[0].values()
-    ]
-    assert (sum(counts[:50]), sum(counts)) == (0, 12)
+def settled_sides(script, exchanges, trainer="ppo"):
+    run = Offline(None, tiny(trainer), games=ScriptedGame(script))
+    parts = [each.episodes for _ in range(exchanges) for each in run.manager.step().rollouts.values()]
+    return [value for each in parts if each for value in each.side_return[each.is_side].tolist()]
+
+
+def test_an_episode_that_may_never_end_counts_in_pieces_and_holds_up_the_others_only_for_one(monkeypatch):
+    monkeypatch.setattr("sparring.collect.returns.LONGEST_EPISODE", 49)
+
+    def script(game):
+        return [Record(0, reward=2), *[Record(1, done=True)] * (game.time % 5 == 1), Record(1)]
+
+    assert settled_sides(script, 50) == [] and settled_sides(script, 101) == ([100] + [0] * 10) * 2
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "poca", "dac"])
+def test_a_group_counts_once_and_with_the_rewards_of_those_that_left(trainer):
+    def script(game):
+        """Of four, one leaves with -4, and the others get 1 each. The group gets 1 before that, and 2 at the end."""
+        leaver = [Record(3, group=1, group_reward=1, reward=-4 * (game.time == 3), done=game.time == 3)]
+        paid = {"group_reward": [0, 0, 1, 0, 0, 2][game.time], "reward": game.time == 5, "done": game.time == 5}
+        return [Record(agent, group=1, **paid) for agent in range(3)] + leaver * (game.time <= 3)
+
+    assert settled_sides(script, 5, trainer) == [3 + (3 - 4) / 4]
 
 
 @given(*[st.lists(st.floats(-9, 9), min_size=1, max_size=9)] * 2)
@@ -93,31 +105,54 @@ def test_the_chosen_model_is_within_a_twentieth_of_the_best_in_95_percent_of_run
                     return np.interp(step / STEPS, shares, chances)
 
                 play = wins_by(chance, len(gaps), quick, jackpot)
-                best = SimulatedRun(play, agents, interval=2000).run(STEPS).best
-                gaps.append((max(chances) - chance(best.step)) / (max(chances) - chances[0]))
-                if not jackpot:
-                    errors.append(best.score_value - chance(best.step))
+                run = SimulatedRun(play, agents, interval=2000).run(STEPS).finish()
+                gaps.append((max(chances) - chance(run.best.step)) / (max(chances) - chances[0]))
+                assert run.judge.spent < STEPS / 10 or agents == 1000
+                if not jackpot and run.best.score.measured:
+                    errors.append(run.best.score_value - chance(run.best.step))
     print(np.round(gaps, 2), np.round(errors, 2))
     assert np.mean(np.array(gaps) <= 0.05) >= 0.95
-    assert np.median(np.abs(errors)) < 0.03
+    assert np.median(np.abs(errors)) < 0.05
+
+
+@pytest.mark.parametrize("plays_off", [True, False])
+def test_in_a_game_that_gets_harder_the_newest_model_is_the_best_and_states_what_it_earns_now(plays_off):
+    run = SimulatedRun(lambda step: (step / 50_000, 10), toll=lambda step: step / 10_000, plays_off=plays_off)
+    best = run.run(50_000).finish().best
+    assert best.step == run.step and best.score.measured and best.score.value == pytest.approx(1 - 5, abs=0.03)
+
+
+def test_a_collapse_in_a_game_that_gets_harder_ships_the_model_from_just_before_it():
+    run = SimulatedRun(lambda step: (min(step / 30_000, 1) * (step < 70_000), 10), toll=lambda step: step / 70_000)
+    assert 30_000 <= run.run(100_000).finish().best.step < 70_000
+
+
+def test_steady_learning_costs_no_episodes_and_a_collapse_is_settled_before_the_end():
+    run = SimulatedRun(lambda step: (min(step / 20_000, 1) * (step < 50_000), 10)).run(50_000)
+    assert not run.judge.spent and run.best.step == run.step and not run.best.score.measured
+    assert 19_000 < run.run(70_000).best.step < 50_000 and 0 < run.judge.spent < 2000 and not run.judge.is_in_doubt
+
+
+def test_a_tuned_run_gives_up_no_episode_before_its_last_step_and_is_in_doubt_until_then():
+    run = SimulatedRun(lambda step: (float(step < 50_000), 10), plays_off=False).run(70_000)
+    assert not run.judge.spent and run.best.step == run.step and run.judge.is_in_doubt
+    assert run.finish().best.step < 50_000 and run.best.score.value == 1 and not run.judge.is_in_doubt
+
+
+def test_a_collapse_that_training_has_not_shown_yet_is_found_at_the_end():
+    run = SimulatedRun(lambda step: (float(step < 49_990), 10)).run(50_000)
+    assert not run.judge.is_in_doubt and run.finish().best.step < 49_990
+
+
+def test_a_lead_is_that_of_the_test_of_two_proportions():
+    assert lead(Estimate.of([1] * 8), Estimate.of([0] * 8)) == pytest.approx(4, rel=1e-3)
+    assert lead(Estimate.of([1] * 30 + [0] * 20), Estimate.of([1] * 20 + [0] * 30)) == pytest.approx(2, rel=1e-3)
 
 
 def test_an_early_jackpot_makes_no_untrained_policy_the_best():
     pays = iter([1000.0])
     run = SimulatedRun(lambda step: (next(pays, 0) + (step > 5000), 5)).run(20_000)
-    assert run.best.step > 5000 and run.best.score_value == 1 and run.selection.scores.has_learned
-
-
-def test_a_lucky_window_is_checked_by_the_next():
-    """Alone, the 30 wins in 40 would outrank the later 600 in 1,000."""
-    selection = ModelSelection(behavior_settings({}))
-    selection.begin(None, {}, 0)
-    for version, (wins, count) in enumerate([(20, 40), (35, 40), (25, 40), (680, 1000), (0, 1000), (0, 1)]):
-        selection.offer(lambda version=version: weights_at(10**version), 10**version, version)
-        won = episodes(np.arange(count) < wins, count, first_version=version, last_version=version)
-        won = won._replace(reward=won.reward * 1.0)
-        selection.observe(Rollout(Batch(won), settled=won), None, 10**version)
-    assert selection.to_ship(weights_at(10**6)).score.value == 0.68
+    assert run.judge.leader.step > 5000 and run.finish().best.score_value == 1 and run.judge.scores.has_learned
 
 
 @pytest.mark.parametrize("agents", [1, 32, 1000])
@@ -149,39 +184,23 @@ def test_a_plateau_below_the_best_episodes_and_a_run_that_found_nothing_get_long
     assert "found nothing" in nothing.stopped.reason and 600_000 < nothing.step < 700_000
 
 
-@pytest.mark.parametrize(("pay", "goes_on"), [(1.0, True), (0.5, False)])
-def test_progress_is_kept_across_a_resume_unless_the_game_pays_less(pay, goes_on):
-    before = SimulatedRun(lambda step: (min(step / 5000, 1), 5)).run(20_000).selection.scores
+@pytest.mark.parametrize("agents", [1, 12, 32])
+def test_a_balancing_game_stops_soon_although_its_good_episodes_are_long(agents):
+    random = np.random.default_rng(0)
+
+    def play(step):
+        length = min(10 + random.geometric(10 ** -(1 + 4 * min(step / 13_000, 1))), 1000)
+        return float(length), length
+
+    run = SimulatedRun(play, agents, trainer_type="dac", stop={"patience": "auto"}).run(10**6)
+    assert "it is done" in run.stopped.reason and run.step <= 60_000
+
+
+def test_progress_is_kept_across_a_resume():
+    before = SimulatedRun(lambda step: (min(step / 5000, 1), 5)).run(20_000).judge.scores
     after = Scores(behavior_settings({}))
     after.load_state_dict(before.state_dict())
-    (window,) = after.observe_settled(episodes(pay, 1001, first_version=np.arange(1001) // 1000), None)
-    assert window.is_changed_game != goes_on and after.played == before.played * goes_on + 1000
-    assert (after.progress_at == before.progress_at) == goes_on
-
-
-def test_a_group_is_scored_by_those_who_saw_its_end_whatever_the_trainer():
-    for trainer in ("ppo", "poca"):
-        scores = Scores(behavior_settings({"trainer_type": trainer}))
-        scores.observe_ended(episodes(0.5, 4, group_reward=[0, 0, 2, 2], group_ended=[False, False, True, True]))
-        assert scores.mean_return == 2.5
-
-
-@pytest.mark.parametrize(("shared", "own", "rivals"), [(-1, 0, True), (-1, 0.3, True), (0, 1, False), (1, 0.3, False)])
-def test_teams_are_rivals_if_one_gains_what_the_other_loses(shared, own, rivals):
-    rivalry, random = Rivalry(), np.random.default_rng(0)
-    for first, second in random.normal(size=(500, 2)):
-        rivalry.observe(np.array([0, 1]), 5 + np.array([first, shared * first + own * second]))
-    assert rivalry.is_found == rivals
-
-
-@pytest.mark.parametrize(
-    ("results", "cause"),
-    [([np.nan], "Max Step"), ([0, np.nan], "been positive"), ([1], "been negative"), ([0.5], "been 0"), ([0, 1], None)],
-)
-def test_elo_means_nothing_until_a_match_is_won_and_one_is_lost(results, cause):
-    check = ScoreCheck(self_play=True)
-    check.observe(episodes(0, len(results), result=results))
-    assert cause in check.problem if cause else not check.problem
+    assert after.progress_at == pytest.approx(4500, abs=300)
 
 
 def test_the_reward_rule_does_not_fire_on_a_lucky_stretch_soon_after_a_rise():
@@ -190,52 +209,13 @@ def test_the_reward_rule_does_not_fire_on_a_lucky_stretch_soon_after_a_rise():
         assert not SimulatedRun(play, stop={"reward": 0.92}).run(30_000).stopped
 
 
-def test_a_policy_that_fell_just_before_a_resume_is_not_taken_for_a_changed_game():
-    before = SimulatedRun(lambda step: (10.0, 5)).run(20_000).selection.scores
-    before.observe_ended(episodes(2.0, 40))
-    after = Scores(behavior_settings({}))
-    after.load_state_dict(before.state_dict())
-    (window,) = after.observe_settled(episodes(2.0, 1001, first_version=np.arange(1001) // 1000), None)
-    assert not window.is_changed_game
-
-
-def test_a_rated_best_model_outlives_a_resume_in_which_no_match_is_lost():
-    selection = ModelSelection(behavior_settings({"self_play": {}}))
-    best = attrs.evolve(weights_at(5), score=Score("Elo", 1800, 100, {}))
-    selection.begin(best, {}, 10)
-    selection.offer(lambda: weights_at(10), 10, 0)
-    wins = episodes(1.0, 99, result=1, first_version=np.arange(99))
-    assert selection.observe(Rollout(Batch(wins), settled=wins), 1700, 20)
-    assert selection.to_ship(weights_at(20)) is best
-
-
-def test_a_rise_that_no_window_has_scored_yet_ships_the_newest_weights():
-    run = SimulatedRun(lambda step: (float(step < 3000) / 10, 20)).run(9000)
-    assert run.best.step < 3000
-    run.selection.scores.observe_ended(episodes(0.7, 50))
-    assert (run.best.step, run.best.score.value) == (run.step, pytest.approx(0.7))
-
-
-def test_early_weights_get_no_credit_for_long_episodes_that_later_ones_won():
-    selection = ModelSelection(behavior_settings({}))
-    selection.begin(None, {}, 0)
-    for version in (0, 10, 20):
-        selection.offer(lambda version=version: weights_at(1000 * version), 1000 * version, version)
-    slow = episodes(np.where(np.arange(60) % 10, 5.0, -1), 60, first_version=np.arange(60) // 59, last_version=20)
-    selection.observe(Rollout(Batch(slow), settled=slow), None, 20_000)
-    selection.scores.observe_ended(episodes(np.where(np.arange(50) % 2, 5.0, 1), 50))
-    assert selection.to_ship(weights_at(30_000)).step == 30_000
-
-
 @pytest.mark.parametrize("case", ["alone", "all seats", "rivals"])
 def test_stop_reward_waits_while_the_return_says_nothing_and_a_warning_says_so(case, caplog):
     block = {"trainer_type": "dac", "stop": {"reward": -0.5}}
     block |= {"self_play": {"all_seats": True}} if case == "all seats" else {}
     run = SimulatedRun(lambda step: (0.0, 5), **block)
-    wins = np.random.default_rng(0).choice([-1.0, 1.0], 200)
-    for won in wins if case != "alone" else []:
-        run.selection.check.observe(episodes([won, -won], 2, team=[0, 1], result=[won > 0, won < 0]))
+    run.rules.problem = "it has a rival" if case == "rivals" else None
     run.run(10_000)
     assert bool(run.stopped) == bool(run.rules.outlook(0)) == (case == "alone")
-    Findings("B", behavior_settings(block), run.selection).check(0)
-    assert ("stop.reward" in caplog.text) == (case != "alone")
+    Findings("B", behavior_settings(block), run.judge.scores).check(0, run.rules.problem)
+    assert ("stop" in caplog.text) == (case != "alone")

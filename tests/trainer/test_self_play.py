@@ -7,6 +7,7 @@ import torch
 from sparring.base.experience import TrajectoryBatch
 from sparring.collect.collector import Rollout
 from sparring.settings.behavior import SelfPlaySettings
+from sparring.stats.matches import Meeting, Seat
 from sparring.training.league import League
 from support.runs import RUN, checkpoint, learn, scalars, tiny
 from support.simulated_run import episodes
@@ -19,14 +20,16 @@ class StandIn:
         self.policy = self
         self.actor = torch.nn.Linear(1, 1)
         self.weights = self.actor.state_dict()
-        self.opponents, self.rated_opponent = {}, 0
+        self.opponents = {}
 
     def set_opponents(self, opponents):
-        self.opponents = {team: each.weights["bias"].item() for team, each in opponents.items()}
+        self.opponents = {each.team: each.weights["bias"].item() for each in opponents}
+        self.numbers = [each.number for each in opponents]
 
 
-def result(value, rated_opponent, steps=1):
-    return Rollout(TrajectoryBatch({}, steps, episodes(1, 1, result=value, rated_opponent=rated_opponent)))
+def win(behavior, rival, opponent):
+    sides = episodes(1, 1), episodes(-1, 1, played_by=opponent)
+    return Meeting(Seat(behavior, 0), Seat(rival, 1), *sides, np.zeros(1), np.zeros(1))
 
 
 def league_of(teams, **settings):
@@ -54,22 +57,21 @@ def test_opponents_are_the_latest_or_a_snapshot_from_the_window():
 
 
 def test_a_result_is_credited_to_the_opponent_that_played_it():
-    league, hunter, _ = league_of(
+    league, _, runner = league_of(
         {"Hunter": [0], "Runner": [1]}, play_against_latest_model_ratio=0, save_steps=5, swap_steps=1
     )
-    first = hunter.rated_opponent
+    (first,) = runner.numbers
     for _ in range(20):
         league.observe("Runner", Rollout(TrajectoryBatch({}, 6, None), opponent_steps=2))
     league.pools["Runner"].snapshots.insert(0, old := league._sampled_opponents[first])
-    assert league.observe("Hunter", result(1, first)) == [1200.5] and old.rating == 1199.5
-    assert league.observe("Hunter", result(np.nan, first)) == [] and league.rating("Runner") == 1200
+    assert league.rate(win("Hunter", "Runner", first)) == [1200.5] and old.rating == 1199.5
+    assert league.rate(win("Hunter", "Runner", first).reversed()) == [] and league.rating("Runner") == 1200
 
 
 def test_beating_ones_latest_self_moves_nothing_and_teams_take_turns():
     league, collector = league_of({"B": [0, 1, 2]}, play_against_latest_model_ratio=1, team_change=10)
-    assert league.observe("B", result(1, collector.rated_opponent, steps=10)) == [1200] and not league.change_teams(
-        lambda name: False
-    )
+    league.observe("B", Rollout(TrajectoryBatch({}, 10, None)))
+    assert league.rate(win("B", "B", collector.numbers[0])) == [1200] and not league.change_teams(lambda name: False)
     turns = []
     for _ in range(3):
         league.observe("B", Rollout(TrajectoryBatch({}, 11, None)))

@@ -14,6 +14,11 @@ BEHAVIOR = "Generated"
 _NAME = f"{BEHAVIOR}?team=0"
 
 
+def behavior_spec(game: Game) -> BehaviorSpec:
+    sensor = ObservationSpec(game.sensor.noise.shape, (DimensionProperty.NONE,), ObservationType.DEFAULT, "Vector")
+    return BehaviorSpec([sensor], action_spec(game))
+
+
 class AsUnity:
     """Sends what Unity would: an episode's last record comes in the same exchange as the next one's first."""
 
@@ -22,8 +27,7 @@ class AsUnity:
     def __init__(self, game: Game) -> None:
         self._simulator = Simulator(game, game.agents, np.random.default_rng([game.seed, 1]))
         self._ids = np.arange(game.agents, dtype=np.int32)
-        sensor = ObservationSpec(game.sensor.noise.shape, (DimensionProperty.NONE,), ObservationType.DEFAULT, "Vector")
-        self._spec = BehaviorSpec([sensor], action_spec(game))
+        self._spec = behavior_spec(game)
         self.parameter_changes = 0
         self.reset()
 

@@ -1,4 +1,8 @@
-"""Trains `auto` on generated games, and scores each exported model from 0 (random play) to 1 (the optimum)."""
+"""Trains `auto` on generated games, and scores each exported model from 0 (random play) to 1 (the optimum).
+
+With --judging, the games also collapse, get harder, have rivals or groups, and are resumed. The score is then 1 less
+what the shipped model lacks of the run's best checkpoint.
+"""
 
 import argparse
 import json
@@ -10,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
-MARK = 0.9
+MARK, JUDGING_MARK = 0.9, 0.95
 
 
 def seed_list(text: str) -> list[int]:
@@ -30,13 +34,15 @@ def row(record: dict[str, Any]) -> str:
     return "\n".join([line, *record.get("error", "").splitlines()[-3:]])
 
 
-def summary(records: list[dict[str, Any]]) -> str:
+def summary(records: list[dict[str, Any]], mark: float = MARK) -> str:
     scores = {each["seed"]: each["score"] for each in records if each["score"] is not None}
-    lines = [f"{sum(score >= MARK for score in scores.values())} of {len(records)} reach {MARK}."]
+    lines = [f"{sum(score >= mark for score in scores.values())} of {len(records)} reach {mark}."]
     if scores:
         worst = min(scores, key=scores.__getitem__)
         lines.append(f"The mean is {statistics.mean(scores.values()):.2f}.")
         lines.append(f"The lowest is {scores[worst]:.2f}, on seed {worst}.")
+    if stated := [each["agrees"] for each in records if "agrees" in each]:
+        lines.append(f"{len(stated)} state a score, and {sum(stated)} of those agree with play.")
     if failed := [each["seed"] for each in records if each["score"] is None]:
         lines.append(f"Training failed on seeds {failed}.")
     return " ".join(
@@ -61,9 +67,11 @@ def main() -> None:
     add("--jobs", type=int, default=1, help="Games to train at once.")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="As for learn.")
     add("--out", type=Path, metavar="FILE.jsonl", help="Append a line for each game as it ends.")
+    add("--judging", action="store_true", help="Measure the choice of the best model.")
     arguments = parser.parse_args()
-    from scripts.measure.generated.training import measure
+    from scripts.measure.generated import judging, training
 
+    measure = judging.measure if arguments.judging else training.measure
     records = []
     print(" seed  score  steps  CPU s  game", flush=True)
     pool = ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn"), end_with_parent)
@@ -76,5 +84,5 @@ def main() -> None:
                     print(json.dumps(records[-1]), file=file)
     finally:
         pool.shutdown(cancel_futures=True)
-    print(summary(records))
+    print(summary(records, JUDGING_MARK if arguments.judging else MARK))
     raise SystemExit(any(each["score"] is None for each in records))

@@ -21,14 +21,16 @@ class TrainingFailed(Exception):
     """Holds what a run printed before it ended with an error."""
 
 
-def train(game: Game, folder: Path, overrides: Sequence[str] = ()) -> Path:
+def train(
+    game: Game, folder: Path, overrides: Sequence[str] = (), games: AsUnity | None = None, more: Sequence[str] = ()
+) -> Path:
     """Returns the newest model of a run in `folder`. Each override is a KEY=VALUE of `--set`."""
-    flags = ["--auto", "--results-dir", folder, "--run-id", "run", "--seed", game.seed, "--torch-device", "cpu"]
+    flags = ["--auto", "--results-dir", folder, "--run-id", "run", "--seed", game.seed, "--torch-device", "cpu", *more]
     for each in (f"max_steps={game.budget}", *overrides):
         flags += ["--set", each]
     output = io.StringIO()
     with (
-        mock.patch.object(sparring.training.loop, "open_games", lambda *_, **__: AsUnity(game)),
+        mock.patch.object(sparring.training.loop, "open_games", lambda *_, **__: games or AsUnity(game)),
         contextlib.redirect_stdout(output),
         contextlib.redirect_stderr(output),
     ):

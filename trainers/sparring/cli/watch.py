@@ -172,9 +172,7 @@ def _play(setup: "Setup", opponent: Path | None, arguments: Arguments) -> dict[s
         "behaviors": _figures(scores, bool(opponents)),
     }
     if not opponents and (strength := setup.play_against_random(scores)):
-        result["against_random"] = _figures(
-            strength, any(each.wins + each.draws + each.losses for each in strength.values())
-        )
+        result["against_random"] = _figures(strength, with_matches=True)
         if not arguments.json:
             say("Against itself, a model's return says nothing. This is how strong it is against random play:")
             say("\n".join(_describe(label, score, arguments) for label, score in strength.items()))

@@ -35,10 +35,7 @@ class Recorder(AbstractContextManager["Recorder"]):
         continuous, discrete = episode.get("continuous_action", none), episode.get("discrete_action", none)
         for row in range(len(records.done)):
             self._writer.add_record(records, row, action)
-            parts = (
-                episode.get(f"{kind}_action", np.zeros((row + 1, 0)))[row, None] for kind in ("continuous", "discrete")
-            )
-            action = ActionTuple(*parts)
+            action = ActionTuple(continuous[row, None], discrete[row, None])
         if self._partial.stat().st_size > MAX_BYTES:
             raise SparringError(
                 f"{self._path} would pass the limit of {MAX_BYTES / 1e9:g} GB for a demo. Record fewer --episodes."

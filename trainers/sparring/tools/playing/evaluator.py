@@ -13,7 +13,7 @@ import attrs
 import numpy as np
 
 from sparring.base.errors import SparringError
-from sparring.base.experience import Episodes, Table, TrajectoryBatch, join_episodes
+from sparring.base.experience import Episodes, Table, TrajectoryBatch, join_episodes, with_rows
 from sparring.collect.env_manager import TeamInfo
 from sparring.collect.onlooker import Onlooker
 from sparring.collect.silence import EVALUATION_SILENCE
@@ -84,13 +84,25 @@ class _Tally:
     onlookers: list[Onlooker] = attrs.Factory(list)
     ended: list[Episodes] = attrs.Factory(list)
     count: int = 0
+    begun: dict[Onlooker, np.ndarray] = attrs.Factory(dict)
+    """By slot, the counted episodes that have begun."""
     results: dict[tuple[int, int], float] = attrs.Factory(dict)
     """By side and exchange, the worst against any opposing side."""
     seen_at: int = 0
 
-    @property
-    def under_way(self) -> int:
-        return sum(int(np.count_nonzero(each.agents.awaited())) for each in self.onlookers)
+    def admit(self, onlooker: Onlooker, wanted: int) -> None:
+        """Decides which of the episodes that have just begun count. Each agent has an equal share of those `wanted`.
+
+        An agent may stay away for good, so the others go beyond their shares once none that counts is under way.
+        """
+        agents, begun = onlooker.agents, onlooker.begun[onlooker.agents.group[onlooker.begun].argsort(kind="stable")]
+        under_way = sum(np.count_nonzero(each.agents.awaited()) for each in self.onlookers) - len(begun)
+        playing = sum(np.count_nonzero(each.agents.playing) for each in self.onlookers)
+        begun_before = self.begun[onlooker] = with_rows(self.begun.get(onlooker, np.zeros(0, int)), len(agents.key))
+        is_short = begun_before[begun] < wanted // playing + (begun < wanted % playing)
+        counted = (begun[is_short] if under_way or is_short.any() else begun)[: max(wanted - self.count - under_way, 0)]
+        begun_before[counted] += 1
+        agents.stop_scoring(np.setdiff1d(begun, counted))
 
 
 @attrs.define(eq=False)
@@ -184,9 +196,8 @@ class Evaluator:
             if self._keep:
                 for table, outcome in _scored_trajectories(batch, batch.episodes):
                     self._keep(table, outcome, score.played.team)
-        if len(onlooker.begun) and (surplus := score.count + score.under_way - self._episodes) > 0:
-            by_group = onlooker.begun[agents.group[onlooker.begun].argsort(kind="stable")]
-            agents.stop_scoring(by_group[-surplus:])
+        if len(onlooker.begun):
+            score.admit(onlooker, self._episodes)
         if self._exchanges % 100 == 0:  # One that has fallen silent may yet go on, but no longer counts.
             agents.stop_scoring(np.flatnonzero(agents.silent(EVALUATION_SILENCE)))
             if not self._warned and agents.totals[:, 0].max() >= LONG_EPISODE:

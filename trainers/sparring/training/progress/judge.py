@@ -17,8 +17,8 @@ from sparring.training.progress.play_off import ENOUGH_EPISODES, FEWEST_EPISODES
 from sparring.training.progress.scores import GROWTH, MOST_EPISODES, Scores, Window
 from sparring.training.progress.skills import SkillSnapshots
 
-SHARE = 0.095
-"""Of a run's steps, for all judging. It leaves room below a tenth for the episodes that are under way."""
+SHARE, _IN_TRAINING = 0.095, 0.05
+"""Of a run's steps, for all judging, and for that before the end. The episodes under way take a little more."""
 _TOLERANCE = 0.04
 """The share of all that a run has gained by which two models may differ and count as equal."""
 _EPISODES_TO_STATE = 50
@@ -33,8 +33,9 @@ class Judge:
 
     leader: Checkpoint | None
     """The model whose score in training is the highest, after a margin for luck."""
-    _steady: Checkpoint | None
-    """The latest model before a fall. In a game that gets harder, it is the better without being the leader."""
+    _previous: Checkpoint | None
+    _before_drop: Checkpoint | None
+    """The last window's model, and the one before the steepest drop. In a game that gets harder, that is no leader."""
     winner: Checkpoint | None
     """An earlier model that has beaten the newest, while that stands."""
     play_off: PlayOff | None
@@ -63,7 +64,7 @@ class Judge:
     @property
     def challengers(self) -> list[Checkpoint]:
         """Returns the earlier models from whose scores training has fallen."""
-        models = {each.step: each for each in (self._steady, self.leader) if each and self._has_fallen_from(each)}
+        models = {each.step: each for each in (self._before_drop, self.leader) if each and self._has_fallen_from(each)}
         return list(models.values())
 
     @property
@@ -79,14 +80,14 @@ class Judge:
         self.scores.begin_lessons(lessons, step)
         self._start_afresh(step)
         here = self.scores.measure, lessons
-        self._steady, self.leader = (
+        self._previous, self.leader = (
             each if each and each.score and (each.score.measure, each.score.lessons) == here else None
             for each in (best, leader or best)
         )
-        self.outdated = None if self._steady else best
+        self.outdated = None if self._previous else best
         if self.leader:
             self._highest, self._has_resumed = self.leader.score_value, True
-            self.winner = self._steady if best and step != best.step == self.leader.step else None
+            self.winner = self._previous if best and step != best.step == self.leader.step else None
 
     def begin_lessons(self, lessons: Mapping[str, int], step: int) -> bool:
         """Starts afresh if the lessons have changed, and returns whether they have."""
@@ -99,9 +100,8 @@ class Judge:
         """Copies the weights, or begins a play-off, if that is due. Call it whenever the learner is idle."""
         self.scores.note_version(version, step)
         if self._wants_play_off and (newest := checkpoint()).is_finite:
-            # Half of the credit stays for later doubts, and for the end.
             earlier = self.challengers or [each for each in [self.leader] if each]
-            self.play_off = PlayOff(newest.without_experience().copy(), earlier, 0.5, self._credit(step) / 2)
+            self.play_off = PlayOff(newest.without_experience().copy(), earlier, 0.5, self._credit(step, _IN_TRAINING))
             self._wants_play_off = False
         copies, began_at = self._copies, self.scores.began_at
         if copies:
@@ -131,12 +131,12 @@ class Judge:
         for window in windows if self._copies else ():
             self._take(window, step)
         if windows and self._plays_in_training and not self.play_off and self.is_in_doubt:
-            self._wants_play_off = self._credit(step) >= FEWEST_EPISODES * self.scores.mean_length
+            self._wants_play_off = self._credit(step, _IN_TRAINING) >= FEWEST_EPISODES * self.scores.mean_length
         return windows
 
     def begin_final(self, newest: Checkpoint) -> None:
         """Gives all episodes to a last play-off, if there is a doubt, or the run was long enough to pay for one."""
-        length, budget = self.scores.mean_length, self._credit(newest.step)
+        length, budget = self.scores.mean_length, self._credit(newest.step, SHARE)
         earlier = {each.step: each for each in (self.leader, *self.challengers) if each and each.step != newest.step}
         fewest = self._agents if earlier else max(self._agents, FEWEST_EPISODES)
         self.play_off = None
@@ -196,8 +196,8 @@ class Judge:
         first, leader = self.scores.first, self.leader
         return _TOLERANCE * max(leader.score_value - first.mean, 0) if first and leader else 0
 
-    def _credit(self, step: int) -> float:
-        return SHARE * step - self.spent
+    def _credit(self, step: int, share: float) -> float:
+        return share * step - self.spent
 
     def _has_fallen_from(self, model: Checkpoint, to: Estimate | None = None) -> bool:
         if not ((now := to or self.scores.latest) and model.score):
@@ -206,7 +206,8 @@ class Judge:
         return gap > max(model.score.margin + LIKELY * now.error, self._tolerance, 1e-5 * abs(now.mean))
 
     def _start_afresh(self, step: int) -> None:
-        self.leader = self._steady = self.winner = self.play_off = self._judged_at = None
+        self._drop = 0.0
+        self.leader = self._previous = self._before_drop = self.winner = self.play_off = self._judged_at = None
         self._wants_play_off = self._has_resumed = False
         self._highest = -np.inf
         self.improved_at = step
@@ -226,14 +227,17 @@ class Judge:
             self.skills.add(attrs.evolve(passed[0], score=scores.as_score(untrained)), [])
         self.skills.add(scored, passed)
         self.windows_since_best += 1
+        if not (self._before_drop and self._has_fallen_from(self._before_drop)):
+            self._before_drop, self._drop = None, 0
+        if self._previous and (drop := self._previous.score_value - window.score.mean) > self._drop:
+            self._before_drop, self._drop = self._previous, drop
+        self._previous = scored
         if not self.challengers:
             self._has_resumed = False
         elif self._has_resumed and self.windows_since_best == 1:  # Whatever has changed, it gets time to learn anew.
             scores.note_resume(step)
-        if not (self._steady and self._has_fallen_from(self._steady)):
-            self._steady = scored
         if not self.leader or _lower_bound(scored) >= _lower_bound(self.leader):
-            self.leader = self._steady = scored
+            self.leader = scored
             self.winner = self.play_off = self._judged_at = None
             if window.score.mean > self._highest:
                 self._highest, self.improved_at, self.windows_since_best = window.score.mean, step, 0
@@ -243,7 +247,11 @@ class Judge:
         self.play_off, self._judged_at = None, self.scores.latest
         if self._has_resumed and self._earns_less(challenger.model, challenger):
             self.game_has_changed, self._has_resumed = True, False
-        if self._take_winner(match) or not self._newest_holds(match):
+        if not (self._take_winner(match) or self._newest_holds(match)):
+            return
+        if any(each.model is self._before_drop for each in match.entrants):
+            self._before_drop = None
+        if self.winner:
             return
         if match.lead <= -SURELY:
             self.scores.note_progress(step)
@@ -254,9 +262,10 @@ class Judge:
 
     def _take_winner(self, match: PlayOff) -> bool:
         """Returns whether an earlier model has beaten the newest, and so is the best."""
-        self.winner = None
-        if (challenger := match.challenger) and match.lead >= LIKELY:
-            self.leader, self._steady = challenger.model, None
+        self.winner, challenger = None, match.challenger
+        # A fall in training is evidence too.
+        if challenger and match.lead >= (LIKELY / 2 if self._has_fallen_from(challenger.model) else LIKELY):
+            self.leader = challenger.model
             self.winner = attrs.evolve(challenger.model, score=self._earned(challenger) or challenger.model.score)
         return bool(self.winner)
 
@@ -269,7 +278,7 @@ class Judge:
 
     def _lead_with(self, model: Checkpoint) -> None:
         if latest := self.scores.latest:
-            self.leader = self._steady = attrs.evolve(model, score=self.scores.as_score(latest))
+            self.leader = attrs.evolve(model, score=self.scores.as_score(latest))
             self._highest = latest.mean
 
     def _earned(self, entrant: Entrant) -> Score | None:
