@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, save
 
-from scripts.measure.generated import families, rewrites
+from scripts.measure.generated import families, judging, rewrites
 from scripts.measure.generated.as_unity import AsUnity
 from scripts.measure.generated.command import seed_list, summary
 from scripts.measure.generated.draw import make
@@ -171,3 +171,9 @@ def test_the_command_reads_seeds_and_sums_up():
 def test_auto_learns_generated_games_on_its_defaults(seed):
     """Two with a cue to remember, one with a rare reward, and one with a rare penalty."""
     assert train_and_score(seed) >= 0.9
+
+
+def test_auto_ships_its_best_model_through_a_collapse_and_resumes():
+    record = judging.measure(11)
+    assert "collapse" in record["description"] and "resume" in record["description"]
+    assert record["score"] >= 0.95 and record["agrees"] and record["judging"] < 0.1

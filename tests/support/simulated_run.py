@@ -14,7 +14,7 @@ from support.offline import behavior_settings
 
 def episodes(reward, count=100, **columns):
     """Lone agents' episodes of one step, unless `columns` say otherwise."""
-    usual = dict.fromkeys(Episodes._fields, 0) | {"length": 1, "group_ended": True, "scored": True, "is_piece": False}
+    usual = dict.fromkeys(Episodes._fields, 0) | {"length": 1, "scored": True, "is_piece": False}
     usual |= {"reward": reward, "side_return": np.multiply(reward, 1.0), "cubes": np.power(reward, 3.0)}
     return Episodes(**{key: np.full(count, each) for key, each in (usual | columns).items()})
 

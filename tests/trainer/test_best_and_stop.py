@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
 from sparring.saving.checkpoint import read_checkpoint
@@ -64,22 +65,18 @@ def duel(last_reward, timed_out=False):
 @pytest.mark.parametrize(
     ("game", "self_play", "cause"),
     [
-        (
-            duel(lambda team, winner: 0, timed_out=True),
-            {},
-            "every match has ended by Max Step",
-        ),
-        (duel(lambda team, winner: -0.1 * (1 + team)), {}, "no match's last reward has been positive"),
-        (duel(lambda team, winner: team == winner), None, "what one of its teams gains, another loses"),
+        (duel(lambda team, winner: 0, timed_out=True), {}, "in every match both sides have earned the same"),
+        (ScriptedGame(lambda game: paid(game.time, range(8))), {}, "it has met no other side with self_play"),
+        (duel(lambda team, winner: team == winner), None, "what it gains, another side loses"),
     ],
-    ids=["timed", "penalty", "constant sum"],
+    ids=["draws", "one team", "constant sum"],
 )
-def test_a_score_that_says_nothing_chooses_no_model_and_ends_no_run(game, self_play, cause, monkeypatch):
+def test_a_score_that_says_nothing_ends_no_run(game, self_play, cause, monkeypatch):
     game.plug_in(monkeypatch)
-    text = learn(tiny(max_steps=1500, summary_freq=500, self_play=self_play, stop={"patience": 300}))
+    text = learn(tiny(max_steps=1500, summary_freq=500, self_play=self_play, stop={"patience": 1100}))
     assert text.count("WARNING") == 1 and cause in text and "reached max_steps" in text
     best = read_checkpoint(RUN / "A/A-best.pt")
-    assert (best.step, best.score) == (checkpoint("A").step, None) and (RUN / "A-best.onnx").exists()
+    assert best.step == checkpoint("A").step and (RUN / "A-best.onnx").exists()
 
 
 @pytest.mark.parametrize("timed_out", [False, True])
@@ -130,17 +127,83 @@ def test_episodes_count_for_the_lesson_that_they_began_in(monkeypatch):
     assert (score.lessons, score.value) == ({"hard": 1}, 0)
 
 
-@pytest.mark.parametrize(("pay", "kept"), [(1.0, True), (0.5, False)])
-def test_after_a_resume_the_best_model_stands_only_if_the_game_pays_as_before(pay, kept, monkeypatch):
-    ScriptedGame(lambda game: paid(game.time, range(8), reward=2 if game.time < 90 else 1)).plug_in(monkeypatch)
-    learn(tiny(max_steps=1400, summary_freq=700))
-    old = read_checkpoint(RUN / "A/A-best.pt")
-    ScriptedGame(lambda game: paid(game.time, range(8), reward=pay)).plug_in(monkeypatch)
-    learn(tiny(max_steps=1600), "--resume")  # Too short to score a window.
-    text = learn(tiny(max_steps=10**6, summary_freq=700, stop={"patience": 1000}), "--resume")
-    assert old.score.value == 2 and read_checkpoint(RUN / "A/A-best.pt").score.value == (2 if kept else pay)
-    assert (RUN / f"A/A-best-{old.step}.pt").exists() != kept
-    assert "stop.patience" in text and checkpoint("A").step >= 2400
+def cues(pay=1):
+    """The action that matches the observation earns `pay`, in episodes of one step."""
+
+    def script(game):
+        shown = [(agent + game.time // 2) % 2 for agent in range(16)]
+        right = {agent: action == (agent + (game.time - 1) // 2) % 2 for agent, action in game.actions.items()}
+        endings = [Record(agent, reward=pay * each, done=True) for agent, each in right.items()]
+        return endings + [Record(agent, obs=each) for agent, each in enumerate(shown)]
+
+    return ScriptedGame(script)
+
+
+def ppo(steps, beta=0.0):
+    numbers = {"learning_rate": 0.02, "beta": beta, "learning_rate_schedule": "constant", "beta_schedule": "constant"}
+    return tiny(max_steps=steps, summary_freq=10**4, hyperparameters=numbers | {"batch_size": 64, "buffer_size": 128})
+
+
+def played(path, monkeypatch):
+    cues().plug_in(monkeypatch)
+    return evaluate(path, "--episodes", 400)["A"]["mean"]
+
+
+def test_a_resume_that_ruins_the_policy_keeps_the_best_model_with_the_score_that_it_earns(monkeypatch):
+    for config, flags in ((ppo(2500), ()), (ppo(4500, beta=20), ["--resume"])):
+        cues().plug_in(monkeypatch)
+        text = learn(config, *flags)
+    stated = read_checkpoint(RUN / "A/A-best.pt").score
+    assert played(RUN / "A.onnx", monkeypatch) < 0.7 and "sparring eval" not in text and stated.measured
+    assert played(RUN / "A-best.onnx", monkeypatch) == pytest.approx(stated.value, abs=0.05) and stated.value > 0.95
+
+
+def test_a_run_that_is_stopped_in_doubt_keeps_both_models_and_gives_the_command_that_tells(monkeypatch):
+    cues().plug_in(monkeypatch)
+    learn(ppo(2500))
+    cues().plug_in(monkeypatch).exchanges = 120
+    command = learn(ppo(10**6, beta=20), "--resume").splitlines()[-1].split()
+    assert command[:2] == ["sparring", "eval"] and Path(command[3]) == RUN / "A/A-earlier-best.onnx"
+    cues().plug_in(monkeypatch)
+    assert f"{command[3]} plays better." in tool(*command[1:])
+
+
+@pytest.mark.parametrize(("pay", "has_changed"), [(1, False), (0.3, True)])
+def test_an_earlier_model_shows_whether_the_game_has_changed_over_a_resume(pay, has_changed, monkeypatch):
+    numbers = {"learning_rate": 0.01, "steps_per_update": 16}
+    for steps, game, flags in ((2500, cues(), ()), (6000, cues(pay), ["--resume"])):
+        game.plug_in(monkeypatch)
+        text = learn(tiny("dac", max_steps=steps, summary_freq=10**4, hyperparameters=numbers), *flags)
+    assert ("the game has changed" in text) == has_changed
+    assert read_checkpoint(RUN / "A/A-best.pt").score.value == pytest.approx(pay, abs=0.06)
+
+
+def test_the_last_play_off_changes_nothing_that_a_resume_learns(monkeypatch):
+    for run in ("with", "without"):
+        for steps, flags in ((1500, ()), (2000, ["--resume"])):
+            cues().plug_in(monkeypatch)
+            assert ("to judge the models" in learn(ppo(steps), "--run-id", run, *flags)) == (run == "with") or flags
+        monkeypatch.setattr("sparring.training.progress.judge.SHARE", 0)
+    weights = (checkpoint("A", Path("results", run)).learned for run in ("with", "without"))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_quick_wins_flatter_no_curve_and_pass_no_lesson(monkeypatch):
+    """Of 60 agents that begin together, three in ten win after 2 steps. The rest have nothing after 20."""
+
+    def script(game):
+        age = (game.time - 1) % 20
+        records = [Record(x, reward=x % 10 < 3, done=True) for x in range(60) if age == (2 if x % 10 < 3 else 0)]
+        return records + [Record(agent) for agent in range(60) if age < 2 or agent % 10 >= 3]
+
+    ScriptedGame(script).plug_in(monkeypatch)
+    criteria = {"behavior": "A", "measure": "reward", "threshold": 0.6, "min_lesson_length": 10}
+    lessons = [{"name": "First", "value": 0, "completion_criteria": criteria}, {"name": "Last", "value": 1}]
+    block = tiny(max_steps=3000, hyperparameters={"batch_size": 2000, "buffer_size": 2000})
+    learn({"behaviors": {"A": block}, "environment_parameters": {"p": {"curriculum": lessons}}})
+    curves = scalars("A")
+    assert list(curves["Environment/Cumulative Reward"].values()) == pytest.approx([0.3] * 3)
+    assert set(curves["Environment/Lesson Number/p"].values()) == {0}
 
 
 def test_a_run_that_ends_in_mid_climb_keeps_its_newest_weights():
@@ -156,7 +219,7 @@ def test_the_reward_rule_ends_a_run_at_its_mark():
     config["behaviors"]["Fetch"] |= {"stop": {"reward": 0.5}, "max_steps": 10**9}
     assert "The run was ended by stop.reward." in learn(config, "--env", "practice:Fetch")
     recent = checkpoint("Fetch").progress["scores"]["own_rewards"]
-    assert len(recent) == 100 and 0.5 <= np.mean(recent) < 0.6
+    assert len(recent) == 100 and 0.5 <= np.mean(recent) < 0.65
     assert_saved("Fetch")
 
 

@@ -53,6 +53,13 @@ def test_smoothing_is_by_episode_and_one_lucky_episode_is_not_enough():
     assert episodes_until_passed({"threshold": -0.8, "min_lesson_length": 1}, [-one] * 20) is None
 
 
+def test_a_lucky_stretch_does_not_pass_a_lesson_but_a_lasting_rise_does():
+    wins = np.repeat(1.0 * (np.random.default_rng(0).random((5000, 1)) < 0.5), 5, axis=1)
+    criteria = {"threshold": 0.75, "min_lesson_length": 10}
+    assert episodes_until_passed(criteria, wins) is None
+    assert 5010 < episodes_until_passed(criteria, [*wins, *np.ones((100, 5))]) < 5060
+
+
 def test_one_report_of_a_rare_statistic_is_not_enough():
     curriculum = Curriculum(run_settings(config(measure="statistic", statistic="Wins", min_lesson_length=3)), seed=0)
     passed = []

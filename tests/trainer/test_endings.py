@@ -76,6 +76,12 @@ def test_an_ending_goes_by_the_last_reward_and_the_max_step_flag(last, highest, 
     assert ENDINGS[ending_of(last, highest, timed_out)] == ending
 
 
+def test_a_fall_while_taking_a_coin_is_no_win():
+    falls, survivals = [Outcome(0, 5, 1.5, 1.1, 0.1)] * 5, [Outcome(2, 40, 6, 0.1, 1.1)] * 20
+    assert not reward_flaws(falls + survivals)
+    assert reward_flaws(falls + [each._replace(highest_reward=0.1) for each in survivals]).keys() == {"farming"}
+
+
 def test_a_flaw_shows_its_evidence():
     wins = [Outcome(0, 6, -2, 0.5), *[Outcome(0, 9, -3.5, 0.5)] * 2]
     (message,) = reward_flaws([*wins, *[Outcome(1, 2, -1, -0.5)] * 9]).values()

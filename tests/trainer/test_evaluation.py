@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from sparring.tools.playing.models import find_models
 from sparring.tools.playing.play import play
-
 from sparring.tools.playing.setup import set_up
 from support.runs import RUN, checkpoint, evaluate, learn, snapshot, tiny, tool
 from support.scripted_game import Record, ScriptedGame

@@ -1,5 +1,6 @@
 """--set, --seeds, runs, compare, tournament and tune."""
 
+import itertools
 import json
 import math
 import os
@@ -277,6 +278,16 @@ def test_ratings_recover_known_strengths():
         covered += ((low < true) & (true < high)).tolist()
     assert ratings(results) == pytest.approx(true, abs=40) and np.mean(covered) > 0.88 and (high - low).max() < 60
     assert np.isfinite(ratings(np.array([[[0, 0, 0], [9999, 0, 0]], [[0, 0, 9999], [0, 0, 0]]]))).all()
+
+
+def test_compare_names_no_winner_under_self_play(monkeypatch):
+    for name, seed in itertools.product(("low", "high"), range(3)):
+        paid = {"reward": (name == "high") + seed / 100}
+        ScriptedGame(lambda game, paid=paid: episodes(game.time, range(4), **paid)).plug_in(monkeypatch)
+        learn(tiny(max_steps=100, summary_freq=50, self_play={}), "--run-id", f"{name}-{seed}", "--seed", seed)
+    assert figures("compare", "low-*", "high-*")["better"] is None and "tournament" in tool(
+        "compare", "low-*", "high-*"
+    )
 
 
 def test_a_tournament_plays_both_sides_of_a_game_with_two_behaviors():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sparring.stats.window import Metrics
-from sparring.training import health
+from sparring.training.progress import health
 from support.odd_player import NoiseScene
 from support.offline import Offline, copy_batch
 from support.runs import tiny

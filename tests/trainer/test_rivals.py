@@ -193,7 +193,7 @@ def test_a_policy_rates_level_with_its_copy_whatever_the_stakes(all_seats, monke
 def test_seats_are_rivals_if_one_gains_what_the_other_loses(shared, own, shaping, drift, rivals):
     rivalry, random = Rivalry(), np.random.default_rng(0)
     for time, (first, second, both) in enumerate(random.normal(size=(1000, 3))):
-        large = first + drift * time / 100, shared * first + own * second - drift * time / 100
+        large = first + drift * time / 100, shared * first + own * second - drift * time / 200
         rivalry.observe(*(episodes(each, 1, side_return=each + shaping * both) for each in large))
     assert rivalry.is_found == rivals
 

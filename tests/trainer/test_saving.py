@@ -258,7 +258,7 @@ def test_a_stored_best_model_and_csv_are_kept():
     config, plan = (yaml.safe_load(Path("stored.yaml").read_text()), json.loads(Path("stored.json").read_text()))
     config["behaviors"]["Sac"]["max_steps"] = 1500
     assert "Sac-best.onnx, from step" in learn(config, "--resume", plan=plan)
-    assert read_checkpoint(RUN / "Sac/Sac-best.pt").score.value >= best.score.value
+    assert max(read_checkpoint(each).score.value for each in RUN.glob("Sac/*best*.pt")) >= best.score.value
     assert (RUN / "Sac/statistics.csv").read_text().startswith(rows + "1500,")
 
 

@@ -181,7 +181,7 @@ def test_a_plateau_below_the_best_episodes_and_a_run_that_found_nothing_get_long
     plateau = SimulatedRun(wins_by(lambda step: min(step / 5000, 0.5), 0), **block).run(10**6)
     assert "more may be possible" in plateau.stopped.reason and 60_000 < plateau.step < 100_000
     nothing = SimulatedRun(lambda step: (-1.0, 100), **block).run(10**6)
-    assert "found nothing" in nothing.stopped.reason and 600_000 < nothing.step < 700_000
+    assert "found nothing" in nothing.stopped.reason and nothing.step == 600_000
 
 
 @pytest.mark.parametrize("agents", [1, 12, 32])

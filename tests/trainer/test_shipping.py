@@ -147,7 +147,8 @@ def test_every_model_names_its_run_step_and_score():
     saved = checkpoint(run=Path("results/my run"))
     found = metadata("results/my run/Odd.onnx")
     assert (found["run"], found["behavior"], found["step"]) == ("my run", "Odd", str(saved.step))
-    assert float(found["score"]) == pytest.approx(np.mean(saved.progress["recent_rewards"]), abs=1e-4)
+    assert "score" not in found  # These weights have not played.
+    assert float(found["training_score"]) == pytest.approx(np.mean(saved.progress["scores"]["own_rewards"]), abs=1e-4)
 
 
 @pytest.mark.parametrize("trainer", ["ppo", "sac", "dac"])

@@ -40,8 +40,6 @@ class Episodes(NamedTuple):
     reward: np.ndarray
     group_reward: np.ndarray
     length: np.ndarray
-    group_ended: np.ndarray
-    """No groupmate plays on."""
     side: np.ndarray
     side_return: np.ndarray
     """The group's reward plus the mean of all its members' own. It is NaN in all rows of a side but one."""

@@ -66,6 +66,7 @@ class Groups:
         left = silent & np.isin(agents.group, agents.group[slots[ended]]) & (agents.group > 0)
         if left.any():
             agents.group[left] = 0
+            agents.stop_scoring(np.flatnonzero(left))
             if not self._warned:
                 self._warned = True
                 logger.warning(

@@ -45,7 +45,7 @@ class Returns:
         if waits.any():
             self._leave_to_groupmates(slots, waits)
         last_reward = records.reward + records.group_reward
-        return self._describe(slots, totals, group_ended, ~waits, last_reward, records.interrupted)
+        return self._describe(slots, totals, ~waits, last_reward, records.interrupted)
 
     def cut(self, slots: np.ndarray) -> Episodes | None:
         """Describes the pieces that are due of these agents' open episodes, as if time had run out."""
@@ -55,7 +55,7 @@ class Returns:
         if not len(slots):
             return None
         every = np.ones(len(slots), bool)
-        pieces = self._describe(slots, agents.totals[slots] - agents.counted[slots], every, every, 0.0 * every, every)
+        pieces = self._describe(slots, agents.totals[slots] - agents.counted[slots], every, 0.0 * every, every)
         agents.counted[slots] = agents.totals[slots]
         self._open(slots)
         return pieces._replace(is_piece=every)
@@ -76,7 +76,6 @@ class Returns:
         self,
         slots: np.ndarray,
         totals: np.ndarray,
-        group_ended: np.ndarray,
         counts: np.ndarray,
         last_reward: np.ndarray,
         timed_out: np.ndarray,
@@ -93,7 +92,6 @@ class Returns:
             reward=reward,
             group_reward=group_reward,
             length=steps.astype(int),
-            group_ended=group_ended,
             side=side,
             side_return=side_return,
             cubes=cubes,

@@ -198,7 +198,8 @@ class Checkpointer:
         """Keeps the leader for the next launch. At the end, one that is not shipped gets a model too."""
         leader, path = self.leader, self.folder.leader
         if leader is not self._written_leader or not path.exists():
-            path.with_suffix(".onnx").unlink(missing_ok=True)
+            with suppress(OSError):
+                path.with_suffix(".onnx").unlink()
             if leader:
                 write_atomically(path, self._with_rewards(leader).to_bytes())
             else:

@@ -396,7 +396,7 @@ class StopSettings(Section):
     reward: float | None = setting(None, "Stop once the last 100 episodes average this, in the last lesson.")
     minutes: float | None = setting(None, "Stop after this long. A resume starts the clock again.", above=0)
     patience: Patience = setting(
-        None, "Stop after this many steps without a new best model. `auto` goes by how long progress took.", least=1
+        None, "Stop after this many steps without a higher score. `auto` goes by how long progress took.", least=1
     )
 
 

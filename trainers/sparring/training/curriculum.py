@@ -22,8 +22,9 @@ FEWEST_EPISODES = 10
 SUMMARIES_TO_WAIT = 5
 """The summaries after which a behavior or statistic that a lesson names, and that has not come, is a mistake."""
 _CHECKED = 100
-"""The latest values that must not be surely below a threshold. Among many, some few in a row are lucky."""
-_AVERAGED = ("reward", "group_reward", "statistic")
+"""The latest returns that must not be surely below a threshold. Among many, some few in a row are lucky."""
+_RETURNS = ("reward", "group_reward")
+_AVERAGED = (*_RETURNS, "statistic")
 
 
 class BehaviorProgress(NamedTuple):
@@ -75,7 +76,7 @@ class Curriculum(Stateful):
                 message = "Parameter %r was in lesson %r, which it now lacks. It goes on in %r."
                 logger.warning(message, name, title, titles[self.lessons[name]])
         if state["values"] not in (None, self._values()):
-            self._forget_measures()
+            self.forget_measures()
 
     def skip_to(self, lessons: Mapping[str, float]) -> None:
         """Goes to lessons by their numbers, which is all that ML-Agents saves."""
@@ -83,7 +84,7 @@ class Curriculum(Stateful):
         for name in self._curricula.keys() & lessons.keys():
             self.lessons[name] = min(max(int(lessons[name]), 0), len(self._curricula[name]) - 1)
         if self.lessons != before:
-            self._forget_measures()
+            self.forget_measures()
 
     @property
     def is_over(self) -> bool:
@@ -140,7 +141,7 @@ class Curriculum(Stateful):
         if episodes:
             self._episodes[behavior] = self._episodes.get(behavior, 0) + len(episodes.reward)
             if returns is None:
-                own, of_groups = episodes.reward.tolist(), episodes.group_reward[episodes.group_ended].tolist()
+                own, of_groups = episodes.reward.tolist(), episodes.group_reward[episodes.is_side].tolist()
         self._remember(f"reward of {behavior}", own)
         self._remember(f"group_reward of {behavior}", of_groups)
         self._smooth(len(own), lambda criteria: criteria.behavior == behavior and criteria.statistic is None)
@@ -149,7 +150,7 @@ class Curriculum(Stateful):
         """Ends the lessons that are passed, and returns their criteria."""
         passed = {name: criteria for name, criteria in self._open() if not self._unmet(name, criteria)}
         if passed:
-            self._forget_measures()
+            self.forget_measures()
             self.lessons |= {name: self.lessons[name] + 1 for name in passed}
             self.announce(passed)
         return list(passed.values())
@@ -180,7 +181,7 @@ class Curriculum(Stateful):
         """Describes each parameter's value, so that a resume can tell if one was edited."""
         return {name: repr(self._curricula[name][index].value) for name, index in self.lessons.items()}
 
-    def _forget_measures(self) -> None:
+    def forget_measures(self) -> None:
         self._episodes = {}
         self._windows = {}
         self._smoothed = {}
@@ -214,7 +215,7 @@ class Curriculum(Stateful):
         if count < _needed(criteria):
             kind = "values" if criteria.statistic else "episodes"
             unmet.append(f"more {kind} ({count} of {_needed(criteria)}, min_lesson_length)")
-        elif not unmet and criteria.measure in _AVERAGED and count > _needed(criteria):
+        elif not unmet and criteria.measure in _RETURNS and count > _needed(criteria):
             longer = Estimate.of(self._windows[_window(criteria)][-max(_CHECKED, _needed(criteria)) :])
             if longer.mean + 2 * longer.error < criteria.threshold:
                 unmet.append(f"that to last, since the latest {longer.size} average {longer.mean:.3f}")

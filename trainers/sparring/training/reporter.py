@@ -94,7 +94,7 @@ class Reporter:
                 message = "Behavior %r gets group rewards, which are added to its own. trainer_type: poca suits groups."
                 logger.warning(message, self._name)
         if self._shows_groups:
-            episodes = episodes.select(episodes.group_ended)
+            episodes = episodes.select(episodes.is_side)
             stats.add(GROUP_REWARD, episodes.group_reward, Method.HISTOGRAM)
         self._outcomes += outcomes_of(episodes)
 

@@ -242,6 +242,7 @@ class TrainingRun(Stateful):
                 # Only DAC is regularised for all seats, but snapshots need a second team to play for.
                 has_one_team = len({seat.team for seat in rivals.matchmaker.seats}) == 1
                 trainer.begin_self_play(all_seats=trainer.settings.trainer_type == "dac" or has_one_team)
+                self.curriculum.forget_measures()
                 for team in rivals.teams(name):
                     self._seat(trainer, team)
             in_self_play = bool(trainer.settings.self_play)

@@ -30,6 +30,7 @@ from sparring.learning.algorithms.interface import Kit
 from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.learning.dac import batches, self_play, stored_critic
 from sparring.learning.dac.exploration import Evidence, Schedule, schedule
+from sparring.learning.dac.going_on import GoingOn
 from sparring.learning.dac.novelty import Novelty
 from sparring.learning.dac.pace import Pace
 from sparring.learning.dac.randomness import temperatures
@@ -53,10 +54,6 @@ LOWEST_LOG_PROB = -4
 """A discrete policy keeps no lower log-probability, so that a rejected choice can come back."""
 _NOISE_SPAN = 100
 """The gradient steps over which the variance of the critic's errors is averaged."""
-_SETTLING_STEPS = 300
-"""The gradient steps for which a policy from elsewhere is left alone, while the critic learns what it does here."""
-_RETRY_SHARE, _RETRY_STEPS = 0.2, 400
-"""After the rules change, this share of the choices is random, and falls to 0 in so many gradient steps."""
 _STEPS_PER_CLONING = 32
 """Behavioral cloning goes by gradient steps, since the updates' sizes follow the game's speed."""
 _FEWEST_GROUPS = 32
@@ -71,7 +68,7 @@ class DAC(Stateful):
 
     saved = (
         *("updates", "members", "pace", "evidence", "_average", "_match_length", "_noise"),
-        *("_replay_is_stale", "_rules_have_changed", "_settled_at"),
+        *("_replay_is_stale", "_going_on"),
     )
     value_for_export = stored_critic.MeanValue
     rearrange = staticmethod(stored_critic.rearrange)
@@ -103,13 +100,14 @@ class DAC(Stateful):
         self._sequences = 2 * max(hyper.batch_size // length // 2, 1)
         self._demonstrations = kit.load_expert(hyper.demo_path) if hyper.demo_path else None
         self.pace = Pace(self.replay, hyper, kit.settings.threaded)
-        self.updates = self._settled_at = 0
+        self._going_on = GoingOn()
+        self.updates = 0
         self._noise = 0.0
         """The recent variance of the critic's errors."""
         self.members = 1
         """The size of the largest group so far."""
         self._is_rewarded = any(each.strength for each in kit.settings.reward_signals.values())
-        self._replay_is_stale = self._rules_have_changed = self._plays_itself = False
+        self._replay_is_stale = self._plays_itself = False
         self._match_length = self_play.MatchLength()
         if kit.settings.plays_all_seats:
             self.begin_self_play()
@@ -122,7 +120,7 @@ class DAC(Stateful):
     def schedule(self) -> Schedule:
         now = schedule(self.evidence.finds, self.evidence.steps, self._kit.actor.traces.size, self._hyper.exploration)
         # What it has learned of costs and of memory must not be undone while it looks for new rewards.
-        return now._replace(cost_weight=1, trace_decay=0) if self._has_learned_before else now
+        return now._replace(cost_weight=1, trace_decay=0) if self._going_on.has_learned_before else now
 
     def for_acting(self) -> Weights:
         """Returns what the games are to have in place of the actor's saved weights, and beside them."""
@@ -134,9 +132,10 @@ class DAC(Stateful):
     def add(self, table: Table) -> None:
         """Stores trajectories in the replay buffer, and counts their steps toward the next gradient steps."""
         if self._replay_is_stale:
-            self._replay_is_stale, self._rules_have_changed = False, True
+            self._replay_is_stale = False
+            self._going_on.under_new_rules(self.updates)
             self.pace.start_afresh()
-            self._start_afresh(settling_steps=0)
+            self._start_afresh()
         if self._demonstrations and not self.replay.size:
             self.replay.add(self._observe(batches.as_trajectories(self._kit, self._demonstrations, like=table)))
         self.pace.add(self._observe(table), is_exploring=bool(self.schedule.strength))
@@ -156,7 +155,8 @@ class DAC(Stateful):
             self.evidence.load_state_dict(state["evidence"])
             self.pace.await_refill(state["pace"]["peak_size"])
         self.evidence.take_as_skilled()
-        self._start_afresh(_SETTLING_STEPS)
+        self._going_on.from_another_run(self.updates)
+        self._start_afresh()
 
     def state_dict(self) -> dict[str, Any]:
         novelty = self._novelty.state_dict() if self.schedule.strength else None
@@ -171,7 +171,7 @@ class DAC(Stateful):
     def begin_self_play(self) -> None:
         """Regularises the policy from now on, since it plays against itself."""
         self._plays_itself = True
-        self._average.widen(self_play.AVERAGED_SHARE)
+        self._average.widen()
 
     def update(self, step: int) -> Iterator[None]:
         """Takes the gradient steps that the replay ratio requires, or a few more if it allows them."""
@@ -188,7 +188,7 @@ class DAC(Stateful):
             for taken in range(0, count, gathered):
                 of_rewards += self._take_steps(min(gathered, count - taken), learning_rate)
         means = self.gradient_step.take_means()
-        if (noise := means.pop("noise")) < math.inf:
+        if (noise := means.pop("error_variance")) < math.inf:
             self._noise += (max(noise, 0) - self._noise) * min(count / _NOISE_SPAN, 1)
         kit.stats.add_means([{"Policy/Learning Rate": learning_rate} | means])
         kit.stats.add_means(of_rewards)
@@ -229,7 +229,7 @@ class DAC(Stateful):
         value = values.detach().mean(0)
         metrics = {"Losses/Policy Loss": policy_loss, "Losses/Value Loss": critic_loss}
         error = (value - target).sum(1)
-        metrics["noise"] = batch.mean(error.square()) - batch.mean(error).square()
+        metrics["error_variance"] = batch.mean(error.square()) - batch.mean(error).square()
         metrics["Policy/Explained Variance"] = maths.explained_share(batch, value.sum(1), target.sum(1))
         for name, each in zip(self._kit.rewards.names, (value * self.scale.largest).unbind(1), strict=True):
             metrics[f"Policy/{name.capitalize()} Value Estimate"] = batch.mean(each) / LARGEST_RETURN
@@ -252,25 +252,16 @@ class DAC(Stateful):
         """Returns those numbers of the actor's loss that change during a run, by their names in a minibatch."""
         weight = self_play.entropy_weight(self._match_length.mean) if self._plays_itself else 0
         standard_error = math.sqrt(self._noise / max(self.evidence.steps, 1))
-        retries_left = min(max(1 - (self.updates - self._settled_at) / _RETRY_STEPS, 0), 1)
-        # Another run's weights may be in their own game, unless finds fail to come.
-        chance_of_new_rules = 1 if self._rules_have_changed else now.strength * self._has_learned_before
         return temperatures(self._hyper.temperature, now, standard_error, weight) | {
-            "retry": _RETRY_SHARE * retries_left * chance_of_new_rules,
+            "retry": self._going_on.retry_share(self.updates, now.strength),
             # Without any reward, it would only pull a cloned policy back toward random play.
-            "learns": float(self._is_rewarded and self.updates >= self._settled_at),
+            "learns": float(self._is_rewarded and self._going_on.has_settled(self.updates)),
         }
 
-    @property
-    def _has_learned_before(self) -> bool:
-        """Returns whether the weights come from another run, or from earlier rules."""
-        return self._settled_at > 0
-
-    def _start_afresh(self, settling_steps: int) -> None:
+    def _start_afresh(self) -> None:
         self.evidence.start_afresh()
         self.scale.start_afresh()
         self._novelty = Novelty(self._kit.actor.spec)
-        self._settled_at = self.updates + settling_steps
 
     def _advantage_taken(self, advantages: Tensor, taken: Tensor, policy: Branches) -> Tensor:
         """Sums `advantages` (twins, rows, choices, streams) over the choices `taken`, less the policy's mean."""
@@ -332,13 +323,14 @@ class DAC(Stateful):
         recency = self_play.RECENCY if self._plays_itself else 1
         rows = self.replay.sample(count * groups, kit.random, kit.device, recency)
         last_layer = self.critic.weights[-1], self.critic.biases[-1]
-        advantages = [each.detach()[:, :, len(kit.rewards.names) :] for each in last_layer]
         rate = min(max(self._noise / _FULL_RATE_NOISE, _LEAST_RATE), 1)
+        advantages = [each.detach()[:, :, len(kit.rewards.names) :] for each in last_layer if self._branches]
         of_rewards = []
         for part, batch in zip(rows.split(count), self.minibatch(rows).split(count), strict=True):
             before = [each.clone() for each in advantages]
             self.gradient_step(batch, learning_rate)
-            soft_update(advantages, before, 1 - rate)
+            if advantages:
+                soft_update(advantages, before, 1 - rate)
             soft_update(target, online, self._hyper.tau)
             self.updates += 1
             self.pace.spend()
@@ -356,7 +348,8 @@ class DAC(Stateful):
         batches.fill_last_rows(table, kit.actor)
         kit.actor.update_normalizer(table)
         self.members = max(self.members, 1 + table["mates"].shape[1] if "mates" in table else 1)
-        self._match_length.observe(table)
+        if self._plays_itself:
+            self._match_length.observe(table)
         self.scale.update(table, kit.rewards.discounts(table["done"]))
         self.evidence.observe(table)
         table["novelty"] = self._novelty(table) if self.schedule.strength else np.zeros_like(table["reward"])

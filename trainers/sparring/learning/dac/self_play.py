@@ -15,8 +15,6 @@ from sparring.base.state import Stateful
 
 RECENCY = 3
 """The newest share x of the replay gives the share 1 - (1 - x) ** RECENCY of the samples."""
-AVERAGED_SHARE = 0.3
-"""Of the gradient steps so far."""
 _ENTROPY_PER_STEP, _ENTROPY_PER_MATCH = 0.05, 0.15
 _STEPS_REMEMBERED = 20_000
 

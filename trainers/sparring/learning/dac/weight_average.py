@@ -27,7 +27,6 @@ class WeightAverage(Stateful):
         self._names = list(named)
         self._weights = [each.detach() for each in named.values()]
         self._span: float = _SPAN
-        self._share = _SHARE_OF_RUN
         self._other: list[Tensor] = []
         """The weights that the network does not have at the moment."""
 
@@ -45,15 +44,14 @@ class WeightAverage(Stateful):
         finally:
             self._swap()
 
-    def widen(self, share: float) -> None:
-        """Lets the average span that share of the run from now on, however long that becomes."""
+    def widen(self) -> None:
+        """Lets the average span its share of the run from now on, however long that becomes."""
         self._span = float("inf")
-        self._share = share
 
     def follow(self, steps: int, steps_so_far: int) -> None:
         """Moves the average toward the trained weights, after so many gradient `steps`."""
         if self._weights:
-            span = min(self._span, 1 + self._share * steps_so_far)
+            span = min(self._span, 1 + _SHARE_OF_RUN * steps_so_far)
             soft_update(self._other, self._weights, 1 - (1 - 1 / span) ** steps)
 
     def _swap(self) -> None:

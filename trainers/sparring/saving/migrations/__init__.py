@@ -1,6 +1,7 @@
-"""Brings stored checkpoints up to today's format, so that no other code knows of an earlier one.
+"""Brings stored checkpoints up to today's format.
 
-Each module's `upgrade` turns the fields of its format into those of the next, in place.
+Each module's `upgrade` turns the fields of its format into those of the next, in place. What needs more than
+the checkpoint comes later: `misread_images.py` needs the game, and `League.load_snapshots` the file of opponents.
 """
 
 from typing import Any

@@ -75,8 +75,7 @@ def _dac_state(old: dict[str, Any], step: int) -> dict[str, Any]:
         "average": {"trained": []},
         "noise": 0.0,
         "replay_is_stale": False,
-        "rules_have_changed": False,
-        "settled_at": 0,
+        "going_on": {"has_learned_before": False, "rules_have_changed": False, "settled_at": 0},
     }
 
 

@@ -3,7 +3,7 @@
 One seat at a time gives some of its episodes to a frozen policy: random play, a snapshot or the leader.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -45,6 +45,8 @@ class RatingMatches(Stateful):
         self._trainers: dict[str, Trainer] = {}
         self._seats: list[Seat] = []
         self._drawn: dict[int, _Drawn] = {}
+        self._played: Counter[tuple[str, str]] = Counter()
+        """The matches of each behavior's frozen policies, by their kind."""
         self._steps = self._frozen_steps = self._drawn_at = 0
         self._first_results: dict[str, list[float]] = {}
         """By seat."""
@@ -86,7 +88,7 @@ class RatingMatches(Stateful):
         seat = self._seats[self._random.integers(len(self._seats))]
         trainer = self._trainers[seat.behavior]
         kept = trainer.judge.rated_opponents()
-        kind = str(self._random.choice(["random", *kept]))
+        kind = min(["random", *kept], key=lambda each: self._played[seat.behavior, each])
         if kind in kept:
             checkpoint = kept[kind][self._random.integers(len(kept[kind]))]
             weights = weights_under(checkpoint.learned, "actor")
@@ -115,6 +117,7 @@ class RatingMatches(Stateful):
                 rows = counts & (other.played_by == number)
                 ratings = np.full(rows.sum(), drawn.rating - self._advantage(meeting.seat))
                 self._trainers[meeting.seat.behavior].receive_matches(drawn.kind, ratings, results[rows])
+                self._played[meeting.other_seat.behavior, drawn.kind] += len(ratings)
                 against_random += own.side_return[rows].tolist() if drawn.kind == "random" else []
         return against_random
 
