@@ -32,8 +32,8 @@ class SimulatedRun:
     def __init__(self, play, agents=8, interval=200, toll=lambda step: 0, plays_off=True, **block):
         settings = behavior_settings(block)
         self.judge = Judge(settings, plays_off)
-        self.judge.begin(None, None, {}, 0)
-        self.judge.scores.is_from_scratch = True
+        self.judge.begin([None] * 3, {}, 0)
+        self.judge.scores.is_from_scratch, self.judge.agents = True, agents
         self.rules = StopRules(settings, self.judge)
         self.play, self.toll, self.agents, self.step, self.stopped = play, toll, agents, 0, None
         self.interval = max(interval // agents, 1)
@@ -54,11 +54,13 @@ class SimulatedRun:
             self.stopped = self.rules.reason(self.step, 0, last_lesson=True)
         return self
 
-    def finish(self):
+    def finish(self, exchanges=10**9):
         self.judge.begin_final(weights_at(self.step))
         self._reset()
-        while self.judge.play_off:
+        end = self._time + exchanges
+        while self.judge.play_off and self._time < end:
             self.judge.observe_final(self._play(1))
+        self.judge.end_final()
         return self
 
     def _reset(self):
@@ -77,7 +79,7 @@ class SimulatedRun:
         self._held.sort()
         settled = [each for each in self._held if each[0] < oldest_open]
         del self._held[: len(settled)]
-        counts = {"trial_steps": on_trial, "decisions": exchanges * self.agents - on_trial, "agents": self.agents}
+        counts = {"trial_steps": on_trial, "decisions": exchanges * self.agents - on_trial}
         return Rollout(None, settled=self._columns(settled) if settled else None, **counts)
 
     def _begin(self, time):

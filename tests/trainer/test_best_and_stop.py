@@ -165,7 +165,11 @@ def test_a_run_that_is_stopped_in_doubt_keeps_both_models_and_gives_the_command_
     command = learn(ppo(10**6, beta=20), "--resume").splitlines()[-1].split()
     assert command[:2] == ["sparring", "eval"] and Path(command[3]) == RUN / "A/A-earlier-best.onnx"
     cues().plug_in(monkeypatch)
-    assert f"{command[3]} plays better." in tool(*command[1:])
+    assert f"{command[3]} plays best." in tool(*command[1:4])
+    for _ in range(2):  # A resume with no steps left settles it too, and another keeps the score.
+        cues().plug_in(monkeypatch)
+        learn(ppo(2500), "--resume")
+        assert read_checkpoint(RUN / "A/A-best.pt").score.measured and played(RUN / "A-best.onnx", monkeypatch) > 0.95
 
 
 @pytest.mark.parametrize(("pay", "has_changed"), [(1, False), (0.3, True)])
@@ -229,7 +233,7 @@ def test_time_and_patience_end_a_run(rule):
     assert f"The run was ended by stop.{next(iter(rule))}." in text
     assert_saved()
     if "patience" in rule:
-        waited = int(re.search(r"no new best model for (\d+) steps", text)[1])
+        waited = int(re.search(r"no higher score for (\d+) steps", text)[1])
         assert 3000 <= waited < 3100 and checkpoint().step > waited
         best = read_checkpoint(RUN / "Odd/Odd-best.pt")  # On a plateau, no earlier model is surely better.
         assert best.step == checkpoint().step and best.score

@@ -144,6 +144,25 @@ def test_a_collapse_that_training_has_not_shown_yet_is_found_at_the_end():
     assert not run.judge.is_in_doubt and run.finish().best.step < 49_990
 
 
+def test_a_last_play_off_that_is_cut_short_settles_nothing():
+    run = SimulatedRun(lambda step: (float(step < 50_000), 10), plays_off=False).run(70_000)
+    run.play = lambda step: (0.0, 10)
+    assert run.finish(exchanges=25).judge.is_in_doubt and run.judge.leader.step < 50_000
+
+
+def test_after_a_fall_in_two_stages_the_peak_is_kept_for_the_next_launch():
+    run = SimulatedRun(lambda step: (np.interp(step, [2e4, 4e4, 5e4, 50_001], [1, 0.6, 0.6, 0]), 10), plays_off=False)
+    peak, before_drop = run.run(70_000).judge.earlier
+    assert peak.score_value == pytest.approx(1, abs=0.02) and 40_000 < before_drop.step < 50_000
+
+
+def test_a_collapse_is_not_forgotten_when_the_lesson_ends():
+    run = SimulatedRun(lambda step: (float(step < 20_000), 10), plays_off=False)
+    for lesson, steps in enumerate((30_000, 40_000)):
+        run.run(steps).judge.begin_lessons({"p": lesson}, steps)
+    assert run.run(50_000).finish().best.step < 20_000 and [each.score_value for each in run.judge.outdated] == [1, 0]
+
+
 def test_a_lead_is_that_of_the_test_of_two_proportions():
     assert lead(Estimate.of([1] * 8), Estimate.of([0] * 8)) == pytest.approx(4, rel=1e-3)
     assert lead(Estimate.of([1] * 30 + [0] * 20), Estimate.of([1] * 20 + [0] * 30)) == pytest.approx(2, rel=1e-3)
@@ -214,8 +233,8 @@ def test_stop_reward_waits_while_the_return_says_nothing_and_a_warning_says_so(c
     block = {"trainer_type": "dac", "stop": {"reward": -0.5}}
     block |= {"self_play": {"all_seats": True}} if case == "all seats" else {}
     run = SimulatedRun(lambda step: (0.0, 5), **block)
-    run.rules.problem = "it has a rival" if case == "rivals" else None
+    run.judge.problem = "it has a rival" if case == "rivals" else None
     run.run(10_000)
     assert bool(run.stopped) == bool(run.rules.outlook(0)) == (case == "alone")
-    Findings("B", behavior_settings(block), run.judge.scores).check(0, run.rules.problem)
+    Findings("B", behavior_settings(block), run.judge.scores).check(0, run.judge.problem)
     assert ("stop" in caplog.text) == (case != "alone")

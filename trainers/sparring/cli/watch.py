@@ -190,15 +190,15 @@ def _figures(scores: "Scores", with_matches: bool) -> dict[str, dict[str, Any]]:
 
 
 def _say_which_is_better(results: dict[str, dict[str, Any]]) -> None:
-    """Compares two models' returns, if each has played as one behavior."""
-    played = {name: each.get("against_random", each["behaviors"]) for name, each in results.items()}
-    if len(played) == 2 and all("seeds" not in each and len(each["behaviors"]) == 1 for each in results.values()):
+    """Compares the two highest returns, if each model has played as one behavior."""
+    if all("seeds" not in each and len(each["behaviors"]) == 1 for each in results.values()):
+        played = {name: each.get("against_random", each["behaviors"]) for name, each in results.items()}
         returns = {name: [x for each in own.values() for x in each["returns"]] for name, own in played.items()}
-        worse, better = sorted(returns, key=lambda name: statistics.fmean(returns[name]))
-        if surely_higher(returns[better], returns[worse], 0.05):
-            say(f"{better} plays better.")
+        *_, second, first = sorted(returns, key=lambda name: statistics.fmean(returns[name]))
+        if surely_higher(returns[first], returns[second], 0.05):
+            say(f"{first} plays best.")
         else:
-            say("These episodes cannot tell which plays better. More --episodes may.")
+            say(f"These episodes cannot tell {first} from {second}. More --episodes may.")
 
 
 def _over_seeds(name: str, seeds: dict[str, dict[str, Any]], arguments: Arguments) -> dict[str, Any]:

@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 SNAPSHOTS = "snapshots"
 REPLAY = "replay.npz"
+EARLIER = "-earlier-best", "-recent-best"
 _PREVIOUS = "checkpoint-previous.pt"
 _NEAR = 0.15
 """A difference in skill that needs no warning."""
@@ -36,8 +37,9 @@ class BehaviorFolder:
         return self.path / f"{self.path.name}-best.pt"
 
     @property
-    def leader(self) -> Path:
-        return self.path / f"{self.path.name}-earlier-best.pt"
+    def earlier(self) -> list[Path]:
+        """Returns the paths of the earlier models that the next play-off is to have."""
+        return [self.path / f"{self.path.name}{suffix}.pt" for suffix in EARLIER]
 
     @property
     def model(self) -> Path:

@@ -1,7 +1,7 @@
 """Writes one behavior's checkpoints, models and replay buffer, and reads back what a resume needs of them."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
@@ -55,9 +55,8 @@ class Checkpointer:
         self.unsaved_initial_weights = False
         """Weights taken from another run are saved at once, or a resume after a kill would start from nothing."""
         self.best: Checkpoint | None = None
-        self.leader: Checkpoint | None = None
-        """The earlier model that the next play-off is to have."""
-        self._written_leader: Checkpoint | None = None
+        self._earlier: Sequence[Checkpoint | None] = None, None
+        self._written_earlier: dict[Path, Checkpoint | None] = {}
         self._former_bests: list[Checkpoint] = []
         self._best_is_written = True
         self._best_exported_for: Engine | None = None
@@ -79,14 +78,16 @@ class Checkpointer:
             logger.info("Models of %r are exported for %s.", behavior, ENGINE_NAMES[engine])
             self._engine = engine
 
-    def set_best(self, checkpoint: Checkpoint, leader: Checkpoint | None, outdated: Checkpoint | None) -> None:
-        """Takes the best checkpoint for this save, and the leader among the earlier ones.
+    def set_best(
+        self, checkpoint: Checkpoint, earlier: Sequence[Checkpoint | None], outdated: Iterable[Checkpoint]
+    ) -> None:
+        """Takes the best checkpoint for this save, and the `earlier` ones that the next play-off is to have.
 
         An `outdated` one, of another lesson or game, is kept under its step if its score was higher.
         """
-        self.leader = leader
-        if outdated and outdated.step != checkpoint.step and outdated.score_value > checkpoint.score_value:
-            self._former_bests.append(outdated)
+        self._earlier = earlier
+        others = (each for each in outdated if each.step != checkpoint.step)
+        self._former_bests += [each for each in others if each.score_value > checkpoint.score_value]
         if checkpoint is self.best:
             return
         self.best = checkpoint
@@ -110,10 +111,10 @@ class Checkpointer:
             rename(path, kept)
             logger.warning("The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept)
 
-    def read_best(self) -> tuple[Checkpoint | None, Checkpoint | None]:
-        """Reads the best checkpoint and the leader, which hold even if they are newer than the last save."""
-        self.best, self.leader = map(_read_if_whole, (self.folder.best, self.folder.leader))
-        return self.best, self.leader
+    def read_best(self) -> list[Checkpoint | None]:
+        """Reads the best checkpoint and the earlier ones, which hold even if they are newer than the last save."""
+        self.best, *self._earlier = map(_read_if_whole, (self.folder.best, *self.folder.earlier))
+        return [self.best, *self._earlier]
 
     def write_checkpoint(self, checkpoint: Checkpoint, mean_reward: float | None, last: bool = False) -> None:
         """Writes checkpoint.pt, and a numbered one if that is due. Pruning comes last, so a failure costs nothing."""
@@ -148,10 +149,11 @@ class Checkpointer:
             logger.info("Exported %s", path)
 
     def write_best(self, last: bool = False) -> None:
-        """Writes the best checkpoint, its model and the leader, unless they are on disk already."""
+        """Writes the best checkpoint, its model and the earlier ones, unless they are on disk already."""
         if not (best := self.best):
             return
-        self._write_leader(best, last)
+        for earlier, path in zip(self._earlier, self.folder.earlier, strict=True):
+            self._write_earlier(earlier, path, with_model=last and bool(earlier and earlier.step != best.step))
         while self._former_bests:
             former = self._former_bests[0]
             path = self.folder.best.with_stem(f"{self.folder.best.stem}-{former.step}")
@@ -194,18 +196,15 @@ class Checkpointer:
         """Returns this behavior's entry in training_status.json."""
         return checkpoint_status(self.folder, self._rewards)
 
-    def _write_leader(self, best: Checkpoint, last: bool) -> None:
-        """Keeps the leader for the next launch. At the end, one that is not shipped gets a model too."""
-        leader, path = self.leader, self.folder.leader
-        if leader is not self._written_leader or not path.exists():
-            with suppress(OSError):
-                path.with_suffix(".onnx").unlink()
-            if leader:
-                write_atomically(path, self._with_rewards(leader).to_bytes())
-            else:
-                path.unlink(missing_ok=True)
-            self._written_leader = leader
-        if last and leader and leader.step != best.step and (model := self._export(leader, "earlier best checkpoint")):
+    def _write_earlier(self, earlier: Checkpoint | None, path: Path, with_model: bool) -> None:
+        if earlier is not self._written_earlier.get(path) or bool(earlier) != path.exists():
+            for stale in (path.with_suffix(".onnx"), *([] if earlier else [path])):
+                with suppress(OSError):
+                    stale.unlink()
+            if earlier:
+                write_atomically(path, self._with_rewards(earlier).to_bytes())
+            self._written_earlier[path] = earlier
+        if earlier and with_model and (model := self._export(earlier, "earlier best checkpoint")):
             write_atomically(path.with_suffix(".onnx"), model)
 
     def _finish_replay(self, timeout: float | None) -> None:

@@ -165,11 +165,12 @@ def _explain_end(run: TrainingRun, timers: Timers, ended_by: str, signal: str) -
         logger.info("The run was ended by %s. --resume goes on.", cause)
     for name, trainer in run.trainers.items():
         files = trainer.checkpointer.folder
-        earlier = files.leader.with_suffix(".onnx")
-        models = files.model, earlier if earlier.exists() else files.best_model
-        if trainer.judge.is_in_doubt and files.model.exists():
-            message = "An earlier model of %r may play better than the newest. Both are kept. To find out:"
-            logger.warning(f"{message}\n  sparring eval %s", name, " ".join(map(_quoted, models)))
+        earlier = [each.with_suffix(".onnx") for each in files.earlier] + [files.best_model] * bool(
+            trainer.judge.winner
+        )
+        if trainer.judge.is_in_doubt and (earlier := [each for each in earlier if each.exists()]):
+            message = "An earlier model of %r may play better than the newest. Ship the one that wins this:"
+            logger.warning(f"{message}\n  sparring eval %s", name, " ".join(map(_quoted, [files.model, *earlier])))
 
 
 def _quoted(path: Path) -> str:

@@ -246,7 +246,7 @@ class TrainingRun(Stateful):
                 for team in rivals.teams(name):
                     self._seat(trainer, team)
             in_self_play = bool(trainer.settings.self_play)
-            trainer.stop_rules.problem = rivals.problem(name, in_self_play, trainer.scores.settled_count)
+            trainer.judge.problem = rivals.problem(name, in_self_play, trainer.scores.settled_count)
         return matches
 
     def _status(self) -> dict[str, Any]:

@@ -120,7 +120,7 @@ class Trainer(Stateful):
         self.reporter.begin(self.step, lambda: self.checkpointer.folder.path)
         if self.scores.lessons not in (None, lessons):  # The user has moved a resumed run to another lesson.
             self.learner.forget_experience()
-        self.judge.begin(*self.checkpointer.read_best(), lessons, self.step)
+        self.judge.begin(self.checkpointer.read_best(), lessons, self.step)
         self.scores.is_from_scratch |= not self._has_weights
 
     def begin_lessons(self, lessons: dict[str, int]) -> None:
@@ -138,7 +138,7 @@ class Trainer(Stateful):
         self.collector.set_trials(())
         self._plain_settings = to_plain(self.settings)
         self._score_with(self.settings)
-        self.judge.begin(None, None, before.scores.lessons or {}, self.step)
+        self.judge.begin([None] * 3, before.scores.lessons or {}, self.step)
         self.judge.spent = before.spent
         self.judge.skills.snapshots = [each for each in before.skills.snapshots if each.measure.startswith("Elo")]
         self.scores.is_from_scratch = before.scores.is_from_scratch
@@ -166,6 +166,7 @@ class Trainer(Stateful):
             ratings = [self.scores.rating]
         self.stats.add(ELO, np.array(ratings))
         self._adopt(self.updates.poll(rollout.decisions))
+        self.judge.agents = max(rollout.agents, 1)
         if self.ended_by:
             return
         judge, play_off = self.judge, self.judge.play_off
@@ -175,7 +176,7 @@ class Trainer(Stateful):
         if episodes := rollout.episodes:
             self.findings.observe(episodes)
         if judge.observe(rollout, rating, self.step):
-            self.findings.check(self.step, self.stop_rules.problem)
+            self.findings.check(self.step, self.judge.problem)
         if judge.play_off is not play_off:
             self.collector.set_trials(judge.trials)
         if judge.game_has_changed:
@@ -188,7 +189,7 @@ class Trainer(Stateful):
                 self._health.observe(batch)
                 self._learn(batch.table)
             else:
-                self.findings.check(self.step, self.stop_rules.problem, self.ended_by)
+                self.findings.check(self.step, self.judge.problem, self.ended_by)
 
     def begin_final(self) -> bool:
         """Gives all of its agents to the last play-off. Returns whether there is to be one."""
@@ -208,7 +209,7 @@ class Trainer(Stateful):
         if reason := self.stop_rules.reason(self.step, seconds, last_lesson):
             self.stopped_by = reason.rule
             logger.info("Behavior %r stops at step %d by the rule stop.%s: %s.", self.name, self.step, *reason)
-            self.findings.check(self.step, self.stop_rules.problem, self.ended_by)
+            self.findings.check(self.step, self.judge.problem, self.ended_by)
 
     def status(self, rating: float | None, seconds: float) -> BehaviorStatus:
         """Returns the behavior's progress, for the live view."""
@@ -240,9 +241,8 @@ class Trainer(Stateful):
         files = self.checkpointer
         checkpoint = self._checkpoint_with_shared()
         if self.step and (best := self.judge.to_ship(checkpoint)):
-            doubted = self.judge.challengers if last and self.judge.is_in_doubt else []
-            files.set_best(best, [*doubted, self.judge.leader][0], self.judge.outdated if best.score else None)
-            self.judge.outdated = None if best.score else self.judge.outdated
+            files.set_best(best, self.judge.earlier, self.judge.outdated)
+            self.judge.outdated = [] if best.score else self.judge.outdated
             checkpoint = attrs.evolve(checkpoint, score=best.score if last and best.step == self.step else None)
         return Writes(
             [partial(files.write_replay, self.learner.saved_replay, last)],

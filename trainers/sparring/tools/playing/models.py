@@ -13,7 +13,7 @@ from sparring.collect.policy import Policy
 from sparring.networks.devices import CPU
 from sparring.onnx.unity.engines import choose_engine
 from sparring.onnx.unity.model import export_model
-from sparring.saving.behavior_folder import best_seed, choose_checkpoints, own_checkpoint
+from sparring.saving.behavior_folder import EARLIER, best_seed, choose_checkpoints, own_checkpoint
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.logs import read_status
 from sparring.saving.misread_images import as_the_game_shows
@@ -120,8 +120,8 @@ def find_models(
 
 
 def behavior_of_file(stem: str) -> str:
-    """Returns the behavior of a model whose file's name ends in a step, `-best` or `-earlier-best`."""
-    return stem.removesuffix("-earlier-best") if stem.endswith("-earlier-best") else stem.rpartition("-")[0]
+    """Returns the behavior of a model whose file's name ends in a step, `-best` or the like."""
+    return stem.rsplit("-", 2)[0] if stem.endswith(EARLIER) else stem.rpartition("-")[0]
 
 
 def parameters_for(

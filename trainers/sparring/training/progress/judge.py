@@ -14,7 +14,7 @@ from sparring.saving.checkpoint import Checkpoint, Score
 from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.intervals import Estimate
 from sparring.training.progress.play_off import ENOUGH_EPISODES, FEWEST_EPISODES, LIKELY, SURELY, Entrant, PlayOff
-from sparring.training.progress.scores import GROWTH, MOST_EPISODES, Scores, Window
+from sparring.training.progress.scores import COPY_GROWTH, LARGEST_WINDOW, Scores, Window
 from sparring.training.progress.skills import SkillSnapshots
 
 SHARE, _IN_TRAINING = 0.095, 0.05
@@ -48,13 +48,19 @@ class Judge:
         self.skills = SkillSnapshots()
         self.spent = 0
         """The steps of all the run's play-offs and rating matches."""
-        self.outdated: Checkpoint | None = None
-        """A former best model, whose score is of another lesson or game."""
+        self.outdated: list[Checkpoint] = []
+        """Former best models, whose scores are of another lesson or game, until they have been saved."""
+        self.problem: str | None = None
+        """Why the score says nothing, if it does not. It then ends no run, and is not stated."""
+        self.agents = 1
         self.game_has_changed = False
         """A play-off has shown that the game pays less than before the resume."""
         self._plays_in_training = plays_in_training
-        self._episodes_since_copy = self._agents = 0
-        self._newest_score: Score | None = None
+        self._episodes_since_copy = 0
+        self._earned_at: dict[int, Score | None] = {}
+        """What the newest model earned in the last play-off, by its step."""
+        self._from_earlier_lesson: Checkpoint | None = None
+        """One from which training had fallen when its lesson ended."""
         self._start_afresh(0)
 
     @property
@@ -75,24 +81,35 @@ class Judge:
             return False
         return bool(self.challengers or self.winner)
 
-    def begin(self, best: Checkpoint | None, leader: Checkpoint | None, lessons: Mapping[str, int], step: int) -> None:
-        """Starts a launch, with the best and the leading checkpoint on disk."""
+    @property
+    def earlier(self) -> tuple[Checkpoint | None, Checkpoint | None]:
+        """Returns the models that the next launch needs: the leader, and another from which training has fallen."""
+        return self.leader, next((each for each in self.challengers if each is not self.leader), None)
+
+    def begin(self, stored: Sequence[Checkpoint | None], lessons: Mapping[str, int], step: int) -> None:
+        """Starts a launch. `stored` are the best model and the `earlier` ones, as they are on disk."""
         self.scores.begin_lessons(lessons, step)
         self._start_afresh(step)
         here = self.scores.measure, lessons
-        self._previous, self.leader = (
+        best, leader, self._before_drop = (
             each if each and each.score and (each.score.measure, each.score.lessons) == here else None
-            for each in (best, leader or best)
+            for each in stored
         )
-        self.outdated = None if self._previous else best
+        self.outdated = [stored[0]] if stored[0] and not best else []
+        self._previous, self.leader = best, leader or best
         if self.leader:
             self._highest, self._has_resumed = self.leader.score_value, True
-            self.winner = self._previous if best and step != best.step == self.leader.step else None
+        if best and best.step == step:
+            self._earned_at = {step: best.score}
+        elif best and self.leader and best.step == self.leader.step:  # Only a winner is shipped in the newest's place.
+            self.winner = best
 
     def begin_lessons(self, lessons: Mapping[str, int], step: int) -> bool:
         """Starts afresh if the lessons have changed, and returns whether they have."""
+        has_fallen = bool(self.challengers or self.winner)
         if changed := self.scores.begin_lessons(lessons, step):
-            self.outdated = self.leader or self.outdated
+            self._from_earlier_lesson = self.leader if has_fallen else self._from_earlier_lesson
+            self.outdated += filter(None, [self.leader])
             self._start_afresh(step)
         return changed
 
@@ -106,8 +123,8 @@ class Judge:
         copies, began_at = self._copies, self.scores.began_at
         if copies:
             last = max(copies)
-            has_grown = step - began_at >= GROWTH * (copies[last].step - began_at)
-            if version == last or not (has_grown or 2 * self._episodes_since_copy >= MOST_EPISODES):
+            has_grown = step - began_at >= COPY_GROWTH * (copies[last].step - began_at)
+            if version == last or not (has_grown or 2 * self._episodes_since_copy >= LARGEST_WINDOW):
                 return
         if (copy := checkpoint().without_experience().copy()).is_finite:
             copies[version] = copy
@@ -119,7 +136,6 @@ class Judge:
     def observe(self, rollout: Rollout, rating: float | None, step: int) -> list[Window]:
         """Takes a rollout from before the last step, and returns the windows that it has closed."""
         self.spent += rollout.trial_steps
-        self._agents = rollout.agents
         if (match := self.play_off) and match.observe(rollout):
             is_spent = match.steps >= match.budget or match.episodes >= ENOUGH_EPISODES
             if match.challenger and (is_spent or match.is_settled(self._tolerance)):
@@ -137,14 +153,15 @@ class Judge:
     def begin_final(self, newest: Checkpoint) -> None:
         """Gives all episodes to a last play-off, if there is a doubt, or the run was long enough to pay for one."""
         length, budget = self.scores.mean_length, self._credit(newest.step, SHARE)
-        earlier = {each.step: each for each in (self.leader, *self.challengers) if each and each.step != newest.step}
-        fewest = self._agents if earlier else max(self._agents, FEWEST_EPISODES)
+        models = self.leader, self._from_earlier_lesson, *self.challengers
+        earlier = {each.step: each for each in models if each and each.step != newest.step}
+        fewest = self.agents if earlier else max(self.agents, FEWEST_EPISODES)
         self.play_off = None
-        if self.is_in_doubt:
-            budget = max(budget, 2 * length * max(self._agents, FEWEST_EPISODES))
+        if self.is_in_doubt or self._from_earlier_lesson:
+            budget = max(budget, 2 * length * max(self.agents, FEWEST_EPISODES))
         if 0 < fewest * length <= budget and newest.is_finite:
             # An episode that may never end is cut, for all entrants alike.
-            horizon = max(budget / max(self._agents, FEWEST_EPISODES), min(2 * length, budget / self._agents))
+            horizon = max(budget / max(self.agents, FEWEST_EPISODES), min(2 * length, budget / self.agents))
             self.play_off = PlayOff(newest.without_experience().copy(), [*earlier.values()], 1, budget, int(horizon))
 
     def observe_final(self, rollout: Rollout) -> None:
@@ -155,17 +172,17 @@ class Judge:
         has_enough = match.observe(rollout) and match.episodes >= _EPISODES_TO_STATE
         needs_no_more = has_enough and (match.is_settled(self._tolerance) or (match.lead <= 0 and not self.challengers))
         if needs_no_more or match.steps > match.budget or match.episodes >= ENOUGH_EPISODES:
-            self.end_final()
+            self.end_final(is_cut_short=False)
 
-    def end_final(self) -> None:
-        """Concludes the last play-off from what has been played, if anything has."""
+    def end_final(self, is_cut_short: bool = True) -> None:
+        """Concludes the last play-off. One that `is_cut_short` counts only if it was settled."""
         match, self.play_off = self.play_off, None
-        if not (match and match.episodes):
+        if not (match and match.episodes) or (is_cut_short and not match.is_settled(self._tolerance)):
             return
         if self._take_winner(match) or self._newest_holds(match):
             self._judged_at = self.scores.latest
         if not self.winner:
-            self._newest_score = self._earned(match.newest)
+            self._earned_at = {match.newest.model.step: self._earned(match.newest)}
             # If both have earned little, the game may be at fault, and the leader stays for the next launch.
             if match.lead <= -SURELY or (self._newest_holds(match) and not self._earns_less(self.leader, match.newest)):
                 self._lead_with(match.newest.model)
@@ -176,7 +193,7 @@ class Judge:
             return self.winner or self.leader
         scores = self.scores
         level = scores.latest if scores.measure == "Elo" else scores.recent and Estimate.of(scores.recent)
-        score = self._newest_score or (scores.as_score(level) if level else None)
+        score = self._earned_at.get(newest.step) or (scores.as_score(level) if level else None)
         return attrs.evolve(newest.without_experience().copy(), score=score)
 
     def rated_opponents(self) -> dict[str, list[Checkpoint]]:
@@ -257,7 +274,7 @@ class Judge:
             self.scores.note_progress(step)
             self.improved_at = step
         else:
-            self.outdated = self.leader
+            self.outdated += filter(None, [self.leader])
         self._lead_with(match.newest.model)
 
     def _take_winner(self, match: PlayOff) -> bool:
@@ -270,7 +287,9 @@ class Judge:
         return bool(self.winner)
 
     def _newest_holds(self, match: PlayOff) -> bool:
-        return match.lead <= 0 or match.is_settled(0 if self.scores.measure == "Elo" else self._tolerance)
+        """Returns whether the play-off has cleared the newest model. After a fall, a short tie does not."""
+        allowed_lead = -LIKELY / 2 if self.challengers and match.episodes < FEWEST_EPISODES else 0
+        return match.lead <= allowed_lead or match.is_settled(0 if self.scores.measure == "Elo" else self._tolerance)
 
     def _earns_less(self, model: Checkpoint | None, entrant: Entrant) -> bool:
         """Returns whether an entrant has earned less than training did in the time of `model`."""
@@ -284,7 +303,7 @@ class Judge:
     def _earned(self, entrant: Entrant) -> Score | None:
         """Returns an entrant's score, if it is one to state. A return between rivals is not."""
         scores = self.scores
-        if scores.measure == "Elo" or entrant.was_cut or len(entrant.returns) < FEWEST_EPISODES:
+        if scores.measure == "Elo" or self.problem or entrant.was_cut or len(entrant.returns) < FEWEST_EPISODES:
             return None
         size, mean, _ = earned = entrant.estimate
         return Score(scores.measure, mean, size, scores.lessons or {}, margin=2 * earned.error, measured=True)

@@ -15,7 +15,7 @@ from sparring.collect.collector import Frozen, Rollout
 from sparring.stats.matches import ELO_UNIT, Meeting, Seat, match_results
 from sparring.training.trainer import Trainer
 
-SHARE = 0.09
+RATED_SHARE = 0.09
 """The share of the matches that are for rating. Their frozen sides have at most half as many of the steps."""
 _FIRST_MATCHES = 300
 """The number of a seat's first matches that show what it is worth."""
@@ -83,7 +83,7 @@ class RatingMatches(Stateful):
         self._drawn_at = self._steps
         for trainer in self._trainers.values():
             trainer.collector.set_trials(())
-        if max(len({seat.team for seat in self._seats}), 2) * self._frozen_steps > SHARE * self._steps:
+        if max(len({seat.team for seat in self._seats}), 2) * self._frozen_steps > RATED_SHARE * self._steps:
             return
         seat = self._seats[self._random.integers(len(self._seats))]
         trainer = self._trainers[seat.behavior]
@@ -96,7 +96,7 @@ class RatingMatches(Stateful):
         else:
             weights = random_play(copy_state(trainer.collector.policy.weights))
             rating = trainer.scores.random_rating or 0
-        opponent = Frozen.of(weights, seat.team, SHARE)
+        opponent = Frozen.of(weights, seat.team, RATED_SHARE)
         self._drawn[opponent.number] = _Drawn(kind, rating)
         if len(self._drawn) > _OPPONENTS_REMEMBERED:
             del self._drawn[next(iter(self._drawn))]

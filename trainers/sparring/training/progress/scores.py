@@ -21,13 +21,13 @@ from sparring.stats.matches import performance_rating
 
 EPISODES = 100
 """The number of the latest episodes whose mean return is shown."""
-FEWEST_EPISODES, MOST_EPISODES = 30, 1000
+SMALLEST_WINDOW, LARGEST_WINDOW = 30, 1000
 """Between these, a window is full when it has a tenth as many steps as came before it."""
 _FEWEST_LONG_EPISODES, _THEIR_STEPS = 10, 10_000
 _PROGRESS = 0.1
 """The share of all that has been gained by which a score must rise to count as progress."""
-GROWTH = 1.04
-"""The factor by which a lesson's steps grow from one stretch of its history to the next."""
+COPY_GROWTH = 1.04
+"""How a lesson's steps grow from one stretch of its history, or one copy of the weights, to the next."""
 
 
 class Window(NamedTuple):
@@ -66,7 +66,7 @@ class Scores(Stateful):
         """The latest episodes' returns without the group's reward, across lessons, as training_status.json has them."""
         self.lessons: dict[str, int] | None = None
         self.mean_length = 0.0
-        self.settled: deque[float] = deque(maxlen=MOST_EPISODES)
+        self.settled: deque[float] = deque(maxlen=LARGEST_WINDOW)
         """The latest returns of this launch."""
         self.settled_count = 0
         self.start_afresh(0)
@@ -135,7 +135,7 @@ class Scores(Stateful):
     def note_version(self, version: int, step: int) -> None:
         """Takes the version of the policy that plays from now on."""
         step -= self.began_at
-        if not len(self._history) or (version > self._history[-1, 0] and step > GROWTH * self._history[-1, 1]):
+        if not len(self._history) or (version > self._history[-1, 0] and step > COPY_GROWTH * self._history[-1, 1]):
             self._history = np.vstack((self._history, (version, step, 0, 0)))
 
     def note_progress(self, step: int) -> None:
@@ -199,9 +199,9 @@ class Scores(Stateful):
     def _window_is_full(self) -> bool:
         count, has_enough_steps = len(self._returns), 10 * self._steps >= self._played
         if self.rating is not None:
-            return len(self._results) >= FEWEST_EPISODES and has_enough_steps
-        fewest = _FEWEST_LONG_EPISODES if self._steps >= _THEIR_STEPS else FEWEST_EPISODES
-        return count >= MOST_EPISODES or (count >= fewest and has_enough_steps)
+            return len(self._results) >= SMALLEST_WINDOW and has_enough_steps
+        fewest = _FEWEST_LONG_EPISODES if self._steps >= _THEIR_STEPS else SMALLEST_WINDOW
+        return count >= LARGEST_WINDOW or (count >= fewest and has_enough_steps)
 
     def _close_window(self, rating: float | None) -> Window:
         returns = self._returns

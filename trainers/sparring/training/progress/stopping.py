@@ -34,8 +34,6 @@ class StopRules:
         self._scores = judge.scores
         self._checked_count = 0
         self._patience: tuple[Estimate | None, int, str] = None, 0, ""
-        self.problem: str | None = None
-        """Why the score says nothing, if it does not. It then ends no run."""
         self.is_automatic = self._rules.patience == AUTO
 
     def reason(self, step: int, seconds: float, last_lesson: bool) -> StopReason | None:
@@ -50,7 +48,7 @@ class StopRules:
         if self._steps_left(step) > 0 or is_unsure or not (self.is_automatic or self._judge.windows_since_best):
             return None
         if not self.is_automatic:
-            return StopReason("patience", f"it has had no new best model for {step - self._judge.improved_at} steps")
+            return StopReason("patience", f"it has had no higher score for {step - self._judge.improved_at} steps")
         _, _, conclusion = self._patience
         return StopReason("patience", conclusion.format(steps=step - self._scores.began_at)) if last_lesson else None
 
@@ -62,18 +60,18 @@ class StopRules:
         parts = [] if self._mark is None else [f"at reward {self._mark:g}"]
         if (left := self._steps_left(step)) < math.inf:
             parts.append(f"in {left:,.0f} steps unless it improves" if left > 0 else "soon unless it improves")
-        elif self._rules.patience and not self.problem:
+        elif self._rules.patience and not self._judge.problem:
             parts.append("when it no longer improves")
         return f"stops {', or '.join(parts)}" if parts else None
 
     @property
     def _mark(self) -> float | None:
         """Returns `stop.reward`, unless the return says nothing of skill, as when the policy plays against itself."""
-        return None if self._plays_all_seats or self.problem else self._rules.reward
+        return None if self._plays_all_seats or self._judge.problem else self._rules.reward
 
     def _steps_left(self, step: int) -> float:
         patience, scores = self._rules.patience, self._scores
-        if patience is None or self.problem or not scores.latest:
+        if patience is None or self._judge.problem or not scores.latest:
             return math.inf
         if isinstance(patience, int):
             return self._judge.improved_at + patience - step
