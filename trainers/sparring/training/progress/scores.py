@@ -24,7 +24,7 @@ EPISODES = 100
 SMALLEST_WINDOW, LARGEST_WINDOW = 30, 1000
 """Between these, a window is full when it has a tenth as many steps as came before it."""
 _FEWEST_LONG_EPISODES, _THEIR_STEPS = 10, 10_000
-_PROGRESS = 0.1
+PROGRESS = 0.1
 """The share of all that has been gained by which a score must rise to count as progress."""
 COPY_GROWTH = 1.04
 """How a lesson's steps grow from one stretch of its history, or one copy of the weights, to the next."""
@@ -43,7 +43,7 @@ def last_progress(counts: np.ndarray, sums: np.ndarray, first: float, level: flo
 
     Before that stretch it fell short, on the whole, by more than a share of its gain since `first`.
     """
-    near = level - _PROGRESS * abs(level - first)
+    near = level - PROGRESS * abs(level - first)
     return int(np.argmin(np.append(0, np.cumsum(sums - near * counts))))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sparring.settings.behavior import AUTO, BehaviorSettings, StopSettings
 from sparring.stats.intervals import Estimate
 from sparring.training.progress.judge import Judge
-from sparring.training.progress.scores import EPISODES
+from sparring.training.progress.scores import EPISODES, PROGRESS
 
 GROWTH = 3
 """With `patience: auto`, a run goes on to this many times the steps at which it last made progress."""
@@ -90,7 +90,7 @@ class StopRules:
             return _LONGER_SEARCH * self._long_patience, "it has found nothing in {steps:,} steps"
         stalled = f"its {scores.measure} has stayed near {level:.4g} since step {scores.began_at + progress_at:,}"
         usual = max(GROWTH * progress_at, FEWEST_STEPS)
-        if not is_rated and 0 < top <= level + scores.gain / 3:
+        if not is_rated and 0 < top <= level + PROGRESS * scores.gain:  # Even its best episode would be no progress.
             return usual, f"it is done: {stalled}, close to its best episode's {top:.4g}"
         doubt = "" if is_rated else f". Its best episode returned {top:.4g}, so more may be possible"
         return max(usual, progress_at + self._long_patience), stalled + doubt
