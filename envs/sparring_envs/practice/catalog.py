@@ -13,11 +13,14 @@ from sparring_envs.exceptions import UnityEnvironmentException
 from sparring_envs.practice.game import Playable, Scene, SoloScene, World
 from sparring_envs.practice.maze import Maze
 from sparring_envs.practice.replicas.dungeon import DungeonEscape
+from sparring_envs.practice.replicas.food_collector import FoodCollector
+from sparring_envs.practice.replicas.grid_world import GridWorld
 from sparring_envs.practice.replicas.hallway import Hallway
 from sparring_envs.practice.replicas.push_block import CooperativePushBlock, PushBlock
 from sparring_envs.practice.replicas.pyramids import Pyramids
 from sparring_envs.practice.replicas.replica import Replica
 from sparring_envs.practice.replicas.soccer import SoccerTwos
+from sparring_envs.practice.replicas.sorter import Sorter
 from sparring_envs.practice.sensor_games import Grid, Seek
 from sparring_envs.practice.team_games import Doubles, Duel, Gate, Scrum
 from sparring_envs.practice.team_scene import TeamScene
@@ -28,7 +31,7 @@ from sparring_envs.practice.vector_games import Balance, Corridor, Fetch, Gust, 
 from sparring_envs.records import Records, random_actions
 from sparring_envs.specs import ActionTuple
 
-_TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze
+_TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze, GridWorld, FoodCollector, Sorter
 WITH_EXPERT: dict[str, Callable[[World, int | None], Scene]] = {
     **{task.__name__: partial(SoloScene, task) for task in _TASKS},
     **{match.__name__: partial(TeamScene, match) for match in (Doubles, Duel, Gate, Scrum)},
