@@ -107,6 +107,9 @@ UNITY_GAMES = {
     "PushBlock": unity("PushBlock", 4.5, "ppo/PushBlock"),
     "Hallway": unity("Hallway", 0.85, "ppo/Hallway"),
     "Pyramids": unity("Pyramids", 1.4, "ppo/Pyramids"),
+    "GridWorld": unity("GridWorld", 0.9, "ppo/GridWorld"),
+    "FoodCollector": unity("FoodCollector", 50, "ppo/FoodCollector"),
+    "Sorter": unity("Sorter --tiles 2", 1.3, "ppo/Sorter_curriculum"),
     "SoccerTwos": unity(
         "SoccerTwos", 0.8, "poca/SoccerTwos", partial(share_of_wins, seats=2, opponent="random")
     )._replace(against_unity=partial(share_of_decided, seats=2, opponent=UNITY_SOCCER), interval=100_000),

@@ -35,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
         help="with gym:ID, a task for several agents, which --agents then counts copies of",
     )
     add("--opponent", metavar="KIND", help="in a turn-based game, a fixed one: random, win-or-block or perfect")
+    add("--tiles", type=int, metavar="N", help="in Sorter, `num_tiles` until the trainer sets it")
     add("--gif", type=Path, metavar="FILE", help="in a replica of Unity's games, write the last seconds of one arena")
     add("--package", default="4.0.0", help="the Unity package version to imitate (default: 4.0.0)")
     add("--sleep", type=float, default=0, metavar="MS", help="milliseconds that each step takes")
@@ -96,6 +97,8 @@ def _check_options(options: argparse.Namespace, game: str, gym: bool) -> None:
 def _make_scene(game: str, world: World, options: argparse.Namespace) -> Playable:
     if options.opponent:
         return TurnScene(TURN_BASED[game], world, options.agents, options.opponent)
+    if options.tiles:
+        world.parameters.setdefault("num_tiles", lambda: options.tiles)
     if game in GAMES:
         return GAMES[game](world, options.agents)
     return GymTask(game, world, options.agents or GYM_AGENTS, options.as_group)
