@@ -31,7 +31,7 @@ from sparring_envs.practice.vector_games import Balance, Corridor, Fetch, Gust, 
 from sparring_envs.records import Records, random_actions
 from sparring_envs.specs import ActionTuple
 
-_TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze, GridWorld, FoodCollector, Sorter
+_TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze
 WITH_EXPERT: dict[str, Callable[[World, int | None], Scene]] = {
     **{task.__name__: partial(SoloScene, task) for task in _TASKS},
     **{match.__name__: partial(TeamScene, match) for match in (Doubles, Duel, Gate, Scrum)},
@@ -43,6 +43,7 @@ TURN_BASED: dict[str, type[Rules]] = {each.__name__: each for each in (TicTacToe
 GAMES: dict[str, Callable[[World, int | None], Playable]] = {
     **WITH_EXPERT,
     **{name: partial(TeamScene, replica) for name, replica in REPLICAS.items()},
+    **{task.__name__: partial(SoloScene, task) for task in (GridWorld, FoodCollector, Sorter)},
     **{name: partial(TurnScene, rules) for name, rules in TURN_BASED.items()},
 }
 

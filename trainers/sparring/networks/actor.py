@@ -30,6 +30,7 @@ class Actor(nn.Module):
         self.traces = Traces(spec, bool(network.traces), bool(network.rising_traces))
         self.memory_size = network.memory.memory_size if network.memory else self.traces.memory_size
         self.normalizer = Normalizer(self.traces.spec, network)
+        self.shrunk_spec = Normalizer(spec, network).spec
         self.body = Body(self.traces.spec, network)
         if self.traces.size and self.body.hidden.layers:
             self.body.hidden.get_parameter("layers.0.weight").detach()[:, self.trace_features] = 0

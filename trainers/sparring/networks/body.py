@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from sparring.base.errors import SparringError
 from sparring.networks.attention import ENTITY_WIDTH, EntityEncoder
 from sparring.networks.custom import custom_encoder, encoders_by_index
-from sparring.networks.images import SMALLEST_SIDE, image_encoder
-from sparring.networks.layers import MLP, HyperLayer, Memory, Precision, join
+from sparring.networks.images import SMALLEST_SIDE, Keypoints, image_encoder, shrunk_shape
+from sparring.networks.layers import MLP, HyperLayer, Memory, Precision, join, normal_linear
 from sparring.settings.behavior import NetworkSettings
 from sparring_envs import BehaviorSpec, DimensionProperty, ObservationType
 from sparring_envs.specs import describe_sensor
@@ -34,6 +34,8 @@ class ObservationEncoder(nn.Module):
                 self.sensors[str(index)], widths[index] = custom_encoder(custom[index], name, shape, settings.widths[0])
             elif len(shape) == 1:
                 widths[index] = shape[0]
+            elif len(shape) == 3 and settings.vis_encode_type == "keypoints":
+                self.sensors[str(index)], widths[index] = Keypoints(shrunk_shape("keypoints", shape)), Keypoints.size
             elif len(shape) == 3:
                 _require_large_enough(name, shape, settings)
                 widths[index] = settings.widths[0]
@@ -48,6 +50,11 @@ class ObservationEncoder(nn.Module):
         self.goals = [i for i in widths if spec.observation_specs[i].observation_type is ObservationType.GOAL_SIGNAL]
         self.goal_size = sum(widths[index] for index in self.goals)
         self.size = sum(widths.values())
+        self.scales = nn.ModuleDict()
+        """By sensor, what the goal signals multiply its encoding with, less 1."""
+        if self.goals and settings.goal_conditioning_type == "scale":
+            steered = (index for index in self.sensors if int(index) not in self.goals)
+            self.scales.update({index: normal_linear(self.goal_size, widths[int(index)], 0.5) for index in steered})
         self.entities = None
         if self.lists:
             self.entities = EntityEncoder([spec.observation_specs[i].shape[1] for i in self.lists], self.size)
@@ -60,13 +67,14 @@ class ObservationEncoder(nn.Module):
         encoded = list(obs)
         for index, encoder in self.sensors.items():
             encoded[int(index)] = encoder(obs[int(index)])
+        goals = join([encoded[index] for index in self.goals]) if self.goals else None
+        for index, scale in self.scales.items():
+            encoded[int(index)] = encoded[int(index)] * (scale(goals) + 1)
         own = join([encoded[index] for index in self.widths]) if self.widths else None
         parts = [] if own is None else [own]
         if self.entities:
             parts.append(self.entities([obs[index] for index in self.lists], own))
-        features = join(parts)
-        goals = join([encoded[index] for index in self.goals]) if self.goals else None
-        return features, goals
+        return join(parts), goals
 
 
 def _require_large_enough(sensor: str, shape: tuple[int, ...], settings: NetworkSettings) -> None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import torch
 
 from sparring.base.errors import SparringError
+from sparring.networks.images import shrunk_shape
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import TorchSettings
 from sparring_envs import BehaviorSpec
@@ -81,7 +82,8 @@ def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, setti
 
     It goes by the network's size rather than by a timing, so that a seeded run repeats.
     """
-    shapes = [sensor.shape for sensor in spec.observation_specs]
+    kind = settings.network_settings.vis_encode_type
+    shapes = [shrunk_shape(kind, sensor.shape) for sensor in spec.observation_specs]
     widths = settings.network_settings.widths
     # An encoder spends some hundred multiplications on each value of an image or entity.
     inputs = sum(math.prod(shape) * (widths[0] if len(shape) == 1 else 128) for shape in shapes)
@@ -96,7 +98,7 @@ def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, setti
         return Placement(device, acting, capture=wanted.cuda_graphs and device.type == "cuda")
     threads = max(min(work // _WORK_PER_THREAD, usable_cores(), _MAX_THREADS), 1)
     bfloat16 = wanted.precision == "auto" and work > _WORK_FOR_BFLOAT16 and _has_bfloat16()
-    convolves = has_images and settings.network_settings.vis_encode_type != "fully_connected"
+    convolves = has_images and kind not in ("fully_connected", "keypoints")
     capture = work < _MOST_WORK_TO_CAPTURE and not convolves
     return Placement(threads=threads, bfloat16=bfloat16, capture=capture)
 

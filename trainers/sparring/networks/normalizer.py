@@ -6,9 +6,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from sparring.base.experience import Table, observations, step_rows
 from sparring.base.state import Stateful
+from sparring.networks.custom import encoders_by_index
+from sparring.networks.images import shrinking, shrunk_shape
 from sparring.settings.behavior import NetworkSettings
 from sparring_envs import BehaviorSpec
 from sparring_envs.records import as_float
@@ -82,13 +85,26 @@ class RunningMoments(nn.Module):
 
 
 class Normalizer(nn.Module):
-    """Prepares observations for the networks: with `normalize`, it standardises the vectors and perhaps images."""
+    """Prepares observations for the networks: with `normalize`, it standardises the vectors and perhaps images.
+
+    First it shrinks the images that their encoder reads so, unless they come shrunk from a replay.
+    """
 
     def __init__(self, spec: BehaviorSpec, settings: NetworkSettings) -> None:
         super().__init__()
         images = [index for index, sensor in enumerate(spec.observation_specs) if len(sensor.shape) == 3]
         self._scrambled = [index for index in images if index in settings.scrambled_images]
         self._dimmed = [index for index in images if index in settings.dimmed_images]
+        own = encoders_by_index(spec, settings.encoders)
+        shapes = {index: spec.observation_specs[index].shape for index in images if index not in own}
+        kind = settings.vis_encode_type
+        self._shrunk = {i: (shape, shrinking(kind, shape)) for i, shape in shapes.items() if shrinking(kind, shape) > 1}
+        sensors = [
+            each._replace(shape=shrunk_shape(kind, each.shape)) if index in self._shrunk else each
+            for index, each in enumerate(spec.observation_specs)
+        ]
+        self.spec = spec._replace(observation_specs=sensors)
+        """The behavior, with its images as they are after shrinking."""
         ranks = (1, 3) if settings.normalize_all else (1,)
         self._moments = {
             index: RunningMoments(sensor.shape, not settings.normalize_all, bool(settings.normalize_sparse))
@@ -103,7 +119,13 @@ class Normalizer(nn.Module):
         """Returns whether the normaliser is in use and has seen nothing yet."""
         return any(moments.untouched for moments in self._moments.values())
 
+    def shrink(self, table: Table) -> Table:
+        """Returns a table with its images shrunk. Nothing in that is learned, so it need be done only once."""
+        images = {index: torch.from_numpy(as_float(table[f"obs_{index}"])) for index in self._shrunk}
+        return table | {f"obs_{index}": self._shrink(index, each).numpy() for index, each in images.items()}
+
     def forward(self, obs: Sequence[Tensor]) -> list[Tensor]:
+        obs = [self._shrink(index, x) if index in self._shrunk else x for index, x in enumerate(obs)]
         obs = [x.clamp(max=_DIMMED) if index in self._dimmed else x for index, x in enumerate(obs)]
         prepared = [self._moments[index](x) if index in self._moments else x for index, x in enumerate(obs)]
         for index in self._scrambled:
@@ -113,12 +135,16 @@ class Normalizer(nn.Module):
 
     def update(self, table: Table) -> None:
         rows = step_rows(table)
-        columns = observations(table)
+        columns = observations(self.shrink(table))
         for index, moments in self._moments.items():
             size = max(_CHUNK // math.prod(columns[index].shape[2:]), 1)
             for start in range(0, len(rows), size):
                 values = as_float(columns[index][rows[start : start + size]])
                 moments.update(values.clip(max=_DIMMED) if index in self._dimmed else values)
+
+    def _shrink(self, index: int, images: Tensor) -> Tensor:
+        shape, side = self._shrunk[index]
+        return functional.avg_pool2d(images, side) if tuple(images.shape[1:]) == shape else images
 
 
 class ObservationMeans(Stateful):

@@ -16,7 +16,7 @@ AUTO = "auto"
 Schedule = Literal["linear", "constant"]
 Patience = int | Literal["auto"] | None
 Activation = Literal["swish", "relu", "leaky_relu", "elu", "tanh", "gelu"]
-VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
+VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected", "keypoints"]
 
 
 @attrs.frozen(kw_only=True)
@@ -283,7 +283,9 @@ class NetworkSettings(Section):
     rising_traces: bool | None = setting(
         None, "The traces remember only rises above 0. It follows the weights that a run starts from."
     )
-    goal_conditioning_type: Literal["hyper", "none"] = setting("hyper", "How goal signals steer the network.")
+    goal_conditioning_type: Literal["hyper", "scale", "none"] = setting(
+        "hyper", "How goal signals steer the network. `scale` multiplies what it has found in images."
+    )
     deterministic: bool = setting(False, "Always take the most likely action, in training too.")
     activation: Activation = setting("swish", "The hidden layers' activation.")
     layer_norm: bool = setting(False, "Standardise each hidden layer's output, which steadies learning.")

@@ -186,6 +186,12 @@ def _sides(spec: BehaviorSpec) -> list[int]:
     return [min(each.shape[1:]) for each in spec.observation_specs if len(each.shape) == 3]
 
 
+def _has_only_cameras(spec: BehaviorSpec) -> bool:
+    """Returns whether a behavior has images, and all are large and gray or coloured, as a grid sensor's seldom are."""
+    images = [each.shape for each in spec.observation_specs if len(each.shape) == 3]
+    return bool(images) and all(shape[0] in (1, 3) and min(shape[1:]) >= _SMALLEST_CAMERA for shape in images)
+
+
 def _written_or(auto: AutoSettings, key: str, choice: int) -> int:
     """Returns the user's hyperparameter if there is one, so that the choices which depend on it suit it."""
     return getattr(auto.hyperparameters, key) if key in (auto.written.get("hyperparameters") or ()) else choice
@@ -211,7 +217,9 @@ def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
     numbers = {"batch_size": batch_size, "buffer_size": DACSettings().buffer_size} | _demonstrations(auto)
     if not is_light(spec):
         return {"trainer_type": "dac", "hyperparameters": numbers}
-    if not _sides(spec):
+    if _has_only_cameras(spec):
+        numbers |= {"critic_units": 128, "n_step": 3}
+    elif not _sides(spec):
         numbers |= {"critic_units": 128, "n_step": 10}
     return {"trainer_type": "dac", "hyperparameters": numbers, "time_horizon": 32}
 
@@ -221,7 +229,9 @@ def _network(trainer: str, spec: BehaviorSpec) -> dict[str, Any]:
     network: dict[str, Any] = {"normalize": True, "normalize_all": True, "layer_norm": True}
     stays_small = trainer == "dac" and is_light(spec)
     network["hidden_units"] = 256 if is_large(spec) and not stays_small else 128
-    if sides := _sides(spec):
+    if trainer == "dac" and _has_only_cameras(spec):
+        network |= {"vis_encode_type": "keypoints", "goal_conditioning_type": "scale"}
+    elif sides := _sides(spec):
         convolves = max(sides) >= _SMALLEST_CAMERA and min(sides) >= SMALLEST_SIDE["simple"]
         network["vis_encode_type"] = "simple" if convolves else "fully_connected"
     return network

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -93,16 +94,16 @@ class ReplayBuffer:
             rows, cursor = (cursor - count + rows) % self.capacity, 0
         return {name: column[rows] for name, column in self.table.items()} | {"cursor": np.array(cursor)}
 
-    def load(self, path: Path, shapes: dict[str, tuple[int, ...]]) -> None:
+    def load(self, path: Path, shapes: dict[str, Collection[tuple[int, ...]]]) -> None:
         """Fills the replay buffer from a file.
 
-        It raises, and changes nothing, unless the file is whole and has the columns `shapes`.
+        It raises, and changes nothing, unless the file is whole and each column has one of its `shapes`.
         """
         with np.load(path, allow_pickle=False) as file:
             table = {name: file[name] for name in file.files}
         cursor = int(table.pop("cursor"))
         size = len(table["remaining"])
-        if any(table[name].shape != (size, *shape) for name, shape in shapes.items()):
+        if any(len(table[name]) != size or table[name].shape[1:] not in each for name, each in shapes.items()):
             raise ValueError("its shapes are not this behavior's")
         self._fit_in_memory(table)
         if size == self.capacity:

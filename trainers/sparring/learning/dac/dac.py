@@ -93,7 +93,7 @@ class DAC(Stateful):
         self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
         self._average = WeightAverage(actor, is_wanted=not kit.settings.behavioral_cloning)
         self.evidence = Evidence()
-        self._novelty = Novelty(actor.spec)
+        self._novelty = Novelty(actor.shrunk_spec)
         self._choices = [torch.arange(choices, device=kit.device) for choices in self._branches]
         self._target_entropy = size * math.log(TARGET_DEVIATION * math.sqrt(2 * math.pi * math.e))
         self.replay = ReplayBuffer(hyper.buffer_size, length, memory_bytes() // 8, _MOST_SAVED_BYTES)
@@ -261,7 +261,7 @@ class DAC(Stateful):
     def _start_afresh(self) -> None:
         self.evidence.start_afresh()
         self.scale.start_afresh()
-        self._novelty = Novelty(self._kit.actor.spec)
+        self._novelty = Novelty(self._kit.actor.shrunk_spec)
 
     def _advantage_taken(self, advantages: Tensor, taken: Tensor, policy: Branches) -> Tensor:
         """Sums `advantages` (twins, rows, choices, streams) over the choices `taken`, less the policy's mean."""
@@ -346,11 +346,13 @@ class DAC(Stateful):
         """Shows new trajectories to all that follows the game, and returns them ready for the replay."""
         kit = self._kit
         batches.fill_last_rows(table, kit.actor)
-        kit.actor.update_normalizer(table)
+        shrunk = kit.actor.normalizer.shrink(table)
+        kit.actor.update_normalizer(shrunk)
         self.members = max(self.members, 1 + table["mates"].shape[1] if "mates" in table else 1)
         if self._plays_itself:
             self._match_length.observe(table)
         self.scale.update(table, kit.rewards.discounts(table["done"]))
         self.evidence.observe(table)
-        table["novelty"] = self._novelty(table) if self.schedule.strength else np.zeros_like(table["reward"])
-        return table
+        table["novelty"] = self._novelty(shrunk) if self.schedule.strength else np.zeros_like(table["reward"])
+        # Curiosity and the like have networks of their own, which read all pixels.
+        return table if kit.rewards.learned else table | shrunk

@@ -9,6 +9,7 @@ from torch import Tensor
 from sparring.base.state import Weights, weights_under
 from sparring.networks.attention import ENTITY_WIDTH
 from sparring.networks.body import ObservationEncoder
+from sparring.networks.normalizer import Normalizer
 from sparring.networks.transfer.change import GameChange
 from sparring.networks.transfer.layers import Inputs, move_linear, put, remove, take
 from sparring.networks.transfer.positions import NEW, Positions, all_new, gathered, nested, resized, unchanged
@@ -45,7 +46,7 @@ def move_encoder(
     prefix = f"{body}.encoder"
     before, now = ObservationEncoder(change.old, networks[0]), ObservationEncoder(change.new, networks[1])
     before.load_state_dict(weights_under(weights, prefix))
-    sensors = change.old.observation_specs
+    sensors = Normalizer(change.old, networks[0]).spec.observation_specs
     typical = [
         (mean.view(-1, 1, 1) if len(each.shape) == 3 else mean).expand(1, *each.shape)
         for mean, each in zip(means, sensors, strict=True)
@@ -75,13 +76,20 @@ def move_encoder(
     features = side_by_side(list(before.widths), list(now.widths), mean_features)
     entities = _move_entities(weights, fresh, f"{prefix}.entities", change, (before.lists, now.lists), features)
     pooled = Inputs(entities, mean_features[0, features.positions.old_size :])
-    return features + pooled, side_by_side(before.goals, now.goals, mean_goals)
+    goals, scales = side_by_side(before.goals, now.goals, mean_goals), remove(weights, f"{prefix}.scales")
+    for name, layer in now.scales.items():
+        if moved := weights_under(scales, str(change.sensors[int(name)].source)):
+            put(weights, f"{prefix}.scales.{name}", moved)
+            move_linear(weights, f"{prefix}.scales.{name}", goals)
+        else:
+            put(weights, f"{prefix}.scales.{name}", {key: 0 * each for key, each in layer.state_dict().items()})
+    return features + pooled, goals
 
 
 def _with_channels(encoder: Weights, channels: Inputs) -> Weights:
-    """Rearranges the channels that an image encoder's first layer reads: a convolution, or one over all pixels."""
-    if not channels.positions.unchanged:
-        layer = next(iter(encoder)).rpartition(".")[0]
+    """Rearranges the channels that an image encoder's first layers read: convolutions, or over all pixels."""
+    first = ["colours", "pixels"] if "places" in encoder else [next(iter(encoder)).rpartition(".")[0]]
+    for layer in () if channels.positions.unchanged else first:
         pixels = encoder[f"{layer}.weight"].shape[1] // channels.positions.old_size
         if colours := channels.positions.colours:
             encoder[f"{layer}.weight"] = _for_other_colours(encoder[f"{layer}.weight"], colours[0], pixels)
