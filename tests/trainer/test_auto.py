@@ -45,7 +45,9 @@ def test_the_trainer_follows_groups_and_memory(grouped, written, trainer):
     assert settings.awaits_groups == ("network_settings" not in written)
 
 
-@pytest.mark.parametrize(("shape", "encoder"), [((3, 84, 84), "simple"), ((5, 7, 7), "fully_connected")])
+@pytest.mark.parametrize(
+    ("shape", "encoder"), [((3, 84, 84), "keypoints"), ((5, 40, 40), "simple"), ((5, 7, 7), "fully_connected")]
+)
 def test_the_encoder_follows_the_image(shape, encoder):
     assert chosen(make_spec([shape], 1)).settings.network_settings.vis_encode_type == encoder
 

@@ -33,6 +33,7 @@ SENSORS = {
     "nature_cnn": ([(1, 36, 37), (2,)], {"vis_encode_type": "nature_cnn"}),
     "resnet": ([(2, 15, 17)], {"vis_encode_type": "resnet"}),
     "match3": ([(4, 5, 6)], {"vis_encode_type": "match3"}),
+    "keypoints": ([(3, 23, 45), ((2,), "goal")], {"vis_encode_type": "keypoints", "goal_conditioning_type": "scale"}),
     "entities": ([(4, 3)], {}),
     "everything": (
         [(2, 3, 4), (4, 3), ((2,), "goal"), (2, 5), (1, 2, 2), (3,)],

@@ -168,6 +168,18 @@ def test_new_inputs_have_no_effect_on_the_actor_or_the_critics(kind, trainer):
         )
 
 
+@pytest.mark.parametrize("had_goal", [True, False])
+def test_keypoints_that_a_goal_scales_see_the_same_in_a_game_with_more(had_goal):
+    before = {"Eye": (3, 24, 30)} | ({"Goal": 2} if had_goal else {})
+    after = {"A": 2, "StackingSensor_size2_Eye": (6, 24, 30), "Goal": 3}
+    network = {"vis_encode_type": "keypoints", "goal_conditioning_type": "scale", "normalize_all": True}
+    block = block_for("dac", network_settings=network)
+    old = trained(spec(before), block)
+    obs, places = observe(spec(before)), [(1, [3, 4, 5]), (2, range(2))][: len(before)]
+    new = carry_over(old, spec(after), block)
+    torch.testing.assert_close(outputs(new, embed(obs, places, spec(after))), outputs(old, obs), atol=1e-3, rtol=1e-3)
+
+
 @pytest.mark.parametrize("trainer", TRAINERS)
 @pytest.mark.parametrize("normalize", [True, False])
 def test_a_removed_input_is_folded_in_at_its_mean(trainer, normalize):
@@ -404,7 +416,7 @@ def test_rays_from_left_to_right_keep_their_angles(alternating, sizes, expected)
     assert (change.sensors[0].values.sources[::2] // 2).tolist() == expected
 
 
-@pytest.mark.parametrize("encoder", ["match3", "fully_connected"])
+@pytest.mark.parametrize("encoder", ["match3", "fully_connected", "keypoints"])
 @pytest.mark.parametrize("frames", [1, 2])
 def test_a_camera_that_gains_or_loses_its_colours_sees_the_same_gray(encoder, frames):
     name = f"StackingSensor_size{frames}_Camera"

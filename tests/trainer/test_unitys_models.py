@@ -1,8 +1,12 @@
 """Unity's own trained models judge the replicas: they play well only with the right observations and controls."""
 
+import numpy as np
 import pytest
 import yaml
 
+import sparring
+from sparring_envs.practice.game import World
+from sparring_envs.practice.replicas.grid_world import GridWorld
 from support.runs import evaluate, learn
 from support.samples import SAMPLES, UNITY_CONFIGS, needs_samples
 
@@ -31,6 +35,28 @@ def test_unitys_model_pushes_the_block_as_quickly_as_in_unity():
 )
 def test_unitys_model_reaches_its_mark(game, episodes, least):
     assert scores(game, episodes)[0]["mean"] >= least
+
+
+def test_unitys_model_sorts_two_tiles():
+    (score,) = scores("Sorter", 24, "--parameter", "num_tiles=2", model=SAMPLES / "models/Sorter.onnx")
+    assert score["min"] > 0.8
+
+
+def test_unitys_model_walks_to_the_plus():
+    """It has no goal signal, and always wants the plus."""
+    policy = sparring.load_policy(SAMPLES / "models/GridWorldColab.onnx", seed=0)
+    game, reached = GridWorld(World(np.random.default_rng(0)), 100), np.zeros(100)
+    game.restart(np.arange(100))
+    game.wanted[:] = 0
+    for _ in range(12):
+        reward, ended = game.act(policy.act(game.observe()[:1], [game.forbidden()]).actions)
+        reached += reward * ended * (reached == 0)
+    assert reached.mean() > 0.9
+
+
+@pytest.mark.slow
+def test_unitys_model_collects_food():
+    assert scores("FoodCollector", 20, model=SAMPLES / "examples/GridFoodCollector.onnx")[0]["mean"] > 50
 
 
 def test_unitys_model_escapes_the_dungeon():

@@ -36,7 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--opponent", metavar="KIND", help="in a turn-based game, a fixed one: random, win-or-block or perfect")
     add("--tiles", type=int, metavar="N", help="in Sorter, `num_tiles` until the trainer sets it")
-    add("--gif", type=Path, metavar="FILE", help="in a replica of Unity's games, write the last seconds of one arena")
+    add("--gif", type=Path, metavar="FILE", help="in a replica with arenas, write the last seconds of one arena")
     add("--package", default="4.0.0", help="the Unity package version to imitate (default: 4.0.0)")
     add("--sleep", type=float, default=0, metavar="MS", help="milliseconds that each step takes")
     add("--pace", type=float, default=math.inf, metavar="N", help="run at most N agent steps a second")

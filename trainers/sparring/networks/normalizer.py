@@ -144,7 +144,11 @@ class Normalizer(nn.Module):
 
     def _shrink(self, index: int, images: Tensor) -> Tensor:
         shape, side = self._shrunk[index]
-        return functional.avg_pool2d(images, side) if tuple(images.shape[1:]) == shape else images
+        if tuple(images.shape[1:]) != shape:
+            return images
+        # Means as a convolution, since Unity's own models have no pooling.
+        means = torch.eye(shape[0], device=images.device)[:, :, None, None].expand(-1, -1, side, side) / side**2
+        return functional.conv2d(images, means, stride=side)
 
 
 class ObservationMeans(Stateful):
