@@ -99,13 +99,13 @@ def test_finds_under_former_rules_count_only_while_finds_still_come():
     assert (after([[0, 1]] * 10), after([[0, 0]] * 10)) == (1010, 0)
 
 
-def test_all_exploration_ends_with_finds_and_only_the_temperature_with_steps():
+def test_all_exploration_ends_with_finds_and_only_the_discount_and_temperature_with_steps():
     first, rewarded, unrewarded = (
         schedule(*each, traces=10, exploration=0.1) for each in ((0, 0), (10**5, 10**5), (0, 10**8))
     )
-    assert first.strength == 1 and first.temperature_factor > 1
+    assert first.strength == 1 and first.highest_gamma < 0.99 and first.temperature_factor > 1
     assert rewarded == schedule(0, 0, traces=10, exploration=0) == (0, 0, 1, 1, 0, 1)
-    assert unrewarded == first._replace(temperature_factor=1)
+    assert unrewarded == first._replace(highest_gamma=1, temperature_factor=1)
 
 
 def test_a_rise_counts_what_is_new_in_the_episode_in_deviations():

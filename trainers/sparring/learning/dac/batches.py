@@ -76,7 +76,7 @@ def _ahead(
         charges = rewards.clamp(max=0)
         rewards = rewards - charges + charges * (-charges / LARGEST_RETURN).clamp(min=schedule.cost_weight)
         rewards = rewards + ahead["novelty"][:, None] * (LARGEST_RETURN * schedule.bonus)
-    discounts = kit.rewards.discounts(table["done"][index])
+    discounts = kit.rewards.discounts(table["done"][index]).clip(max=schedule.highest_gamma)
     shape = len(steps), n_step, -1
     return rewards.cpu().numpy().reshape(shape), discounts.reshape(shape)
 

@@ -4,6 +4,7 @@ While finds are few:
 
 - a bonus pays for observations that are new, as `novelty.py` measures it;
 - random actions are held for several steps, which `collect/held_noise.py` does. They travel much further;
+- the discount is steeper. A value that looks less far ahead needs fewer examples, and tells actions further apart;
 - the temperature is higher, so that the policy does not follow the critic's noise;
 - small charges hardly count until the first finds. They would only drown the bonus;
 - the weights on the traces decay. Traces identify an episode, so the few rewarded ones would be memorised.
@@ -23,8 +24,8 @@ HALF_AT = 50
 _FIRST_FINDS = 3
 _NEGLIGIBLE = 0.002
 """A strength below this counts as 0."""
-_BONUS_STEPS = 40
-"""The steps over which the bonus adds up to its share of a return."""
+_FIRST_HORIZON = 40
+"""The steps that the discount looks ahead at first, and over which the bonus adds up to its share of a return."""
 _FIRST_TEMPERATURE_FACTOR = 16
 _FIRST_TRACE_DECAY = 0.2
 _FEW_FINDS, _STEPS_AS_A_FIND = 150, 500
@@ -41,6 +42,7 @@ class Schedule(NamedTuple):
     """Falls from 1 to 0."""
     bonus: float
     """What a step of usual novelty earns, as a share of the largest return."""
+    highest_gamma: float
     temperature_factor: float
     trace_decay: float
     cost_weight: float
@@ -50,16 +52,18 @@ class Schedule(NamedTuple):
 def schedule(finds: float, steps: int, traces: int, exploration: float) -> Schedule:
     """Returns how to learn after so many `finds` and `steps`. `exploration` is the bonus, as a share of a return.
 
-    Noise shrinks with the root of the finds, and the temperature follows it. Steps count a little there, so that it
-    falls in the end. More `traces` can memorise more finds.
+    Noise shrinks with the root of the finds, and the horizon and the temperature follow it. Steps count a little there,
+    so that a reward which is far away comes into view in the end. More `traces` can memorise more finds.
     """
     if not exploration:
-        return Schedule(strength=0, bonus=0, temperature_factor=1, trace_decay=0, cost_weight=1)
+        return Schedule(strength=0, bonus=0, highest_gamma=1, temperature_factor=1, trace_decay=0, cost_weight=1)
     strength = _fading(finds, HALF_AT)
     precision = math.sqrt(1 + (finds + steps / _STEPS_AS_A_FIND) / _FEW_FINDS)
+    gamma = 1 - 1 / (_FIRST_HORIZON * precision)
     return Schedule(
         strength=strength,
-        bonus=strength * exploration / _BONUS_STEPS,
+        bonus=strength * exploration / _FIRST_HORIZON,
+        highest_gamma=gamma if gamma < 0.99 else 1,
         temperature_factor=max(_FIRST_TEMPERATURE_FACTOR / precision, 1),
         trace_decay=_FIRST_TRACE_DECAY * _fading(finds, max(traces / 2, 1)),
         cost_weight=1 - _fading(finds, _FIRST_FINDS),
