@@ -173,6 +173,7 @@ def test_auto_learns_generated_games_on_its_defaults(seed):
     assert train_and_score(seed) >= 0.9
 
 
+@pytest.mark.slow
 def test_auto_ships_its_best_model_through_a_collapse_and_resumes():
     record = judging.measure(11)
     assert "collapse" in record["description"] and "resume" in record["description"]

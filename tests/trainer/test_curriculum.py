@@ -57,7 +57,7 @@ def test_a_lucky_stretch_does_not_pass_a_lesson_but_a_lasting_rise_does():
     wins = np.repeat(1.0 * (np.random.default_rng(0).random((5000, 1)) < 0.5), 5, axis=1)
     criteria = {"threshold": 0.75, "min_lesson_length": 10}
     assert episodes_until_passed(criteria, wins) is None
-    assert 5010 < episodes_until_passed(criteria, [*wins, *np.ones((100, 5))]) < 5060
+    assert 5010 < episodes_until_passed(criteria, [*wins, *np.ones((100, 5))]) < 5070
 
 
 def test_one_report_of_a_rare_statistic_is_not_enough():

@@ -75,7 +75,7 @@ def test_a_slow_game_is_not_failed_for_what_a_few_steps_cannot_show():
     seen = survey.Survey("B", make_spec([(1,)], 0, (2,)))
     game = ScriptedGame(lambda game: [Record(0)])
     for _ in range(28):
-        seen.add(0, 0, game.poll()[0].records["A?team=0"])
+        seen.add(0, 0, game.poll()[0].records["A?team=0"], seen.spec.action_spec.empty_action(1))
     assert not list(diagnosis.problems(seen)) and any("Only 27 steps" in each for each in diagnosis.facts(seen, 20))
 
 

@@ -25,6 +25,7 @@ def as_format_3(new, name):
     fields = torch.load(io.BytesIO(new.to_bytes()), weights_only=True) | {"format_version": 3}
     fields["spec"]["sensors"][0]["name"] = name
     del fields["settings"]["network_settings"]["dimmed_images"]
+    fields["progress"] |= {"judge": {"recent": [], "before_resume": [], "lessons": {}}, "recent_rewards": []}
     torch.save(fields, "old.pt")
     return read_checkpoint(Path("old.pt"))
 

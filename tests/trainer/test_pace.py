@@ -56,7 +56,7 @@ class Paced:
         self.dac.minibatch = lambda rows: rows  # Which can be dealt, as a minibatch can.
         self.dac.gradient_step.gradients = lambda rows: [0]
         self.dac.gradient_step._optimizers = []
-        self.dac.gradient_step.take_means = lambda: {"noise": 0.0}
+        self.dac.gradient_step.take_means = lambda: {"error_variance": 0.0}
         if before:
             self.learner.load_state_dict(before.learner.state_dict())
 

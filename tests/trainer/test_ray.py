@@ -92,7 +92,7 @@ def test_a_worker_plays_on_between_calls_but_only_its_share_of_an_update():
 
     def call(team=None):
         weights = team and to_arrays(build_actor(team.spec, block).state_dict())
-        policy_updates = {team.behavior: PolicyUpdate(7, weights, None, 0)} if team else {}
+        policy_updates = {team.behavior: PolicyUpdate(7, weights, None, None)} if team else {}
         return pickle.loads(worker.exchange(pickle.dumps(WorkerRequest(policy_updates, {}, 1, 0, team and block))))
 
     try:

@@ -1,7 +1,7 @@
 """Writes one behavior's checkpoints, models and replay buffer, and reads back what a resume needs of them."""
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
@@ -37,7 +37,7 @@ class SavedReplay(Protocol):
 
     def to_save(self) -> dict[str, np.ndarray]: ...
 
-    def load(self, path: Path, shapes: dict[str, Collection[tuple[int, ...]]]) -> None: ...
+    def load(self, path: Path, shapes: Mapping[str, Collection[tuple[int, ...]]]) -> None: ...
 
 
 class Checkpointer:
@@ -61,6 +61,8 @@ class Checkpointer:
         self._former_bests: list[Checkpoint] = []
         self._best_is_written = True
         self._best_exported_for: Engine | None = None
+        self._exported: tuple[object, bytes] = None, b""
+        """The latest model, with what it was made of. The newest one is usually the best too."""
         self._replay_writer = ThreadPoolExecutor(1, "replay")
         self._replay_write: Future[None] | None = None
 
@@ -150,12 +152,12 @@ class Checkpointer:
             write_atomically(path, model)
             logger.info("Exported %s", path)
 
-    def write_best(self, last: bool = False) -> None:
+    def write_best(self, exports_earlier: bool = False) -> None:
         """Writes the best checkpoint, its model and the earlier ones, unless they are on disk already."""
         if not (best := self.best):
             return
         for earlier, path in zip(self._earlier, self.folder.earlier, strict=True):
-            self._write_earlier(earlier, path, with_model=last and bool(earlier and earlier.step != best.step))
+            self._write_earlier(earlier, path, exports_earlier and bool(earlier and earlier.step != best.step))
         while self._former_bests:
             former = self._former_bests[0]
             path = self.folder.best.with_stem(f"{self.folder.best.stem}-{former.step}")
@@ -223,8 +225,11 @@ class Checkpointer:
 
     def _export(self, checkpoint: Checkpoint, kind: str, actor: Actor | None = None) -> bytes | None:
         engine = self._engine or choose_engine(self._wanted_engine, checkpoint.package_version)
+        metadata = checkpoint.metadata(self.folder.path.parent)
         try:
-            return export_model(actor or load_actor(checkpoint), engine, checkpoint.metadata(self.folder.path.parent))
+            if actor or self._exported[0] != (engine, metadata):
+                self._exported = (engine, metadata), export_model(actor or load_actor(checkpoint), engine, metadata)
+            return self._exported[1]
         except Exception as error:
             message = "The %s of %r is saved, but its export failed: %s"
             logger.warning(message, kind, checkpoint.behavior, error, exc_info=logger.isEnabledFor(logging.DEBUG))

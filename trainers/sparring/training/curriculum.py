@@ -22,7 +22,7 @@ FEWEST_EPISODES = 10
 SUMMARIES_TO_WAIT = 5
 """The summaries after which a behavior or statistic that a lesson names, and that has not come, is a mistake."""
 _CHECKED = 100
-"""The latest returns that must not be surely below a threshold. Among many, some few in a row are lucky."""
+"""The latest returns that must not be clearly below a threshold. Among many, some few in a row are lucky."""
 _RETURNS = ("reward", "group_reward")
 _AVERAGED = (*_RETURNS, "statistic")
 
@@ -217,7 +217,7 @@ class Curriculum(Stateful):
             unmet.append(f"more {kind} ({count} of {_needed(criteria)}, min_lesson_length)")
         elif not unmet and criteria.measure in _RETURNS and count > _needed(criteria):
             longer = Estimate.of(self._windows[_window(criteria)][-max(_CHECKED, _needed(criteria)) :])
-            if longer.mean + 2 * longer.error < criteria.threshold:
+            if longer.mean + longer.error < criteria.threshold:
                 unmet.append(f"that to last, since the latest {longer.size} average {longer.mean:.3f}")
         return unmet
 

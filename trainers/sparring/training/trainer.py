@@ -243,13 +243,13 @@ class Trainer(Stateful):
         if self.step and (best := self.judge.to_ship(checkpoint)):
             files.set_best(best, self.judge.earlier, self.judge.outdated)
             self.judge.outdated = [] if best.score else self.judge.outdated
-            checkpoint = attrs.evolve(checkpoint, score=best.score if last and best.step == self.step else None)
+            checkpoint = attrs.evolve(checkpoint, score=best.score if best.step == self.step else None)
         return Writes(
             [partial(files.write_replay, self.learner.saved_replay, last)],
             [partial(files.write_checkpoint, checkpoint, self.scores.mean_own_reward, last)],
             [
                 partial(files.write_models, self.learner.actor),
-                partial(files.write_best, last),
+                partial(files.write_best, last and (self.judge.is_in_doubt or self.judge.has_played_final)),
                 partial(files.write_snapshots, self.judge.skills.snapshots),
                 partial(self.reporter.flush, last),
             ],

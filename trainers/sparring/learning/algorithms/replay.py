@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -94,7 +94,7 @@ class ReplayBuffer:
             rows, cursor = (cursor - count + rows) % self.capacity, 0
         return {name: column[rows] for name, column in self.table.items()} | {"cursor": np.array(cursor)}
 
-    def load(self, path: Path, shapes: dict[str, Collection[tuple[int, ...]]]) -> None:
+    def load(self, path: Path, shapes: Mapping[str, Collection[tuple[int, ...]]]) -> None:
         """Fills the replay buffer from a file.
 
         It raises, and changes nothing, unless the file is whole and each column has one of its `shapes`.

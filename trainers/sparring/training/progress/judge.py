@@ -53,6 +53,7 @@ class Judge:
         self.problem: str | None = None
         """Why the score says nothing, if it does not. It then ends no run, and is not stated."""
         self.agents = 1
+        self.has_played_final = False
         self.game_has_changed = False
         """A play-off has shown that the game pays less than before the resume."""
         self._plays_in_training = plays_in_training
@@ -179,6 +180,7 @@ class Judge:
         match, self.play_off = self.play_off, None
         if not (match and match.episodes) or (is_cut_short and not match.is_settled(self._tolerance)):
             return
+        self.has_played_final = True
         if self._take_winner(match) or self._newest_holds(match):
             self._judged_at = self.scores.latest
         if not self.winner:
