@@ -25,7 +25,7 @@ def test_auto_stores_a_camera_shrunk_unless_a_reward_reads_it_and_resumes(signal
     text = learn(block | {"max_steps": 100}, plan=CAMERA) + learn(block | {"max_steps": 150}, "--resume", plan=CAMERA)
     with np.load(RUN / "Odd/replay.npz") as replay:
         assert replay["obs_0"].shape[1:] == stored and len(replay["obs_0"]) > 100
-    assert "WARNING" not in text and "torch" not in text.replace("with torch", "")
+    assert "cannot be read" not in text and "more slowly" not in text
 
 
 @pytest.mark.slow

@@ -15,9 +15,9 @@ from sparring.learning.dac.reward_scale import LARGEST_RETURN, RewardScale
 from sparring.networks.actor import Actor
 from sparring.settings.behavior import DACSettings
 
-OUTGROWN_AGE = 0.6
+OUTGROWN_AGE, _WITHOUT_CHOICES = 0.6, 0.75
 """Older rows have returns of one step. Their later steps are mistakes that the policy no longer makes, and would count
-for good against a choice that it has not tried since."""
+for good against a choice that it has not tried since. Continuous actions go on trying their neighbours."""
 
 
 def gather(
@@ -32,7 +32,8 @@ def gather(
     is_recurrent = bool(kit.actor.body.memory)
     if is_recurrent:
         rows = rows.extended(n_step)
-    steps = np.minimum(table["remaining"][rows.index], np.where(replay.ages(rows.index) < OUTGROWN_AGE, n_step, 1))
+    outgrown = OUTGROWN_AGE if kit.actor.spec.action_spec.discrete_size else _WITHOUT_CHOICES
+    steps = np.minimum(table["remaining"][rows.index], np.where(replay.ages(rows.index) < outgrown, n_step, 1))
     returns, discounts = maths.n_step_returns(*_ahead(kit, rows, steps, n_step, scale, schedule), steps)
     following, next_present = _with_groupmates(Rows(table, (rows.index + steps) % len(table["remaining"]), device))
     rows, present = _with_groupmates(rows)
