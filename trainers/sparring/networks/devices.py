@@ -98,7 +98,8 @@ def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, setti
         return Placement(device, acting, capture=wanted.cuda_graphs and device.type == "cuda")
     threads = max(min(work // _WORK_PER_THREAD, usable_cores(), _MAX_THREADS), 1)
     bfloat16 = wanted.precision == "auto" and work > _WORK_FOR_BFLOAT16 and _has_bfloat16()
-    convolves = has_images and kind not in ("fully_connected", "keypoints")
+    # Only DAC shrinks the images for `keypoints` before its gradient step.
+    convolves = has_images and kind != "fully_connected" and (kind, settings.trainer_type) != ("keypoints", "dac")
     capture = work < _MOST_WORK_TO_CAPTURE and not convolves
     return Placement(threads=threads, bfloat16=bfloat16, capture=capture)
 

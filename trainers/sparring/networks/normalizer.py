@@ -124,9 +124,11 @@ class Normalizer(nn.Module):
         images = {index: torch.from_numpy(as_float(table[f"obs_{index}"])) for index in self._shrunk}
         return table | {f"obs_{index}": self._shrink(index, each).numpy() for index, each in images.items()}
 
+    def shrink_batch(self, obs: Sequence[Tensor]) -> list[Tensor]:
+        return [self._shrink(index, x) if index in self._shrunk else x for index, x in enumerate(obs)]
+
     def forward(self, obs: Sequence[Tensor]) -> list[Tensor]:
-        obs = [self._shrink(index, x) if index in self._shrunk else x for index, x in enumerate(obs)]
-        obs = [x.clamp(max=_DIMMED) if index in self._dimmed else x for index, x in enumerate(obs)]
+        obs = [x.clamp(max=_DIMMED) if index in self._dimmed else x for index, x in enumerate(self.shrink_batch(obs))]
         prepared = [self._moments[index](x) if index in self._moments else x for index, x in enumerate(obs)]
         for index in self._scrambled:
             # As ML-Agents read them: values with their channels last, taken for channels first.

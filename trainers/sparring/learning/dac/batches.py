@@ -39,12 +39,13 @@ def gather(
     rows, present = _with_groupmates(rows)
     columns = {"returns": returns, "discounts": discounts, "present": present, "next_present": next_present}
     batch = rows.minibatch("continuous_action", "discrete_action")
+    batch.add_obs("", kit.actor.normalizer.shrink_batch(batch.obs()))
     batch |= {name: to_tensor(each, device) for name, each in columns.items()}
     if is_recurrent:  # They are further on in the same sequence. The rows that only extend it are not trained on.
         next_row = np.minimum(np.arange(len(steps)) + steps, len(steps) - 1)
         batch["next_row"] = to_tensor(next_row[:, None].astype(np.int64), device)
     else:
-        batch.add_obs("next_", following.obs)
+        batch.add_obs("next_", kit.actor.normalizer.shrink_batch(following.obs))
     if kit.actor.traces.size:
         batch["next_memory"] = following["memory"]
     if "continuous_action" in batch:
