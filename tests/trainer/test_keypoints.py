@@ -18,7 +18,9 @@ def test_a_keypoint_is_where_its_colour_is(training):
     assert encoder(image)[0, :4].tolist() == pytest.approx([-2, 1, 1, -2], abs=1e-4)
 
 
-@pytest.mark.parametrize(("signals", "stored"), [({}, (3, 10, 14)), ({"rnd": {}}, (3, 32, 44))])
+@pytest.mark.parametrize(
+    ("signals", "stored"), [({}, (3, 10, 14)), pytest.param({"rnd": {}}, (3, 32, 44), marks=pytest.mark.slow)]
+)
 def test_auto_stores_a_camera_shrunk_unless_a_reward_reads_it_and_resumes(signals, stored):
     block = {"trainer_type": "auto", "reward_signals": {"extrinsic": {}} | signals}
     block["hyperparameters"] = {"buffer_init_steps": 20, "batch_size": 8}

@@ -15,6 +15,7 @@ from sparring.networks.devices import CPU
 from sparring.saving.checkpoint import read_checkpoint
 from sparring.stats.matches import Matchmaker, Seat, match_results, performance_rating
 from sparring.training.progress.rivals import Rivalry
+from support.marks import slow
 from support.odd_player import make_spec
 from support.runs import RUN, checkpoint, evaluate, figures, learn, scalars, tiny, tool
 from support.scripted_game import Record, ScriptedGame
@@ -177,7 +178,7 @@ def test_a_side_that_ends_alone_waits_for_its_opponent_and_boards_are_told_apart
     assert end(20, [2, 1, 9, 8], [0, 1, 2, 3]) == [[1, 1]]
 
 
-@pytest.mark.parametrize("all_seats", [True, False])
+@pytest.mark.parametrize("all_seats", [True, *slow(False)])
 def test_a_policy_rates_level_with_its_copy_whatever_the_stakes(all_seats, monkeypatch):
     matches = [([-0.1, 0.2], [-0.1, -1]), ([-0.1, -0.1], [-0.1, -0.1]), ([50, 1], [50, -1])]
     boards([*matches, *(each[::-1] for each in matches)]).plug_in(monkeypatch)
@@ -202,7 +203,7 @@ def test_seats_are_rivals_if_one_gains_what_the_other_loses(shared, own, shaping
     ("names", "written", "all_seats"),
     [
         (("A?team=0", "B?team=0"), {}, True),
-        (("A?team=0", "A?team=1", "Referee?team=2"), {}, True),
+        pytest.param(("A?team=0", "A?team=1", "Referee?team=2"), {}, True, marks=pytest.mark.slow),
         (("A?team=0", "A?team=1"), {"network_settings": {"memory": {"memory_size": 8, "sequence_length": 4}}}, False),
     ],
     ids=["one Team Id", "a referee", "groups with memory"],
@@ -224,7 +225,7 @@ def test_auto_begins_self_play_by_itself(names, written, all_seats, monkeypatch)
     assert len(names) == 2 or not checkpoint("Referee").settings["self_play"]
 
 
-@pytest.mark.parametrize(("measure", "threshold"), [("reward", 0.3), ("elo", 1280)])
+@pytest.mark.parametrize(("measure", "threshold"), [("reward", 0.3), pytest.param("elo", 1280, marks=pytest.mark.slow)])
 def test_under_autos_self_play_a_lesson_is_passed_and_eval_says_how_strong_it_is(measure, threshold, monkeypatch):
     criteria = {"behavior": "A", "measure": measure, "threshold": threshold, "min_lesson_length": 30}
     lessons = [{"name": "First", "value": 0, "completion_criteria": criteria}, {"name": "Last", "value": 1}]

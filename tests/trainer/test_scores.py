@@ -203,7 +203,7 @@ def test_a_plateau_below_the_best_episodes_and_a_run_that_found_nothing_get_long
     assert "found nothing" in nothing.stopped.reason and nothing.step == 600_000
 
 
-@pytest.mark.parametrize("agents", [1, 12, 32])
+@pytest.mark.parametrize("agents", [12, *slow(1, 32)])
 def test_a_balancing_game_stops_soon_although_its_good_episodes_are_long(agents):
     random = np.random.default_rng(0)
 
