@@ -181,12 +181,14 @@ class Judge:
         if not (match and match.episodes) or (is_cut_short and not match.is_settled(self._tolerance)):
             return
         self.has_played_final = True
-        if self._take_winner(match) or self._newest_holds(match):
+        if self._take_verdict(match):
             self._judged_at = self.scores.latest
         if not self.winner:
             self._earned_at = {match.newest.model.step: self._earned(match.newest)}
             # If both have earned little, the game may be at fault, and the leader stays for the next launch.
-            if match.lead <= -SURELY or (self._newest_holds(match) and not self._earns_less(self.leader, match.newest)):
+            earns_less = self._earns_less(self.leader, match.newest)
+            if match.lead <= -SURELY or (self._newest_holds(match) and not earns_less):
+                self.outdated += filter(None, [self.leader] * earns_less)
                 self._lead_with(match.newest.model)
 
     def to_ship(self, newest: Checkpoint) -> Checkpoint | None:
@@ -266,7 +268,7 @@ class Judge:
         self.play_off, self._judged_at = None, self.scores.latest
         if self._has_resumed and self._earns_less(challenger.model, challenger):
             self.game_has_changed, self._has_resumed = True, False
-        if not (self._take_winner(match) or self._newest_holds(match)):
+        if not self._take_verdict(match):
             return
         if any(each.model is self._before_drop for each in match.entrants):
             self._before_drop = None
@@ -275,18 +277,21 @@ class Judge:
         if match.lead <= -SURELY:
             self.scores.note_progress(step)
             self.improved_at = step
-        else:
+        if match.lead > -SURELY or self.game_has_changed:
             self.outdated += filter(None, [self.leader])
         self._lead_with(match.newest.model)
 
-    def _take_winner(self, match: PlayOff) -> bool:
-        """Returns whether an earlier model has beaten the newest, and so is the best."""
-        self.winner, challenger = None, match.challenger
+    def _take_verdict(self, match: PlayOff) -> bool:
+        """Sets the `winner`, and returns whether the play-off has told. If it has not, an earlier verdict stands."""
+        challenger = match.challenger
         # A fall in training is evidence too.
         if challenger and match.lead >= (LIKELY / 2 if self._has_fallen_from(challenger.model) else LIKELY):
             self.leader = challenger.model
             self.winner = attrs.evolve(challenger.model, score=self._earned(challenger) or challenger.model.score)
-        return bool(self.winner)
+            return True
+        if holds := self._newest_holds(match):
+            self.winner = None
+        return holds
 
     def _newest_holds(self, match: PlayOff) -> bool:
         """Returns whether the play-off has cleared the newest model. After a fall, a short tie does not."""

@@ -88,7 +88,8 @@ class RatingMatches(Stateful):
         seat = self._seats[self._random.integers(len(self._seats))]
         trainer = self._trainers[seat.behavior]
         kept = trainer.judge.rated_opponents()
-        kind = min(["random", *kept], key=lambda each: self._played[seat.behavior, each])
+        # Random play gets twice the matches. It anchors the scale, where the others were kept partly for their luck.
+        kind = min(["random", *kept], key=lambda each: self._played[seat.behavior, each] / (1 + (each == "random")))
         if kind in kept:
             checkpoint = kept[kind][self._random.integers(len(kept[kind]))]
             weights = weights_under(checkpoint.learned, "actor")
