@@ -113,6 +113,7 @@ def test_a_model_draws_its_noise_once_and_leaves_the_first_values_unused(engine)
     assert sorted(starts) == [4, 5, 6]
 
 
+@pytest.mark.slow
 def test_a_resume_goes_on_in_the_lesson_that_the_status_file_was_edited_to_without_the_old_replay():
     criteria = {"behavior": "Odd", "measure": "reward", "threshold": 99}
     lessons = [{"name": "Easy", "value": 0, "completion_criteria": criteria}, {"name": "Hard", "value": 1}]

@@ -70,6 +70,7 @@ def test_demos_that_cannot_be_learned_from_are_refused_and_leave_the_name_free()
     assert checkpoint("Mine").step == 0
 
 
+@pytest.mark.slow
 def test_a_student_learns_from_a_lone_onnx_file_and_the_teacher_is_untouched():
     record_expert("Fetch", Path("expert.demo"), 200)
     tool("imitate", "expert.demo", "--run-id", "ppo")

@@ -96,6 +96,7 @@ def cue_game(width=1):
     return ScriptedGame(script, width=width)
 
 
+@pytest.mark.slow
 def test_auto_remembers_unasked_and_so_do_a_resumed_run_a_changed_game_and_a_student(monkeypatch):
     def score(run, width=1):
         cue_game(width).plug_in(monkeypatch)

@@ -81,7 +81,7 @@ class EnvManager:
         for game, actions in replies.items():
             self._games.step(game, actions)
         self._timers.lap("acting")
-        self._exchanges += 1
+        self._exchanges += bool(parts)  # A poll that timed out must not change a seeded run.
         rollouts = {}
         for behavior, its_parts in parts.items():
             teams = frozenset(part.team for part in its_parts)
