@@ -109,9 +109,11 @@ def score_model(stick, model, is_last):
     return score
 
 
-def replay_ratio(model, steps):
-    """The gradient steps for each agent step, up to the checkpoint of an exported model."""
-    return round(float(read_checkpoint(model.with_suffix(".pt")).learned["optimizer.steps"]) / steps, 3)
+def shares_of_steps(model, steps):
+    """The gradient steps and the judge's steps for each agent step, up to the checkpoint of an exported model."""
+    checkpoint = read_checkpoint(model.with_suffix(".pt"))
+    counts = {"ratio": checkpoint.learned["optimizer.steps"], "judging": checkpoint.progress["judged_steps"]}
+    return {name: round(float(count) / steps, 3) for name, count in counts.items()}
 
 
 def scores(training, folder, stick, trainer, options):
@@ -133,7 +135,7 @@ def scores(training, folder, stick, trainer, options):
         if not model:
             sys.exit(f"The run of {trainer} ended before its first checkpoint. Give it more --minutes.")
         with training.paused(), tempfile.TemporaryDirectory() as apart:
-            score = {"ratio": replay_ratio(model, steps)} if trainer == "auto" else {}
+            score = shares_of_steps(model, steps) if trainer == "auto" else {}
             best = folder.glob("results/*/*-best.onnx") if trainer in AUTO else iter(())
             model = Path(shutil.copy(next(best, model), Path(apart, "model.onnx")))
             score |= score_model(stick, model, is_last=bool(end))

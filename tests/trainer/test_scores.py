@@ -147,7 +147,7 @@ def test_a_collapse_that_training_has_not_shown_yet_is_found_at_the_end():
 def test_a_last_play_off_that_is_cut_short_settles_nothing():
     run = SimulatedRun(lambda step: (float(step < 50_000), 10), plays_off=False).run(70_000)
     run.play = lambda step: (0.0, 10)
-    assert run.finish(exchanges=25).judge.is_in_doubt and run.judge.leader.step < 50_000
+    assert run.finish(exchanges=25).judge.is_in_doubt and run.judge.kept.leader.step < 50_000
 
 
 def test_after_a_fall_in_two_stages_the_peak_is_kept_for_the_next_launch():
@@ -171,7 +171,7 @@ def test_a_lead_is_that_of_the_test_of_two_proportions():
 def test_an_early_jackpot_makes_no_untrained_policy_the_best():
     pays = iter([1000.0])
     run = SimulatedRun(lambda step: (next(pays, 0) + (step > 5000), 5)).run(20_000)
-    assert run.judge.leader.step > 5000 and run.finish().best.score_value == 1 and run.judge.scores.has_learned
+    assert run.judge.kept.leader.step > 5000 and run.finish().best.score_value == 1 and run.judge.scores.has_learned
 
 
 @pytest.mark.parametrize("agents", [1, 32, 1000])

@@ -12,7 +12,7 @@ from sparring.base.state import Random, Weights
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.begin_order import BeginOrder
 from sparring.collect.faults import BadValueGuard, BlankCameras
-from sparring.collect.groups import group_keys
+from sparring.collect.groups import group_keys, side_keys
 from sparring.collect.held_noise import HeldNoise
 from sparring.collect.policy import Policy
 from sparring.collect.returns import LONGEST_EPISODE
@@ -207,9 +207,10 @@ class Collector:
         records = decisions.records
         playing = agents.playing[decisions.slots]
         if not playing.all():
-            self._begin_episodes(decisions.select(~playing))
+            newcomers = decisions._replace(records=records._replace(obs=[])).select(~playing)
+            self._begin_episodes(newcomers)
             if self._frozen and records.group_id.any():
-                self._join_groups(decisions.select(~playing))
+                self._join_groups(newcomers)
         self._guard.check_records(decisions)
         allowed = ~records.forbidden if records.forbidden.shape[1] else None
         memory = agents.memory[decisions.slots] if agents.memory.shape[1] else None
@@ -257,8 +258,8 @@ class Collector:
         """Returns the uniform random numbers that decide who is on trial. A side has one, and all are evenly spread."""
         random = self.policy.random.numpy
         if self.trials[0].team is None:
-            groups = group_keys(self._agents, newcomers)
-            sides, places = np.unique(np.where(groups > 0, groups, -1 - newcomers.slots), return_inverse=True)
+            keys = side_keys(group_keys(self._agents, newcomers), newcomers.slots)
+            sides, places = np.unique(keys, return_inverse=True)
             return ((random.permutation(len(sides)) + random.random()) / len(sides))[places]
         if self._exchanges - self._lot_drawn_at >= _EXCHANGES_PER_DRAW:
             self._lot, self._lot_drawn_at = random.random(), self._exchanges

@@ -28,6 +28,11 @@ def group_keys(agents: AgentTable, slotted: SlottedRecords) -> np.ndarray:
     return np.where(group_id > 0, game << 47 | (slotted.teams & 0xFFFF) << 31 | group_id, 0)
 
 
+def side_keys(groups: np.ndarray, own_keys: np.ndarray) -> np.ndarray:
+    """Returns one number for each side: its group's key, or a negative one from the key of an agent that has none."""
+    return np.where(groups > 0, groups, -1 - own_keys)
+
+
 class Groups:
     """Looks up each agent's groupmates, and shares rewards among them."""
 
@@ -43,7 +48,7 @@ class Groups:
         group = self._agents.group
         if group.tobytes() != self._known_for:
             self._known_for = group.tobytes()
-            self._mates = groupmates(np.where(group > 0, group, -1 - np.arange(len(group))))
+            self._mates = groupmates(side_keys(group, np.arange(len(group))))
         return self._mates
 
     def of_mates(self, slots: np.ndarray | slice, values: np.ndarray, padding: object) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparring.base.experience import TrajectoryBatch
+from sparring.base.experience import Episodes, TrajectoryBatch
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.trajectories import Trajectories
 from sparring.settings.behavior import BehaviorSettings
@@ -46,3 +46,10 @@ class Onlooker:
         batch = self._trajectories.add(terminals, decisions, outputs, 0, exchange)
         agents.end_episodes(terminals.slots)
         return batch
+
+    def cut(self, steps: int) -> Episodes | None:
+        """Describes the scored episodes that have lasted so many steps, as if time had run out. They count no more."""
+        slots = np.flatnonzero(self.agents.awaited() & (self.agents.totals[:, 0] >= steps))
+        pieces = self._trajectories.returns.cut(slots, at_once=True)
+        self.agents.stop_scoring(slots)
+        return pieces

@@ -4,7 +4,7 @@ import numpy as np
 
 from sparring.base.experience import Episodes
 from sparring.collect.agents import AgentTable
-from sparring.collect.groups import NOBODY, Groups
+from sparring.collect.groups import NOBODY, Groups, side_keys
 from sparring.stats.endings import ending_of
 from sparring_envs.records import Records
 
@@ -47,11 +47,11 @@ class Returns:
         last_reward = records.reward + records.group_reward
         return self._describe(slots, totals, ~waits, last_reward, records.interrupted)
 
-    def cut(self, slots: np.ndarray) -> Episodes | None:
+    def cut(self, slots: np.ndarray, at_once: bool = False) -> Episodes | None:
         """Describes the pieces that are due of these agents' open episodes, as if time had run out."""
         agents = self._agents
         steps = agents.totals[slots, 0] - agents.counted[slots, 0]
-        slots = slots[(steps > self._piece) | (steps == agents.horizon[slots]) & (steps > 0)]
+        slots = slots[at_once | (steps > self._piece) | (steps == agents.horizon[slots]) & (steps > 0)]
         if not len(slots):
             return None
         every = np.ones(len(slots), bool)
@@ -82,10 +82,9 @@ class Returns:
     ) -> Episodes:
         agents = self._agents
         steps, reward, group_reward, cubes = totals.T
-        is_member = agents.group[slots] > 0
-        side = np.where(is_member, agents.group[slots], -1 - agents.key[slots])
+        side = side_keys(agents.group[slots], agents.key[slots])
         side_return = reward + group_reward
-        if is_member.any():
+        if (side > 0).any():
             leavers, left = agents.of_leavers[slots].T
             side_return = np.where(counts, side_returns(side, steps, 1 + leavers, reward + left, group_reward), np.nan)
         return Episodes(

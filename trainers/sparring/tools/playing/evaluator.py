@@ -89,6 +89,12 @@ class _Tally:
     results: dict[tuple[int, int], float] = attrs.Factory(dict)
     """By side and exchange, the worst against any opposing side."""
     seen_at: int = 0
+    has_endless: bool = False
+    """An episode was cut. No more then begin to count, since each might take as long."""
+
+    @property
+    def under_way(self) -> int:
+        return sum(np.count_nonzero(each.agents.awaited()) for each in self.onlookers)
 
     def admit(self, onlooker: Onlooker, wanted: int) -> None:
         """Decides which of the episodes that have just begun count. Each agent has an equal share of those `wanted`.
@@ -96,7 +102,7 @@ class _Tally:
         An agent may stay away for good, so the others go beyond their shares once none that counts is under way.
         """
         agents, begun = onlooker.agents, onlooker.begun[onlooker.agents.group[onlooker.begun].argsort(kind="stable")]
-        under_way = sum(np.count_nonzero(each.agents.awaited()) for each in self.onlookers) - len(begun)
+        under_way = self.under_way - len(begun)
         playing = sum(np.count_nonzero(each.agents.playing) for each in self.onlookers)
         begun_before = self.begun[onlooker] = with_rows(self.begun.get(onlooker, np.zeros(0, int)), len(agents.key))
         is_short = begun_before[begun] < wanted // playing + (begun < wanted % playing)
@@ -137,13 +143,17 @@ class Evaluator:
                 teams = list(self._assignments)
                 raise SparringError(f"No model plays any of the game's teams: {teams}. Check --behavior.")
         for label, score in self._scores.items():
-            if score.count < self._episodes:
+            if score.has_endless:
+                logger.warning("Episodes of %r that had not ended after %d steps were cut there.", label, LONG_EPISODE)
+            elif score.count < self._episodes:
                 logger.warning("%r stopped reporting after %d of its episodes.", label, score.count)
         if not any(score.count for score in self._scores.values()):
             raise SparringError("The agents left the game before any episode had ended. Call EndEpisode() first.")
         return {label: _summarize(score) for label, score in sorted(self._scores.items()) if score.count}
 
     def _is_done(self, score: _Tally) -> bool:
+        if score.has_endless and not score.under_way:
+            return True
         return score.count >= self._episodes or self._exchanges - score.seen_at > EVALUATION_SILENCE
 
     def _exchange(self, games: Games, game_step: GameStep) -> None:
@@ -197,10 +207,14 @@ class Evaluator:
                 for table, outcome in _scored_trajectories(batch, batch.episodes):
                     self._keep(table, outcome, score.played.team)
         if len(onlooker.begun):
-            score.admit(onlooker, self._episodes)
+            score.admit(onlooker, 0 if score.has_endless else self._episodes)
         if self._exchanges % 100 == 0:  # One that has fallen silent may yet go on, but no longer counts.
             agents.stop_scoring(np.flatnonzero(agents.silent(EVALUATION_SILENCE)))
-            if not self._warned and agents.totals[:, 0].max() >= LONG_EPISODE:
+            if not self._keep and (cut := onlooker.cut(LONG_EPISODE)):
+                score.ended.append(cut)
+                score.count += len(cut.length)
+                score.has_endless = True
+            elif not self._warned and self._keep and agents.totals[:, 0].max() >= LONG_EPISODE:
                 self._warned = True
                 message = "An episode has lasted %d steps. If it never ends, press Ctrl-C and give it a Max Step."
                 logger.warning(message, LONG_EPISODE)

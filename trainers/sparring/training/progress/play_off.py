@@ -53,6 +53,7 @@ class PlayOff:
         self.newest = self.entrants[0]
         self.budget = budget
         self.steps = 0
+        self._steps_when_asked = -1
 
     @property
     def episodes(self) -> int:
@@ -77,6 +78,11 @@ class PlayOff:
             each.returns += episodes.side_return[episodes.is_side].tolist()
             each.was_cut |= bool(episodes.is_piece.any())
         return bool(played)
+
+    def has_stalled(self) -> bool:
+        """Returns whether no entrant has played since the last call, as where no episode begins any more."""
+        before, self._steps_when_asked = self._steps_when_asked, self.steps
+        return before == self.steps
 
     def is_settled(self, tolerance: float) -> bool:
         """Returns whether one is surely the better, or the newest is likely to lack no more than `tolerance`."""

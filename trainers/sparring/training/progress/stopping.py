@@ -45,10 +45,11 @@ class StopRules:
             return StopReason("minutes", f"{rules.minutes:g} minutes have passed")
         # With one window, or none since the best one, there is no sign yet that learning has stalled.
         is_unsure = self._judge.play_off or self._scores.latest is self._scores.first
-        if self._steps_left(step) > 0 or is_unsure or not (self.is_automatic or self._judge.windows_since_best):
+        if self._steps_left(step) > 0 or is_unsure or not (self.is_automatic or self._judge.kept.windows_since_best):
             return None
         if not self.is_automatic:
-            return StopReason("patience", f"it has had no higher score for {step - self._judge.improved_at} steps")
+            waited = step - self._judge.kept.improved_at
+            return StopReason("patience", f"it has had no higher score for {waited} steps")
         _, _, conclusion = self._patience
         return StopReason("patience", conclusion.format(steps=step - self._scores.began_at)) if last_lesson else None
 
@@ -74,7 +75,7 @@ class StopRules:
         if patience is None or self._judge.problem or not scores.latest:
             return math.inf
         if isinstance(patience, int):
-            return self._judge.improved_at + patience - step
+            return self._judge.kept.improved_at + patience - step
         if scores.rating is not None and scores.latest.error > _PRECISE_RATING:
             return math.inf
         if self._patience[0] is not scores.latest:
