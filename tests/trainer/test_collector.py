@@ -195,7 +195,7 @@ def test_a_replay_gives_only_recent_sequences_from_one_trajectory(lengths, capac
     with open("replay.npz", "wb") as file:
         np.savez(file, **replay.to_save())
     loaded = ReplayBuffer(new_capacity, length)
-    loaded.load("replay.npz", {"obs_0": [()]})
+    loaded.load("replay.npz", [()])
     for each, held in ((replay, replay.capacity), (loaded, min(replay.capacity, loaded.capacity))):
         rows = each.sample(400, Random(0), CPU)
         starts = [

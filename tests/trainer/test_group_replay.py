@@ -54,7 +54,7 @@ def test_a_sampled_step_has_all_its_groupmates(shapes, capacity, other_capacity,
     with open("replay.npz", "wb") as file:
         np.savez(file, **replay.to_save())
     for loaded in (ReplayBuffer(capacity), ReplayBuffer(other_capacity)):
-        loaded.load(Path("replay.npz"), {"obs_0": [(4,)]})
+        loaded.load(Path("replay.npz"), [(4,)])
         check_groups(loaded)
         loaded.add(group_table(99, 1, 3))
         check_groups(loaded)

@@ -306,7 +306,7 @@ def test_a_saved_replay_keeps_its_newest_rows(added, saved_rows):
     for rows in np.split(np.arange(added), 10):
         replay.add(table(rows))
     np.savez("replay.npz", **replay.to_save())
-    loaded.load(Path("replay.npz"), {})
+    loaded.load(Path("replay.npz"), [])
     kept = min(added, 50, saved_rows)
     assert sorted(loaded.table["reward"][: loaded.size]) == list(range(added - kept, added))
 

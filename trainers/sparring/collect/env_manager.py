@@ -10,7 +10,7 @@ from sparring.collect.collector import Collector, Rollout
 from sparring.games.interface import Games, GameStep, split_name
 from sparring.stats.timers import Timers
 from sparring_envs import ActionTuple, BehaviorSpec
-from sparring_envs.records import Records, join_records
+from sparring_envs.records import Records, as_float, join_records
 from sparring_envs.side_channels.standard import EnvironmentStats
 from sparring_envs.wire.decode import Misread
 
@@ -27,6 +27,8 @@ class TeamInfo(NamedTuple):
     """Whether any of the first agents that it showed is in a group."""
     shown: frozenset[str] = frozenset()
     """All the behaviors that its game has shown so far."""
+    has_only_grids: bool = False
+    """Whether its first images had no value but 0 and 1, as those of a grid sensor have."""
 
 
 class StepResult(NamedTuple):
@@ -129,8 +131,14 @@ class EnvManager:
             replies[part.game][part.full_name] = ActionTuple(*actions)
 
 
+def _is_grid(images: np.ndarray) -> bool:
+    """Returns whether images (rows, channels, height, width) are of 0 and 1 alone, and no camera's black ones."""
+    return bool(np.isin(images, (0, 1)).all() and (images.any() or images.shape[1] not in (1, 3)))
+
+
 def _team_info(game_step: GameStep, full_name: str) -> TeamInfo:
     behavior, number = split_name(full_name)
+    images = [as_float(each) for each in game_step.records[full_name].obs if each.ndim == 4]
     return TeamInfo(
         behavior,
         number,
@@ -139,4 +147,5 @@ def _team_info(game_step: GameStep, full_name: str) -> TeamInfo:
         misread=game_step.misread.get(full_name, Misread()),
         grouped=bool(game_step.records[full_name].group_id.any()),
         shown=frozenset(split_name(each)[0] for each in game_step.specs),
+        has_only_grids=all(map(_is_grid, images)),
     )

@@ -9,6 +9,7 @@ from sparring.base.experience import Table
 from sparring.networks.actions import ActionHead, Distribution
 from sparring.networks.body import Body
 from sparring.networks.normalizer import Normalizer
+from sparring.networks.shrinking import Shrinker
 from sparring.networks.traces import Traces
 from sparring.settings.behavior import BehaviorSettings, NetworkSettings
 from sparring_envs import BehaviorSpec
@@ -30,7 +31,7 @@ class Actor(nn.Module):
         self.traces = Traces(spec, bool(network.traces), bool(network.rising_traces))
         self.memory_size = network.memory.memory_size if network.memory else self.traces.memory_size
         self.normalizer = Normalizer(self.traces.spec, network)
-        self.shrunk_spec = Normalizer(spec, network).spec
+        self.shrunk_spec = Shrinker(spec, network).spec
         self.body = Body(self.traces.spec, network)
         if self.traces.size and self.body.hidden.layers:
             self.body.hidden.get_parameter("layers.0.weight").detach()[:, self.trace_features] = 0

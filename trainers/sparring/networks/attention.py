@@ -44,11 +44,13 @@ class PooledAttention(nn.Module):
 class EntityEncoder(nn.Module):
     """Encodes all entity lists together by attention, each entity seen beside the agent's other observations."""
 
-    def __init__(self, features: Sequence[int], own_size: int) -> None:
+    size = ENTITY_WIDTH
+
+    def __init__(self, shapes: Sequence[tuple[int, ...]], own_size: int) -> None:
         super().__init__()
         self.own = embedding(own_size, ENTITY_WIDTH) if own_size else None
         own_width = ENTITY_WIDTH if own_size else 0
-        self.lists = nn.ModuleList(embedding(own_width + size, ENTITY_WIDTH) for size in features)
+        self.lists = nn.ModuleList(embedding(own_width + size, ENTITY_WIDTH) for _, size in shapes)
         self.attention = PooledAttention(ENTITY_WIDTH)
 
     def forward(self, lists: Sequence[Tensor], own: Tensor | None) -> Tensor:

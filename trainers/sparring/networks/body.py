@@ -1,17 +1,25 @@
 """From observations to one vector for each row: encoders, hidden layers, then memory."""
 
+import math
 from collections.abc import Sequence
 
 from torch import Tensor, nn
 
 from sparring.base.errors import SparringError
-from sparring.networks.attention import ENTITY_WIDTH, EntityEncoder
+from sparring.networks.attention import EntityEncoder
 from sparring.networks.custom import custom_encoder, encoders_by_index
-from sparring.networks.images import SMALLEST_SIDE, Keypoints, image_encoder, shrunk_shape
+from sparring.networks.entities import PoolingEncoder
+from sparring.networks.images import SMALLEST_SIDE, Keypoints, image_encoder
 from sparring.networks.layers import MLP, HyperLayer, Memory, Precision, join, normal_linear
+from sparring.networks.shrinking import Shrinker
 from sparring.settings.behavior import NetworkSettings
 from sparring_envs import BehaviorSpec, DimensionProperty, ObservationType
 from sparring_envs.specs import describe_sensor
+
+ENTITY_ENCODERS: dict[str, type[EntityEncoder | PoolingEncoder]] = {
+    "attention": EntityEncoder,
+    "pooling": PoolingEncoder,
+}
 
 
 class ObservationEncoder(nn.Module):
@@ -25,7 +33,7 @@ class ObservationEncoder(nn.Module):
         """The sensors that are entity lists."""
         self.widths = widths = dict[int, int]()
         """The width of each other sensor's encoding."""
-        for index, sensor in enumerate(spec.observation_specs):
+        for index, sensor in enumerate(Shrinker(spec, settings).spec.observation_specs):
             name = describe_sensor(index, sensor)
             shape = sensor.shape
             if not all(shape):
@@ -35,7 +43,9 @@ class ObservationEncoder(nn.Module):
             elif len(shape) == 1:
                 widths[index] = shape[0]
             elif len(shape) == 3 and settings.vis_encode_type == "keypoints":
-                self.sensors[str(index)], widths[index] = Keypoints(shrunk_shape("keypoints", shape)), Keypoints.size
+                self.sensors[str(index)], widths[index] = Keypoints(shape), Keypoints.size
+            elif len(shape) == 3 and settings.vis_encode_type == "polar":
+                self.sensors[str(index)], widths[index] = nn.Flatten(), math.prod(shape)
             elif len(shape) == 3:
                 _require_large_enough(name, shape, settings)
                 widths[index] = settings.widths[0]
@@ -55,10 +65,10 @@ class ObservationEncoder(nn.Module):
         if self.goals and settings.goal_conditioning_type == "scale":
             steered = (index for index in self.sensors if int(index) not in self.goals)
             self.scales.update({index: normal_linear(self.goal_size, widths[int(index)], 0.5) for index in steered})
-        self.entities = None
-        if self.lists:
-            self.entities = EntityEncoder([spec.observation_specs[i].shape[1] for i in self.lists], self.size)
-            self.size += ENTITY_WIDTH
+        self.entities: EntityEncoder | PoolingEncoder | None = None
+        if shapes := [spec.observation_specs[index].shape for index in self.lists]:
+            self.entities = ENTITY_ENCODERS[settings.entity_encode_type](shapes, self.size)
+            self.size += self.entities.size
         if not self.size:
             raise SparringError("The agents observe nothing. Give them a sensor, or a Space Size above 0.")
 

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import torch
 
 from sparring.base.errors import SparringError
-from sparring.networks.images import shrunk_shape
+from sparring.networks.entities import POOLED_WIDTH
+from sparring.networks.shrinking import Shrinker
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import TorchSettings
 from sparring_envs import BehaviorSpec
@@ -82,11 +83,12 @@ def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, setti
 
     It goes by the network's size rather than by a timing, so that a seeded run repeats.
     """
-    kind = settings.network_settings.vis_encode_type
-    shapes = [shrunk_shape(kind, sensor.shape) for sensor in spec.observation_specs]
-    widths = settings.network_settings.widths
-    # An encoder spends some hundred multiplications on each value of an image or entity.
-    inputs = sum(math.prod(shape) * (widths[0] if len(shape) == 1 else 128) for shape in shapes)
+    network = settings.network_settings
+    kind, widths = network.vis_encode_type, network.widths
+    shapes = [sensor.shape for sensor in Shrinker(spec, network).spec.observation_specs]
+    # The multiplications that an encoder spends on each value, by the sensor's axes.
+    costs = {1: widths[0], 2: POOLED_WIDTH if network.entity_encode_type == "pooling" else 128}
+    inputs = sum(math.prod(shape) * costs.get(len(shape), 128) for shape in shapes)
     work = (inputs + sum(a * b for a, b in pairwise(widths))) * settings.hyperparameters.batch_size
     has_images = any(len(shape) == 3 for shape in shapes)
     if wanted.device is None and work < _WORK_FOR_GPU:
@@ -99,7 +101,11 @@ def place(device: torch.device, wanted: TorchSettings, spec: BehaviorSpec, setti
     threads = max(min(work // _WORK_PER_THREAD, usable_cores(), _MAX_THREADS), 1)
     bfloat16 = wanted.precision == "auto" and work > _WORK_FOR_BFLOAT16 and _has_bfloat16()
     # Only DAC shrinks the images for `keypoints` before its gradient step.
-    convolves = has_images and kind != "fully_connected" and (kind, settings.trainer_type) != ("keypoints", "dac")
+    convolves = (
+        has_images
+        and kind not in ("fully_connected", "polar")
+        and (kind, settings.trainer_type) != ("keypoints", "dac")
+    )
     capture = work < _MOST_WORK_TO_CAPTURE and not convolves
     return Placement(threads=threads, bfloat16=bfloat16, capture=capture)
 

@@ -16,11 +16,10 @@ SMALLEST_SIDE: dict[VisualEncoder, int] = {
     "match3": 5,
     "fully_connected": 1,
     "keypoints": 1,
+    "polar": 1,
 }
 
 _KEYPOINTS, _PIXEL_FEATURES = 8, 32
-_SHRUNK_SIDE = 21
-"""The most pixels that `keypoints` keeps along an image's longer side."""
 
 # Channels, kernel and stride.
 _CONVOLUTIONS = {
@@ -56,17 +55,6 @@ class ImageEncoder(nn.Sequential):
         return super().forward(images)
 
 
-def shrinking(kind: VisualEncoder, shape: tuple[int, ...]) -> int:
-    """Returns the side of the squares whose means are all that an encoder reads of a sensor."""
-    if kind != "keypoints" or len(shape) != 3 or not all(shape):
-        return 1
-    return min(math.ceil(max(shape[1:]) / _SHRUNK_SIDE), *shape[1:])
-
-
-def shrunk_shape(kind: VisualEncoder, shape: tuple[int, ...]) -> tuple[int, ...]:
-    return (*shape[:1], *(side // shrinking(kind, shape) for side in shape[1:]))
-
-
 class Keypoints(nn.Module):
     """Finds where a few learned colours are in a shrunk image, beside one layer over all its pixels.
 
@@ -78,19 +66,19 @@ class Keypoints(nn.Module):
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.colours = nn.Conv2d(shape[0], _KEYPOINTS, 1)
+        self.colours = nn.Conv2d(shape[0], _KEYPOINTS, 1, bias=False)
         nn.init.normal_(self.colours.weight, std=2 / math.sqrt(shape[0]))
         self.pixels = kaiming_linear(math.prod(shape), _PIXEL_FEATURES, 0.1)
         places = torch.cartesian_prod(*(torch.linspace(-2, 2, side) for side in shape[1:]))
         self.register_buffer("places", places.T.contiguous())
 
     def forward(self, images: Tensor) -> Tensor:
-        if self.training and self.colours.bias is not None:  # The same, in operators whose gradients can be captured.
+        if self.training:  # The same, in operators whose gradients can be captured.
             weight = self.colours.weight.flatten(1).expand(len(images), -1, -1)
-            likeness = torch.baddbmm(self.colours.bias[:, None], weight, images.flatten(2))
+            likeness = weight.bmm(images.flatten(2))
         else:
             likeness = self.colours(images)
-        # One row for each keypoint, which every engine's softmax gets right.
+        # One row for each keypoint, since the engines differ on a softmax of more axes.
         chances = likeness.reshape(-1, self.places.shape[1]).softmax(1)
         keypoints = functional.linear(chances, self.places).reshape(-1, 2 * _KEYPOINTS)
         return torch.cat((keypoints, self.pixels(images.flatten(1)).relu()), 1)

@@ -45,6 +45,11 @@ def join(parts: Sequence[Tensor], dim: int = 1) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim)
 
 
+def is_positive(x: Tensor) -> Tensor:
+    """Returns 1 or 0, in operators that all of Unity's engines run."""
+    return (x * 1e20).clamp(0, 1)
+
+
 def layer_norm(x: Tensor) -> Tensor:
     return functional.layer_norm(x, x.shape[-1:])
 

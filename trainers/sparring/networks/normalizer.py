@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from sparring.base.experience import Table, observations, step_rows
 from sparring.base.state import Stateful
 from sparring.networks.custom import encoders_by_index
-from sparring.networks.images import shrinking, shrunk_shape
+from sparring.networks.entities import with_presence
+from sparring.networks.shrinking import Shrinker
 from sparring.settings.behavior import NetworkSettings
 from sparring_envs import BehaviorSpec
 from sparring_envs.records import as_float
@@ -19,6 +19,8 @@ from sparring_envs.records import as_float
 _CHUNK = 4096
 _DIMMED = 1 / 3
 """The value of a full cell in `dimmed_images`. Cells are clipped to it, since stored ones may be dimmed already."""
+_ENOUGH_SETTINGS = 50
+"""A feature of entities counts for half once it has been newly set so many times."""
 _ROWS_SAMPLED = 32
 _ROWS_REMEMBERED = 2000
 
@@ -84,8 +86,28 @@ class RunningMoments(nn.Module):
         return self
 
 
+class EntityMoments(RunningMoments):
+    """Standardises each feature of a list's entities, and plays down one that has seldom been newly set.
+
+    Such a one, as the number on a tile, tells which episode this is. So the few rewarded ones would be memorised.
+    """
+
+    settings: Tensor
+
+    def __init__(self, size: int, prior: bool, sparse: bool) -> None:
+        super().__init__((size,), prior, sparse)
+        self.register_buffer("settings", torch.zeros(size, dtype=torch.float64))
+
+    def observe(self, lists: np.ndarray, before: np.ndarray) -> None:
+        """Takes lists (rows, entities, features), and those a step `before`, which are zeros at an episode's start."""
+        if (present := lists.any(2)).any():
+            self.settings += torch.from_numpy(((lists != before) & (lists != 0)).sum((0, 1)))
+            self.update(lists[present])
+            self.deviation *= (1 + (_ENOUGH_SETTINGS / self.settings.clamp(min=1)) ** 2).to(self.deviation)
+
+
 class Normalizer(nn.Module):
-    """Prepares observations for the networks: with `normalize`, it standardises the vectors and perhaps images.
+    """Prepares observations for the networks: with `normalize`, it standardises the vectors, and perhaps the rest.
 
     First it shrinks the images that their encoder reads so, unless they come shrunk from a replay.
     """
@@ -95,22 +117,19 @@ class Normalizer(nn.Module):
         images = [index for index, sensor in enumerate(spec.observation_specs) if len(sensor.shape) == 3]
         self._scrambled = [index for index in images if index in settings.scrambled_images]
         self._dimmed = [index for index in images if index in settings.dimmed_images]
+        self.shrink = Shrinker(spec, settings)
         own = encoders_by_index(spec, settings.encoders)
-        shapes = {index: spec.observation_specs[index].shape for index in images if index not in own}
-        kind = settings.vis_encode_type
-        self._shrunk = {i: (shape, shrinking(kind, shape)) for i, shape in shapes.items() if shrinking(kind, shape) > 1}
-        sensors = [
-            each._replace(shape=shrunk_shape(kind, each.shape)) if index in self._shrunk else each
-            for index, each in enumerate(spec.observation_specs)
-        ]
-        self.spec = spec._replace(observation_specs=sensors)
-        """The behavior, with its images as they are after shrinking."""
+        lists = [index for index, each in enumerate(spec.observation_specs) if len(each.shape) == 2 and all(each.shape)]
+        self.pooled_lists = [index for index in lists if settings.entity_encode_type == "pooling" and index not in own]
+        kind = not settings.normalize_all, bool(settings.normalize_sparse)
         ranks = (1, 3) if settings.normalize_all else (1,)
         self._moments = {
-            index: RunningMoments(sensor.shape, not settings.normalize_all, bool(settings.normalize_sparse))
+            index: RunningMoments(sensor.shape, *kind)
             for index, sensor in enumerate(spec.observation_specs)
             if settings.normalize and len(sensor.shape) in ranks
         }
+        for index in self.pooled_lists if settings.normalize else ():
+            self._moments[index] = EntityMoments(spec.observation_specs[index].shape[1], *kind)
         for index, moments in self._moments.items():
             self.add_module(str(index), moments)
 
@@ -119,17 +138,11 @@ class Normalizer(nn.Module):
         """Returns whether the normaliser is in use and has seen nothing yet."""
         return any(moments.untouched for moments in self._moments.values())
 
-    def shrink(self, table: Table) -> Table:
-        """Returns a table with its images shrunk. Nothing in that is learned, so it need be done only once."""
-        images = {index: torch.from_numpy(as_float(table[f"obs_{index}"])) for index in self._shrunk}
-        return table | {f"obs_{index}": self._shrink(index, each).numpy() for index, each in images.items()}
-
-    def shrink_batch(self, obs: Sequence[Tensor]) -> list[Tensor]:
-        return [self._shrink(index, x) if index in self._shrunk else x for index, x in enumerate(obs)]
-
     def forward(self, obs: Sequence[Tensor]) -> list[Tensor]:
-        obs = [x.clamp(max=_DIMMED) if index in self._dimmed else x for index, x in enumerate(self.shrink_batch(obs))]
+        obs = [x.clamp(max=_DIMMED) if index in self._dimmed else x for index, x in enumerate(self.shrink(obs))]
         prepared = [self._moments[index](x) if index in self._moments else x for index, x in enumerate(obs)]
+        for index in self.pooled_lists:
+            prepared[index] = with_presence(obs[index], prepared[index])
         for index in self._scrambled:
             # As ML-Agents read them: values with their channels last, taken for channels first.
             prepared[index] = prepared[index].permute(0, 2, 3, 1).reshape(-1, *obs[index].shape[1:])
@@ -137,20 +150,17 @@ class Normalizer(nn.Module):
 
     def update(self, table: Table) -> None:
         rows = step_rows(table)
-        columns = observations(self.shrink(table))
+        columns = observations(self.shrink.table(table))
         for index, moments in self._moments.items():
             size = max(_CHUNK // math.prod(columns[index].shape[2:]), 1)
-            for start in range(0, len(rows), size):
-                values = as_float(columns[index][rows[start : start + size]])
-                moments.update(values.clip(max=_DIMMED) if index in self._dimmed else values)
-
-    def _shrink(self, index: int, images: Tensor) -> Tensor:
-        shape, side = self._shrunk[index]
-        if tuple(images.shape[1:]) != shape:
-            return images
-        # Means as a convolution, since Unity's own models have no pooling.
-        means = torch.eye(shape[0], device=images.device)[:, :, None, None].expand(-1, -1, side, side) / side**2
-        return functional.conv2d(images, means, stride=side)
+            for part in (rows[start : start + size] for start in range(0, len(rows), size)):
+                values = as_float(columns[index][part])
+                if isinstance(moments, EntityMoments):
+                    # A trajectory's first row follows another's last, and so counts as unchanged within an episode.
+                    before = columns[index][part - (table["position"][part] > 0)]
+                    moments.observe(values, before * ~table.get("first", table["position"] == 0)[part, None, None])
+                else:
+                    moments.update(values.clip(max=_DIMMED) if index in self._dimmed else values)
 
 
 class ObservationMeans(Stateful):

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from sparring.base.experience import Table, observations
-from sparring.networks.layers import join
+from sparring.networks.layers import is_positive, join
 from sparring_envs import BehaviorSpec, ObservationType
 from sparring_envs.records import as_float
 
@@ -29,11 +29,6 @@ class Trace(NamedTuple):
     kind: Literal["range", "change"]
     sensor: int
     size: int
-
-
-def _is_positive(x: Tensor) -> Tensor:
-    """Returns 1 or 0, in operators that all of Unity's engines run."""
-    return (x * 1e20).clamp(0, 1)
 
 
 class Traces:
@@ -61,7 +56,7 @@ class Traces:
 
     def __call__(self, obs: Sequence[Tensor], memory: Tensor) -> tuple[list[Tensor], Tensor]:
         """Returns raw observations with the derived ones after them, and the next memory (rows, memory_size)."""
-        has_begun = _is_positive(memory.abs().sum(1, keepdim=True))
+        has_begun = is_positive(memory.abs().sum(1, keepdim=True))
         derived: list[Tensor] = []
         kept: list[Tensor] = []
 
@@ -73,7 +68,7 @@ class Traces:
             now = obs[sensor]
             if kind == "change":
                 before = recall(size)
-                derived.append((now - before) * _is_positive(before.abs().sum(1, keepdim=True)))
+                derived.append((now - before) * is_positive(before.abs().sum(1, keepdim=True)))
                 kept.append(now)
             elif self._rising:
                 derived.append(now + (recall(size) * DECAY - now).relu())

@@ -12,7 +12,14 @@ from sparring.saving.restore import require_same_network
 from sparring.settings.behavior import algorithm_of
 from sparring.settings.load import load_network_settings
 
-_BY_SENSOR = ("encoders", "scrambled_images", "dimmed_images", "vis_encode_type", "goal_conditioning_type")
+_BY_SENSOR = (
+    "encoders",
+    "scrambled_images",
+    "dimmed_images",
+    "vis_encode_type",
+    "entity_encode_type",
+    "goal_conditioning_type",
+)
 """The network's settings that a new sensor may call for."""
 
 

@@ -1,7 +1,7 @@
 """Writes one behavior's checkpoints, models and replay buffer, and reads back what a resume needs of them."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
@@ -14,7 +14,6 @@ import numpy as np
 from sparring.base.errors import SparringError
 from sparring.base.files import rename, unused_name, write_atomically
 from sparring.networks.actor import Actor
-from sparring.networks.images import shrunk_shape
 from sparring.onnx.unity.engines import ENGINE_NAMES, choose_engine
 from sparring.onnx.unity.model import export_model
 from sparring.saving.behavior_folder import REPLAY, BehaviorFolder
@@ -37,7 +36,7 @@ class SavedReplay(Protocol):
 
     def to_save(self) -> dict[str, np.ndarray]: ...
 
-    def load(self, path: Path, shapes: Mapping[str, Collection[tuple[int, ...]]]) -> None: ...
+    def load(self, path: Path, shapes: Sequence[tuple[int, ...]]) -> None: ...
 
 
 class Checkpointer:
@@ -104,10 +103,8 @@ class Checkpointer:
         path = self.folder.path / REPLAY
         if not replay or not path.exists():
             return
-        kind, sensors = self._settings.network_settings.vis_encode_type, enumerate(checkpoint.spec.observation_specs)
-        shapes = {f"obs_{index}": (each.shape, shrunk_shape(kind, each.shape)) for index, each in sensors}
         try:
-            replay.load(path, shapes)
+            replay.load(path, [each.shape for each in checkpoint.spec.observation_specs])
         except MemoryError:
             raise
         except Exception as error:

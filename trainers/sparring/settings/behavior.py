@@ -16,7 +16,7 @@ AUTO = "auto"
 Schedule = Literal["linear", "constant"]
 Patience = int | Literal["auto"] | None
 Activation = Literal["swish", "relu", "leaky_relu", "elu", "tanh", "gelu"]
-VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected", "keypoints"]
+VisualEncoder = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected", "keypoints", "polar"]
 
 
 @attrs.frozen(kw_only=True)
@@ -272,6 +272,7 @@ class NetworkSettings(Section):
     hidden_units: int | tuple[int, ...] = setting(128, "The layers' width, or a list of widths.", least=1)
     num_layers: int = setting(2, "Hidden layers. Unused when `hidden_units` is a list.", least=0, most=1000)
     vis_encode_type: VisualEncoder = setting("simple", "The encoder of images.")
+    entity_encode_type: Literal["attention", "pooling"] = setting("attention", "The encoder of entity lists.")
     memory: MemorySettings | None = setting(
         None, "Adds an LSTM. Under `trainer_type: auto`, `auto` adds one only where `traces` cannot serve."
     )

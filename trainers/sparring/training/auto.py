@@ -34,6 +34,8 @@ MAX_STEPS = 50_000_000
 _SEQUENCE_LENGTH = 16
 _SMALLEST_CAMERA = 32
 """Pixels a side. A smaller image is taken for a grid sensor or a board, in which each cell matters."""
+_SMALLEST_WIDE_GRID = 16
+"""Cells a side. A smaller grid is read cell by cell."""
 _MOST_TRACED = 1024
 """The most values that the traces may add to the observations."""
 _CHOSEN = ("trainer_type", "hyperparameters", "network_settings", "time_horizon", "threaded")
@@ -52,13 +54,14 @@ def choose(
     grouped: bool,
     has_lessons: bool = False,
     start: Mapping[str, Any] | None = None,
+    has_only_grids: bool = False,
 ) -> Choice:
     """Chooses the settings for agents that have `spec`. `start` has those of the weights that the run starts from."""
     has_lstm = _needs_lstm(auto, spec)
     trainer, reason = choose_trainer(grouped and has_lstm)
     auto = _fitted_to(auto, start["trainer_type"] if start else trainer, has_lstm and not start)
-    block = _off_policy(auto, spec) if trainer == "dac" else _on_policy(auto, trainer, spec)
-    network = _network(trainer, spec)
+    network = _network(trainer, spec, has_only_grids)
+    block = _off_policy(auto, spec, network) if trainer == "dac" else _on_policy(auto, trainer, spec)
     if memory := auto.network_settings.memory:
         numbers = block["hyperparameters"]
         given = "sequence_length" in auto.written["network_settings"]["memory"]
@@ -204,36 +207,40 @@ def _demonstrations(auto: AutoSettings) -> dict[str, Any]:
     return {"demo_path": path, "exploration": 0} if path else {"demo_path": path}
 
 
-def _dac_batch_size(spec: BehaviorSpec) -> int:
-    # Convolutions and attention cost so much for each row that a smaller minibatch learns sooner.
-    has_lists = any(len(each.shape) == 2 for each in spec.observation_specs)
-    if has_lists or max(_sides(spec), default=0) >= _SMALLEST_CAMERA:
-        return 64
-    return 128 if is_light(spec) else 256
-
-
-def _off_policy(auto: AutoSettings, spec: BehaviorSpec) -> dict[str, Any]:
-    batch_size = _written_or(auto, "batch_size", _dac_batch_size(spec))
-    numbers = {"batch_size": batch_size, "buffer_size": DACSettings().buffer_size} | _demonstrations(auto)
+def _off_policy(auto: AutoSettings, spec: BehaviorSpec, network: Mapping[str, Any]) -> dict[str, Any]:
+    encoder = network.get("vis_encode_type")
+    is_small = is_light(spec) or encoder == "polar" or "entity_encode_type" in network
+    # An encoder of pixels costs so much for each row that a smaller minibatch learns sooner.
+    batch_size = (
+        64 if encoder != "polar" and max(_sides(spec), default=0) >= _SMALLEST_CAMERA else 128 if is_small else 256
+    )
+    numbers = {"batch_size": _written_or(auto, "batch_size", batch_size), "buffer_size": DACSettings().buffer_size}
+    numbers |= _demonstrations(auto)
+    if is_small and encoder in (None, "keypoints", "polar"):
+        numbers["critic_units"] = 128
     if not is_light(spec):
         return {"trainer_type": "dac", "hyperparameters": numbers}
-    if _has_only_cameras(spec):
-        numbers |= {"critic_units": 128, "n_step": 3}
-    elif not _sides(spec):
-        numbers |= {"critic_units": 128, "n_step": 10}
+    if encoder in (None, "keypoints", "polar"):
+        numbers["n_step"] = 3 if encoder == "keypoints" else 10
     return {"trainer_type": "dac", "hyperparameters": numbers, "time_horizon": 32}
 
 
-def _network(trainer: str, spec: BehaviorSpec) -> dict[str, Any]:
+def _network(trainer: str, spec: BehaviorSpec, has_only_grids: bool) -> dict[str, Any]:
     """Returns the chosen `network_settings`, but for an LSTM's."""
     network: dict[str, Any] = {"normalize": True, "normalize_all": True, "layer_norm": True}
-    stays_small = trainer == "dac" and is_light(spec)
-    network["hidden_units"] = 256 if is_large(spec) and not stays_small else 128
-    if trainer == "dac" and _has_only_cameras(spec):
-        network |= {"vis_encode_type": "keypoints", "goal_conditioning_type": "scale"}
-    elif sides := _sides(spec):
+    is_dac, sides = trainer == "dac", _sides(spec)
+    network["hidden_units"] = 256 if is_large(spec) and not (is_dac and is_light(spec)) else 128
+    if is_dac and any(len(each.shape) == 2 for each in spec.observation_specs):
+        network["entity_encode_type"] = "pooling"
+    if is_dac and has_only_grids and min(sides, default=0) >= _SMALLEST_WIDE_GRID:
+        network["vis_encode_type"] = "polar"
+    elif is_dac and _has_only_cameras(spec):
+        network["vis_encode_type"] = "keypoints"
+    elif sides:
         convolves = max(sides) >= _SMALLEST_CAMERA and min(sides) >= SMALLEST_SIDE["simple"]
         network["vis_encode_type"] = "simple" if convolves else "fully_connected"
+    if "entity_encode_type" in network or network.get("vis_encode_type") in ("polar", "keypoints"):
+        network["goal_conditioning_type"] = "scale"
     return network
 
 

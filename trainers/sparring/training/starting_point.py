@@ -66,7 +66,7 @@ def starting_point(
         if saved and own:
             settings, reason = chosen_before(auto, team.spec, saved, has_lessons)
         else:
-            settings, reason = choose(auto, team.spec, team.grouped, has_lessons, saved)
+            settings, reason = choose(auto, team.spec, team.grouped, has_lessons, saved, team.has_only_grids)
         refuse_foreign(settings)  # The checkpoint may have given it encoders.
         may_begin_self_play = "self_play" not in auto.written
         heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"

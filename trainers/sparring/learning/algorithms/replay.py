@@ -2,14 +2,21 @@
 
 import logging
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from sparring.base.errors import SparringError
-from sparring.base.experience import Table, begins_sequence, sequence_starts, widen, with_groups, write_rows
+from sparring.base.experience import (
+    Table,
+    begins_sequence,
+    sequence_starts,
+    widen,
+    with_groups,
+    write_rows,
+)
 from sparring.base.rows import DeviceTable, Rows
 from sparring.base.state import Random
 from sparring.networks.devices import fits_on_gpu
@@ -27,7 +34,8 @@ def _row_bytes(table: Table) -> int:
 class ReplayBuffer:
     """Stores the latest rows in a ring, for off-policy learning.
 
-    Its capacity counts observations, so the one that each trajectory ends on takes a row too.
+    Its capacity counts observations, so the one that each trajectory ends on takes a row too. `as_kept` gives a file's
+    table the form in which rows are added.
     """
 
     def __init__(
@@ -36,7 +44,9 @@ class ReplayBuffer:
         sequence_length: int = 1,
         most_bytes: int = sys.maxsize,
         most_saved_bytes: int = sys.maxsize,
+        as_kept: Callable[[Table], Table] = dict,
     ) -> None:
+        self._as_kept = as_kept
         # However small, it must hold the start of one sequence.
         self.capacity = max(capacity, sequence_length + 2)
         self._length = sequence_length
@@ -94,16 +104,17 @@ class ReplayBuffer:
             rows, cursor = (cursor - count + rows) % self.capacity, 0
         return {name: column[rows] for name, column in self.table.items()} | {"cursor": np.array(cursor)}
 
-    def load(self, path: Path, shapes: Mapping[str, Collection[tuple[int, ...]]]) -> None:
+    def load(self, path: Path, shapes: Sequence[tuple[int, ...]]) -> None:
         """Fills the replay buffer from a file.
 
-        It raises, and changes nothing, unless the file is whole and each column has one of its `shapes`.
+        It raises, and changes nothing, unless the file is whole and fits sensors of these `shapes`.
         """
         with np.load(path, allow_pickle=False) as file:
             table = {name: file[name] for name in file.files}
-        cursor = int(table.pop("cursor"))
-        size = len(table["remaining"])
-        if any(len(table[name]) != size or table[name].shape[1:] not in each for name, each in shapes.items()):
+        cursor, size = int(table.pop("cursor")), len(table["remaining"])
+        table = self._as_kept(table)
+        blank = self._as_kept({f"obs_{index}": np.zeros((1, *shape), np.float32) for index, shape in enumerate(shapes)})
+        if any(table[name].shape != (size, *each.shape[1:]) for name, each in blank.items()):
             raise ValueError("its shapes are not this behavior's")
         self._fit_in_memory(table)
         if size == self.capacity:

@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from sparring.base.experience import Table, step_rows
 from sparring.base.rows import Minibatch, Rows, to_tensor
@@ -13,6 +14,7 @@ from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.learning.dac.exploration import Schedule
 from sparring.learning.dac.reward_scale import LARGEST_RETURN, RewardScale
 from sparring.networks.actor import Actor
+from sparring.networks.entities import without_spare_padding
 from sparring.settings.behavior import DACSettings
 
 OUTGROWN_AGE, _WITHOUT_CHOICES = 0.6, 0.75
@@ -39,19 +41,25 @@ def gather(
     rows, present = _with_groupmates(rows)
     columns = {"returns": returns, "discounts": discounts, "present": present, "next_present": next_present}
     batch = rows.minibatch("continuous_action", "discrete_action")
-    batch.add_obs("", kit.actor.normalizer.shrink_batch(batch.obs()))
+    batch.add_obs("", _as_seen(kit.actor, rows))
     batch |= {name: to_tensor(each, device) for name, each in columns.items()}
     if is_recurrent:  # They are further on in the same sequence. The rows that only extend it are not trained on.
         next_row = np.minimum(np.arange(len(steps)) + steps, len(steps) - 1)
         batch["next_row"] = to_tensor(next_row[:, None].astype(np.int64), device)
     else:
-        batch.add_obs("next_", kit.actor.normalizer.shrink_batch(following.obs))
-    if kit.actor.traces.size:
-        batch["next_memory"] = following["memory"]
+        batch.add_obs("next_", _as_seen(kit.actor, following))
     if "continuous_action" in batch:
         batch["noise"] = kit.random.normal(batch["continuous_action"])
     batch |= {name: torch.full((len(rows.index), 1), each, device=device) for name, each in numbers.items()}
     return batch
+
+
+def _as_seen(actor: Actor, rows: Rows) -> list[Tensor]:
+    """Returns all that the normaliser reads of some rows of the replay: the observations, and then the traces."""
+    obs = actor.normalizer.shrink(rows.obs)
+    for index in actor.normalizer.pooled_lists:
+        obs[index] = without_spare_padding(obs[index])
+    return obs + [rows[f"trace_{index}"] for index in range(len(actor.traces.parts))]
 
 
 def _with_groupmates(rows: Rows) -> tuple[Rows, np.ndarray]:
@@ -81,6 +89,19 @@ def _ahead(
     discounts = kit.rewards.discounts(table["done"][index]).clip(max=schedule.highest_gamma)
     shape = len(steps), n_step, -1
     return rewards.cpu().numpy().reshape(shape), discounts.reshape(shape)
+
+
+def as_kept(kit: Kit, table: Table) -> Table:
+    """Returns a table as the replay keeps it, with the work done that would else be repeated in each gradient step.
+
+    Traces take the place of their memory. Images are shrunk, unless curiosity or the like reads all their pixels.
+    """
+    table = dict(table) if kit.rewards.learned else kit.actor.normalizer.shrink.table(table)
+    if kit.actor.traces.size and "memory" in table:
+        traces, _ = kit.actor.traces.of_rows(table, np.arange(len(table["memory"])))
+        del table["memory"]
+        table |= {f"trace_{index}": each for index, each in enumerate(traces)}
+    return table
 
 
 def fill_last_rows(table: Table, actor: Actor) -> None:

@@ -16,6 +16,7 @@ fits, and the last step of one that leaves is bootstrapped from those who play o
 import copy
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -96,7 +97,8 @@ class DAC(Stateful):
         self._novelty = Novelty(actor.shrunk_spec)
         self._choices = [torch.arange(choices, device=kit.device) for choices in self._branches]
         self._target_entropy = size * math.log(TARGET_DEVIATION * math.sqrt(2 * math.pi * math.e))
-        self.replay = ReplayBuffer(hyper.buffer_size, length, memory_bytes() // 8, _MOST_SAVED_BYTES)
+        limits = memory_bytes() // 8, _MOST_SAVED_BYTES
+        self.replay = ReplayBuffer(hyper.buffer_size, length, *limits, partial(batches.as_kept, kit))
         self._sequences = 2 * max(hyper.batch_size // length // 2, 1)
         self._demonstrations = kit.load_expert(hyper.demo_path) if hyper.demo_path else None
         self.pace = Pace(self.replay, hyper, kit.settings.threaded)
@@ -299,7 +301,7 @@ class DAC(Stateful):
         """Returns what the critic reads of the observations, and what the actor's head reads."""
         actor = self._kit.actor
         with actor.body.precision.context():
-            features, goal = actor.body.encoder(actor.prepare(batch.obs(prefix), batch.get(f"{prefix}memory"))[0])
+            features, goal = actor.body.encoder(actor.normalizer(batch.obs(prefix)))
         if actor.body.memory:
             encoding, _ = actor.body.after_encoder(features, goal, batch["memory"], batch.length)
             return join([features.float(), encoding]), encoding.detach()
@@ -346,7 +348,7 @@ class DAC(Stateful):
         """Shows new trajectories to all that follows the game, and returns them ready for the replay."""
         kit = self._kit
         batches.fill_last_rows(table, kit.actor)
-        shrunk = kit.actor.normalizer.shrink(table)
+        shrunk = kit.actor.normalizer.shrink.table(table)
         kit.actor.update_normalizer(shrunk)
         self.members = max(self.members, 1 + table["mates"].shape[1] if "mates" in table else 1)
         if self._plays_itself:
@@ -354,5 +356,4 @@ class DAC(Stateful):
         self.scale.update(table, kit.rewards.discounts(table["done"]))
         self.evidence.observe(table)
         table["novelty"] = self._novelty(shrunk) if self.schedule.strength else np.zeros_like(table["reward"])
-        # Curiosity and the like have networks of their own, which read all pixels.
-        return table if kit.rewards.learned else table | shrunk
+        return batches.as_kept(kit, table if kit.rewards.learned else table | shrunk)

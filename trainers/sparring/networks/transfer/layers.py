@@ -36,10 +36,10 @@ def move_inputs(weights: Weights, weight: str, bias: str, inputs: Inputs) -> Non
     dropped = torch.from_numpy(inputs.positions.dropped)
     columns = weights[weight].index_select(1, dropped).movedim(1, -1)
     lost = columns @ inputs.means[dropped]
-    # A convolution has a weight for each place in its kernel, and stacked twins keep an axis for the rows.
-    lost = lost.sum((1, 2)) if columns.dim() == 4 else lost.view_as(weights[bias])
     weights[weight] = take(weights[weight], inputs.positions, 1)
-    weights[bias] = weights[bias] + lost
+    if bias in weights:
+        # A convolution has a weight for each place in its kernel, and stacked twins keep an axis for the rows.
+        weights[bias] = weights[bias] + (lost.sum((1, 2)) if columns.dim() == 4 else lost.view_as(weights[bias]))
 
 
 def move_linear(weights: Weights, layer: str, inputs: Inputs) -> None:

@@ -9,13 +9,14 @@ from torch import Tensor
 from sparring.base.state import Weights, weights_under
 from sparring.networks.attention import ENTITY_WIDTH
 from sparring.networks.body import ObservationEncoder
+from sparring.networks.entities import IN_PLACE, POOLED_WIDTH
 from sparring.networks.normalizer import Normalizer
 from sparring.networks.transfer.change import GameChange
-from sparring.networks.transfer.layers import Inputs, move_linear, put, remove, take
+from sparring.networks.transfer.layers import Inputs, kept_inputs, move_linear, put, remove, take
 from sparring.networks.transfer.positions import NEW, Positions, all_new, gathered, nested, resized, unchanged
 from sparring.settings.behavior import ListChange, NetworkSettings
 
-_MOMENTS = ("count", "mean", "squares", "shift", "deviation", "distances")
+_MOMENTS = ("count", "mean", "squares", "shift", "deviation", "distances", "settings")
 
 
 def move_normalizer(weights: Weights, fresh: Weights, prefix: str, change: GameChange) -> None:
@@ -46,11 +47,14 @@ def move_encoder(
     prefix = f"{body}.encoder"
     before, now = ObservationEncoder(change.old, networks[0]), ObservationEncoder(change.new, networks[1])
     before.load_state_dict(weights_under(weights, prefix))
-    sensors = Normalizer(change.old, networks[0]).spec.observation_specs
+    normalizer = Normalizer(change.old, networks[0])
+    sensors = normalizer.shrink.spec.observation_specs
     typical = [
         (mean.view(-1, 1, 1) if len(each.shape) == 3 else mean).expand(1, *each.shape)
         for mean, each in zip(means, sensors, strict=True)
     ]
+    for index in normalizer.pooled_lists:  # As if they were empty.
+        typical[index] = torch.zeros(1, sensors[index].shape[0], sensors[index].shape[1] + 1)
     mean_features, mean_goals = before.eval()(typical)
     encoders = remove(weights, f"{prefix}.sensors")
     encoded = {}
@@ -59,6 +63,8 @@ def move_encoder(
         if source not in before.widths:
             put(weights, f"{prefix}.sensors.{index}", weights_under(fresh, f"{prefix}.sensors.{index}"))
             encoded[index] = all_new(width)
+        elif str(source) in before.sensors and not weights_under(encoders, str(source)):  # It only flattens.
+            encoded[index] = nested(values, unchanged(width // len(values.sources)))
         elif str(source) in before.sensors:
             encoder = weights_under(encoders, str(source))
             put(weights, f"{prefix}.sensors.{index}", _with_channels(encoder, Inputs(values, means[source])))
@@ -74,13 +80,18 @@ def move_encoder(
         return Inputs(gathered(parts, size), torch.zeros(0) if mean is None else mean[0, :size])
 
     features = side_by_side(list(before.widths), list(now.widths), mean_features)
-    entities = _move_entities(weights, fresh, f"{prefix}.entities", change, (before.lists, now.lists), features)
+    if networks[0].entity_encode_type == "pooling":
+        entities = _move_pooling(weights, fresh, f"{prefix}.entities", change, (before, now), features)
+    else:
+        entities = _move_attention(weights, fresh, f"{prefix}.entities", change, (before.lists, now.lists), features)
     pooled = Inputs(entities, mean_features[0, features.positions.old_size :])
     goals, scales = side_by_side(before.goals, now.goals, mean_goals), remove(weights, f"{prefix}.scales")
     for name, layer in now.scales.items():
         if moved := weights_under(scales, str(change.sensors[int(name)].source)):
             put(weights, f"{prefix}.scales.{name}", moved)
             move_linear(weights, f"{prefix}.scales.{name}", goals)
+            for key in (f"{prefix}.scales.{name}.weight", f"{prefix}.scales.{name}.bias"):
+                weights[key] = take(weights[key], encoded[int(name)], 0)
         else:
             put(weights, f"{prefix}.scales.{name}", {key: 0 * each for key, each in layer.state_dict().items()})
     return features + pooled, goals
@@ -112,7 +123,54 @@ def _for_other_colours(weight: Tensor, channels: int, pixels: int) -> Tensor:
     return in_green.flatten(1, 3)
 
 
-def _move_entities(
+def _move_pooling(
+    weights: Weights,
+    fresh: Weights,
+    prefix: str,
+    change: GameChange,
+    encoders: tuple[ObservationEncoder, ObservationEncoder],
+    own: Inputs,
+) -> Positions:
+    """Moves a `PoolingEncoder`, and returns the positions of its output."""
+    old, moved = remove(weights, prefix), weights_under(fresh, prefix)
+    before, now = encoders
+    old_size, size = (each.entities.size if each.entities else 0 for each in encoders)
+    if not any(change.sensors[index].source in before.lists for index in now.lists):
+        put(weights, prefix, moved)
+        return Positions(np.full(size, NEW), old_size)
+    put(moved, "shared", weights_under(old, "shared"))
+    if "own.weight" in moved:
+        put(
+            moved,
+            "own",
+            weights_under(old, "own") or {key: 0 * each for key, each in weights_under(moved, "own").items()},
+        )
+    if "own.weight" in moved and "own.weight" in old:
+        move_linear(moved, "own", own)
+    shapes = [change.old.observation_specs[index].shape for index in before.lists]
+    starts = list(accumulate((min(count, IN_PLACE) * (width + 1) for count, width in shapes), initial=POOLED_WIDTH))
+    parts = [(unchanged(POOLED_WIDTH), 0)]
+    for place, index in enumerate(now.lists):
+        source, values = change.sensors[index]
+        count = min(change.new.observation_specs[index].shape[0], IN_PLACE)
+        if source not in before.lists:
+            parts.append((all_new(count * (len(values.sources) + 1)), 0))
+            continue
+        was = before.lists.index(source)
+        features = Inputs(values, torch.zeros(values.old_size)) + kept_inputs(1)
+        put(moved, f"lists.{place}", weights_under(old, f"lists.{was}"))
+        move_linear(moved, f"lists.{place}", features)
+        if "own.weight" in old and "own.weight" not in moved:
+            moved[f"lists.{place}.bias"] = (
+                moved[f"lists.{place}.bias"] + old["own.weight"] @ own.means + old["own.bias"]
+            )
+        places = resized(min(shapes[was][0], IN_PLACE), count, ListChange(), "")
+        parts.append((nested(places, features.positions), starts[was]))
+    put(weights, prefix, moved)
+    return gathered(parts, old_size)
+
+
+def _move_attention(
     weights: Weights, fresh: Weights, prefix: str, change: GameChange, lists: tuple[list[int], list[int]], own: Inputs
 ) -> Positions:
     """Moves the attention over entity lists, and returns the positions of its output."""
