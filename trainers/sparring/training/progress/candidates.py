@@ -18,6 +18,8 @@ from sparring.training.progress.skills import SkillSnapshots
 _TOLERANCE = 0.04
 """The share of all that a run has gained by which two models may differ and count as equal."""
 _MOST_COPIES = 10
+_SPACING = 0.2
+"""The share of a lesson's steps between models that enter the last play-off without a score."""
 
 
 class Candidates:
@@ -76,10 +78,24 @@ class Candidates:
             steps = np.array([each.step for each in copies.values()])
             del copies[list(copies)[1 + np.argmin(steps[2:] - steps[:-2])]]  # The one whose neighbours are closest.
 
+    def unscored(self, step: int) -> list[Checkpoint]:
+        """Returns copies from the stretch that no window has scored.
+
+        It is long where scores are few, as between rivals, and may hide both a rise and a fall.
+        """
+        spacing, chosen = _SPACING * (step - self._scores.began_at), []
+        last = self._previous.step if self._previous else self._scores.began_at
+        for each in self.copies.values():
+            if last + spacing <= each.step <= step - spacing / 2:
+                chosen.append(each)
+                last = each.step
+        return chosen
+
     def take(self, window: Window, step: int) -> bool:
         """Gives a window's score to the copy that played in its middle. Returns whether that is the leader now."""
         scores = self._scores
         version = min(self.copies, key=lambda each: abs(each - window.version))
+        at_start = self.copies[max((each for each in self.copies if each <= window.first_version), default=version)]
         passed = [self.copies.pop(each) for each in list(self.copies) if each < version]
         scored = attrs.evolve(self.copies[version], score=scores.as_score(window.score))
         if passed and not self._skills.snapshots and scores.is_from_scratch and scores.random_rating is not None:
@@ -90,7 +106,7 @@ class Candidates:
         if not (self.before_drop and self.has_fallen_from(self.before_drop)):
             self.before_drop, self._drop = None, 0
         if self._previous and (drop := self._previous.score_value - window.score.mean) > self._drop:
-            self.before_drop, self._drop = self._previous, drop
+            self.before_drop, self._drop = attrs.evolve(at_start, score=self._previous.score), drop
         self._previous = scored
         if self.leader and _lower_bound(scored) < _lower_bound(self.leader):
             return False

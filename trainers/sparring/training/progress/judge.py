@@ -131,7 +131,7 @@ class Judge:
     def begin_final(self, newest: Checkpoint) -> None:
         """Gives all episodes to a last play-off, if there is a doubt, or the run was long enough to pay for one."""
         length, budget = self.scores.mean_length, self._credit(newest.step, SHARE)
-        models = self.kept.leader, self._from_earlier_lesson, *self.kept.challengers
+        models = self.kept.leader, self._from_earlier_lesson, *self.kept.challengers, *self.kept.unscored(newest.step)
         earlier = {each.step: each for each in models if each and each.step != newest.step}
         fewest = self.agents if earlier else max(self.agents, FEWEST_EPISODES)
         self.play_off = None
@@ -229,8 +229,11 @@ class Judge:
         challenger = match.challenger
         # A fall in training is evidence too.
         if challenger and match.lead >= (LIKELY / 2 if self.kept.has_fallen_from(challenger.model) else LIKELY):
-            self.kept.leader = challenger.model
-            self.winner = attrs.evolve(challenger.model, score=self._earned(challenger) or challenger.model.score)
+            # One that had no score yet takes that of the leader, which it has matched.
+            leader = self.kept.leader
+            model = attrs.evolve(challenger.model, score=leader.score) if leader else challenger.model
+            self.kept.leader = model = challenger.model if challenger.model.score else model
+            self.winner = attrs.evolve(model, score=self._earned(challenger) or model.score)
             return True
         if holds := self._newest_holds(match):
             self.winner = None

@@ -85,9 +85,12 @@ class PlayOff:
         return before == self.steps
 
     def is_settled(self, tolerance: float) -> bool:
-        """Returns whether one is surely the better, or the newest is likely to lack no more than `tolerance`."""
+        """Returns whether the best is known: it is surely ahead of each other, or likely to lack only `tolerance`."""
         if not self.challenger:
             return len(self.entrants) == 1
-        earlier, newest = self.challenger.estimate, self.newest.estimate
-        most_lacking = earlier.mean - newest.mean + LIKELY * math.hypot(earlier.error, newest.error)
-        return abs(self.lead) >= SURELY or (self.episodes >= FEWEST_EPISODES and most_lacking <= tolerance)
+        best = self.challenger if self.lead >= SURELY else self.newest
+        return all(self._holds(best.estimate, each.estimate, tolerance) for each in self.entrants if each is not best)
+
+    def _holds(self, one: Estimate, other: Estimate, tolerance: float) -> bool:
+        most_lacking = other.mean - one.mean + LIKELY * math.hypot(one.error, other.error)
+        return lead(one, other) >= SURELY or (self.episodes >= FEWEST_EPISODES and most_lacking <= tolerance)
