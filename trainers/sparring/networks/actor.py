@@ -8,6 +8,7 @@ from sparring.base.errors import SparringError
 from sparring.base.experience import Table
 from sparring.networks.actions import ActionHead, Distribution
 from sparring.networks.body import Body
+from sparring.networks.entities import POOLED_WIDTH, PoolingEncoder
 from sparring.networks.normalizer import Normalizer
 from sparring.networks.shrinking import Shrinker
 from sparring.networks.traces import Traces
@@ -33,15 +34,19 @@ class Actor(nn.Module):
         self.normalizer = Normalizer(self.traces.spec, network)
         self.shrunk_spec = Shrinker(spec, network).spec
         self.body = Body(self.traces.spec, network)
-        if self.traces.size and self.body.hidden.layers:
-            self.body.hidden.get_parameter("layers.0.weight").detach()[:, self.trace_features] = 0
+        if self.body.hidden.layers:
+            self.body.hidden.get_parameter("layers.0.weight").detach()[:, self.telltale_features] = 0
         self.head = ActionHead(self.body.size, spec.action_spec, squashed, init_std)
 
     @property
-    def trace_features(self) -> slice:
-        """Returns where the traces are among the encoder's features. Their first-layer weights start at 0."""
-        end = sum(self.body.encoder.widths.values())
-        return slice(end - self.traces.size, end)
+    def telltale_features(self) -> slice:
+        """Returns those of the encoder's features by which single episodes could be memorised.
+
+        They are the traces and the pooled entities. Their first-layer weights start at 0.
+        """
+        encoder = self.body.encoder
+        end = sum(encoder.widths.values())
+        return slice(end - self.traces.size, end + POOLED_WIDTH * isinstance(encoder.entities, PoolingEncoder))
 
     def prepare(self, obs: Sequence[Tensor], memory: Tensor | None) -> tuple[list[Tensor], Tensor | None]:
         """Returns the normalised observations, with the traces after them, and the memory.

@@ -19,8 +19,8 @@ from sparring_envs.records import as_float
 _CHUNK = 4096
 _DIMMED = 1 / 3
 """The value of a full cell in `dimmed_images`. Cells are clipped to it, since stored ones may be dimmed already."""
-_ENOUGH_SETTINGS = 50
-"""A feature of entities counts for half once it has been newly set so many times."""
+_ENOUGH_EXAMPLES = 100
+"""An unchanging feature of entities counts for half once so many have begun an episode with it."""
 _ROWS_SAMPLED = 32
 _ROWS_REMEMBERED = 2000
 
@@ -87,23 +87,26 @@ class RunningMoments(nn.Module):
 
 
 class EntityMoments(RunningMoments):
-    """Standardises each feature of a list's entities, and plays down one that has seldom been newly set.
+    """Standardises each feature of a list's entities, and plays down one that never changes within an episode.
 
-    Such a one, as the number on a tile, tells which episode this is. So the few rewarded ones would be memorised.
+    Such a one, as the number on a tile, tells which episode this is, so the few rewarded ones would be memorised. It
+    counts in full once many episodes have had it.
     """
 
-    settings: Tensor
+    examples: Tensor
 
     def __init__(self, size: int, prior: bool, sparse: bool) -> None:
         super().__init__((size,), prior, sparse)
-        self.register_buffer("settings", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("examples", torch.zeros(size, dtype=torch.float64))
 
     def observe(self, lists: np.ndarray, before: np.ndarray) -> None:
         """Takes lists (rows, entities, features), and those a step `before`, which are zeros at an episode's start."""
         if (present := lists.any(2)).any():
-            self.settings += torch.from_numpy(((lists != before) & (lists != 0)).sum((0, 1)))
+            begins = ~before.any((1, 2))
+            self.examples += torch.from_numpy((lists[begins] != 0).sum((0, 1)))
+            self.examples[torch.from_numpy((lists != before)[present & before.any(2)].any(0))] = math.inf
             self.update(lists[present])
-            self.deviation *= (1 + (_ENOUGH_SETTINGS / self.settings.clamp(min=1)) ** 2).to(self.deviation)
+            self.deviation *= (1 + (_ENOUGH_EXAMPLES / self.examples.clamp(min=1)) ** 2).to(self.deviation)
 
 
 class Normalizer(nn.Module):

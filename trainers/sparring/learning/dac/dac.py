@@ -84,7 +84,7 @@ class DAC(Stateful):
         inputs = actor.body.encoder.size + (actor.body.size if actor.body.memory else 0) + size
         outputs = (1 + sum(self._branches)) * streams
         self.critic = TwinCritic(inputs, [hyper.critic_units] * 2, outputs, count=2 if size else 1)
-        self.critic.weights[0].detach()[:, actor.trace_features] = 0  # The traces begin with no weight.
+        self.critic.weights[0].detach()[:, actor.telltale_features] = 0
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.log_alpha = nn.ParameterList([torch.tensor([math.log(hyper.temperature)])])
         self.scale = RewardScale(streams)
@@ -120,7 +120,10 @@ class DAC(Stateful):
 
     @property
     def schedule(self) -> Schedule:
-        now = schedule(self.evidence.finds, self.evidence.steps, self._kit.actor.traces.size, self._hyper.exploration)
+        telltale = self._kit.actor.telltale_features
+        now = schedule(
+            self.evidence.finds, self.evidence.steps, telltale.stop - telltale.start, self._hyper.exploration
+        )
         # What it has learned of costs and of memory must not be undone while it looks for new rewards.
         return now._replace(cost_weight=1, trace_decay=0) if self._going_on.has_learned_before else now
 
@@ -338,9 +341,9 @@ class DAC(Stateful):
             self.pace.spend()
             of_rewards.append(kit.rewards.learn(part))
         self.log_alpha[0].detach().clamp_(max=math.log(self._hyper.temperature))
-        if (decay := self.schedule.trace_decay) and kit.actor.traces.size and kit.actor.body.hidden.layers:
+        if (decay := self.schedule.trace_decay) and kit.actor.body.hidden.layers:
             for weights in (kit.actor.body.hidden.get_parameter("layers.0.weight"), self.critic.weights[0]):
-                weights.detach()[:, kit.actor.trace_features] *= (1 - decay) ** count
+                weights.detach()[:, kit.actor.telltale_features] *= (1 - decay) ** count
         self._average.follow(count, self.updates)
         return of_rewards
 

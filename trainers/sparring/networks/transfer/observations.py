@@ -16,7 +16,7 @@ from sparring.networks.transfer.layers import Inputs, kept_inputs, move_linear, 
 from sparring.networks.transfer.positions import NEW, Positions, all_new, gathered, nested, resized, unchanged
 from sparring.settings.behavior import ListChange, NetworkSettings
 
-_MOMENTS = ("count", "mean", "squares", "shift", "deviation", "distances", "settings")
+_MOMENTS = ("count", "mean", "squares", "shift", "deviation", "distances", "examples")
 
 
 def move_normalizer(weights: Weights, fresh: Weights, prefix: str, change: GameChange) -> None:
