@@ -94,6 +94,7 @@ class EntityMoments(RunningMoments):
     """
 
     examples: Tensor
+    """For each feature, the entities that have begun an episode with it set. It is huge once the feature has changed."""
 
     def __init__(self, size: int, prior: bool, sparse: bool) -> None:
         super().__init__((size,), prior, sparse)
@@ -104,7 +105,7 @@ class EntityMoments(RunningMoments):
         if (present := lists.any(2)).any():
             begins = ~before.any((1, 2))
             self.examples += torch.from_numpy((lists[begins] != 0).sum((0, 1)))
-            self.examples[torch.from_numpy((lists != before)[present & before.any(2)].any(0))] = math.inf
+            self.examples[torch.from_numpy((lists != before)[present & before.any(2)].any(0))] = 1e30
             self.update(lists[present])
             self.deviation *= (1 + (_ENOUGH_EXAMPLES / self.examples.clamp(min=1)) ** 2).to(self.deviation)
 
