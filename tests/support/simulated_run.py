@@ -82,8 +82,11 @@ class SimulatedRun:
         counts = {"trial_steps": on_trial, "decisions": exchanges * self.agents - on_trial}
         return Rollout(None, settled=self._columns(settled) if settled else None, **counts)
 
+    def _entrants(self):
+        return self.judge.play_off.entrants if self.judge.play_off else []
+
     def _begin(self, time):
-        entrants, lot = self.judge.play_off.entrants if self.judge.play_off else [], self._random.random()
+        entrants, lot = self._entrants(), self._random.random()
         place = int(lot / entrants[0].frozen.share) if entrants else 0
         step, number = (
             (entrants[place].model.step, entrants[place].frozen.number) if entrants[place:] else (self.step, 0)

@@ -4,11 +4,14 @@ import math
 import shutil
 import statistics
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import yaml
 
+from sparring.collect.env_manager import _team_info
+from sparring.games.interface import GameStep
 from sparring.settings.structure import to_plain
 from sparring.training import auto
 from sparring_envs.practice.catalog import GAMES
@@ -46,10 +49,24 @@ def test_the_trainer_follows_groups_and_memory(grouped, written, trainer):
 
 
 @pytest.mark.parametrize(
-    ("shape", "encoder"), [((3, 84, 84), "keypoints"), ((5, 40, 40), "simple"), ((5, 7, 7), "fully_connected")]
+    ("shape", "shown", "encoder"),
+    [
+        ((3, 84, 84), 0.4, "keypoints"),
+        ((3, 84, 84), 0, "keypoints"),
+        ((4, 84, 84), 0.4, "simple"),
+        ((3, 40, 40), 1, "polar"),
+        ((5, 20, 20), 0, "polar"),
+        ((5, 20, 20), 0.4, "fully_connected"),
+        ((5, 7, 7), 1, "fully_connected"),
+    ],
 )
-def test_the_encoder_follows_the_image(shape, encoder):
-    assert chosen(make_spec([shape], 1)).settings.network_settings.vis_encode_type == encoder
+def test_the_encoder_follows_the_image_and_what_it_first_shows(shape, shown, encoder):
+    spec, image = make_spec([shape], 1), np.zeros((1, *shape), "f")
+    image[0, 0, 0, 0] = shown
+    records = SimpleNamespace(obs=[image], group_id=np.zeros(1))
+    team = _team_info(GameStep(0, {"A?team=0": records}, {"A?team=0": spec}, "4.0.0", {}, False), "A?team=0")
+    choice = auto.choose(behavior_settings({"trainer_type": "auto"}), spec, False, has_only_grids=team.has_only_grids)
+    assert choice.settings.network_settings.vis_encode_type == encoder
 
 
 def test_the_users_keys_win():

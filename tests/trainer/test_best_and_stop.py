@@ -181,9 +181,9 @@ def test_an_earlier_model_shows_whether_the_game_has_changed_over_a_resume(pay, 
 
 def test_the_last_play_off_changes_nothing_that_a_resume_learns(monkeypatch):
     for run in ("with", "without"):
-        for steps, flags in ((1500, ()), (2000, ["--resume"])):
+        for steps, flags in ((1500, ()), (3000, ["--resume"])):
             cues().plug_in(monkeypatch)
-            assert ("to judge the models" in learn(ppo(steps), "--run-id", run, *flags)) == (run == "with") or flags
+            assert ("to judge the models" in learn(ppo(steps), "--run-id", run, *flags)) == (run == "with")
         monkeypatch.setattr("sparring.training.progress.judge.SHARE", 0)
     weights = (checkpoint("A", Path("results", run)).learned for run in ("with", "without"))
     torch.testing.assert_close(*weights, rtol=0, atol=0)

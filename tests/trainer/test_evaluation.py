@@ -139,3 +139,9 @@ def test_one_behaviors_file_plays_among_the_runs_other_models():
     assert "zeros" not in said and "Seeker.onnx" in said and "Hider.onnx" in said
     said = tool("eval", RUN / "Hider.onnx", "--episodes", 4)
     assert "zeros" not in said and "'Hider'" in said and "Seeker" not in said.partition("'Hider'")[2]
+
+
+def test_episodes_that_never_end_are_cut_and_counted(monkeypatch, caplog):
+    monkeypatch.setattr("sparring.tools.playing.evaluator.LONG_EPISODE", 150)
+    score = play_at_random(lambda game: [Record(agent, reward=1) for agent in range(3)], 100)
+    assert score.returns == [score.mean_length] * 3 and 150 <= score.mean_length < 250 and "cut there" in caplog.text

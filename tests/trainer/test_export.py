@@ -34,6 +34,8 @@ SENSORS = {
     "resnet": ([(2, 15, 17)], {"vis_encode_type": "resnet"}),
     "match3": ([(4, 5, 6)], {"vis_encode_type": "match3"}),
     "keypoints": ([(3, 23, 45), ((2,), "goal")], {"vis_encode_type": "keypoints", "goal_conditioning_type": "scale"}),
+    "polar": ([(3, 9, 11), ((2,), "goal")], {"vis_encode_type": "polar", "goal_conditioning_type": "scale"}),
+    "pooling": ([(6, 3), (2,), (3, 2)], {"entity_encode_type": "pooling"}),
     "entities": ([(4, 3)], {}),
     "everything": (
         [(2, 3, 4), (4, 3), ((2,), "goal"), (2, 5), (1, 2, 2), (3,)],

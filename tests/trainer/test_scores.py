@@ -163,6 +163,12 @@ def test_a_collapse_is_not_forgotten_when_the_lesson_ends():
     assert run.run(50_000).finish().best.step < 20_000 and [each.score_value for each in run.judge.outdated] == [1, 0]
 
 
+def test_a_play_off_that_no_episode_joins_is_given_up():
+    run = SimulatedRun(lambda step: (float(step < 50_000), 10), stop={"patience": 30_000})
+    run._entrants = list
+    assert run.run(10**6).stopped.rule == "patience" and run.step < 100_000 and run.judge.is_in_doubt
+
+
 def test_a_lead_is_that_of_the_test_of_two_proportions():
     assert lead(Estimate.of([1] * 8), Estimate.of([0] * 8)) == pytest.approx(4, rel=1e-3)
     assert lead(Estimate.of([1] * 30 + [0] * 20), Estimate.of([1] * 20 + [0] * 30)) == pytest.approx(2, rel=1e-3)

@@ -142,6 +142,7 @@ GAINS = {
 }
 NETWORKS = {
     "plain": {"normalize": False, "vis_encode_type": "fully_connected"},
+    "pooled": {"normalize_all": True, "vis_encode_type": "polar", "entity_encode_type": "pooling"},
     "deep": {"num_layers": 2, "normalize_all": True, "memory": {"memory_size": 8, "sequence_length": 4}},
 }
 
@@ -168,11 +169,12 @@ def test_new_inputs_have_no_effect_on_the_actor_or_the_critics(kind, trainer):
         )
 
 
+@pytest.mark.parametrize("encoder", ["keypoints", "polar"])
 @pytest.mark.parametrize("had_goal", [True, False])
-def test_keypoints_that_a_goal_scales_see_the_same_in_a_game_with_more(had_goal):
+def test_shrunk_images_that_a_goal_scales_are_seen_alike_in_a_game_with_more(had_goal, encoder):
     before = {"Eye": (3, 24, 30)} | ({"Goal": 2} if had_goal else {})
     after = {"A": 2, "StackingSensor_size2_Eye": (6, 24, 30), "Goal": 3}
-    network = {"vis_encode_type": "keypoints", "goal_conditioning_type": "scale", "normalize_all": True}
+    network = {"vis_encode_type": encoder, "goal_conditioning_type": "scale", "normalize_all": True}
     block = block_for("dac", network_settings=network)
     old = trained(spec(before), block)
     obs, places = observe(spec(before)), [(1, [3, 4, 5]), (2, range(2))][: len(before)]
