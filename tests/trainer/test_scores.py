@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 
 from sparring.stats.intervals import Estimate
 from sparring.training.progress.findings import Findings
-from sparring.training.progress.play_off import lead
+from sparring.training.progress.judge import Judge
+from sparring.training.progress.play_off import PlayOff, lead
 from sparring.training.progress.scores import Scores
 from support.marks import slow
 from support.offline import Offline, behavior_settings
 from support.runs import tiny
 from support.scripted_game import Record, ScriptedGame
-from support.simulated_run import SimulatedRun
+from support.simulated_run import SimulatedRun, weights_at
 
 STEPS = 400_000
 SKILLS = {
@@ -164,9 +165,20 @@ def test_a_collapse_is_not_forgotten_when_the_lesson_ends():
 
 
 def test_a_play_off_that_no_episode_joins_is_given_up():
-    run = SimulatedRun(lambda step: (float(step < 50_000), 10), stop={"patience": 30_000})
+    run = SimulatedRun(lambda step: (float(step < 20_000), 10), stop={"patience": 30_000})
     run._entrants = list
-    assert run.run(10**6).stopped.rule == "patience" and run.step < 100_000 and run.judge.is_in_doubt
+    assert run.run(10**6).stopped.rule == "patience" and run.step < 50_000 and run.judge.is_in_doubt
+
+
+@pytest.mark.parametrize(("self_play", "wins", "is_shipped"), [(None, 32, True), ({}, 32, False), ({}, 40, True)])
+def test_between_rivals_an_earlier_model_must_win_beyond_doubt(self_play, wins, is_shipped):
+    """Against 20 wins in 50, 32 are 2.4 standard errors more, and 40 are 4.1."""
+    judge = Judge(behavior_settings({"self_play": self_play}))
+    judge.play_off = PlayOff(weights_at(2), [weights_at(1)], 1, 100)
+    for entrant, won in zip(judge.play_off.entrants, (20, wins), strict=True):
+        entrant.returns = [1] * won + [0] * (50 - won)
+    judge.end_final(is_cut_short=False)
+    assert judge.to_ship(weights_at(2)).step == 2 - is_shipped
 
 
 def test_a_lead_is_that_of_the_test_of_two_proportions():

@@ -94,7 +94,7 @@ class EntityMoments(RunningMoments):
     """
 
     examples: Tensor
-    """For each feature, the entities that have begun an episode with it set. It is huge once the feature has changed."""
+    """For each feature, the entities that have begun an episode with it set. It is huge once that has changed."""
 
     def __init__(self, size: int, prior: bool, sparse: bool) -> None:
         super().__init__((size,), prior, sparse)

@@ -95,7 +95,6 @@ class Candidates:
         """Gives a window's score to the copy that played in its middle. Returns whether that is the leader now."""
         scores = self._scores
         version = min(self.copies, key=lambda each: abs(each - window.version))
-        at_start = self.copies[max((each for each in self.copies if each <= window.first_version), default=version)]
         passed = [self.copies.pop(each) for each in list(self.copies) if each < version]
         scored = attrs.evolve(self.copies[version], score=scores.as_score(window.score))
         if passed and not self._skills.snapshots and scores.is_from_scratch and scores.random_rating is not None:
@@ -106,7 +105,7 @@ class Candidates:
         if not (self.before_drop and self.has_fallen_from(self.before_drop)):
             self.before_drop, self._drop = None, 0
         if self._previous and (drop := self._previous.score_value - window.score.mean) > self._drop:
-            self.before_drop, self._drop = attrs.evolve(at_start, score=self._previous.score), drop
+            self.before_drop, self._drop = self._previous, drop
         self._previous = scored
         if self.leader and _lower_bound(scored) < _lower_bound(self.leader):
             return False

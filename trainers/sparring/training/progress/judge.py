@@ -227,8 +227,7 @@ class Judge:
     def _take_verdict(self, match: PlayOff) -> bool:
         """Sets the `winner`, and returns whether the play-off has told. If it has not, an earlier verdict stands."""
         challenger = match.challenger
-        # A fall in training is evidence too.
-        if challenger and match.lead >= (LIKELY / 2 if self.kept.has_fallen_from(challenger.model) else LIKELY):
+        if challenger and match.lead >= self._lead_to_win(challenger.model):
             # One that had no score yet takes that of the leader, which it has matched.
             leader = self.kept.leader
             model = attrs.evolve(challenger.model, score=leader.score) if leader else challenger.model
@@ -238,6 +237,15 @@ class Judge:
         if holds := self._newest_holds(match):
             self.winner = None
         return holds
+
+    def _lead_to_win(self, earlier: Checkpoint) -> float:
+        """Returns the lead that an earlier model needs. A fall in training is evidence too, unless it is in Elo.
+
+        Elo falls as a policy stops exploiting weak opponents, and a sound one gains little from an unsound one.
+        """
+        if self.scores.measure == "Elo":
+            return SURELY
+        return LIKELY / 2 if self.kept.has_fallen_from(earlier) else LIKELY
 
     def _newest_holds(self, match: PlayOff) -> bool:
         """Returns whether the play-off has cleared the newest model. After a fall, a short tie does not."""

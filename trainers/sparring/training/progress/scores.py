@@ -36,7 +36,6 @@ class Window(NamedTuple):
     score: Estimate
     version: float
     """The policy's version in the middle of its episodes, on average."""
-    first_version: int
 
 
 def last_progress(counts: np.ndarray, sums: np.ndarray, first: float, level: float) -> int:
@@ -166,7 +165,6 @@ class Scores(Stateful):
             self._remember(versions, sides.side_return)
         windows = []
         for start, end in pairwise([*np.flatnonzero(np.diff(versions, prepend=-1)), len(returns)]):
-            self._first_version = self._first_version if self._returns else int(versions[start])
             self._returns += returns[start:end]
             self._steps += int(sides.length[start:end].sum())
             self._versions += int(versions[start:end].sum() + sides.last_version[start:end].sum())
@@ -195,7 +193,7 @@ class Scores(Stateful):
         self._returns: list[float] = []
         self._opponents: list[float] = []
         self._results: list[float] = []
-        self._steps = self._versions = self._first_version = 0
+        self._steps = self._versions = 0
 
     @property
     def _window_is_full(self) -> bool:
@@ -220,6 +218,5 @@ class Scores(Stateful):
         self.top_return = max(self.top_return, *returns)
         self._played += self._steps
         self.latest, self.mean_length = score, self._steps / len(returns)
-        window = Window(score, version, self._first_version)
         self._open_window()
-        return window
+        return Window(score, version)
