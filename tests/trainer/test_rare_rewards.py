@@ -132,6 +132,13 @@ def test_a_thing_that_only_moves_across_a_grid_is_less_new_than_one_of_another_k
     assert novelty == pytest.approx([0.5] * 4 + [4.5] + [0.5] * 3, abs=0.3) and novelty.mean() == pytest.approx(1)
 
 
+def test_a_feature_that_rises_in_any_entity_is_new_and_one_that_an_episode_begins_with_is_not():
+    lists = np.zeros((9, 3, 2))
+    lists[:, 0, 0] = lists[5, 2, 1] = 1
+    table = episodes(np.zeros((1, 8))) | {"obs_0": lists.astype("f")}
+    assert np.flatnonzero(Novelty(make_spec([(3, 2)], 1), [0])(table) > 0.1).tolist() == [4]
+
+
 def test_held_noise_is_fair_at_each_step_and_kept_by_half_of_the_agents():
     policy = Policy(Actor(make_spec([(1,)], 0, (4,)), NetworkSettings()), CPU, Random(0), False, use_torch=True)
     held, slots = HeldNoise(policy), np.arange(200)

@@ -7,6 +7,7 @@ The first alone found too little in a maze with a key, and the second in a large
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -47,15 +48,19 @@ class Spread(Stateful):
 
 
 class Novelty(Stateful):
-    """Measures the novelty of each step's next observation, from its vectors and small images."""
+    """Measures the novelty of each step's next observation, from its vectors and small images.
+
+    Entity `lists` count only for their rises. Each episode may have other entities, and so would always be rare.
+    """
 
     saved = ("_things", "_values", "_peaks", "_visits", "_totals", "_steps")
 
-    def __init__(self, spec: BehaviorSpec) -> None:
+    def __init__(self, spec: BehaviorSpec, lists: Sequence[int] = ()) -> None:
         shapes = {f"obs_{index}": each.shape for index, each in enumerate(spec.observation_specs)}
         self._columns = [name for name, shape in shapes.items() if _is_measured(shape)]
-        self._things = Spread(sum(shapes[name][0] for name in self._columns))
-        """Of each vector's values, and of the highest value in each channel of an image."""
+        self._lists = [f"obs_{index}" for index in lists]
+        self._things = Spread(sum(shapes[x][0] for x in self._columns) + sum(shapes[x][1] for x in self._lists))
+        """Of each vector's values, and of the highest value in each channel of an image, or feature of a list."""
         self._values = Spread(sum(math.prod(shapes[name]) for name in self._columns))
         self._peaks = np.zeros((0, self._things.width), np.float32)
         """By slot, what each of those things has lately reached in this episode."""
@@ -67,11 +72,11 @@ class Novelty(Stateful):
     def __call__(self, table: Table) -> np.ndarray:
         """Takes new trajectories, and returns each row's novelty. That of the run's steps so far averages 1."""
         novelty, steps = np.zeros_like(table["reward"]), step_rows(table)
-        if not self._columns:
+        if not self._things.width:
             return novelty
         sensors = [as_float(table[name]).reshape(*table[name].shape[:2], -1) for name in self._columns]
-        things = np.hstack([each.max(2) for each in sensors])
-        values = np.hstack([each.reshape(len(each), -1) for each in sensors])
+        things = np.hstack([each.max(2) for each in sensors] + [table[name].max(1) for name in self._lists])
+        values = np.hstack([things[:, :0]] + [each.reshape(len(each), -1) for each in sensors])
         rises = self.rises(table, steps, self._things.centre(things) / self._things.deviation)
         rarities = self.rarities(table, steps, self._values.centre(values) / self._values.reach)
         self._totals += rises.sum(), rarities.sum()
