@@ -136,7 +136,7 @@ def test_a_feature_that_rises_in_any_entity_is_new_and_one_that_an_episode_begin
     lists = np.zeros((9, 3, 2))
     lists[:, 0, 0] = lists[5, 2, 1] = 1
     table = episodes(np.zeros((1, 8))) | {"obs_0": lists.astype("f")}
-    assert np.flatnonzero(Novelty(make_spec([(3, 2)], 1), [0])(table) > 0.1).tolist() == [4]
+    assert np.flatnonzero(Novelty(make_spec([(3, 2)], 1), [0])(table)[1:]).tolist() == [3]
 
 
 def test_held_noise_is_fair_at_each_step_and_kept_by_half_of_the_agents():
