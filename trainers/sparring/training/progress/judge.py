@@ -249,10 +249,10 @@ class Judge:
 
     def _newest_holds(self, match: PlayOff) -> bool:
         """Returns whether the play-off has cleared the newest model. After a fall, a short tie does not."""
+        if self.scores.measure == "Elo":
+            return match.lead < LIKELY
         allowed_lead = -LIKELY / 2 if self.kept.challengers and match.episodes < FEWEST_EPISODES else 0
-        return match.lead <= allowed_lead or match.is_settled(
-            0 if self.scores.measure == "Elo" else self.kept.tolerance
-        )
+        return match.lead <= allowed_lead or match.is_settled(self.kept.tolerance)
 
     def _earns_less(self, model: Checkpoint | None, entrant: Entrant) -> bool:
         """Returns whether an entrant has earned less than training did in the time of `model`."""
