@@ -207,7 +207,7 @@ def play_crowd(trainer, seed, exchanges, monkeypatch):
     return crowd, slots
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac", "poca")])
+@pytest.mark.parametrize("trainer", ["dac", *slow("ppo", "sac", "poca")])
 @pytest.mark.parametrize("seed", [0, *slow(*range(1, 6))])
 def test_in_a_random_crowd_every_step_is_counted_once(trainer, seed, monkeypatch):
     crowd, slots = play_crowd(trainer, seed, 1500, monkeypatch)
@@ -223,7 +223,7 @@ def test_in_a_random_crowd_memory_stays_level(trainer, seed, monkeypatch):
     assert slots[-1] <= 1.25 * slots[6000] and slots[-1] < crowd.next_id / 5
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac", "poca")])
+@pytest.mark.parametrize("trainer", ["ppo", *slow("dac", "sac", "poca")])
 @pytest.mark.parametrize("seed", [0, *slow(*range(1, 6))])
 def test_in_a_random_crowd_that_thins_out_self_play_still_ends(trainer, seed, monkeypatch):
     crowd = Crowd(seed, trainer == "poca")

@@ -20,6 +20,7 @@ from sparring.networks import devices
 from sparring.networks.devices import CPU, Placement, place
 from sparring.settings.run import TorchSettings
 from sparring.stats.timers import PARTS, explain_time
+from support.marks import slow
 from support.odd_player import NoiseScene, make_spec
 from support.offline import Offline, behavior_settings, run_settings
 from support.runs import learn, scalars, tiny
@@ -51,7 +52,7 @@ def check_moves_alike(trainer, placement):
     assert (other - plain).norm() < 0.15 * plain.norm()
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
+@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac", "poca")])
 def test_bfloat16_moves_the_policy_as_float32_does(trainer):
     check_moves_alike(trainer, Placement(bfloat16=True))
 
@@ -73,7 +74,7 @@ def test_a_threaded_gpu_run_resumes_on_the_cpu(trainer):
     assert 600 in scalars()["Policy/Entropy"]
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "poca", "sac", "dac"])
+@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac", "poca")])
 def test_a_buffer_on_the_device_changes_nothing(trainer, monkeypatch):
     plain = updated(tiny(trainer), Placement())[0].learned.state_dict()
     asked = []

@@ -18,6 +18,7 @@ import yaml
 from sparring.base.errors import SparringError
 from sparring.networks import devices
 from support import recordings, runs
+from support.marks import slow
 from support.runs import RUN, checkpoint, learn, learning, scalars, snapshot, tiny, wait_for_output, wait_until
 from support.samples import ROOT
 
@@ -148,7 +149,7 @@ def test_inference_needs_weights_and_changes_no_file():
     assert "Step: 500" in text and "Not Training." in text and snapshot() == before
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
+@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac", "poca")])
 def test_the_same_seed_gives_the_same_weights(trainer):
     plan = {"behaviors": {f"Odd?team={team}": {"continuous": 1, "branches": [3], "grouped": True} for team in (0, 1)}}
     config = tiny(
@@ -164,7 +165,7 @@ def test_the_same_seed_gives_the_same_weights(trainer):
 
 
 @posix_only
-@pytest.mark.parametrize(("name", "times", "games"), [("SIGINT", 1, 1), ("SIGINT", 3, 1), ("SIGTERM", 1, 2)])
+@pytest.mark.parametrize(("name", "times", "games"), [("SIGINT", 3, 1), ("SIGTERM", 1, 2), *slow(("SIGINT", 1, 1))])
 def test_a_signal_saves_exports_and_leaves_no_game(name, times, games):
     with learning(ENDLESS | {"threaded": games > 1}, "--num-envs", games, plan={}, cold=True) as process:
         wait_for_output("Step: 300")

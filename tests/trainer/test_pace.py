@@ -6,6 +6,7 @@ import pytest
 from sparring.base.experience import join_tables, step_rows
 from sparring.learning.dac.pace import ratio_bounds
 from sparring.learning.learner import Learner
+from support.marks import slow
 from support.odd_player import NoiseScene
 from support.offline import Offline, behavior_settings, copy_batch
 from support.runs import tiny
@@ -70,7 +71,7 @@ class Paced:
         return (self.dac.updates - before) / (rounds * copies * self.batch.steps)
 
 
-@pytest.mark.parametrize("batch_size", [256, 1024])
+@pytest.mark.parametrize("batch_size", [256, *slow(1024)])
 def test_dacs_floor_holds_after_a_slow_game(batch_size):
     paced = Paced(batch_size=batch_size)
     assert paced.ratio(1000, 1) == pytest.approx(1, abs=0.04)

@@ -114,7 +114,7 @@ def test_among_four_teams_equal_play_is_rated_as_equal(monkeypatch):
     assert np.mean(list(scalars("A")["Self-play/ELO"].values())) == pytest.approx(1200, abs=110)
 
 
-@pytest.mark.parametrize("written", [{}, {"self_play": None}])
+@pytest.mark.parametrize("written", [{}, *slow({"self_play": None})])
 def test_teams_that_cooperate_or_are_told_not_to_get_no_self_play(written, monkeypatch):
     tables(higher_wins if written else lambda own, others: own + others[0]).plug_in(monkeypatch)
     text = learn(SMALL | {"max_steps": 3500} | written)

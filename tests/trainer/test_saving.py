@@ -49,7 +49,7 @@ def restore(trainer):
     trainer.restore(trainer.checkpointer.folder.load())
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac", "poca", "dac"])
+@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac", "poca")])
 @pytest.mark.parametrize("features", [{}, *slow(EVERYTHING)], ids=["plain", "everything"])
 def test_a_restored_trainer_ends_with_the_same_bits(trainer, features):
     write_noise_demo("noise.demo", GAME)
