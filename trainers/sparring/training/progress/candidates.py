@@ -19,7 +19,7 @@ _TOLERANCE = 0.04
 """The share of all that a run has gained by which two models may differ and count as equal."""
 _MOST_COPIES = 10
 _SPACING = 0.2
-"""The share of a lesson's steps between models that enter the last play-off without a score."""
+"""The least share of a lesson's steps between models that enter the last play-off without a score."""
 
 
 class Candidates:

@@ -228,10 +228,10 @@ class Judge:
         """Sets the `winner`, and returns whether the play-off has told. If it has not, an earlier verdict stands."""
         challenger = match.challenger
         if challenger and match.lead >= self._lead_to_win(challenger.model):
-            # One that had no score yet takes that of the leader, which it has matched.
-            leader = self.kept.leader
-            model = attrs.evolve(challenger.model, score=leader.score) if leader else challenger.model
-            self.kept.leader = model = challenger.model if challenger.model.score else model
+            model, leader = challenger.model, self.kept.leader
+            if leader and not model.score:  # It has done at least as well as the leader.
+                model = attrs.evolve(model, score=leader.score)
+            self.kept.leader = model if model.score else leader
             self.winner = attrs.evolve(model, score=self._earned(challenger) or model.score)
             return True
         if holds := self._newest_holds(match):
