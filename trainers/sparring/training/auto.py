@@ -210,17 +210,17 @@ def _demonstrations(auto: AutoSettings) -> dict[str, Any]:
 def _off_policy(auto: AutoSettings, spec: BehaviorSpec, network: Mapping[str, Any]) -> dict[str, Any]:
     encoder = network.get("vis_encode_type")
     is_small = is_light(spec) or encoder == "polar" or "entity_encode_type" in network
-    # An encoder of pixels costs so much for each row that a smaller minibatch learns sooner.
-    batch_size = (
-        64 if encoder != "polar" and max(_sides(spec), default=0) >= _SMALLEST_CAMERA else 128 if is_small else 256
-    )
+    has_few_features = encoder in (None, "keypoints", "polar")
+    batch_size = 128 if is_small else 256
+    if encoder != "polar" and max(_sides(spec), default=0) >= _SMALLEST_CAMERA:
+        batch_size = 64  # Pixels cost so much for each row that a smaller minibatch learns sooner.
     numbers = {"batch_size": _written_or(auto, "batch_size", batch_size), "buffer_size": DACSettings().buffer_size}
     numbers |= _demonstrations(auto)
-    if is_small and encoder in (None, "keypoints", "polar"):
+    if is_small and has_few_features:
         numbers["critic_units"] = 128
     if not is_light(spec):
         return {"trainer_type": "dac", "hyperparameters": numbers}
-    if encoder in (None, "keypoints", "polar"):
+    if has_few_features:
         numbers["n_step"] = 3 if encoder == "keypoints" else 10
     return {"trainer_type": "dac", "hyperparameters": numbers, "time_horizon": 32}
 
