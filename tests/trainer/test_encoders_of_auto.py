@@ -23,9 +23,9 @@ def test_a_keypoint_is_where_its_colour_is(training):
     assert encoder(image)[0, :4].tolist() == pytest.approx([-2, 1, 1, -2], abs=1e-4)
 
 
-@given(st.integers(0, 2**32))
-def test_a_grid_that_turns_a_quarter_moves_its_sums_by_three_sectors(seed):
-    grid = torch.from_numpy(np.random.default_rng(seed).random((2, 3, 20, 20), "f"))
+@given(st.integers(0, 2**32), st.integers(16, 21))
+def test_a_grid_that_turns_a_quarter_moves_its_sums_by_three_sectors(seed, side):
+    grid = torch.from_numpy(np.random.default_rng(seed).random((2, 3, side, side), "f"))
     sums = PolarSums(grid.shape[1:])
     torch.testing.assert_close(sums(grid.rot90(-1, (2, 3))), sums(grid).roll(3, 3))
 
@@ -57,6 +57,25 @@ def test_a_feature_that_never_changes_counts_only_once_many_episodes_have_had_it
         moments.observe(first * np.float32([1, -1]), first)
         spreads += moments(torch.from_numpy(first)).std((0, 1)).tolist()
     assert spreads == pytest.approx([0.01, 1, 1, 1], rel=0.1)
+
+
+def test_an_entity_that_appears_beside_another_is_an_example_too():
+    lists = np.float32([[[1, 0], [1, 1]], [[1, 0], [1, 0]]] * 2000)
+    moments = EntityMoments(2, prior=False, sparse=False)
+    moments.observe(lists, lists * np.float32([1, 0])[:, None])
+    assert moments(torch.from_numpy(lists))[:, :, 1].std() == pytest.approx(1, abs=0.01)
+
+
+def test_a_run_that_starts_from_another_gets_an_encoder_for_a_new_kind_of_sensor():
+    block = {"trainer_type": "auto", "max_steps": 30}
+    for run, shapes, flags in (
+        ("first", [[3]], ()),
+        ("second", [[3], [4, 2], [3, 40, 40]], ("--initialize-from", "first")),
+    ):
+        text = learn(
+            block, "--run-id", run, *flags, plan={"behaviors": {"Odd?team=0": {"shapes": shapes, "branches": [2]}}}
+        )
+    assert "entity_encode_type: pooling" in text and "vis_encode_type: keypoints" in text
 
 
 @pytest.mark.parametrize(

@@ -183,6 +183,15 @@ def test_shrunk_images_that_a_goal_scales_are_seen_alike_in_a_game_with_more(had
     torch.testing.assert_close(outputs(new, embed(obs, places, spec(after))), outputs(old, obs), atol=1e-3, rtol=1e-3)
 
 
+def test_a_polar_grid_that_loses_tags_takes_them_at_their_means_and_not_for_colours():
+    block = block_for("ppo", network_settings={"vis_encode_type": "polar"})
+    old, means = trained(spec({"Map": (3, 9, 9)}), block), np.float32([0.5, 0.2, 0.7])
+    new = carry_over(old, spec({"Map": (1, 9, 9)}), block, {"obs_0": means})
+    (kept,) = observe(spec({"Map": (1, 9, 9)}))
+    whole = torch.cat((kept, torch.from_numpy(means[1:]).view(2, 1, 1).expand(16, 2, 9, 9)), 1)
+    torch.testing.assert_close(outputs(new, [kept]), outputs(old, [whole]), atol=1e-3, rtol=1e-3)
+
+
 @pytest.mark.parametrize("trainer", TRAINERS)
 @pytest.mark.parametrize("normalize", [True, False])
 def test_a_removed_input_is_folded_in_at_its_mean(trainer, normalize):

@@ -28,7 +28,7 @@ class TeamInfo(NamedTuple):
     shown: frozenset[str] = frozenset()
     """All the behaviors that its game has shown so far."""
     has_only_grids: bool = False
-    """Whether its first images had no value but 0 and 1, as those of a grid sensor have."""
+    """Whether its first images had ones and zeros alone, as a grid sensor's have. A black one may be a camera's."""
 
 
 class StepResult(NamedTuple):
@@ -131,11 +131,6 @@ class EnvManager:
             replies[part.game][part.full_name] = ActionTuple(*actions)
 
 
-def _is_grid(images: np.ndarray) -> bool:
-    """Returns whether images (rows, channels, height, width) are of 0 and 1 alone, and no camera's black ones."""
-    return bool(np.isin(images, (0, 1)).all() and (images.any() or images.shape[1] not in (1, 3)))
-
-
 def _team_info(game_step: GameStep, full_name: str) -> TeamInfo:
     behavior, number = split_name(full_name)
     images = [as_float(each) for each in game_step.records[full_name].obs if each.ndim == 4]
@@ -147,5 +142,5 @@ def _team_info(game_step: GameStep, full_name: str) -> TeamInfo:
         misread=game_step.misread.get(full_name, Misread()),
         grouped=bool(game_step.records[full_name].group_id.any()),
         shown=frozenset(split_name(each)[0] for each in game_step.specs),
-        has_only_grids=all(map(_is_grid, images)),
+        has_only_grids=all(each.any() and np.isin(each, (0, 1)).all() for each in images),
     )

@@ -20,7 +20,7 @@ _CHUNK = 4096
 _DIMMED = 1 / 3
 """The value of a full cell in `dimmed_images`. Cells are clipped to it, since stored ones may be dimmed already."""
 _ENOUGH_EXAMPLES = 100
-"""An unchanging feature of entities counts for half once so many have begun an episode with it."""
+"""An unchanging feature of entities counts for half once so many have appeared with it."""
 _ROWS_SAMPLED = 32
 _ROWS_REMEMBERED = 2000
 
@@ -90,11 +90,11 @@ class EntityMoments(RunningMoments):
     """Standardises each feature of a list's entities, and plays down one that never changes within an episode.
 
     Such a one, as the number on a tile, tells which episode this is, so the few rewarded ones would be memorised. It
-    counts in full once many episodes have had it.
+    counts in full once many entities have had it.
     """
 
     examples: Tensor
-    """For each feature, the entities that have begun an episode with it set. It is huge once that has changed."""
+    """For each feature, the entities that have appeared with it set. It is huge once that has changed."""
 
     def __init__(self, size: int, prior: bool, sparse: bool) -> None:
         super().__init__((size,), prior, sparse)
@@ -103,9 +103,9 @@ class EntityMoments(RunningMoments):
     def observe(self, lists: np.ndarray, before: np.ndarray) -> None:
         """Takes lists (rows, entities, features), and those a step `before`, which are zeros at an episode's start."""
         if (present := lists.any(2)).any():
-            begins = ~before.any((1, 2))
-            self.examples += torch.from_numpy((lists[begins] != 0).sum((0, 1)))
-            self.examples[torch.from_numpy((lists != before)[present & before.any(2)].any(0))] = 1e30
+            was_present = before.any(2)
+            self.examples += torch.from_numpy((lists[present & ~was_present] != 0).sum(0))
+            self.examples[torch.from_numpy((lists != before)[present & was_present].any(0))] = 1e30
             self.update(lists[present])
             self.deviation *= (1 + (_ENOUGH_EXAMPLES / self.examples.clamp(min=1)) ** 2).to(self.deviation)
 
@@ -139,8 +139,9 @@ class Normalizer(nn.Module):
 
     @property
     def untouched(self) -> bool:
-        """Returns whether the normaliser is in use and has seen nothing yet."""
-        return any(moments.untouched for moments in self._moments.values())
+        """Returns whether the normaliser is in use and has seen nothing yet. A list may stay empty for good."""
+        others = [moments for index, moments in self._moments.items() if index not in self.pooled_lists]
+        return any(moments.untouched for moments in others or self._moments.values())
 
     def forward(self, obs: Sequence[Tensor]) -> list[Tensor]:
         obs = [x.clamp(max=_DIMMED) if index in self._dimmed else x for index, x in enumerate(self.shrink(obs))]

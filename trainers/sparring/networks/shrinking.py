@@ -26,13 +26,13 @@ def polar_weights(height: int, width: int) -> Tensor:
     """Returns how much each cell of a grid counts in each ring and sector around its middle: (rings * sectors, cells).
 
     The rings widen by one factor, up to the edge. A cell is shared among the four nearest patches, so their sums still
-    tell just where a lone thing is. Each row has a length of 1, so wide and narrow patches vary alike.
+    tell where a lone thing is, short of the corners. Each row has a length of 1, so wide and narrow patches vary alike.
     """
     y, x = torch.cartesian_prod(*(torch.arange(side) - (side - 1) / 2 for side in (height, width))).T
     rings = (x.hypot(y) / _FIRST_RING).log() / math.log(max(height, width) / 2 / _FIRST_RING) * (RINGS - 1)
     by_ring = (1 - (rings.clamp(0, RINGS - 1) - torch.arange(RINGS)[:, None]).abs()).relu()
     turns = (y.atan2(x) / math.tau - torch.arange(SECTORS)[:, None] / SECTORS + 0.5) % 1 - 0.5
-    by_sector = (1 - SECTORS * turns.abs()).relu()
+    by_sector = torch.where(x.hypot(y) > 0, (1 - SECTORS * turns.abs()).relu(), 1 / SECTORS)
     return functional.normalize((by_ring[:, None] * by_sector).flatten(0, 1))
 
 

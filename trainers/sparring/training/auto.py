@@ -38,6 +38,8 @@ _SMALLEST_WIDE_GRID = 16
 """Cells a side. A smaller grid is read cell by cell."""
 _MOST_TRACED = 1024
 """The most values that the traces may add to the observations."""
+_ENCODERS = {2: "entity_encode_type", 3: "vis_encode_type"}
+"""By the axes of the sensors that each is for."""
 _CHOSEN = ("trainer_type", "hyperparameters", "network_settings", "time_horizon", "threaded")
 
 
@@ -73,11 +75,20 @@ def choose(
     block["network_settings"] = network
     if start:
         block = _inherited(auto, start)
+        encoders = {key: network[key] for key in _ENCODERS.values() if key in network}
+        block["network_settings"] = encoders | block["network_settings"]
         differs = f", although it would choose {trainer} since {reason}" if trainer != start["trainer_type"] else ""
         reason = f"its first weights were trained so{differs}"
     if _asks_for_all_seats(auto, block):
         block["self_play"] = {"all_seats": True}
     return _with_written(block | _run_length(auto, block["trainer_type"], has_lessons), auto, reason)
+
+
+def without_idle_encoders(settings: Mapping[str, Any], spec: BehaviorSpec) -> dict[str, Any]:
+    """Returns a run's settings without the encoders of sensors that it lacked, so that those can be chosen anew."""
+    idle = {key for axes, key in _ENCODERS.items() if all(len(each.shape) != axes for each in spec.observation_specs)}
+    network = {key: each for key, each in settings["network_settings"].items() if key not in idle}
+    return {**settings, "network_settings": network}
 
 
 def choose_trainer(groups_need_lstm: bool) -> tuple[str, str]:
@@ -208,7 +219,8 @@ def _demonstrations(auto: AutoSettings) -> dict[str, Any]:
 
 
 def _off_policy(auto: AutoSettings, spec: BehaviorSpec, network: Mapping[str, Any]) -> dict[str, Any]:
-    encoder = network.get("vis_encode_type")
+    written = inner(auto.written, "network_settings")
+    encoder = written.get("vis_encode_type", network["vis_encode_type"]) if _sides(spec) else None
     is_small = is_light(spec) or encoder == "polar" or "entity_encode_type" in network
     has_few_features = encoder in (None, "keypoints", "polar")
     batch_size = 128 if is_small else 256

@@ -25,7 +25,7 @@ from sparring.settings.load import describe_changes, load_settings
 from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain
 from sparring.settings.trust import refuse_foreign
-from sparring.training.auto import choose, chosen_before, with_network_settled
+from sparring.training.auto import choose, chosen_before, with_network_settled, without_idle_encoders
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 
@@ -66,7 +66,10 @@ def starting_point(
         if saved and own:
             settings, reason = chosen_before(auto, team.spec, saved, has_lessons)
         else:
-            settings, reason = choose(auto, team.spec, team.grouped, has_lessons, saved, team.has_only_grids)
+            start = (
+                without_idle_encoders(saved, checkpoint.spec) if saved and isinstance(checkpoint, Checkpoint) else saved
+            )
+            settings, reason = choose(auto, team.spec, team.grouped, has_lessons, start, team.has_only_grids)
         refuse_foreign(settings)  # The checkpoint may have given it encoders.
         may_begin_self_play = "self_play" not in auto.written
         heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"

@@ -56,7 +56,9 @@ def find_change(
     """Works out how a behavior has changed. What the shapes and `written` leave ambiguous raises an error."""
     written = written or TransferSettings()
     fixed = {*encoders_by_index(old, old_network["encoders"]), *old_network["scrambled_images"]}
-    sensors = match_sensors(old.observation_specs, new.observation_specs, written.sensors, fixed)
+    sensors = match_sensors(
+        old.observation_specs, new.observation_specs, written.sensors, fixed, old_network["vis_encode_type"] == "polar"
+    )
     old_size, before = old.action_spec
     new_size, now = new.action_spec
     continuous = resized(old_size, new_size, written.continuous_actions, "transfer.continuous_actions")

@@ -9,7 +9,7 @@ from torch import Tensor
 from sparring.base.state import Weights, weights_under
 from sparring.networks.attention import ENTITY_WIDTH
 from sparring.networks.body import ObservationEncoder
-from sparring.networks.entities import IN_PLACE, POOLED_WIDTH
+from sparring.networks.entities import IN_PLACE, POOLED_WIDTH, PoolingEncoder
 from sparring.networks.normalizer import Normalizer
 from sparring.networks.transfer.change import GameChange
 from sparring.networks.transfer.layers import Inputs, kept_inputs, move_linear, put, remove, take
@@ -17,6 +17,8 @@ from sparring.networks.transfer.positions import NEW, Positions, all_new, gather
 from sparring.settings.behavior import ListChange, NetworkSettings
 
 _MOMENTS = ("count", "mean", "squares", "shift", "deviation", "distances", "examples")
+Encoders = tuple[ObservationEncoder, ObservationEncoder]
+"""Before the change, and after it."""
 
 
 def move_normalizer(weights: Weights, fresh: Weights, prefix: str, change: GameChange) -> None:
@@ -48,14 +50,14 @@ def move_encoder(
     before, now = ObservationEncoder(change.old, networks[0]), ObservationEncoder(change.new, networks[1])
     before.load_state_dict(weights_under(weights, prefix))
     normalizer = Normalizer(change.old, networks[0])
-    sensors = normalizer.shrink.spec.observation_specs
+    sensors = change.old.observation_specs
     typical = [
         (mean.view(-1, 1, 1) if len(each.shape) == 3 else mean).expand(1, *each.shape)
         for mean, each in zip(means, sensors, strict=True)
     ]
     for index in normalizer.pooled_lists:  # As if they were empty.
         typical[index] = torch.zeros(1, sensors[index].shape[0], sensors[index].shape[1] + 1)
-    mean_features, mean_goals = before.eval()(typical)
+    mean_features, mean_goals = before.eval()(normalizer.shrink(typical))
     encoders = remove(weights, f"{prefix}.sensors")
     encoded = {}
     for index, width in now.widths.items():
@@ -80,10 +82,7 @@ def move_encoder(
         return Inputs(gathered(parts, size), torch.zeros(0) if mean is None else mean[0, :size])
 
     features = side_by_side(list(before.widths), list(now.widths), mean_features)
-    if networks[0].entity_encode_type == "pooling":
-        entities = _move_pooling(weights, fresh, f"{prefix}.entities", change, (before, now), features)
-    else:
-        entities = _move_attention(weights, fresh, f"{prefix}.entities", change, (before.lists, now.lists), features)
+    entities = _move_entities(weights, fresh, f"{prefix}.entities", change, (before, now), features)
     pooled = Inputs(entities, mean_features[0, features.positions.old_size :])
     goals, scales = side_by_side(before.goals, now.goals, mean_goals), remove(weights, f"{prefix}.scales")
     for name, layer in now.scales.items():
@@ -123,21 +122,26 @@ def _for_other_colours(weight: Tensor, channels: int, pixels: int) -> Tensor:
     return in_green.flatten(1, 3)
 
 
-def _move_pooling(
-    weights: Weights,
-    fresh: Weights,
-    prefix: str,
-    change: GameChange,
-    encoders: tuple[ObservationEncoder, ObservationEncoder],
-    own: Inputs,
+def _move_entities(
+    weights: Weights, fresh: Weights, prefix: str, change: GameChange, encoders: Encoders, own: Inputs
 ) -> Positions:
-    """Moves a `PoolingEncoder`, and returns the positions of its output."""
+    """Moves the encoder of entity lists, and returns the positions of its output."""
     old, moved = remove(weights, prefix), weights_under(fresh, prefix)
     before, now = encoders
-    old_size, size = (each.entities.size if each.entities else 0 for each in encoders)
-    if not any(change.sensors[index].source in before.lists for index in now.lists):
-        put(weights, prefix, moved)
-        return Positions(np.full(size, NEW), old_size)
+    has_old_list = any(change.sensors[index].source in before.lists for index in now.lists)
+    if has_old_list and type(before.entities) is type(now.entities):
+        move = _move_pooling if isinstance(now.entities, PoolingEncoder) else _move_attention
+        positions = move(old, moved, change, encoders, own)
+    else:
+        old_size, size = (each.entities.size if each.entities else 0 for each in encoders)
+        positions = Positions(np.full(size, NEW), old_size)
+    put(weights, prefix, moved)
+    return positions
+
+
+def _move_pooling(old: Weights, moved: Weights, change: GameChange, encoders: Encoders, own: Inputs) -> Positions:
+    """Puts a `PoolingEncoder`'s `old` weights among the untrained ones in `moved`."""
+    before, now = encoders
     put(moved, "shared", weights_under(old, "shared"))
     if "own.weight" in moved:
         put(
@@ -166,23 +170,14 @@ def _move_pooling(
             )
         places = resized(min(shapes[was][0], IN_PLACE), count, ListChange(), "")
         parts.append((nested(places, features.positions), starts[was]))
-    put(weights, prefix, moved)
-    return gathered(parts, old_size)
+    return gathered(parts, starts[-1])
 
 
-def _move_attention(
-    weights: Weights, fresh: Weights, prefix: str, change: GameChange, lists: tuple[list[int], list[int]], own: Inputs
-) -> Positions:
-    """Moves the attention over entity lists, and returns the positions of its output."""
-    old, blank = remove(weights, prefix), weights_under(fresh, prefix)
-    before, now = lists
-    if not any(change.sensors[index].source in before for index in now):
-        put(weights, prefix, blank)
-        old_width = ENTITY_WIDTH if before else 0
-        new_width = ENTITY_WIDTH if now else 0
-        return Positions(np.full(new_width, NEW), old_width)
-    moved = blank | {name: each for name, each in old.items() if name.startswith("attention.")}
-    had_own, has_own = "own.weight" in old, "own.weight" in blank
+def _move_attention(old: Weights, moved: Weights, change: GameChange, encoders: Encoders, own: Inputs) -> Positions:
+    """Puts an `EntityEncoder`'s `old` weights among the untrained ones in `moved`."""
+    before, now = (each.lists for each in encoders)
+    moved |= {name: each for name, each in old.items() if name.startswith("attention.")}
+    had_own, has_own = "own.weight" in old, "own.weight" in moved
     mean_own = torch.zeros(0)
     if had_own:
         mean_own = torch.nn.functional.silu(old["own.weight"] @ own.means + old["own.bias"])
@@ -196,5 +191,4 @@ def _move_attention(
         if source in before:
             put(moved, f"lists.{place}", weights_under(old, f"lists.{before.index(source)}"))
             move_linear(moved, f"lists.{place}", beside + Inputs(values, torch.zeros(values.old_size)))
-    put(weights, prefix, moved)
     return unchanged(ENTITY_WIDTH)

@@ -37,9 +37,12 @@ def value_count(sensor: ObservationSpec) -> int:
 
 
 def match_sensors(
-    old: Sensors, new: Sensors, written: Mapping[str, SensorChange], fixed: Collection[int]
+    old: Sensors, new: Sensors, written: Mapping[str, SensorChange], fixed: Collection[int], are_grids: bool
 ) -> list[SensorMatch]:
-    """Matches each of the `new` sensors. The old ones in `fixed` have encoders that suit only their own shape."""
+    """Matches each of the `new` sensors. The old ones in `fixed` have encoders that suit only their own shape.
+
+    If the images `are_grids`, their channels are never taken for colours.
+    """
     changes = {_find(key, new, "transfer.sensors names", "has"): change for key, change in written.items()}
     sources = _pair(old, new, changes)
     matches = []
@@ -50,7 +53,9 @@ def match_sensors(
             same_pixels = len(sensor.shape) < 3 or sensor.shape[1:] == before.shape[1:]
             if sensor.shape == before.shape or (same_pixels and source not in fixed):
                 key = f"transfer.sensors.{sensor.name or index}"
-                match = SensorMatch(source, _match_values(before, sensor, changes.get(index, SensorChange()), key))
+                match = SensorMatch(
+                    source, _match_values(before, sensor, changes.get(index, SensorChange()), key, are_grids)
+                )
             else:
                 match = SensorMatch(None, match.values._replace(note="its encoder needs the old shape, so it is new"))
         matches.append(match)
@@ -97,7 +102,9 @@ def _pair(old: Sensors, new: Sensors, changes: Mapping[int, SensorChange]) -> di
     return sources
 
 
-def _match_values(old: ObservationSpec, new: ObservationSpec, change: SensorChange, key: str) -> Positions:
+def _match_values(
+    old: ObservationSpec, new: ObservationSpec, change: SensorChange, key: str, is_grid: bool
+) -> Positions:
     sizes = value_count(old), value_count(new)
     frames = change.frames or _frames(old, new, key)
     if sizes[0] % frames[0] or sizes[1] % frames[1]:
@@ -105,7 +112,7 @@ def _match_values(old: ObservationSpec, new: ObservationSpec, change: SensorChan
     before, now = sizes[0] // frames[0], sizes[1] // frames[1]
     tags = change.tags
     placed = change.inserted or change.removed
-    if len(new.shape) == 3 and {before, now} == {1, 3} and not placed and not _BOARDS.search(new.name):
+    if len(new.shape) == 3 and {before, now} == {1, 3} and not placed and not (is_grid or _BOARDS.search(new.name)):
         return recoloured(restacked(frames[0], frames[1]), before, now)
     guessing = not tags and not placed and before != now and len(new.shape) == 1
     if guessing and _RAYS.search(new.name) and _RAYS.search(old.name or new.name):
