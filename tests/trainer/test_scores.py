@@ -181,6 +181,14 @@ def test_between_rivals_an_earlier_model_must_win_beyond_doubt(self_play, wins, 
     assert judge.to_ship(weights_at(2)).step == 2 - is_shipped
 
 
+def test_a_stated_margin_allows_for_a_rare_penalty_that_only_training_has_met():
+    random = np.random.default_rng(0)
+    run = SimulatedRun(lambda step: (1 - 100 * (random.random() < 0.01), 5)).run(20_000)
+    run.play = lambda step: (1.0, 5)
+    score = run.finish().best.score
+    assert score.measured and score.value == 1 and score.margin == pytest.approx(20 / score.episodes**0.5, rel=0.4)
+
+
 def test_a_lead_is_that_of_the_test_of_two_proportions():
     assert lead(Estimate.of([1] * 8), Estimate.of([0] * 8)) == pytest.approx(4, rel=1e-3)
     assert lead(Estimate.of([1] * 30 + [0] * 20), Estimate.of([1] * 20 + [0] * 30)) == pytest.approx(2, rel=1e-3)

@@ -263,5 +263,7 @@ class Judge:
         scores = self.scores
         if scores.measure == "Elo" or self.problem or entrant.was_cut or len(entrant.returns) < FEWEST_EPISODES:
             return None
-        size, mean, _ = earned = entrant.estimate
+        size, mean, variance = entrant.estimate
+        # These few episodes may have missed a rare penalty or jackpot that training has met.
+        earned = Estimate(size, mean, max(variance, Estimate.of(list(scores.settled) or [0]).variance))
         return Score(scores.measure, mean, size, scores.lessons or {}, margin=2 * earned.error, measured=True)
