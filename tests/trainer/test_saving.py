@@ -246,7 +246,9 @@ def test_a_run_stored_in_each_format_goes_on_whole(version):
     for block in config["behaviors"].values():
         block["max_steps"] *= 2
     text = learn(config, "--resume", plan=plan)
-    assert text.count("WARNING") == text.count("DAC has this key no more") and "is in lesson 'Second'" in text
+    # So short a run may leave its best model in doubt.
+    expected = text.count("DAC has this key no more") + text.count("may play better than the newest")
+    assert text.count("WARNING") == expected and "is in lesson 'Second'" in text
     for name, old in before.items():
         assert f"Resuming {name!r} from step {old.step}." in text
         assert checkpoint(name).progress["learner"]["version"] > old.progress["learner"]["version"] > 0
