@@ -55,9 +55,9 @@ def test_the_trainer_follows_groups_and_memory(grouped, written, trainer):
         ((3, 84, 84), 0, "keypoints"),
         ((4, 84, 84), 0.4, "simple"),
         ((3, 40, 40), 1, "polar"),
-        ((5, 20, 20), 1, "polar"),
+        ((5, 20, 20), 1, "fully_connected"),
         ((6, 84, 84), 0, "simple"),
-        ((5, 20, 20), 0.4, "fully_connected"),
+        ((5, 40, 40), 0.4, "simple"),
         ((5, 7, 7), 1, "fully_connected"),
     ],
 )

@@ -33,9 +33,7 @@ logger = logging.getLogger(__name__)
 MAX_STEPS = 50_000_000
 _SEQUENCE_LENGTH = 16
 _SMALLEST_CAMERA = 32
-"""Pixels a side. A smaller image is taken for a grid sensor or a board, in which each cell matters."""
-_SMALLEST_WIDE_GRID = 16
-"""Cells a side. A smaller grid is read cell by cell."""
+"""Pixels a side. A smaller image is taken for a small grid or a board, in which each cell matters."""
 _MOST_TRACED = 1024
 """The most values that the traces may add to the observations."""
 _ENCODERS = {2: "entity_encode_type", 3: "vis_encode_type"}
@@ -244,7 +242,7 @@ def _network(trainer: str, spec: BehaviorSpec, has_only_grids: bool) -> dict[str
     network["hidden_units"] = 256 if is_large(spec) and not (is_dac and is_light(spec)) else 128
     if is_dac and any(len(each.shape) == 2 for each in spec.observation_specs):
         network["entity_encode_type"] = "pooling"
-    if is_dac and has_only_grids and min(sides, default=0) >= _SMALLEST_WIDE_GRID:
+    if is_dac and has_only_grids and min(sides, default=0) >= _SMALLEST_CAMERA:
         network["vis_encode_type"] = "polar"
     elif is_dac and _has_only_cameras(spec):
         network["vis_encode_type"] = "keypoints"
