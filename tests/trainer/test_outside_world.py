@@ -64,7 +64,7 @@ def test_a_clean_sweeps_rating_lies_in_its_interval():
 
 def test_an_unnamed_goal_sensor_that_grows_keeps_its_values():
     old, new = ([vector(n, f"VectorSensor_size{n}_GoalSignal", ObservationType.GOAL_SIGNAL), vector(8)] for n in (3, 4))
-    assert match_sensors(old, new, {}, ())[0].values.kept == 3
+    assert match_sensors(old, new, {}, (), are_grids=False)[0].values.kept == 3
 
 
 def test_curves_that_lie_straight_in_a_runs_folder_are_plotted():

@@ -94,7 +94,7 @@ class _Tally:
 
     @property
     def under_way(self) -> int:
-        return sum(np.count_nonzero(each.agents.awaited()) for each in self.onlookers)
+        return sum(int(np.count_nonzero(each.agents.awaited())) for each in self.onlookers)
 
     def admit(self, onlooker: Onlooker, wanted: int) -> None:
         """Decides which of the episodes that have just begun count. Each agent has an equal share of those `wanted`.
