@@ -9,14 +9,7 @@ import numpy as np
 import torch
 
 from sparring.base.errors import SparringError
-from sparring.base.experience import (
-    Table,
-    begins_sequence,
-    sequence_starts,
-    widen,
-    with_groups,
-    write_rows,
-)
+from sparring.base.experience import Table, begins_sequence, sequence_starts, widen, with_groups, write_rows
 from sparring.base.rows import DeviceTable, Rows
 from sparring.base.state import Random
 from sparring.networks.devices import fits_on_gpu

@@ -94,7 +94,7 @@ class DAC(Stateful):
         self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
         self._average = WeightAverage(actor, is_wanted=not kit.settings.behavioral_cloning)
         self.evidence = Evidence()
-        self._novelty = Novelty(actor.shrunk_spec, actor.normalizer.pooled_lists)
+        self._novelty = self._new_novelty()
         self._choices = [torch.arange(choices, device=kit.device) for choices in self._branches]
         self._target_entropy = size * math.log(TARGET_DEVIATION * math.sqrt(2 * math.pi * math.e))
         limits = memory_bytes() // 8, _MOST_SAVED_BYTES
@@ -266,7 +266,10 @@ class DAC(Stateful):
     def _start_afresh(self) -> None:
         self.evidence.start_afresh()
         self.scale.start_afresh()
-        self._novelty = Novelty(self._kit.actor.shrunk_spec, self._kit.actor.normalizer.pooled_lists)
+        self._novelty = self._new_novelty()
+
+    def _new_novelty(self) -> Novelty:
+        return Novelty(self._kit.actor.shrunk_spec, self._kit.actor.normalizer.pooled_lists)
 
     def _advantage_taken(self, advantages: Tensor, taken: Tensor, policy: Branches) -> Tensor:
         """Sums `advantages` (twins, rows, choices, streams) over the choices `taken`, less the policy's mean."""

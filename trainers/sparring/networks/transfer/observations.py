@@ -65,7 +65,7 @@ def move_encoder(
         if source not in before.widths:
             put(weights, f"{prefix}.sensors.{index}", weights_under(fresh, f"{prefix}.sensors.{index}"))
             encoded[index] = all_new(width)
-        elif str(source) in before.sensors and not weights_under(encoders, str(source)):  # It only flattens.
+        elif str(source) in before.sensors and isinstance(before.sensors[str(source)], torch.nn.Flatten):
             encoded[index] = nested(values, unchanged(width // len(values.sources)))
         elif str(source) in before.sensors:
             encoder = weights_under(encoders, str(source))

@@ -86,10 +86,8 @@ class Judge:
         self._has_resumed = bool(self.kept.leader)
         if best and best.step == step:
             self._earned_at = {step: best.score}
-        elif (
-            best and self.kept.leader and best.step == self.kept.leader.step
-        ):  # Only a winner is shipped in the newest's place.
-            self.winner = best
+        elif best and self.kept.leader and best.step == self.kept.leader.step:
+            self.winner = best  # Only a winner is shipped in the newest's place.
 
     def begin_lessons(self, lessons: Mapping[str, int], step: int) -> bool:
         """Starts afresh if the lessons have changed, and returns whether they have."""
