@@ -10,6 +10,9 @@ import numpy as np
 
 from sparring_envs.demos import DemoWriter
 from sparring_envs.exceptions import UnityEnvironmentException
+from sparring_envs.practice.arcade.kart import Kart
+from sparring_envs.practice.arcade.platformer import Platformer
+from sparring_envs.practice.arcade.shooter import Shooter
 from sparring_envs.practice.game import Playable, Scene, SoloScene, World
 from sparring_envs.practice.maze import Maze
 from sparring_envs.practice.replicas.dungeon import DungeonEscape
@@ -31,7 +34,7 @@ from sparring_envs.practice.vector_games import Balance, Corridor, Fetch, Gust, 
 from sparring_envs.records import Records, random_actions
 from sparring_envs.specs import ActionTuple
 
-_TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze
+_TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze, Kart, Platformer, Shooter
 WITH_EXPERT: dict[str, Callable[[World, int | None], Scene]] = {
     **{task.__name__: partial(SoloScene, task) for task in _TASKS},
     **{match.__name__: partial(TeamScene, match) for match in (Doubles, Duel, Gate, Scrum)},
