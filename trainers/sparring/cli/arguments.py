@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,7 @@ _ADDED = (
     "editor_port bind_address raw_image_order checkpoint_minutes export_engine precision cuda_graphs",
     "side_channels ray_address cpus_per_game gpus_per_game games_per_actor",
     "auto allow_sleep set seeds jobs resume_if_exists skill mistakes outputs smooth time",
+    "delay dial",
 )
 """Flags that ML-Agents lacks, oldest first. Scripts abbreviate flags, and a newer one must not make that ambiguous."""
 IMAGE_FORMATS = ("png", "svg", "pdf", "jpg")
@@ -78,7 +79,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--force", action="store_true", help="Set an old run of this name aside.")
 
     def add_deterministic(self) -> None:
-        text = "Take the most likely actions, and do not sample."
+        text = "Play as with Deterministic Inference ticked in Unity."
         self.add_argument("--deterministic", action="store_true", help=text)
 
     def add_jobs(self) -> None:
@@ -91,9 +92,7 @@ class Parser(argparse.ArgumentParser):
         text = "`last`, `best`, or a kept checkpoint's step."
         group.add_argument("--checkpoint", default="last", metavar="WHICH", help=text)
         if skills:
-            text = (
-                "Take the snapshot that is nearest to this share of the way from the first score (0) to the best (1)."
-            )
+            text = "A weaker bot, from 0 for the weakest to 1 for the best. `export` finds it by playing."
             group.add_argument("--skill", type=share, metavar="S", help=text)
             text = "The chance that a sampled decision is a random one among those allowed."
             self.add_argument("--mistakes", type=share, default=0.0, metavar="P", help=text)
@@ -112,12 +111,20 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def share(text: str) -> float:
-    """Parses an argument as a number from 0 to 1."""
-    with suppress(ValueError):
-        if 0 <= float(text) <= 1:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"expected a number from 0 to 1, but found {text!r}")
+def at_most(highest: float, parse: Callable[[str], float]) -> Callable[[str], float]:
+    """Returns a parser of numbers from 0 to `highest`."""
+
+    def parse_within(text: str) -> float:
+        with suppress(ValueError):
+            if 0 <= (number := parse(text)) <= highest:
+                return number
+        kind = "whole number" if parse is int else "number"
+        raise argparse.ArgumentTypeError(f"expected a {kind} from 0 to {highest:g}, but found {text!r}")
+
+    return parse_within
+
+
+share = at_most(1, float)
 
 
 def image_format(output: Path) -> str:

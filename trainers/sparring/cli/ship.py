@@ -1,70 +1,18 @@
-"""The tools that ship and share a model."""
+"""The tools that make weaker and smaller models, and share them."""
 
 import json
 import logging
 from pathlib import Path
-from typing import get_args
 
 from sparring.base.errors import SparringError
-from sparring.base.files import safe_name, write_for_user
-from sparring.base.stored_run import find_run, find_trained_run, is_running
+from sparring.base.stored_run import find_run, is_running
 from sparring.base.terminal import as_table, say
 from sparring.cli.arguments import MODEL, Arguments, Parser, positive, with_interval
-from sparring.onnx.unity.engines import ENGINE_NAMES, choose_engine
 from sparring.settings.overrides import read_overrides
-from sparring.settings.run import Engine
 from sparring.settings.trust import refuse_foreign
 from sparring.tools import hub
 
 logger = logging.getLogger(__name__)
-
-
-def add_export(parser: Parser) -> None:
-    add = parser.add_argument
-    add("run_id", metavar="RUN_ID", help="The run's name.")
-    parser.add_checkpoint()
-    text = (
-        "More outputs, with commas between: `value`, the return that it expects, and `probabilities`, of its choices."
-    )
-    add("--with", dest="outputs", default="", metavar="OUTPUTS", help=text)
-    add("--behavior", metavar="NAME", help="Only this behavior.")
-    engines = "`auto` follows the package that the run trained with."
-    add("--engine", "--export-engine", default="auto", type=str.lower, choices=get_args(Engine), help=engines)
-    add("--output", default=".", metavar="PATH", help="An .onnx file, or a folder for `<Behavior>-<step>.onnx`.")
-    parser.add_results_dir()
-
-
-def run_export(arguments: Arguments) -> None:
-    """Write the model of a run's checkpoint, with no game at hand."""
-    folder = find_trained_run(arguments.results_dir, arguments.run_id, "sparring export")
-    from sparring.saving.behavior_folder import best_seed, choose_checkpoints
-    from sparring.saving.misread_images import assumed_dimming_warning
-    from sparring.tools.playing.shipping import mixed_strategy_warning, shipped_model
-
-    folder = best_seed(folder)
-    checkpoints = choose_checkpoints(folder, arguments.behavior, arguments.chosen_checkpoint())
-    outputs = arguments.outputs.lower().replace(",", " ").split()
-    output = Path(arguments.output)
-    is_file = output.suffix.lower() == ".onnx"
-    if is_file and len(checkpoints) > 1:
-        names = [each.behavior for each in checkpoints]
-        raise SparringError(
-            f"The run has the behaviors {names}. Choose one with --behavior, or give --output a folder."
-        )
-    mistakes = f"-mistakes{arguments.mistakes:g}" if arguments.mistakes else ""
-    models = []
-    for checkpoint in checkpoints:  # All first, so that a refusal leaves nothing half done.
-        engine = choose_engine(arguments.engine, checkpoint.package_version)
-        models.append((checkpoint, engine, shipped_model(checkpoint, folder, engine, outputs, arguments.mistakes)))
-    for checkpoint, engine, model in models:
-        path = output if is_file else output / f"{safe_name(checkpoint.behavior)}-{checkpoint.step}{mistakes}.onnx"
-        write_for_user(path.expanduser(), model)
-        say(f"Exported {path}: {checkpoint.behavior!r} at step {checkpoint.step}, for {ENGINE_NAMES[engine]}.")
-        if checkpoint.score:
-            without = ", without the mistakes" if mistakes else ""
-            say(f"Its score is {checkpoint.score_value:.3f} ({checkpoint.measure}){without}.")
-        for warning in filter(None, (mixed_strategy_warning(checkpoint), assumed_dimming_warning(checkpoint))):
-            logger.warning("%s", warning)
 
 
 def add_skills(parser: Parser) -> None:

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from sparring.base.exits import reporting
-from sparring.cli import improve, prepare, recordings, set_up, ship, watch
+from sparring.cli import export, improve, prepare, recordings, set_up, ship, watch
 from sparring.cli.arguments import Arguments, Parser
 from sparring_envs import __version__
 
@@ -29,7 +29,7 @@ GROUPS = {
     "Watch and judge a run": _tools_in(watch),
     "Find better settings": _tools_in(improve),
     "Learn from recorded play": _tools_in(recordings),
-    "Ship and share a model": _tools_in(ship),
+    "Ship and share a model": _tools_in(export) | _tools_in(ship),
     "Set up": _tools_in(set_up),
 }
 TOOLS = {name: tool for group in GROUPS.values() for name, tool in group.items()}

@@ -13,6 +13,7 @@ from sparring.base.terminal import as_table, say
 from sparring.cli.arguments import IMAGE_FORMATS, MODEL, Arguments, Parser, image_format, positive, share, with_interval
 from sparring.stats.endings import describe_endings
 from sparring.stats.intervals import interval_95, surely_higher
+from sparring.stats.jitter import describe_jitter
 
 if TYPE_CHECKING:
     from sparring.tools.playing.evaluator import BehaviorScore, Scores
@@ -220,6 +221,7 @@ def _describe(label: str, score: "BehaviorScore", arguments: Arguments) -> str:
         f"{label!r}, played by {score.model}, with {kind} actions",
         f"  Mean return: {with_interval(score.mean, score.interval_95)} over {score.episodes} episodes",
         f"  Lowest {score.min:.3f}, highest {score.max:.3f}, mean length {score.mean_length:.1f} steps",
+        f"  Jitter: {describe_jitter(score.reversals, score.changed_choices)}",
         f"  Endings: {', '.join(describe_endings(score.endings))}",
     ]
     if score.wins + score.draws + score.losses:

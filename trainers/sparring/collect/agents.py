@@ -51,6 +51,8 @@ class AgentTable:
         self.first_version = np.zeros(1, int)
         """The exchange, in any game, and the policy's version when its episode, or this piece of it, began."""
         self.memory = np.zeros((1, memory_size), np.float32)
+        self.habits = np.zeros((1, 0), np.float32)
+        """The memory of its policy's manner."""
         self.rows = np.zeros((1, 1), np.int32)
         """The pool's rows of the open trajectory. The first `length` of them count."""
         self.length = np.zeros(1, int)

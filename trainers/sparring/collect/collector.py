@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from sparring.base.experience import Episodes, Table, TrajectoryBatch, write_rows
+from sparring.base.experience import Episodes, Table, TrajectoryBatch, widen, write_rows
 from sparring.base.state import Random, Weights
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.begin_order import BeginOrder
@@ -19,6 +19,7 @@ from sparring.collect.returns import LONGEST_EPISODE
 from sparring.collect.silence import AGENT_SILENCE
 from sparring.collect.trajectories import Trajectories
 from sparring.networks.actor import Actor
+from sparring.networks.manner import PLAIN, Manner
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import RunSettings
 from sparring_envs.records import Records
@@ -39,10 +40,13 @@ class Frozen(NamedTuple):
     """Of the episodes that begin."""
     horizon: int
     """The steps after which an episode of its is cut and counted, or 0."""
+    manner: Manner
 
     @classmethod
-    def of(cls, weights: Weights, team: int | None = None, share: float = 1, horizon: int = 0) -> "Frozen":
-        return cls(next(_numbers), weights, team, share, horizon)
+    def of(
+        cls, weights: Weights, team: int | None = None, share: float = 1, horizon: int = 0, manner: Manner = PLAIN
+    ) -> "Frozen":
+        return cls(next(_numbers), weights, team, share, horizon, manner)
 
 
 class Rollout(NamedTuple):
@@ -198,9 +202,11 @@ class Collector:
         agents.stop_scoring(slots)
 
     def _load_frozen(self) -> None:
-        wanted = {each.number: each.weights for each in (*self.opponents, *self.trials)}
-        numbers = {*self._agents.frozen.tolist(), *wanted} - {0}
-        self._frozen = {each: self._frozen.get(each) or self.policy.with_weights(wanted[each]) for each in numbers}
+        for each in (*self.opponents, *self.trials):
+            if each.number not in self._frozen:
+                self._frozen[each.number] = self.policy.with_weights(each.weights, each.manner)
+        numbers = {*self._agents.frozen.tolist(), *(each.number for each in (*self.opponents, *self.trials))} - {0}
+        self._frozen = {each: self._frozen[each] for each in numbers}
 
     def _decide(self, decisions: SlottedRecords) -> Table:
         agents = self._agents
@@ -215,8 +221,8 @@ class Collector:
         allowed = ~records.forbidden if records.forbidden.shape[1] else None
         memory = agents.memory[decisions.slots] if agents.memory.shape[1] else None
         noise = self._noise.draw(decisions.slots)
-        if self._frozen and (numbers := agents.frozen[decisions.slots]).any():
-            outputs = self._act_by_policy(numbers, records.obs, allowed, memory, noise)
+        if self.policy.habits.memory_size or (self._frozen and agents.frozen[decisions.slots].any()):
+            outputs = self._act_by_policy(decisions.slots, records.obs, allowed, memory, noise)
         else:
             outputs = self.policy.act(records.obs, allowed, memory, noise)
         self._guard.check_output(decisions, outputs)
@@ -231,7 +237,7 @@ class Collector:
         agents, (_, slots, teams) = self._agents, newcomers
         agents.playing[slots] = True
         agents.team[slots] = teams
-        for column in (agents.dropped, agents.memory, agents.frozen, agents.is_trial, agents.horizon):
+        for column in (agents.dropped, agents.memory, agents.habits, agents.frozen, agents.is_trial, agents.horizon):
             column[slots] = 0
         lots = self._draw_lots(newcomers) if self.trials else np.zeros(0)
         for trial in self.trials:
@@ -267,26 +273,37 @@ class Collector:
 
     def _act_by_policy(
         self,
-        numbers: np.ndarray,
+        slots: np.ndarray,
         obs: list[np.ndarray],
         allowed: np.ndarray | None,
         memory: np.ndarray | None,
         noise: Table | None,
     ) -> Table:
+        agents, numbers = self._agents, self._agents.frozen[slots]
         outputs: Table = {}
         for number in np.unique(numbers).tolist():
             rows = np.flatnonzero(numbers == number)
             own_allowed, own_memory = (None if each is None else each[rows] for each in (allowed, memory))
             policy = self._frozen[number] if number else self.policy
             own_noise = {name: each[rows] for name, each in noise.items()} if noise and not number else None
-            part = policy.act([sensor[rows] for sensor in obs], own_allowed, own_memory, own_noise)
+            size = policy.habits.memory_size
+            agents.habits = widen(agents.habits, size)
+            habits = agents.habits[slots[rows], :size] if size else None
+            part = policy.act([sensor[rows] for sensor in obs], own_allowed, own_memory, own_noise, habits)
+            agents.habits[slots[rows], :size] = part.pop("habits", 0)
             write_rows(outputs, len(numbers), rows, part)
         return outputs
 
 
 def build_collector(
-    behavior: str, actor: Actor, settings: BehaviorSettings, run: RunSettings, device: torch.device, random: Random
+    behavior: str,
+    actor: Actor,
+    settings: BehaviorSettings,
+    run: RunSettings,
+    device: torch.device,
+    random: Random,
+    manner: Manner = PLAIN,
 ) -> Collector:
     """Builds a behavior's collector, which acts on `device` with its own copy of `actor`."""
-    policy = Policy(actor, device, random, settings.network_settings.deterministic)
+    policy = Policy(actor, device, random, settings.network_settings.deterministic, manner=manner)
     return Collector(behavior, policy, settings, run.engine_settings.renders_nothing)

@@ -6,6 +6,7 @@ from sparring.base.experience import Episodes, TrajectoryBatch
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.trajectories import Trajectories
 from sparring.settings.behavior import BehaviorSettings
+from sparring.stats.jitter import Jitter
 from sparring_envs import ActionTuple
 from sparring_envs.records import Records
 
@@ -20,6 +21,7 @@ class Onlooker:
         self.follows_action = np.zeros(0, bool)
         """Marks those of the latest records that are not the first of an episode."""
         self.team = team
+        self.jitter = Jitter()
         self._keeps_steps = keeps_steps
         settings = BehaviorSettings(time_horizon=2**62) if keeps_steps else BehaviorSettings()
         self._trajectories = Trajectories(behavior, self.agents, settings)
@@ -45,6 +47,8 @@ class Onlooker:
         outputs = {name: each for name, each in columns.items() if each.size and self._keeps_steps}
         batch = self._trajectories.add(terminals, decisions, outputs, 0, exchange)
         agents.end_episodes(terminals.slots)
+        if len(slots := decisions.slots):
+            self.jitter.observe(slots, actions, np.isin(slots, self.begun), agents.is_scored(slots))
         return batch
 
     def cut(self, steps: int) -> Episodes | None:

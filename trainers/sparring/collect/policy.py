@@ -13,6 +13,7 @@ from sparring.base.rows import to_tensor
 from sparring.base.state import EXPLORATION, Random, Weights, copy_state
 from sparring.networks.actor import Actor
 from sparring.networks.layers import join
+from sparring.networks.manner import PLAIN, Habits, Manner
 from sparring.onnx.acting import LiveModel
 from sparring.onnx.graph import Unsupported
 from sparring_envs.records import as_float
@@ -28,14 +29,22 @@ class Policy:
     """
 
     def __init__(
-        self, actor: Actor, device: torch.device, random: Random, deterministic: bool, use_torch: bool = False
+        self,
+        actor: Actor,
+        device: torch.device,
+        random: Random,
+        deterministic: bool,
+        use_torch: bool = False,
+        manner: Manner = PLAIN,
     ) -> None:
         self.actor = copy.deepcopy(actor).to(device).eval().requires_grad_(False)
+        self.habits = Habits(manner, self.actor)
         self.weights = self.actor.state_dict()
         self.version = 0
         self._device = device
         self.random = random
         self._deterministic = deterministic
+        self._samples = not deterministic and manner.choosing != "steady"
         self._model = None if use_torch or device.type != "cpu" else self._translate()
         self._run: Callable[[Table], Table] = self._model.bound_to(self.weights) if self._model else self._run_torch
 
@@ -51,10 +60,10 @@ class Policy:
         """Returns how strongly its trainer explores, from 0 to 1."""
         return float(self.weights.get(EXPLORATION, 0))
 
-    def with_weights(self, weights: Weights) -> "Policy":
+    def with_weights(self, weights: Weights, manner: Manner = PLAIN) -> "Policy":
         """Returns a policy like this one with other weights, such as a self-play opponent's."""
-        if not self._model:
-            other = Policy(self.actor, self._device, self.random, self._deterministic, use_torch=True)
+        if not self._model or manner != self.habits.manner:
+            other = Policy(self.actor, self._device, self.random, self._deterministic, not self._model, manner)
             other.load(weights, self.version)
             return other
         other = copy.copy(self)
@@ -63,9 +72,17 @@ class Policy:
         return other
 
     def act(
-        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, noise: Table | None = None
+        self,
+        obs: list[np.ndarray],
+        allowed: np.ndarray | None,
+        memory: np.ndarray | None,
+        noise: Table | None = None,
+        habits: np.ndarray | None = None,
     ) -> Table:
-        """Returns the columns of `decide` for a batch of agents, with `noise` or else fresh noise."""
+        """Returns the columns of `decide` for a batch of agents, with `noise` or else fresh noise.
+
+        `habits` is the memory of its manner, if that has one.
+        """
         rows = len(obs[0])
         branches = self.actor.spec.action_spec.discrete_branches
         inputs = {f"obs_{index}": sensor for index, sensor in enumerate(obs)}
@@ -73,6 +90,8 @@ class Policy:
             inputs["allowed"] = np.ones((rows, sum(branches)), bool) if allowed is None else allowed
         if memory is not None:
             inputs["memory"] = memory
+        if habits is not None:
+            inputs["habits"] = habits
         inputs |= noise or self.noise(rows)
         if self._model:
             inputs = {name: np.ascontiguousarray(as_float(each), np.float32) for name, each in inputs.items()}
@@ -82,49 +101,53 @@ class Policy:
         """Draws the noise for so many decisions. A deterministic policy has none."""
         size, branches = self.actor.spec.action_spec
         noise = {}
-        if size and not self._deterministic:
+        if size and self._samples:
             noise["normal"] = self.random.numpy.standard_normal((rows, size), np.float32)
-        if branches and not self._deterministic:
+        if branches and self._samples:
             noise["gumbel"] = self.random.numpy.gumbel(size=(rows, sum(branches))).astype(np.float32)
         return noise
 
     @torch.inference_mode()
     def _run_torch(self, inputs: Table) -> Table:
-        outputs = decide(self.actor, {name: to_tensor(each, self._device) for name, each in inputs.items()})
+        outputs = decide(
+            self.actor, self.habits, {name: to_tensor(each, self._device) for name, each in inputs.items()}
+        )
         return {name: tensor.contiguous().numpy(force=True) for name, tensor in outputs.items()}
 
     def _translate(self) -> LiveModel | None:
         spec = self.actor.spec
         size, choices = spec.action_spec.continuous_size, sum(spec.action_spec.discrete_branches)
-        widths = {"allowed": choices, "memory": self.actor.memory_size}
-        if not self._deterministic:
+        widths = {"allowed": choices, "memory": self.actor.memory_size, "habits": self.habits.memory_size}
+        if self._samples:
             widths |= {"normal": size, "gumbel": choices}
         shapes = {f"obs_{index}": sensor.shape for index, sensor in enumerate(spec.observation_specs)}
         shapes |= {name: (width,) for name, width in widths.items() if width}
         try:
-            return LiveModel(lambda inputs: decide(self.actor, inputs), self.actor, shapes)
+            return LiveModel(lambda inputs: decide(self.actor, self.habits, inputs), self.actor, shapes)
         except Unsupported as error:
             logger.info("The policy acts through torch, more slowly, because it has %s.", error)
             return None
 
 
-def decide(actor: Actor, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Computes one step's actions, and the columns that learning needs of them. Without noise, it takes the mode.
+def decide(actor: Actor, habits: Habits, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Computes one step's actions, and the columns that learning needs of them. Without noise, the manner decides.
 
-    `distribution` has the means and logits, and `memory` is as it is after this step.
+    `distribution` has the means and logits, and `memory` and `habits` are as they are after this step.
     """
     obs = [each for name, each in inputs.items() if name.startswith("obs_")]
     obs, memory = actor.prepare(obs, inputs.get("memory"))
-    distribution, memory = actor(obs, inputs.get("allowed"), memory)
+    features, goal = actor.body.encoder(obs)
+    encoding, memory = actor.body.after_encoder(features, goal, memory, 1)
+    distribution, decided, of_manner = habits(features, encoding, inputs.get("allowed"), inputs.get("habits"))
     outputs = {"entropy": distribution.entropy()}
     parameters = []
     sample = choices = None
-    if gaussian := distribution.continuous:
+    if (gaussian := distribution.continuous) and decided.continuous is not None:
         sample = gaussian.sample(inputs["normal"]) if "normal" in inputs else gaussian.mean
-        outputs["continuous_action"] = gaussian.to_action(sample)
+        outputs["continuous_action"] = gaussian.to_action(sample) if "normal" in inputs else decided.continuous
         parameters.append(gaussian.mean)
-    if branches := distribution.discrete:
-        choices = branches.sample(inputs["gumbel"]) if "gumbel" in inputs else branches.mode()
+    if (branches := distribution.discrete) and decided.scores:
+        choices = branches.sample(inputs["gumbel"]) if "gumbel" in inputs else decided.scores.mode()
         outputs["discrete_action"] = choices
         parameters += branches.logits
     outputs["distribution"] = join(parameters)
@@ -133,5 +156,7 @@ def decide(actor: Actor, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         if sample is not None:
             outputs["continuous_sample"] = sample
     if memory is not None:
-        outputs["memory"] = memory[:, 0]
+        outputs["memory"] = memory.flatten(1)
+    if of_manner is not None:
+        outputs["habits"] = of_manner
     return outputs

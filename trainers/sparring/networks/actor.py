@@ -54,8 +54,7 @@ class Actor(nn.Module):
         With traces, that is the next memory. An LSTM's is returned as it is, since the body advances it.
         """
         if self.traces.size and memory is not None:
-            obs, memory = self.traces(obs, memory.reshape(-1, self.memory_size))
-            memory = memory.reshape(-1, 1, self.memory_size)
+            obs, memory = self.traces(obs, memory.flatten(1))
         return self.normalizer(obs), memory
 
     def update_normalizer(self, table: Table) -> None:

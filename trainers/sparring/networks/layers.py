@@ -54,6 +54,10 @@ def layer_norm(x: Tensor) -> Tensor:
     return functional.layer_norm(x, x.shape[-1:])
 
 
+def _rms_norm(x: Tensor) -> Tensor:
+    return x / functional.linear(x.square(), torch.full((1, x.shape[1]), 1 / x.shape[1]), torch.tensor([1e-5])).sqrt()
+
+
 class MLP(nn.Module):
     """Applies fully connected layers, each followed by the activation, and with `normed` by layer norm before it."""
 
@@ -69,12 +73,19 @@ class MLP(nn.Module):
         sizes = zip((inputs, *widths), widths, strict=False)
         self.layers = nn.ModuleList(kaiming_linear(before, after, gain) for before, after in sizes)
         self.activation = ACTIVATIONS[activation]
-        self._normed = normed
+        self._norm = layer_norm if normed else None
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.layers:
-            x = self.activation(layer_norm(layer(x)) if self._normed else layer(x))
+            x = self.activation(self._norm(layer(x)) if self._norm else layer(x))
         return x
+
+    def fold_norm(self) -> None:
+        """Moves the layer norm's centring into the weights, which spares a model operators. It cannot learn after."""
+        if self._norm:
+            self._norm = _rms_norm
+            for each in self.parameters():
+                each.detach().sub_(each.mean(0))
 
 
 class HyperLayer(nn.Module):

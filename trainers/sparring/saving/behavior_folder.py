@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import attrs
+
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.files import rename, safe_name, unused_name, write_atomically
 from sparring.base.stored_run import seed_folders, why_no_checkpoint
@@ -110,12 +112,24 @@ class BehaviorFolder:
                 "Sparring 0.3 on. An imitated, distilled or pulled run has none. --mistakes can weaken any model."
             )
         best = self.read_best()
+        if best:
+            snapshots = [attrs.evolve(each, manner=best.manner, manner_score=None) for each in snapshots]
         if not best or not best.score:
             return snapshots
         best_was_measured = any(each.step == best.step and each.score and each.score.measured for each in snapshots)
         if best_was_measured:
             return snapshots
         return [*(each for each in snapshots if each.score_value < best.score_value), best]
+
+    def weaker_path(self, skill: float) -> Path:
+        """Returns the file of the bot that `export` has found for a skill. It holds while the best model does."""
+        best = self.read_best()
+        return self.path / SNAPSHOTS / f"skill{skill:g}_of{best.step if best else 0}.pt"
+
+    def read_weaker(self, skill: float) -> Checkpoint | None:
+        with suppress(SparringError):
+            return own_checkpoint(self.weaker_path(skill))
+        return None
 
     def read_best(self) -> Checkpoint | None:
         """Reads the best checkpoint, if there is a whole one."""
@@ -204,13 +218,13 @@ def _nearest_skill(folder: BehaviorFolder, skill: float) -> Checkpoint:
     elif any(each.inherited or not each.compares_with(scored[-1]) for each in scored):
         logger.warning("The lower scores are from an earlier run or lesson. `sparring skills` measures them anew.")
     elif abs(chosen.score_value - wanted) > _NEAR * (top - first):
-        logger.warning("No snapshot scored near that. For a level in between, add --mistakes to a stronger one.")
+        logger.warning("No snapshot scored near that. `sparring export --skill` fills the gap by playing.")
     return chosen
 
 
 def _choose(folder: BehaviorFolder, which: str | float) -> Checkpoint:
     if not isinstance(which, str):
-        return _nearest_skill(folder, which)
+        return folder.read_weaker(which) or _nearest_skill(folder, which)
     if which.lower() == "last":
         return _require_own(folder.load())
     kept = {"best": folder.best} if folder.best.exists() else {}

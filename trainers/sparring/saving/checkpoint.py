@@ -16,6 +16,7 @@ from sparring.base.errors import SparringError
 from sparring.base.files import require_within
 from sparring.base.state import Weights, copy_state
 from sparring.base.text import printable
+from sparring.networks.manner import PLAIN, Manner
 from sparring.saving.migrations import FORMAT_VERSION, migrate
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 
@@ -52,6 +53,9 @@ class Score:
         return (self.measure, self.lessons, self.inherited) == (other.measure, other.lessons, other.inherited)
 
 
+_RECORDS = {"score": Score, "manner": Manner, "manner_score": Score}
+
+
 @attrs.frozen(kw_only=True)
 class Checkpoint:
     """A checkpoint holds all that is needed to resume or export one behavior."""
@@ -69,6 +73,16 @@ class Checkpoint:
     shared: dict[str, Any] = attrs.Factory(dict)
     """What the run's behaviors share: lessons and opponents. The highest `serial` is the newest."""
     score: Score | None = None
+    """As it was trained, in the plain manner."""
+    manner: Manner = PLAIN
+    manner_score: Score | None = None
+    """What it has earned in its `manner`, if that was measured."""
+
+    @property
+    def earned(self) -> Score | None:
+        """Returns what this very model has earned by playing, if anything."""
+        samples = self.manner.choosing != "steady" and not self.manner.delay
+        return self.manner_score or (self.score if samples and self.score and self.score.measured else None)
 
     @property
     def score_value(self) -> float:
@@ -100,9 +114,12 @@ class Checkpoint:
         depth = 2 if run.name.startswith("seed-") else 1
         name = "/".join(run.absolute().parts[-depth:])
         metadata = {"run": printable(name), "behavior": self.behavior, "step": str(self.step)}
-        if np.isfinite(self.score_value):
-            key = "score" if self.score and self.score.measured else "training_score"
-            metadata |= {key: f"{self.score_value:.6g}", "measure": self.measure}
+        if self.earned:
+            metadata |= {"score": f"{self.earned.value:.6g}", "measure": self.measure}
+        elif np.isfinite(self.score_value):
+            metadata |= {"training_score": f"{self.score_value:.6g}", "measure": self.measure}
+        if self.manner != PLAIN:
+            metadata |= {key: str(each) for key, each in attrs.asdict(self.manner).items() if each}
         return metadata
 
     def without_experience(self) -> "Checkpoint":
@@ -115,7 +132,7 @@ class Checkpoint:
 
     def to_bytes(self) -> bytes:
         fields = attrs.asdict(self, recurse=False) | {"spec": _plain_spec(self.spec)}
-        fields["score"] = self.score and attrs.asdict(self.score)
+        fields |= {key: attrs.asdict(getattr(self, key)) for key in _RECORDS if fields[key]}
         file = io.BytesIO()
         torch.save(_pack({"format_version": FORMAT_VERSION, **fields}), file)
         return file.getvalue()
@@ -173,7 +190,7 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
         raise DamagedCheckpoint(f"{path} is not a checkpoint of Sparring's.") from None
     try:
         migrate(fields, version)
-        return Checkpoint(**fields | {"score": fields.get("score") and Score(**fields["score"])})
+        return Checkpoint(**fields | {key: kind(**fields[key]) for key, kind in _RECORDS.items() if fields.get(key)})
     except Exception as error:
         raise SparringError(
             f"{path} is whole, but Sparring failed to read its format {version}: {error!r}. It is left as it is. "

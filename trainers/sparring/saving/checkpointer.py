@@ -225,7 +225,8 @@ class Checkpointer:
         metadata = checkpoint.metadata(self.folder.path.parent)
         try:
             if actor or self._exported[0] != (engine, metadata):
-                self._exported = (engine, metadata), export_model(actor or load_actor(checkpoint), engine, metadata)
+                model = export_model(actor or load_actor(checkpoint), engine, metadata, manner=checkpoint.manner)
+                self._exported = (engine, metadata), model
             return self._exported[1]
         except Exception as error:
             message = "The %s of %r is saved, but its export failed: %s"
@@ -244,7 +245,7 @@ def _read_if_whole(path: Path) -> Checkpoint | None:
 
 
 def _how_it_played(model: Checkpoint) -> str:
-    if not (score := model.score):
+    if not (score := model.earned or model.score):
         return "the newest"
     figures = f"{score.measure} {score.value:.3f} over {score.episodes} episodes"
-    return figures if score.measured else f"around then, training had {figures}"
+    return figures if model.earned else f"around then, training had {figures}"

@@ -298,7 +298,7 @@ class TrainingRun(Stateful):
             trainer.set_package_version(team.package_version)
         except SparringError as error:
             raise SparringError(f"Behavior {name!r}: {error}") from error.__cause__
-        trainer.awaits_rivals = start.awaits_rivals
+        trainer.awaits_rivals, trainer.calmer.manner = start.awaits_rivals, start.manner
         if start.checkpoint and start.is_own:
             trainer.restore(imported(start.checkpoint, trainer.checkpoint(), resuming=True))
             logger.info("Resuming %r from step %d.", name, trainer.step)

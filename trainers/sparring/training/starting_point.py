@@ -11,8 +11,10 @@ from sparring.base.errors import SparringError
 from sparring.base.stored_run import CONFIGURATION
 from sparring.base.terminal import silenced
 from sparring.collect.env_manager import TeamInfo
+from sparring.networks.manner import MIXED, PLAIN, Manner
 from sparring.networks.transfer.change import GameChange, describe_change, find_change
 from sparring.onnx.unity.engines import choose_engine
+from sparring.onnx.unity.model import manner_for
 from sparring.saving.changed_game import for_changed_game
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, MLAgentsCheckpoint
 from sparring.saving.migrations.histogram import without_histogram
@@ -45,6 +47,8 @@ class StartingPoint(NamedTuple):
     """`auto` may begin self-play, if the teams turn out to compete."""
     plays_off: bool
     """It may give some of its episodes to play-offs."""
+    manner: Manner
+    """Of its models, until it has found a better. A plain one stays so."""
 
 
 def starting_point(
@@ -73,7 +77,8 @@ def starting_point(
         refuse_foreign(settings)  # The checkpoint may have given it encoders.
         may_begin_self_play = "self_play" not in auto.written
         heading = f"auto chose {settings.trainer_type}, because {reason}. Beyond that trainer's defaults, it has:"
-    settings = with_network_settled(settings, team.spec, saved, choose_engine(engine, team.package_version))
+    engine = choose_engine(engine, team.package_version)
+    settings = with_network_settled(settings, team.spec, saved, engine)
     description = f"{heading}\n{textwrap.indent(describe_changes(settings), '    ')}"
     snapshots: Sequence[Checkpoint] = []
     if checkpoint:
@@ -84,7 +89,11 @@ def starting_point(
         settings = keep_misread_images(settings, checkpoint, team.misread, team.package_version, change)
     awaits_rivals = may_begin_self_play and not settings.self_play
     plays_off = is_auto or settings.trainer_type == "dac"
-    return StartingPoint(settings, description, checkpoint, bool(own), snapshots, awaits_rivals, plays_off)
+    manner = own.manner if isinstance(own, Checkpoint) else PLAIN
+    if is_auto and (manner == PLAIN or settings.self_play):
+        manner = MIXED
+    manner = manner_for(engine, manner)
+    return StartingPoint(settings, description, checkpoint, bool(own), snapshots, awaits_rivals, plays_off, manner)
 
 
 def _settings_of(checkpoint: AnyCheckpoint) -> dict[str, Any] | None:

@@ -29,6 +29,7 @@ from sparring.stats.console import ELO
 from sparring.stats.endings import count_endings, describe_endings
 from sparring.stats.live import BehaviorStatus
 from sparring.training.auto import MAX_STEPS
+from sparring.training.progress.calmer import Calmer
 from sparring.training.progress.findings import Findings
 from sparring.training.progress.health import LearningHealth
 from sparring.training.progress.judge import Judge
@@ -81,6 +82,7 @@ class Trainer(Stateful):
         """The steps that were trained. Its agents may play on for the sake of other behaviors."""
         self._plays_off = plays_off
         self._score_with(settings)
+        self.calmer = Calmer(self.name)
         self.stopped_by: str | None = None
         """The stop rule that was met."""
         self.awaits_rivals = False
@@ -125,6 +127,7 @@ class Trainer(Stateful):
 
     def begin_lessons(self, lessons: dict[str, int]) -> None:
         if self.judge.begin_lessons(lessons, self.step):
+            self.calmer.search = None
             self.collector.set_trials(())
             self._health.start_afresh()
             self.findings.start_afresh()
@@ -135,6 +138,7 @@ class Trainer(Stateful):
         before = self.judge
         self.awaits_rivals = False
         self.settings = attrs.evolve(self.settings, self_play=SelfPlaySettings(all_seats=all_seats))
+        self.calmer.meet_rivals()
         self.collector.set_trials(())
         self._plain_settings = to_plain(self.settings)
         self._score_with(self.settings)
@@ -169,16 +173,18 @@ class Trainer(Stateful):
         self.judge.agents = max(rollout.agents, 1)
         if self.ended_by:
             return
-        judge, play_off = self.judge, self.judge.play_off
+        judge, calmer, play_off, trials = self.judge, self.calmer, self.judge.play_off, self.calmer.trials
         # Before the update that this rollout may bring, whose weights have not played yet.
         if not self.updates.in_flight:
             judge.offer(self._checkpoint_with_shared, self.step, self.collector.policy.version)
+            calmer.offer(self.checkpoint, judge, self.step)
+        rollout = calmer.observe(rollout, judge)
         if episodes := rollout.episodes:
             self.findings.observe(episodes)
         if judge.observe(rollout, rating, self.step):
             self.findings.check(self.step, self.judge.problem)
-        if judge.play_off is not play_off:
-            self.collector.set_trials(judge.trials)
+        if judge.play_off is not play_off or calmer.trials is not trials:
+            self.collector.set_trials(judge.trials or calmer.trials)
         if judge.game_has_changed:
             judge.game_has_changed = False
             logger.info("An earlier model of %r earns less than before the resume, so the game has changed.", self.name)
@@ -191,13 +197,31 @@ class Trainer(Stateful):
             else:
                 self.findings.check(self.step, self.judge.problem, self.ended_by)
 
+    @property
+    def is_on_trial(self) -> bool:
+        return bool(self.judge.play_off or self.calmer.search)
+
     def begin_final(self) -> bool:
         """Gives all of its agents to the last play-off. Returns whether there is to be one."""
+        self.calmer.search = None
         self.judge.begin_final(self._checkpoint_with_shared())
         if self.judge.play_off:
             self.collector.set_opponents(())
         self.collector.set_trials(self.judge.trials)
-        return bool(self.judge.play_off)
+        return self.is_on_trial
+
+    def begin_calming(self) -> bool:
+        """Gives all of its agents to the last search for a manner. Returns whether there is to be one."""
+        if best := self.judge.to_ship(self.checkpoint()):
+            self.calmer.begin_final(best, self.judge, self.step)
+        self.collector.set_trials(self.calmer.trials)
+        return self.is_on_trial
+
+    def observe_final(self, rollout: Rollout) -> None:
+        trials = self.calmer.trials
+        self.judge.observe_final(self.calmer.observe(rollout, self.judge))
+        if self.calmer.trials is not trials:
+            self.collector.set_trials(self.calmer.trials)
 
     def start_background_update(self) -> None:
         """With `threaded`, starts an update if one is due and none is in flight."""
@@ -241,7 +265,8 @@ class Trainer(Stateful):
         files = self.checkpointer
         checkpoint = self._checkpoint_with_shared()
         if self.step and (best := self.judge.to_ship(checkpoint)):
-            files.set_best(best, self.judge.earlier, self.judge.outdated)
+            earlier = [each and self.calmer.stamp(each) for each in self.judge.earlier]
+            files.set_best(self.calmer.stamp(best), earlier, self.judge.outdated)
             self.judge.outdated = [] if best.score else self.judge.outdated
             checkpoint = attrs.evolve(checkpoint, score=best.score if best.step == self.step else None)
         return Writes(
@@ -262,6 +287,7 @@ class Trainer(Stateful):
         self._has_weights = True
         self.awaits_rivals &= checkpoint.progress["awaits_rivals"]
         self.judge.spent = checkpoint.progress["judged_steps"]
+        self.calmer.searched_at = checkpoint.step * (checkpoint.manner.choosing == "steady")
         self.sync_policy()
         correct_dimming(self.checkpointer.folder, checkpoint, self.settings.network_settings.dimmed_images)
         self.checkpointer.resume(checkpoint, self.learner.saved_replay)
@@ -285,7 +311,7 @@ class Trainer(Stateful):
         self._adopt(self.updates.close())
 
     def _as_checkpoint(self, learned: dict[str, torch.Tensor], progress: dict[str, Any]) -> Checkpoint:
-        return Checkpoint(
+        checkpoint = Checkpoint(
             behavior=self.name,
             spec=self.spec,
             settings=self._plain_settings,
@@ -294,6 +320,7 @@ class Trainer(Stateful):
             learned=learned,
             progress=progress,
         )
+        return self.calmer.stamp(checkpoint)
 
     def _checkpoint_with_shared(self) -> Checkpoint:
         return attrs.evolve(self.checkpoint(), shared=self._shared())

@@ -7,7 +7,9 @@ batch before, and the model could not tell such a row from a real first decision
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
+from torch.nn import functional
 
 from sparring.networks.layers import join
 from sparring.onnx.unity.engines import Shape
@@ -27,7 +29,7 @@ def cleared_shape(shape: Shape, engine: Engine) -> Shape:
 
 
 def kept_empty(obs: Sequence[Tensor], before: Tensor, after: Tensor) -> Tensor:
-    """Returns a learned memory `after` (rows, 1, size), but next to nothing for a dummy row.
+    """Returns a learned memory `after` (rows, size), but next to nothing for a dummy row.
 
     That is a row with nothing in its vectors, its images and its memory `before`. A real episode may begin so too. What
     is left then marks it as begun, so that a bot that sees nothing can still count its steps.
@@ -35,5 +37,6 @@ def kept_empty(obs: Sequence[Tensor], before: Tensor, after: Tensor) -> Tensor:
     cleared = [each.flatten(1) for each in obs if each.dim() != 3 and each.shape[1]]
     if not cleared:
         return after
-    has_begun = (join([*cleared, before.flatten(1)]).square().sum(1, keepdim=True) / _NEXT_TO_NOTHING**2).clamp(0, 1)
-    return (after.flatten(1) * has_begun + (1 - has_begun) * _NEXT_TO_NOTHING).unsqueeze(1)
+    squares = join([*cleared, before]).square()
+    has_begun = functional.linear(squares, torch.full((1, squares.shape[1]), _NEXT_TO_NOTHING**-2)).clamp(0, 1)
+    return after * has_begun + _NEXT_TO_NOTHING

@@ -14,6 +14,7 @@ from sparring.base.errors import SparringError
 from sparring.base.files import write_for_user
 from sparring.networks.actions import ACTION_RANGE, Branches, Distribution, Gaussian
 from sparring.networks.layers import join
+from sparring.networks.manner import likeliest
 from sparring.onnx.graph import Unsupported
 from sparring.onnx.unity.dummy_row import kept_empty
 from sparring.onnx.unity.engines import choose_engine
@@ -68,11 +69,12 @@ def _exportable(module: nn.Module, spec: BehaviorSpec, deviations: Tensor, memor
     bounds = list(accumulate(branches, initial=size))
 
     def act(obs: list[Tensor], allowed: Tensor | None, memory: Tensor | None) -> Outputs:
-        output = _run(module, obs if memory is None else [*obs, memory[:, 0]], spec.action_spec, memory_size)
+        output = _run(module, obs if memory is None else [*obs, memory], spec.action_spec, memory_size)
         gaussian = Gaussian(output[:, :size] * ACTION_RANGE, log_std, squashed=False) if size else None
         logits = [output[:, start:end] for start, end in pairwise(bounds)]
-        others = {} if memory is None else {"recurrent_out": kept_empty(obs, memory, output[:, None, bounds[-1] :])}
-        return Distribution(gaussian, Branches(logits).masked(allowed) if logits else None), others
+        others = {} if memory is None else {"recurrent_out": kept_empty(obs, memory, output[:, bounds[-1] :])}
+        policy = Distribution(gaussian, Branches(logits).masked(allowed) if logits else None)
+        return policy, likeliest(policy), others
 
     return Exportable(act, spec, memory_size, "The policy")
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import onnx
@@ -11,6 +12,7 @@ from sparring.base.errors import SparringError
 from sparring.networks.actions import Distribution
 from sparring.networks.actor import Actor
 from sparring.networks.layers import join
+from sparring.networks.manner import PLAIN, Actions, Habits, Manner
 from sparring.onnx.graph import NotForBarracuda, Unsupported
 from sparring.onnx.unity.dummy_row import cleared_shape, kept_empty
 from sparring.onnx.unity.engines import ENGINE_NAMES, input_names, input_shapes
@@ -32,47 +34,64 @@ class Extras(NamedTuple):
     distribution, and that memory. It has a `memory_size`."""
 
 
-PLAIN = Extras()
-Outputs = tuple[Distribution, dict[str, Tensor]]
-"""The action distribution, and the model's other outputs by name."""
+NO_EXTRAS = Extras()
+Outputs = tuple[Distribution, Actions, dict[str, Tensor]]
+"""The action distribution, the deterministic actions, and the model's other outputs by name."""
 
 
 class Exportable(NamedTuple):
     """A policy in the form that is traced."""
 
     act: Callable[[list[Tensor], Tensor | None, Tensor | None], Outputs]
-    """It is given the raw observations, the action mask and the memory."""
+    """It is given the raw observations, the action mask and the memory (rows, size)."""
     spec: BehaviorSpec
     memory_size: int
     culprit: str
     """What a message blames for an operation that cannot be exported."""
+    samples: bool = True
+    """Otherwise the sampled actions are the deterministic ones too."""
 
 
 def export_model(
-    actor: Actor, engine: Engine, metadata: Mapping[str, str] | None = None, extras: Extras = PLAIN
+    actor: Actor,
+    engine: Engine,
+    metadata: Mapping[str, str] | None = None,
+    extras: Extras = NO_EXTRAS,
+    manner: Manner = PLAIN,
 ) -> bytes:
-    """Exports the actor, with its normaliser and `extras`, as the bytes of an ONNX model that `engine` can run."""
+    """Exports the actor, with its normaliser, `extras` and `manner`, as the bytes of a model that `engine` can run."""
     actor = copy.deepcopy(actor).cpu().eval()
-    size = actor.memory_size
-    memory_size = size + getattr(extras.value, "memory_size", 0)  # A critic's memory travels after the actor's.
+    actor.body.hidden.fold_norm()
+    habits = Habits(manner_for(engine, manner), actor)
+    bounds = list(
+        accumulate((actor.memory_size, getattr(extras.value, "memory_size", 0), habits.memory_size), initial=0)
+    )
 
     def act(obs: list[Tensor], allowed: Tensor | None, memory: Tensor | None) -> Outputs:
-        own, critics = (None, None) if memory is None else (memory[:, :, :size], memory[:, :, size:])
+        own, critics, of_manner = (None if memory is None or a == b else memory[:, a:b] for a, b in pairwise(bounds))
         prepared, own = actor.prepare(obs, own)
-        encoding, own = actor.body(prepared, own)
-        distribution = actor.head(encoding, allowed)
+        features, goal = actor.body.encoder(prepared)
+        encoding, own = actor.body.after_encoder(features, goal, own, 1)
+        policy, actions, of_manner = habits(features, encoding, allowed, of_manner)
         outputs = {}
-        if extras.probabilities:
-            outputs[PROBABILITIES] = join([logits.softmax(1) for logits in distribution.discrete.logits])
+        if extras.probabilities and policy.discrete:
+            outputs[PROBABILITIES] = join([logits.softmax(1) for logits in policy.discrete.logits])
         if extras.value:
-            outputs[VALUE], critics = extras.value(prepared, encoding, distribution, critics)
-        if memory is not None and own is not None:
-            after = own if size == memory_size else join([own, critics], 2)  # type: ignore[list-item]
-            outputs["recurrent_out"] = after if actor.traces.size else kept_empty(obs, memory, after)
-        return distribution, outputs
+            outputs[VALUE], critics = extras.value(prepared, encoding, policy, critics)
+        if memory is not None:
+            after = [each.flatten(1) for each in (own, critics, of_manner) if each is not None]
+            traces, others = (after[:1], after[1:]) if actor.traces.size else ([], after)
+            outputs["recurrent_out"] = join([*traces, kept_empty(obs, memory, join(others))] if others else traces)
+        return policy, actions, outputs
 
-    policy = Exportable(act, actor.spec, memory_size, "An encoder under network_settings.encoders")
+    culprit = "An encoder under network_settings.encoders"
+    policy = Exportable(act, actor.spec, bounds[-1], culprit, habits.manner.choosing != "steady")
     return write_model(policy, engine, metadata or {}, extras.mistakes)
+
+
+def manner_for(engine: Engine, manner: Manner) -> Manner:
+    """Returns the manner that a model has in an engine. Package 1.x has no memory to keep one in."""
+    return PLAIN if engine == "barracuda1" else manner
 
 
 def write_model(policy: Exportable, engine: Engine, metadata: Mapping[str, str], mistakes: float = 0) -> bytes:
@@ -113,9 +132,13 @@ def _trace(policy: Exportable, engine: Engine, mistakes: float) -> onnx.ModelPro
         shapes["recurrent_in"] = (1, policy.memory_size)
 
     def outputs(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        allowed = inputs.get("action_masks")
-        distribution, others = policy.act(_observations(spec, engine, inputs), allowed, inputs.get("recurrent_in"))
-        return action_outputs(distribution, allowed, mistakes, _model_version(engine)) | others
+        allowed, memory = inputs.get("action_masks"), inputs.get("recurrent_in")
+        obs = _observations(spec, engine, inputs)
+        distribution, decided, others = policy.act(obs, allowed, None if memory is None else memory.flatten(1))
+        if memory is not None:
+            others["recurrent_out"] = others["recurrent_out"].unsqueeze(1)
+        sampled = distribution if policy.samples else None
+        return action_outputs(sampled, decided, allowed, mistakes, _model_version(engine)) | others
 
     constants = _constants(actions, policy.memory_size, engine)
     return trace(outputs, shapes, rules_for(engine), constants=constants, for_barracuda=engine.startswith("barracuda"))

@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from sparring.networks.actions import Distribution
 from sparring.networks.layers import join
+from sparring.networks.manner import Actions
 
 VALUE = "value_estimate"
 PROBABILITIES = "action_probabilities"
@@ -16,40 +17,38 @@ _SPARE_DRAWS = 4
 
 
 def action_outputs(
-    distribution: Distribution, allowed: Tensor | None, mistakes: float, version: int
+    distribution: Distribution | None, decided: Actions, allowed: Tensor | None, mistakes: float, version: int
 ) -> dict[str, Tensor]:
-    """Returns the action outputs of model `version` 2 or 3.
+    """Returns the action outputs of model `version` 2 or 3. Without a `distribution`, both kinds are the `decided`.
 
     With the chance `mistakes`, an agent's sampled actions are uniformly random among those that are `allowed`.
     Version 2 is for package 1.x, which draws discrete actions itself, and up to 1.6 reads only `action`.
     """
-    gaussian, branches = distribution
-    if gaussian:
-        any_output = gaussian.mean
-    elif branches:
-        any_output = branches.logits[0]
-    else:
-        any_output = torch.zeros(0, 1)
-    size = gaussian.mean.shape[1] if gaussian else 0
+    gaussian, branches = distribution or (None, None)
+    numbers, scores, chosen = decided
+    size = 0 if numbers is None else numbers.shape[1]
+    any_output = gaussian.mean if gaussian else numbers if numbers is not None else scores.logits[0]  # type: ignore[union-attr]
     widths = [size, size, 1] if mistakes else [size, 0, 0]
     for_sample, for_mistake, for_coin = _normal_noise(any_output, widths, is_single=version > 2)
     mistaken = _coin(for_coin, mistakes) if mistakes else None
     outputs = {}
-    if gaussian:
-        sampled = gaussian.to_action(gaussian.sample(for_sample))
+    if numbers is not None:
+        # Sentis 2.1 needs a node of its own for each output.
+        sampled = gaussian.to_action(gaussian.sample(for_sample)) if gaussian else numbers.clamp(-1, 1)
         if mistaken is not None:
             sampled = _mix(sampled, _uniform(for_mistake), mistaken)
         outputs["continuous_actions"] = sampled
         if version > 2:
-            outputs["deterministic_continuous_actions"] = gaussian.to_action(gaussian.mean)
-    if branches and allowed is not None:
-        chances = [logits.softmax(1) for logits in branches.logits]
+            outputs["deterministic_continuous_actions"] = numbers
+    if scores and allowed is not None:
+        chances = [logits.softmax(1) for logits in branches.logits] if branches else chosen
         if mistaken is not None:
-            evenly = [mask / (mask.sum(1, keepdim=True) + 1e-7) for mask in branches.by_branch(allowed)]
+            evenly = [mask / (mask.sum(1, keepdim=True) + 1e-7) for mask in scores.by_branch(allowed)]
             chances = [_mix(usual, random, mistaken) for usual, random in zip(chances, evenly, strict=True)]
         if version > 2:
-            outputs["discrete_actions"] = join([each.multinomial(1) for each in chances])
-            outputs["deterministic_discrete_actions"] = branches.mode()
+            drawn = [each.multinomial(1) if branches or mistakes else each.argmax(1, keepdim=True) for each in chances]
+            outputs["discrete_actions"] = join(drawn)
+            outputs["deterministic_discrete_actions"] = scores.mode()
         else:
             outputs["discrete_actions"] = join([(each + 1e-30).log() for each in chances])
     if version == 2 and len(outputs) == 1:

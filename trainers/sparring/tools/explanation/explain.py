@@ -12,7 +12,7 @@ from sparring.tools.explanation.figure import draw
 from sparring.tools.explanation.report import describe
 from sparring.tools.playing.evaluator import BehaviorScore
 from sparring.tools.playing.findings import differs_if_deterministic, no_better_than_random
-from sparring.tools.playing.models import LoadedModel, find_models
+from sparring.tools.playing.models import LoadedModel, as_trained, find_models
 from sparring.tools.playing.play import play
 from sparring.tools.playing.setup import Setup
 
@@ -36,7 +36,8 @@ def explain(setup: Setup, file_format: str) -> tuple[dict[str, Any], str, bytes]
     facts = {"behavior": behavior} | score.figures("model", "episodes", "mean", "returns", "endings")
     facts["findings"] = findings
     facts["actions"] = action_use(actions, spec.action_spec)
-    facts["sensors"] = dependence(score.played.player.model, sample.episodes, spec, np.random.default_rng(setup.seed))
+    policy = as_trained(score.played.player, score.played.team, setup.seed)
+    facts["sensors"] = dependence(policy, sample.episodes, spec, np.random.default_rng(setup.seed))
     title = f"{behavior!r}, played by {score.model}"
     text = f"{title}\n\n{describe(facts, sample.worst)}"
     image = draw(title, facts, actions, sample.worst, file_format)

@@ -21,7 +21,7 @@ from sparring.stats.endings import Outcome
 from sparring.tools.imitation.imitate import DEFAULTS
 from sparring.tools.imitation.student import Student, new_student
 from sparring.tools.playing.evaluator import BehaviorScore
-from sparring.tools.playing.models import LoadedModel
+from sparring.tools.playing.models import LoadedModel, as_trained
 from sparring.tools.playing.play import play
 from sparring.tools.playing.relabel import relabel
 from sparring.tools.playing.setup import Setup
@@ -61,9 +61,12 @@ def teach(
     behavior = score.played.team.behavior
     teacher = score.played.player
     others = {name: each for name, each in setup.models.items() if each is not teacher}
+    policy = as_trained(teacher, score.played.team, setup.seed)
+    if teacher.checkpoint:
+        student.take_manner(teacher.checkpoint.manner)
     tables = []
     for number in range(1, ROUNDS + 1):
-        tables.append(table | relabel(teacher.model, table, setup.deterministic))
+        tables.append(table | relabel(policy, table, setup.deterministic))
         outcome = student.learn(join_tables(tables))
         last = number == ROUNDS
         episodes = first[0].episodes if last else math.ceil(steps / ROUNDS / score.mean_length)
@@ -87,8 +90,9 @@ def student_settings(
     if any(key.endswith("trainer_type") for key in given):
         changes |= {"hyperparameters": None, "network_settings.traces": None}
     teacher = setup.models[name]
-    has_traces = teacher.checkpoint and teacher.checkpoint.settings["network_settings"]["traces"]
-    memory_size = 0 if has_traces else teacher.model.memory_size + teacher.model.memory_size % 2
+    memory_size = teacher.model.memory_size + teacher.model.memory_size % 2
+    if teacher.checkpoint:
+        memory_size = (teacher.checkpoint.settings["network_settings"]["memory"] or {}).get("memory_size", 0)
     if memory_size and not config and ("hidden_units" in network or not setup.folder):
         changes["network_settings.memory.memory_size"] = min(memory_size, 2 * network.get("hidden_units", memory_size))
     prefix = f"behaviors.{name}." if name in setup.settings.behaviors and not config else ""

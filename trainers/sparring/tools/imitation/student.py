@@ -9,12 +9,13 @@ import numpy as np
 from sparring.base.experience import Table
 from sparring.collect.env_manager import TeamInfo
 from sparring.networks.devices import choose_device
+from sparring.networks.manner import Manner
 from sparring.saving.run_folder import RunFolder
 from sparring.saving.saver import Saver
 from sparring.settings.run import RunSettings
 from sparring.stats.timers import Timers
 from sparring.tools.imitation.fit import Fit, fit
-from sparring.tools.playing.models import CheckpointModel, LoadedModel
+from sparring.tools.playing.models import LoadedModel, as_loaded
 from sparring.training.reporter import Listeners
 from sparring.training.run import TrainingRun
 
@@ -38,10 +39,13 @@ class Student:
         learner.observation_means.update(table)
         return fit(learner.actor, table, self._trainer.settings.network_settings.sequence_length, self._random)
 
+    def take_manner(self, manner: Manner) -> None:
+        self._trainer.calmer.manner = manner
+
     def model(self) -> LoadedModel:
         """Returns the actor as it is now, to play."""
         checkpoint = self._trainer.checkpoint().copy()
-        return LoadedModel(CheckpointModel(checkpoint, int(self._random.integers(2**31))), "the student", checkpoint)
+        return as_loaded(checkpoint, "the student", int(self._random.integers(2**31)))
 
     def save(self) -> None:
         Saver(self._run.list_writes, 0).save_last(lambda: 0)

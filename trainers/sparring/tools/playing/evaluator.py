@@ -55,6 +55,9 @@ class BehaviorScore(NamedTuple):
     min: float
     max: float
     mean_length: float
+    reversals: float | None
+    changed_choices: float | None
+    """Both for each decision, or None without that kind of action."""
     wins: int
     draws: int
     losses: int
@@ -249,6 +252,8 @@ def _summarize(tally: _Tally) -> BehaviorScore:
         ends[rows[-1]]._replace(total=each) for rows, own in zip(matches.values(), totals, strict=True) for each in own
     ]
     returns, results = [each.total for each in outcomes], list(tally.results.values())
+    decisions, reversals, changes = np.sum([each.jitter.totals for each in tally.onlookers], axis=0)
+    actions = tally.played.team.spec.action_spec
     return BehaviorScore(
         played=tally.played,
         teams=sorted(each.team for each in tally.onlookers),
@@ -261,6 +266,8 @@ def _summarize(tally: _Tally) -> BehaviorScore:
         min=min(returns),
         max=max(returns),
         mean_length=float(episodes.length.mean()),
+        reversals=float(reversals / decisions) if actions.continuous_size else None,
+        changed_choices=float(changes / decisions) if actions.discrete_size else None,
         wins=results.count(1),
         draws=results.count(0.5),
         losses=results.count(0),

@@ -5,14 +5,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import attrs
 import numpy as np
 
 from sparring.base.errors import SparringError, listed
 from sparring.base.state import Random
+from sparring.collect.env_manager import TeamInfo
 from sparring.collect.policy import Policy
 from sparring.networks.devices import CPU
+from sparring.networks.manner import PLAIN
 from sparring.onnx.unity.engines import choose_engine
-from sparring.onnx.unity.model import export_model
+from sparring.onnx.unity.model import export_model, manner_for
 from sparring.saving.behavior_folder import EARLIER, best_seed, choose_checkpoints, own_checkpoint
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.logs import read_status
@@ -53,7 +56,6 @@ class CheckpointModel:
         self._seed = int(np.random.default_rng(seed).integers(2**31))
         self._load(checkpoint)
         self.actions = self._spec.action_spec
-        self.memory_size = self._actor.memory_size
         self.description = describe_spec(self._spec)
         self.uncleared: Collection[int] = ()
 
@@ -65,9 +67,12 @@ class CheckpointModel:
             return False
         if misread is not None and (known := as_the_game_shows(self._checkpoint, misread)) is not self._checkpoint:
             self._load(known)
+        engine = choose_engine("auto", package_version)
+        if (manner := manner_for(engine, self._checkpoint.manner)) != self._checkpoint.manner:
+            self._load(attrs.evolve(self._checkpoint, manner=manner))
         with suppress(SparringError):
             if not self._exported:
-                content = export_model(self._actor, choose_engine("auto", package_version))
+                content = export_model(self._actor, engine, manner=manner)
                 self._exported = OnnxModel(Path("The exported model"), self._seed, content)
             self._exported.adapt_to(spec, package_version)
             self.uncleared = self._exported.uncleared
@@ -78,16 +83,36 @@ class CheckpointModel:
     ) -> Decision:
         if self._exported and not (deterministic and self._exported.is_for_package_1):
             return self._exported.decide(obs, allowed, memory, deterministic)
-        outputs = self._policies[bool(deterministic)].act(obs, allowed, memory)
+        size = self._actor.memory_size
+        parts = (None, None) if memory is None else (memory[:, :size], memory[:, size:])
+        own, habits = (each if each is not None and each.shape[1] else None for each in parts)
+        outputs = self._policies[bool(deterministic)].act(obs, allowed, own, habits=habits)
         actions = ActionTuple(outputs.get("continuous_action"), outputs.get("discrete_action"))
-        return Decision(actions, outputs.get("memory"))
+        after = [outputs[name] for name in ("memory", "habits") if name in outputs]
+        return Decision(actions, np.hstack(after) if after else None)
 
     def _load(self, checkpoint: Checkpoint) -> None:
         self._checkpoint = checkpoint
         self._actor = load_actor(checkpoint)
         random = Random(self._seed)
-        self._policies = {flag: Policy(self._actor, CPU, random, flag) for flag in (False, True)}
+        self._policies = {
+            flag: Policy(self._actor, CPU, random, flag, manner=checkpoint.manner) for flag in (False, True)
+        }
+        self.memory_size = self._actor.memory_size + self._policies[True].habits.memory_size
         self._exported = None
+
+
+def as_loaded(checkpoint: Checkpoint, source: str, seed: int | None) -> LoadedModel:
+    return LoadedModel(CheckpointModel(checkpoint, seed), source, checkpoint)
+
+
+def as_trained(loaded: LoadedModel, team: TeamInfo, seed: int) -> Model:
+    """Returns a model in the plain manner, whose actions show what its policy makes of one observation."""
+    if not loaded.checkpoint or loaded.checkpoint.manner == PLAIN:
+        return loaded.model
+    model = CheckpointModel(attrs.evolve(loaded.checkpoint, manner=PLAIN), seed)
+    model.adapt_to(team.spec, team.package_version)
+    return model
 
 
 def find_models(
@@ -113,10 +138,7 @@ def find_models(
         return {behavior or path.stem: LoadedModel(OnnxModel(path, seed), str(path), None)}
     else:
         checkpoints = [own_checkpoint(path)]
-    return {
-        behavior or each.behavior: LoadedModel(CheckpointModel(each, seed), f"{path}, step {each.step}", each)
-        for each in checkpoints
-    }
+    return {behavior or each.behavior: as_loaded(each, f"{path}, step {each.step}", seed) for each in checkpoints}
 
 
 def behavior_of_file(stem: str) -> str:

@@ -2,13 +2,16 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from typing import Literal
 
+import attrs
 import torch
 from torch import nn
 
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.networks.actor import Actor
 from sparring.networks.critics import SavedCritic
+from sparring.networks.manner import Manner
 from sparring.onnx.unity.engines import ENGINE_NAMES
 from sparring.onnx.unity.model import Extras, export_model
 from sparring.saving.checkpoint import Checkpoint
@@ -34,7 +37,19 @@ def shipped_model(
         raise SparringError(f"Behavior {checkpoint.behavior!r} has no discrete actions, so leave out `probabilities`.")
     actor = load_actor(checkpoint)
     value = _value_network(checkpoint, actor, engine).eval() if "value" in outputs else None
-    return export_model(actor, engine, checkpoint.metadata(run), Extras(mistakes, "probabilities" in outputs, value))
+    extras = Extras(mistakes, "probabilities" in outputs, value)
+    return export_model(actor, engine, checkpoint.metadata(run), extras, checkpoint.manner)
+
+
+def restyled(checkpoint: Checkpoint, smooth: float | None, delay: int | None) -> Checkpoint:
+    """Returns a checkpoint in the manner that the user has asked for. A `smooth` of 0 gives it its randomness back."""
+    manner = checkpoint.manner
+    if smooth is not None:
+        unsmoothed: Literal["plain", "mixed"] = "plain" if manner.choosing == "plain" else "mixed"
+        manner = Manner("steady", smooth, manner.delay) if smooth else Manner(unsmoothed, 0, manner.delay)
+    if delay is not None:
+        manner = attrs.evolve(manner, delay=delay)
+    return checkpoint if manner == checkpoint.manner else attrs.evolve(checkpoint, manner=manner, manner_score=None)
 
 
 def _value_network(checkpoint: Checkpoint, actor: Actor, engine: Engine) -> nn.Module:
@@ -71,7 +86,8 @@ def mixed_strategy_warning(checkpoint: Checkpoint) -> str | None:
     is_pure = entropy is not None and entropy < _PURE_ENTROPY and not checkpoint.spec.action_spec.continuous_size
     if is_pure or not checkpoint.settings["self_play"]:
         return None
+    advice = "--smooth takes that away" if checkpoint.manner.smooth else "Leave Deterministic Inference unticked"
     return (
-        f"{checkpoint.behavior!r} learned by self-play, and mixes its actions. Leave Deterministic Inference unticked: "
+        f"{checkpoint.behavior!r} learned by self-play, and mixes its actions. {advice}: "
         "a predictable bot can be exploited, above all where moves are simultaneous or something is hidden."
     )

@@ -10,7 +10,7 @@ from sparring.base.files import safe_name, write_for_user
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, Score
 from sparring.tools.playing.evaluator import BehaviorScore
-from sparring.tools.playing.models import CheckpointModel, LoadedModel
+from sparring.tools.playing.models import as_loaded
 from sparring.tools.playing.play import play
 from sparring.tools.playing.setup import Setup
 
@@ -36,7 +36,7 @@ def measure_snapshots(setup: Setup, run: Path) -> list[Measured]:
     results = []
     with setup.games() as games:
         for snapshot in snapshots:
-            models = setup.models | {name: LoadedModel(CheckpointModel(snapshot, setup.seed), name, snapshot)}
+            models = setup.models | {name: as_loaded(snapshot, name, setup.seed)}
             played: list[BehaviorScore] = []
             for deterministic in (False, True):
                 games.reset()
@@ -49,7 +49,7 @@ def measure_snapshots(setup: Setup, run: Path) -> list[Measured]:
                 )
             measure = "reward" if is_rated else best.measure
             score = Score(measure, found.mean, found.episodes, best.lessons, measured=True)
-            measured.append(attrs.evolve(snapshot.actor_only(), score=score))
+            measured.append(attrs.evolve(snapshot.actor_only(), score=score, manner_score=score))
             results.append(Measured(snapshot, *played))
     for snapshot in measured:
         write_for_user(folder.snapshot_path(snapshot), snapshot.to_bytes())

@@ -1,4 +1,4 @@
-"""The last play-off of a run that has finished. It comes after the last step, so it changes nothing that is learned."""
+"""The last trials of a run that has finished. They come after the last step, so change nothing that is learned."""
 
 import logging
 import time
@@ -20,29 +20,37 @@ _LONGEST_SILENCE = 20
 def play_final(
     trainers: Collection[Trainer], games: GameControls, step: Callable[[], StepResult], is_stopped: Callable[[], object]
 ) -> None:
-    """Begins all episodes anew, and plays until each behavior's best model is known, or something `is_stopped`."""
-    playing = [each for each in trainers if each.begin_final()]
-    if not playing:
-        return
-    logger.info("Training has ended. A few more episodes are played, to judge the models.")
+    """Plays until each behavior's best model and its manner are known, or something `is_stopped`."""
     # A resume goes on with the same random numbers as if these had not been played.
     generators = [(each.collector.policy.random, each.collector.policy.random.state_dict()) for each in trainers]
-    presence, heard_at = Presence(), time.monotonic()
+    try:
+        for begin, aim in ((Trainer.begin_final, "judge the models"), (Trainer.begin_calming, "calm the best model")):
+            if playing := [each for each in trainers if begin(each)]:
+                logger.info("Training has ended. A few more episodes are played, to %s.", aim)
+                if not _play(playing, games, step, is_stopped):
+                    break
+    finally:
+        for generator, state in generators:
+            generator.load_state_dict(state)
+
+
+def _play(
+    playing: Collection[Trainer], games: GameControls, step: Callable[[], StepResult], is_stopped: Callable[[], object]
+) -> bool:
+    """Begins all episodes anew, and plays the trials. Returns whether the game can go on."""
+    presence, heard_at, is_over = Presence(), time.monotonic(), False
     try:
         games.reset()
-        while not (is_stopped() or games.quit or time.monotonic() - heard_at > _LONGEST_SILENCE):
+        while not (is_over or is_stopped() or games.quit or time.monotonic() - heard_at > _LONGEST_SILENCE):
             if rollouts := step().rollouts:
                 presence.observe(rollouts)
                 heard_at = time.monotonic()
             for trainer in playing:
                 if trainer.name in rollouts:
-                    trainer.judge.observe_final(rollouts[trainer.name])
-            if not any(each.judge.play_off and not presence.is_gone(each.name) for each in playing):
-                break
+                    trainer.observe_final(rollouts[trainer.name])
+            is_over = not any(each.is_on_trial and not presence.is_gone(each.name) for each in playing)
     except (SparringError, UnityException) as error:
         logger.warning("The models could not be played to the end: %s", error)
-    finally:
-        for generator, state in generators:
-            generator.load_state_dict(state)
     for trainer in playing:
         trainer.judge.end_final()
+    return is_over

@@ -161,7 +161,7 @@ class Judge:
         if self._take_verdict(match):
             self._judged_at = self.scores.latest
         if not self.winner:
-            self._earned_at = {match.newest.model.step: self._earned(match.newest)}
+            self._earned_at = {match.newest.model.step: self.earned(match.newest)}
             # If both have earned little, the game may be at fault, and the leader stays for the next launch.
             earns_less = self._earns_less(self.kept.leader, match.newest)
             if match.lead <= -SURELY or (self._newest_holds(match) and not earns_less):
@@ -230,7 +230,7 @@ class Judge:
             if leader and not model.score:  # It has done at least as well as the leader.
                 model = attrs.evolve(model, score=leader.score)
             self.kept.leader = model if model.score else leader
-            self.winner = attrs.evolve(model, score=self._earned(challenger) or model.score)
+            self.winner = attrs.evolve(model, score=self.earned(challenger) or model.score)
             return True
         if holds := self._newest_holds(match):
             self.winner = None
@@ -256,7 +256,7 @@ class Judge:
         """Returns whether an entrant has earned less than training did in the time of `model`."""
         return bool(model and self.scores.measure != "Elo" and self.kept.has_fallen_from(model, entrant.estimate))
 
-    def _earned(self, entrant: Entrant) -> Score | None:
+    def earned(self, entrant: Entrant) -> Score | None:
         """Returns an entrant's score, if it is one to state. A return between rivals is not."""
         scores = self.scores
         if scores.measure == "Elo" or self.problem or entrant.was_cut or len(entrant.returns) < FEWEST_EPISODES:

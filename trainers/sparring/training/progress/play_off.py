@@ -11,6 +11,7 @@ import numpy as np
 
 from sparring.base.state import weights_under
 from sparring.collect.collector import Frozen, Rollout
+from sparring.networks.manner import PLAIN, Manner
 from sparring.saving.checkpoint import Checkpoint
 from sparring.stats.intervals import Estimate
 
@@ -31,9 +32,9 @@ def lead(one: Estimate, other: Estimate) -> float:
 class Entrant:
     """One model in a play-off, and what it has earned."""
 
-    def __init__(self, model: Checkpoint, share: float, horizon: int) -> None:
+    def __init__(self, model: Checkpoint, share: float, horizon: int, manner: Manner = PLAIN) -> None:
         self.model = model
-        self.frozen = Frozen.of(weights_under(model.learned, "actor"), None, share, horizon)
+        self.frozen = Frozen.of(weights_under(model.learned, "actor"), None, share, horizon, manner)
         self.returns: list[float] = []
         self.was_cut = False
         """Some of those are of episodes that had not ended."""
@@ -41,6 +42,13 @@ class Entrant:
     @property
     def estimate(self) -> Estimate:
         return Estimate.of(self.returns)
+
+    def observe(self, rollout: Rollout) -> bool:
+        """Takes its episodes. Returns whether there were any."""
+        if episodes := rollout.played_by(self.frozen.number):
+            self.returns += episodes.side_return[episodes.is_side].tolist()
+            self.was_cut |= bool(episodes.is_piece.any())
+        return bool(episodes)
 
 
 class PlayOff:
@@ -73,11 +81,7 @@ class PlayOff:
     def observe(self, rollout: Rollout) -> bool:
         """Takes the entrants' episodes. Returns whether there were any."""
         self.steps += rollout.trial_steps
-        played = [(each, found) for each in self.entrants if (found := rollout.played_by(each.frozen.number))]
-        for each, episodes in played:
-            each.returns += episodes.side_return[episodes.is_side].tolist()
-            each.was_cut |= bool(episodes.is_piece.any())
-        return bool(played)
+        return sum(each.observe(rollout) for each in self.entrants) > 0
 
     def has_stalled(self) -> bool:
         """Returns whether no entrant has played since the last call, as where no episode begins any more."""
