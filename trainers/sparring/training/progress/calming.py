@@ -9,7 +9,7 @@ from sparring.saving.checkpoint import Checkpoint
 from sparring.training.progress.play_off import ENOUGH_EPISODES, FEWEST_EPISODES, LIKELY, Entrant
 from sparring.training.progress.scores import Scores
 
-MANNERS = Manner("steady", 0.4), Manner("steady", 0.15), Manner("steady")
+MANNERS = [Manner("steady", smooth) for smooth in (0.45, 0.3, 0.15, 0)]
 """The calmest first. If all cost too much, the game needs its randomness."""
 TOLERANCE = 0.03
 """Of the score, or of what training has gained if that is less."""
