@@ -130,6 +130,7 @@ OTHER_GAMES = {
     "DoorKey-6x6": Yardstick(own_task("DoorKey-6x6"), 0.9, 10_000),
     "DoorKey-8x8": Yardstick(own_task("DoorKey-8x8"), 0.9, 10_000),
     "PositionOnlyCartPole": Yardstick(own_task("PositionOnlyCartPole"), 0.9, 10_000),
+    "River": Yardstick("River", 0.62, 2000),
     "Kart": Yardstick("Kart", 50, 10_000),
     "Platformer": Yardstick("Platformer", 0.9, 10_000, score=share_of_wins),
     "Shooter": Yardstick("Shooter", 20, 10_000),

@@ -12,6 +12,7 @@ from sparring_envs.demos import DemoWriter
 from sparring_envs.exceptions import UnityEnvironmentException
 from sparring_envs.practice.arcade.kart import Kart
 from sparring_envs.practice.arcade.platformer import Platformer
+from sparring_envs.practice.arcade.river import River
 from sparring_envs.practice.arcade.shooter import Shooter
 from sparring_envs.practice.game import Playable, Scene, SoloScene, World
 from sparring_envs.practice.maze import Maze
@@ -34,7 +35,7 @@ from sparring_envs.practice.vector_games import Balance, Corridor, Fetch, Gust, 
 from sparring_envs.records import Records, random_actions
 from sparring_envs.specs import ActionTuple
 
-_TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze, Kart, Platformer, Shooter
+_TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze, Kart, Platformer, Shooter, River
 WITH_EXPERT: dict[str, Callable[[World, int | None], Scene]] = {
     **{task.__name__: partial(SoloScene, task) for task in _TASKS},
     **{match.__name__: partial(TeamScene, match) for match in (Doubles, Duel, Gate, Scrum)},

@@ -12,6 +12,8 @@ that it ended on, which is not trained on. So a step's successor is always the n
 | `entropy`, `memory`, `version` | The acting policy's entropy, its memory before this step, and its update count |
 | `exchange` | The number of the exchange in which the action was chosen |
 | `reward`, `group_reward`, `done` | What followed the action. `done` is a true ending, never a time limit |
+| `parts` | With named rewards, what `Weighing.split` gives for all that followed, the groupmates' included |
+| `age`, `dials` | With those, the episode's steps up to and with this one, and the dials' positions |
 | `position`, `remaining` | Steps before this row in its trajectory, and from it to the end |
 | `slot`, `first`, `last` | The agent, and whether this row begins or ends its episode |
 | `mates`, `mates_reward` | Groupmates as offsets from this row, 0 for none, and their summed rewards |
@@ -45,6 +47,8 @@ class Episodes(NamedTuple):
     """The group's reward plus the mean of all its members' own. It is NaN in all rows of a side but one."""
     cubes: np.ndarray
     """The sum of the rewards' cubes, in which a goal stands out from any number of small rewards."""
+    parts: np.ndarray
+    """(episodes, 2, parts): what each part of the reward has added, unweighted, and in how many decisions."""
     played_by: np.ndarray
     """The frozen policy that played it, or 0 for the one that learns."""
     scored: np.ndarray

@@ -2,12 +2,13 @@
 
 import argparse
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.reward_sensors import part_name
 from sparring.base.stored_run import find_trained_run
 from sparring.base.text import printable
 from sparring.settings import values
@@ -97,6 +98,10 @@ class Parser(argparse.ArgumentParser):
             text = "The chance that a sampled decision is a random one among those allowed."
             self.add_argument("--mistakes", type=share, default=0.0, metavar="P", help=text)
 
+    def add_dial(self, more: str = "") -> None:
+        text = f"Fix the weight of a reward that was trained with a dial.{more}"
+        self.add_argument("--dial", action="append", type=_dial, default=[], metavar="NAME=WEIGHT", help=text)
+
     def add_game_arguments(self) -> None:
         text = "Set an environment parameter. The others are those of the model's lesson."
         self.add_argument("--parameter", action="append", type=_parameter, default=[], metavar="NAME=VALUE", help=text)
@@ -145,6 +150,14 @@ def _parameter(text: str) -> tuple[str, Sampler]:
         raise argparse.ArgumentTypeError(f"{text!r}: {error}") from None
 
 
+def _dial(text: str) -> tuple[str, float | None]:
+    name, equals, weight = text.rpartition("=")
+    try:
+        return (part_name(name), values.to_float(weight)) if equals else (part_name(text), None)
+    except values.BadValue as error:
+        raise argparse.ArgumentTypeError(f"{text!r}: {error}") from None
+
+
 def with_interval(mean: float, interval: list[float] | None) -> str:
     """Returns a mean as text, with its 95% interval if it has one."""
     if not interval:
@@ -160,6 +173,13 @@ class Arguments(argparse.Namespace):
     skill: float | None = None
     mistakes = 0.0
     deterministic = False
+    dial: Sequence[tuple[str, float | None]] = ()
+
+    def dial_weights(self) -> dict[str, float]:
+        """Returns the weights that `--dial` has given."""
+        if len(dict(self.dial)) < len(self.dial):
+            raise SparringError("--dial names a part twice. Give each one weight.")
+        return {name: weight for name, weight in self.dial if weight is not None}
 
     def typed_settings(self) -> dict[str, Any]:
         """Returns the settings that were typed as flags, by YAML key."""
@@ -203,4 +223,5 @@ class Arguments(argparse.Namespace):
 
         checkpoint = which or self.chosen_checkpoint()
         setup = set_up(path, self.game_flags(), dict(self.parameter), self.behavior, checkpoint, self.mistakes)
+        setup = setup.dialled(self.dial_weights())
         return setup._replace(episodes=self.episodes, deterministic=self.deterministic)

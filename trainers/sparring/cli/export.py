@@ -14,6 +14,7 @@ from sparring.cli.arguments import Arguments, Parser, at_most, with_interval
 from sparring.onnx.unity.engines import ENGINE_NAMES, choose_engine
 from sparring.settings.run import Engine
 from sparring.stats.jitter import describe_jitter
+from sparring.stats.parts import describe_parts
 from sparring_envs import UnityException
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ def add_export(parser: Parser) -> None:
     text = "Trade score for steadiness, from 0 for the bot as it was trained to 0.95. Try 0.5."
     add("--smooth", type=at_most(0.95, float), metavar="X", help=text)
     add("--delay", type=at_most(100, int), metavar="N", help="A reaction time, in decisions.")
+    parser.add_dial()
     text = (
         f"Episodes to score it by. Default: {_EPISODES} for a changed bot, if the run has a build. With 0, no game is "
         "started. Any other number plays in the Editor too."
@@ -54,7 +56,7 @@ def run_export(arguments: Arguments) -> None:
     folder = find_trained_run(arguments.results_dir, arguments.run_id, "sparring export")
     from sparring.saving.behavior_folder import best_seed, choose_checkpoints
     from sparring.saving.misread_images import assumed_dimming_warning
-    from sparring.tools.playing.shipping import mixed_strategy_warning, restyled, shipped_model
+    from sparring.tools.playing.shipping import dialled, mixed_strategy_warning, restyled, shipped_model
 
     folder = best_seed(folder)
     output = Path(arguments.output)
@@ -67,6 +69,10 @@ def run_export(arguments: Arguments) -> None:
         )
     outputs = arguments.outputs.lower().replace(",", " ").split()
     changes = "".join(f"-{key}{value:g}" for key in _CHANGES if (value := getattr(arguments, key)))
+    weights = arguments.dial_weights()
+    if len(weights) < len(arguments.dial):
+        raise SparringError("--dial needs a weight, as in --dial water=3.")
+    changes += "".join(f"-{safe_name(name)}{weight:g}" for name, weight in weights.items())
     models = []
     for checkpoint in checkpoints:  # All first, so that a refusal leaves nothing half done.
         engine = choose_engine(arguments.engine, checkpoint.package_version)
@@ -75,10 +81,11 @@ def run_export(arguments: Arguments) -> None:
                 f"--smooth and --delay travel in a model's memory, and {ENGINE_NAMES[engine]} has none. Leave them "
                 "out, or update the game's ML-Agents package to 2.0 or later."
             )
+        dialled(checkpoint, weights)
         bot, report = _rehearsed(checkpoint, folder, engine, arguments) or (None, [])
         if not bot:
             (bot,) = choose_checkpoints(folder, checkpoint.behavior, arguments.chosen_checkpoint())
-            bot = _for_engine(restyled(bot, arguments.smooth, arguments.delay), engine)
+            bot = _for_engine(restyled(dialled(bot, weights), arguments.smooth, arguments.delay), engine)
             report = _known_score(bot, arguments)
         models.append((bot, engine, report, shipped_model(bot, folder, engine, outputs, arguments.mistakes)))
     for bot, engine, report, model in models:
@@ -93,11 +100,11 @@ def _rehearsed(
     checkpoint: "Checkpoint", folder: Path, engine: Engine, arguments: Arguments
 ) -> tuple["Checkpoint", list[str]] | None:
     """Returns the bot that was asked for, and how it plays. It gives None if there is no need, or no game."""
-    from sparring.tools.playing.export import Rehearsal, with_score
+    from sparring.tools.playing.export import Rehearsal, warn_of_broken_limits, with_score
     from sparring.tools.playing.setup import set_up
-    from sparring.tools.playing.shipping import restyled
+    from sparring.tools.playing.shipping import dialled, restyled
 
-    is_changed = any(getattr(arguments, key) is not None for key in ("skill", "smooth", "delay"))
+    is_changed = any(getattr(arguments, key) is not None for key in ("skill", "smooth", "delay")) or arguments.dial
     # Against itself, a bot's return says nothing.
     if not (is_changed or arguments.episodes) or arguments.episodes == 0 or checkpoint.settings["self_play"]:
         return None
@@ -110,11 +117,14 @@ def _rehearsed(
             rehearsal = Rehearsal(setup, games, checkpoint.behavior)
             if arguments.skill is not None:
                 checkpoint = rehearsal.of_skill(folder, arguments.skill, can_delay=engine != "barracuda1")
-            checkpoint = _for_engine(checkpoint, engine)
+            checkpoint = _for_engine(dialled(checkpoint, arguments.dial_weights()), engine)
             bot = restyled(checkpoint, arguments.smooth, arguments.delay)
             played = rehearsal.play(bot, arguments.mistakes)
             report = [f"It reacts {bot.manner.delay:g} decisions late."] * bool(bot.manner.delay)
             report.append(f"It {_how_it_played(played)}.")
+            if played.rewards:
+                report.append(f"Its rewards are {', '.join(describe_parts(played.rewards))}.")
+                warn_of_broken_limits(bot, played)
             if bot is not checkpoint:
                 before = rehearsal.play(checkpoint, arguments.mistakes)
                 gain = played.mean - before.mean
@@ -145,7 +155,7 @@ def _how_it_played(score: "BehaviorScore") -> str:
 def _known_score(bot: "Checkpoint", arguments: Arguments) -> list[str]:
     if bot.earned:
         without = ", without the mistakes" if arguments.mistakes else ""
-        return [f"Its score is {bot.earned.value:.3f} ({bot.measure}){without}."]
-    if bot.score:
+        return [f"Its score is {bot.earned.value:.3f} ({bot.earned.measure}){without}."]
+    if bot.score and not arguments.dial:
         return [f"It was not played. Around that step, training had {bot.score_value:.3f} ({bot.measure})."]
     return []

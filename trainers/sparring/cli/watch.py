@@ -14,6 +14,7 @@ from sparring.cli.arguments import IMAGE_FORMATS, MODEL, Arguments, Parser, imag
 from sparring.stats.endings import describe_endings
 from sparring.stats.intervals import interval_95, surely_higher
 from sparring.stats.jitter import describe_jitter
+from sparring.stats.parts import describe_parts
 
 if TYPE_CHECKING:
     from sparring.tools.playing.evaluator import BehaviorScore, Scores
@@ -130,6 +131,7 @@ def add_eval(parser: Parser) -> None:
     parser.add_checkpoint()
     add("--episodes", type=positive, default=100, metavar="N", help="Episodes to score for each behavior.")
     parser.add_deterministic()
+    parser.add_dial(" A name alone gives a table across its range.")
     add("--behavior", metavar="NAME", help="The behavior to score, or that an .onnx file is to play.")
     add("--against", metavar="MODEL", help="A second model, to play the other teams.")
     add("--against-checkpoint", default="last", metavar="WHICH", help="Its checkpoint, if it is a run.")
@@ -163,6 +165,8 @@ def run_eval(arguments: Arguments) -> None:
 def _play(setup: "Setup", opponent: Path | None, arguments: Arguments) -> dict[str, Any]:
     from sparring.tools.playing.models import find_models
 
+    if swept := [name for name, weight in arguments.dial if weight is None]:
+        return _across_dial(setup, swept, arguments)
     opponents = find_models(opponent, None, arguments.against_checkpoint, setup.seed + 1) if arguments.against else None
     scores = setup.play(opponents=opponents, team=arguments.team)
     if not arguments.json:
@@ -180,6 +184,31 @@ def _play(setup: "Setup", opponent: Path | None, arguments: Arguments) -> dict[s
     elif not opponents and any(len(score.teams) > 1 for score in scores.values()):
         logger.info("The model plays every team. If they compete, that return says nothing: give --against.")
     return result
+
+
+def _across_dial(setup: "Setup", names: list[str], arguments: Arguments) -> dict[str, Any]:
+    """Plays a model at some weights across one dial's range."""
+    name, *others = names
+    if others or len(arguments.models) > 1 or arguments.against:
+        raise SparringError("A table is of one dial and one model. Give the other dials a weight, as --dial NAME=1.")
+    if not (weighing := setup.only_checkpoint().weighing):
+        raise SparringError("The run has no dials. See `sparring docs rewards`.")
+    low, high = weighing.range_of(name)
+    setup = setup._replace(behavior=setup.behavior or setup.only_behavior())
+    weights = [low + share * (high - low) for share in (0, 0.125, 0.25, 0.5, 1)]
+    scores = {each: next(iter(setup.dialled({name: each}).play().values())) for each in weights}
+    rows = [
+        (
+            f"{weight:g}",
+            f"{score.mean:.3f}",
+            *(f"{part['mean']:+.3g} ({part['count']:.3g})" for part in score.rewards.values()),
+        )
+        for weight, score in scores.items()
+    ]
+    if not arguments.json:
+        say(as_table((f"Weight of {name}", "The game's return", *(f"{each} (times)" for each in weighing.names)), rows))
+    table = [{"weight": weight} | score.figures("mean", "interval_95", "rewards") for weight, score in scores.items()]
+    return {"deterministic": arguments.deterministic, "seed": setup.seed, "behaviors": {}, "dial": name, "table": table}
 
 
 def _figures(scores: "Scores", with_matches: bool) -> dict[str, dict[str, Any]]:
@@ -224,6 +253,8 @@ def _describe(label: str, score: "BehaviorScore", arguments: Arguments) -> str:
         f"  Jitter: {describe_jitter(score.reversals, score.changed_choices)}",
         f"  Endings: {', '.join(describe_endings(score.endings))}",
     ]
+    if score.rewards:
+        lines.append(f"  Rewards: {', '.join(describe_parts(score.rewards))}")
     if score.wins + score.draws + score.losses:
         lines.append(f"  Matches: won {score.wins}, drew {score.draws}, lost {score.losses}")
     return "\n".join(lines)

@@ -31,7 +31,7 @@ class AgentTable:
     It alone decides whether an episode counts towards a score, such as a lesson's or the best model's.
     """
 
-    def __init__(self, memory_size: int) -> None:
+    def __init__(self, memory_size: int, parts: int = 0) -> None:
         self.key = np.full(1, _FREE, np.int64)
         self.playing = np.zeros(1, bool)
         """In the middle of an episode."""
@@ -56,9 +56,9 @@ class AgentTable:
         self.rows = np.zeros((1, 1), np.int32)
         """The pool's rows of the open trajectory. The first `length` of them count."""
         self.length = np.zeros(1, int)
-        self.totals = np.zeros((1, 4))
-        """The episode's steps, its own and its group's rewards, and the cubes of their sum."""
-        self.counted = np.zeros((1, 4))
+        self.totals = np.zeros((1, 4 + 2 * parts))
+        """The episode's steps, its own and its group's rewards, the cubes of their sum, and its `Episodes.parts`."""
+        self.counted = np.zeros((1, 4 + 2 * parts))
         """The part of those that has been counted in pieces."""
         self.of_leavers = np.zeros((1, 2))
         """The groupmates that have left their reward to this agent: their number, and its sum."""
@@ -69,6 +69,10 @@ class AgentTable:
         self.group = np.zeros(1, np.int64)
         self.mates_reward = np.zeros(1, np.float32)
         """What groupmates have earned since this agent's last record."""
+        self.mates_parts = np.zeros((1, 2, parts), np.float32)
+        self.dials = np.zeros((1, max(parts - 1, 0)), np.float32)
+        self.weights = np.ones((1, parts), np.float32)
+        """Of the reward's parts, as the dials were when the open trajectory's episode began."""
         self._columns = list(vars(self))
         self._exchanges = np.zeros(1, int)
         """By game, those in which this behavior reported."""

@@ -1,7 +1,7 @@
 """Acts for one behavior's agents in all games, and collects their rollouts."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from sparring.collect.silence import AGENT_SILENCE
 from sparring.collect.trajectories import Trajectories
 from sparring.networks.actor import Actor
 from sparring.networks.manner import PLAIN, Manner
+from sparring.networks.weighing import Weighing, weighing_of
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import RunSettings
 from sparring_envs.records import Records
@@ -41,12 +42,20 @@ class Frozen(NamedTuple):
     horizon: int
     """The steps after which an episode of its is cut and counted, or 0."""
     manner: Manner
+    dials: Mapping[str, float]
+    """The positions of those that are not drawn for each episode."""
 
     @classmethod
     def of(
-        cls, weights: Weights, team: int | None = None, share: float = 1, horizon: int = 0, manner: Manner = PLAIN
+        cls,
+        weights: Weights,
+        team: int | None = None,
+        share: float = 1,
+        horizon: int = 0,
+        manner: Manner = PLAIN,
+        dials: Mapping[str, float] = {},
     ) -> "Frozen":
-        return cls(next(_numbers), weights, team, share, horizon, manner)
+        return cls(next(_numbers), weights, team, share, horizon, manner, dials)
 
 
 class Rollout(NamedTuple):
@@ -90,10 +99,13 @@ class Collector:
         spec = policy.actor.spec
         self.policy = policy
         self.settings = settings
-        self._agents = AgentTable(policy.actor.memory_size)
+        self._weighing = weighing = weighing_of(spec, settings.rewards)
+        self.dials: Mapping[str, float] = {}
+        """The positions of those that are not drawn for each episode."""
+        self._agents = AgentTable(policy.actor.memory_size, len(weighing.names) if weighing else 0)
         self._guard = BadValueGuard(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
-        self._trajectories = Trajectories(behavior, self._agents, settings)
+        self._trajectories = Trajectories(behavior, self._agents, settings, weighing)
         self._order = BeginOrder(self._agents)
         self._noise = HeldNoise(policy)
         self._exchanges = 0
@@ -215,16 +227,21 @@ class Collector:
         if not playing.all():
             newcomers = decisions._replace(records=records._replace(obs=[])).select(~playing)
             self._begin_episodes(newcomers)
-            if self._frozen and records.group_id.any():
+            if self._weighing and self._weighing.has_dials:
+                self._draw_dials(newcomers, self._weighing)
+            if (self._frozen or self._weighing) and records.group_id.any():
                 self._join_groups(newcomers)
         self._guard.check_records(decisions)
         allowed = ~records.forbidden if records.forbidden.shape[1] else None
         memory = agents.memory[decisions.slots] if agents.memory.shape[1] else None
+        dials = agents.dials[decisions.slots] if self._weighing else None
         noise = self._noise.draw(decisions.slots)
         if self.policy.habits.memory_size or (self._frozen and agents.frozen[decisions.slots].any()):
             outputs = self._act_by_policy(decisions.slots, records.obs, allowed, memory, noise)
         else:
-            outputs = self.policy.act(records.obs, allowed, memory, noise)
+            outputs = self.policy.act(records.obs, allowed, memory, noise, dials=dials)
+        if dials is not None:
+            outputs["dials"] = dials
         self._guard.check_output(decisions, outputs)
         if memory is not None:
             agents.memory[decisions.slots] = outputs["memory"]
@@ -248,6 +265,15 @@ class Collector:
             chosen = slots[teams == opponent.team]
             agents.frozen[chosen], agents.is_trial[chosen], agents.horizon[chosen] = opponent.number, False, 0
 
+    def _draw_dials(self, newcomers: SlottedRecords, weighing: Weighing) -> None:
+        """Sets the dials of episodes that begin. A side has one setting."""
+        agents, slots = self._agents, newcomers.slots
+        sides, places = np.unique(side_keys(group_keys(agents, newcomers), slots), return_inverse=True)
+        agents.dials[slots] = weighing.draw(self.policy.random.numpy, len(sides))[places]
+        for number, fixed in ((0, self.dials), *((each.number, each.dials) for each in self.trials)):
+            for name, position in fixed.items():
+                agents.dials[slots[agents.frozen[slots] == number], weighing.names.index(name)] = position
+
     def _join_groups(self, newcomers: SlottedRecords) -> None:
         """Gives an agent whose group is in the middle of a match, as after a respawn, the policy of its groupmates."""
         agents = self._agents
@@ -257,7 +283,7 @@ class Collector:
             groups = group_keys(agents, newcomers)
             mates = members.take(agents.group[members].searchsorted(groups), mode="clip")
             joining = agents.group[mates] == groups
-            for column in (agents.frozen, agents.is_trial, agents.horizon):
+            for column in (agents.frozen, agents.is_trial, agents.horizon, agents.dials):
                 column[newcomers.slots[joining]] = column[mates[joining]]
 
     def _draw_lots(self, newcomers: SlottedRecords) -> np.ndarray:
@@ -289,7 +315,9 @@ class Collector:
             size = policy.habits.memory_size
             agents.habits = widen(agents.habits, size)
             habits = agents.habits[slots[rows], :size] if size else None
-            part = policy.act([sensor[rows] for sensor in obs], own_allowed, own_memory, own_noise, habits)
+            part = policy.act(
+                [sensor[rows] for sensor in obs], own_allowed, own_memory, own_noise, habits, agents.dials[slots[rows]]
+            )
             agents.habits[slots[rows], :size] = part.pop("habits", 0)
             write_rows(outputs, len(numbers), rows, part)
         return outputs

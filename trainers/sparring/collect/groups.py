@@ -6,6 +6,7 @@ import numpy as np
 
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.silence import GROUPMATE_SILENCE
+from sparring.networks.weighing import Weighing
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +82,7 @@ class Groups:
                 )
         return ended
 
-    def share_rewards(self, terminals: SlottedRecords, decisions: SlottedRecords) -> None:
+    def share_rewards(self, terminals: SlottedRecords, decisions: SlottedRecords, weighing: Weighing | None) -> None:
         """Credits each reward to the groupmates once, however seldom they decide."""
         agents = self._agents
         earned = np.zeros(len(agents.key), np.float32)
@@ -89,3 +90,8 @@ class Groups:
         # A reward on the first record of an episode follows no action, so the ending's replaces it.
         earned[terminals.slots] = terminals.records.reward
         agents.mates_reward += self.of_mates(slice(None), earned, 0).sum(axis=1)
+        if weighing:
+            parts = np.zeros((len(earned) + 1, *agents.mates_parts.shape[1:]), np.float32)  # The last is `NOBODY`'s.
+            for records, slots, _ in (decisions, terminals):
+                parts[slots] = weighing.split(records.obs, records.reward)
+            agents.mates_parts += parts[self.mates()].sum(axis=1)

@@ -5,17 +5,19 @@ import numpy as np
 from sparring.base.experience import Episodes, TrajectoryBatch
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.trajectories import Trajectories
+from sparring.networks.weighing import weighing_of
 from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.jitter import Jitter
-from sparring_envs import ActionTuple
+from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.records import Records
 
 
 class Onlooker:
     """Turns one team's records into episodes. If it `keeps_steps`, each comes with its steps, as one trajectory."""
 
-    def __init__(self, behavior: str, team: int, keeps_steps: bool = False) -> None:
-        self.agents = AgentTable(0)
+    def __init__(self, behavior: str, team: int, spec: BehaviorSpec, keeps_steps: bool = False) -> None:
+        self.weighing = weighing = weighing_of(spec, None)
+        self.agents = AgentTable(0, len(weighing.names) if weighing else 0)
         self.begun = np.zeros(0, int)
         """The slots whose episodes began with the latest records."""
         self.follows_action = np.zeros(0, bool)
@@ -24,13 +26,16 @@ class Onlooker:
         self.jitter = Jitter()
         self._keeps_steps = keeps_steps
         settings = BehaviorSettings(time_horizon=2**62) if keeps_steps else BehaviorSettings()
-        self._trajectories = Trajectories(behavior, self.agents, settings)
+        self._trajectories = Trajectories(behavior, self.agents, settings, weighing)
 
     def follow(self, game: int, records: Records, actions: ActionTuple, exchange: int) -> TrajectoryBatch | None:
         """Takes one exchange's records, and the actions for those that are not done."""
         agents = self.agents
         games, teams = (np.full(len(records.done), each, np.int64) for each in (game, self.team))
-        records = records if self._keeps_steps else records._replace(obs=[])
+        if not self._keeps_steps:
+            parts = self.weighing.sensor if self.weighing else -1
+            obs = [each if index == parts else each[:, :0] for index, each in enumerate(records.obs[: parts + 1])]
+            records = records._replace(obs=obs)
         every = SlottedRecords(records, agents.slots(games, records.agent_id), teams)
         decisions, terminals = every.select(~records.done), every.select(records.done)
         self.follows_action = agents.playing[every.slots]

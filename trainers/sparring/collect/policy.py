@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sparring.base.experience import Table
+from sparring.base.reward_sensors import reward_sensors
 from sparring.base.rows import to_tensor
 from sparring.base.state import EXPLORATION, Random, Weights, copy_state
 from sparring.networks.actor import Actor
@@ -39,6 +40,7 @@ class Policy:
     ) -> None:
         self.actor = copy.deepcopy(actor).to(device).eval().requires_grad_(False)
         self.habits = Habits(manner, self.actor)
+        self._parts = len(sensors.parts.names) if (sensors := reward_sensors(actor.spec)) else 0
         self.weights = self.actor.state_dict()
         self.version = 0
         self._device = device
@@ -78,10 +80,11 @@ class Policy:
         memory: np.ndarray | None,
         noise: Table | None = None,
         habits: np.ndarray | None = None,
+        dials: np.ndarray | None = None,
     ) -> Table:
         """Returns the columns of `decide` for a batch of agents, with `noise` or else fresh noise.
 
-        `habits` is the memory of its manner, if that has one.
+        `habits` is the memory of its manner, if that has one. `dials` are their positions, if the reward has parts.
         """
         rows = len(obs[0])
         branches = self.actor.spec.action_spec.discrete_branches
@@ -92,6 +95,8 @@ class Policy:
             inputs["memory"] = memory
         if habits is not None:
             inputs["habits"] = habits
+        if self._parts:
+            inputs["dials"] = np.zeros((rows, self._parts), np.float32) if dials is None else dials
         inputs |= noise or self.noise(rows)
         if self._model:
             inputs = {name: np.ascontiguousarray(as_float(each), np.float32) for name, each in inputs.items()}
@@ -118,6 +123,7 @@ class Policy:
         spec = self.actor.spec
         size, choices = spec.action_spec.continuous_size, sum(spec.action_spec.discrete_branches)
         widths = {"allowed": choices, "memory": self.actor.memory_size, "habits": self.habits.memory_size}
+        widths["dials"] = self._parts
         if self._samples:
             widths |= {"normal": size, "gumbel": choices}
         shapes = {f"obs_{index}": sensor.shape for index, sensor in enumerate(spec.observation_specs)}
@@ -135,7 +141,7 @@ def decide(actor: Actor, habits: Habits, inputs: dict[str, Tensor]) -> dict[str,
     `distribution` has the means and logits, and `memory` and `habits` are as they are after this step.
     """
     obs = [each for name, each in inputs.items() if name.startswith("obs_")]
-    obs, memory = actor.prepare(obs, inputs.get("memory"))
+    obs, memory = actor.prepare(obs, inputs.get("memory"), inputs.get("dials"))
     features, goal = actor.body.encoder(obs)
     encoding, memory = actor.body.after_encoder(features, goal, memory, 1)
     distribution, decided, of_manner = habits(features, encoding, inputs.get("allowed"), inputs.get("habits"))

@@ -5,6 +5,7 @@ import numpy as np
 from sparring.base.experience import Episodes
 from sparring.collect.agents import AgentTable
 from sparring.collect.groups import NOBODY, Groups, side_keys
+from sparring.networks.weighing import Weighing
 from sparring.stats.endings import ending_of
 from sparring_envs.records import Records
 
@@ -15,9 +16,10 @@ LONGEST_EPISODE = 5000
 class Returns:
     """Keeps the sums of each open episode in the agent table."""
 
-    def __init__(self, agents: AgentTable, groups: Groups) -> None:
+    def __init__(self, agents: AgentTable, groups: Groups, weighing: Weighing | None) -> None:
         self._agents = agents
         self._groups = groups
+        self._weighing = weighing
         self._piece = LONGEST_EPISODE
         self.waits_for_groups = False
         """Whether an agent that leaves its group early counts only with those who play to the end."""
@@ -28,12 +30,20 @@ class Returns:
         for column in (agents.totals, agents.counted, agents.of_leavers, agents.highest_reward):
             column[slots] = 0
         agents.played_by[slots] = agents.frozen[slots]
+        if self._weighing:
+            agents.weights[slots] = self._weighing.weights(agents.dials[slots])
         self._open(slots)
 
     def add(self, slots: np.ndarray, records: Records) -> None:
         """Counts one step of each of these agents, with the rewards that followed it."""
         reward = records.reward.astype(float) + records.group_reward
-        self._agents.totals[slots] += np.array((np.ones(len(slots)), records.reward, records.group_reward, reward**3)).T
+        sums = np.array((np.ones(len(slots)), records.reward, records.group_reward, reward**3)).T
+        if self._weighing:
+            parts, weights = self._weighing.split(records.obs, reward), self._agents.weights[slots]
+            sums[:, 2] *= weights[:, -1]
+            sums[:, 1] = (parts[:, 0] * weights).sum(axis=1) - sums[:, 2]
+            sums = np.hstack((sums, parts.reshape(len(slots), 2 * weights.shape[1])))
+        self._agents.totals[slots] += sums
         self._agents.highest_reward[slots] = np.maximum(self._agents.highest_reward[slots], reward * ~records.done)
 
     def end(self, slots: np.ndarray, records: Records, group_ended: np.ndarray) -> Episodes:
@@ -81,7 +91,7 @@ class Returns:
         timed_out: np.ndarray,
     ) -> Episodes:
         agents = self._agents
-        steps, reward, group_reward, cubes = totals.T
+        steps, reward, group_reward, cubes = totals[:, :4].T
         side = side_keys(agents.group[slots], agents.key[slots])
         side_return = reward + group_reward
         if (side > 0).any():
@@ -94,6 +104,7 @@ class Returns:
             side=side,
             side_return=side_return,
             cubes=cubes,
+            parts=totals[:, 4:].reshape(len(slots), 2, agents.weights.shape[1]),
             played_by=agents.played_by[slots],
             scored=agents.is_scored(slots),
             is_piece=np.zeros(len(slots), bool),

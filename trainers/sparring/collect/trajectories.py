@@ -10,9 +10,10 @@ from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.groups import NOBODY, Groups, group_keys
 from sparring.collect.returns import Returns
 from sparring.collect.row_pool import RowPool
+from sparring.networks.weighing import Weighing
 from sparring.settings.behavior import BehaviorSettings
 
-_OUTCOMES = ("reward", "group_reward", "done", "mates_reward")
+_OUTCOMES = ("reward", "group_reward", "done", "mates_reward", "parts", "age")
 """These arrive with a step's next record, so in the pool they are one row late."""
 
 
@@ -32,14 +33,17 @@ class Trajectories:
     algorithm that uses groups, rows name their groupmates, and an agent's return goes on until its group's ends.
     """
 
-    def __init__(self, behavior: str, agents: AgentTable, settings: BehaviorSettings) -> None:
+    def __init__(
+        self, behavior: str, agents: AgentTable, settings: BehaviorSettings, weighing: Weighing | None = None
+    ) -> None:
+        self._weighing = weighing
         self._agents = agents
         self._horizon = settings.time_horizon
         self._with_mates = settings.hyperparameters.uses_groups
         self._awaits_groups = settings.awaits_groups
         self._pool = RowPool(self._rows_in_use)
         self._groups = Groups(behavior, agents)
-        self.returns = Returns(agents, self._groups)
+        self.returns = Returns(agents, self._groups, weighing)
         self.returns.waits_for_groups = self._with_mates
         self._serial = secrets.randbits(62)  # Other workers, and earlier launches, must not use the same numbers.
 
@@ -70,7 +74,7 @@ class Trajectories:
         if terminals:
             terminals = terminals.select(agents.length[terminals.slots] > 0)
         if self._with_mates:
-            self._groups.share_rewards(terminals or decisions, decisions)
+            self._groups.share_rewards(terminals or decisions, decisions, self._weighing)
         if terminals and len(terminals.slots):
             episodes = self._end_episodes(terminals, decisions.slots, rows)
             closed.append(self._close(terminals.slots))
@@ -90,6 +94,9 @@ class Trajectories:
         columns = {f"obs_{index}": obs for index, obs in enumerate(records.obs)}
         columns.update(outputs, reward=records.reward, group_reward=records.group_reward)
         columns.update(first=np.zeros_like(records.done), last=records.done, done=records.done)
+        if self._weighing:
+            columns["parts"] = self._weighing.split(records.obs, records.reward + records.group_reward)
+            columns["age"] = self._agents.totals[slotted.slots, 0].astype(np.float32) + 1
         if self._with_mates:
             columns.update(mates_reward=np.zeros_like(records.reward), removed=np.zeros_like(records.done))
             columns["serial"] = self._serial + np.arange(len(records.done), dtype=np.int64)
@@ -151,7 +158,9 @@ class Trajectories:
         columns["mates"] = widen(stored, mates.shape[1], NOBODY)
         columns["mates"][rows] = widen(mates, stored.shape[1], NOBODY)
         columns["mates_reward"][rows] = agents.mates_reward[slots]
-        agents.mates_reward[slots] = 0
+        if self._weighing:
+            columns["parts"][rows] += agents.mates_parts[slots]
+        agents.mates_reward[slots] = agents.mates_parts[slots] = 0
 
     def _close(self, slots: np.ndarray) -> _Closed:
         """Ends these slots' trajectories, and lists those of the policy that learns."""
@@ -173,7 +182,7 @@ class Trajectories:
         for name in _OUTCOMES:
             if name in table:
                 table[name][:-1] = table[name][1:]
-                table[name] *= is_step
+                table[name][~is_step] = 0
         table.update(position=closed.position, remaining=closed.remaining, slot=closed.slot)
         if self._with_mates:
             table["mates"] = offsets

@@ -48,14 +48,16 @@ class Actor(nn.Module):
         end = sum(encoder.widths.values())
         return slice(end - self.traces.size, end + POOLED_WIDTH * isinstance(encoder.entities, PoolingEncoder))
 
-    def prepare(self, obs: Sequence[Tensor], memory: Tensor | None) -> tuple[list[Tensor], Tensor | None]:
+    def prepare(
+        self, obs: Sequence[Tensor], memory: Tensor | None, dials: Tensor | None = None
+    ) -> tuple[list[Tensor], Tensor | None]:
         """Returns the normalised observations, with the traces after them, and the memory.
 
         With traces, that is the next memory. An LSTM's is returned as it is, since the body advances it.
         """
         if self.traces.size and memory is not None:
             obs, memory = self.traces(obs, memory.flatten(1))
-        return self.normalizer(obs), memory
+        return self.normalizer(obs, dials), memory
 
     def update_normalizer(self, table: Table) -> None:
         self.normalizer.update(self.traces.with_sensors(table))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from sparring.base.errors import SparringError
+from sparring.base.reward_sensors import unseen_sensors
 from sparring.networks.attention import EntityEncoder
 from sparring.networks.custom import custom_encoder, encoders_by_index
 from sparring.networks.entities import PoolingEncoder
@@ -57,7 +58,8 @@ class ObservationEncoder(nn.Module):
                     f"The shape {shape} of {name} is not a vector, an image or an entity list. Change the sensor, "
                     "or give it your own encoder under network_settings.encoders."
                 )
-        self.goals = [i for i in widths if spec.observation_specs[i].observation_type is ObservationType.GOAL_SIGNAL]
+        seen = [index for index in widths if index not in unseen_sensors(spec)]
+        self.goals = [i for i in seen if spec.observation_specs[i].observation_type is ObservationType.GOAL_SIGNAL]
         self.goal_size = sum(widths[index] for index in self.goals)
         self.size = sum(widths.values())
         self.scales = nn.ModuleDict()

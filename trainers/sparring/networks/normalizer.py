@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sparring.base.experience import Table, observations, step_rows
+from sparring.base.reward_sensors import unseen_sensors
 from sparring.base.state import Stateful
 from sparring.networks.custom import encoders_by_index
 from sparring.networks.entities import with_presence
@@ -113,7 +114,8 @@ class EntityMoments(RunningMoments):
 class Normalizer(nn.Module):
     """Prepares observations for the networks: with `normalize`, it standardises the vectors, and perhaps the rest.
 
-    First it shrinks the images that their encoder reads so, unless they come shrunk from a replay.
+    First it shrinks the images that their encoder reads so, unless they come shrunk from a replay. It blanks the
+    sensors that are for the trainer, and puts the dials in the place of the reward's parts.
     """
 
     def __init__(self, spec: BehaviorSpec, settings: NetworkSettings) -> None:
@@ -122,6 +124,7 @@ class Normalizer(nn.Module):
         self._scrambled = [index for index in images if index in settings.scrambled_images]
         self._dimmed = [index for index in images if index in settings.dimmed_images]
         self.shrink = Shrinker(spec, settings)
+        self._unseen = unseen_sensors(spec)
         own = encoders_by_index(spec, settings.encoders)
         lists = [index for index, each in enumerate(spec.observation_specs) if len(each.shape) == 2 and all(each.shape)]
         self.pooled_lists = [index for index in lists if settings.entity_encode_type == "pooling" and index not in own]
@@ -143,9 +146,11 @@ class Normalizer(nn.Module):
         others = [moments for index, moments in self._moments.items() if index not in self.pooled_lists]
         return any(moments.untouched for moments in others or self._moments.values())
 
-    def forward(self, obs: Sequence[Tensor]) -> list[Tensor]:
+    def forward(self, obs: Sequence[Tensor], dials: Tensor | None = None) -> list[Tensor]:
         obs = [x.clamp(max=_DIMMED) if index in self._dimmed else x for index, x in enumerate(self.shrink(obs))]
         prepared = [self._moments[index](x) if index in self._moments else x for index, x in enumerate(obs)]
+        for index in self._unseen:
+            prepared[index] = dials if dials is not None and index == self._unseen[0] else obs[index] * 0
         for index in self.pooled_lists:
             prepared[index] = with_presence(obs[index], prepared[index])
         for index in self._scrambled:

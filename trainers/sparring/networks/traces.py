@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from sparring.base.experience import Table, observations
+from sparring.base.reward_sensors import unseen_sensors
 from sparring.networks.layers import is_positive, join
 from sparring_envs import BehaviorSpec, ObservationType
 from sparring_envs.records import as_float
@@ -39,11 +40,12 @@ class Traces:
 
     def __init__(self, spec: BehaviorSpec, wanted: bool, rising: bool = False) -> None:
         self._rising = rising
-        sensors = spec.observation_specs
+        sensors, unseen = spec.observation_specs, unseen_sensors(spec)
         sizes = {
             index: each.shape[0]
             for index, each in enumerate(sensors)
             if wanted and len(each.shape) == 1 and each.shape[0] and each.observation_type is ObservationType.DEFAULT
+            if index not in unseen
         }
         self.parts = [Trace("range", *each) for each in sizes.items()]
         self.parts += [Trace("change", index, size) for index, size in sizes.items() if size <= _SHORT]

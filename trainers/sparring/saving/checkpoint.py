@@ -17,7 +17,9 @@ from sparring.base.files import require_within
 from sparring.base.state import Weights, copy_state
 from sparring.base.text import printable
 from sparring.networks.manner import PLAIN, Manner
+from sparring.networks.weighing import Weighing, weighing_of
 from sparring.saving.migrations import FORMAT_VERSION, migrate
+from sparring.settings.rewards import PartSettings
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 
 _MOST_GIB = 4
@@ -76,12 +78,19 @@ class Checkpoint:
     """As it was trained, in the plain manner."""
     manner: Manner = PLAIN
     manner_score: Score | None = None
-    """What it has earned in its `manner`, if that was measured."""
+    """What it has earned in its `manner` and with its `dials`, if that was measured."""
+    dials: dict[str, float] = attrs.Factory(dict)
+    """The positions of those that are fixed, by the name of a reward's part."""
+
+    @property
+    def weighing(self) -> Weighing | None:
+        parts = self.settings.get("rewards") or {}
+        return weighing_of(self.spec, {name: PartSettings(**each) for name, each in parts.items()})
 
     @property
     def earned(self) -> Score | None:
         """Returns what this very model has earned by playing, if anything."""
-        samples = self.manner.choosing != "steady" and not self.manner.delay
+        samples = self.manner.choosing != "steady" and not self.manner.delay and not self.dials
         return self.manner_score or (self.score if samples and self.score and self.score.measured else None)
 
     @property
@@ -115,7 +124,7 @@ class Checkpoint:
         name = "/".join(run.absolute().parts[-depth:])
         metadata = {"run": printable(name), "behavior": self.behavior, "step": str(self.step)}
         if self.earned:
-            metadata |= {"score": f"{self.earned.value:.6g}", "measure": self.measure}
+            metadata |= {"score": f"{self.earned.value:.6g}", "measure": self.earned.measure}
         elif np.isfinite(self.score_value):
             metadata |= {"training_score": f"{self.score_value:.6g}", "measure": self.measure}
         if self.manner != PLAIN:

@@ -19,7 +19,7 @@ from sparring.onnx.unity.model import export_model
 from sparring.saving.behavior_folder import REPLAY, BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, read_checkpoint
 from sparring.saving.logs import checkpoint_status
-from sparring.saving.restore import load_actor
+from sparring.saving.restore import export_checkpoint, load_actor
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import Engine
 
@@ -224,9 +224,9 @@ class Checkpointer:
         engine = self._engine or choose_engine(self._wanted_engine, checkpoint.package_version)
         metadata = checkpoint.metadata(self.folder.path.parent)
         try:
-            if actor or self._exported[0] != (engine, metadata):
-                model = export_model(actor or load_actor(checkpoint), engine, metadata, manner=checkpoint.manner)
-                self._exported = (engine, metadata), model
+            if actor or self._exported[0] != (engine, metadata, checkpoint.dials):
+                model = export_checkpoint(checkpoint, actor or load_actor(checkpoint), engine, metadata)
+                self._exported = (engine, metadata, checkpoint.dials), model
             return self._exported[1]
         except Exception as error:
             message = "The %s of %r is saved, but its export failed: %s"

@@ -1,6 +1,7 @@
 """Puts a checkpoint's networks into a learner, or says what does not fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import attrs
@@ -10,9 +11,11 @@ from torch import nn
 from sparring.base.errors import SparringError
 from sparring.base.state import Weights, weights_under
 from sparring.networks.actor import Actor
+from sparring.onnx.unity.model import NO_EXTRAS, Extras, export_model
 from sparring.saving.checkpoint import Checkpoint
 from sparring.settings.behavior import REWARD_SIGNALS, BehaviorSettings, Hyperparameters, hyperparameters_of
 from sparring.settings.load import load_network_settings
+from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain
 from sparring.settings.trust import refuse_foreign
 from sparring_envs import BehaviorSpec
@@ -35,6 +38,15 @@ def load_actor(checkpoint: Checkpoint) -> Actor:
         )
     actor.load_state_dict(weights)
     return actor
+
+
+def export_checkpoint(
+    checkpoint: Checkpoint, actor: Actor, engine: Engine, metadata: Mapping[str, str], extras: Extras = NO_EXTRAS
+) -> bytes:
+    """Exports a checkpoint's `actor`, in the checkpoint's manner and with its dials."""
+    weighing = checkpoint.weighing
+    dials = partial(weighing.in_model, fixed=checkpoint.dials) if weighing and weighing.has_dials else None
+    return export_model(actor, engine, metadata, extras, checkpoint.manner, dials)
 
 
 def is_squashed(learned: Weights) -> bool:

@@ -11,6 +11,7 @@ from sparring.base.errors import SparringError
 from sparring.base.extensions import plug_in_trainer
 from sparring.settings.block import Block
 from sparring.settings.fields import REQUIRED, Section, setting
+from sparring.settings.rewards import PartSettings
 
 AUTO = "auto"
 Schedule = Literal["linear", "constant"]
@@ -459,6 +460,7 @@ class BehaviorSettings(Section):
     reward_signals: dict[str, RewardSettings] = setting(
         Factory(lambda: {"extrinsic": RewardSettings()}), "Any of `extrinsic`, `curiosity`, `rnd` and `gail`."
     )
+    rewards: dict[str, PartSettings] | None = setting(None, "By name, how the parts of the game's reward count.")
     init_path: str | None = setting(None, "A checkpoint to start from.")
     transfer: TransferSettings | None = setting(None, "How the game has changed since the weights that it starts from.")
     keep_checkpoints: int = setting(5, "Numbered checkpoints to keep. 0 keeps all.")
@@ -496,6 +498,11 @@ class BehaviorSettings(Section):
             yield "network_settings", "`traces` is only for trainer_type dac, and not with `memory`. Remove it."
         if not self.reward_signals:
             yield "reward_signals", "there is no reward to learn from. Add `extrinsic: {}`."
+        for name, part in (self.rewards or {}).items():
+            if (part.dial or part.limit is not None) and self.trainer_type != "dac":
+                yield "rewards", f"the limit or dial of {name!r} needs trainer_type: auto or dac. Or give it a weight."
+            elif (part.dial or part.limit is not None) and name == "other":
+                yield "rewards", "`other` can only have a weight. Name that part in the game's Rewards sensor."
 
     def doubts(self) -> Iterator[tuple[str, str]]:
         # Imitation alone is a common choice.

@@ -7,6 +7,7 @@ import attrs
 
 from sparring.settings.behavior import AUTO, HYPERPARAMETERS, REWARD_SIGNALS, BehaviorSettings, RewardSettings
 from sparring.settings.parameters import SAMPLERS, ParameterSettings, Sampler
+from sparring.settings.rewards import PartSettings
 from sparring.settings.run import RunSettings, SearchRange
 
 Schema = dict[str, Any]
@@ -52,6 +53,8 @@ def _of(kind: Any) -> Schema:
         return {"allOf": [_BEHAVIOR if kind is BehaviorSettings else _SAMPLER]}
     if kind is ParameterSettings:
         return {"anyOf": [_SAMPLER, _section(kind)]}
+    if kind is PartSettings:
+        return {"anyOf": [_NUMBER, _section(kind)]}
     if kind is SearchRange:
         return {"anyOf": [{"type": "array"}, _section(kind)]}
     if origin in (UnionType, Union):

@@ -9,6 +9,7 @@ from attrs import fields_dict
 
 from sparring.base.errors import did_you_mean
 from sparring.base.extensions import plug_in_names
+from sparring.base.reward_sensors import part_name
 from sparring.settings import values
 from sparring.settings.auto_block import as_chosen, inner, trainer_type, trainer_with
 from sparring.settings.behavior import (
@@ -27,6 +28,7 @@ from sparring.settings.fields import Section
 from sparring.settings.legacy import with_encoding_size_converted
 from sparring.settings.parameters import SAMPLERS, Constant, Lesson, ParameterSettings, Sampler
 from sparring.settings.retired import RETIRED_KEYS
+from sparring.settings.rewards import PartSettings
 from sparring.settings.run import RunSettings, SearchRange
 from sparring.settings.values import BadValue
 
@@ -66,6 +68,7 @@ class Structurer:
             (lambda kind: get_origin(kind) is Literal, lambda text, kind: values.to_choice(text, get_args(kind))),
             (lambda kind: kind is BehaviorSettings, self._behavior),
             (lambda kind: kind == dict[str, RewardSettings], self._reward_signals),
+            (lambda kind: kind == dict[str, PartSettings], self._reward_parts),
             (lambda kind: kind is ParameterSettings, self._parameter),
             (lambda kind: kind is SearchRange, self._search_range),
             (lambda kind: kind is Sampler, self._sampler),
@@ -188,6 +191,18 @@ class Structurer:
                 self._diagnostics.warn(signal.location_of("encoding_size"), problem)
             signals.put(name.lower(), converted or signal, block.location_of(name))
         return self._named(signals, kind, REWARD_SIGNALS)
+
+    def _reward_parts(self, block: Any, kind: Any) -> dict[str, Any]:
+        parts = Block(_require_block(block).location)
+        for name, part in block.items():
+            location = block.location_of(name)
+            if part_name(name) in parts:
+                self._diagnostics.error(location, f"the part {part_name(name)!r} is named twice. Remove one.")
+            parts.put(
+                part_name(name), part if isinstance(part, Block) else as_blocks({"weight": part}, location), location
+            )
+        # Under `auto` too, a part's keys are compared at once.
+        return Structurer(self._diagnostics)._named(parts, kind)
 
     def _parameter(self, value: Any, cls: type[ParameterSettings]) -> ParameterSettings:
         if isinstance(value, Block) and not {"sampler_type", "sampler_parameters"} & set(value):

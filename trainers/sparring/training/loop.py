@@ -164,6 +164,8 @@ def _explain_end(run: TrainingRun, timers: Timers, ended_by: str, signal: str) -
         cause = {"stop": "`sparring stop`", "callback": "a callback", "quit": "the game", "signal": signal}[ended_by]
         logger.info("The run was ended by %s. --resume goes on.", cause)
     for name, trainer in run.trainers.items():
+        if trainer.keeper:
+            trainer.keeper.warn_if_unchecked()
         files = trainer.checkpointer.folder
         earlier = [each.with_suffix(".onnx") for each in files.earlier] + [files.best_model] * bool(
             trainer.judge.winner

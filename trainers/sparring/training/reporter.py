@@ -18,6 +18,7 @@ from sparring.stats.csv_writer import CsvWriter
 from sparring.stats.endings import ENDINGS, Outcome, count_endings, outcomes_of
 from sparring.stats.gauges import Gauges
 from sparring.stats.live import Watch
+from sparring.stats.parts import describe_parts, part_figures
 from sparring.stats.tensorboard import TensorBoardWriter
 from sparring.stats.timers import Timers
 from sparring.stats.window import Stats
@@ -59,6 +60,9 @@ class Reporter:
         self._feed = WriterFeed(name, listeners.writers)
         self.stats = Stats(self._feed.add if listeners.writers else None)
         self.gauges = Gauges()
+        self.parts: Sequence[str] = ()
+        """The names of the reward's parts."""
+        self._recent_parts: deque[np.ndarray] = deque(maxlen=_RECENT_MATCHES)
 
     def begin(self, step: int, folder: Callable[[], Path] | None) -> None:
         """Starts reporting from `step`. With no `folder`, nothing is written to disk."""
@@ -88,6 +92,10 @@ class Reporter:
         stats.add(REWARD, episodes.reward, Method.HISTOGRAM)
         # One short, as in ML-Agents, so that old curves compare.
         stats.add("Environment/Episode Length", episodes.length - 1)
+        for index, name in enumerate(self.parts):
+            stats.add(f"Rewards/{name}", episodes.parts[:, 0, index])
+            stats.add(f"Reward Counts/{name}", episodes.parts[:, 1, index])
+        self._recent_parts.extend(episodes.parts if self.parts else ())
         if not self._shows_groups and episodes.group_reward.any():
             self._shows_groups = True
             if not self._settings.awaits_groups:
@@ -103,6 +111,10 @@ class Reporter:
         self.stats.add(f"Self-play/Wins Against {kind.title()}", 1.0 * (results > 0.5))
         self.stats.add(f"Self-play/Losses Against {kind.title()}", 1.0 * (results < 0.5))
         self._won.setdefault(kind, deque(maxlen=_RECENT_MATCHES)).extend((results > 0.5).tolist())
+
+    def recent_parts(self) -> list[str]:
+        """Returns a phrase for each part of the latest episodes' reward."""
+        return describe_parts(part_figures(self.parts, np.array(self._recent_parts))) if self._recent_parts else []
 
     def recent_wins(self) -> dict[str, float]:
         """Returns the share of the latest rating matches that were won, by the kind of opponent."""

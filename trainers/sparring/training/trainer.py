@@ -13,7 +13,7 @@ import torch
 
 from sparring.base.experience import Table
 from sparring.base.state import Random, Stateful
-from sparring.collect.collector import Rollout, build_collector
+from sparring.collect.collector import Frozen, Rollout, build_collector
 from sparring.collect.env_manager import TeamInfo
 from sparring.learning.learner import Learner, Update
 from sparring.networks.devices import place
@@ -33,6 +33,7 @@ from sparring.training.progress.calmer import Calmer
 from sparring.training.progress.findings import Findings
 from sparring.training.progress.health import LearningHealth
 from sparring.training.progress.judge import Judge
+from sparring.training.progress.keeper import Keeper
 from sparring.training.progress.stopping import StopRules
 from sparring.training.reporter import Reporter
 from sparring.training.update_runner import UpdateRunner
@@ -107,6 +108,11 @@ class Trainer(Stateful):
         self.updates = UpdateRunner(
             self.learner, settings.hyperparameters, executor or ThreadPoolExecutor(1, "learner")
         )
+        rewards, self.keeper = self.learner.rewards, None
+        if rewards.weighing and rewards.limits:
+            unit = partial(getattr, self.learner.algorithm, "largest_return")
+            self.keeper = Keeper(self.name, rewards.weighing, rewards.limits, unit)
+            reporter.parts = rewards.weighing.names
         self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
         device = placement.acting_device
         self.collector = build_collector(self.name, self.learner.actor, settings, run, device, self._acting_random)
@@ -189,6 +195,8 @@ class Trainer(Stateful):
             judge.game_has_changed = False
             logger.info("An earlier model of %r earns less than before the resume, so the game has changed.", self.name)
             self.learner.forget_experience()
+        if self.keeper:
+            self.keeper.observe(rollout, judge, self.stats, self.step)
         if batch := rollout.batch:
             self.step += batch.steps
             if not self.ended_by:
@@ -199,7 +207,7 @@ class Trainer(Stateful):
 
     @property
     def is_on_trial(self) -> bool:
-        return bool(self.judge.play_off or self.calmer.search)
+        return bool(self.judge.play_off or self.calmer.search or (self.keeper and self.keeper.search))
 
     def begin_final(self) -> bool:
         """Gives all of its agents to the last play-off. Returns whether there is to be one."""
@@ -217,11 +225,23 @@ class Trainer(Stateful):
         self.collector.set_trials(self.calmer.trials)
         return self.is_on_trial
 
+    def begin_keeping(self) -> bool:
+        """Gives all of its agents to the search for its limits' costs. Returns whether there is to be one."""
+        self.calmer.search = None
+        if self.keeper:
+            self.keeper.begin_final(self.checkpoint().without_experience().copy(), self.judge)
+        if self.is_on_trial:
+            self.collector.set_opponents(())
+        self.collector.set_trials(self._final_trials)
+        return self.is_on_trial
+
     def observe_final(self, rollout: Rollout) -> None:
-        trials = self.calmer.trials
+        trials = self._final_trials
         self.judge.observe_final(self.calmer.observe(rollout, self.judge))
-        if self.calmer.trials is not trials:
-            self.collector.set_trials(self.calmer.trials)
+        if self.keeper:
+            self.keeper.observe_final(rollout, self.judge)
+        if self._final_trials is not trials:
+            self.collector.set_trials(self._final_trials)
 
     def start_background_update(self) -> None:
         """With `threaded`, starts an update if one is due and none is in flight."""
@@ -247,7 +267,7 @@ class Trainer(Stateful):
             wins=self.reporter.recent_wins(),
             ended_by=self.ended_by,
             lesson=sum((self.scores.lessons or {}).values()),
-            endings=describe_endings(count_endings(self.findings.recent)),
+            endings=describe_endings(count_endings(self.findings.recent)) + self.reporter.recent_parts(),
             outlook=rules.outlook(self.step),
             seconds_left=rules.seconds_left(seconds),
             is_open_ended=rules.is_automatic and self.settings.max_steps == MAX_STEPS,
@@ -266,7 +286,7 @@ class Trainer(Stateful):
         checkpoint = self._checkpoint_with_shared()
         if self.step and (best := self.judge.to_ship(checkpoint)):
             earlier = [each and self.calmer.stamp(each) for each in self.judge.earlier]
-            files.set_best(self.calmer.stamp(best), earlier, self.judge.outdated)
+            files.set_best(self._stamp(best), earlier, self.judge.outdated)
             self.judge.outdated = [] if best.score else self.judge.outdated
             checkpoint = attrs.evolve(checkpoint, score=best.score if best.step == self.step else None)
         return Writes(
@@ -284,6 +304,9 @@ class Trainer(Stateful):
         """Resumes from a checkpoint. All of it must fit."""
         restore_everything(checkpoint, self.learner.learned, self.spec, self.settings)
         self.load_state_dict(checkpoint.progress)
+        if checkpoint.settings.get("rewards") != self._plain_settings["rewards"]:
+            logger.info("The rewards of %r have other weights now, so its scores begin afresh.", self.name)
+            self.scores.lessons = None
         self._has_weights = True
         self.awaits_rivals &= checkpoint.progress["awaits_rivals"]
         self.judge.spent = checkpoint.progress["judged_steps"]
@@ -310,6 +333,15 @@ class Trainer(Stateful):
     def close(self) -> None:
         self._adopt(self.updates.close())
 
+    @property
+    def _final_trials(self) -> Sequence[Frozen]:
+        return self.calmer.trials or (self.keeper.trials if self.keeper else ())
+
+    def _stamp(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Returns a checkpoint with all that was found out by playing: its manner, and its limits' dials."""
+        checkpoint = self.calmer.stamp(checkpoint)
+        return self.keeper.stamp(checkpoint) if self.keeper else checkpoint
+
     def _as_checkpoint(self, learned: dict[str, torch.Tensor], progress: dict[str, Any]) -> Checkpoint:
         checkpoint = Checkpoint(
             behavior=self.name,
@@ -320,7 +352,7 @@ class Trainer(Stateful):
             learned=learned,
             progress=progress,
         )
-        return self.calmer.stamp(checkpoint)
+        return self._stamp(checkpoint)
 
     def _checkpoint_with_shared(self) -> Checkpoint:
         return attrs.evolve(self.checkpoint(), shared=self._shared())

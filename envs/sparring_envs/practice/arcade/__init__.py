@@ -1,1 +1,1 @@
-"""Practice games of the kinds that people make, in which it matters how a bot looks. A decision lasts 0.1 seconds."""
+"""Practice games of the kinds that people make, in which it matters how a bot looks and what it is paid for."""

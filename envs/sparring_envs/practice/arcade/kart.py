@@ -16,23 +16,28 @@ _ALONG_RAY = np.linspace(0, 24, 17)
 class Kart(Task):
     """Steer and accelerate through as many gates as possible, by rays. A scrape along the wall costs a little.
 
-    Each episode has a new circuit. The tyres' grip is limited, so a kart that is too fast runs wide.
+    Each episode has a new circuit. The tyres' grip is limited, so a kart that is too fast runs wide. Its live
+    dial is the environment parameter `scrape`.
     """
 
-    spec = BehaviorSpec([vector(len(_RAYS), "Rays"), vector(1)], ActionSpec.create_continuous(2))
+    spec = BehaviorSpec(
+        [vector(1, "Dials:scrape"), vector(len(_RAYS), "Rays"), vector(2, "Rewards:gate,scrape"), vector(1)],
+        ActionSpec.create_continuous(2),
+    )
     time_limit = 200
 
     def __init__(self, world: World, agents: int) -> None:
         super().__init__(world, agents)
         self.position, self.heading = np.ones((2, agents), complex)
         self.speed, self.laps, self.gates = np.zeros((3, agents))
+        self.parts = np.zeros((agents, 2))
         self._phases = np.zeros((agents, 1, len(_WAVES)))
 
     def restart(self, rows: np.ndarray) -> None:
         self._phases[rows] = self.random.uniform(0, 2 * np.pi, self._phases[rows].shape)
         middle, forward = self._road(np.zeros((self.agents, 1)))
         self.position[rows], self.heading[rows] = middle[rows, 0], forward[rows, 0]
-        self.speed[rows] = self.laps[rows] = self.gates[rows] = 0
+        self.speed[rows] = self.laps[rows] = self.gates[rows] = self.parts[rows] = 0
 
     def observe(self) -> list[np.ndarray]:
         places = self.position[:, None, None] + (self.heading[:, None] * _RAYS)[..., None] * _ALONG_RAY
@@ -41,7 +46,8 @@ class Kart(Task):
         first = (outside > 0).argmax(axis=2)[..., None]
         before, after = (np.take_along_axis(outside, each, 2) for each in (first - 1, first))
         distances = (first - after / (after - before))[..., 0] / (len(_ALONG_RAY) - 1)
-        return [distances.astype(np.float32), (self.speed[:, None] * _DRAG / _PUSH).astype(np.float32)]
+        dial = np.full((self.agents, 1), self.world.parameter("scrape", 1))
+        return [each.astype(np.float32) for each in (dial, distances, self.parts, self.speed[:, None] * _DRAG / _PUSH)]
 
     def act(self, actions: ActionTuple) -> tuple[np.ndarray, np.ndarray]:
         steering, throttle = actions.continuous.clip(-1, 1).T
@@ -58,7 +64,8 @@ class Kart(Task):
         self.laps += np.angle(self.position / before) / (2 * np.pi)
         passed = np.maximum(np.floor(self.laps * _GATES) - self.gates, 0)
         self.gates += passed
-        return passed - 0.2 * scrapes, np.zeros(self.agents, bool)
+        self.parts = np.column_stack((passed, -0.2 * scrapes))
+        return self.parts.sum(axis=1), np.zeros(self.agents, bool)
 
     def expert(self) -> ActionTuple:
         """Steers for the middle of the road ahead, and slows down for the bends."""

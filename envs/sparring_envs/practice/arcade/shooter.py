@@ -17,7 +17,7 @@ class Shooter(Task):
     Shots scatter, so a far enemy takes more of them than a near one.
     """
 
-    spec = BehaviorSpec([vector(3 + 3 * _ENEMIES)], ActionSpec(3, (2,)))
+    spec = BehaviorSpec([vector(3, "Rewards:hit,shot,death"), vector(3 + 3 * _ENEMIES)], ActionSpec(3, (2,)))
     time_limit = 200
 
     def __init__(self, world: World, agents: int) -> None:
@@ -25,15 +25,16 @@ class Shooter(Task):
         self.position, self.heading = np.ones((2, agents), complex)
         self.enemies = np.ones((agents, _ENEMIES), complex)
         self.reload = np.zeros(agents, int)
+        self.parts = np.zeros((agents, 3))
 
     def restart(self, rows: np.ndarray) -> None:
-        self.position[rows] = self.reload[rows] = 0
+        self.position[rows] = self.reload[rows] = self.parts[rows] = 0
         self.enemies[rows] = self._far_off((len(rows), _ENEMIES))
 
     def observe(self) -> list[np.ndarray]:
         enemies, middle = self._nearest_first(), -self.position * self.heading.conj()
         values = enemies.real, enemies.imag, np.abs(enemies), middle.real, middle.imag, self.reload
-        return [np.column_stack(values).astype(np.float32)]
+        return [self.parts.astype(np.float32), np.column_stack(values).astype(np.float32)]
 
     def act(self, actions: ActionTuple) -> tuple[np.ndarray, np.ndarray]:
         forward, left, turn = actions.continuous.clip(-1, 1).T
@@ -50,7 +51,8 @@ class Shooter(Task):
         ways = self.position[:, None] - self.enemies
         self.enemies += _ENEMY_SPEED * ways / np.abs(ways)
         is_dead = np.abs(ways).min(axis=1) < _SIZE
-        return hits - 0.1 * fires - 2 * is_dead, is_dead
+        self.parts = np.column_stack((hits, -0.1 * fires, -2 * is_dead))
+        return self.parts.sum(axis=1), is_dead
 
     def expert(self) -> ActionTuple:
         """Turns to the nearest enemy, backs away if that is close, and fires once it is in line."""

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparring.base.experience import Table, step_rows
+from sparring.base.experience import Table, observations, step_rows
 from sparring.base.rows import Minibatch, Rows, to_tensor
 from sparring.learning.algorithms import maths
 from sparring.learning.algorithms.interface import Kit
@@ -20,6 +20,7 @@ from sparring.settings.behavior import DACSettings
 OUTGROWN_AGE, _WITHOUT_CHOICES = 0.6, 0.75
 """Older rows have returns of one step. Their later steps are mistakes that the policy no longer makes, and would count
 for good against a choice that it has not tried since. Continuous actions go on trying their neighbours."""
+_KEEP_THEIR_DIALS = 0.7
 
 
 def gather(
@@ -36,10 +37,13 @@ def gather(
         rows = rows.extended(n_step)
     outgrown = OUTGROWN_AGE if kit.actor.spec.action_spec.discrete_size else _WITHOUT_CHOICES
     steps = np.minimum(table["remaining"][rows.index], np.where(replay.ages(rows.index) < outgrown, n_step, 1))
-    returns, discounts = maths.n_step_returns(*_ahead(kit, rows, steps, n_step, scale, schedule), steps)
+    dials, steps = _dials(kit, rows, steps)
+    returns, discounts = maths.n_step_returns(*_ahead(kit, rows, steps, n_step, scale, schedule, dials), steps)
     following, next_present = _with_groupmates(Rows(table, (rows.index + steps) % len(table["remaining"]), device))
     rows, present = _with_groupmates(rows)
     columns = {"returns": returns, "discounts": discounts, "present": present, "next_present": next_present}
+    if dials is not None:
+        columns["dials"] = dials.repeat(present.shape[1], axis=0)
     batch = rows.minibatch("continuous_action", "discrete_action")
     batch.add_obs("", _as_seen(kit.actor, rows))
     batch |= {name: to_tensor(each, device) for name, each in columns.items()}
@@ -52,6 +56,23 @@ def gather(
         batch["noise"] = kit.random.normal(batch["continuous_action"])
     batch |= {name: torch.full((len(rows.index), 1), each, device=device) for name, each in numbers.items()}
     return batch
+
+
+def _dials(kit: Kit, rows: Rows, steps: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+    """Returns the dials under which to replay some rows, and the steps of their returns.
+
+    Most get new dials, and so a return of one step: their later steps were chosen under other weights. The rest keep
+    theirs, since longer returns learn sooner.
+    """
+    if not ((weighing := kit.rewards.weighing) and weighing.has_dials):
+        return None, steps
+    random, sequences = kit.random.numpy, len(steps) // rows.length
+    keeps = (random.random(sequences) < _KEEP_THEIR_DIALS).repeat(rows.length) & (steps[:: rows.length] > 1).repeat(
+        rows.length
+    )
+    played = weighing.within_range(rows.table["dials"][rows.index])
+    dials = np.where(keeps[:, None], played, weighing.draw(random, sequences).repeat(rows.length, axis=0))
+    return dials, np.where(keeps, steps, steps.clip(max=1))
 
 
 def _as_seen(actor: Actor, rows: Rows) -> list[Tensor]:
@@ -71,7 +92,13 @@ def _with_groupmates(rows: Rows) -> tuple[Rows, np.ndarray]:
 
 
 def _ahead(
-    kit: Kit, rows: Rows, steps: np.ndarray, n_step: int, scale: RewardScale, schedule: Schedule
+    kit: Kit,
+    rows: Rows,
+    steps: np.ndarray,
+    n_step: int,
+    scale: RewardScale,
+    schedule: Schedule,
+    dials: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the rewards of each row's next `steps`, and the discounts after each, both (rows, n_step, streams).
 
@@ -81,7 +108,11 @@ def _ahead(
     offsets = np.minimum(np.arange(n_step), np.maximum(steps - 1, 0)[:, None])
     index = (rows.index[:, None] + offsets).ravel() % len(table["remaining"])
     ahead = Rows(table, index, rows.device)
-    rewards = scale.in_critics_units(kit.rewards(ahead))
+    dials = None if dials is None else dials.repeat(n_step, axis=0)
+    rewards = scale.in_critics_units(kit.rewards(ahead, dials))
+    if dials is not None and kit.rewards.limits:
+        shares = kit.rewards.limits.charges(table, index, dials).astype(np.float32)
+        rewards = rewards - LARGEST_RETURN * to_tensor(shares[:, None], rows.device)
     if schedule.strength:
         charges = rewards.clamp(max=0)
         rewards = rewards - charges + charges * (-charges / LARGEST_RETURN).clamp(min=schedule.cost_weight)
@@ -118,6 +149,9 @@ def as_trajectories(kit: Kit, demonstrations: Table, like: Table) -> Table:
     rows = len(demonstrations["done"])
     blank = {name: np.zeros((rows, *each.shape[1:]), each.dtype) for name, each in like.items()}
     filled = blank | {"exchange": -1 - np.arange(rows)} | kit.actor.traces.with_memory(demonstrations)
+    if weighing := kit.rewards.weighing:
+        following = [np.roll(each, -1, axis=0) for each in observations(filled)]
+        filled["parts"] = weighing.split(following, filled["reward"] + filled["group_reward"])
     for part in Rows.chunks(filled, step_rows(filled), kit.device):
         filled["rewards"][part.index] = kit.rewards(part).cpu().numpy()
     return filled

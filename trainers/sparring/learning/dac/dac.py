@@ -127,6 +127,10 @@ class DAC(Stateful):
         # What it has learned of costs and of memory must not be undone while it looks for new rewards.
         return now._replace(cost_weight=1, trace_decay=0) if self._going_on.has_learned_before else now
 
+    @property
+    def largest_return(self) -> float:
+        return float(self.scale.largest.sum())
+
     def for_acting(self) -> Weights:
         """Returns what the games are to have in place of the actor's saved weights, and beside them."""
         return self._average.trained | {EXPLORATION: torch.tensor(self.schedule.strength, dtype=torch.float64)}
@@ -307,7 +311,7 @@ class DAC(Stateful):
         """Returns what the critic reads of the observations, and what the actor's head reads."""
         actor = self._kit.actor
         with actor.body.precision.context():
-            features, goal = actor.body.encoder(actor.normalizer(batch.obs(prefix)))
+            features, goal = actor.body.encoder(actor.normalizer(batch.obs(prefix), batch.get("dials")))
         if actor.body.memory:
             encoding, _ = actor.body.after_encoder(features, goal, batch["memory"], batch.length)
             return join([features.float(), encoding]), encoding.detach()
@@ -350,6 +354,13 @@ class DAC(Stateful):
         self._average.follow(count, self.updates)
         return of_rewards
 
+    def _weighed(self, table: Table) -> Table:
+        """Returns the columns of the game's reward as the user has weighed it, if at all."""
+        if not ((weighing := self._kit.rewards.weighing) and weighing.is_written):
+            return {}
+        reward = (table["parts"][:, 0] * weighing.weights(table["dials"])).sum(axis=1)
+        return {"reward": reward, "group_reward": 0 * reward}
+
     def _observe(self, table: Table) -> Table:
         """Shows new trajectories to all that follows the game, and returns them ready for the replay."""
         kit = self._kit
@@ -360,6 +371,6 @@ class DAC(Stateful):
         if self._plays_itself:
             self._match_length.observe(table)
         self.scale.update(table, kit.rewards.discounts(table["done"]))
-        self.evidence.observe(table)
+        self.evidence.observe(table | self._weighed(table))
         table["novelty"] = self._novelty(shrunk) if self.schedule.strength else np.zeros_like(table["reward"])
         return batches.as_kept(kit, table if kit.rewards.learned else table | shrunk)

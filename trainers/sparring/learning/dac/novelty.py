@@ -12,6 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparring.base.experience import Table, step_rows, with_rows
+from sparring.base.reward_sensors import unseen_sensors
 from sparring.base.state import Stateful
 from sparring.learning.algorithms.unroll import by_time_step
 from sparring.networks.traces import DECAY
@@ -56,7 +57,11 @@ class Novelty(Stateful):
     saved = ("_things", "_values", "_peaks", "_visits", "_totals", "_steps")
 
     def __init__(self, spec: BehaviorSpec, lists: Sequence[int] = ()) -> None:
-        shapes = {f"obs_{index}": each.shape for index, each in enumerate(spec.observation_specs)}
+        shapes = {
+            f"obs_{index}": each.shape
+            for index, each in enumerate(spec.observation_specs)
+            if index not in unseen_sensors(spec)
+        }
         self._columns = [name for name, shape in shapes.items() if _is_measured(shape)]
         self._lists = [f"obs_{index}" for index in lists]
         self._things = Spread(sum(shapes[x][0] for x in self._columns) + sum(shapes[x][1] for x in self._lists))

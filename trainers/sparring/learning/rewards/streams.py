@@ -1,18 +1,21 @@
 """A behavior's reward signals, side by side. Each is a stream with its own discount and value head."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sparring.base.experience import Table, step_rows, with_rows
-from sparring.base.rows import Rows
+from sparring.base.rows import Rows, to_tensor
 from sparring.base.state import Random, Stateful
 from sparring.learning.rewards.curiosity import Curiosity
 from sparring.learning.rewards.gail import GAIL
+from sparring.learning.rewards.limits import Limits
 from sparring.learning.rewards.rnd import RND
 from sparring.networks.adam import Adam
+from sparring.networks.weighing import weighing_of
 from sparring.settings.behavior import BehaviorSettings, GAILSettings, LearnedRewardSettings
 from sparring.stats.window import Metrics
 from sparring_envs import BehaviorSpec
@@ -44,6 +47,8 @@ class RewardStreams(Stateful):
         self._gammas = np.array([signal.gamma for signal in signals], np.float32)
         self._ends = np.array([name not in _NEVER_END for name in self.names])
         self._strengths = torch.tensor([signal.strength for signal in signals], device=device)
+        self.weighing = weighing_of(spec, settings.rewards)
+        self.limits = self.weighing and Limits(self.weighing)
         self._stats = stats
         self._device = device
         self._episode_totals = np.zeros((0, len(signals)))
@@ -62,10 +67,19 @@ class RewardStreams(Stateful):
             self.learned.update({name: network, f"{name}_optimizer": self._optimizers[name][0]})
 
     @torch.no_grad()
-    def __call__(self, rows: Rows) -> Tensor:
-        """Returns the rewards (rows, streams), scaled by each signal's strength."""
-        streams = [self._networks[name](rows) if name in self._networks else _extrinsic(rows) for name in self.names]
+    def __call__(self, rows: Rows, dials: np.ndarray | None = None) -> Tensor:
+        """Returns the rewards (rows, streams), scaled by each signal's strength. Other `dials` reweigh the game's."""
+        own = self._extrinsic(rows, dials)
+        streams = [self._networks[name](rows) if name in self._networks else own for name in self.names]
         return torch.stack(streams, 1) * self._strengths
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | ({"limits": self.limits.state_dict()} if self.limits else {})
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        if self.limits and "limits" in state:
+            self.limits.load_state_dict(state["limits"])
 
     def discounts(self, done: np.ndarray) -> np.ndarray:
         """Returns the discounts (rows, streams) with which the next row's value is bootstrapped, from `done` (rows,).
@@ -118,7 +132,9 @@ class RewardStreams(Stateful):
         final = starts[np.append(runs[1:], len(starts)) - 1]
         return totals[table["last"][final + table["remaining"][final]]]
 
-
-def _extrinsic(rows: Rows) -> Tensor:
-    reward = rows["reward"] + rows["group_reward"]
-    return reward + rows["mates_reward"] if "mates_reward" in rows.table else reward
+    def _extrinsic(self, rows: Rows, dials: np.ndarray | None) -> Tensor:
+        if self.weighing and self.weighing.is_written:
+            weights = self.weighing.weights(rows.table["dials"][rows.index] if dials is None else dials)
+            return (rows["parts"][:, 0] * to_tensor(weights, rows.device)).sum(1)
+        reward = rows["reward"] + rows["group_reward"]
+        return reward + rows["mates_reward"] if "mates_reward" in rows.table else reward

@@ -58,8 +58,12 @@ def export_model(
     metadata: Mapping[str, str] | None = None,
     extras: Extras = NO_EXTRAS,
     manner: Manner = PLAIN,
+    dials: Callable[[list[Tensor]], Tensor] | None = None,
 ) -> bytes:
-    """Exports the actor, with its normaliser, `extras` and `manner`, as the bytes of a model that `engine` can run."""
+    """Exports the actor, with its normaliser, `extras` and `manner`, as the bytes of a model that `engine` can run.
+
+    `dials` gives the positions of its dials, from the raw observations.
+    """
     actor = copy.deepcopy(actor).cpu().eval()
     actor.body.hidden.fold_norm()
     habits = Habits(manner_for(engine, manner), actor)
@@ -69,7 +73,7 @@ def export_model(
 
     def act(obs: list[Tensor], allowed: Tensor | None, memory: Tensor | None) -> Outputs:
         own, critics, of_manner = (None if memory is None or a == b else memory[:, a:b] for a, b in pairwise(bounds))
-        prepared, own = actor.prepare(obs, own)
+        prepared, own = actor.prepare(obs, own, dials(obs) if dials else None)
         features, goal = actor.body.encoder(prepared)
         encoding, own = actor.body.after_encoder(features, goal, own, 1)
         policy, actions, of_manner = habits(features, encoding, allowed, of_manner)

@@ -15,6 +15,7 @@ from sparring.settings.retired import RETIRED_KEYS
 
 def upgrade(fields: dict[str, Any]) -> None:
     settings, progress = fields["settings"], fields["progress"]
+    settings["rewards"] = None
     for block in (settings, *settings["reward_signals"].values()):
         block["network_settings"]["rising_traces"] = block["network_settings"]["traces"]
     if (score := fields.get("score")) and (mean := score.pop("mean", None)) is not None:  # Its value was a lower bound.

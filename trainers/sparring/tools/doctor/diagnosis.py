@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sparring.base.reward_sensors import unseen_sensors
 from sparring.stats.endings import count_endings, describe_endings, reward_flaws
 from sparring.tools.doctor.survey import Sensor, Survey
 from sparring_envs.specs import ObservationSpec, describe_sensor
@@ -50,7 +51,7 @@ def problems(survey: Survey) -> Iterator[str]:
     if not any(survey.spec.action_spec):
         yield "The agents have no actions. Give them some in their Behavior Parameters."
     for index, (spec, sensor) in enumerate(zip(survey.spec.observation_specs, survey.sensors, strict=True)):
-        if sensor.low.size:
+        if sensor.low.size and index not in unseen_sensors(survey.spec):
             for problem in _of_sensor(sensor, enough):
                 yield f"{_sensor_title(index, spec)} {problem}"
     yield from _of_rewards(np.array(survey.rewards), enough)

@@ -61,7 +61,7 @@ class Survey:
         for sensor, obs in zip(self.sensors, records.obs, strict=True):
             sensor.add(obs)
         if team not in self._onlookers:
-            self._onlookers[team] = Onlooker(self.name, team)
+            self._onlookers[team] = Onlooker(self.name, team, self.spec)
         onlooker = self._onlookers[team]
         if (batch := onlooker.follow(game, records, actions, 0)) and batch.episodes:
             self.outcomes += outcomes_of(batch.episodes)

@@ -33,7 +33,7 @@ def explain(setup: Setup, file_format: str) -> tuple[dict[str, Any], str, bytes]
         findings = _findings(setup, games, behavior, score)
     spec = score.played.team.spec
     actions = join_tables(sample.actions)
-    facts = {"behavior": behavior} | score.figures("model", "episodes", "mean", "returns", "endings")
+    facts = {"behavior": behavior} | score.figures("model", "episodes", "mean", "returns", "endings", "rewards")
     facts["findings"] = findings
     facts["actions"] = action_use(actions, spec.action_spec)
     policy = as_trained(score.played.player, score.played.team, setup.seed)

@@ -8,6 +8,7 @@ import numpy as np
 from sparring.base.experience import Table, observations
 from sparring.base.terminal import as_table
 from sparring.stats.endings import describe_endings
+from sparring.stats.parts import describe_parts
 from sparring.tools.explanation.analysis import bounds
 
 _LAST_STEPS = 15
@@ -39,13 +40,14 @@ def describe(facts: Mapping[str, Any], worst: Table) -> str:
     sections = {
         f"Returns of {facts['episodes']} episodes": [f"mean {facts['mean']:.3f}, {spread}"],
         "How they ended (timed out is by Max Step)": describe_endings(facts["endings"]),
+        "Its rewards in an episode": describe_parts(facts["rewards"]),
         "Actions": _actions(facts["actions"]),
         f"What it goes by ({measure})": _sensors(facts["sensors"]),
         f"The worst episode: {outcome}": _last_steps(worst, facts["sensors"]),
     }
     if facts["findings"]:
         sections["What is wrong"] = facts["findings"]
-    return "\n\n".join("\n  ".join([heading, *lines]) for heading, lines in sections.items())
+    return "\n\n".join("\n  ".join([heading, *lines]) for heading, lines in sections.items() if lines)
 
 
 def _actions(use: Mapping[str, Any]) -> Iterator[str]:

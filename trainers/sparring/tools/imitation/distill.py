@@ -84,7 +84,7 @@ def student_settings(
     A teacher with no run gives only its memory's size.
     """
     name = setup.only_behavior()
-    changes: dict[str, Any] = {"init_path": None, "transfer": None}
+    changes: dict[str, Any] = {"init_path": None, "transfer": None, "rewards": None}
     changes |= {"network_settings.scrambled_images": [], "network_settings.dimmed_images": []}
     changes |= {f"network_settings.{key}": value for key, value in network.items()}
     if any(key.endswith("trainer_type") for key in given):

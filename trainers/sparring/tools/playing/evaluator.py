@@ -21,6 +21,7 @@ from sparring.games.interface import Games, GameStep, split_name
 from sparring.stats.endings import Outcome, count_endings, outcomes_of
 from sparring.stats.intervals import Estimate, interval_95
 from sparring.stats.matches import Matchmaker, Meeting, Seat, match_results
+from sparring.stats.parts import Figures, part_figures
 from sparring.tools.playing.model_runner import ModelRunner
 from sparring.tools.playing.models import LoadedModel
 from sparring_envs import ActionTuple
@@ -62,6 +63,8 @@ class BehaviorScore(NamedTuple):
     draws: int
     losses: int
     endings: dict[str, dict[str, float]]
+    rewards: Figures
+    """By the name of each part, if the game names them."""
     returns: list[float]
 
     @property
@@ -196,7 +199,7 @@ class Evaluator:
         score.seen_at = self._exchanges
         if name not in self._onlookers:
             seat = Seat(played.team.behavior, played.team.number)
-            self._onlookers[name], self._seats[seat] = Onlooker(*seat, bool(self._keep)), played
+            self._onlookers[name], self._seats[seat] = Onlooker(*seat, played.team.spec, bool(self._keep)), played
             score.onlookers.append(self._onlookers[name])
             self._matchmaker.register(seat)
         onlooker = self._onlookers[name]
@@ -272,5 +275,6 @@ def _summarize(tally: _Tally) -> BehaviorScore:
         draws=results.count(0.5),
         losses=results.count(0),
         endings=count_endings(outcomes),
+        rewards=part_figures(weighing.names, episodes.parts) if (weighing := tally.onlookers[0].weighing) else {},
         returns=returns,
     )

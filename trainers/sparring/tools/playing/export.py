@@ -7,6 +7,7 @@ import attrs
 
 from sparring.base.files import safe_name, write_for_user
 from sparring.games.interface import Games
+from sparring.learning.rewards.limits import SLACK
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, Score
 from sparring.tools.playing.evaluator import BehaviorScore
@@ -61,3 +62,10 @@ def with_score(checkpoint: Checkpoint, played: BehaviorScore) -> Checkpoint:
     lessons = checkpoint.score.lessons if checkpoint.score else {}
     score = Score("reward", played.mean, played.episodes, lessons, margin=2 * played.estimate.error, measured=True)
     return attrs.evolve(checkpoint, manner_score=score)
+
+
+def warn_of_broken_limits(checkpoint: Checkpoint, played: BehaviorScore) -> None:
+    """Warns if a bot that was changed after training no longer keeps a limit."""
+    for name, limit in weighing.limits.items() if (weighing := checkpoint.weighing) else ():
+        if (count := played.rewards[name]["count"]) > SLACK * limit:
+            logger.warning("This bot had %.3g of %r in an episode, which is over its limit of %g.", count, name, limit)

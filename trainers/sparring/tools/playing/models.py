@@ -9,18 +9,19 @@ import attrs
 import numpy as np
 
 from sparring.base.errors import SparringError, listed
+from sparring.base.rows import to_tensor
 from sparring.base.state import Random
 from sparring.collect.env_manager import TeamInfo
 from sparring.collect.policy import Policy
 from sparring.networks.devices import CPU
 from sparring.networks.manner import PLAIN
 from sparring.onnx.unity.engines import choose_engine
-from sparring.onnx.unity.model import export_model, manner_for
+from sparring.onnx.unity.model import manner_for
 from sparring.saving.behavior_folder import EARLIER, best_seed, choose_checkpoints, own_checkpoint
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.logs import read_status
 from sparring.saving.misread_images import as_the_game_shows
-from sparring.saving.restore import load_actor
+from sparring.saving.restore import export_checkpoint, load_actor
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 from sparring.tools.playing.interface import Decision, Model
@@ -72,7 +73,7 @@ class CheckpointModel:
             self._load(attrs.evolve(self._checkpoint, manner=manner))
         with suppress(SparringError):
             if not self._exported:
-                content = export_model(self._actor, engine, manner=manner)
+                content = export_checkpoint(self._checkpoint, self._actor, engine, {})
                 self._exported = OnnxModel(Path("The exported model"), self._seed, content)
             self._exported.adapt_to(spec, package_version)
             self.uncleared = self._exported.uncleared
@@ -86,13 +87,16 @@ class CheckpointModel:
         size = self._actor.memory_size
         parts = (None, None) if memory is None else (memory[:, :size], memory[:, size:])
         own, habits = (each if each is not None and each.shape[1] else None for each in parts)
-        outputs = self._policies[bool(deterministic)].act(obs, allowed, own, habits=habits)
+        dials = None
+        if self._weighing and self._weighing.has_dials:
+            dials = self._weighing.in_model([to_tensor(each, CPU) for each in obs], self._checkpoint.dials).numpy()
+        outputs = self._policies[bool(deterministic)].act(obs, allowed, own, habits=habits, dials=dials)
         actions = ActionTuple(outputs.get("continuous_action"), outputs.get("discrete_action"))
         after = [outputs[name] for name in ("memory", "habits") if name in outputs]
         return Decision(actions, np.hstack(after) if after else None)
 
     def _load(self, checkpoint: Checkpoint) -> None:
-        self._checkpoint = checkpoint
+        self._checkpoint, self._weighing = checkpoint, checkpoint.weighing
         self._actor = load_actor(checkpoint)
         random = Random(self._seed)
         self._policies = {

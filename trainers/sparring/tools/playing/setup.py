@@ -16,6 +16,7 @@ from sparring.games.interface import Games
 from sparring.games.open_games import open_games
 from sparring.networks.devices import torch_threads
 from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders, best_seed
+from sparring.saving.checkpoint import Checkpoint
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.parameters import Sampler
@@ -23,9 +24,17 @@ from sparring.settings.run import EnvSettings, RunSettings
 from sparring.settings.trust import foreign_in, refuse_foreign, remember
 from sparring.stats.timers import Timers
 from sparring.tools.playing.evaluator import Assignment, Scores
-from sparring.tools.playing.models import ANY_BEHAVIOR, LoadedModel, behavior_of_file, find_models, parameters_for
+from sparring.tools.playing.models import (
+    ANY_BEHAVIOR,
+    LoadedModel,
+    as_loaded,
+    behavior_of_file,
+    find_models,
+    parameters_for,
+)
 from sparring.tools.playing.play import play
 from sparring.tools.playing.random_play import MistakenModel
+from sparring.tools.playing.shipping import dialled
 from sparring.training.start import check_game
 
 logger = logging.getLogger(__name__)
@@ -53,6 +62,20 @@ class Setup(NamedTuple):
         if len(self.models) > 1 and not self.behavior:
             raise SparringError(f"The run has the behaviors {list(self.models)}. Choose one with --behavior.")
         return self.behavior if self.behavior and self.behavior in self.models else next(iter(self.models))
+
+    def dialled(self, weights: Mapping[str, float]) -> "Setup":
+        """Returns the setup with the dials of the one behavior's model fixed at `weights`."""
+        if not weights:
+            return self
+        name, checkpoint = self.only_behavior(), self.only_checkpoint()
+        source = ", ".join([self.models[name].source, *(f"{part} at {weight:g}" for part, weight in weights.items())])
+        return self._replace(models=self.models | {name: as_loaded(dialled(checkpoint, weights), source, self.seed)})
+
+    def only_checkpoint(self) -> Checkpoint:
+        loaded = self.models[self.only_behavior()]
+        if not loaded.checkpoint or isinstance(loaded.model, MistakenModel):
+            raise SparringError("--dial needs a run or a checkpoint, and no --mistakes. Export it with --dial first.")
+        return loaded.checkpoint
 
     @contextmanager
     def games(self) -> Iterator[Games]:

@@ -1,6 +1,6 @@
 """A checkpoint as the model to ship: with its metadata, and perhaps mistakes, probabilities or its critic's value."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -13,9 +13,9 @@ from sparring.networks.actor import Actor
 from sparring.networks.critics import SavedCritic
 from sparring.networks.manner import Manner
 from sparring.onnx.unity.engines import ENGINE_NAMES
-from sparring.onnx.unity.model import Extras, export_model
+from sparring.onnx.unity.model import Extras
 from sparring.saving.checkpoint import Checkpoint
-from sparring.saving.restore import load_actor
+from sparring.saving.restore import export_checkpoint, load_actor
 from sparring.settings.behavior import algorithm_of
 from sparring.settings.load import load_network_settings
 from sparring.settings.run import Engine
@@ -38,7 +38,7 @@ def shipped_model(
     actor = load_actor(checkpoint)
     value = _value_network(checkpoint, actor, engine).eval() if "value" in outputs else None
     extras = Extras(mistakes, "probabilities" in outputs, value)
-    return export_model(actor, engine, checkpoint.metadata(run), extras, checkpoint.manner)
+    return export_checkpoint(checkpoint, actor, engine, checkpoint.metadata(run), extras)
 
 
 def restyled(checkpoint: Checkpoint, smooth: float | None, delay: int | None) -> Checkpoint:
@@ -50,6 +50,15 @@ def restyled(checkpoint: Checkpoint, smooth: float | None, delay: int | None) ->
     if delay is not None:
         manner = attrs.evolve(manner, delay=delay)
     return checkpoint if manner == checkpoint.manner else attrs.evolve(checkpoint, manner=manner, manner_score=None)
+
+
+def dialled(checkpoint: Checkpoint, weights: Mapping[str, float]) -> Checkpoint:
+    """Returns a checkpoint whose dials are fixed at these weights."""
+    if not weights:
+        return checkpoint
+    if not (weighing := checkpoint.weighing):
+        raise SparringError(f"Behavior {checkpoint.behavior!r} has no dials. See `sparring docs rewards`.")
+    return attrs.evolve(checkpoint, dials=checkpoint.dials | weighing.set_to(weights), manner_score=None)
 
 
 def _value_network(checkpoint: Checkpoint, actor: Actor, engine: Engine) -> nn.Module:

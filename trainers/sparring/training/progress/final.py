@@ -13,6 +13,11 @@ from sparring_envs import UnityException
 
 logger = logging.getLogger(__name__)
 
+_STAGES = {
+    "judge the models": Trainer.begin_final,
+    "calm the best model": Trainer.begin_calming,
+    "make it keep its limits": Trainer.begin_keeping,
+}
 _LONGEST_SILENCE = 20
 """In seconds. The Editor may have been stopped, and a finished run must not wait for Play."""
 
@@ -24,7 +29,7 @@ def play_final(
     # A resume goes on with the same random numbers as if these had not been played.
     generators = [(each.collector.policy.random, each.collector.policy.random.state_dict()) for each in trainers]
     try:
-        for begin, aim in ((Trainer.begin_final, "judge the models"), (Trainer.begin_calming, "calm the best model")):
+        for aim, begin in _STAGES.items():
             if playing := [each for each in trainers if begin(each)]:
                 logger.info("Training has ended. A few more episodes are played, to %s.", aim)
                 if not _play(playing, games, step, is_stopped):

@@ -49,6 +49,8 @@ class Judge:
         self.game_has_changed = False
         """A play-off has shown that the game pays less than before the resume."""
         self._plays_in_training = plays_in_training
+        self._has_limits = any(each.limit is not None for each in (settings.rewards or {}).values())
+        """The newest model is then the best, since earlier ones score more by breaking the limits."""
         self._earned_at: dict[int, Score | None] = {}
         """What the newest model earned in the last play-off, by its step."""
         self._from_earlier_lesson: Checkpoint | None = None
@@ -63,7 +65,7 @@ class Judge:
     def is_in_doubt(self) -> bool:
         """Returns whether the newest model may or may not be the best, and no play-off has told since."""
         latest, judged = self.scores.latest, self._judged_at
-        if latest and judged and not latest.differs_from(judged):
+        if self._has_limits or (latest and judged and not latest.differs_from(judged)):
             return False
         return bool(self.kept.challengers or self.winner)
 
@@ -133,6 +135,8 @@ class Judge:
         earlier = {each.step: each for each in models if each and each.step != newest.step}
         fewest = self.agents if earlier else max(self.agents, FEWEST_EPISODES)
         self.play_off = None
+        if self._has_limits:
+            return
         if self.is_in_doubt or self._from_earlier_lesson:
             budget = max(budget, 2 * length * max(self.agents, FEWEST_EPISODES))
         if 0 < fewest * length <= budget and newest.is_finite:

@@ -5,7 +5,7 @@ has to guess whether any of those has changed.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -32,9 +32,11 @@ def lead(one: Estimate, other: Estimate) -> float:
 class Entrant:
     """One model in a play-off, and what it has earned."""
 
-    def __init__(self, model: Checkpoint, share: float, horizon: int, manner: Manner = PLAIN) -> None:
+    def __init__(
+        self, model: Checkpoint, share: float, horizon: int, manner: Manner = PLAIN, dials: Mapping[str, float] = {}
+    ) -> None:
         self.model = model
-        self.frozen = Frozen.of(weights_under(model.learned, "actor"), None, share, horizon, manner)
+        self.frozen = Frozen.of(weights_under(model.learned, "actor"), None, share, horizon, manner, dials)
         self.returns: list[float] = []
         self.was_cut = False
         """Some of those are of episodes that had not ended."""

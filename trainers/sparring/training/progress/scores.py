@@ -16,6 +16,7 @@ from sparring.base.experience import Episodes
 from sparring.base.state import Stateful
 from sparring.saving.checkpoint import Score
 from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.rewards import describe_weights
 from sparring.stats.intervals import Estimate
 from sparring.stats.matches import performance_rating
 
@@ -59,6 +60,8 @@ class Scores(Stateful):
 
     def __init__(self, settings: BehaviorSettings) -> None:
         self.measure = "group reward" if settings.hyperparameters.uses_groups else "reward"
+        if weights := describe_weights(settings.rewards or {}):  # Returns under other weights do not compare.
+            self.measure += f" with {weights}"
         self.measure = "Elo" if settings.self_play else self.measure
         self.random_rating = settings.self_play.initial_elo if settings.self_play and settings.plays_all_seats else None
         """The Elo of random play, if rating matches give the score."""

@@ -1,0 +1,81 @@
+"""Limits on a reward's parts, kept by a cost for each decision in which the part is not 0: a Lagrange multiplier.
+
+The cost rises while the limit is broken, and falls while there is room. Episodes are played, and rows replayed, at
+costs around it, so that the policy can be set to the right one afterwards.
+
+An episode that ends without a win, and sooner than those of the best play so far, is charged for the decisions that it
+did not play, as that play would have made them. So ending early saves nothing.
+"""
+
+import numpy as np
+
+from sparring.base.experience import Episodes, Table
+from sparring.base.state import Stateful
+from sparring.networks.weighing import Weighing
+
+SPREAD = 4.0
+"""The factor on the cost at each end of its dial."""
+SLACK = 1.2
+"""A limit counts as kept up to this factor."""
+_LEAST, _MOST = 0.02, 8.0
+"""What an average episode may cost, in largest returns."""
+_STEPS_PER_E, _MOST_PER_ROUND = 4000, 0.3
+"""The cost grows by e in so many steps, but its logarithm by no more than that while each agent plays one episode."""
+_REMEMBERED = 50
+"""The episodes over which means are taken."""
+
+
+class Limits(Stateful):
+    """Steers the cost of each limit. All arrays are by named part, and those without a limit cost nothing."""
+
+    saved = ("_log_costs", "_means", "_best", "_episodes")
+
+    def __init__(self, weighing: Weighing) -> None:
+        self._is_limited = np.array([name in weighing.limits for name in weighing.names[:-1]])
+        self._limits = weighing.positions(weighing.limits)
+        self._log_costs = np.full(len(self._limits), -np.inf)
+        self._means = np.zeros(2 + len(self._limits))
+        """A recent episode's return, its length, and its counts."""
+        self._best = np.array([-np.inf, 0, *0 * self._limits])
+        """The same, when the return was highest."""
+        self._episodes = 0
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self._means[2:]
+
+    @property
+    def usual_length(self) -> float:
+        """Returns how long the episodes of the best play so far have lasted."""
+        return float(self._best[1])
+
+    @property
+    def is_moving(self) -> bool:
+        """Returns whether a limit is broken, and its cost can still rise."""
+        can_rise = self._log_costs < self._bounds()[1] - 0.5
+        return bool((self._is_limited & (self.counts > SLACK * self._limits) & can_rise).any())
+
+    def costs(self, positions: np.ndarray) -> np.ndarray:
+        """Returns what one decision costs at `positions` (..., named parts), as a share of the largest return."""
+        return np.exp(self._log_costs) * SPREAD**positions * self._is_limited
+
+    def observe(self, episodes: Episodes, agents: int) -> None:
+        counts = episodes.parts[:, 1, :-1]
+        self._episodes += len(counts)
+        news = np.column_stack((episodes.returns, episodes.length, counts)).mean(axis=0)
+        self._means = self._means + (news - self._means) * min(len(counts) / min(self._episodes, _REMEMBERED), 1)
+        if self._episodes <= _REMEMBERED or self._means[0] >= self._best[0]:
+            self._best = self._means
+        rate = min(self._means[1] / _STEPS_PER_E, _MOST_PER_ROUND / agents)
+        excess = (counts - self._limits).sum(axis=0) / np.maximum(np.maximum(self.counts, self._limits), 1e-3)
+        self._log_costs = np.clip(self._log_costs + rate * excess, *self._bounds())
+
+    def charges(self, table: Table, rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Returns what the limits take from some rows' rewards, as a share of the largest return."""
+        is_unwon = table["done"][rows] & (table["reward"][rows] + table["group_reward"][rows] <= 0)
+        _, length, *counts = self._best
+        unplayed = is_unwon * np.maximum(1 - table["age"][rows] / max(length, 1), 0)
+        return ((table["parts"][rows, 1, :-1] + unplayed[:, None] * counts) * self.costs(positions)).sum(axis=1)
+
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.log(_LEAST / np.maximum(self._best[2:], 1)), np.log(_MOST / np.maximum(self.counts, 1))

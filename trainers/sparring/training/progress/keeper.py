@@ -1,0 +1,108 @@
+"""Follows a run's named rewards: it steers their limits, has the best model keep those, and says how that went."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import attrs
+import numpy as np
+
+from sparring.base.errors import SparringError
+from sparring.collect.collector import Frozen, Rollout
+from sparring.learning.rewards.limits import Limits
+from sparring.networks.weighing import Weighing
+from sparring.saving.checkpoint import Checkpoint, Score
+from sparring.stats.parts import UnclearedParts
+from sparring.stats.window import Stats
+from sparring.training.progress.judge import Judge
+from sparring.training.progress.keeping import Keeping
+
+logger = logging.getLogger(__name__)
+
+_AT_THE_END = 0.5
+"""Of a run's steps, the most that setting the limits is to take."""
+
+
+class Keeper:
+    """Looks after one behavior's reward parts. `unit` gives the largest return, in which costs are measured."""
+
+    def __init__(self, behavior: str, weighing: Weighing, limits: Limits, unit: Callable[[], float]) -> None:
+        self._behavior, self._weighing, self._limits, self._unit = behavior, weighing, limits, unit
+        self._uncleared = UnclearedParts()
+        self.search: Keeping | None = None
+        self._found: dict[int, tuple[dict[str, float], Score | None]] = {}
+        """By a model's step: its dials, and what it has earned with them."""
+
+    @property
+    def trials(self) -> Sequence[Frozen]:
+        return self.search.trials if self.search else ()
+
+    def observe(self, rollout: Rollout, judge: Judge, stats: Stats, step: int) -> None:
+        """Takes a rollout of training."""
+        if rollout.batch and (places := self._uncleared.observe(rollout.batch.table)):
+            self._name_uncleared([self._weighing.names[each] for each in places])
+        if not (self._weighing.limits and (episodes := rollout.episodes)):
+            return
+        self._limits.observe(episodes, judge.agents)
+        if self._limits.is_moving:  # The score may be falling for the limit's sake, and the run must go on.
+            judge.scores.note_progress(step)
+        for name, cost in self._costs({}).items():
+            stats.add(f"Limits/{name} Cost", cost)
+
+    def begin_final(self, model: Checkpoint, judge: Judge) -> None:
+        if self._weighing.limits and model.is_finite and (length := judge.scores.mean_length):
+            budget = _AT_THE_END * model.step
+            self.search = Keeping(
+                model, self._weighing, self._limits.usual_length, budget, int(4 * length + budget / 100)
+            )
+
+    def observe_final(self, rollout: Rollout, judge: Judge) -> None:
+        if not (search := self.search):
+            return
+        search.observe(rollout)
+        if not (played := search.verdict):
+            return
+        self.search, self._found = None, {search.model.step: (played.dials, judge.earned(played))}
+        costs = self._costs(played.dials)
+        for name, limit, count, is_kept in zip(
+            costs, search.limits, played.counts, search.is_kept(played), strict=True
+        ):
+            figures = (
+                f"{count:.3g} in an episode, over {len(played.rows)} episodes, with a cost of {costs[name]:.3g} each"
+            )
+            if is_kept:
+                logger.info("The model of %r keeps the limit of %g on %r: %s.", self._behavior, limit, name, figures)
+            else:
+                how = "only by ending its episodes early, " * bool(count <= limit)
+                message = (
+                    "The model of %r could NOT keep the limit of %g on %r. It has %s%s. Raise it, or train further."
+                )
+                logger.warning(message, self._behavior, limit, name, how, figures)
+
+    def stamp(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Returns a checkpoint with the dials that were found for it."""
+        if checkpoint.step not in self._found:
+            return checkpoint
+        dials, earned = self._found[checkpoint.step]
+        return attrs.evolve(checkpoint, dials=dials, manner_score=earned)
+
+    def warn_if_unchecked(self) -> None:
+        for name, limit in {} if self._found else self._weighing.limits.items():
+            message = (
+                "The model of %r was not played to set its limit of %g on %r, and may not keep it. Training had %.3g. "
+                "A run that ends by itself does that."
+            )
+            logger.warning(message, self._behavior, limit, name, self._limits.counts[self._weighing.names.index(name)])
+
+    def _costs(self, dials: dict[str, float]) -> dict[str, float]:
+        """Returns what a decision with each limited part costs, in the game's own reward."""
+        costs: np.ndarray = self._limits.costs(self._weighing.positions(dials)) * self._unit()
+        return {name: float(costs[self._weighing.names.index(name)]) for name in self._weighing.limits}
+
+    def _name_uncleared(self, names: list[str]) -> None:
+        problem = (
+            f"Behavior {self._behavior!r}: the reward parts {names} are never cleared, and so only grow. Set each to 0 "
+            "after you write it to the sensor, as `sparring docs rewards` shows."
+        )
+        if self._weighing.is_written:
+            raise SparringError(problem)
+        logger.warning("%s", problem)
