@@ -35,6 +35,7 @@ EXAMPLES += [path.read_text() for path in ROOT.glob("config/**/*.yaml")]
 SCRIPT = "from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel\n"
 SHORTER = {
     "distill": ("--steps", 200, "--episodes", 12),
+    "export": ("--episodes", 12),
     "skills": ("--episodes", 12),
     "tournament": ("--episodes", 8),
     "tune": ("--trials", 1, "--steps", 600),
@@ -154,7 +155,7 @@ def shorten(path, steps):
     path.write_text(yaml.safe_dump(config, sort_keys=False))
 
 
-LONG_PAGES = ["tools", "changing", "experiments", "practice"]
+LONG_PAGES = ["tools", "shipping", "experiments", "practice"]
 """Their commands train many runs, or train until there is a best model."""
 
 
@@ -198,8 +199,8 @@ def test_the_commands_run(page, monkeypatch):
         elif program in ("learn", "sparring"):
             if program == "learn" and words[0].endswith(".yaml"):
                 # Some pages need a best model.
-                needs_best = page in ("tools", "changing") or "doubles" in words
-                shorten(Path(words[0]), (6000 if page == "changing" else 3000) if needs_best else 300)
+                needs_best = page in ("tools", "shipping") or "doubles" in words
+                shorten(Path(words[0]), (15_000 if page == "shipping" else 3000) if needs_best else 300)
             run_command(program, *words)
         elif words[:3] == ["-m", "sparring_envs.compat", "script.py"]:
             subprocess.run([sys.executable, *words], check=True, timeout=60)

@@ -19,7 +19,7 @@ from support.samples import ROOT
 from support.side_by_side import free_ports, is_alive
 
 RUN = Path("results/ppo")
-PLAYING = ("eval", "doctor", "record", "distill", "explain", "tournament", "tune", "skills")
+PLAYING = ("eval", "doctor", "record", "distill", "explain", "tournament", "tune", "skills", "export")
 
 
 class Result(NamedTuple):

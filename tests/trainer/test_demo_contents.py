@@ -80,7 +80,7 @@ def test_a_clone_fires_at_every_chance_that_the_mask_gives():
 
 def test_record_keeps_masks_and_the_groups_reward_apart():
     onlooker, forbidden = (
-        Onlooker("B", 0, keeps_steps=True),
+        Onlooker("B", 0, SPEC, keeps_steps=True),
         np.array([[0, 1, 1, 0, 0], [1, 0, 0, 0, 1], [0, 0, 0, 0, 0]], bool),
     )
     for step in range(3):
