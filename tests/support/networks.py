@@ -11,3 +11,9 @@ NETWORKS = {
         for kind, side in {"simple": 22, "nature_cnn": 37, "resnet": 15, "match3": 5, "fully_connected": 2}.items()
     },
 }
+
+# Those in Unity's sample models, and LeakyRelu, which its models with a `simple` image encoder have.
+OPERATORS = """Add Clip Concat Constant Div Exp Gemm Identity Mul Sigmoid Sub ArgMax Log Multinomial RandomNormalLike
+Slice Softmax Conv LeakyRelu Relu Reshape LSTM Squeeze Transpose Cast Less MatMul Pow ReduceMean ReduceSum Sqrt
+Unsqueeze"""
+KNOWN_SAFE = set(OPERATORS.split())

@@ -15,16 +15,12 @@ from sparring.networks.actor import build_actor
 from sparring.networks.devices import CPU
 from sparring.onnx.unity.engines import choose_engine
 from sparring.onnx.unity.model import export_model
+from support.networks import KNOWN_SAFE
 from support.odd_player import make_spec
 from support.offline import behavior_settings
 from support.runs import tiny
 from support.samples import SAMPLES, needs_samples
 
-# Those in Unity's sample models, and LeakyRelu, which its models with a `simple` image encoder have.
-OPERATORS = """Add Clip Concat Constant Div Exp Gemm Identity Mul Sigmoid Sub ArgMax Log Multinomial RandomNormalLike
-Slice Softmax Conv LeakyRelu Relu Reshape LSTM Squeeze Transpose Cast Less MatMul Pow ReduceMean ReduceSum Sqrt
-Unsqueeze"""
-KNOWN_SAFE = set(OPERATORS.split())
 ENGINES = ["barracuda1", "barracuda", "sentis", "inference_engine"]
 ACTIONS = {"continuous": (2, ()), "discrete": (0, (3, 2)), "hybrid": (1, (4,))}
 SENSORS = {

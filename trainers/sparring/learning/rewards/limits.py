@@ -17,9 +17,9 @@ SPREAD = 4.0
 """The factor on the cost at each end of its dial."""
 SLACK = 1.2
 """A limit counts as kept up to this factor."""
-_LEAST, _MOST = 0.02, 8.0
+_LEAST, _FIRST, _MOST = 0.01, 0.1, 8.0
 """What an average episode may cost, in largest returns."""
-_STEPS_PER_E, _MOST_PER_ROUND = 4000, 0.3
+_STEPS_PER_E, _MOST_PER_ROUND = 2000, 0.3
 """The cost grows by e in so many steps, but its logarithm by no more than that while each agent plays one episode."""
 _REMEMBERED = 50
 """The episodes over which means are taken."""
@@ -66,6 +66,8 @@ class Limits(Stateful):
         self._means = self._means + (news - self._means) * min(len(counts) / min(self._episodes, _REMEMBERED), 1)
         if self._episodes <= _REMEMBERED or self._means[0] >= self._best[0]:
             self._best = self._means
+        if self._episodes == len(counts):
+            self._log_costs = np.log(_FIRST / np.maximum(self.counts, 1))
         rate = min(self._means[1] / _STEPS_PER_E, _MOST_PER_ROUND / agents)
         excess = (counts - self._limits).sum(axis=0) / np.maximum(np.maximum(self.counts, self._limits), 1e-3)
         self._log_costs = np.clip(self._log_costs + rate * excess, *self._bounds())

@@ -11,8 +11,8 @@ from sparring.saving.checkpoint import Checkpoint
 from sparring.stats.endings import WON
 from sparring.training.progress.play_off import FEWEST_EPISODES, SURELY, Entrant
 
-_ROUNDS, _MOST_EPISODES = 6, 1000
-_AIM = 1.05
+_HALVINGS, _CHECKS, _MOST_EPISODES = 5, 3, 1000
+_AIM = 1.03
 """The count to search for, as a share of the limit. The rest of the slack is for luck."""
 
 
@@ -43,44 +43,45 @@ class Round(Entrant):
 
 
 class Keeping:
-    """Bisects all limits' dials at once, in about `budget` steps. The `verdict` is the round to ship."""
+    """Bisects all limits' dials at once, in about `budget` steps, and then checks them on fresh episodes.
+
+    A check that fails is tried again with higher costs. The `verdict` is the last one.
+    """
 
     def __init__(self, model: Checkpoint, weighing: Weighing, usual_length: float, budget: float, horizon: int) -> None:
         self.model, self._weighing, self._usual_length = model, weighing, usual_length
-        self._budget, self._horizon = budget, horizon
+        self._steps_of_round, self._horizon = budget / (_HALVINGS + 1), horizon
         self.limits = np.array(list(weighing.limits.values()))
-        self._ends = np.array([-1.0, 1.0])[:, None].repeat(len(self.limits), 1)
-        self._rounds: list[Round] = []
+        self._low, self._high = -np.ones(len(self.limits)), np.ones(len(self.limits))
         self.verdict: Round | None = None
-        self._steps = 0
-        self._begin_round(self._ends.mean(axis=0))
+        self._rounds = 0
+        self._begin_round()
 
     def observe(self, rollout: Rollout) -> None:
         self._steps += rollout.trial_steps
-        now = self._rounds[-1]
+        now, is_check = self._round, self._rounds > _HALVINGS
         if not now.observe(rollout) or len(now.rows) < FEWEST_EPISODES:
             return
         errors = np.sqrt(np.maximum(now.rows[:, 2:].var(axis=0), np.minimum(self.limits, 1) / 4) / len(now.rows))
-        is_clear = (np.abs(now.counts - _AIM * self.limits) > SURELY * errors).all()
-        if not (
-            is_clear or len(now.rows) >= _MOST_EPISODES or self._steps * _ROUNDS >= self._budget * len(self._rounds)
-        ):
+        is_clear = not is_check and (np.abs(now.counts - _AIM * self.limits) > SURELY * errors).all()
+        if not (is_clear or len(now.rows) >= _MOST_EPISODES or self._steps >= self._steps_of_round):
             return
-        is_over = now.counts > _AIM * self.limits
-        self._ends[1 - is_over, np.arange(len(is_over))] = list(now.dials.values())
-        if len(self._rounds) < _ROUNDS:
-            self._begin_round(self._ends.mean(axis=0))
+        positions = np.array(list(now.dials.values()))
+        if not is_check:
+            is_over = now.counts > _AIM * self.limits
+            self._low, self._high = np.where(is_over, positions, self._low), np.where(is_over, self._high, positions)
+        elif (can_rise := ~self.is_kept(now) & (positions < 1)).any() and self._rounds < _HALVINGS + _CHECKS:
+            self._high = np.minimum(positions + can_rise * 0.15 * 3 ** (self._rounds - _HALVINGS - 1), 1)
         else:
-            self.verdict = max(self._rounds, key=self._merit)
+            self.verdict = now
+            return
+        self._begin_round()
 
     def is_kept(self, played: Round) -> np.ndarray:
         return played.counts_in(self._usual_length) <= SLACK * self.limits
 
-    def _merit(self, played: Round) -> tuple[float, float]:
-        """Ranks the rounds by the limits that they keep, and then by their return."""
-        counts = played.counts_in(self._usual_length)
-        return (counts <= _AIM * self.limits).sum() + self.is_kept(played).sum(), played.estimate.mean
-
-    def _begin_round(self, positions: np.ndarray) -> None:
-        self._rounds.append(Round(self.model, self._weighing, positions, self._horizon))
-        self.trials: Sequence[Frozen] = (self._rounds[-1].frozen,)
+    def _begin_round(self) -> None:
+        positions = (self._low + self._high) / 2 if self._rounds < _HALVINGS else self._high
+        self._round = Round(self.model, self._weighing, positions, self._horizon)
+        self._rounds, self._steps = self._rounds + 1, 0
+        self.trials: Sequence[Frozen] = (self._round.frozen,)
