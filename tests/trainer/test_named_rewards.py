@@ -164,7 +164,7 @@ def test_one_model_serves_each_weight_of_a_dial_fixed_or_live(grouped, monkeypat
 
 def test_the_shipped_model_keeps_a_limit_with_the_best_score_that_it_allows(monkeypatch):
     Shortcut().plug_in(monkeypatch)
-    text = learn({"trainer_type": "auto", "max_steps": 16_000, "rewards": {"crash": {"limit": 0.45}}})
+    text = learn({"trainer_type": "auto", "max_steps": 18_000, "rewards": {"crash": {"limit": 0.45}}})
     cost = float(re.search(r"keeps the limit of 0.45 on 'crash'.* cost of (\S+) each", text)[1])
     played = evaluate(RUN / "A-best.onnx", "--episodes", 3000)["A"]
     best = 0.45 * (1 - 0.45 / 2 - 0.1)

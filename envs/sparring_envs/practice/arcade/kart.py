@@ -8,7 +8,7 @@ from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec
 _SECONDS = 0.1
 _RADIUS, _HALF_WIDTH, _GATES = 30, 3, 48
 _WAVES, _WAVE_SIZES = np.array([2, 3, 5]), np.array([0.1, 0.12, 0.07])
-_PUSH, _DRAG, _GRIP, _TIGHTEST_TURN = 9, 0.45, 14, 4
+_PUSH, _DRAG, _GRIP, _TIGHTEST_TURN = 9, 0.45, 9, 4
 _RAYS = np.exp(1j * np.radians([0, 12, -12, 30, -30, 55, -55, 90, -90]))
 _ALONG_RAY = np.linspace(0, 24, 17)
 
@@ -64,7 +64,7 @@ class Kart(Task):
         self.laps += np.angle(self.position / before) / (2 * np.pi)
         passed = np.maximum(np.floor(self.laps * _GATES) - self.gates, 0)
         self.gates += passed
-        self.parts = np.column_stack((passed, -0.2 * scrapes))
+        self.parts = np.column_stack((passed, -0.5 * scrapes))
         return self.parts.sum(axis=1), np.zeros(self.agents, bool)
 
     def expert(self) -> ActionTuple:
@@ -72,7 +72,7 @@ class Kart(Task):
         middle, forward = self._road(np.angle(self.position)[:, None] + np.array([0.2, 0.4]))
         bearing = np.angle((middle[:, 0] - self.position) * self.heading.conj())
         bend = np.abs(np.angle(forward[:, 1] * self.heading.conj()))
-        return ActionTuple(np.column_stack((-3 * bearing, (17 - 7 * bend - self.speed) / 2)).clip(-1, 1))
+        return ActionTuple(np.column_stack((-3 * bearing, (19 - 7 * bend - self.speed) / 2)).clip(-1, 1))
 
     def _road(self, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the middle of the road and its direction, at `angles` (agents, n) around the circuit."""

@@ -21,6 +21,9 @@ _LEAST, _FIRST, _MOST = 0.01, 0.1, 8.0
 """What an average episode may cost, in largest returns."""
 _STEPS_PER_E, _MOST_PER_ROUND = 2000, 0.3
 """The cost grows by e in so many steps, but its logarithm by no more than that while each agent plays one episode."""
+_PATIENT_STEPS = 12_000
+"""The most that it may cost grows with the square of the steps, in this unit. A beginner breaks every limit, and a
+high cost would only keep it from learning the game."""
 _REMEMBERED = 50
 """The episodes over which means are taken."""
 
@@ -28,7 +31,7 @@ _REMEMBERED = 50
 class Limits(Stateful):
     """Steers the cost of each limit. All arrays are by named part, and those without a limit cost nothing."""
 
-    saved = ("_log_costs", "_means", "_best", "_episodes")
+    saved = ("_log_costs", "_means", "_best", "_episodes", "_steps")
 
     def __init__(self, weighing: Weighing) -> None:
         self._is_limited = np.array([name in weighing.limits for name in weighing.names[:-1]])
@@ -38,7 +41,7 @@ class Limits(Stateful):
         """A recent episode's return, its length, and its counts."""
         self._best = np.array([-np.inf, 0, *0 * self._limits])
         """The same, when the return was highest."""
-        self._episodes = 0
+        self._episodes = self._steps = 0
 
     @property
     def counts(self) -> np.ndarray:
@@ -52,7 +55,7 @@ class Limits(Stateful):
     @property
     def is_moving(self) -> bool:
         """Returns whether a limit is broken, and its cost can still rise."""
-        can_rise = self._log_costs < self._bounds()[1] - 0.5
+        can_rise = self._log_costs < self._log_of(_MOST) - 0.5
         return bool((self._is_limited & (self.counts > SLACK * self._limits) & can_rise).any())
 
     def costs(self, positions: np.ndarray) -> np.ndarray:
@@ -61,16 +64,17 @@ class Limits(Stateful):
 
     def observe(self, episodes: Episodes, agents: int) -> None:
         counts = episodes.parts[:, 1, :-1]
-        self._episodes += len(counts)
+        self._episodes, self._steps = self._episodes + len(counts), self._steps + int(episodes.length.sum())
         news = np.column_stack((episodes.returns, episodes.length, counts)).mean(axis=0)
         self._means = self._means + (news - self._means) * min(len(counts) / min(self._episodes, _REMEMBERED), 1)
         if self._episodes <= _REMEMBERED or self._means[0] >= self._best[0]:
             self._best = self._means
         if self._episodes == len(counts):
-            self._log_costs = np.log(_FIRST / np.maximum(self.counts, 1))
+            self._log_costs = self._log_of(_FIRST)
         rate = min(self._means[1] / _STEPS_PER_E, _MOST_PER_ROUND / agents)
         excess = (counts - self._limits).sum(axis=0) / np.maximum(np.maximum(self.counts, self._limits), 1e-3)
-        self._log_costs = np.clip(self._log_costs + rate * excess, *self._bounds())
+        most = min(_FIRST * (1 + self._steps / _PATIENT_STEPS) ** 2, _MOST)
+        self._log_costs = np.clip(self._log_costs + rate * excess, self._log_of(_LEAST), self._log_of(most))
 
     def charges(self, table: Table, rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """Returns what the limits take from some rows' rewards, as a share of the largest return."""
@@ -79,5 +83,6 @@ class Limits(Stateful):
         unplayed = is_unwon * np.maximum(1 - table["age"][rows] / max(length, 1), 0)
         return ((table["parts"][rows, 1, :-1] + unplayed[:, None] * counts) * self.costs(positions)).sum(axis=1)
 
-    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.log(_LEAST / np.maximum(self._best[2:], 1)), np.log(_MOST / np.maximum(self.counts, 1))
+    def _log_of(self, share: float) -> np.ndarray:
+        """Returns the logarithms of the costs at which an average episode pays this share of the largest return."""
+        return np.log(share / np.maximum(self.counts, 1))
