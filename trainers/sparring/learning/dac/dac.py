@@ -94,6 +94,7 @@ class DAC(Stateful):
         self.gradient_step = GradientStep(self.objective, [optimizer], kit.placement)
         self._average = WeightAverage(actor, is_wanted=not kit.settings.behavioral_cloning)
         self.evidence = Evidence()
+        self._reads_pixels = actor.shrunk_spec != actor.spec
         self._novelty = self._new_novelty()
         self._choices = [torch.arange(choices, device=kit.device) for choices in self._branches]
         self._target_entropy = size * math.log(TARGET_DEVIATION * math.sqrt(2 * math.pi * math.e))
@@ -121,9 +122,8 @@ class DAC(Stateful):
     @property
     def schedule(self) -> Schedule:
         telltale = self._kit.actor.telltale_features
-        now = schedule(
-            self.evidence.finds, self.evidence.steps, telltale.stop - telltale.start, self._hyper.exploration
-        )
+        traces, evidence = telltale.stop - telltale.start, self.evidence
+        now = schedule(evidence.finds, evidence.steps, traces, self._hyper.exploration, self._reads_pixels)
         # What it has learned of costs and of memory must not be undone while it looks for new rewards.
         return now._replace(cost_weight=1, trace_decay=0) if self._going_on.has_learned_before else now
 

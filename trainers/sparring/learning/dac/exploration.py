@@ -26,6 +26,8 @@ _NEGLIGIBLE = 0.002
 """A strength below this counts as 0."""
 _FIRST_HORIZON = 40
 """The steps that the discount looks ahead at first, and over which the bonus adds up to its share of a return."""
+_LEAST_HORIZON, _STEPS_TO_SEE = 10, 100_000
+"""With pixels, the horizon grows in proportion to the steps from then on."""
 _FIRST_TEMPERATURE_FACTOR = 16
 _FIRST_TRACE_DECAY = 0.2
 _FEW_FINDS, _STEPS_AS_A_FIND = 150, 500
@@ -49,17 +51,21 @@ class Schedule(NamedTuple):
     """The least share of a charge that counts. It rises from 0 to 1 with the very first finds."""
 
 
-def schedule(finds: float, steps: int, traces: int, exploration: float) -> Schedule:
+def schedule(finds: float, steps: int, traces: int, exploration: float, reads_pixels: bool = False) -> Schedule:
     """Returns how to learn after so many `finds` and `steps`. `exploration` is the bonus, as a share of a return.
 
     Noise shrinks with the root of the finds, and the horizon and the temperature follow it. Steps count a little there,
-    so that a reward which is far away comes into view in the end. More `traces` can memorise more finds.
+    so that a reward which is far away comes into view in the end. More `traces` can memorise more finds. A critic that
+    `reads_pixels` is much less exact, so at first it looks less far ahead, unless the finds are far apart.
     """
     if not exploration:
         return Schedule(strength=0, bonus=0, highest_gamma=1, temperature_factor=1, trace_decay=0, cost_weight=1)
     strength = _fading(finds, HALF_AT)
     precision = math.sqrt(1 + (finds + steps / _STEPS_AS_A_FIND) / _FEW_FINDS)
-    gamma = 1 - 1 / (_FIRST_HORIZON * precision)
+    horizon = _FIRST_HORIZON * precision
+    if reads_pixels:
+        horizon = min(horizon, max(steps / max(finds, 1) / _LEAST_HORIZON, _LEAST_HORIZON) * max(steps / _STEPS_TO_SEE, 1))
+    gamma = 1 - 1 / horizon
     return Schedule(
         strength=strength,
         bonus=strength * exploration / _FIRST_HORIZON,
