@@ -219,7 +219,7 @@ def test_names_from_the_game_stay_text(games):
         ),
         ({"encoders": {"0": "nowhere:Net"}}, {}, "cannot import 'nowhere:Net': ModuleNotFoundError"),
         ({"encoders": {"sensr0": "nowhere:Net"}}, {}, "Did you mean 'sensor0'"),
-        ({"memory": {"sequence_length": 4}}, {}, r"memory is set, but Barracuda \(Unity package 1.x\)"),
+        ({"memory": {"sequence_length": 4}}, {}, r"memory or `traces`, but Barracuda \(Unity package 1.x\)"),
     ],
 )
 def test_networks_that_cannot_work_are_refused_before_training(network, plan, said):

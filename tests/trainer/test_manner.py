@@ -178,7 +178,7 @@ def test_export_smooths_and_delays_any_run_and_says_what_that_cost():
     learn(tiny(), "--env", "practice:Balance")
     assert checkpoint("Balance").manner == PLAIN and not sparring.load_policy(RUN)._model.memory_size
     text = tool("export", "ppo", "--smooth", 0.8, "--delay", 2, "--episodes", 12, "--output", RUN / "slow.onnx")
-    assert "It reacts 2 decisions late" in text and "Unchanged, it scores" in text and "So the change" in text
+    assert "in decisions, is 2." in text and "Unchanged, it scores" in text and "So the change" in text
     usual, slow = (evaluate(each, "--episodes", 12)["Balance"] for each in ("ppo", RUN / "slow.onnx"))
     assert usual["reversals"] > 0.2 and slow["reversals"] == 0 and slow["changed_choices"] is None
     assert "Jitter: a control jerks back in" in tool("eval", "ppo", "--episodes", 1)

@@ -207,3 +207,17 @@ def test_one_model_is_near_rivers_optimum_at_every_weight():
     for row in figures("eval", "ppo", "--dial", "water", "--episodes", 600)["table"]:
         weighted = row["mean"] + (row["weight"] - 1) * row["rewards"]["water"]["mean"]
         assert weighted >= 0.9 * best_play(row["weight"])[0]
+
+
+def test_a_resume_refuses_parts_in_another_order(monkeypatch):
+    game = Shortcut().plug_in(monkeypatch)
+    learn(tiny())
+    game.spec = spec_with(("Dials:crash", 1), ("Rewards:crash,prize", 2), ("View", 1))
+    assert "but the game has [['crash', 'prize'], ['crash']]" in learn(None, "--resume", code=1)
+
+
+def test_a_run_with_a_limit_ends_although_its_episodes_do_not(monkeypatch):
+    monkeypatch.setattr("sparring.collect.returns.LONGEST_EPISODE", 4)
+    game = Shortcut(clears=False).plug_in(monkeypatch)
+    game.script = lambda game: [Record(agent, 0.5) for agent in range(16)]
+    assert "keeps the limit of 1 on 'crash'" in learn(tiny("dac", max_steps=700, rewards={"crash": {"limit": 1}}))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _EPISODES = 50
-_CHANGES = "skill", "smooth", "delay", "mistakes"
+_CHANGES = "skill", "smooth", "delay"
 
 
 def add_export(parser: Parser) -> None:
@@ -68,7 +68,8 @@ def run_export(arguments: Arguments) -> None:
             f"The run has the behaviors {names}. Choose one with --behavior, or give --output a folder."
         )
     outputs = arguments.outputs.lower().replace(",", " ").split()
-    changes = "".join(f"-{key}{value:g}" for key in _CHANGES if (value := getattr(arguments, key)))
+    changes = "".join(f"-{key}{value:g}" for key in _CHANGES if (value := getattr(arguments, key)) is not None)
+    changes += f"-mistakes{arguments.mistakes:g}" if arguments.mistakes else ""
     weights = arguments.dial_weights()
     if len(weights) < len(arguments.dial):
         raise SparringError("--dial needs a weight, as in --dial water=3.")
@@ -87,6 +88,8 @@ def run_export(arguments: Arguments) -> None:
             (bot,) = choose_checkpoints(folder, checkpoint.behavior, arguments.chosen_checkpoint())
             bot = _for_engine(restyled(dialled(bot, weights), arguments.smooth, arguments.delay), engine)
             report = _known_score(bot, arguments)
+            if changes and bot.weighing and bot.weighing.limits:
+                logger.warning("This bot was not played, and may break its limits. Give --episodes to check.")
         models.append((bot, engine, report, shipped_model(bot, folder, engine, outputs, arguments.mistakes)))
     for bot, engine, report, model in models:
         path = output if is_file else output / f"{safe_name(bot.behavior)}-{bot.step}{changes}.onnx"
@@ -104,7 +107,7 @@ def _rehearsed(
     from sparring.tools.playing.setup import set_up
     from sparring.tools.playing.shipping import dialled, restyled
 
-    is_changed = any(getattr(arguments, key) is not None for key in ("skill", "smooth", "delay")) or arguments.dial
+    is_changed = any(getattr(arguments, key) is not None for key in _CHANGES) or arguments.dial
     # Against itself, a bot's return says nothing.
     if not (is_changed or arguments.episodes) or arguments.episodes == 0 or checkpoint.settings["self_play"]:
         return None
@@ -116,11 +119,13 @@ def _rehearsed(
         with setup.games() as games:
             rehearsal = Rehearsal(setup, games, checkpoint.behavior)
             if arguments.skill is not None:
-                checkpoint = rehearsal.of_skill(folder, arguments.skill, can_delay=engine != "barracuda1")
+                checkpoint = rehearsal.of_skill(
+                    folder, arguments.skill, arguments.dial_weights(), can_delay=engine != "barracuda1"
+                )
             checkpoint = _for_engine(dialled(checkpoint, arguments.dial_weights()), engine)
             bot = restyled(checkpoint, arguments.smooth, arguments.delay)
             played = rehearsal.play(bot, arguments.mistakes)
-            report = [f"It reacts {bot.manner.delay:g} decisions late."] * bool(bot.manner.delay)
+            report = [f"Its reaction time, in decisions, is {bot.manner.delay:g}."] * bool(bot.manner.delay)
             report.append(f"It {_how_it_played(played)}.")
             if played.rewards:
                 report.append(f"Its rewards are {', '.join(describe_parts(played.rewards))}.")
@@ -143,7 +148,8 @@ def _for_engine(checkpoint: "Checkpoint", engine: Engine) -> "Checkpoint":
 
     if (manner := manner_for(engine, checkpoint.manner)) == checkpoint.manner:
         return checkpoint
-    logger.warning("%s has no memory, so this model plays as it was trained, and not calmly.", ENGINE_NAMES[engine])
+    if not any(checkpoint.settings["network_settings"][key] for key in ("traces", "memory")):  # Those are refused.
+        logger.warning("%s has no memory, so this model plays as it was trained, and not calmly.", ENGINE_NAMES[engine])
     return attrs.evolve(checkpoint, manner=manner, manner_score=None)
 
 

@@ -245,9 +245,9 @@ def _over_seeds(name: str, seeds: dict[str, dict[str, Any]], arguments: Argument
 
 
 def _describe(label: str, score: "BehaviorScore", arguments: Arguments) -> str:
-    kind = "deterministic" if arguments.deterministic else "sampled"
+    box = "ticked" if arguments.deterministic else "unticked"
     lines = [
-        f"{label!r}, played by {score.model}, with {kind} actions",
+        f"{label!r}, played by {score.model}, with Deterministic Inference {box}",
         f"  Mean return: {with_interval(score.mean, score.interval_95)} over {score.episodes} episodes",
         f"  Lowest {score.min:.3f}, highest {score.max:.3f}, mean length {score.mean_length:.1f} steps",
         f"  Jitter: {describe_jitter(score.reversals, score.changed_choices)}",

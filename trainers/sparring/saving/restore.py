@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from sparring.base.errors import SparringError
+from sparring.base.reward_sensors import reward_sensors
 from sparring.base.state import Weights, weights_under
 from sparring.networks.actor import Actor
 from sparring.onnx.unity.model import NO_EXTRAS, Extras, export_model
@@ -108,6 +109,9 @@ def _require_same_game(checkpoint: Checkpoint, spec: BehaviorSpec) -> None:
         problem = f"has {describe_spec(checkpoint.spec)}, but the game has {describe_spec(spec)}"
     elif before != now and sorted(before) == sorted(now):
         problem = f"has the sensors {before}, but the game has them in the order {now}"
+    elif (old := reward_sensors(checkpoint.spec)) != (new := reward_sensors(spec)):
+        had, has = ([list(each.names) for each in sensors or () if each] for sensors in (old, new))
+        problem = f"has the named rewards and dials {had}, but the game has {has}"
     else:
         return
     raise SparringError(

@@ -29,10 +29,10 @@ class PartSettings(Section):
 
 def describe_weights(parts: Mapping[str, PartSettings]) -> str:
     """Returns what sets a weighted reward apart from the game's own, or an empty text."""
-    words = [
-        f"{name} x{'-'.join(f'{each:g}' for each in part.dial or [part.weight])}"
-        + ("" if part.limit is None else f" at most {part.limit:g}")
-        for name, part in sorted(parts.items())
-        if part != PartSettings()
-    ]
+    words = []
+    for name, part in sorted(parts.items()):
+        if part.dial or part.weight != 1:
+            words.append(f"{name} times {' to '.join(f'{each:g}' for each in part.dial or [part.weight])}")
+        if part.limit is not None:
+            words.append(f"{name} at most {part.limit:g}")
     return ", ".join(words)

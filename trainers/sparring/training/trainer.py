@@ -137,6 +137,8 @@ class Trainer(Stateful):
             self.collector.set_trials(())
             self._health.start_afresh()
             self.findings.start_afresh()
+            if self.keeper:
+                self.keeper.start_afresh()
             self.learner.forget_experience()
 
     def begin_self_play(self, all_seats: bool) -> None:
@@ -307,6 +309,8 @@ class Trainer(Stateful):
         if checkpoint.settings.get("rewards") != self._plain_settings["rewards"]:
             logger.info("The rewards of %r have other weights now, so its scores begin afresh.", self.name)
             self.scores.lessons = None
+            if self.keeper:
+                self.keeper.start_afresh()
         self._has_weights = True
         self.awaits_rivals &= checkpoint.progress["awaits_rivals"]
         self.judge.spent = checkpoint.progress["judged_steps"]

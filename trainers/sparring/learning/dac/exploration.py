@@ -64,7 +64,9 @@ def schedule(finds: float, steps: int, traces: int, exploration: float, reads_pi
     precision = math.sqrt(1 + (finds + steps / _STEPS_AS_A_FIND) / _FEW_FINDS)
     horizon = _FIRST_HORIZON * precision
     if reads_pixels:
-        horizon = min(horizon, max(steps / max(finds, 1) / _LEAST_HORIZON, _LEAST_HORIZON) * max(steps / _STEPS_TO_SEE, 1))
+        horizon = min(
+            horizon, max(steps / max(finds, 1) / _LEAST_HORIZON, _LEAST_HORIZON) * max(steps / _STEPS_TO_SEE, 1)
+        )
     gamma = 1 - 1 / horizon
     return Schedule(
         strength=strength,

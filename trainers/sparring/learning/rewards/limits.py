@@ -58,6 +58,9 @@ class Limits(Stateful):
         can_rise = self._log_costs < self._log_of(_MOST) - 0.5
         return bool((self._is_limited & (self.counts > SLACK * self._limits) & can_rise).any())
 
+    def forget_best(self) -> None:
+        self._best = np.append(-np.inf, self._best[1:])
+
     def costs(self, positions: np.ndarray) -> np.ndarray:
         """Returns what one decision costs at `positions` (..., named parts), as a share of the largest return."""
         return np.exp(self._log_costs) * SPREAD**positions * self._is_limited
@@ -69,8 +72,8 @@ class Limits(Stateful):
         self._means = self._means + (news - self._means) * min(len(counts) / min(self._episodes, _REMEMBERED), 1)
         if self._episodes <= _REMEMBERED or self._means[0] >= self._best[0]:
             self._best = self._means
-        if self._episodes == len(counts):
-            self._log_costs = self._log_of(_FIRST)
+        is_steered = self._is_limited & np.isfinite(self._log_costs)
+        self._log_costs = np.where(is_steered, self._log_costs, self._log_of(_FIRST))
         rate = min(self._means[1] / _STEPS_PER_E, _MOST_PER_ROUND / agents)
         excess = (counts - self._limits).sum(axis=0) / np.maximum(np.maximum(self.counts, self._limits), 1e-3)
         most = min(_FIRST * (1 + self._steps / _PATIENT_STEPS) ** 2, _MOST)

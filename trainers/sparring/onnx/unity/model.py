@@ -102,8 +102,8 @@ def write_model(policy: Exportable, engine: Engine, metadata: Mapping[str, str],
     """Traces a policy into Unity's contract, and returns the ONNX model's bytes."""
     if policy.memory_size and engine == "barracuda1":
         raise SparringError(
-            f"network_settings.memory is set, but {ENGINE_NAMES[engine]} cannot run a model with memory. "
-            "Remove it, and `traces`, or update the game's ML-Agents package to 2.0 or later."
+            f"This network has network_settings.memory or `traces`, but {ENGINE_NAMES[engine]} cannot run a model with "
+            "memory. Train a new run without them, or update the game's ML-Agents package to 2.0 or later."
         )
     try:
         model = _trace(policy, engine, mistakes)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sparring.base.experience import Table, join_tables, step_rows
+from sparring.base.reward_sensors import unseen_sensors
 from sparring.collect.env_manager import TeamInfo
 from sparring.stats.endings import WON, Outcome
 from sparring.tools.playing.interface import Model
@@ -90,6 +91,7 @@ def dependence(
         varies = any(each is not None for each in values)
         total = change({name: shuffled[name]}) / whole if varies else None
         sensors.append({"name": sensor.name, "shape": sensor.shape, "dependence": total, "values": values})
+        sensors[-1]["is_for_the_trainer"] = index in unseen_sensors(spec)
     return sensors
 
 

@@ -62,6 +62,8 @@ def _actions(use: Mapping[str, Any]) -> Iterator[str]:
 def _sensors(sensors: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     ignored, decisive = bounds(sensors)
     for index, sensor in enumerate(sensors):
+        if sensor["is_for_the_trainer"]:
+            continue
         total = sensor["dependence"]
         shares = sensor["values"]
         if total is None:

@@ -1,6 +1,7 @@
 """What `sparring export` finds out by playing: a bot of the wanted skill, and what a changed manner costs."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 
 import attrs
@@ -15,6 +16,7 @@ from sparring.tools.playing.models import ANY_BEHAVIOR, LoadedModel, as_loaded, 
 from sparring.tools.playing.play import play
 from sparring.tools.playing.random_play import MistakenModel
 from sparring.tools.playing.setup import Setup
+from sparring.tools.playing.shipping import dialled
 from sparring.tools.playing.weaker import find_weaker
 
 logger = logging.getLogger(__name__)
@@ -37,16 +39,17 @@ class Rehearsal:
             loaded = loaded._replace(model=MistakenModel(loaded.model, mistakes, self._setup.seed))
         return self._play(loaded, share)
 
-    def of_skill(self, run: Path, skill: float, can_delay: bool) -> Checkpoint:
-        """Returns a bot of this skill. It is stored, so that `--skill` means the same bot to every tool."""
+    def of_skill(self, run: Path, skill: float, weights: Mapping[str, float], can_delay: bool) -> Checkpoint:
+        """Returns a bot of this skill. With no dials' `weights` it is stored, so that every tool means the same one."""
         folder = BehaviorFolder(run / safe_name(self._behavior))
-        if can_delay and (stored := folder.read_weaker(skill)):
+        is_kept = can_delay and not weights and skill < 1
+        if is_kept and (stored := folder.read_weaker(skill)):
             return stored
-        snapshots = folder.read_skills()
+        snapshots = [dialled(each, weights) for each in folder.read_skills()]
         logger.info("Playing earlier and slower versions of %r, to find one of skill %g.", self._behavior, skill)
         random = self._play(find_models(None, None, "last", self._setup.seed)[ANY_BEHAVIOR], _SEARCH_SHARE).mean
         bot = find_weaker(snapshots, skill, random, lambda each: self.play(each, 0, _SEARCH_SHARE).mean, can_delay)
-        if can_delay and skill < 1:
+        if is_kept:
             write_for_user(folder.weaker_path(skill), bot.actor_only().to_bytes())
         return bot
 

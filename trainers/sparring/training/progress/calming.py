@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from sparring.collect.collector import Frozen, Rollout
-from sparring.networks.manner import MIXED, Manner
+from sparring.networks.manner import MIXED, PLAIN, Manner
 from sparring.saving.checkpoint import Checkpoint
 from sparring.training.progress.play_off import ENOUGH_EPISODES, FEWEST_EPISODES, LIKELY, Entrant
 from sparring.training.progress.scores import Scores
@@ -27,7 +27,8 @@ class Calming:
         self._horizon = int(max(budget / FEWEST, 2 * scores.mean_length))
         self._first_score = scores.first.mean if scores.first and scores.is_from_scratch else -math.inf
         self._untried = list(MANNERS)
-        self.as_trained = Entrant(model, share / 2, self._horizon)
+        self._dials = dict.fromkeys(weighing.names[:-1], 0.0) if (weighing := model.weighing) else {}
+        self.as_trained = Entrant(model, share / 2, self._horizon, PLAIN, self._dials)
         self.verdict: Manner | None = None
         self.steps = self._decisions = 0
         self._try_next()
@@ -64,5 +65,5 @@ class Calming:
             return
         manner = self._untried.pop(0)
         self._deadline = self.steps + (self._budget - self.steps) / (2 if self._untried else 1)
-        self.calm = Entrant(self.model, self._share / 2, self._horizon, manner)
+        self.calm = Entrant(self.model, self._share / 2, self._horizon, manner, self._dials)
         self.trials: Sequence[Frozen] = self.as_trained.frozen, self.calm.frozen

@@ -44,6 +44,7 @@ def _play(
 ) -> bool:
     """Begins all episodes anew, and plays the trials. Returns whether the game can go on."""
     presence, heard_at, is_over = Presence(), time.monotonic(), False
+    has_played = False
     try:
         games.reset()
         while not (is_over or is_stopped() or games.quit or time.monotonic() - heard_at > _LONGEST_SILENCE):
@@ -53,6 +54,13 @@ def _play(
             for trainer in playing:
                 if trainer.name in rollouts:
                     trainer.observe_final(rollouts[trainer.name])
+            # Where episodes never end, a trial's are cut, and no others would begin.
+            heard = [rollouts[each.name] for each in playing if each.is_on_trial and each.name in rollouts]
+            if any(each.trial_steps for each in heard):
+                has_played = True
+            elif has_played and heard and all(each.decisions >= each.agents for each in heard):
+                games.reset()
+                has_played = False
             is_over = not any(each.is_on_trial and not presence.is_gone(each.name) for each in playing)
     except (SparringError, UnityException) as error:
         logger.warning("The models could not be played to the end: %s", error)

@@ -14,7 +14,7 @@ from sparring.saving.checkpoint import Checkpoint, Score
 from sparring.stats.parts import UnclearedParts
 from sparring.stats.window import Stats
 from sparring.training.progress.judge import Judge
-from sparring.training.progress.keeping import Keeping
+from sparring.training.progress.keeping import FEWEST_IN_ALL, Keeping
 
 logger = logging.getLogger(__name__)
 
@@ -49,11 +49,13 @@ class Keeper:
             stats.add(f"Limits/{name} Cost", cost)
 
     def begin_final(self, model: Checkpoint, judge: Judge) -> None:
-        if self._weighing.limits and model.is_finite and (length := judge.scores.mean_length):
-            budget = _AT_THE_END * model.step
-            self.search = Keeping(
-                model, self._weighing, self._limits.usual_length, budget, int(4 * length + budget / 100)
-            )
+        length = judge.scores.mean_length
+        if self._weighing.limits and model.is_finite and 0 < FEWEST_IN_ALL * length <= model.step:
+            self.search = Keeping(model, self._weighing, self._limits.usual_length, _AT_THE_END * model.step)
+
+    def start_afresh(self) -> None:
+        """Takes it that the game pays differently from now on."""
+        self._limits.forget_best()
 
     def observe_final(self, rollout: Rollout, judge: Judge) -> None:
         if not (search := self.search):
@@ -89,7 +91,7 @@ class Keeper:
         for name, limit in {} if self._found else self._weighing.limits.items():
             message = (
                 "The model of %r was not played to set its limit of %g on %r, and may not keep it. Training had %.3g. "
-                "A run that ends by itself does that."
+                f"A run does that when it ends by itself, after {FEWEST_IN_ALL} episodes or more."
             )
             logger.warning(message, self._behavior, limit, name, self._limits.counts[self._weighing.names.index(name)])
 

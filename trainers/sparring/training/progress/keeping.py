@@ -12,6 +12,7 @@ from sparring.stats.endings import WON
 from sparring.training.progress.play_off import FEWEST_EPISODES, SURELY, Entrant
 
 _HALVINGS, _CHECKS, _MOST_EPISODES = 5, 3, 1000
+FEWEST_IN_ALL = (_HALVINGS + 1) * FEWEST_EPISODES
 _AIM = 1.03
 """The count to search for, as a share of the limit. The rest of the slack is for luck."""
 
@@ -19,9 +20,9 @@ _AIM = 1.03
 class Round(Entrant):
     """The model at one setting of the dials, and the counts of its limited parts."""
 
-    def __init__(self, model: Checkpoint, weighing: Weighing, positions: np.ndarray, horizon: int) -> None:
+    def __init__(self, model: Checkpoint, weighing: Weighing, positions: np.ndarray) -> None:
         self.dials = dict(zip(weighing.limits, positions.tolist(), strict=True))
-        super().__init__(model, 1, horizon, model.manner, dict.fromkeys(weighing.ranges, 0.0) | self.dials)
+        super().__init__(model, 1, 0, model.manner, dict.fromkeys(weighing.ranges, 0.0) | self.dials)
         self._places = [weighing.names.index(name) for name in weighing.limits]
         self.rows = np.zeros((0, 2 + len(self._places)))
         """Each episode's length, whether it was won, and its counts."""
@@ -48,9 +49,9 @@ class Keeping:
     A check that fails is tried again with higher costs. The `verdict` is the last one.
     """
 
-    def __init__(self, model: Checkpoint, weighing: Weighing, usual_length: float, budget: float, horizon: int) -> None:
+    def __init__(self, model: Checkpoint, weighing: Weighing, usual_length: float, budget: float) -> None:
         self.model, self._weighing, self._usual_length = model, weighing, usual_length
-        self._steps_of_round, self._horizon = budget / (_HALVINGS + 1), horizon
+        self._steps_of_round = budget / (_HALVINGS + 1)
         self.limits = np.array(list(weighing.limits.values()))
         self._low, self._high = -np.ones(len(self.limits)), np.ones(len(self.limits))
         self.verdict: Round | None = None
@@ -82,6 +83,6 @@ class Keeping:
 
     def _begin_round(self) -> None:
         positions = (self._low + self._high) / 2 if self._rounds < _HALVINGS else self._high
-        self._round = Round(self.model, self._weighing, positions, self._horizon)
+        self._round = Round(self.model, self._weighing, positions)
         self._rounds, self._steps = self._rounds + 1, 0
         self.trials: Sequence[Frozen] = (self._round.frozen,)

@@ -61,7 +61,7 @@ class Scores(Stateful):
     def __init__(self, settings: BehaviorSettings) -> None:
         self.measure = "group reward" if settings.hyperparameters.uses_groups else "reward"
         if weights := describe_weights(settings.rewards or {}):  # Returns under other weights do not compare.
-            self.measure += f" with {weights}"
+            self.measure += f" [{weights}]"
         self.measure = "Elo" if settings.self_play else self.measure
         self.random_rating = settings.self_play.initial_elo if settings.self_play and settings.plays_all_seats else None
         """The Elo of random play, if rating matches give the score."""
