@@ -6,7 +6,8 @@ from sparring_envs.practice.game import Task, World, vector
 from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec
 
 _SECONDS = 0.1
-_RADIUS, _HALF_WIDTH, _GATES = 30, 3, 48
+_RADIUS, _GATES = 30, 48
+_HALF_WIDTH, _KERB = 3.5, 1.75
 _WAVES, _WAVE_SIZES = np.array([2, 3, 5]), np.array([0.1, 0.12, 0.07])
 _PUSH, _DRAG, _GRIP, _TIGHTEST_TURN = 9, 0.45, 9, 4
 _RAYS = np.exp(1j * np.radians([0, 12, -12, 30, -30, 55, -55, 90, -90]))
@@ -14,7 +15,7 @@ _ALONG_RAY = np.linspace(0, 24, 17)
 
 
 class Kart(Task):
-    """Steer and accelerate through as many gates as possible, by rays. A scrape along the wall costs a little.
+    """Steer and accelerate through as many gates as possible, by rays. A scrape over the kerb costs a little.
 
     Each episode has a new circuit. The tyres' grip is limited, so a kart that is too fast runs wide. Its live
     dial is the environment parameter `scrape`.
@@ -57,14 +58,14 @@ class Kart(Task):
         before = self.position
         self.position = before + _SECONDS * self.speed * self.heading
         offset, forward = (each[:, 0] for each in self._offset(self.position[:, None]))
-        scrapes = np.abs(offset) > _HALF_WIDTH
+        scrapes, hits_wall = np.abs(offset) > _KERB, np.abs(offset) > _HALF_WIDTH
         self.position -= 1j * forward * (offset - offset.clip(-_HALF_WIDTH, _HALF_WIDTH))
-        self.speed *= np.where(scrapes, 0.99 * (self.heading * forward.conj()).real.clip(0), 1)
-        self.heading = np.where(scrapes, forward, self.heading)
+        self.speed *= np.where(hits_wall, 0.9 * (self.heading * forward.conj()).real.clip(0), 1)
+        self.heading = np.where(hits_wall, forward, self.heading)
         self.laps += np.angle(self.position / before) / (2 * np.pi)
         passed = np.maximum(np.floor(self.laps * _GATES) - self.gates, 0)
         self.gates += passed
-        self.parts = np.column_stack((passed, -0.5 * scrapes))
+        self.parts = np.column_stack((passed, -0.1 * scrapes))
         return self.parts.sum(axis=1), np.zeros(self.agents, bool)
 
     def expert(self) -> ActionTuple:
