@@ -8,17 +8,19 @@ import pytest
 import torch
 
 import sparring
-from sparring.networks.actor import Actor
+from sparring.networks.actor import Actor, build_actor
 from sparring.networks.manner import MIXED, PLAIN, Manner
 from sparring.onnx.unity.model import Extras, export_model
 from sparring.settings.behavior import MemorySettings, NetworkSettings
 from sparring.stats.jitter import Jitter
 from sparring.tools.playing.model_runner import ModelRunner
 from sparring.tools.playing.onnx_model import OnnxModel
+from sparring.training.auto import choose, with_network_settled
 from sparring_envs import ActionTuple
 from sparring_envs.records import Records
 from support.networks import KNOWN_SAFE
 from support.odd_player import make_spec
+from support.offline import behavior_settings
 from support.runs import RUN, checkpoint, evaluate, learn, tiny, tool, tuned
 from support.scripted_game import Record, ScriptedGame
 
@@ -198,3 +200,16 @@ def test_three_skills_of_a_kart_are_calm_and_finish_in_order_near_their_stated_s
         assert played["reversals"] <= 0.05 and played["mean"] == pytest.approx(float(stated), abs=6)
         scores.append(played["mean"])
     assert scores == pytest.approx([14, 40, 65], abs=7)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "branches", "plain_operators"),
+    [([(12,)], (3, 2), 75), ([(105,), (105,)], (7,), 62), ([(6, 7, 7)], (7,), 41)],
+)
+def test_a_calm_model_has_under_a_third_more_operators_than_release_0_4s(shapes, branches, plain_operators):
+    spec = make_spec(shapes, 0, branches)
+    settings = with_network_settled(
+        choose(behavior_settings({"trainer_type": "auto"}), spec, False).settings, spec, None, "sentis"
+    )
+    model = onnx.load_from_string(export_model(build_actor(spec, settings), "sentis", manner=CALM))
+    assert len(model.graph.node) <= 1.3 * plain_operators

@@ -162,6 +162,7 @@ def test_one_model_serves_each_weight_of_a_dial_fixed_or_live(grouped, monkeypat
     assert not list(Path().glob("A-*.onnx"))
 
 
+@pytest.mark.slow
 def test_the_shipped_model_keeps_a_limit_with_the_best_score_that_it_allows(monkeypatch):
     Shortcut().plug_in(monkeypatch)
     text = learn({"trainer_type": "auto", "max_steps": 18_000, "rewards": {"crash": {"limit": 0.45}}})
@@ -221,3 +222,20 @@ def test_a_run_with_a_limit_ends_although_its_episodes_do_not(monkeypatch):
     game = Shortcut(clears=False).plug_in(monkeypatch)
     game.script = lambda game: [Record(agent, 0.5) for agent in range(16)]
     assert "keeps the limit of 1 on 'crash'" in learn(tiny("dac", max_steps=700, rewards={"crash": {"limit": 1}}))
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"network_settings": {"memory": {"sequence_length": 4, "memory_size": 8}}},
+        *slow({"self_play": {"all_seats": True}}),
+    ],
+    ids=str,
+)
+def test_dials_and_limits_go_with_other_features_and_into_another_run(more, monkeypatch):
+    Shortcut().plug_in(monkeypatch)
+    block = tiny("dac", rewards={"prize": {"dial": [0, 2]}, "crash": {"limit": 1}}, **more)
+    assert "keeps the limit of 1" in learn(block)
+    learn(block | {"max_steps": 0}, "--run-id", "next", "--initialize-from", "ppo")
+    first, second = (checkpoint("A", Path("results", name)).learned for name in ("ppo", "next"))
+    assert first["actor.body.hidden.layers.0.weight"].equal(second["actor.body.hidden.layers.0.weight"])

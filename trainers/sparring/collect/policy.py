@@ -141,8 +141,7 @@ def decide(actor: Actor, habits: Habits, inputs: dict[str, Tensor]) -> dict[str,
     `distribution` has the means and logits, and `memory` and `habits` are as they are after this step.
     """
     obs = [each for name, each in inputs.items() if name.startswith("obs_")]
-    obs, memory = actor.prepare(obs, inputs.get("memory"), inputs.get("dials"))
-    features, goal = actor.body.encoder(obs)
+    features, goal, memory = actor.features(obs, inputs.get("memory"), inputs.get("dials"))
     encoding, memory = actor.body.after_encoder(features, goal, memory, 1)
     distribution, decided, of_manner = habits(features, encoding, inputs.get("allowed"), inputs.get("habits"))
     outputs = {"entropy": distribution.entropy()}

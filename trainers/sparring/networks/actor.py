@@ -37,6 +37,8 @@ class Actor(nn.Module):
         if self.body.hidden.layers:
             self.body.hidden.get_parameter("layers.0.weight").detach()[:, self.telltale_features] = 0
         self.head = ActionHead(self.body.size, spec.action_spec, squashed, init_std)
+        is_plain = all(len(each.shape) == 1 for each in spec.observation_specs) and not self.body.encoder.goals
+        self._joins_vectors = bool(self.traces.size and network.normalize and is_plain and not network.encoders)
 
     @property
     def telltale_features(self) -> slice:
@@ -58,6 +60,17 @@ class Actor(nn.Module):
         if self.traces.size and memory is not None:
             obs, memory = self.traces(obs, memory.flatten(1))
         return self.normalizer(obs, dials), memory
+
+    def features(
+        self, obs: Sequence[Tensor], memory: Tensor | None, dials: Tensor | None
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """Returns what the encoder makes of raw observations, the goal signals, and the memory as `prepare` does."""
+        if self._joins_vectors and memory is not None:
+            obs, memory = self.traces(obs, memory.flatten(1))
+            return self.normalizer.joined(obs, dials), None, memory
+        prepared, memory = self.prepare(obs, memory, dials)
+        features, goal = self.body.encoder(prepared)
+        return features, goal, memory
 
     def update_normalizer(self, table: Table) -> None:
         self.normalizer.update(self.traces.with_sensors(table))

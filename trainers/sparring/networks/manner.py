@@ -33,6 +33,7 @@ _DEBT_KEPT = 0.999
 _LONGEST_LOOP = 4
 _SAME_VIEW = 1e-3
 """In standard deviations."""
+_PROBES_AT_ONCE = 512
 
 
 @attrs.frozen
@@ -111,8 +112,7 @@ class Habits:
             actions = actions._replace(scores=scores, chosen=[each.softmax(1) for each in scores.logits])
             news |= {"chances": join(chances), "choice": join(actions.chosen)}
         if "views" in self._parts:
-            news["view"] = functional.linear(features, self._projection.to(features.device))
-            news["in_loop"] = news["choice"] * self._repeats(news["view"], memory)
+            news |= {"features": features, "in_loop": news["choice"] * self._repeats(features, memory)}
         return policy, actions, join([_in_one_layer(self._remembered, memory=memory, **news), *queue])
 
     def _delayed(self, encoding: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
@@ -143,9 +143,13 @@ class Habits:
 
         return _in_one_layer(score, logits=branches.logits[index], chance=chances[index], memory=memory)
 
-    def _repeats(self, view: Tensor, memory: Tensor) -> Tensor:
+    def _repeats(self, features: Tensor, memory: Tensor) -> Tensor:
         """Counts (rows, 1) the latest views that are like this one."""
-        gaps = _in_one_layer(lambda view, memory: memory[:, self._parts["views"]] - view, view=view, memory=memory)
+
+        def differences(features: Tensor, memory: Tensor) -> Tensor:
+            return memory[:, self._parts["views"]] - features @ self._projection
+
+        gaps = _in_one_layer(differences, features=features, memory=memory)
         return _in_one_layer(lambda differs: (1 - differs).sum(1, keepdim=True), differs=gaps.abs().clamp(0, 1))
 
     def _remembered(self, memory: Tensor, **news: Tensor) -> Tensor:
@@ -154,22 +158,26 @@ class Habits:
         if "debt" in before:
             after["debt"] = _DEBT_KEPT * before["debt"] + news["chances"] - news["choice"] - news.get("in_loop", 0)
         if "views" in before:
-            after["views"] = join([news["view"], before["views"][:, :-1]])
+            after["views"] = join([news["features"] @ self._projection, before["views"][:, :-1]])
         return join([after[name] for name in before if name != "queue"])
 
 
 def _projection(actor: Actor) -> Tensor:
-    """Returns weights (1, features) that sum up a view in one number. They leave out the traces, which never rest."""
+    """Returns weights (features, 1) that sum up a view in one number. They leave out the traces, which never rest."""
     weights = torch.randn(1, actor.body.encoder.size, generator=torch.Generator().manual_seed(0))
     weights[:, actor.telltale_features.start :][:, : actor.traces.size] = 0
-    return weights / weights.norm() / _SAME_VIEW
+    return (weights / weights.norm() / _SAME_VIEW).T.double()
 
 
 def _in_one_layer(affine: Callable[..., Tensor], **inputs: Tensor) -> Tensor:
-    """Applies an affine function of some tensors (rows, any) as one linear layer, to keep a model's operators few."""
+    """Applies an affine function of some tensors (rows, any) as one linear layer, to keep a model's operators few.
+
+    The layer's weights are found by giving the function zeros, and then each unit vector.
+    """
     widths = [each.shape[1] for each in inputs.values()]
-    zero_and_units = torch.eye(1 + sum(widths), dtype=torch.float64)[:, 1:]
-    values = affine(**dict(zip(inputs, zero_and_units.split(widths, 1), strict=True)))
+    columns = torch.arange(sum(widths))
+    probes = ((each[:, None] == columns).double() for each in torch.arange(-1, len(columns)).split(_PROBES_AT_ONCE))
+    values = torch.cat([affine(**dict(zip(inputs, each.split(widths, 1), strict=True))) for each in probes])
     x = join(list(inputs.values()))
     weight, bias = ((each.float().to(x.device)) for each in ((values[1:] - values[0]).T.contiguous(), values[0]))
     return functional.linear(x, weight, bias)

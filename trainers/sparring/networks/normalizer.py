@@ -12,12 +12,14 @@ from sparring.base.reward_sensors import unseen_sensors
 from sparring.base.state import Stateful
 from sparring.networks.custom import encoders_by_index
 from sparring.networks.entities import with_presence
+from sparring.networks.layers import join
 from sparring.networks.shrinking import Shrinker
 from sparring.settings.behavior import NetworkSettings
 from sparring_envs import BehaviorSpec
 from sparring_envs.records import as_float
 
 _CHUNK = 4096
+_MOST_DEVIATIONS = 5
 _DIMMED = 1 / 3
 """The value of a full cell in `dimmed_images`. Cells are clipped to it, since stored ones may be dimmed already."""
 _ENOUGH_EXAMPLES = 100
@@ -63,7 +65,7 @@ class RunningMoments(nn.Module):
         return int(self.count.sum()) == first_total
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.shift) / self.deviation).clamp(-5, 5)
+        return ((x - self.shift) / self.deviation).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
 
     def update(self, values: np.ndarray) -> None:
         centred = torch.from_numpy(as_float(values)).movedim(1, -1).flatten(0, -2) - self.mean
@@ -157,6 +159,19 @@ class Normalizer(nn.Module):
             # As ML-Agents read them: values with their channels last, taken for channels first.
             prepared[index] = prepared[index].permute(0, 2, 3, 1).reshape(-1, *obs[index].shape[1:])
         return prepared
+
+    def joined(self, obs: Sequence[Tensor], dials: Tensor | None) -> Tensor:
+        """Returns what `forward` gives side by side, in fewer operators. All sensors must be normalised vectors."""
+        parts = []
+        for index, moments in self._moments.items():
+            if dials is not None and index == self._unseen[0]:
+                parts.append((dials, 0 * moments.shift, torch.ones_like(moments.shift)))
+            elif index in self._unseen:
+                parts.append((obs[index] * 0, 0 * moments.shift, torch.ones_like(moments.shift)))
+            elif obs[index].shape[1]:
+                parts.append((obs[index], moments.shift, moments.deviation))
+        values, shifts, deviations = zip(*parts, strict=True)
+        return ((join(values) - torch.cat(shifts)) / torch.cat(deviations)).clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
 
     def update(self, table: Table) -> None:
         rows = step_rows(table)

@@ -6,6 +6,7 @@ give zeros out, so Unity's dummy row leaves the memory empty.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -47,7 +48,8 @@ class Traces:
             if wanted and len(each.shape) == 1 and each.shape[0] and each.observation_type is ObservationType.DEFAULT
             if index not in unseen
         }
-        self.parts = [Trace("range", *each) for each in sizes.items()]
+        self._ranged = list(sizes.items())
+        self.parts = [Trace("range", *each) for each in self._ranged]
         self.parts += [Trace("change", index, size) for index, size in sizes.items() if size <= _SHORT]
         self.size = sum(each.size for each in self.parts)
         self.memory_size = self.size + (0 if rising else sum(sizes.values()))
@@ -58,28 +60,32 @@ class Traces:
 
     def __call__(self, obs: Sequence[Tensor], memory: Tensor) -> tuple[list[Tensor], Tensor]:
         """Returns raw observations with the derived ones after them, and the next memory (rows, memory_size)."""
-        has_begun = is_positive(memory.abs().sum(1, keepdim=True))
-        derived: list[Tensor] = []
-        kept: list[Tensor] = []
-
-        def recall(size: int) -> Tensor:
-            start = sum(each.shape[1] for each in kept)
-            return memory[:, start : start + size]
-
-        for kind, sensor, size in self.parts:
-            now = obs[sensor]
-            if kind == "change":
-                before = recall(size)
-                derived.append((now - before) * is_positive(before.abs().sum(1, keepdim=True)))
-                kept.append(now)
-            elif self._rising:
-                derived.append(now + (recall(size) * DECAY - now).relu())
-                kept.append(derived[-1])
-            else:
-                kept.append(now + (recall(size) - now).relu() * (has_begun * DECAY))
-                kept.append(now - (now - recall(size)).relu() * (has_begun * DECAY))
-                derived.append(kept[-2] + kept[-1])
+        derived, kept = self._rises(obs, memory) if self._rising else self._ranges(obs, memory)
+        start = sum(each.shape[1] for each in kept)
+        for _, sensor, size in self.parts[len(derived) :]:
+            before = memory[:, start : start + size]
+            derived.append((obs[sensor] - before) * is_positive(before.abs().sum(1, keepdim=True)))
+            kept.append(obs[sensor])
+            start += size
         return [*obs, *derived], join(kept)
+
+    def _ranges(self, obs: Sequence[Tensor], memory: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """Returns twice the middle of each sensor's range, and the ends: each sensor's highs, and then its lows."""
+        now = join([obs[sensor] for sensor, _ in self._ranged for _ in range(2)])
+        signs = torch.cat([torch.full((size,), sign) for _, size in self._ranged for sign in (1.0, -1.0)]).to(
+            now.device
+        )
+        kept_share = is_positive(memory.abs().sum(1, keepdim=True)) * (signs * DECAY)
+        ends = now + ((memory[:, : len(signs)] - now) * signs).relu() * kept_share
+        bounds = list(accumulate((size for _, size in self._ranged for _ in range(2)), initial=0))
+        halves = [ends[:, start:end] for start, end in pairwise(bounds)]
+        return [high + low for high, low in zip(halves[::2], halves[1::2], strict=True)], [ends]
+
+    def _rises(self, obs: Sequence[Tensor], memory: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        bounds = pairwise(accumulate((size for _, size in self._ranged), initial=0))
+        spans = zip(self._ranged, bounds, strict=True)
+        highs = [obs[at] + (memory[:, start:end] * DECAY - obs[at]).relu() for (at, _), (start, end) in spans]
+        return highs, list(highs)
 
     def of_rows(self, table: Table, rows: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """Returns the derived sensors and the next memory of some rows of a table."""

@@ -38,5 +38,5 @@ def kept_empty(obs: Sequence[Tensor], before: Tensor, after: Tensor) -> Tensor:
     if not cleared:
         return after
     squares = join([*cleared, before]).square()
-    has_begun = functional.linear(squares, torch.full((1, squares.shape[1]), _NEXT_TO_NOTHING**-2)).clamp(0, 1)
-    return after * has_begun + _NEXT_TO_NOTHING
+    sizes = functional.linear(squares, torch.full((1, squares.shape[1]), 1e6 / _NEXT_TO_NOTHING**2))
+    return after * sizes.clamp(_NEXT_TO_NOTHING, 1)

@@ -73,8 +73,9 @@ def export_model(
 
     def act(obs: list[Tensor], allowed: Tensor | None, memory: Tensor | None) -> Outputs:
         own, critics, of_manner = (None if memory is None or a == b else memory[:, a:b] for a, b in pairwise(bounds))
-        prepared, own = actor.prepare(obs, own, dials(obs) if dials else None)
-        features, goal = actor.body.encoder(prepared)
+        positions = dials(obs) if dials else None
+        prepared, _ = actor.prepare(obs, own, positions)  # It is left out of the model unless the value needs it.
+        features, goal, own = actor.features(obs, own, positions)
         encoding, own = actor.body.after_encoder(features, goal, own, 1)
         policy, actions, of_manner = habits(features, encoding, allowed, of_manner)
         outputs = {}
