@@ -13,7 +13,7 @@ from sparring.training.progress.judge import Judge
 
 logger = logging.getLogger(__name__)
 
-_AT_THE_END, _IN_TRAINING = 0.3, 0.1
+_AT_THE_END, _IN_TRAINING = 0.4, 0.1
 """Of the steps so far, the most that one search is to take."""
 _FIRST_STEP, _GROWTH = 50_000, 3
 """A run that is interrupted has the manner of the latest search in training. Those are this far apart."""

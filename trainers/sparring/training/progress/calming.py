@@ -13,6 +13,8 @@ MANNERS = [Manner("steady", smooth) for smooth in (0.45, 0.3, 0.15, 0)]
 """The calmest first. If all cost too much, the game needs its randomness."""
 TOLERANCE = 0.03
 """Of the score, or of what training has gained if that is less."""
+_LEFT_FOR_LUCK = 0.7
+"""The standard errors by which a manner must be within the tolerance, when its steps are spent."""
 FEWEST = FEWEST_EPISODES // 2
 """The episodes of each that a verdict needs."""
 
@@ -50,8 +52,8 @@ class Calming:
         tolerance = TOLERANCE * min(abs(usual.mean), max(usual.mean - self._first_score, 0)) + 1e-5 * abs(usual.mean)
         excess, error = usual.mean - calm.mean - tolerance, math.hypot(usual.error, calm.error)
         is_spent = self.steps >= self._deadline or episodes >= ENOUGH_EPISODES
-        if is_spent:  # Where luck hides far more than the tolerance, a tie proves nothing.
-            holds = excess + max(error - 2 * tolerance, 0) <= 0
+        if is_spent:
+            holds = excess + _LEFT_FOR_LUCK * error <= 0
         else:  # A few episodes that all went well may have missed a rare failure.
             holds = excess + LIKELY * error <= 0 and episodes * TOLERANCE >= 1
         if holds:
