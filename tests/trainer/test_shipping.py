@@ -74,25 +74,26 @@ def test_skills_rise_and_survive_a_resume_and_a_change_of_the_game():
     assert early < set(folder.snapshot_paths()) and {key[:6] for key in folder.read_snapshots()[0].learned} == {
         "actor."
     }
-    scores = []
+    scores, unplayed = [], ("export", "--episodes", 0)
     for skill in (0, 0.5, 1):
-        text = tool("export", "ppo", "--skill", skill, "--output", f"{skill}.onnx")
-        scores.append(float(metadata(f"{skill}.onnx")["score"]))
-        assert f"Its score is {scores[-1]:.3f}" in text
+        text = tool(*unplayed, "ppo", "--skill", skill, "--output", f"{skill}.onnx")
+        stated = metadata(f"{skill}.onnx")
+        scores.append(float(stated.get("score") or stated["training_score"]))
+        assert f"{'Its score is' if 'score' in stated else 'training had'} {scores[-1]:.3f}" in text
     assert scores[0] < scores[1] < scores[2] == pytest.approx(folder.read_best().score_value, rel=1e-5)
     learn(tuned("Gust", max_steps=5000), "--env", "practice:Gust", "--run-id", "gust", "--initialize-from", "ppo")
-    assert "`sparring skills` measures" in tool("export", "gust", "--skill", 0, "--output", "old.onnx")
+    assert "`sparring skills` measures" in tool(*unplayed, "gust", "--skill", 0, "--output", "old.onnx")
     assert metadata("old.onnx")["measure"] == "reward in the run that this one started from"
     measured = re.findall(r"^\d+ +[\d.-]+ +([\d.-]+) ", tool("skills", "gust", "--episodes", 12), re.MULTILINE)
     weakest = BehaviorFolder(Path("results/gust/Gust")).read_snapshots()[0]
     lowest = min(measured, key=float)
     assert weakest.step in [each.step for each in folder.read_snapshots()[:3]]  # The first run's, before it learned.
-    assert f"Its score is {lowest} (reward)" in tool("export", "gust", "--skill", 0)
+    assert f"Its score is {lowest} (reward)" in tool(*unplayed, "gust", "--skill", 0)
     for path in folder.snapshot_paths():
         if f"score{scores[0]:.6g}" not in path.name:
             path.unlink()
-    assert "No snapshot scored near that" in tool("export", "ppo", "--skill", 0.5, "--output", "far.onnx")
-    assert "No snapshot" not in tool("export", "ppo", "--skill", 0.9, "--output", "near.onnx")
+    assert "No snapshot scored near that" in tool(*unplayed, "ppo", "--skill", 0.5, "--output", "far.onnx")
+    assert "No snapshot" not in tool(*unplayed, "ppo", "--skill", 0.9, "--output", "near.onnx")
     weak, strong = (evaluate("gust", "--skill", skill, "--episodes", 24)["Gust"] for skill in (0, 1))
     assert weak["interval_95"][1] < strong["interval_95"][0]
 
@@ -259,6 +260,8 @@ def test_a_foreign_policy_that_does_not_fit_is_refused(module, message):
 def test_three_skills_score_in_order_and_apart(trainer, seed):
     config = tuned("Balance", max_steps=40_000) if trainer == "ppo" else {"trainer_type": "auto", "max_steps": 12_000}
     learn(config, "--env", "practice:Balance", "--seed", seed)
+    for skill in (0.2, 0.6):
+        tool("export", "ppo", "--skill", skill)
     scores = [evaluate("ppo", "--skill", skill, "--episodes", 200)["Balance"] for skill in (0.2, 0.6, 1)]
     print(f"Skills 0.2, 0.6 and 1 with {trainer}:", [np.round(each["interval_95"], 2).tolist() for each in scores])
     assert all(weaker["interval_95"][1] < stronger["interval_95"][0] for weaker, stronger in pairwise(scores))

@@ -10,6 +10,7 @@ import attrs
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.files import rename, safe_name, unused_name, write_atomically
 from sparring.base.stored_run import seed_folders, why_no_checkpoint
+from sparring.networks.manner import MIXED
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, DamagedCheckpoint, read_checkpoint
 
 logger = logging.getLogger(__name__)
@@ -112,14 +113,23 @@ class BehaviorFolder:
                 "Sparring 0.3 on. An imitated, distilled or pulled run has none. --mistakes can weaken any model."
             )
         best = self.read_best()
-        if best:
-            snapshots = [attrs.evolve(each, manner=best.manner, manner_score=None) for each in snapshots]
+        # Without its randomness, an early model may play far better than its score says.
+        snapshots = [
+            attrs.evolve(each, manner=MIXED) if each.manner.choosing == "steady" and not each.manner_score else each
+            for each in snapshots
+        ]
         if not best or not best.score:
             return snapshots
         best_was_measured = any(each.step == best.step and each.score and each.score.measured for each in snapshots)
         if best_was_measured:
             return snapshots
         return [*(each for each in snapshots if each.score_value < best.score_value), best]
+
+    def read_calm_skills(self) -> list[Checkpoint]:
+        """Reads the same in the best checkpoint's manner. Their scores are then to be measured."""
+        skills = self.read_skills()
+        manner = (self.read_best() or skills[-1]).manner
+        return [attrs.evolve(each, manner=manner, manner_score=None) for each in skills]
 
     def weaker_path(self, skill: float) -> Path:
         """Returns the file of the bot that `export` has found for a skill. It holds while the best model does."""

@@ -111,7 +111,8 @@ def _ahead(
     dials = None if dials is None else dials.repeat(n_step, axis=0)
     rewards = scale.in_critics_units(kit.rewards(ahead, dials))
     if dials is not None and kit.rewards.limits:
-        shares = kit.rewards.limits.charges(table, index, dials).astype(np.float32)
+        gamma = min(float(kit.rewards.discounts(np.zeros(1, bool)).max()), schedule.highest_gamma)
+        shares = kit.rewards.limits.charges(table, index, dials, gamma).astype(np.float32)
         rewards = rewards - LARGEST_RETURN * to_tensor(shares[:, None], rows.device)
     if schedule.strength:
         charges = rewards.clamp(max=0)

@@ -12,6 +12,7 @@ import numpy as np
 from sparring.base.experience import Episodes, Table
 from sparring.base.state import Stateful
 from sparring.networks.weighing import Weighing
+from sparring.stats.endings import TIMED_OUT
 
 SPREAD = 4.0
 """The factor on the cost at each end of its dial."""
@@ -37,15 +38,15 @@ class Limits(Stateful):
         self._is_limited = np.array([name in weighing.limits for name in weighing.names[:-1]])
         self._limits = weighing.positions(weighing.limits)
         self._log_costs = np.full(len(self._limits), -np.inf)
-        self._means = np.zeros(2 + len(self._limits))
-        """A recent episode's return, its length, and its counts."""
-        self._best = np.array([-np.inf, 0, *0 * self._limits])
+        self._means = np.zeros(3 + len(self._limits))
+        """A recent episode's return, its length, whether it timed out, and its counts."""
+        self._best = np.array([-np.inf, 0, 0, *0 * self._limits])
         """The same, when the return was highest."""
         self._episodes = self._steps = 0
 
     @property
     def counts(self) -> np.ndarray:
-        return self._means[2:]
+        return self._means[3:]
 
     @property
     def usual_length(self) -> float:
@@ -68,7 +69,7 @@ class Limits(Stateful):
     def observe(self, episodes: Episodes, agents: int) -> None:
         counts = episodes.parts[:, 1, :-1]
         self._episodes, self._steps = self._episodes + len(counts), self._steps + int(episodes.length.sum())
-        news = np.column_stack((episodes.returns, episodes.length, counts)).mean(axis=0)
+        news = np.column_stack((episodes.returns, episodes.length, episodes.ending == TIMED_OUT, counts)).mean(axis=0)
         self._means = self._means + (news - self._means) * min(len(counts) / min(self._episodes, _REMEMBERED), 1)
         if self._episodes <= _REMEMBERED or self._means[0] >= self._best[0]:
             self._best = self._means
@@ -79,11 +80,13 @@ class Limits(Stateful):
         most = min(_FIRST * (1 + self._steps / _PATIENT_STEPS) ** 2, _MOST)
         self._log_costs = np.clip(self._log_costs + rate * excess, self._log_of(_LEAST), self._log_of(most))
 
-    def charges(self, table: Table, rows: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    def charges(self, table: Table, rows: np.ndarray, positions: np.ndarray, gamma: float) -> np.ndarray:
         """Returns what the limits take from some rows' rewards, as a share of the largest return."""
         is_unwon = table["done"][rows] & (table["reward"][rows] + table["group_reward"][rows] <= 0)
-        _, length, *counts = self._best
-        unplayed = is_unwon * np.maximum(1 - table["age"][rows] / max(length, 1), 0)
+        _, length, times_out, *counts = self._best
+        # To the critic, an episode that times out goes on for as far as it looks ahead.
+        ahead = times_out / max(1 - gamma, 1e-3) + (1 - times_out) * np.maximum(length - table["age"][rows], 0)
+        unplayed = is_unwon * ahead / max(length, 1)
         return ((table["parts"][rows, 1, :-1] + unplayed[:, None] * counts) * self.costs(positions)).sum(axis=1)
 
     def _log_of(self, share: float) -> np.ndarray:

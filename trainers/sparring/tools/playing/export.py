@@ -45,7 +45,7 @@ class Rehearsal:
         is_kept = can_delay and not weights and skill < 1
         if is_kept and (stored := folder.read_weaker(skill)):
             return stored
-        snapshots = [dialled(each, weights) for each in folder.read_skills()]
+        snapshots = [dialled(each, weights) for each in folder.read_calm_skills()]
         logger.info("Playing earlier and slower versions of %r, to find one of skill %g.", self._behavior, skill)
         random = self._play(find_models(None, None, "last", self._setup.seed)[ANY_BEHAVIOR], _SEARCH_SHARE).mean
         bot = find_weaker(snapshots, skill, random, lambda each: self.play(each, 0, _SEARCH_SHARE).mean, can_delay)

@@ -27,7 +27,7 @@ def measure_snapshots(setup: Setup, run: Path) -> list[Measured]:
     """Stores a new score for each of a behavior's snapshots. Returns how each has played."""
     name = setup.only_behavior()
     folder = BehaviorFolder((setup.folder or run) / safe_name(name))
-    snapshots = folder.read_skills()
+    snapshots = folder.read_calm_skills()
     before = folder.snapshot_paths()
     best = snapshots[-1].score
     assert best
