@@ -1,4 +1,4 @@
-# Drive a kart round a circuit. A script returns 53.
+# Drive a kart round a circuit. A script returns 57.
 #   learn config/Kart.yaml --env practice:Kart --run-id kart
 behaviors:
   Kart:

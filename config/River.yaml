@@ -3,6 +3,6 @@
 behaviors:
   River:
     trainer_type: auto
-    max_steps: 60000
+    max_steps: 120000
     rewards:
       water: {dial: [0, 8]}

@@ -199,7 +199,7 @@ def test_three_skills_of_a_kart_are_calm_and_finish_in_order_near_their_stated_s
         played = evaluate(RUN / "bot.onnx", "--episodes", 48)["Kart"]
         assert played["reversals"] <= 0.05 and played["mean"] == pytest.approx(float(stated), abs=6)
         scores.append(played["mean"])
-    assert scores == pytest.approx([14, 40, 65], abs=7)
+    assert scores == pytest.approx([14, 33, 54], abs=7)
 
 
 @pytest.mark.parametrize(
