@@ -10,6 +10,7 @@ from sparring.base.experience import PendingTrajectories, join_tables
 from sparring.collect import collector
 from sparring.collect.collector import Frozen
 from sparring.collect.env_manager import EnvManager
+from sparring.networks.manner import PLAIN
 from sparring.stats.timers import Timers
 from sparring.tools.playing import evaluator
 from sparring.training.trainer import Trainer
@@ -105,7 +106,7 @@ def test_in_endless_episodes_a_dropped_agent_recovers_and_opponents_change(monke
     agents = playing._agents
     for age, expected in ((10, 1), (60, 2)):
         agents.frozen[:], agents.totals[:, 0], playing._frozen[1] = 1, age, playing.policy
-        playing.set_opponents([Frozen(2, playing.policy.weights, 0, 1, 0)])
+        playing.set_opponents([Frozen(2, playing.policy.weights, 0, 1, 0, PLAIN, {})])
         assert agents.frozen.tolist() == [expected]
 
 

@@ -194,6 +194,7 @@ def test_a_failed_export_never_costs_the_checkpoint(monkeypatch):
         return result
 
     monkeypatch.setattr("sparring.saving.checkpointer.export_model", export)
+    monkeypatch.setattr("sparring.saving.restore.export_model", export)
     assert "is saved, but its export failed: broken exporter" in learn(tiny(), plan={}) and checkpoint().step > 300
 
 

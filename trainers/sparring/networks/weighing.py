@@ -8,16 +8,13 @@ and scales the limit's cost. Arrays of parts have `other` last, and arrays of po
 from collections.abc import Mapping
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.reward_sensors import OTHER, part_name, reward_sensors
 from sparring.settings.rewards import PartSettings
 from sparring_envs import BehaviorSpec
 
-_SPAN = 3
+SPAN = 3
 """The positions that a dial's range covers, which gives them about the spread of a normalised value."""
 _AT_THE_ENDS = 0.1
 """A draw goes so far beyond each end of a range, and is clipped. The ends have neighbours on one side only."""
@@ -29,7 +26,7 @@ class Weighing:
     def __init__(self, spec: BehaviorSpec, written: Mapping[str, PartSettings]) -> None:
         sensors = reward_sensors(spec)
         assert sensors
-        self.sensor, self._live = sensors.parts.place, sensors.dials
+        self.sensor, self.live_sensor = sensors.parts.place, sensors.dials
         self.names = [*sensors.parts.names, OTHER]
         for name in written:
             self._require(name)
@@ -39,7 +36,7 @@ class Weighing:
         self.is_written = bool(written)
         self.has_dials = bool(self.ranges or self.limits)
         self._defaults = np.array([part.default for part in parts], np.float32)
-        self._steps = np.array([np.ptp(part.dial or 0) / _SPAN for part in parts[:-1]], np.float32)
+        self._steps = np.array([np.ptp(part.dial or 0) / SPAN for part in parts[:-1]], np.float32)
         """The weight that each unit of a position adds."""
         ends = [
             [self.position(name, end) for end in part.dial] if part.dial else [-1, 1] if name in self.limits else [0, 0]
@@ -90,21 +87,11 @@ class Weighing:
 
     def live(self, fixed: Mapping[str, float]) -> list[str]:
         """Returns the dials that a model reads from the game."""
-        return [name for name in (self._live.names if self._live else ()) if name in self.ranges and name not in fixed]
-
-    def in_model(self, obs: list[Tensor], fixed: Mapping[str, float]) -> Tensor:
-        """Returns the positions (rows, named parts) that a model plays with: those that are `fixed`, or else live."""
-        positions = torch.from_numpy(self.positions(fixed))
-        if not (self._live and (live := self.live(fixed))):
-            return functional.linear(obs[self.sensor], torch.zeros(len(positions), len(positions)), positions)
-        to_share, start = torch.zeros(len(positions), len(self._live.names)), torch.zeros(len(positions))
-        spans = torch.zeros(len(positions))
-        for name in live:
-            (low, high), index = self.ranges[name], self.names.index(name)
-            to_share[index, self._live.names.index(name)], start[index] = 1 / (high - low), -low / (high - low)
-            positions[index], spans[index] = self.position(name, low), _SPAN
-        shares = functional.linear(obs[self._live.place], to_share, start).clamp(0, 1)
-        return functional.linear(shares, spans.diag(), positions)
+        return [
+            name
+            for name in (self.live_sensor.names if self.live_sensor else ())
+            if name in self.ranges and name not in fixed
+        ]
 
     def _require(self, name: str) -> str:
         if part_name(name) not in self.names:

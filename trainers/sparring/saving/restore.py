@@ -12,6 +12,7 @@ from sparring.base.errors import SparringError
 from sparring.base.reward_sensors import reward_sensors
 from sparring.base.state import Weights, weights_under
 from sparring.networks.actor import Actor
+from sparring.networks.model_dials import model_dials
 from sparring.onnx.unity.model import NO_EXTRAS, Extras, export_model
 from sparring.saving.checkpoint import Checkpoint
 from sparring.settings.behavior import REWARD_SIGNALS, BehaviorSettings, Hyperparameters, hyperparameters_of
@@ -46,7 +47,7 @@ def export_checkpoint(
 ) -> bytes:
     """Exports a checkpoint's `actor`, in the checkpoint's manner and with its dials."""
     weighing = checkpoint.weighing
-    dials = partial(weighing.in_model, fixed=checkpoint.dials) if weighing and weighing.has_dials else None
+    dials = partial(model_dials, weighing, checkpoint.dials) if weighing and weighing.has_dials else None
     return export_model(actor, engine, metadata, extras, checkpoint.manner, dials)
 
 

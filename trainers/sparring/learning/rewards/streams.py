@@ -69,8 +69,10 @@ class RewardStreams(Stateful):
     @torch.no_grad()
     def __call__(self, rows: Rows, dials: np.ndarray | None = None) -> Tensor:
         """Returns the rewards (rows, streams), scaled by each signal's strength. Other `dials` reweigh the game's."""
-        own = self._extrinsic(rows, dials)
-        streams = [self._networks[name](rows) if name in self._networks else own for name in self.names]
+        streams = [
+            self._networks[name](rows) if name in self._networks else self._extrinsic(rows, dials)
+            for name in self.names
+        ]
         return torch.stack(streams, 1) * self._strengths
 
     def state_dict(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from sparring.collect.env_manager import TeamInfo
 from sparring.collect.policy import Policy
 from sparring.networks.devices import CPU
 from sparring.networks.manner import PLAIN
+from sparring.networks.model_dials import model_dials
 from sparring.onnx.unity.engines import choose_engine
 from sparring.onnx.unity.model import manner_for
 from sparring.saving.behavior_folder import EARLIER, best_seed, choose_checkpoints, own_checkpoint
@@ -89,7 +90,7 @@ class CheckpointModel:
         own, habits = (each if each is not None and each.shape[1] else None for each in parts)
         dials = None
         if self._weighing and self._weighing.has_dials:
-            dials = self._weighing.in_model([to_tensor(each, CPU) for each in obs], self._checkpoint.dials).numpy()
+            dials = model_dials(self._weighing, self._checkpoint.dials, [to_tensor(each, CPU) for each in obs]).numpy()
         outputs = self._policies[bool(deterministic)].act(obs, allowed, own, habits=habits, dials=dials)
         actions = ActionTuple(outputs.get("continuous_action"), outputs.get("discrete_action"))
         after = [outputs[name] for name in ("memory", "habits") if name in outputs]
