@@ -73,6 +73,7 @@ def test_spaces_and_letter_case_do_not_matter(names, shouts):
         ([("Rewards:other", 1)], "Rename that part"),
         ([("StackingSensor_size2_Rewards:a", 2)], "Stacks to 1"),
         ([("Rewards:a", 1), ("Rewards:b", 1)], "second Rewards sensor"),
+        ([("Dials:water", 1)], "no Rewards sensor"),
         ([("Rewards:water", 1), ("Dials:watre", 1)], "Did you mean 'water'"),
     ],
 )
@@ -144,7 +145,7 @@ def test_a_new_weight_weighs_the_replay_again(monkeypatch):
 
 @pytest.mark.parametrize("grouped", [False, *slow(True)])
 def test_one_model_serves_each_weight_of_a_dial_fixed_or_live(grouped, monkeypatch):
-    Shortcut(grouped).plug_in(monkeypatch)
+    game = Shortcut(grouped).plug_in(monkeypatch)
     learn({"trainer_type": "auto", "max_steps": 6000, "rewards": {"crash": {"dial": [2, 8]}}})
     views = [0.02, 0.35, 0.65, 0.98]
     for weight, expected in ((2, [0, 1, 1, 1]), (5, [0, 0, 1, 1]), (8, [0, 0, 0, 1])):
@@ -160,6 +161,9 @@ def test_one_model_serves_each_weight_of_a_dial_fixed_or_live(grouped, monkeypat
     assert "from 2 to 8, so 9 is outside" in tool("export", "ppo", "--dial", "crash=9", code=1)
     assert "has no dial" in tool("eval", "ppo", "--dial", "prize=1", code=1)
     assert not list(Path().glob("A-*.onnx"))
+    game.dial, game.exchanges = 8, game.time + 5
+    learn(None, "--resume", "--inference")
+    assert not any(game.actions[agent] for agent in np.flatnonzero(game.views < 0.65))
 
 
 @pytest.mark.slow
@@ -239,3 +243,22 @@ def test_dials_and_limits_go_with_other_features_and_into_another_run(more, monk
     learn(block | {"max_steps": 0}, "--run-id", "next", "--initialize-from", "ppo")
     first, second = (checkpoint("A", Path("results", name)).learned for name in ("ppo", "next"))
     assert first["actor.body.hidden.layers.0.weight"].equal(second["actor.body.hidden.layers.0.weight"])
+
+
+def test_another_run_takes_each_dial_by_its_name(monkeypatch):
+    game = Shortcut().plug_in(monkeypatch)
+    block = tiny("dac", rewards={"crash": {"dial": [0, 2]}, "prize": {"dial": [0, 2]}})
+    learn(block)
+    game.spec = spec_with(("Dials:crash", 1), ("Rewards:crash,bonus", 2), ("View", 1))
+    learn(block | {"max_steps": 0, "rewards": {"crash": 1}}, "--run-id", "next", "--initialize-from", "ppo")
+    first, second = (
+        checkpoint("A", Path("results", name)).learned["actor.body.hidden.layers.0.weight"] for name in ("ppo", "next")
+    )
+    assert second[:, [1, 3]].equal(first[:, [2, 3]]) and not second[:, 2].any()
+
+
+def test_a_live_dial_that_is_not_trained_is_named_and_a_table_marks_a_broken_limit(monkeypatch):
+    Shortcut().plug_in(monkeypatch)
+    text = learn(tiny("dac", max_steps=100, rewards={"prize": {"dial": [0, 2]}, "crash": {"limit": 0.001}}))
+    assert "dial 'crash' will not move the model" in text
+    assert "over its limit" in tool("eval", "ppo", "--dial", "prize", "--episodes", 64)

@@ -15,7 +15,7 @@ import yaml
 from sparring.networks.actor import build_actor
 from sparring.remote import builds
 from sparring.remote.cluster import Node, group_size, spread
-from sparring.remote.messages import PolicyUpdate, WorkerRequest, to_arrays
+from sparring.remote.messages import PolicyUpdate, Welcome, WorkerRequest, to_arrays
 from sparring.remote.worker import RolloutWorker
 from sparring.settings.run import RaySettings
 from support import runs
@@ -93,7 +93,9 @@ def test_a_worker_plays_on_between_calls_but_only_its_share_of_an_update():
     def call(team=None):
         weights = team and to_arrays(build_actor(team.spec, block).state_dict())
         policy_updates = {team.behavior: PolicyUpdate(7, weights, None, None)} if team else {}
-        return pickle.loads(worker.exchange(pickle.dumps(WorkerRequest(policy_updates, {}, 1, 0, team and block))))
+        return pickle.loads(
+            worker.exchange(pickle.dumps(WorkerRequest(policy_updates, {}, 1, 0, team and Welcome(block))))
+        )
 
     try:
         answered, team = 0, None
@@ -242,6 +244,20 @@ def test_auto_learns_a_game_that_needs_memory_and_resumes(cluster):
         block = {"trainer_type": "auto", "max_steps": steps}
         finish(cluster, block, "--env", "practice:Corridor", "--num-envs", 2, *flags)
     assert runs.evaluate(RUN / "Corridor.onnx")["Corridor"]["mean"] > target_of("Corridor")
+
+
+@pytest.mark.slow
+@needs_cluster
+def test_a_dial_and_a_limit_are_learned_through_lessons_on_a_cluster(cluster):
+    cluster.add_node(cpus=2)
+    rewards = {"water": {"dial": [0, 8]}, "time": {"limit": 30}}
+    config = {"default_settings": {"trainer_type": "auto", "max_steps": 70_000, "rewards": rewards}}
+    config |= curriculum("River", 0.1, measure="progress")
+    text = finish(cluster, config, "--env", "practice:River", "--num-envs", 2)
+    assert "keeps the limit of 30 on 'time'" in text and "Second" in text
+    table = runs.figures("eval", "ppo", "--dial", "water", "--episodes", 300)["table"]
+    wades = [row["rewards"]["water"]["count"] for row in table]
+    assert wades[-1] < wades[0] / 2 and table[1]["rewards"]["time"]["count"] <= 30 * 1.2
 
 
 @pytest.mark.slow

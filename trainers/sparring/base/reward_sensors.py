@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.text import printable
-from sparring_envs import BehaviorSpec
+from sparring_envs import BehaviorSpec, ObservationSpec
 from sparring_envs.specs import STACK_PREFIX, describe_sensor
 
 OTHER = "other"
@@ -33,13 +33,15 @@ def part_name(text: str) -> str:
 
 def reward_sensors(spec: BehaviorSpec) -> RewardSensors | None:
     """Finds the sensors, and refuses one that is not well formed."""
-    if not (parts := _find(spec, "rewards")):
+    parts, dials = _find(spec, "rewards"), _find(spec, "dials")
+    if not parts:
+        if dials:
+            raise SparringError("The agent has a Dials sensor, but no Rewards sensor. See `sparring docs rewards`.")
         return None
     if OTHER in parts.names:
         raise SparringError(
             f"The Rewards sensor names {OTHER!r}, which is what its parts leave over. Rename that part."
         )
-    dials = _find(spec, "dials")
     for name in dials.names if dials else ():
         if name not in parts.names:
             hint = did_you_mean(name, parts.names)
@@ -52,12 +54,18 @@ def unseen_sensors(spec: BehaviorSpec) -> list[int]:
     return [each.place for each in reward_sensors(spec) or () if each]
 
 
+def read_name(sensor: ObservationSpec) -> tuple[str | None, tuple[str, ...]]:
+    """Returns "rewards" or "dials", and the names after that. Any other sensor has neither."""
+    match = re.fullmatch("(rewards|dials):(.*)", part_name(STACK_PREFIX.sub("", sensor.name)))
+    return (match[1], tuple(match[2].split(","))) if match else (None, ())
+
+
 def _find(spec: BehaviorSpec, kind: str) -> NamedSensor | None:
     found = None
     for place, sensor in enumerate(spec.observation_specs):
-        if not (match := re.fullmatch(f"{kind}:(.*)", part_name(STACK_PREFIX.sub("", sensor.name)))):
+        its_kind, names = read_name(sensor)
+        if its_kind != kind:
             continue
-        names = tuple(match[1].split(","))
         if found:
             problem = f"is a second {kind.title()} sensor. Name all parts in one"
         elif STACK_PREFIX.match(sensor.name):

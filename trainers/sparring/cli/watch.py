@@ -197,12 +197,13 @@ def _across_dial(setup: "Setup", names: list[str], arguments: Arguments) -> dict
     setup = setup._replace(behavior=setup.behavior or setup.only_behavior())
     weights = [low + share * (high - low) for share in (0, 0.125, 0.25, 0.5, 1)]
     scores = {each: next(iter(setup.dialled({name: each}).play().values())) for each in weights}
+
+    def cell(name: str, part: dict[str, float]) -> str:
+        remark = ", over its limit" * weighing.is_over_limit(name, part["count"])
+        return f"{part['mean']:+.3g} ({part['count']:.3g}{remark})"
+
     rows = [
-        (
-            f"{weight:g}",
-            f"{score.mean:.3f}",
-            *(f"{part['mean']:+.3g} ({part['count']:.3g})" for part in score.rewards.values()),
-        )
+        (f"{weight:g}", f"{score.mean:.3f}", *(cell(*each) for each in score.rewards.items()))
         for weight, score in scores.items()
     ]
     if not arguments.json:

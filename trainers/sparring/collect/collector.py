@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from sparring.base.experience import Episodes, Table, TrajectoryBatch, widen, write_rows
+from sparring.base.rows import to_tensor
 from sparring.base.state import Random, Weights
 from sparring.collect.agents import AgentTable, SlottedRecords
 from sparring.collect.begin_order import BeginOrder
@@ -19,7 +20,9 @@ from sparring.collect.returns import LONGEST_EPISODE
 from sparring.collect.silence import AGENT_SILENCE
 from sparring.collect.trajectories import Trajectories
 from sparring.networks.actor import Actor
+from sparring.networks.devices import CPU
 from sparring.networks.manner import PLAIN, Manner
+from sparring.networks.model_dials import model_dials
 from sparring.networks.weighing import Weighing, weighing_of
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.run import RunSettings
@@ -100,8 +103,8 @@ class Collector:
         self.policy = policy
         self.settings = settings
         self._weighing = weighing = weighing_of(spec, settings.rewards)
-        self.dials: Mapping[str, float] = {}
-        """The positions of those that are not drawn for each episode."""
+        self.dials: Mapping[str, float] | None = None
+        """A finished model's. With these it sets its dials as it does in Unity, and draws none."""
         self._agents = AgentTable(policy.actor.memory_size, len(weighing.names) if weighing else 0)
         self._guard = BadValueGuard(behavior, spec, self._agents)
         self._cameras = BlankCameras(behavior, spec, no_graphics)
@@ -234,6 +237,9 @@ class Collector:
         self._guard.check_records(decisions)
         allowed = ~records.forbidden if records.forbidden.shape[1] else None
         memory = agents.memory[decisions.slots] if agents.memory.shape[1] else None
+        if self._weighing and self.dials is not None:
+            obs = [to_tensor(each, CPU) for each in records.obs]
+            agents.dials[decisions.slots] = model_dials(self._weighing, self.dials, obs).numpy()
         dials = agents.dials[decisions.slots] if self._weighing else None
         noise = self._noise.draw(decisions.slots)
         if self.policy.habits.memory_size or (self._frozen and agents.frozen[decisions.slots].any()):
@@ -270,9 +276,9 @@ class Collector:
         agents, slots = self._agents, newcomers.slots
         sides, places = np.unique(side_keys(group_keys(agents, newcomers), slots), return_inverse=True)
         agents.dials[slots] = weighing.draw(self.policy.random.numpy, len(sides))[places]
-        for number, fixed in ((0, self.dials), *((each.number, each.dials) for each in self.trials)):
-            for name, position in fixed.items():
-                agents.dials[slots[agents.frozen[slots] == number], weighing.names.index(name)] = position
+        for trial in self.trials:
+            for name, position in trial.dials.items():
+                agents.dials[slots[agents.frozen[slots] == trial.number], weighing.names.index(name)] = position
 
     def _join_groups(self, newcomers: SlottedRecords) -> None:
         """Gives an agent whose group is in the middle of a match, as after a respawn, the policy of its groupmates."""

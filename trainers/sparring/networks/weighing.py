@@ -16,6 +16,8 @@ from sparring_envs import BehaviorSpec
 
 SPAN = 3
 """The positions that a dial's range covers, which gives them about the spread of a normalised value."""
+SLACK = 1.2
+"""A limit counts as kept up to this factor."""
 _AT_THE_ENDS = 0.1
 """A draw goes so far beyond each end of a range, and is clipped. The ends have neighbours on one side only."""
 
@@ -33,6 +35,8 @@ class Weighing:
         parts = [written.get(name, PartSettings()) for name in self.names]
         self.ranges = {name: part.dial for name, part in zip(self.names, parts, strict=True) if part.dial}
         self.limits = {name: each.limit for name, each in zip(self.names, parts, strict=True) if each.limit is not None}
+        self.at_rest = dict.fromkeys(self.names[:-1], 0.0)
+        """Each dial's position at its part's default weight."""
         self.is_written = bool(written)
         self.has_dials = bool(self.ranges or self.limits)
         self._defaults = np.array([part.default for part in parts], np.float32)
@@ -77,6 +81,13 @@ class Weighing:
     def weights(self, positions: np.ndarray) -> np.ndarray:
         """Returns the weights (rows, parts) at `positions` (rows, named parts)."""
         return self._defaults + np.pad(positions * self._steps, ((0, 0), (0, 1)))
+
+    def reward(self, parts: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        """Returns the weighted reward (rows,) of `parts`, as `split` gives them."""
+        return (parts[:, 0] * self.weights(positions)).sum(axis=1)
+
+    def is_over_limit(self, name: str, count: float) -> bool:
+        return count > SLACK * self.limits.get(name, np.inf)
 
     def split(self, obs: list[np.ndarray], reward: np.ndarray) -> np.ndarray:
         """Returns (rows, 2, parts) for records: what each part has added, and whether that is anything."""

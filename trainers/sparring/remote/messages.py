@@ -9,6 +9,7 @@ import torch
 from sparring.base.state import Weights
 from sparring.collect.collector import Frozen
 from sparring.collect.env_manager import StepResult, TeamInfo
+from sparring.networks.manner import PLAIN, Manner
 from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.parameters import Sampler
 
@@ -27,6 +28,14 @@ class PolicyUpdate(NamedTuple):
     trials: Sent | None
 
 
+class Welcome(NamedTuple):
+    """Tells a worker how to build the collector of the team that its last reply announced."""
+
+    settings: BehaviorSettings
+    manner: Manner = PLAIN
+    dials: Mapping[str, float] | None = None
+
+
 class WorkerRequest(NamedTuple):
     """What the learner sends a worker in each call: policy updates, environment parameters and resets."""
 
@@ -35,8 +44,7 @@ class WorkerRequest(NamedTuple):
     changes: int
     """How often the parameters have changed."""
     resets: int
-    behavior_settings: BehaviorSettings | None
-    """For the team that the last reply announced."""
+    welcome: Welcome | None
 
 
 class WorkerReply(NamedTuple):
@@ -46,7 +54,7 @@ class WorkerReply(NamedTuple):
     changes: int
     """How often the parameters had changed when the oldest step of `result` was played."""
     team: TeamInfo | None
-    """A new team, whose game waits until a request brings its `behavior_settings`."""
+    """A new team, whose game waits until a request brings its `welcome`."""
     states: dict[int, str]
     quit: bool
     log_lines: list[tuple[int, str]]

@@ -19,7 +19,7 @@ from sparring.collect.collector import Collector
 from sparring.collect.env_manager import StepResult, TeamInfo
 from sparring.remote.builds import describe_build, pack
 from sparring.remote.cluster import group_size, kill, live_nodes, require_room, spread
-from sparring.remote.messages import WorkerReply
+from sparring.remote.messages import Welcome, WorkerReply
 from sparring.remote.worker_handle import UnfitNode, WorkerHandle
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
@@ -142,7 +142,7 @@ class RemoteGames:
             raise SparringError(f"On the Ray node {worker.node.name}: {reply.error}")
         if team := reply.team:
             collector = worker.collectors[team.behavior] = self._collector_for(team)
-            worker.behavior_settings = collector.settings
+            worker.welcome = Welcome(collector.settings, collector.policy.habits.manner, collector.dials)
             self._has_played = True
             self._timers.lap("starting")
         worker.states = reply.states

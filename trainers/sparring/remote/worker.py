@@ -156,9 +156,9 @@ class RolloutWorker:
         with self._condition:
             self._team = team
             self._condition.notify_all()
-            self._wait_until(lambda: any(each.behavior_settings for each in self._requests))
-            settings, policy_updates = next(
-                (each.behavior_settings, each.policy_updates) for each in self._requests if each.behavior_settings
+            self._wait_until(lambda: any(each.welcome for each in self._requests))
+            (settings, manner, dials), policy_updates = next(
+                (each.welcome, each.policy_updates) for each in self._requests if each.welcome
             )
             name = team.behavior
             if name not in self._collectors:
@@ -166,7 +166,8 @@ class RolloutWorker:
                 version = policy_updates[name].version
                 random = Random(self._seed, zlib.crc32(name.encode()), self._indices[0], version, 2)
                 actor = build_actor(team.spec, settings)
-                self._collectors[name] = build_collector(name, actor, settings, self._settings, CPU, random)
+                self._collectors[name] = build_collector(name, actor, settings, self._settings, CPU, random, manner)
+                self._collectors[name].dials = dials
                 self._allowances[name] = share * settings.hyperparameters.steps_ahead
             self._follow(games)
             return self._collectors[name]

@@ -12,9 +12,8 @@ from sparring.base.errors import SparringError
 from sparring.collect.collector import Collector, Frozen
 from sparring.remote.builds import Build, Piece, unpack
 from sparring.remote.cluster import Node
-from sparring.remote.messages import PolicyUpdate, WorkerRequest, to_arrays, to_sent
+from sparring.remote.messages import PolicyUpdate, Welcome, WorkerRequest, to_arrays, to_sent
 from sparring.remote.worker import RolloutWorker
-from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 from sparring_envs import __version__
@@ -45,7 +44,7 @@ class WorkerHandle:
         self.states = dict.fromkeys(self.games, "starting")
         self.actor: Any = None
         self.has_delivered = False
-        self.behavior_settings: BehaviorSettings | None = None
+        self.welcome: Welcome | None = None
         self.collectors: dict[str, Collector] = {}
         """The learner's collectors of the behaviors that this worker plays. It is sent their weights and opponents."""
         self._versions: dict[str, int] = {}
@@ -75,8 +74,8 @@ class WorkerHandle:
     def send_request(self, parameters: Mapping[str, Sampler], changes: int, resets: int) -> None:
         """Sends the worker the parameters, and the weights and opponents that it does not have yet."""
         policy_updates = {name: self._policy_update(name, collector) for name, collector in self.collectors.items()}
-        request = WorkerRequest(policy_updates, parameters, changes, resets, self.behavior_settings)
-        self.behavior_settings = None
+        request = WorkerRequest(policy_updates, parameters, changes, resets, self.welcome)
+        self.welcome = None
         self.pending = self.actor.exchange.remote(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
         self.asked_at = self._clock.now()
 

@@ -126,10 +126,10 @@ class BehaviorFolder:
         return [*(each for each in snapshots if each.score_value < best.score_value), best]
 
     def read_calm_skills(self) -> list[Checkpoint]:
-        """Reads the same in the best checkpoint's manner. Their scores are then to be measured."""
+        """Reads the same in the best checkpoint's manner, and with its dials. Their scores are then to be measured."""
         skills = self.read_skills()
-        manner = (self.read_best() or skills[-1]).manner
-        return [attrs.evolve(each, manner=manner, manner_score=None) for each in skills]
+        best = self.read_best() or skills[-1]
+        return [attrs.evolve(each, manner=best.manner, dials=best.dials, manner_score=None) for each in skills]
 
     def weaker_path(self, skill: float) -> Path:
         """Returns the file of the bot that `export` has found for a skill. It holds while the best model does."""

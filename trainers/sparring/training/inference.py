@@ -10,7 +10,6 @@ from torch import nn
 
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.files import safe_name
-from sparring.base.reward_sensors import OTHER
 from sparring.base.state import Random
 from sparring.base.stored_run import find_run
 from sparring.collect.collector import Collector, Rollout, build_collector
@@ -60,7 +59,7 @@ class Player:
         placement = place(choose_device(run.torch_settings.device), run.torch_settings, team.spec, settings)
         device, manner = placement.acting_device, checkpoint.manner
         self.collector = build_collector(team.behavior, actor, settings, run, device, Random(seed), manner)
-        self.collector.dials = {name: checkpoint.dials.get(name, 0) for name in settings.rewards or () if name != OTHER}
+        self.collector.dials = checkpoint.dials
         self.reporter = reporter
         self.step = 0
         self.returns: deque[float] = deque(maxlen=EPISODES)

@@ -34,6 +34,7 @@ from sparring.training.progress.findings import Findings
 from sparring.training.progress.health import LearningHealth
 from sparring.training.progress.judge import Judge
 from sparring.training.progress.keeper import Keeper
+from sparring.training.progress.parts_check import PartsCheck
 from sparring.training.progress.stopping import StopRules
 from sparring.training.reporter import Reporter
 from sparring.training.update_runner import UpdateRunner
@@ -109,10 +110,11 @@ class Trainer(Stateful):
             self.learner, settings.hyperparameters, executor or ThreadPoolExecutor(1, "learner")
         )
         rewards, self.keeper = self.learner.rewards, None
+        self._parts_check = rewards.weighing and PartsCheck(self.name, rewards.weighing)
+        reporter.parts = rewards.weighing.names if rewards.weighing else []
         if rewards.weighing and rewards.limits:
             unit = partial(getattr, self.learner.algorithm, "largest_return")
             self.keeper = Keeper(self.name, rewards.weighing, rewards.limits, unit)
-            reporter.parts = rewards.weighing.names
         self._acting_random = Random(seed, zlib.crc32(self.name.encode()), 1)
         device = placement.acting_device
         self.collector = build_collector(self.name, self.learner.actor, settings, run, device, self._acting_random)
@@ -122,6 +124,11 @@ class Trainer(Stateful):
     def ended_by(self) -> str | None:
         """Returns the stop rule that ended this behavior's learning, or `max_steps`, or None."""
         return self.stopped_by or ("max_steps" if self.step > self.settings.max_steps else None)
+
+    @property
+    def trials(self) -> Sequence[Frozen]:
+        """Returns the policies that are being tried: in a play-off, for their manner, or for their limits."""
+        return self.judge.trials or self.calmer.trials or (self.keeper.trials if self.keeper else ())
 
     def begin(self, lessons: dict[str, int]) -> None:
         """Starts reporting and scoring, once the trainer has the weights that it starts from."""
@@ -181,18 +188,18 @@ class Trainer(Stateful):
         self.judge.agents = max(rollout.agents, 1)
         if self.ended_by:
             return
-        judge, calmer, play_off, trials = self.judge, self.calmer, self.judge.play_off, self.calmer.trials
+        judge, calmer, trials = self.judge, self.calmer, self.trials
         # Before the update that this rollout may bring, whose weights have not played yet.
         if not self.updates.in_flight:
-            judge.offer(self._checkpoint_with_shared, self.step, self.collector.policy.version)
+            judge.offer(self.checkpoint_with_shared, self.step, self.collector.policy.version)
             calmer.offer(self.checkpoint, judge, self.step)
         rollout = calmer.observe(rollout, judge)
         if episodes := rollout.episodes:
             self.findings.observe(episodes)
         if judge.observe(rollout, rating, self.step):
             self.findings.check(self.step, self.judge.problem)
-        if judge.play_off is not play_off or calmer.trials is not trials:
-            self.collector.set_trials(judge.trials or calmer.trials)
+        if self.trials is not trials:
+            self.collector.set_trials(self.trials)
         if judge.game_has_changed:
             judge.game_has_changed = False
             logger.info("An earlier model of %r earns less than before the resume, so the game has changed.", self.name)
@@ -201,49 +208,13 @@ class Trainer(Stateful):
             self.keeper.observe(rollout, judge, self.stats, self.step)
         if batch := rollout.batch:
             self.step += batch.steps
+            if self._parts_check:
+                self._parts_check.observe(batch.table)
             if not self.ended_by:
                 self._health.observe(batch)
                 self._learn(batch.table)
             else:
                 self.findings.check(self.step, self.judge.problem, self.ended_by)
-
-    @property
-    def is_on_trial(self) -> bool:
-        return bool(self.judge.play_off or self.calmer.search or (self.keeper and self.keeper.search))
-
-    def begin_final(self) -> bool:
-        """Gives all of its agents to the last play-off. Returns whether there is to be one."""
-        self.calmer.search = None
-        self.judge.begin_final(self._checkpoint_with_shared())
-        if self.judge.play_off:
-            self.collector.set_opponents(())
-        self.collector.set_trials(self.judge.trials)
-        return self.is_on_trial
-
-    def begin_calming(self) -> bool:
-        """Gives all of its agents to the last search for a manner. Returns whether there is to be one."""
-        if best := self.judge.to_ship(self.checkpoint()):
-            self.calmer.begin_final(best, self.judge, self.step)
-        self.collector.set_trials(self.calmer.trials)
-        return self.is_on_trial
-
-    def begin_keeping(self) -> bool:
-        """Gives all of its agents to the search for its limits' costs. Returns whether there is to be one."""
-        self.calmer.search = None
-        if self.keeper:
-            self.keeper.begin_final(self.checkpoint().without_experience().copy(), self.judge)
-        if self.is_on_trial:
-            self.collector.set_opponents(())
-        self.collector.set_trials(self._final_trials)
-        return self.is_on_trial
-
-    def observe_final(self, rollout: Rollout) -> None:
-        trials = self._final_trials
-        self.judge.observe_final(self.calmer.observe(rollout, self.judge))
-        if self.keeper:
-            self.keeper.observe_final(rollout, self.judge)
-        if self._final_trials is not trials:
-            self.collector.set_trials(self._final_trials)
 
     def start_background_update(self) -> None:
         """With `threaded`, starts an update if one is due and none is in flight."""
@@ -280,12 +251,24 @@ class Trainer(Stateful):
         self.updates.wait()
         progress = self.state_dict() | {"judged_steps": self.judge.spent}
         progress |= {"awaits_rivals": self.awaits_rivals, "entropy": self._health.entropy}
-        return self._as_checkpoint(self.learner.learned.state_dict(), progress)
+        checkpoint = Checkpoint(
+            behavior=self.name,
+            spec=self.spec,
+            settings=self._plain_settings,
+            package_version=self.package_version,
+            step=self.step,
+            learned=self.learner.learned.state_dict(),
+            progress=progress,
+        )
+        return self._stamp(checkpoint)
+
+    def checkpoint_with_shared(self) -> Checkpoint:
+        return attrs.evolve(self.checkpoint(), shared=self._shared())
 
     def list_writes(self, last: bool) -> Writes:
         """Lists this behavior's files in one save."""
         files = self.checkpointer
-        checkpoint = self._checkpoint_with_shared()
+        checkpoint = self.checkpoint_with_shared()
         if self.step and (best := self.judge.to_ship(checkpoint)):
             earlier = [each and self.calmer.stamp(each) for each in self.judge.earlier]
             files.set_best(self._stamp(best), earlier, self.judge.outdated)
@@ -337,29 +320,10 @@ class Trainer(Stateful):
     def close(self) -> None:
         self._adopt(self.updates.close())
 
-    @property
-    def _final_trials(self) -> Sequence[Frozen]:
-        return self.calmer.trials or (self.keeper.trials if self.keeper else ())
-
     def _stamp(self, checkpoint: Checkpoint) -> Checkpoint:
         """Returns a checkpoint with all that was found out by playing: its manner, and its limits' dials."""
         checkpoint = self.calmer.stamp(checkpoint)
         return self.keeper.stamp(checkpoint) if self.keeper else checkpoint
-
-    def _as_checkpoint(self, learned: dict[str, torch.Tensor], progress: dict[str, Any]) -> Checkpoint:
-        checkpoint = Checkpoint(
-            behavior=self.name,
-            spec=self.spec,
-            settings=self._plain_settings,
-            package_version=self.package_version,
-            step=self.step,
-            learned=learned,
-            progress=progress,
-        )
-        return self._stamp(checkpoint)
-
-    def _checkpoint_with_shared(self) -> Checkpoint:
-        return attrs.evolve(self.checkpoint(), shared=self._shared())
 
     def _score_with(self, settings: BehaviorSettings) -> None:
         self.judge = Judge(settings, self._plays_off)

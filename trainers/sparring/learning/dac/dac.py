@@ -358,7 +358,7 @@ class DAC(Stateful):
         """Returns the columns of the game's reward as the user has weighed it, if at all."""
         if not ((weighing := self._kit.rewards.weighing) and weighing.is_written):
             return {}
-        reward = (table["parts"][:, 0] * weighing.weights(table["dials"])).sum(axis=1)
+        reward = weighing.reward(table["parts"], table["dials"])
         return {"reward": reward, "group_reward": 0 * reward}
 
     def _observe(self, table: Table) -> Table:

@@ -11,13 +11,11 @@ import numpy as np
 
 from sparring.base.experience import Episodes, Table
 from sparring.base.state import Stateful
-from sparring.networks.weighing import Weighing
+from sparring.networks.weighing import SLACK, Weighing
 from sparring.stats.endings import TIMED_OUT
 
 SPREAD = 4.0
 """The factor on the cost at each end of its dial."""
-SLACK = 1.2
-"""A limit counts as kept up to this factor."""
 _LEAST, _FIRST, _MOST = 0.01, 0.1, 8.0
 """What an average episode may cost, in largest returns."""
 _STEPS_PER_E, _MOST_PER_ROUND = 2000, 0.3

@@ -48,7 +48,7 @@ class RewardStreams(Stateful):
         self._ends = np.array([name not in _NEVER_END for name in self.names])
         self._strengths = torch.tensor([signal.strength for signal in signals], device=device)
         self.weighing = weighing_of(spec, settings.rewards)
-        self.limits = self.weighing and Limits(self.weighing)
+        self.limits = Limits(self.weighing) if self.weighing and self.weighing.limits else None
         self._stats = stats
         self._device = device
         self._episode_totals = np.zeros((0, len(signals)))
@@ -136,7 +136,7 @@ class RewardStreams(Stateful):
 
     def _extrinsic(self, rows: Rows, dials: np.ndarray | None) -> Tensor:
         if self.weighing and self.weighing.is_written:
-            weights = self.weighing.weights(rows.table["dials"][rows.index] if dials is None else dials)
-            return (rows["parts"][:, 0] * to_tensor(weights, rows.device)).sum(1)
+            dials = rows.table["dials"][rows.index] if dials is None else dials
+            return to_tensor(self.weighing.reward(rows.table["parts"][rows.index], dials), rows.device)
         reward = rows["reward"] + rows["group_reward"]
         return reward + rows["mates_reward"] if "mates_reward" in rows.table else reward

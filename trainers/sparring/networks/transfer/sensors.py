@@ -4,8 +4,12 @@ import re
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from sparring.base.errors import SparringError, did_you_mean
+from sparring.base.reward_sensors import read_name
 from sparring.networks.transfer.positions import (
+    NEW,
     Positions,
     all_new,
     nested,
@@ -79,13 +83,15 @@ def _pair(old: Sensors, new: Sensors, changes: Mapping[int, SensorChange]) -> di
             sources[index] = source
     named = all(sensor.name for sensor in (*old, *new))
     traits: list[Callable[[ObservationSpec], Hashable]] = [lambda sensor: sensor.shape]
+    old_kinds, new_kinds = ([read_name(sensor)[0] for sensor in each] for each in (old, new))
+    sources |= {index: old_kinds.index(kind) for index, kind in enumerate(new_kinds) if kind and kind in old_kinds}
     if named:
         traits[:0] = [lambda sensor: (sensor.name, sensor.shape), lambda sensor: (_stem(sensor), len(sensor.shape))]
     if not named or len(old) == len(new) == 1:
         traits.append(lambda sensor: len(sensor.shape))
     for trait in traits:
-        left = [index for index in range(len(old)) if index not in sources.values()]
-        open_ = [i for i in range(len(new)) if i not in sources and not (i in changes and changes[i].new)]
+        left = [index for index in range(len(old)) if index not in sources.values() and not old_kinds[index]]
+        open_ = [i for i in range(len(new)) if not (i in sources or new_kinds[i] or (i in changes and changes[i].new))]
         for value in dict.fromkeys(trait(new[index]) for index in open_):
             before = [i for i in left if trait(old[i]) == value]
             now = [i for i in open_ if trait(new[i]) == value]
@@ -105,6 +111,9 @@ def _pair(old: Sensors, new: Sensors, changes: Mapping[int, SensorChange]) -> di
 def _match_values(
     old: ObservationSpec, new: ObservationSpec, change: SensorChange, key: str, is_grid: bool
 ) -> Positions:
+    if (parts := read_name(new)[1]) and (old_parts := read_name(old)[1]):
+        places = [old_parts.index(name) if name in old_parts else NEW for name in parts]
+        return Positions(np.array(places), len(old_parts), "matched by name")
     sizes = value_count(old), value_count(new)
     frames = change.frames or _frames(old, new, key)
     if sizes[0] % frames[0] or sizes[1] % frames[1]:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from sparring.base.errors import SparringError
+from sparring.base.reward_sensors import unseen_sensors
 from sparring.base.state import Weights
 from sparring.networks.transfer.actions import action_inputs, move_curiosity, move_head
 from sparring.networks.transfer.change import GameChange, with_traces
@@ -49,7 +50,8 @@ class Transfer:
         """Of each old sensor's values or channels, or zeros if they are not known."""
         for index, sensor in enumerate(self._with_traces.old.observation_specs):
             known = old.get(f"actor.normalizer.{index}.mean", means.get(f"obs_{index}"))
-            self._means.append(torch.zeros(value_count(sensor)) if known is None else torch.as_tensor(known).float())
+            is_known = known is not None and index not in unseen_sensors(change.old)
+            self._means.append(torch.as_tensor(known).float() if is_known else torch.zeros(value_count(sensor)))
         self.continuous, self.choices = action_inputs(change)
         self.features = self.body("actor.body")
         """What the actor's encoder gives."""

@@ -8,7 +8,6 @@ import attrs
 
 from sparring.base.files import safe_name, write_for_user
 from sparring.games.interface import Games
-from sparring.learning.rewards.limits import SLACK
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, Score
 from sparring.tools.playing.evaluator import BehaviorScore
@@ -69,6 +68,8 @@ def with_score(checkpoint: Checkpoint, played: BehaviorScore) -> Checkpoint:
 
 def warn_of_broken_limits(checkpoint: Checkpoint, played: BehaviorScore) -> None:
     """Warns if a bot that was changed after training no longer keeps a limit."""
-    for name, limit in weighing.limits.items() if (weighing := checkpoint.weighing) else ():
-        if (count := played.rewards[name]["count"]) > SLACK * limit:
-            logger.warning("This bot had %.3g of %r in an episode, which is over its limit of %g.", count, name, limit)
+    weighing = checkpoint.weighing
+    for name, part in played.rewards.items():
+        if weighing and weighing.is_over_limit(name, part["count"]):
+            message = "This bot had %.3g of %r in an episode, which is over its limit of %g."
+            logger.warning(message, part["count"], name, weighing.limits[name])

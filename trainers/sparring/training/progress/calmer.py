@@ -45,7 +45,6 @@ class Calmer:
 
     def begin_final(self, model: Checkpoint, judge: Judge, step: int) -> None:
         """Gives all episodes to a last search, unless the run was too short to pay for one."""
-        self.search = None
         if self._can_judge(judge, step):
             self._begin(model, judge, 1, _AT_THE_END * step)
 

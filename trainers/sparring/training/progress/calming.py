@@ -29,7 +29,7 @@ class Calming:
         self._horizon = int(max(budget / FEWEST, 2 * scores.mean_length))
         self._first_score = scores.first.mean if scores.first and scores.is_from_scratch else -math.inf
         self._untried = list(MANNERS)
-        self._dials = dict.fromkeys(weighing.names[:-1], 0.0) if (weighing := model.weighing) else {}
+        self._dials = weighing.at_rest if (weighing := model.weighing) else {}
         self.as_trained = Entrant(model, share / 2, self._horizon, PLAIN, self._dials)
         self.verdict: Manner | None = None
         self.steps = self._decisions = 0

@@ -59,7 +59,7 @@ class Judge:
 
     @property
     def trials(self) -> Sequence[Frozen]:
-        return [each.frozen for each in self.play_off.entrants] if self.play_off else ()
+        return self.play_off.trials if self.play_off else ()
 
     @property
     def is_in_doubt(self) -> bool:

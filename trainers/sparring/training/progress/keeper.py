@@ -1,4 +1,4 @@
-"""Follows a run's named rewards: it steers their limits, has the best model keep those, and says how that went."""
+"""Steers the limits on a run's named rewards, has the best model keep those, and says how that went."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -6,12 +6,10 @@ from collections.abc import Callable, Sequence
 import attrs
 import numpy as np
 
-from sparring.base.errors import SparringError
 from sparring.collect.collector import Frozen, Rollout
 from sparring.learning.rewards.limits import Limits
 from sparring.networks.weighing import Weighing
 from sparring.saving.checkpoint import Checkpoint, Score
-from sparring.stats.parts import UnclearedParts
 from sparring.stats.window import Stats
 from sparring.training.progress.judge import Judge
 from sparring.training.progress.keeping import FEWEST_IN_ALL, Keeping
@@ -23,11 +21,10 @@ _AT_THE_END = 0.5
 
 
 class Keeper:
-    """Looks after one behavior's reward parts. `unit` gives the largest return, in which costs are measured."""
+    """Looks after one behavior's limits. `unit` gives the largest return, in which costs are measured."""
 
     def __init__(self, behavior: str, weighing: Weighing, limits: Limits, unit: Callable[[], float]) -> None:
         self._behavior, self._weighing, self._limits, self._unit = behavior, weighing, limits, unit
-        self._uncleared = UnclearedParts()
         self.search: Keeping | None = None
         self._found: dict[int, tuple[dict[str, float], Score | None]] = {}
         """By a model's step: its dials, and what it has earned with them."""
@@ -38,9 +35,7 @@ class Keeper:
 
     def observe(self, rollout: Rollout, judge: Judge, stats: Stats, step: int) -> None:
         """Takes a rollout of training."""
-        if rollout.batch and (places := self._uncleared.observe(rollout.batch.table)):
-            self._name_uncleared([self._weighing.names[each] for each in places])
-        if not (self._weighing.limits and (episodes := rollout.episodes)):
+        if not (episodes := rollout.episodes):
             return
         self._limits.observe(episodes, judge.agents)
         if self._limits.is_moving:  # The score may be falling for the limit's sake, and the run must go on.
@@ -50,7 +45,7 @@ class Keeper:
 
     def begin_final(self, model: Checkpoint, judge: Judge) -> None:
         length = judge.scores.mean_length
-        if self._weighing.limits and model.is_finite and 0 < FEWEST_IN_ALL * length <= model.step:
+        if model.is_finite and 0 < FEWEST_IN_ALL * length <= model.step:
             self.search = Keeping(model, self._weighing, self._limits.usual_length, _AT_THE_END * model.step)
 
     def start_afresh(self) -> None:
@@ -99,12 +94,3 @@ class Keeper:
         """Returns what a decision with each limited part costs, in the game's own reward."""
         costs: np.ndarray = self._limits.costs(self._weighing.positions(dials)) * self._unit()
         return {name: float(costs[self._weighing.names.index(name)]) for name in self._weighing.limits}
-
-    def _name_uncleared(self, names: list[str]) -> None:
-        problem = (
-            f"Behavior {self._behavior!r}: the reward parts {names} are never cleared, and so only grow. Set each to 0 "
-            "after you write it to the sensor, as `sparring docs rewards` shows."
-        )
-        if self._weighing.is_written:
-            raise SparringError(problem)
-        logger.warning("%s", problem)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparring.collect.collector import Frozen, Rollout
-from sparring.learning.rewards.limits import SLACK
-from sparring.networks.weighing import Weighing
+from sparring.networks.weighing import SLACK, Weighing
 from sparring.saving.checkpoint import Checkpoint
 from sparring.stats.endings import WON
 from sparring.training.progress.play_off import FEWEST_EPISODES, SURELY, Entrant
@@ -22,7 +21,7 @@ class Round(Entrant):
 
     def __init__(self, model: Checkpoint, weighing: Weighing, positions: np.ndarray) -> None:
         self.dials = dict(zip(weighing.limits, positions.tolist(), strict=True))
-        super().__init__(model, 1, 0, model.manner, dict.fromkeys(weighing.ranges, 0.0) | self.dials)
+        super().__init__(model, 1, 0, model.manner, weighing.at_rest | self.dials)
         self._places = [weighing.names.index(name) for name in weighing.limits]
         self.rows = np.zeros((0, 2 + len(self._places)))
         """Each episode's length, whether it was won, and its counts."""

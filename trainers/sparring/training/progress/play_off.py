@@ -61,6 +61,7 @@ class PlayOff:
     ) -> None:
         self.entrants = [Entrant(each, share / (1 + len(earlier)), horizon) for each in (newest, *earlier)]
         self.newest = self.entrants[0]
+        self.trials: Sequence[Frozen] = [each.frozen for each in self.entrants]
         self.budget = budget
         self.steps = 0
         self._steps_when_asked = -1
