@@ -1,7 +1,7 @@
 """A real Ray cluster on this machine, for tests and measurements.
 
 Where the system offers one, it lives in a network namespace with only loopback, so nothing in it can reach out. It
-is started as docs/ray.md says, with a token, which lies in a home folder of its own.
+is started as docs/faster.md says, with a token, which lies in a home folder of its own.
 """
 
 import contextlib
