@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from sparring_envs import demos
 from sparring_envs.compat.rpc_utils import behavior_spec_from_proto
+from sparring_envs.demos import demo_files, read_demo
+from sparring_envs.demos.layout import BRAIN_AT, delimited, split_demo
 from sparring_envs.records import as_float
 from sparring_envs.specs import BehaviorSpec, describe_spec, same_shapes
 from sparring_envs.wire import schema
@@ -52,15 +53,15 @@ class DemoBuffer(dict[Any, np.ndarray]):
 
 
 def get_demo_files(path: str) -> list[str]:
-    return list(map(str, demos.demo_files(path)))
+    return list(map(str, demo_files(path)))
 
 
 def load_demonstration(file_path: str) -> tuple[BehaviorSpec, list[Proto], int]:
     """Returns the spec, the records' messages, and their number, of a demonstration file or a folder of them."""
     pairs = []
-    for file in demos.demo_files(file_path):
-        demos.read_demo(file, "chw", limit=2)  # It explains a file that cannot be used.
-        _, brain, messages = demos.split_demo(file.read_bytes())
+    for file in demo_files(file_path):
+        read_demo(file, "chw", limit=2)  # It explains a file that cannot be used.
+        _, brain, messages = split_demo(file.read_bytes())
         pairs += [schema.messages.AgentInfoActionPair.FromString(each.SerializeToString()) for each in messages]
     spec = behavior_spec_from_proto(schema.messages.BrainParameters.FromString(brain), pairs[0].agent_info)
     return spec, pairs, len(pairs)
@@ -73,7 +74,7 @@ def demo_to_buffer(
     raw_image_order: ImageOrder = "auto",
 ) -> tuple[BehaviorSpec, DemoBuffer]:
     """Returns the spec and the steps. Each episode is padded with zeros to a multiple of `sequence_length`."""
-    read = [demos.read_demo(file, raw_image_order) for file in demos.demo_files(file_path)]
+    read = [read_demo(file, raw_image_order) for file in demo_files(file_path)]
     choices = max(max(demo.forbidden.shape[1], sum(demo.spec.action_spec.discrete_branches)) for demo in read)
     parts = []
     for demo in read:
@@ -102,5 +103,5 @@ def write_demo(
     demo_path: str, meta_data_proto: Proto, brain_param_proto: Proto, agent_info_protos: Iterable[Proto]
 ) -> None:
     messages = (meta_data_proto, brain_param_proto, *agent_info_protos)
-    meta, *rest = (demos.delimited(each.SerializeToString()) for each in messages)
-    Path(demo_path).write_bytes(meta.ljust(demos.BRAIN_AT, b"\0")[: demos.BRAIN_AT] + b"".join(rest))
+    meta, *rest = (delimited(each.SerializeToString()) for each in messages)
+    Path(demo_path).write_bytes(meta.ljust(BRAIN_AT, b"\0")[: BRAIN_AT] + b"".join(rest))
