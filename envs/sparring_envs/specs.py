@@ -135,6 +135,10 @@ class DimensionProperty(IntFlag):
     VARIABLE_SIZE = 4
 
 
+IMAGE_AXES = (DimensionProperty.NONE, *[DimensionProperty.TRANSLATIONAL_EQUIVARIANCE] * 2)
+"""What the axes (channels, height, width) of a camera or a grid mean."""
+
+
 class ObservationType(Enum):
     """Says whether an observation is an ordinary one or a goal signal."""
 

@@ -51,9 +51,19 @@ def test_uniform_poker_is_exploitable_by_eleven_24ths_and_no_equilibrium_is():
         assert Poker().exploitability(kuhns_equilibrium(alpha)) == pytest.approx(0, abs=1e-9)
 
 
-def test_perfect_tic_tac_toe_cannot_be_exploited_and_uniform_play_nearly_always_loses():
-    assert TicTacToe().exploitability(perfect_tic_tac_toe) == pytest.approx(0, abs=1e-9)
-    assert TicTacToe().exploitability(uniform) == pytest.approx(0.96, abs=0.005)
+@pytest.mark.parametrize("seat", [0, 1])
+def test_no_line_of_play_beats_perfect_tic_tac_toe(seat):
+    game = TicTacToe()
+    states = game.deal(1, None)
+    for move in range(9):
+        seats, is_perfect = np.full(len(states), move % 2), move % 2 == seat
+        rows, choices = (game.preferences("perfect", states, seats) if is_perfect else game.allowed(states)).nonzero()
+        after, ended, won = game.move(states[rows], seats[rows], choices)
+        assert len(won) and (won.min() >= 0 if is_perfect else won.max() <= 0)
+        states = np.unique(after[~ended], axis=0)
+
+
+def test_tic_tac_toe_has_its_known_number_of_positions():
     # Of the 5,478 legal positions, 958 end the game.
     assert sum(map(len, _states_by_move())) == 5478 - 958
 

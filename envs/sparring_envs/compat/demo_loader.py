@@ -104,4 +104,4 @@ def write_demo(
 ) -> None:
     messages = (meta_data_proto, brain_param_proto, *agent_info_protos)
     meta, *rest = (delimited(each.SerializeToString()) for each in messages)
-    Path(demo_path).write_bytes(meta.ljust(BRAIN_AT, b"\0")[: BRAIN_AT] + b"".join(rest))
+    Path(demo_path).write_bytes(meta.ljust(BRAIN_AT, b"\0")[:BRAIN_AT] + b"".join(rest))

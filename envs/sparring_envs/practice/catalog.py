@@ -1,7 +1,5 @@
 """The practice games by name, the returns of random and of best play, and recordings of the best."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -14,7 +12,7 @@ from sparring_envs.practice.arcade.kart import Kart
 from sparring_envs.practice.arcade.platformer import Platformer
 from sparring_envs.practice.arcade.river import River
 from sparring_envs.practice.arcade.shooter import Shooter
-from sparring_envs.practice.game import Playable, Scene, SoloScene, World
+from sparring_envs.practice.game import Scene, SoloScene, World
 from sparring_envs.practice.maze import Maze
 from sparring_envs.practice.replicas.dungeon import DungeonEscape
 from sparring_envs.practice.replicas.food_collector import FoodCollector
@@ -36,7 +34,7 @@ from sparring_envs.records import Records, random_actions
 from sparring_envs.specs import ActionTuple
 
 _TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze, Kart, Platformer, Shooter, River
-WITH_EXPERT: dict[str, Callable[[World, int | None], Scene]] = {
+WITH_EXPERT: dict[str, Callable[[World, int | None], SoloScene | TeamScene]] = {
     **{task.__name__: partial(SoloScene, task) for task in _TASKS},
     **{match.__name__: partial(TeamScene, match) for match in (Doubles, Duel, Gate, Scrum)},
 }
@@ -44,14 +42,14 @@ REPLICAS: dict[str, type[Replica]] = {
     each.__name__: each for each in (PushBlock, Hallway, Pyramids, SoccerTwos, DungeonEscape, CooperativePushBlock)
 }
 TURN_BASED: dict[str, type[Rules]] = {each.__name__: each for each in (TicTacToe, ConnectFour, Poker)}
-GAMES: dict[str, Callable[[World, int | None], Playable]] = {
+GAMES: dict[str, Callable[[World, int | None], Scene]] = {
     **WITH_EXPERT,
     **{name: partial(TeamScene, replica) for name, replica in REPLICAS.items()},
     **{task.__name__: partial(SoloScene, task) for task in (GridWorld, FoodCollector, Sorter)},
     **{name: partial(TurnScene, rules) for name, rules in TURN_BASED.items()},
 }
 
-Strategy = Callable[[Scene, dict[str, Records]], dict[str, ActionTuple]]
+Strategy = Callable[[SoloScene | TeamScene, dict[str, Records]], dict[str, ActionTuple]]
 
 
 def require_game(name: str) -> str:
@@ -81,7 +79,7 @@ def random_return(game: str) -> float:
     """Returns the mean episode return of uniformly random actions."""
     random = np.random.default_rng(0)
 
-    def play(scene: Scene, records: dict[str, Records]) -> dict[str, ActionTuple]:
+    def play(scene: SoloScene | TeamScene, records: dict[str, Records]) -> dict[str, ActionTuple]:
         return {
             name: random_actions(random, scene.specs[name].action_spec, each.forbidden[~each.done])
             for name, each in records.items()

@@ -1,7 +1,5 @@
 """`sparring-practice`: a practice game that any trainer can launch like a Unity build."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import math
@@ -13,7 +11,7 @@ from pathlib import Path
 
 from sparring_envs.exceptions import UnityException
 from sparring_envs.practice.catalog import GAMES, REPLICAS, TURN_BASED, record_expert, require_game
-from sparring_envs.practice.game import Playable, World
+from sparring_envs.practice.game import Scene, World
 from sparring_envs.practice.gym_task import GymTask
 from sparring_envs.practice.player import PracticePlayer
 from sparring_envs.practice.replicas.animation import recording
@@ -94,7 +92,7 @@ def _check_options(options: argparse.Namespace, game: str, gym: bool) -> None:
         raise ValueError(f"{game} has no expert to record. Choose a practice game, such as Balance.")
 
 
-def _make_scene(game: str, world: World, options: argparse.Namespace) -> Playable:
+def _make_scene(game: str, world: World, options: argparse.Namespace) -> Scene:
     if options.opponent:
         return TurnScene(TURN_BASED[game], world, options.agents, options.opponent)
     if options.tiles:

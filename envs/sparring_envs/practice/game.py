@@ -30,7 +30,7 @@ class World:
         return self.parameters[name]() if name in self.parameters else default
 
 
-class Playable(Protocol):
+class Scene(Protocol):
     """Defines the interface of a running game.
 
     Behaviors go by their full names, and uint8 observations travel as PNG.
@@ -41,13 +41,6 @@ class Playable(Protocol):
     def reset(self) -> dict[str, Records]: ...
 
     def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]: ...
-
-
-class Scene(Playable, Protocol):
-    """Defines the interface of a practice game, which also knows how to play itself."""
-
-    def expert(self) -> dict[str, ActionTuple]:
-        """Returns the best actions for the agents that are waiting. They define the game's best return."""
 
 
 def vector(size: int, name: str = "", kind: ObservationType = ObservationType.DEFAULT) -> ObservationSpec:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import grpc
 import numpy as np
 
-from sparring_envs.practice.game import Playable, World
+from sparring_envs.practice.game import Scene, World
 from sparring_envs.records import Records
 from sparring_envs.side_channels.channel import SideChannelManager, read_frames
 from sparring_envs.side_channels.messages import IncomingMessage, OutgoingMessage
@@ -43,7 +43,7 @@ class PracticePlayer:
         _read_parameters(first.rl_input.side_channel, world)
         return world
 
-    def play(self, scene: Playable, world: World, pace: float = math.inf) -> Iterator[int]:
+    def play(self, scene: Scene, world: World, pace: float = math.inf) -> Iterator[int]:
         """Plays the scene until the trainer closes the connection.
 
         Yields the number of agents that acted after each reply. The game itself takes at least a second for `pace`
@@ -74,7 +74,7 @@ class PracticePlayer:
     def quit(self) -> None:
         self._call(GOODBYE)
 
-    def encode_step(self, scene: Playable, world: World, reported: dict[str, Records]) -> bytes:
+    def encode_step(self, scene: Scene, world: World, reported: dict[str, Records]) -> bytes:
         """Encodes a step's message: the records, the action specs of new behaviors, and queued statistics."""
         step = []
         brains = []

@@ -4,11 +4,10 @@ import numpy as np
 
 from sparring_envs.practice.game import Task, World, vector
 from sparring_envs.practice.vector_games import limit_length
-from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec, ObservationSpec, ObservationType
+from sparring_envs.specs import IMAGE_AXES, ActionSpec, ActionTuple, BehaviorSpec, ObservationSpec, ObservationType
 from sparring_envs.specs import DimensionProperty as Axis
 
-_IMAGE_AXES = Axis.NONE, Axis.TRANSLATIONAL_EQUIVARIANCE, Axis.TRANSLATIONAL_EQUIVARIANCE
-_CAMERA = ObservationSpec((3, 64, 84), _IMAGE_AXES, ObservationType.DEFAULT, "CameraSensor")
+_CAMERA = ObservationSpec((3, 64, 84), IMAGE_AXES, ObservationType.DEFAULT, "CameraSensor")
 _THINGS = ObservationSpec((5, 5), (Axis.VARIABLE_SIZE, Axis.NONE), ObservationType.DEFAULT, "Things")
 _GOAL = vector(3, "VectorSensor_goal", ObservationType.GOAL_SIGNAL)
 

@@ -1,7 +1,5 @@
 """The scene that runs many arenas of a game for several agents."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

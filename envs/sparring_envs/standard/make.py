@@ -2,28 +2,18 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from types import ModuleType
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from sparring_envs.exceptions import UnityEnvironmentException, UnityException
 from sparring_envs.extras import import_extra, import_own
-from sparring_envs.records import Records
-from sparring_envs.specs import ActionTuple, BehaviorSpec
+
+if TYPE_CHECKING:  # They import Gymnasium, which is optional.
+    from sparring_envs.standard.scenes import AECScene, GymScene, ParallelScene
 
 _PACKAGES = {"gym": "gymnasium", "pettingzoo": "pettingzoo"}
 _FAMILIES = ("atari", "butterfly", "classic", "mpe", "sisl")
-
-
-class StandardScene(Protocol):
-    """Defines the interface of a Gymnasium or PettingZoo environment that is played like a Unity game."""
-
-    env: Any
-    specs: dict[str, BehaviorSpec]
-
-    def reset(self) -> dict[str, Records]: ...
-
-    def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]: ...
 
 
 def is_standard(env_path: str | None) -> bool:
@@ -37,14 +27,14 @@ def import_package(env_path: str) -> ModuleType:
     return import_extra(_PACKAGES[kind], kind)
 
 
-def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardScene:
+def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> "GymScene | ParallelScene | AECScene":
     """Makes the environment that `env_path` names, as a scene.
 
     `arguments` are `name=value` pairs. All except `as_group` go to the environment's constructor.
     """
     kind, _, name = env_path.partition(":")
     package = import_package(env_path)
-    from sparring_envs.standard.scenes import GymScene, ParallelScene, TupleAsParallel, TurnScene
+    from sparring_envs.standard.scenes import AECScene, GymScene, ParallelScene, TupleAsParallel
 
     options = dict(map(_option, arguments))
     as_group = bool(options.pop("as_group", False))
@@ -73,7 +63,7 @@ def make_scene(env_path: str, arguments: Sequence[str], seed: int) -> StandardSc
             env = maker.env(**options)
         if as_group:
             raise _no_group(env_path)
-        return TurnScene(env, seed)
+        return AECScene(env, seed)
     except UnityException:
         raise
     except Exception as error:

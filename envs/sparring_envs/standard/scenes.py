@@ -139,7 +139,7 @@ class TupleAsParallel:
         return dict(zip(self._names, values, strict=True))
 
 
-class TurnScene:
+class AECScene:
     """Runs a PettingZoo AEC environment, in which one agent decides at a time, as a scene."""
 
     def __init__(self, env: Any, seed: int | None) -> None:

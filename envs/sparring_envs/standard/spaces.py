@@ -11,11 +11,17 @@ from gymnasium import spaces
 
 from sparring_envs.exceptions import UnityEnvironmentException
 from sparring_envs.records import Records
-from sparring_envs.specs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
+from sparring_envs.specs import (
+    IMAGE_AXES,
+    ActionSpec,
+    BehaviorSpec,
+    DimensionProperty,
+    ObservationSpec,
+    ObservationType,
+)
 
 MASK = "action_mask"
 """Under this key of an observation or an info, 1 allows a choice."""
-_PLAIN, _SPATIAL = DimensionProperty.NONE, DimensionProperty.TRANSLATIONAL_EQUIVARIANCE
 _SIMPLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 Keys = tuple[str | int, ...]
@@ -84,9 +90,9 @@ def _channels_last(shape: Sequence[int]) -> bool:
 def _sensor(keys: Keys, leaf: Any) -> ObservationSpec:
     name = ".".join(map(str, keys)) or "observation"
     if not _is_image(leaf):
-        return ObservationSpec((spaces.flatdim(leaf),), (_PLAIN,), ObservationType.DEFAULT, name)
+        return ObservationSpec((spaces.flatdim(leaf),), (DimensionProperty.NONE,), ObservationType.DEFAULT, name)
     shape = (leaf.shape[2], *leaf.shape[:2]) if _channels_last(leaf.shape) else leaf.shape
-    return ObservationSpec(shape, (_PLAIN, _SPATIAL, _SPATIAL), ObservationType.DEFAULT, name)
+    return ObservationSpec(shape, IMAGE_AXES, ObservationType.DEFAULT, name)
 
 
 def _read(leaf: Any, value: Any) -> np.ndarray:

@@ -1,7 +1,5 @@
 """An animation of one arena, seen from above."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from sparring_envs.practice.game import Playable
+from sparring_envs.practice.game import Scene
 from sparring_envs.practice.replicas.physics import TICK, Arenas, Shape
 from sparring_envs.practice.replicas.replica import Replica
 from sparring_envs.practice.team_scene import TeamScene
@@ -27,7 +25,7 @@ _CORNERS = (1, 1), (1, -1), (-1, -1), (-1, 1)
 
 
 @contextmanager
-def recording(scene: Playable, path: Path) -> Iterator[None]:
+def recording(scene: Scene, path: Path) -> Iterator[None]:
     """Writes a GIF of a replica's last seconds when the block ends. A path that cannot be written fails at once."""
     assert isinstance(scene, TeamScene) and isinstance(scene.match, Replica)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,12 +1,10 @@
 """A replica of DungeonEscape."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparring_envs.practice.game import World, vector
 from sparring_envs.practice.replicas.physics import TICK, Shape, sliding_loss, walls
-from sparring_envs.practice.replicas.replica import Replica, walking
+from sparring_envs.practice.replicas.replica import Replica
 from sparring_envs.practice.replicas.sensors import Chosen, Rays, read_body
 from sparring_envs.practice.team_scene import Side
 from sparring_envs.specs import ActionSpec, BehaviorSpec
@@ -52,9 +50,6 @@ class DungeonEscape(Replica):
         for agent in range(3):
             self.scatter(arenas, agent, 3, [*range(agent), self.DRAGON, *range(7, 11)])
         self.turn_at_random(arenas, range(3))
-
-    def controls(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return walking(choices, 3, 4)
 
     def rules(self, touching: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         present, position = self.things.present, self.things.position

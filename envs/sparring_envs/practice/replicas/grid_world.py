@@ -3,14 +3,12 @@
 import numpy as np
 
 from sparring_envs.practice.game import Task, World, vector
-from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec, ObservationSpec, ObservationType
-from sparring_envs.specs import DimensionProperty as Axis
+from sparring_envs.specs import IMAGE_AXES, ActionSpec, ActionTuple, BehaviorSpec, ObservationSpec, ObservationType
 
 _SIDE, _HEIGHT, _WIDTH = 5, 64, 84
 _FLOOR, _WALL = (70, 74, 78), (137, 139, 143)
 _COLOURS = np.array([(141, 238, 150), (238, 94, 74), (62, 195, 254)], np.uint8)
-_AXES = Axis.NONE, Axis.TRANSLATIONAL_EQUIVARIANCE, Axis.TRANSLATIONAL_EQUIVARIANCE
-_CAMERA = ObservationSpec((3, _HEIGHT, _WIDTH), _AXES, ObservationType.DEFAULT, "RenderTextureSensor")
+_CAMERA = ObservationSpec((3, _HEIGHT, _WIDTH), IMAGE_AXES, ObservationType.DEFAULT, "RenderTextureSensor")
 
 
 def _shapes() -> np.ndarray:

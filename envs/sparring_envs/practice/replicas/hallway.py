@@ -1,12 +1,10 @@
 """A replica of Hallway."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparring_envs.practice.game import vector
 from sparring_envs.practice.replicas.physics import Shape, sliding_loss, walls
-from sparring_envs.practice.replicas.replica import Replica, walking
+from sparring_envs.practice.replicas.replica import Replica
 from sparring_envs.practice.replicas.sensors import Chosen, Rays
 from sparring_envs.practice.team_scene import Side
 from sparring_envs.specs import ActionSpec, BehaviorSpec
@@ -29,6 +27,8 @@ class Hallway(Replica):
     _SENSORS = [rays[0].spec, vector(3, "StackingSensor_size3_VectorSensor_size1")]  # noqa: RUF012
     sides = (Side("Hallway?team=0", BehaviorSpec(_SENSORS, ActionSpec.create_discrete((5,))), 1),)
     period = 6
+    acceleration = 1.5
+    turn_degrees = 3
     time_limit = 500
     default_arenas = 16
 
@@ -40,9 +40,6 @@ class Hallway(Replica):
         things.position.real[arenas, self.GOALS] = (2 * side - 1) * [7, -7, 7, -7]
         things.position[arenas, self.AGENT] = self.uniform(arenas, -3 - 20j, 3 - 10j)
         self.turn_at_random(arenas, range(1))
-
-    def controls(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return walking(choices, 1.5, 3)
 
     def rules(self, touching: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pads = touching[:, self.AGENT, self.PADS]

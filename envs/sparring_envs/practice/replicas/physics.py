@@ -4,8 +4,6 @@ A place or a direction is the complex number x + zj, in metres, with x to the ri
 of size 1 that turns a shape's own directions into the arena's. Every shape is a box with round corners, so a disc too.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple

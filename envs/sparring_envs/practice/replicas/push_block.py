@@ -1,12 +1,10 @@
 """Replicas of PushBlock, and of its cooperative form."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparring_envs.practice.game import vector
 from sparring_envs.practice.replicas.physics import TICK, Shape, sliding_loss, walls
-from sparring_envs.practice.replicas.replica import Replica, walking
+from sparring_envs.practice.replicas.replica import Replica
 from sparring_envs.practice.replicas.sensors import Chosen, Rays, grid_spec, read_body, read_grid
 from sparring_envs.practice.team_scene import Side
 from sparring_envs.specs import ActionSpec, BehaviorSpec
@@ -47,9 +45,6 @@ class PushBlock(Replica):
             self.scatter(arenas, shape, 5, range(3))
         self.things.braking[arenas, self.AGENT] = 0
 
-    def controls(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return walking(choices, 3, 4)
-
     def rules(self, touching: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self.things.braking[:, self.AGENT] = TICK * self._BRAKING * (self.ticks >= self.falling_ticks)
         scored = touching[:, self.BLOCK, self.GOAL]
@@ -89,9 +84,6 @@ class CooperativePushBlock(Replica):
         for shape in range(self.GOAL):
             self.scatter(arenas, shape, 3, [*range(shape), self.GOAL])
         self.turn_at_random(arenas, range(self.GOAL))
-
-    def controls(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return walking(choices, 3, 4)
 
     def rules(self, touching: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scored = touching[:, self.BLOCKS, self.GOAL]

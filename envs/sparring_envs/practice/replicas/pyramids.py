@@ -1,12 +1,10 @@
 """A replica of Pyramids."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparring_envs.practice.game import vector
 from sparring_envs.practice.replicas.physics import Shape, heading, sliding_loss, walls
-from sparring_envs.practice.replicas.replica import Replica, walking
+from sparring_envs.practice.replicas.replica import Replica
 from sparring_envs.practice.replicas.sensors import Chosen, Rays, own_velocity
 from sparring_envs.practice.team_scene import Side
 from sparring_envs.specs import ActionSpec, BehaviorSpec
@@ -57,6 +55,7 @@ class Pyramids(Replica):
     stacks = 1, 1, 1, 1
     _SPEC = BehaviorSpec([*(each.spec for each in rays), vector(4)], ActionSpec.create_discrete((5,)))
     sides = (Side("Pyramids?team=0", _SPEC, 1),)
+    acceleration = 2
     time_limit = 1000
     default_arenas = 16
 
@@ -75,7 +74,7 @@ class Pyramids(Replica):
 
     def controls(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self._is_fast = np.abs(self.things.velocity[:, self.AGENT]) > _TOPPLING_SPEED
-        return walking(choices, 2, 4)
+        return super().controls(choices)
 
     def rules(self, touching: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         present = self.things.present

@@ -1,7 +1,5 @@
 """What the replicas share: decisions that last for several ticks, stacked sensors, and Unity's ways of moving."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -14,6 +12,8 @@ from sparring_envs.practice.replicas.sensors import Chosen, Rays, RaySensor
 from sparring_envs.practice.team_scene import Match, Outcome
 
 _MOST_DRAWS = 100
+_PUSHES = np.array([0, 1j, -1j, 0, 0, -0.75, 0.75])
+_TURNS = np.array([0, 0, 0, 1, -1, 0, 0])
 
 
 class Replica(Match):
@@ -27,6 +27,9 @@ class Replica(Match):
     """How many readings each sensor stacks."""
     period: ClassVar[int] = 5
     """The ticks from one decision to the next."""
+    acceleration: ClassVar[float] = 3
+    turn_degrees: ClassVar[float] = 4
+    """These two are what a walking player gains in each tick."""
 
     def __init__(self, world: World, arenas: int) -> None:
         super().__init__(world, arenas)
@@ -43,15 +46,18 @@ class Replica(Match):
         """Puts the things of `arenas` in their places for a new episode. They are all present, and at rest."""
 
     @abstractmethod
-    def controls(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Turns choices (arenas, players, branches) into each tick's change of velocity, in its own frame, and yaw."""
-
-    @abstractmethod
     def rules(self, touching: np.ndarray, rewards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Judges one tick, in which these things were `touching`.
 
         It takes the rewards (arenas, sides) since the last decision. It returns them updated, and who has ended.
         """
+
+    def controls(self, choices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Turns choices (arenas, players, branches) into each tick's change of velocity, in its own frame, and yaw.
+
+        Most games have one branch: nothing, forward, back, turn right, turn left, step left, step right.
+        """
+        return self.acceleration * _PUSHES[choices[..., 0]], self.turn_degrees * _TURNS[choices[..., 0]]
 
     def seen_as(self, player: int, tag: str) -> str:
         """Returns the tag by which a player's rays know a shape."""
@@ -119,10 +125,3 @@ class Replica(Match):
             arenas = arenas[taken]
             if not len(arenas):
                 return
-
-
-def walking(choices: np.ndarray, speed: float, degrees: float) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the `controls` of one branch: nothing, forward, back, turn right, turn left, step left, step right."""
-    pushes = np.array([0, 1j, -1j, 0, 0, -0.75, 0.75])
-    turns = np.array([0, 0, 0, 1, -1, 0, 0])
-    return speed * pushes[choices[..., 0]], degrees * turns[choices[..., 0]]

@@ -1,7 +1,5 @@
 """Unity's ray, grid and body sensors on a plane, for many arenas at once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +7,7 @@ import numpy as np
 
 from sparring_envs.practice.game import vector
 from sparring_envs.practice.replicas.physics import Arenas, beyond, heading
-from sparring_envs.specs import DimensionProperty, ObservationSpec, ObservationType
+from sparring_envs.specs import IMAGE_AXES, ObservationSpec, ObservationType
 
 Chosen = np.ndarray | slice
 """Some of the arenas."""
@@ -102,9 +100,7 @@ class RaySensor:
 
 
 def grid_spec(tags: Sequence[str], cells: int) -> ObservationSpec:
-    plain, spatial = DimensionProperty.NONE, DimensionProperty.TRANSLATIONAL_EQUIVARIANCE
-    shape = len(tags), cells, cells
-    return ObservationSpec(shape, (plain, spatial, spatial), ObservationType.DEFAULT, "GridSensor-OneHot")
+    return ObservationSpec((len(tags), cells, cells), IMAGE_AXES, ObservationType.DEFAULT, "GridSensor-OneHot")
 
 
 def read_grid(arenas: Arenas, chosen: Chosen, agents: int, tags: Sequence[str], cells: int, ahead: float) -> np.ndarray:

@@ -1,7 +1,5 @@
 """A replica of SoccerTwos."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from sparring_envs.practice.game import World

@@ -1,14 +1,12 @@
 """Tic-tac-toe and Connect Four. A state has a 1 for each piece of seat 0, and a -1 for each of seat 1."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import ClassVar
 
 import numpy as np
 
 from sparring_envs.practice.game import vector
-from sparring_envs.practice.turns.scene import Probabilities, Rules
+from sparring_envs.practice.turns.scene import Rules
 from sparring_envs.specs import ActionSpec, BehaviorSpec
 
 
@@ -91,11 +89,6 @@ class TicTacToe(InARow):
         values = self._move_values(states, seats, _minimax_values())
         return values == values.max(axis=1, keepdims=True)
 
-    def exploitability(self, policy: Probabilities) -> float:
-        """Returns what the best reply to `policy` wins in a game, on average over both seats. 0 is unbeatable."""
-        empty = _code(np.zeros(9, int))
-        return float(_solve(policy, seat=1)[empty] - _solve(policy, seat=0)[empty]) / 2
-
     def _move_values(self, states: np.ndarray, seats: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Returns each move's value to the mover, given every later state's value to whoever moves there."""
         after, ended, won = self.all_moves(states, seats)
@@ -107,7 +100,6 @@ def _code(states: np.ndarray) -> np.ndarray:
     return (states + 1) @ 3 ** np.arange(9)
 
 
-@cache
 def _states_by_move() -> list[np.ndarray]:
     """Returns the states in which a game of tic-tac-toe can go on, by the number of moves that were made."""
     layers = [np.zeros((1, 9), np.int8)]
@@ -117,21 +109,11 @@ def _states_by_move() -> list[np.ndarray]:
     return layers
 
 
-def _solve(policy: Probabilities | None, seat: int | None) -> np.ndarray:
-    """Returns each state's value to its mover, by its code, if `policy` plays `seat` and the rest is the best reply."""
-    game = TicTacToe()
+@cache
+def _minimax_values() -> np.ndarray:
+    """Returns each state's value to its mover under perfect play, indexed by the state's code."""
     values = np.zeros(3**9)
     for move, states in reversed(list(enumerate(_states_by_move()))):
         seats = np.full(len(states), move % 2)
-        moves = game._move_values(states, seats, values)
-        if policy and move % 2 == seat:
-            chances = policy(game.observe(states, seats).astype(np.float32), game.allowed(states))
-            values[_code(states)] = (chances * moves).sum(axis=1)
-        else:
-            values[_code(states)] = moves.max(axis=1)
+        values[_code(states)] = TicTacToe()._move_values(states, seats, values).max(axis=1)
     return values
-
-
-@cache
-def _minimax_values() -> np.ndarray:
-    return _solve(None, None)

@@ -1,14 +1,16 @@
 """Kuhn's poker. A state is the two seats' cards, and the situation."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from itertools import permutations, product
 
 import numpy as np
 
 from sparring_envs.practice.game import vector
-from sparring_envs.practice.turns.scene import Probabilities, Rules
+from sparring_envs.practice.turns.scene import Rules
 from sparring_envs.specs import ActionSpec, BehaviorSpec
+
+Probabilities = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""A policy: from observations (rows, size) and the allowed choices (rows, choices), the chance of each choice."""
 
 OPENING, CHECKED_TO, FACING_BET, FACING_LATE_BET = range(4)
 _NEXT = np.array([[CHECKED_TO, FACING_BET], [-1, FACING_LATE_BET], [-1, -1], [-1, -1]])

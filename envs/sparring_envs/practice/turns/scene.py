@@ -1,10 +1,8 @@
 """The scene that runs many tables of a turn-based game."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
@@ -13,9 +11,6 @@ from sparring_envs.exceptions import UnityEnvironmentException
 from sparring_envs.practice.game import World
 from sparring_envs.records import Records, join_records
 from sparring_envs.specs import ActionTuple, BehaviorSpec
-
-Probabilities = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""A policy: from observations (rows, size) and the allowed choices (rows, choices), the chance of each choice."""
 
 
 class Rules(ABC):
