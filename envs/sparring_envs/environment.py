@@ -201,23 +201,23 @@ class UnityEnvironment(BaseEnv, AbstractContextManager["UnityEnvironment"]):
     def _read_steps(self) -> None:
         self._actions.clear()
         reported = self._wait()
-        for name, spec in self.behavior_specs.items():
+        for name, spec in self._connection.specs.items():
             if name in reported:
                 self._steps[name] = split_records(reported[name], spec)
             else:
                 self._steps[name] = DecisionSteps.empty(spec), TerminalSteps.empty(spec)
         # Raised last, so that a script that catches it can still answer the right agents.
         for name, records in reported.items():
-            if fault := find_non_finite(records, self.behavior_specs[name]):
+            if fault := find_non_finite(records, self._connection.specs[name]):
                 raise RuntimeError(f"Behavior {name!r}: {fault[1]}. Look for a division by zero in the game.")
 
     def _pending_actions(self, name: str) -> ActionTuple:
         if name not in self._actions:
-            self._actions[name] = self.behavior_specs[name].action_spec.empty_action(len(self._steps[name][0]))
+            self._actions[name] = self._connection.specs[name].action_spec.empty_action(len(self._steps[name][0]))
         return self._actions[name]
 
     def _write_actions(self, name: str, rows: slice, agents: int, action: ActionTuple | ArrayLike) -> None:
-        spec = self.behavior_specs[name].action_spec
+        spec = self._connection.specs[name].action_spec
         checked = _check_actions(name, spec, agents, action)
         if not agents:
             return

@@ -68,6 +68,17 @@ def test_a_seed_restarts_the_game_with_its_latest_settings(port):
     assert [step[2:4] for step in steps] == [(False, False)] * 99 + [(False, True)]
 
 
+def test_the_first_episode_has_the_parameters_that_an_open_environment_was_given(port):
+    parameters = EnvironmentParametersChannel()
+    options = {"base_port": port, "additional_args": ["--agents", "1"], "side_channels": [parameters]}
+    with UnityGymEnv(UnityEnvironment("practice:Balance", **options)) as env:
+        parameters.set_float_parameter("gravity", 0)
+        first, _ = env.reset()
+        second, *_ = env.step([1, 1])
+    # Without gravity the ball stays put, though the plate tilts.
+    assert second[[2, 4]].tolist() == first[[2, 4]].tolist() and second[0] > first[0]
+
+
 def test_one_agent_waits_through_silence_and_tells_an_ending_from_a_limit(caplog):
     game = ScriptedEnv("", "1", "", "1", "1x 1", actions=ActionSpec(1, (2, 3)), shapes=[(1,), (1, 2, 2)], scale=0.01)
     env = UnityGymEnv(game, uint8_images=True)

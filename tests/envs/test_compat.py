@@ -1,5 +1,6 @@
 import importlib
 import json
+import pickle
 import pkgutil
 import subprocess
 import sys
@@ -157,6 +158,13 @@ def test_a_script_for_an_old_package_is_told_of_the_image_order(old_imports, por
         env.reset()
         env.reset()
     assert caplog.text.count("channel-first here, as in (3, 64, 84)") == 1
+
+
+def test_a_worker_can_send_its_specs_to_another_process(port):
+    with closing(UnityEnvironment("practice:Balance", base_port=port)) as env:
+        env.reset()
+        specs = pickle.loads(pickle.dumps(env.behavior_specs))
+    assert {name: spec.action_spec for name, spec in specs.items()} == {"Balance?team=0": (2, ())}
 
 
 @pytest.mark.parametrize("call", ["env.reset(seed=1)", "env.reset()"])

@@ -46,6 +46,13 @@ def test_gym_gives_the_first_image_or_all_images_and_the_joined_vectors():
     assert isinstance(obs, list) and obs in every.observation_space and every.render() is obs[0]
 
 
+def test_gym_unpacks_an_observation_of_two_parts_and_says_so_once(caplog):
+    env = UnityToGymWrapper(ScriptedEnv("1", shapes=[(1, 2, 2), (3,)]), allow_multiple_obs=True)
+    for _ in range(3):
+        image, vector = env.reset()
+    assert (image.shape, vector.shape) == ((1, 2, 2), (3,)) and caplog.text.count("two parts") == 1
+
+
 @pytest.mark.parametrize(
     ("game", "said"),
     [

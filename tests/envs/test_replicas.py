@@ -180,7 +180,8 @@ def test_gif_shows_the_time_that_was_played(port):
     [
         ("--game Balance --gif a.gif", "Balance has no --gif. These games have: PushBlock"),
         ("--game Hallway --opponent random", "Hallway has no --opponent. These games have: TicTacToe"),
-        ("--game Hallway --record a.demo", "Hallway has no single expert"),
+        ("--game Hallway --record a.demo", "Hallway has no single expert.*Balance.*GridWorld"),
+        ("--game Hallway --tiles 2", "--tiles is for Sorter"),
     ],
 )
 def test_an_option_that_a_game_lacks_is_refused(flags, message):

@@ -46,7 +46,9 @@ class Game:
         self.env = source if isinstance(source, BaseEnv) else UnityEnvironment(source, **self._options)
         with self.closing_on_error():
             self._reset()
-        self._untouched = True
+        # Whether that reset can stand for the caller's first. An open environment's side channels are out of sight, and
+        # may get settings in between, which only a new reset delivers.
+        self._is_fresh = not isinstance(source, BaseEnv)
 
     def reset(self, seed: int | None) -> None:
         """Resets the game, unless it is still as its first reset left it. A seed relaunches a build if need be."""
@@ -54,8 +56,8 @@ class Game:
         seed = None if seed is None else int(seed) % 2**31
         if self._closed:
             raise UnityEnvironmentException("This environment is closed.")
-        ready = self._untouched and not any(channel.message_queue for channel in self._channels)
-        self._untouched = False
+        ready = self._is_fresh and not any(channel.message_queue for channel in self._channels)
+        self._is_fresh = False
         if seed is not None and self._build is None:
             if not self._warned:
                 logger.warning("The seed does not reach a game that is already running. Give the adapter a build.")

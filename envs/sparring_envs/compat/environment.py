@@ -31,6 +31,11 @@ class UnityEnvironment(environment.UnityEnvironment):
     _side_channel_manager = property(attrgetter("_connection._channel_manager"))
     _warned_of_images = False
 
+    @property
+    def behavior_specs(self) -> Mapping[str, BehaviorSpec]:
+        """Returns the specs as a `BehaviorMapping`, which scripts can send to another process."""
+        return BehaviorMapping(self._connection.specs)
+
     def reset(self) -> None:
         super().reset()
         package = self._connection.package

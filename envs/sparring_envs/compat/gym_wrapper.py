@@ -63,6 +63,7 @@ class UnityToGymWrapper(gym.Env):
         self._allow_multiple_obs = allow_multiple_obs
         self.game_over = False
         self.gymnasium_api = False
+        self._warned = False
         self.visual_obs: np.ndarray | None = None
         unity_env.reset()
         if len(unity_env.behavior_specs) != 1:
@@ -95,7 +96,8 @@ class UnityToGymWrapper(gym.Env):
         unpacks_two = _caller_unpacks(2)
         if seed_and_options or (unpacks_two and len(observation) != 2):
             self.gymnasium_api = True
-        if unpacks_two and not self.gymnasium_api:
+        if unpacks_two and not self.gymnasium_api and not self._warned:
+            self._warned = True
             logger.warning("reset() gives the observation's two parts. For (obs, info), set env.gymnasium_api = True.")
         if seed_and_options.get("seed") is not None and hasattr(self, "_np_random"):
             super().reset(seed=seed_and_options["seed"])

@@ -34,6 +34,7 @@ from sparring_envs.records import Records, random_actions
 from sparring_envs.specs import ActionTuple
 
 _TASKS = Balance, Gust, Fetch, Rover, Grid, Corridor, Seek, Puppet, Maze, Kart, Platformer, Shooter, River
+_TASK_REPLICAS = GridWorld, FoodCollector, Sorter
 WITH_EXPERT: dict[str, Callable[[World, int | None], SoloScene | TeamScene]] = {
     **{task.__name__: partial(SoloScene, task) for task in _TASKS},
     **{match.__name__: partial(TeamScene, match) for match in (Doubles, Duel, Gate, Scrum)},
@@ -45,7 +46,7 @@ TURN_BASED: dict[str, type[Rules]] = {each.__name__: each for each in (TicTacToe
 GAMES: dict[str, Callable[[World, int | None], Scene]] = {
     **WITH_EXPERT,
     **{name: partial(TeamScene, replica) for name, replica in REPLICAS.items()},
-    **{task.__name__: partial(SoloScene, task) for task in (GridWorld, FoodCollector, Sorter)},
+    **{task.__name__: partial(SoloScene, task) for task in _TASK_REPLICAS},
     **{name: partial(TurnScene, rules) for name, rules in TURN_BASED.items()},
 }
 
@@ -93,7 +94,7 @@ def record_expert(game: str, path: Path, episodes: int, seed: int = 0) -> None:
     world = World(np.random.default_rng(seed))
     scene = GAMES[game](world, 1)
     if not isinstance(scene, SoloScene):
-        names = ", ".join(task.__name__ for task in _TASKS)
+        names = ", ".join(task.__name__ for task in (*_TASKS, *_TASK_REPLICAS))
         raise UnityEnvironmentException(f"{game} has no single expert to record. Choose one of {names}.")
     ((name, records),) = scene.reset().items()
     action = None

@@ -86,6 +86,8 @@ def _check_options(options: argparse.Namespace, game: str, gym: bool) -> None:
     for flag, given, games in (("--opponent", options.opponent, TURN_BASED), ("--gif", options.gif, REPLICAS)):
         if given and game not in games:
             raise ValueError(f"{game} has no {flag}. These games have: {', '.join(games)}.")
+    if options.tiles is not None and (game != "Sorter" or options.tiles < 1):
+        raise ValueError("--tiles is for Sorter, and must be 1 or more.")
     if options.as_group and not gym:
         raise ValueError(f"--as-group is for gym:ID, and {game} has its own groups or none.")
     if options.record and gym:
