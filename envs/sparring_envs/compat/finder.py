@@ -21,7 +21,7 @@ from sparring_envs.compat.table import MODULES, ROOTS, explain_missing
 def _homes() -> dict[str, dict[str, str]]:
     """Returns, for each of ML-Agents' modules, the module that each of its names comes from.
 
-    `scripts/generate/old_names.py` writes the file.
+    A name that is itself a module has `=` before that. `scripts/generate/old_names.py` writes the file.
     """
     recorded = json.loads(resources.files(__package__).joinpath("names.json").read_bytes())
     return {

@@ -133,7 +133,8 @@ class TimerStack:
 _stacks: WeakKeyDictionary[threading.Thread, TimerStack] = WeakKeyDictionary()
 
 
-def _or_this_threads(timer_stack: TimerStack | None) -> TimerStack:
+def _given_or_own(timer_stack: TimerStack | None) -> TimerStack:
+    """Returns `timer_stack`, or without one the calling thread's."""
     thread = threading.current_thread()
     return timer_stack or _stacks.get(thread) or _stacks.setdefault(thread, TimerStack())
 
@@ -145,7 +146,7 @@ def get_timer_stack_for_thread(t: threading.Thread) -> TimerStack | None:
 @contextmanager
 def hierarchical_timer(name: str, timer_stack: TimerStack | None = None) -> Iterator[TimerNode]:
     """Times a `with` block, as a child of the timer that is running."""
-    stack = _or_this_threads(timer_stack)
+    stack = _given_or_own(timer_stack)
     node = stack.push(name)
     start = time.perf_counter()
     try:
@@ -167,15 +168,15 @@ def timed(func: Callable[P, T]) -> Callable[P, T]:
 
 
 def set_gauge(name: str, value: float, timer_stack: TimerStack | None = None) -> None:
-    _or_this_threads(timer_stack).set_gauge(name, value)
+    _given_or_own(timer_stack).set_gauge(name, value)
 
 
 def add_metadata(key: str, value: str, timer_stack: TimerStack | None = None) -> None:
-    _or_this_threads(timer_stack).add_metadata(key, value)
+    _given_or_own(timer_stack).add_metadata(key, value)
 
 
 def merge_gauges(gauges: Mapping[str, GaugeNode], timer_stack: TimerStack | None = None) -> None:
-    ours = _or_this_threads(timer_stack).gauges
+    ours = _given_or_own(timer_stack).gauges
     for name, gauge in gauges.items():
         if name in ours:
             ours[name].merge(gauge)
@@ -184,12 +185,12 @@ def merge_gauges(gauges: Mapping[str, GaugeNode], timer_stack: TimerStack | None
 
 
 def reset_timers(timer_stack: TimerStack | None = None) -> None:
-    _or_this_threads(timer_stack).reset()
+    _given_or_own(timer_stack).reset()
 
 
 def get_timer_tree(timer_stack: TimerStack | None = None) -> dict[str, Any]:
-    return _or_this_threads(timer_stack).get_timing_tree()
+    return _given_or_own(timer_stack).get_timing_tree()
 
 
 def get_timer_root(timer_stack: TimerStack | None = None) -> TimerNode:
-    return _or_this_threads(timer_stack).get_root()
+    return _given_or_own(timer_stack).get_root()

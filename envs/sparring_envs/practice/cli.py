@@ -12,7 +12,7 @@ from pathlib import Path
 from sparring_envs.exceptions import UnityException
 from sparring_envs.practice.catalog import GAMES, REPLICAS, TURN_BASED, record_expert, require_game
 from sparring_envs.practice.game import Scene, World
-from sparring_envs.practice.gym_task import GymTask
+from sparring_envs.practice.gym_copies import GymCopies
 from sparring_envs.practice.player import PracticePlayer
 from sparring_envs.practice.replicas.animation import recording
 from sparring_envs.practice.turns.scene import TurnScene
@@ -101,7 +101,7 @@ def _make_scene(game: str, world: World, options: argparse.Namespace) -> Scene:
         world.parameters.setdefault("num_tiles", lambda: options.tiles)
     if game in GAMES:
         return GAMES[game](world, options.agents)
-    return GymTask(game, world, options.agents or GYM_AGENTS, options.as_group)
+    return GymCopies(game, world, options.agents or GYM_AGENTS, options.as_group)
 
 
 def _play_and_report(turns: Iterator[int], world: World, options: argparse.Namespace) -> bool:

@@ -36,6 +36,7 @@ class PracticePlayer:
     def connect(self) -> World | None:
         """Performs the handshake. Returns the seeded world, or None if the trainer turned this game away."""
         hello = self._call(encode_hello(self._package.version))
+        # As in Unity, an empty call follows. Its reply brings the first environment parameters.
         first = self._call(OK) if hello else None
         if not hello or not first:
             return None

@@ -15,7 +15,7 @@ _GOAL = vector(3, "VectorSensor_goal", ObservationType.GOAL_SIGNAL)
 class Grid(Task):
     """Tests visual observations.
 
-    Move the blue square to the green one, seen through a PNG camera. GridWorld's shapes.
+    Move the blue square to the green one, seen through a PNG camera. Its spec has GridWorld's sizes.
     """
 
     spec = BehaviorSpec([_CAMERA], ActionSpec.create_discrete((5,)))

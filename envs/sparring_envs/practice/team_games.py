@@ -137,7 +137,7 @@ class Gate(Match):
 class Scrum(Match):
     """Tests team play with large observations.
 
-    Two pairs push a ball toward each other's goal. SoccerTwos' shapes, filled by repeating four values.
+    Two pairs push a ball toward each other's goal. Its spec has SoccerTwos' sizes, filled by repeating four values.
     """
 
     _SPEC = BehaviorSpec([vector(264), vector(72)], ActionSpec.create_discrete((3, 3, 3)))

@@ -9,7 +9,7 @@ from sparring_envs.specs import ActionSpec, ActionTuple, BehaviorSpec
 class Balance(Task):
     """Tests continuous actions.
 
-    Tilt a plate to keep a ball on it: 0.1 for each of 100 steps, and -1 for a fall. 3DBall's shapes.
+    Tilt a plate to keep a ball on it: 0.1 for each of 100 steps, and -1 for a fall. Its spec has 3DBall's sizes.
     """
 
     spec = BehaviorSpec([vector(8)], ActionSpec.create_continuous(2))
@@ -152,7 +152,7 @@ class Rover(Task):
 class Corridor(Task):
     """Tests memory.
 
-    See a sign at the start, walk four steps without it, then turn the way it said. Hallway's shapes.
+    See a sign at the start, walk four steps without it, then turn the way it said. Its spec has Hallway's sizes.
     """
 
     spec = BehaviorSpec([vector(105, "RayPerceptionSensor"), vector(3)], ActionSpec.create_discrete((5,)))
@@ -190,7 +190,7 @@ class Corridor(Task):
 class Puppet(Task):
     """Tests large observations and many continuous actions.
 
-    Drive 39 joints to follow a swaying pose. Walker's shapes.
+    Drive 39 joints to follow a swaying pose. Its spec has Walker's sizes.
     """
 
     spec = BehaviorSpec([vector(243)], ActionSpec.create_continuous(39))

@@ -81,7 +81,7 @@ def _no_group(env_path: str) -> UnityEnvironmentException:
 def _import_zoo(module: str) -> Any:
     """Imports a PettingZoo environment's module.
 
-    PettingZoo's own environments can go without its name, as in `classic.tictactoe_v3`.
+    For one of PettingZoo's own, the prefix `pettingzoo.` may be left out, as in `classic.tictactoe_v3`.
     """
     family = module.partition(".")[0]
     return import_own(f"pettingzoo.{module}" if family in _FAMILIES else module)

@@ -26,9 +26,9 @@ class GymScene:
 
     def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]:
         action = self._spaces.action(actions[self._name].continuous[0], actions[self._name].discrete[0])
-        observation, reward, ended, cut, info = self.env.step(action)
-        record = self._spaces.record(0, observation, info, reward, ended, cut)
-        if ended or cut:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        record = self._spaces.record(0, observation, info, reward, terminated, truncated)
+        if terminated or truncated:
             record = join_records([record, self.reset()[self._name]])
         return {self._name: record}
 
@@ -52,7 +52,7 @@ class _AgentMap:
     def records(self, rows: Sequence[tuple[Any, ...]]) -> dict[str, Records]:
         """Converts rows to records, by behavior.
 
-        Each row is an agent, then the rest of `AgentSpaces.record`'s arguments.
+        A row is (agent, observation, info, reward, terminated, truncated). An episode's first has only three of those.
         """
         found: dict[str, list[Records]] = defaultdict(list)
         shared = sum(float(row[3]) for row in rows if len(row) > 3)
@@ -102,8 +102,11 @@ class ParallelScene:
 
     def step(self, actions: Mapping[str, ActionTuple]) -> dict[str, Records]:
         by_agent = {agent: self._agent_map.action(agent, actions) for agent in self.env.agents}
-        seen, rewards, ended, cut, infos = self.env.step(by_agent)
-        rows = [(a, seen[a], infos.get(a), rewards.get(a, 0), ended.get(a, False), cut.get(a, False)) for a in seen]
+        seen, rewards, terminated, truncated, infos = self.env.step(by_agent)
+        rows = [
+            (a, seen[a], infos.get(a), rewards.get(a, 0), terminated.get(a, False), truncated.get(a, False))
+            for a in seen
+        ]
         if not self.env.agents:
             rows += self._begin()
         return self._agent_map.records(rows)
@@ -130,9 +133,9 @@ class TupleAsParallel:
         return self._by_agent(self._env.reset(seed=seed)[0]), {}
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
-        seen, rewards, ended, cut, _ = self._env.step(tuple(actions.values()))
-        self.agents = [] if ended or cut else self._names
-        flags = (dict.fromkeys(self._names, each) for each in (ended, cut))
+        seen, rewards, terminated, truncated, _ = self._env.step(tuple(actions.values()))
+        self.agents = [] if terminated or truncated else self._names
+        flags = (dict.fromkeys(self._names, each) for each in (terminated, truncated))
         return self._by_agent(seen), self._by_agent(rewards), *flags, {}
 
     def _by_agent(self, values: Sequence[Any]) -> dict[str, Any]:
@@ -162,8 +165,8 @@ class AECScene:
         while True:
             if not self.env.agents:
                 self.env.reset()
-            observation, reward, ended, cut, info = self.env.last()
-            rows.append((self.env.agent_selection, observation, info, reward, ended, cut))
-            if not (ended or cut):
+            observation, reward, terminated, truncated, info = self.env.last()
+            rows.append((self.env.agent_selection, observation, info, reward, terminated, truncated))
+            if not (terminated or truncated):
                 return self._agent_map.records(rows)
             self.env.step(None)

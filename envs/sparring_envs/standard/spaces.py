@@ -42,9 +42,15 @@ class AgentSpaces:
         self.spec = BehaviorSpec([_sensor(keys, leaf) for keys, leaf in self._sensors], actions)
 
     def record(
-        self, agent: int, observation: Any, info: Any, reward: float = 0, ended: bool = False, cut: bool = False
+        self,
+        agent: int,
+        observation: Any,
+        info: Any,
+        reward: float = 0,
+        terminated: bool = False,
+        truncated: bool = False,
     ) -> Records:
-        """Converts one step to a record. An episode that both `ended` and was `cut` short has truly ended."""
+        """Converts one step to a record. An episode that has both flags counts as terminated."""
         obs = [_read(leaf, reduce(getitem, keys, observation))[None] for keys, leaf in self._sensors]
         forbidden = np.zeros((1, sum(self.spec.action_spec.discrete_branches)), bool)
         for holder in (info, observation):
@@ -52,7 +58,7 @@ class AgentSpaces:
                 allowed = np.hstack(holder[MASK]) if isinstance(holder[MASK], tuple) else np.ravel(holder[MASK])
                 if allowed.size == forbidden.size:
                     forbidden[0] = allowed == 0
-        flags = np.array([[ended or cut], [cut and not ended]], bool)
+        flags = np.array([[terminated or truncated], [truncated and not terminated]], bool)
         ids = np.array([[agent], [0]], np.int32)
         rewards = np.array([[reward], [0]], np.float32)
         return Records(obs, ids[0], rewards[0], flags[0], flags[1], forbidden, ids[1], rewards[1])

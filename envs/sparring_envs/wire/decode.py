@@ -30,7 +30,7 @@ MAX_BATCH_VALUES = 2**31
 
 
 class Misread(NamedTuple):
-    """Holds the indices of the sensors that ML-Agents decodes wrongly, since weights that it trained depend on that."""
+    """Holds the indices of the sensors that ML-Agents decodes wrongly. Weights that it trained expect those faults."""
 
     scrambled: tuple[int, ...] = ()
     """They declare channels first, but send them last."""

@@ -1,4 +1,7 @@
-"""The trainer's replies. Actions are written as one NumPy table, with no work per agent."""
+"""The trainer's replies. Actions are written as one NumPy table, with no work per agent.
+
+The numbers of the fields that are encoded by hand are those that `schema` declares.
+"""
 
 from collections.abc import Mapping
 
@@ -10,6 +13,7 @@ from sparring_envs.wire.package import API_VERSION, Package
 
 GOODBYE: bytes = schema.messages.UnityMessage(header={"status": schema.GOODBYE}).SerializeToString()
 OK: bytes = schema.messages.UnityMessage(header={"status": schema.OK}).SerializeToString()
+"""Messages that have only a header. Further fields can be appended to their bytes."""
 
 
 def varint(value: int) -> bytes:

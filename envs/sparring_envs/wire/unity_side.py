@@ -100,7 +100,10 @@ class RecordWriter:
         ).SerializeToString()
 
     def write(self, records: Records) -> list[bytes]:
-        """Encodes each record as an `AgentInfo` message. Zeros are left out, as protobuf does."""
+        """Encodes each record as an `AgentInfo` message. Zeros are left out, as protobuf does.
+
+        A byte such as 0x50 is a field's tag: eight times its number in `schema`, plus its wire type.
+        """
         columns = [[b"\x50" + varint(each % 2**64) if each else b"" for each in records.agent_id.tolist()]]
         for tag, values in ((0x3D, records.reward), (0x7D, records.group_reward)):
             if values.any():

@@ -17,8 +17,8 @@ _ALONG_RAY = np.linspace(0, 24, 17)
 class Kart(Task):
     """Steer and accelerate through as many gates as possible, by rays. A scrape over the kerb costs a little.
 
-    Each episode has a new circuit. The tyres' grip is limited, so a kart that is too fast runs wide. Its live
-    dial is the environment parameter `scrape`.
+    Each episode has a new circuit. The tyres' grip is limited, so a kart that is too fast runs wide. The sensor
+    `Dials:scrape` shows the environment parameter `scrape`, by which a trained bot is told how much a scrape matters.
     """
 
     spec = BehaviorSpec(

@@ -19,7 +19,8 @@ _HALF_CELLS = np.full(len(_AROUND), 0.5 + 0.5j)
 class FoodCollector(Task):
     """Eat the good balls and avoid the bad ones, seen through a grid. A laser freezes another agent for a while.
 
-    Made up: agents pass through each other, as balls do. An eaten ball rolls on from its new place, until a wall.
+    Unlike in Unity, agents pass through each other, as balls do. An eaten ball reappears elsewhere, and rolls on until
+    it meets a wall.
     """
 
     spec = BehaviorSpec([grid_spec(_TAGS, _CELLS)], ActionSpec(3, (2,)))

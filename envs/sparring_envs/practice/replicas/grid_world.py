@@ -26,7 +26,7 @@ def _shapes() -> np.ndarray:
 class GridWorld(Task):
     """Walk to the plus or to the cross, as a goal signal says, seen through a camera. The other one costs 1.
 
-    Made up: the shapes are flat, and have no shadows.
+    Unlike in Unity, the shapes are flat, and have no shadows.
     """
 
     spec = BehaviorSpec([_CAMERA, vector(2, "VectorSensor", ObservationType.GOAL_SIGNAL)], ActionSpec(0, (5,)))

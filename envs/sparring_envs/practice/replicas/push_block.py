@@ -59,7 +59,7 @@ class PushBlock(Replica):
 class CooperativePushBlock(Replica):
     """Three agents push six blocks into the goal. A block is worth as many agents as it takes to move it.
 
-    Made up: the blocks keep the yaw that they start with, where Unity's can turn.
+    Unlike in Unity, the blocks keep the yaw that they start with.
     """
 
     _BRAKING = sliding_loss(1.5)

@@ -26,7 +26,7 @@ def _inner_walls() -> list[Shape]:
 class Pyramids(Replica):
     """Find the switch in nine rooms, then knock down the pyramid that it makes appear, and touch the goal on its top.
 
-    Made up, since bricks fall in three dimensions: the pyramid is one block until it is hit at 5 m/s. Then the goal
+    Unity's bricks fall in three dimensions. Here the pyramid is one block until it is hit at 5 m/s. Then the goal
     lands 1.5 to 4.5 m from its middle, among six bricks that rays see and the agent can drive through. The stone
     pyramids do not fall. The agent drives through the switch, which in Unity it knocks aside.
     """

@@ -27,7 +27,7 @@ def _end_of_field(colour: str, sign: int) -> list[Shape]:
 class SoccerTwos(Replica):
     """Two against two. A goal ends the match, and is worth more the sooner it comes.
 
-    Made up: the ball slides without spin, and the floor slows it by 3.4 m/s each second.
+    Unlike in Unity, the ball slides without spin, and the floor slows it by 3.4 m/s each second.
     """
 
     floor = 34.8 + 15.02j

@@ -15,7 +15,7 @@ _TILES = ObservationSpec((_SLOTS, 23), (Axis.VARIABLE_SIZE, Axis.NONE), Observat
 class Sorter(Task):
     """Touch the numbered tiles on a round wall in rising order. The parameter `num_tiles` is the most that it has.
 
-    Made up: the agent is a disc, which slides along the wall.
+    Unlike in Unity, the agent is a disc, which slides along the wall.
     """
 
     _SENSORS = _TILES, vector(10, "RBSensor"), vector(8, "StackingSensor_size2_VectorSensor_size4")

@@ -10,7 +10,7 @@ from sparring_envs.specs import ActionTuple
 from sparring_envs.standard.make import make_scene
 
 
-class GymTask:
+class GymCopies:
     """Runs copies of a Gymnasium environment as the agents of one behavior, and scores their episodes.
 
     With `as_group`, each copy has several agents, which form a group.

@@ -4,12 +4,12 @@ import numpy as np
 
 from sparring_envs import ActionTuple
 from sparring_envs.practice.game import World
-from sparring_envs.practice.gym_task import GymTask
+from sparring_envs.practice.gym_copies import GymCopies
 
 
 def test_each_copy_is_an_agent_whose_episodes_are_scored():
     world = World(np.random.default_rng(0))
-    scene = GymTask("gym:CartPole-v1", world, 3)
+    scene = GymCopies("gym:CartPole-v1", world, 3)
     (first,) = scene.reset().values()
     ended_at = []
     for time in range(1, 13):
