@@ -71,6 +71,12 @@ def test_the_time_estimate_follows_the_games_speed_and_the_cores(speed, cores, m
     assert f"about {minutes} minutes, if it takes 150,000 steps" in time and advice in copies
 
 
+@pytest.mark.parametrize(("shape", "continuous", "is_offered"), [((3,), 2, False), ((3, 20, 20), 0, True)])
+def test_the_starting_config_offers_memory_for_a_camera_and_not_for_vectors(shape, continuous, is_offered):
+    seen = survey.Survey("B", make_spec([shape], continuous, (2,)))
+    assert ("memory: {}" in starter.starting_config([seen])) == is_offered
+
+
 def test_a_slow_game_is_not_failed_for_what_a_few_steps_cannot_show():
     seen = survey.Survey("B", make_spec([(1,)], 0, (2,)))
     game = ScriptedGame(lambda game: [Record(0)])

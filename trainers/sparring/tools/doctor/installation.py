@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 
+from sparring.base.errors import SparringError
 from sparring.settings.run import RunSettings
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType, __version__
 from sparring_envs.system import memory_bytes, usable_cores
 
-_EXTRAS = {"gymnasium": "gym", "pettingzoo": "pettingzoo", "ray": "ray"}
+_EXTRAS = {"gymnasium": "gym", "pettingzoo": "pettingzoo", "ray": "ray", "optuna": "tune", "huggingface_hub": "hub"}
 
 
 def examine(settings: RunSettings) -> Iterator[tuple[bool, str]]:
@@ -28,7 +29,7 @@ def _attempt(check: Callable[[], str], fix: str) -> tuple[bool, str]:
     try:
         return True, check()
     except Exception as error:
-        return False, f"{str(error).rstrip('.')}." + ("" if type(error).__name__ == "SparringError" else f" {fix}")
+        return False, f"{str(error).rstrip('.')}." + ("" if isinstance(error, SparringError) else f" {fix}")
 
 
 def _learn_and_export(settings: RunSettings) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from sparring.settings.behavior import DACSettings
 from sparring.tools.doctor.diagnosis import ENOUGH_STEPS
 from sparring.tools.doctor.survey import Survey
-from sparring.training.auto import choose_trainer, is_large, is_light
+from sparring.training.auto import choose_trainer, is_large
 from sparring.training.progress.stopping import GROWTH
 from sparring_envs.system import usable_cores
 
@@ -50,6 +50,6 @@ def _block(survey: Survey, self_play: bool) -> Iterator[tuple[str, str]]:
         yield "reward_signals:", "Random play earned nothing, so finding something new pays too."
         yield "  extrinsic: {}", "The game's own reward."
         yield "  curiosity: {strength: 0.02}", "Remove it once the agents find the reward."
-    if not is_light(survey.spec):  # Otherwise it has traces.
-        yield "#network_settings:", "If the agents must remember what they no longer see,"
+    if any(len(each.shape) > 1 for each in survey.spec.observation_specs):  # `auto` remembers vectors by itself.
+        yield "#network_settings:", "To remember what a camera, a grid or a list showed,"
         yield "#  memory: {}", "remove the first # of these two lines."
