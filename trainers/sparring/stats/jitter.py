@@ -16,6 +16,7 @@ class Jitter:
         self.totals = np.zeros(3)
         """The decisions, the reversals as a mean over the actions, and the decisions in which any choice changed."""
         self._before: list[np.ndarray] = []
+        """By slot: the last continuous actions, the last choices, and the last change of the continuous actions."""
 
     def observe(self, slots: np.ndarray, actions: ActionTuple, is_first: np.ndarray, counts: np.ndarray) -> None:
         """Takes the actions of the agents in `slots`. Only those that `counts` marks are counted."""

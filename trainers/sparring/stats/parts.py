@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 Figures = dict[str, dict[str, float]]
+"""Each part's figures, by its name."""
 
 
 def part_figures(names: Sequence[str], parts: np.ndarray) -> Figures:

@@ -38,9 +38,12 @@ class Job(Protocol):
 
 
 class LocalJob:
-    """A `Job` in a child process. Ctrl-C does not reach it, and it dies with this one."""
+    """A `Job` in a child process. Ctrl-C does not reach it, and it dies with this one.
 
-    def __init__(self, settings: RunSettings, at_once: int = 1) -> None:
+    It divides the machine's memory among the jobs that run `at_once`.
+    """
+
+    def __init__(self, settings: RunSettings, at_once: int) -> None:
         self._folder = settings.checkpoint_settings.folder
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._shared = Path(self._scratch.name)

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from sparring.base.experience import Table, observations
 from sparring.stats.plot import as_image, literal
-from sparring.tools.explanation.analysis import bounds
+from sparring.tools.explanation.analysis import SATURATED, bounds
 from sparring.tools.explanation.report import sensor_label, strongest
 from sparring_envs.records import as_float
 
@@ -44,7 +44,7 @@ def draw(title: str, facts: Mapping[str, Any], actions: Table, worst: Table, fil
 
 def _action_use(axes: Any, use: Mapping[str, Any], actions: Table) -> None:
     """Draws a bar for each action, divided by how often it had each choice, or lay in each part of its range."""
-    edges = [-np.inf, -0.98, -0.33, 0.33, 0.98, np.inf]
+    edges = [-np.inf, -SATURATED, -0.33, 0.33, SATURATED, np.inf]
     bars = [
         (f"continuous {index}", np.histogram(each, edges)[0] / len(each), ["at -1", "low", "near 0", "high", "at 1"])
         for index, each in enumerate(actions["continuous_action"].T if use["continuous"] else ())

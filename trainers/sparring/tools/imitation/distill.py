@@ -35,7 +35,7 @@ ROUNDS = 5
 def gather(
     games: Games, models: Mapping[str, LoadedModel], behavior: str | None, episodes: int, steps: int
 ) -> tuple[BehaviorScore, Table]:
-    """Plays `episodes` of one behavior from their start. Returns their score, and as many as have `steps` steps."""
+    """Plays `episodes` of one behavior from their start. Returns their score, and enough of them to fill `steps`."""
     tables: list[Table] = []
     room = steps
 
@@ -51,13 +51,13 @@ def gather(
 
 
 def teach(
-    games: Games, setup: Setup, first: tuple[BehaviorScore, Table], student: Student, steps: int
+    games: Games, setup: Setup, first: BehaviorScore, table: Table, student: Student, steps: int
 ) -> BehaviorScore:
     """Teaches `student` in rounds that gather `steps` in all, and returns its score.
 
-    `first` is the teacher's own play. The setup's other models go on playing the game's other behaviors.
+    `first` and `table` are the teacher's own play. The setup's other models go on playing the game's other behaviors.
     """
-    score, table = first
+    score = first
     behavior = score.played.team.behavior
     teacher = score.played.player
     others = {name: each for name, each in setup.models.items() if each is not teacher}
@@ -69,7 +69,7 @@ def teach(
         tables.append(table | relabel(policy, table, setup.deterministic))
         outcome = student.learn(join_tables(tables))
         last = number == ROUNDS
-        episodes = first[0].episodes if last else math.ceil(steps / ROUNDS / score.mean_length)
+        episodes = first.episodes if last else math.ceil(steps / ROUNDS / score.mean_length)
         players = {behavior: student.model()} | others
         score, table = gather(games, players, behavior, episodes, 0 if last else steps // ROUNDS)
         logger.info("Round %d of %d: the student's return is %.3f, and %s.", number, ROUNDS, score.mean, outcome)
@@ -112,7 +112,7 @@ def distill(setup: Setup, path: Path | None, settings: RunSettings, steps: int) 
     with RunFolder(settings) as folder, setup.games() as games:
         first, table = gather(games, setup.models, setup.behavior, setup.episodes, steps // ROUNDS)
         with new_student(settings, folder, first.played.team, setup.seed, lessons) as student:
-            taught = teach(games, setup, (first, table), student, steps)
+            taught = teach(games, setup, first, table, student, steps)
             student.save()
     if checkpoint := first.played.player.checkpoint:
         engine = choose_engine(start.export_engine, checkpoint.package_version)

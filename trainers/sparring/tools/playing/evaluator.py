@@ -1,6 +1,6 @@
 """Plays models in games, and scores their episodes.
 
-Those count that begin first, and each is played to its end. Taking the first that end would favour short ones.
+The episodes that begin first count, and each is played to its end. Taking the first to end would favour short ones.
 """
 
 import logging
@@ -45,7 +45,7 @@ class BehaviorScore(NamedTuple):
     """The results of one behavior's episodes. The fields from `model` on are the keys of `--json`."""
 
     played: Assignment
-    """The first of its teams that was seen, and the model."""
+    """The model that played, and the first of its teams that the game showed."""
     teams: list[int]
     outcomes: list[Outcome]
     model: str
@@ -58,7 +58,7 @@ class BehaviorScore(NamedTuple):
     mean_length: float
     reversals: float | None
     changed_choices: float | None
-    """Both for each decision, or None without that kind of action."""
+    """The jitter: both are shares of the decisions, or None without that kind of action."""
     wins: int
     draws: int
     losses: int
@@ -79,7 +79,7 @@ class BehaviorScore(NamedTuple):
 Scores = dict[str, BehaviorScore]
 """By label: a behavior's name, with its team if there are opponents."""
 Keep = Callable[[Table, Outcome, TeamInfo], None]
-"""It is given an episode as a table of one trajectory."""
+"""A function that is given each episode that counts, as a table of one trajectory."""
 
 
 @attrs.define
@@ -91,10 +91,11 @@ class _Tally:
     ended: list[Episodes] = attrs.Factory(list)
     count: int = 0
     begun: dict[Onlooker, np.ndarray] = attrs.Factory(dict)
-    """By slot, the counted episodes that have begun."""
+    """How many episodes that count each agent has begun, by its slot."""
     results: dict[tuple[int, int], float] = attrs.Factory(dict)
-    """By side and exchange, the worst against any opposing side."""
+    """Each match's result, by the side and the exchange that it ended in. Against several sides it is the worst."""
     seen_at: int = 0
+    """The exchange in which one of its teams last reported."""
     has_endless: bool = False
     """An episode was cut. No more then begin to count, since each might take as long."""
 
@@ -107,7 +108,8 @@ class _Tally:
 
         An agent may stay away for good, so the others go beyond their shares once none that counts is under way.
         """
-        agents, begun = onlooker.agents, onlooker.begun[onlooker.agents.group[onlooker.begun].argsort(kind="stable")]
+        agents = onlooker.agents
+        begun = onlooker.begun[agents.group[onlooker.begun].argsort(kind="stable")]  # Groupmates count together.
         under_way = self.under_way - len(begun)
         playing = sum(np.count_nonzero(each.agents.playing) for each in self.onlookers)
         begun_before = self.begun[onlooker] = with_rows(self.begun.get(onlooker, np.zeros(0, int)), len(agents.key))
@@ -131,7 +133,7 @@ class Evaluator:
     _assignments: dict[str, Assignment | None] = attrs.Factory(dict)
     _runners: dict[int, dict[str, ModelRunner]] = attrs.Factory(dict)
     """By game, and then by team."""
-    _scores: dict[str, _Tally] = attrs.Factory(dict)
+    _tallies: dict[str, _Tally] = attrs.Factory(dict)
     _onlookers: dict[str, Onlooker] = attrs.Factory(dict)
     _seats: dict[Seat, Assignment] = attrs.Factory(dict)
     _matchmaker: Matchmaker = attrs.Factory(Matchmaker)
@@ -140,27 +142,27 @@ class Evaluator:
 
     def play(self, games: Games) -> Scores:
         """Plays until each label has its episodes, and returns their figures."""
-        while not (self._scores and all(map(self._is_done, self._scores.values()))):
+        while not (self._tallies and all(map(self._is_done, self._tallies.values()))):
             if games.quit:
                 raise SparringError("The game quit before the episodes were played. Ask for fewer with --episodes.")
             for game_step in games.poll():
                 self._exchange(games, game_step)
-            if self._exchanges > LONG_EPISODE and not self._scores:
+            if self._exchanges > LONG_EPISODE and not self._tallies:
                 teams = list(self._assignments)
                 raise SparringError(f"No model plays any of the game's teams: {teams}. Check --behavior.")
-        for label, score in self._scores.items():
-            if score.has_endless:
+        for label, tally in self._tallies.items():
+            if tally.has_endless:
                 logger.warning("Episodes of %r that had not ended after %d steps were cut there.", label, LONG_EPISODE)
-            elif score.count < self._episodes:
-                logger.warning("%r stopped reporting after %d of its episodes.", label, score.count)
-        if not any(score.count for score in self._scores.values()):
+            elif tally.count < self._episodes:
+                logger.warning("%r stopped reporting after %d of its episodes.", label, tally.count)
+        if not any(tally.count for tally in self._tallies.values()):
             raise SparringError("The agents left the game before any episode had ended. Call EndEpisode() first.")
-        return {label: _summarize(score) for label, score in sorted(self._scores.items()) if score.count}
+        return {label: _summarize(tally) for label, tally in sorted(self._tallies.items()) if tally.count}
 
-    def _is_done(self, score: _Tally) -> bool:
-        if score.has_endless and not score.under_way:
+    def _is_done(self, tally: _Tally) -> bool:
+        if tally.has_endless and not tally.under_way:
             return True
-        return score.count >= self._episodes or self._exchanges - score.seen_at > EVALUATION_SILENCE
+        return tally.count >= self._episodes or self._exchanges - tally.seen_at > EVALUATION_SILENCE
 
     def _exchange(self, games: Games, game_step: GameStep) -> None:
         if game_step.fresh:
@@ -195,31 +197,31 @@ class Evaluator:
 
     def _follow(self, game_step: GameStep, name: str, played: Assignment, actions: ActionTuple) -> list[Episodes]:
         """Counts one team's records, and returns the episodes that they end."""
-        score = self._scores.setdefault(str(played.label), _Tally(played))
-        score.seen_at = self._exchanges
+        tally = self._tallies.setdefault(str(played.label), _Tally(played))
+        tally.seen_at = self._exchanges
         if name not in self._onlookers:
             seat = Seat(played.team.behavior, played.team.number)
             self._onlookers[name], self._seats[seat] = Onlooker(*seat, played.team.spec, bool(self._keep)), played
-            score.onlookers.append(self._onlookers[name])
+            tally.onlookers.append(self._onlookers[name])
             self._matchmaker.register(seat)
         onlooker = self._onlookers[name]
         agents = onlooker.agents
         batch = onlooker.follow(game_step.game, game_step.records[name], actions, self._exchanges)
         ended = [batch.episodes] if batch and batch.episodes else []
         if batch and batch.episodes and (counted := batch.episodes.where(batch.episodes.scored)):
-            score.ended.append(counted)
-            score.count += len(counted.length)
+            tally.ended.append(counted)
+            tally.count += len(counted.length)
             if self._keep:
                 for table, outcome in _scored_trajectories(batch, batch.episodes):
-                    self._keep(table, outcome, score.played.team)
+                    self._keep(table, outcome, tally.played.team)
         if len(onlooker.begun):
-            score.admit(onlooker, 0 if score.has_endless else self._episodes)
+            tally.admit(onlooker, 0 if tally.has_endless else self._episodes)
         if self._exchanges % 100 == 0:  # One that has fallen silent may yet go on, but no longer counts.
             agents.stop_scoring(np.flatnonzero(agents.silent(EVALUATION_SILENCE)))
             if not self._keep and (cut := onlooker.cut(LONG_EPISODE)):
-                score.ended.append(cut)
-                score.count += len(cut.length)
-                score.has_endless = True
+                tally.ended.append(cut)
+                tally.count += len(cut.length)
+                tally.has_endless = True
             elif not self._warned and self._keep and agents.totals[:, 0].max() >= LONG_EPISODE:
                 self._warned = True
                 message = "An episode has lasted %d steps. If it never ends, press Ctrl-C and give it a Max Step."
@@ -227,7 +229,7 @@ class Evaluator:
         return ended
 
     def _count_results(self, meeting: Meeting) -> None:
-        own, results = meeting.own, self._scores[str(self._seats[meeting.seat].label)].results
+        own, results = meeting.own, self._tallies[str(self._seats[meeting.seat].label)].results
         keys = zip(own.side.tolist(), own.ended_at.tolist(), strict=True)
         for key, result, counts in zip(keys, match_results(own, meeting.opponents()).tolist(), own.scored, strict=True):
             if counts:

@@ -8,7 +8,7 @@ import attrs
 from sparring.saving.checkpoint import Checkpoint
 
 _NEAR = 0.04
-"""As a share of the range from random play to the best."""
+"""The search ends this near to the wanted score, as a share of the range from random play to the best."""
 _LONGEST_DELAY = 32
 _MOST_HALVINGS = 4
 
@@ -16,7 +16,10 @@ _MOST_HALVINGS = 4
 def find_weaker(
     snapshots: Sequence[Checkpoint], skill: float, random: float, score: Callable[[Checkpoint], float], can_delay: bool
 ) -> Checkpoint:
-    """Returns the bot that scores nearest to that share of the way from `random` to the last of the `snapshots`."""
+    """Returns the bot that scores nearest to that share of the way from `random` to the last of the `snapshots`.
+
+    It takes the weakest snapshot that scores enough. Its delay is doubled until it scores too little, then bisected.
+    """
     tried: dict[tuple[int, float], float] = {}
 
     def bot(index: int, delay: float) -> Checkpoint:
