@@ -44,8 +44,9 @@ class MistakenModel:
         self.uncleared = model.uncleared
 
     def adapt_to(self, spec: BehaviorSpec, package_version: str, misread: Misread | None = None) -> bool:
-        self.actions = spec.action_spec
         fits = self._model.adapt_to(spec, package_version, misread)
+        self.actions = spec.action_spec
+        self.memory_size = self._model.memory_size
         self.uncleared = self._model.uncleared
         return fits
 
