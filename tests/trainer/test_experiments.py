@@ -214,7 +214,7 @@ def curves(random, seeds, final=10.0, pace=3000, spread=1.0, noise="normal"):
         "split": lambda: 3 * random.integers(2) + 0.1 * random.normal(),
     }[noise]
     rises = [(final + spread * luck()) * (1 - np.exp(-steps / pace / random.lognormal(0, 0.2))) for _ in range(seeds)]
-    return [ScoreCurve(steps, each + random.normal(0, 0.3, 40), steps / 100) for each in rises]
+    return [ScoreCurve(steps, each + random.normal(0, 0.3, 40), steps / 100, 0 * steps) for each in rises]
 
 
 @pytest.mark.parametrize("noise", ["normal", "skewed", "split"])
@@ -443,9 +443,9 @@ def test_the_manuals_writers_work_with_the_real_trackers(library, monkeypatch):
         assert (folder / "files/Fetch.onnx").read_bytes() == results.model.read_bytes() and module.run is None
 
 
-def flat_curve(random, score, lesson=None):
+def flat_curve(random, score, lesson=0):
     steps = np.arange(1, 21) * 1000
-    lessons = None if lesson is None else lesson * (steps > 5000)
+    lessons = lesson * (steps > 5000)
     return ScoreCurve(steps, score * np.minimum(steps / 8000, 1) + random.normal(0, 0.01, 20), steps / 100, lessons)
 
 

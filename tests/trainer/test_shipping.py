@@ -6,6 +6,7 @@ import shutil
 from itertools import pairwise
 from pathlib import Path
 
+import attrs
 import numpy as np
 import onnx
 import pytest
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import sparring
+from sparring.networks.manner import Manner
 from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, Score
 from sparring.training.progress.skills import MOST_SNAPSHOTS, thinned, with_snapshot
@@ -23,6 +25,7 @@ from support.marks import slow
 from support.odd_player import make_spec
 from support.runs import RUN, checkpoint, evaluate, learn, tiny, tool, tuned
 from support.samples import ROOT
+from support.scripted_game import one_step_game
 
 HYBRID = {"behaviors": {"Odd?team=0": {"continuous": 2, "branches": [4, 2]}}}
 MEMORY = {"memory": {"memory_size": 8, "sequence_length": 4}}
@@ -117,7 +120,7 @@ def test_mistakes_are_random_allowed_actions_at_the_given_rate(engine):
     saved = torch.load(RUN / "Odd/checkpoint.pt", weights_only=True)
     saved["learned"]["actor.head.branches.0.bias"][0] = 50
     torch.save(saved, RUN / "Odd/checkpoint.pt")
-    tool("export", "ppo", "--mistakes", 0.3, "--engine", engine, "--output", "weak.onnx")
+    tool("export", "ppo", "--mistakes", 0.3, "--engine", engine, "--episodes", 0, "--output", "weak.onnx")
     policy, obs = sparring.load_policy("weak.onnx", seed=0), [np.zeros((20_000, 3))]
     policy._model.adapt_to(checkpoint().spec, "")
     mask = [np.tile([False, False, True, False], (20_000, 1)), np.zeros((20_000, 2), bool)]
@@ -130,6 +133,37 @@ def test_mistakes_are_random_allowed_actions_at_the_given_rate(engine):
     added = {node.op_type for node in onnx.load("weak.onnx").graph.node}
     added -= {node.op_type for node in onnx.load(RUN / "Odd.onnx").graph.node}
     assert added <= {"Less", "Cast", "ReduceSum", "Reshape", "Slice", "Sub"}  # Unity's own models have these.
+
+
+def test_a_bot_with_mistakes_states_only_a_score_that_it_earned_with_them(monkeypatch):
+    """The first of two choices pays 1, and the model always makes it. So every second mistake costs 1."""
+    game = one_step_game(lambda choice, game: 1 - choice).plug_in(monkeypatch)
+    learn(tiny(max_steps=20), "--env", "practice:Fetch")
+    perfect = attrs.evolve(checkpoint("A"), score=Score("reward", 1, 30, {}, measured=True))
+    perfect.learned["actor.head.branches.0.bias"][0] = 50
+    (RUN / "A/checkpoint.pt").write_bytes(perfect.to_bytes())
+    game.actions = {}
+    assert "Unchanged, it scores 1.000" in tool("export", "ppo", "--mistakes", 1, "--output", "played.onnx")
+    assert float(metadata("played.onnx")["score"]) == pytest.approx(0.5, abs=0.25)
+    tool("export", "ppo", "--mistakes", 1, "--episodes", 0, "--output", "unplayed.onnx")
+    assert "score" not in metadata("unplayed.onnx")
+
+
+def test_export_finds_a_skill_by_playing_and_eval_then_means_the_same_bot(monkeypatch):
+    """Random play earns 0.5, and the best model 1."""
+    one_step_game(lambda choice, game: 1 - choice).plug_in(monkeypatch)
+    learn(tiny(max_steps=900, hyperparameters={"learning_rate": 0.002}))
+    assert "It was not played" in tool("export", "ppo", "--skill", 0.5, "--output", "unplayed.onnx")
+    assert "over 400 episodes" in tool("export", "ppo", "--skill", 0.5, "--episodes", 400, "--output", "half.onnx")
+    played = evaluate("ppo", "--skill", 0.5, "--episodes", 400)["A"]
+    assert played["model"].endswith(f"step {metadata('half.onnx')['step']}")
+    assert 0.55 < played["mean"] < 0.95
+
+
+def test_a_calm_bot_makes_mistakes_in_a_package_without_memory():
+    learn(tiny(max_steps=20), plan={"package": "1.0.8"})
+    Path("calm.pt").write_bytes(attrs.evolve(checkpoint(), manner=Manner("steady", 0.4)).to_bytes())
+    assert "over 4 episodes" in tool("eval", "calm.pt", "--mistakes", 0.5, "--episodes", 4, plan={"package": "1.0.8"})
 
 
 @pytest.mark.slow

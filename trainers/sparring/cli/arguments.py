@@ -21,13 +21,11 @@ if TYPE_CHECKING:
 MODEL = "A run's name or folder, a .pt checkpoint or an .onnx file."
 _HIDDEN = ("load_model", "train_model")
 GAME_KEYS = [key for key, (section, _) in FLAGS.items() if section in ("env_settings", "engine_settings")]
-_ADDED = (
-    "editor_port bind_address raw_image_order checkpoint_minutes export_engine precision cuda_graphs",
-    "side_channels ray_address cpus_per_game gpus_per_game games_per_actor",
-    "auto allow_sleep set seeds jobs resume_if_exists skill mistakes outputs smooth time",
-    "delay dial",
-)
-"""Flags that ML-Agents lacks, oldest first. Scripts abbreviate flags, and a newer one must not make that ambiguous."""
+_ADDED = (  # noqa: SIM905
+    "editor_port bind_address raw_image_order checkpoint_minutes export_engine precision cuda_graphs side_channels "
+    "ray_address cpus_per_game gpus_per_game games_per_actor auto allow_sleep set seeds jobs resume_if_exists"
+).split()
+"""The flags of `learn` that ML-Agents lacks. Its scripts abbreviate flags, and these must not make that ambiguous."""
 IMAGE_FORMATS = ("png", "svg", "pdf", "jpg")
 
 
@@ -39,9 +37,7 @@ class Parser(argparse.ArgumentParser):
 
     def _get_option_tuples(self, option_string: str) -> list[Any]:
         matches = super()._get_option_tuples(option_string)
-        for newest in reversed(_ADDED):
-            matches = [match for match in matches if match[0].dest not in newest.split()] or matches
-        return matches
+        return [match for match in matches if match[0].dest not in _ADDED] or matches
 
     def error(self, message: str) -> Any:
         self.exit(2, f"{self.prog}: {printable(message)}{self.hint(message)}\nSee {self.prog} --help.\n")
@@ -158,13 +154,6 @@ def _dial(text: str) -> tuple[str, float | None]:
         raise argparse.ArgumentTypeError(f"{text!r}: {error}") from None
 
 
-def with_interval(mean: float, interval: list[float] | None) -> str:
-    """Returns a mean as text, with its 95% interval if it has one."""
-    if not interval:
-        return f"{mean:.3f}"
-    return f"{mean:.3f} (95% interval {interval[0]:.3f} to {interval[1]:.3f})"
-
-
 class Arguments(argparse.Namespace):
     """Holds a tool's parsed flags, and finds what they name. The defaults are for tools that lack those flags."""
 
@@ -206,8 +195,7 @@ class Arguments(argparse.Namespace):
         run, _, which = name.rpartition(":")
         if run and (which.isdecimal() or which in ("best", "last")) and not Path(self.results_dir, name).is_dir():
             return self.locate(run), which
-        path = self.locate(name)
-        return path, None if path else "last"
+        return self.locate(name), None
 
     def game_flags(self) -> dict[str, Any]:
         """Returns the flags that start a run's game anew."""

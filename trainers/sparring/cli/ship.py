@@ -1,18 +1,16 @@
 """The tools that make weaker and smaller models, and share them."""
 
 import json
-import logging
 from pathlib import Path
 
 from sparring.base.errors import SparringError
 from sparring.base.stored_run import find_run, is_running
 from sparring.base.terminal import as_table, say
-from sparring.cli.arguments import MODEL, Arguments, Parser, positive, with_interval
+from sparring.cli.arguments import MODEL, Arguments, Parser, positive
 from sparring.settings.overrides import read_overrides
 from sparring.settings.trust import refuse_foreign
+from sparring.stats.intervals import with_interval
 from sparring.tools import hub
-
-logger = logging.getLogger(__name__)
 
 
 def add_skills(parser: Parser) -> None:

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from sparring.base.exits import reporting
-from sparring.cli import export, improve, prepare, recordings, set_up, ship, watch
+from sparring.cli import evaluate, export, improve, prepare, recordings, set_up, ship, watch
 from sparring.cli.arguments import Arguments, Parser
 from sparring_envs import __version__
 
@@ -26,7 +26,7 @@ def _tools_in(group: ModuleType) -> dict[str, Tool]:
 
 GROUPS = {
     "Before training": _tools_in(prepare),
-    "Watch and judge a run": _tools_in(watch),
+    "Watch and judge a run": _tools_in(watch) | _tools_in(evaluate),
     "Find better settings": _tools_in(improve),
     "Learn from recorded play": _tools_in(recordings),
     "Ship and share a model": _tools_in(export) | _tools_in(ship),

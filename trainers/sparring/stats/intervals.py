@@ -65,6 +65,13 @@ def interval_95(samples: Sequence[float], centre: float | None = None) -> list[f
     return [centre - margin, centre + margin]
 
 
+def with_interval(mean: float, interval: list[float] | None) -> str:
+    """Returns a mean as text, with its 95% interval if it has one."""
+    if not interval:
+        return f"{mean:.3f}"
+    return f"{mean:.3f} (95% interval {interval[0]:.3f} to {interval[1]:.3f})"
+
+
 def surely_higher(one: Sequence[float], other: Sequence[float], error_rate: float) -> bool:
     """Returns whether the mean of `one` is the higher by Welch's two-sided test."""
     if min(len(one), len(other)) < FEWEST_SEEDS:

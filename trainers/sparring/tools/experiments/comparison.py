@@ -18,7 +18,7 @@ _FINAL_SHARE = 0.1
 def final_score(curve: ScoreCurve) -> float:
     """Returns the mean score over the last tenth of a run's steps, in its last lesson."""
     is_late = curve.steps >= (1 - _FINAL_SHARE) * curve.steps[-1]
-    return float(curve.scores[is_late & (curve.passed == curve.passed[-1])].mean())
+    return float(curve.scores[is_late & (curve.lessons == curve.lessons[-1])].mean())
 
 
 def mean_score(curve: ScoreCurve, first: float, last: float) -> float:
@@ -36,7 +36,7 @@ def compare(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | Non
     last = min(curve.steps[-1] for curve in every)
     first = max(curve.steps[0] for curve in every)
     span = min(first, last), last
-    has_lessons = any(curve.passed.any() for curve in every)
+    has_lessons = any(curve.lessons.any() for curve in every)
     ordered = {name: [each.ranked() if has_lessons else each for each in own] for name, own in experiments.items()}
     finals = {name: [final_score(curve) for curve in curves] for name, curves in ordered.items()}
     means = {name: [mean_score(curve, *span) for curve in curves] for name, curves in ordered.items()}
@@ -61,10 +61,10 @@ def _goal(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | None)
     """Returns the lesson and the score to reach: the user's in the latest lesson, or one that all can reach."""
     every = [curve for curves in experiments.values() for curve in curves]
     if target is not None:
-        return int(max(curve.passed[-1] for curve in every)), target
-    lesson = int(min(curve.passed[-1] for curve in every))
-    first = min(curve.scores[np.argmax(curve.passed >= lesson)] for curve in every)
-    finals = [[final_score(each) for each in curves if each.passed[-1] == lesson] for curves in experiments.values()]
+        return int(max(curve.lessons[-1] for curve in every)), target
+    lesson = int(min(curve.lessons[-1] for curve in every))
+    first = min(curve.scores[np.argmax(curve.lessons >= lesson)] for curve in every)
+    finals = [[final_score(each) for each in curves if each.lessons[-1] == lesson] for curves in experiments.values()]
     lowest = min(statistics.fmean(each) for each in finals if each)
     return lesson, float(first + 0.9 * (lowest - first))
 
@@ -72,13 +72,13 @@ def _goal(experiments: Mapping[str, Sequence[ScoreCurve]], target: float | None)
 def _figures(curves: Sequence[ScoreCurve], span: tuple[float, float], goal: tuple[int, float]) -> dict[str, Any]:
     """Returns an experiment's scores, how many seeds reached `goal`, and the steps and seconds that those took."""
     lesson, score = goal
-    at_goal = [(each.passed > lesson) | ((each.passed == lesson) & (each.scores >= score)) for each in curves]
+    at_goal = [(each.lessons > lesson) | ((each.lessons == lesson) & (each.scores >= score)) for each in curves]
     reached = [(curve, each.argmax()) for curve, each in zip(curves, at_goal, strict=True) if each.any()]
     most_steps, most_seconds = np.max([(curve.steps[-1], curve.seconds[-1]) for curve in curves], axis=0).tolist()
     return {
         "seeds": len(curves),
         "steps": _summary([float(curve.steps[-1]) for curve in curves], 0),
-        "lessons": [int(curve.passed[-1]) for curve in curves],
+        "lessons": [int(curve.lessons[-1]) for curve in curves],
         "final_score": _summary([final_score(curve) for curve in curves]),
         "mean_score": _summary([mean_score(curve, *span) for curve in curves]),
         "reached": len(reached),

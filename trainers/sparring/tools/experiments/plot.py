@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sparring.base.errors import SparringError, did_you_mean, listed
 from sparring.base.files import safe_name
-from sparring.base.stored_run import NO_CURVES, seed_folders
+from sparring.base.stored_run import NO_CURVES, curve_folders, seed_folders
 from sparring.stats.plot import Curve, smoothed
 from sparring.stats.tensorboard import read_curves, read_seconds
 from sparring.tools.experiments.records import stored_settings, without_seeds
@@ -19,9 +19,9 @@ def panels_of(
     runs: dict[str, Path], wanted: list[str] | None, only: str | None, separate: bool, smooth: float, by_time: bool
 ) -> tuple[dict[str, dict[str, list[Curve]]], str]:
     """Returns the curves by tag and by line, and the name of their axis. `wanted` has tags, `only` a behavior."""
-    # Old releases of ML-Agents wrote their curves straight into a folder of `summaries`.
-    folders = {(name, ""): run for name, run in runs.items()}
-    folders |= {(name, each.name): each for name, run in runs.items() for each in sorted(run.iterdir())}
+    folders = {
+        (name, "" if each == run else each.name): each for name, run in runs.items() for each in curve_folders(run)
+    }
     curves_of = {key: read_curves(folder) for key, folder in folders.items()}
     curves_of = {key: curves for key, curves in curves_of.items() if curves}
     behaviors = sorted({behavior for _, behavior in curves_of})

@@ -1,9 +1,8 @@
-"""What stored runs say about themselves: their settings, scores and state."""
+"""What stored runs say about themselves: their settings, and their curves of returns."""
 
-import json
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,18 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparring.base.errors import SparringError
-from sparring.base.files import safe_name
-from sparring.base.stored_run import (
-    BEST_SETTINGS,
-    CONFIGURATION,
-    SEEDS,
-    curve_folders,
-    is_running,
-    kind_of,
-    seed_folders,
-)
-from sparring.saving.behavior_folder import behavior_folders
-from sparring.saving.logs import read_entries
+from sparring.base.stored_run import CONFIGURATION, curve_folders, seed_folders
 from sparring.settings.yaml_file import read_plain
 from sparring.stats.console import GROUP_REWARD, LESSON, REWARD
 from sparring.stats.tensorboard import read_curves, read_seconds
@@ -38,16 +26,12 @@ class ScoreCurve(NamedTuple):
     steps: np.ndarray
     scores: np.ndarray
     seconds: np.ndarray
-    lessons: np.ndarray | None = None
-    """How many lessons had been passed, summed over the parameters. None if the run has no environment parameters."""
-
-    @property
-    def passed(self) -> np.ndarray:
-        return np.zeros(len(self.steps), int) if self.lessons is None else self.lessons
+    lessons: np.ndarray
+    """How many lessons had been passed, summed over the parameters."""
 
     def ranked(self) -> "ScoreCurve":
         """Returns the curve with ranks in place of its scores."""
-        return self._replace(scores=rank(self.passed, self.scores))
+        return self._replace(scores=rank(self.lessons, self.scores))
 
 
 def rank(lessons: Any, scores: Any) -> Any:
@@ -70,8 +54,8 @@ def score_curves(run: Path) -> dict[str, ScoreCurve]:
             if group := curves.get(GROUP_REWARD):
                 scores += np.interp(list(own), list(group), list(group.values()))
             seconds = read_seconds(folder)
-            numbers = [[each.get(step, 0) for step in own] for tag, each in curves.items() if tag.startswith(LESSON)]
-            lessons = np.sum(numbers, axis=0, dtype=int) if numbers else None
+            by_parameter = [each for tag, each in curves.items() if tag.startswith(LESSON)]
+            lessons = np.array([sum(each.get(step, 0) for each in by_parameter) for step in own], int)
             times = np.array([seconds[step] for step in own])
             found[folder.name] = ScoreCurve(np.array(list(own)), scores, times, lessons)
     return found
@@ -111,30 +95,6 @@ def without_seeds(settings: Mapping[str, Any]) -> str:
     return re.sub(r"seed': -?\d+", "", repr(settings))
 
 
-def differences(runs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Returns each run's settings in which it differs from another that has the key too. Names are shortened.
-
-    A value that most of the runs have, and at least two, is left out.
-    """
-    keys = dict.fromkeys(key for run in runs for key in run)
-    differing = [key for key in keys if len({repr(run[key]) for run in runs if key in run}) > 1]
-    # A block that one run has as null has no keys there to differ from.
-    nulls = {key for run in runs for key, value in run.items() if value is None}
-    differing += [key for key in keys if key in nulls and any(each.startswith(f"{key}.") for each in keys)]
-    found = []
-    for run in runs:
-        own = {key: run.get(key, "on") for key in differing if key in run or any(k.startswith(f"{key}.") for k in run)}
-        own = {key: value for key, value in own.items() if not _is_usual(key, value, runs)}
-        last = [key.rpartition(".")[2] for key in own]
-        found.append({(name if last.count(name) == 1 else key): own[key] for key, name in zip(own, last, strict=True)})
-    return found
-
-
-def _is_usual(key: str, value: Any, runs: Sequence[Mapping[str, Any]]) -> bool:
-    values = [run[key] for run in runs if key in run]
-    return values.count(value) > max(len(values) / 2, 1)
-
-
 def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     if not isinstance(value, dict) or not value:
         yield key, value
@@ -143,70 +103,3 @@ def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         yield key, sorted(value)
     for name, each in value.items():
         yield from _flattened(each, f"{key}.{name}" if key else str(name))
-
-
-def summarize(run: Path) -> dict[str, Any]:
-    """Returns a run's state, and each behavior's steps and best score.
-
-    Over seeds those two are means, and the score is of the seeds that reached the latest lesson.
-    """
-    parts = seed_folders(run) or [run]
-    entries = [_behaviors(part) for part in parts]
-    behaviors = {}
-    for name in dict.fromkeys(name for each in entries for name in each):
-        own = [each[name] for each in entries if name in each]
-        lesson = max(each["lesson"] for each in own)
-        scores = [each["best_score"] for each in own if each["best_score"] is not None and each["lesson"] == lesson]
-        steps = round(np.mean([each["steps"] for each in own]))
-        behaviors[name] = {"steps": steps, "best_score": float(np.mean(scores)) if scores else None}
-        if any(each["is_elo"] for each in own):
-            behaviors[name]["measure"] = "Elo"
-        if lesson:
-            behaviors[name]["lesson"] = lesson
-    ended = all(entry and all(each["ended"] for each in entry.values()) for entry in entries)
-    with suppress(OSError, ValueError, KeyError, TypeError):  # Seeds that are planned may not have begun.
-        ended = ended and len(parts) >= int(json.loads((run / SEEDS).read_bytes())["count"])
-    return {"state": _state(run, ended, has_behaviors=bool(behaviors)), "seeds": len(parts), "behaviors": behaviors}
-
-
-def _state(run: Path, ended: bool, has_behaviors: bool) -> str:
-    if kind_of(run) == "search":
-        if is_running(run):
-            return "search, running"
-        return "search, finished" if (run / BEST_SETTINGS).exists() else "search, stopped"
-    if is_running(run):
-        return "running"
-    if ended:
-        return "finished"
-    return "stopped" if has_behaviors else "empty"
-
-
-def _behaviors(run: Path) -> dict[str, dict[str, Any]]:
-    """Returns each behavior's steps, best score and lesson in one run, and whether its training has ended."""
-    status: dict[str, Any] = {}
-    with suppress(OSError, ValueError):
-        status = {safe_name(name): entry for name, entry in dict(read_entries(run)).items()}
-    settings = stored_settings(run)
-    limits = {safe_name(key.removeprefix("behaviors.").removesuffix(".max_steps")): settings[key] for key in settings}
-    folders = {folder.path.name: folder for folder in behavior_folders(run)}
-    curves = score_curves(run)
-    found = {}
-    for name in sorted(folders.keys() | curves.keys()):
-        entry = status.get(name, {})
-        folder = folders.get(name)
-        curve = curves.get(name)
-        saved = folder.steps() if folder else ()
-        # A behavior that has ended plays on for the others, and so does its curve.
-        played = curve.steps[-1] if curve and not entry.get("ended_by") else 0
-        steps = max(entry.get("step", 0), *saved, played)
-        best = folder.read_best() if folder else None
-        score = float(curve.scores[-1]) if curve else None
-        lesson = int(curve.passed[-1]) if curve else 0
-        if best:
-            score = best.score_value
-            if best.score:
-                lesson = sum(best.score.lessons.values())
-        ended = entry.get("ended_by") or steps >= limits.get(name, np.inf) or (folder and not steps)
-        found[name] = {"steps": int(steps), "best_score": score, "lesson": lesson, "ended": bool(ended)}
-        found[name]["is_elo"] = bool(best and best.measure.startswith("Elo"))
-    return found

@@ -1,4 +1,4 @@
-"""`sparring tune`: searches for settings with Optuna, and confirms the leaders on fresh seeds."""
+"""Searches for settings with Optuna, and confirms the leaders on fresh seeds."""
 
 import logging
 import sqlite3
@@ -145,7 +145,7 @@ class Search:
         return sorted(candidates, key=lambda each: (-len(each.scores), -statistics.fmean(each.scores or [0])))
 
     def _value(self, trial: Any) -> float:
-        """Returns a trial's score. Release 0.3 stored plain returns under a curriculum too, so those are read again."""
+        """Returns a trial's score. Under a curriculum it is read again, since a stored study may have no ranks."""
         if self.has_lessons:
             return self._score(trial.user_attrs["name"]) or 0
         return trial.value
@@ -236,9 +236,9 @@ class Search:
 
 def _late_rank(curve: ScoreCurve, steps: int) -> float:
     """Returns the rank of the last lesson's mean return in the second half of `steps`."""
-    own = curve.passed == curve.passed[-1]
-    last = ScoreCurve(curve.steps[own], curve.scores[own], curve.seconds[own])
-    return float(rank(curve.passed[-1], mean_score(last, max(steps / 2, last.steps[0]), steps)))
+    own = curve.lessons == curve.lessons[-1]
+    last = ScoreCurve(*(column[own] for column in curve))
+    return float(rank(curve.lessons[-1], mean_score(last, max(steps / 2, last.steps[0]), steps)))
 
 
 def describe_score(value: float, is_rank: bool) -> str:

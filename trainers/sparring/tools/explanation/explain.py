@@ -12,7 +12,7 @@ from sparring.tools.explanation.figure import draw
 from sparring.tools.explanation.report import describe
 from sparring.tools.playing.evaluator import BehaviorScore
 from sparring.tools.playing.findings import differs_if_deterministic, no_better_than_random
-from sparring.tools.playing.models import LoadedModel, as_trained, find_models
+from sparring.tools.playing.models import ANY_BEHAVIOR, LoadedModel, as_trained, random_model
 from sparring.tools.playing.play import play
 from sparring.tools.playing.setup import Setup
 
@@ -51,7 +51,7 @@ def _findings(setup: Setup, games: Games, behavior: str, score: BehaviorScore) -
         games.reset()
         return play(games, models, setup.episodes, behavior=behavior, deterministic=deterministic)[behavior]
 
-    random = play_again(find_models(None, None, "last", setup.seed), False)
+    random = play_again({ANY_BEHAVIOR: random_model(setup.seed)}, False)
     findings: list[str | None] = [*reward_flaws(score.outcomes + random.outcomes).values()]
     if len(score.teams) > 1:  # Against itself, a model returns the same however well it plays.
         return list(filter(None, findings))

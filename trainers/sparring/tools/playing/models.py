@@ -27,7 +27,7 @@ from sparring.settings.parameters import Sampler
 from sparring.settings.run import RunSettings
 from sparring.tools.playing.interface import Decision, Model
 from sparring.tools.playing.onnx_model import OnnxModel
-from sparring.tools.playing.random_play import RandomModel
+from sparring.tools.playing.random_play import MistakenModel, RandomModel
 from sparring.training.curriculum import Curriculum
 from sparring_envs import ActionTuple, BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
@@ -43,6 +43,12 @@ class LoadedModel(NamedTuple):
     model: Model
     source: str
     checkpoint: Checkpoint | None
+
+    def with_mistakes(self, chance: float, seed: int) -> "LoadedModel":
+        if not chance:
+            return self
+        source = f"{self.source}, {chance:.0%} mistakes"
+        return self._replace(model=MistakenModel(self.model, chance, seed), source=source)
 
 
 class CheckpointModel:
@@ -111,6 +117,10 @@ def as_loaded(checkpoint: Checkpoint, source: str, seed: int | None) -> LoadedMo
     return LoadedModel(CheckpointModel(checkpoint, seed), source, checkpoint)
 
 
+def random_model(seed: int | None) -> LoadedModel:
+    return LoadedModel(RandomModel(seed), "random", None)
+
+
 def as_trained(loaded: LoadedModel, team: TeamInfo, seed: int) -> Model:
     """Returns a model in the plain manner, whose actions show what its policy makes of one observation."""
     if not loaded.checkpoint or loaded.checkpoint.manner == PLAIN:
@@ -128,7 +138,7 @@ def find_models(
     An `.onnx` file does not name its behavior, and goes by `behavior` or by its file's name.
     """
     if path is None:
-        return {ANY_BEHAVIOR: LoadedModel(RandomModel(seed), "random", None)}
+        return {ANY_BEHAVIOR: random_model(seed)}
     if path.is_dir():
         path = best_seed(path)
         checkpoints = choose_checkpoints(path, behavior, which)

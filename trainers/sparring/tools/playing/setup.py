@@ -23,7 +23,7 @@ from sparring.settings.parameters import Sampler
 from sparring.settings.run import EnvSettings, RunSettings
 from sparring.settings.trust import foreign_in, refuse_foreign, remember
 from sparring.stats.timers import Timers
-from sparring.tools.playing.evaluator import Assignment, Scores
+from sparring.tools.playing.evaluator import Assignment, BehaviorScore, Scores
 from sparring.tools.playing.models import (
     ANY_BEHAVIOR,
     LoadedModel,
@@ -31,6 +31,7 @@ from sparring.tools.playing.models import (
     behavior_of_file,
     find_models,
     parameters_for,
+    random_model,
 )
 from sparring.tools.playing.play import play
 from sparring.tools.playing.random_play import MistakenModel
@@ -67,11 +68,11 @@ class Setup(NamedTuple):
         """Returns the setup with the dials of the one behavior's model fixed at `weights`."""
         if not weights:
             return self
-        name, checkpoint = self.only_behavior(), self.only_checkpoint()
+        name, checkpoint = self.only_behavior(), self.checkpoint_to_dial()
         source = ", ".join([self.models[name].source, *(f"{part} at {weight:g}" for part, weight in weights.items())])
         return self._replace(models=self.models | {name: as_loaded(dialled(checkpoint, weights), source, self.seed)})
 
-    def only_checkpoint(self) -> Checkpoint:
+    def checkpoint_to_dial(self) -> Checkpoint:
         loaded = self.models[self.only_behavior()]
         if not loaded.checkpoint or isinstance(loaded.model, MistakenModel):
             raise SparringError("--dial needs a run or a checkpoint, and no --mistakes. Export it with --dial first.")
@@ -79,6 +80,7 @@ class Setup(NamedTuple):
 
     @contextmanager
     def games(self) -> Iterator[Games]:
+        """Starts the game with its parameters, unless a stranger's run has named it."""
         refuse_foreign(self.settings.env_settings, self.typed)
         check_game(self.settings)
         with torch_threads(1), closing(open_games(self.settings, self.seed, Timers())) as games:
@@ -91,25 +93,32 @@ class Setup(NamedTuple):
         with self.games() as games:
             return play(games, self.models, self.episodes, **options)
 
+    def score(self, games: Games, behavior: str, model: LoadedModel, share: float = 1) -> BehaviorScore:
+        """Resets the game, and scores `model` as one behavior beside the others, for a share of the episodes."""
+        games.reset()
+        models, episodes = self.models | {behavior: model}, max(round(share * self.episodes), 1)
+        (score,) = play(games, models, episodes, behavior=behavior, deterministic=self.deterministic).values()
+        return score
+
     def play_against_random(self, own: Scores) -> Scores:
         """Plays each side that was trained by self-play against random play. `own` is how all played each other."""
         rivals = [label for label, each in own.items() if self._is_in_self_play(each.played)]
         teams = sorted({team for label in rivals for team in own[label].teams})
-        random = find_models(None, None, "last", self.seed + 1)
-        scores: Scores = {}
         if not rivals or (len(teams) == 1 and len(self.models) == 1):  # The game has an opponent of its own.
-            return scores
+            return {}
         with self.games() as games:
-            options: dict[str, Any] = {"deterministic": self.deterministic}
-            for team in teams if len(teams) > 1 else ():
+            if len(teams) == 1:  # Then each behavior is a side.
+                others = self._replace(models={name: random_model(self.seed + 1) for name in self.models})
+                return {name: others.score(games, name, own[name].played.player) for name in rivals}
+            random = {ANY_BEHAVIOR: random_model(self.seed + 1)}
+            scores: Scores = {}
+            for team in teams:
                 games.reset()
-                found = play(games, self.models, self.episodes, opponents=random, team=team, **options)
+                found = play(
+                    games, self.models, self.episodes, deterministic=self.deterministic, opponents=random, team=team
+                )
                 scores |= {label: each for label, each in found.items() if not each.played.is_opponent}
-            for name in rivals if len(teams) == 1 else ():
-                games.reset()
-                models = {each: find_models(None, None, "last", self.seed + 1)[ANY_BEHAVIOR] for each in self.models}
-                scores |= play(games, models | {name: own[name].played.player}, self.episodes, behavior=name, **options)
-        return scores
+            return scores
 
     def _is_in_self_play(self, played: Assignment) -> bool:
         if checkpoint := played.player.checkpoint:
@@ -137,10 +146,7 @@ def set_up(
     seed = settings.env_settings.draw_seed()
     models = find_models(path, behavior, which, seed)
     parameters = parameters_for(settings, seed, folder, [each.checkpoint for each in models.values()])
-    if mistakes:
-        for name, each in models.items():
-            source = f"{each.source}, {mistakes:.0%} mistakes"
-            models[name] = each._replace(model=MistakenModel(each.model, mistakes, seed), source=source)
+    models = {name: each.with_mistakes(mistakes, seed) for name, each in models.items()}
     # The run's other behaviors play too, or the chosen one would be alone in the game.
     if behavior and path and path.is_dir():
         models = find_models(path, None, "last", seed) | models

@@ -11,7 +11,6 @@ from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, Score
 from sparring.tools.playing.evaluator import BehaviorScore
 from sparring.tools.playing.models import as_loaded
-from sparring.tools.playing.play import play
 from sparring.tools.playing.setup import Setup
 
 
@@ -36,21 +35,18 @@ def measure_snapshots(setup: Setup, run: Path) -> list[Measured]:
     results = []
     with setup.games() as games:
         for snapshot in snapshots:
-            models = setup.models | {name: as_loaded(snapshot, name, setup.seed)}
-            played: list[BehaviorScore] = []
-            for deterministic in (False, True):
-                games.reset()
-                played += play(games, models, setup.episodes, behavior=name, deterministic=deterministic).values()
-            found = played[0]
-            if is_rated and len(found.teams) > 1:
+            model = as_loaded(snapshot, name, setup.seed)
+            sampled = setup.score(games, name, model)
+            if is_rated and len(sampled.teams) > 1:
                 raise SparringError(
                     "A snapshot's return against itself says little. Start the game with an opponent of its own, "
                     "through --env or --env-args. Or let `sparring tournament` play the snapshots' files."
                 )
+            deterministic = setup._replace(deterministic=True).score(games, name, model)
             measure = "reward" if is_rated else best.measure
-            score = Score(measure, found.mean, found.episodes, best.lessons, measured=True)
+            score = Score(measure, sampled.mean, sampled.episodes, best.lessons, measured=True)
             measured.append(attrs.evolve(snapshot.actor_only(), score=score, manner_score=score))
-            results.append(Measured(snapshot, *played))
+            results.append(Measured(snapshot, sampled, deterministic))
     for snapshot in measured:
         write_for_user(folder.snapshot_path(snapshot), snapshot.to_bytes())
     for old in set(before) - set(map(folder.snapshot_path, measured)):
