@@ -1,7 +1,5 @@
 """`sparring-practice`: a practice game that any trainer can launch like a Unity build."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import math
@@ -13,8 +11,8 @@ from pathlib import Path
 
 from sparring_envs.exceptions import UnityException
 from sparring_envs.practice.catalog import GAMES, REPLICAS, TURN_BASED, record_expert, require_game
-from sparring_envs.practice.game import Playable, World
-from sparring_envs.practice.gym_task import GymTask
+from sparring_envs.practice.game import Scene, World
+from sparring_envs.practice.gym_copies import GymCopies
 from sparring_envs.practice.player import PracticePlayer
 from sparring_envs.practice.replicas.animation import recording
 from sparring_envs.practice.turns.scene import TurnScene
@@ -88,20 +86,22 @@ def _check_options(options: argparse.Namespace, game: str, gym: bool) -> None:
     for flag, given, games in (("--opponent", options.opponent, TURN_BASED), ("--gif", options.gif, REPLICAS)):
         if given and game not in games:
             raise ValueError(f"{game} has no {flag}. These games have: {', '.join(games)}.")
+    if options.tiles is not None and (game != "Sorter" or options.tiles < 1):
+        raise ValueError("--tiles is for Sorter, and must be 1 or more.")
     if options.as_group and not gym:
         raise ValueError(f"--as-group is for gym:ID, and {game} has its own groups or none.")
     if options.record and gym:
         raise ValueError(f"{game} has no expert to record. Choose a practice game, such as Balance.")
 
 
-def _make_scene(game: str, world: World, options: argparse.Namespace) -> Playable:
+def _make_scene(game: str, world: World, options: argparse.Namespace) -> Scene:
     if options.opponent:
         return TurnScene(TURN_BASED[game], world, options.agents, options.opponent)
     if options.tiles:
         world.parameters.setdefault("num_tiles", lambda: options.tiles)
     if game in GAMES:
         return GAMES[game](world, options.agents)
-    return GymTask(game, world, options.agents or GYM_AGENTS, options.as_group)
+    return GymCopies(game, world, options.agents or GYM_AGENTS, options.as_group)
 
 
 def _play_and_report(turns: Iterator[int], world: World, options: argparse.Namespace) -> bool:

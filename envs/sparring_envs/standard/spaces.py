@@ -11,11 +11,17 @@ from gymnasium import spaces
 
 from sparring_envs.exceptions import UnityEnvironmentException
 from sparring_envs.records import Records
-from sparring_envs.specs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
+from sparring_envs.specs import (
+    IMAGE_AXES,
+    ActionSpec,
+    BehaviorSpec,
+    DimensionProperty,
+    ObservationSpec,
+    ObservationType,
+)
 
 MASK = "action_mask"
 """Under this key of an observation or an info, 1 allows a choice."""
-_PLAIN, _SPATIAL = DimensionProperty.NONE, DimensionProperty.TRANSLATIONAL_EQUIVARIANCE
 _SIMPLE = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 Keys = tuple[str | int, ...]
@@ -36,9 +42,15 @@ class AgentSpaces:
         self.spec = BehaviorSpec([_sensor(keys, leaf) for keys, leaf in self._sensors], actions)
 
     def record(
-        self, agent: int, observation: Any, info: Any, reward: float = 0, ended: bool = False, cut: bool = False
+        self,
+        agent: int,
+        observation: Any,
+        info: Any,
+        reward: float = 0,
+        terminated: bool = False,
+        truncated: bool = False,
     ) -> Records:
-        """Converts one step to a record. An episode that both `ended` and was `cut` short has truly ended."""
+        """Converts one step to a record. An episode that has both flags counts as terminated."""
         obs = [_read(leaf, reduce(getitem, keys, observation))[None] for keys, leaf in self._sensors]
         forbidden = np.zeros((1, sum(self.spec.action_spec.discrete_branches)), bool)
         for holder in (info, observation):
@@ -46,7 +58,7 @@ class AgentSpaces:
                 allowed = np.hstack(holder[MASK]) if isinstance(holder[MASK], tuple) else np.ravel(holder[MASK])
                 if allowed.size == forbidden.size:
                     forbidden[0] = allowed == 0
-        flags = np.array([[ended or cut], [cut and not ended]], bool)
+        flags = np.array([[terminated or truncated], [truncated and not terminated]], bool)
         ids = np.array([[agent], [0]], np.int32)
         rewards = np.array([[reward], [0]], np.float32)
         return Records(obs, ids[0], rewards[0], flags[0], flags[1], forbidden, ids[1], rewards[1])
@@ -84,9 +96,9 @@ def _channels_last(shape: Sequence[int]) -> bool:
 def _sensor(keys: Keys, leaf: Any) -> ObservationSpec:
     name = ".".join(map(str, keys)) or "observation"
     if not _is_image(leaf):
-        return ObservationSpec((spaces.flatdim(leaf),), (_PLAIN,), ObservationType.DEFAULT, name)
+        return ObservationSpec((spaces.flatdim(leaf),), (DimensionProperty.NONE,), ObservationType.DEFAULT, name)
     shape = (leaf.shape[2], *leaf.shape[:2]) if _channels_last(leaf.shape) else leaf.shape
-    return ObservationSpec(shape, (_PLAIN, _SPATIAL, _SPATIAL), ObservationType.DEFAULT, name)
+    return ObservationSpec(shape, IMAGE_AXES, ObservationType.DEFAULT, name)
 
 
 def _read(leaf: Any, value: Any) -> np.ndarray:
