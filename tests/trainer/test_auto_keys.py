@@ -1,7 +1,7 @@
 """What the user gives under `auto` holds or is refused by name, and what was tuned for PPO is left out."""
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sparring.base.errors import SparringError
@@ -103,10 +103,14 @@ BLOCKS = st.fixed_dictionaries(
 
 
 @given(BLOCKS, BLOCKS)
+@example({}, {"trainer_type": "dac", "reward_signals": {"curiosity": {}}})
 def test_a_run_reads_its_own_configuration_as_it_trained(defaults, own):
     settings = load_settings({"default_settings": defaults, "behaviors": {"A": own}})
     trained = settings.behaviors["A"]
     if trained.trainer_type == "auto":
         trained = auto.choose(trained, VECTOR, False).settings
     written = to_plain(settings) | {"behaviors": {"A": to_plain(trained)}}
+    assert load_settings(written).behaviors["A"] == trained
+    for block in (written["default_settings"], written["behaviors"]["A"]):
+        block.pop("rewards", None)  # Release 0.4.0 did not write it.
     assert load_settings(written).behaviors["A"] == trained

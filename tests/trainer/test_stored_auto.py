@@ -13,8 +13,11 @@ from sparring.base.errors import SparringError
 from sparring.saving import migrations
 from sparring.saving.checkpoint import DamagedCheckpoint, read_checkpoint
 from sparring.saving.migrations.histogram import without_histogram
+from sparring.settings.load import load_settings
+from sparring.training import auto
 from support.marks import slow
-from support.runs import learn, tool
+from support.odd_player import make_spec
+from support.runs import learn, scalars, tool
 from support.samples import ROOT
 
 
@@ -52,6 +55,23 @@ def test_it_resumes_from_its_own_configuration(run):
     after = read_checkpoint(path_of(run))
     assert "WARNING" not in text and after.learned["optimizer.steps"] > before.learned["optimizer.steps"]
     assert after.settings["network_settings"]["rising_traces"] and "critic.bins" not in after.learned
+
+
+def test_the_policy_waits_while_the_critic_that_replaces_a_histogram_settles():
+    before = read_checkpoint(path_of("hybrid"))
+    assert "critic.bins" in before.learned
+    keys = f"max_steps={before.step + 300}", "summary_freq=50", "hyperparameters.steps_per_update=10"
+    learn(None, "--run-id", "hybrid", "--resume", *(word for key in keys for word in ("--set", key)))
+    curves = scalars(before.behavior, Path("results/hybrid"))
+    last = max(curves["Losses/Value Loss"])
+    assert curves["Losses/Value Loss"][last] > 0 == curves["Losses/Policy Loss"][last]
+
+
+def test_auto_starts_from_its_weights_with_the_only_encoder_of_entities_that_it_had():
+    settings = load_settings(None, auto=True).default_settings
+    spec, start = make_spec([(3,), (4, 2)], 1), read_checkpoint(path_of("hybrid")).settings
+    assert auto.choose(settings, spec, False).settings.network_settings.entity_encode_type == "pooling"
+    assert auto.choose(settings, spec, False, start=start).settings.network_settings.entity_encode_type == "attention"
 
 
 def test_a_histogram_becomes_the_value_that_it_stood_for():

@@ -29,7 +29,8 @@ def reporting(debug: bool, log_to: str | logging.Handler = "stdout") -> Iterator
         except Exception as error:
             if not isinstance(error, MemoryError) and not _OUT_OF_MEMORY.search(str(error)):
                 raise
-            _fail("Out of memory. Lower buffer_size, batch_size or hidden_units, or use smaller images.")
+            keys = "buffer_size (under auto, replay_size), batch_size or hidden_units"
+            _fail(f"Out of memory. Lower {keys}, or use smaller images.")
         except KeyboardInterrupt:
             sys.exit(130)
 

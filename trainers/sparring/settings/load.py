@@ -20,8 +20,8 @@ from sparring.settings.structure import Structurer, to_plain
 from sparring.settings.yaml_file import read_yaml
 
 COMMAND_LINE = Location("the command line")
-_KEYS_OF_A_WRITTEN_BLOCK = attrs.fields_dict(BehaviorSettings).keys() - {"transfer", "stop"}
-"""Those that every release has written for a named trainer."""
+_KEYS_OF_A_WRITTEN_BLOCK = attrs.fields_dict(BehaviorSettings).keys() - {"transfer", "stop", "rewards"}
+"""The keys that ML-Agents and every release of Sparring write for a behavior. A new setting is not one of them."""
 _ONE_TIME = ("initialize_from", "load_model", "resume", "force", "train_model", "inference")
 
 

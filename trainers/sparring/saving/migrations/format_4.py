@@ -18,6 +18,7 @@ def upgrade(fields: dict[str, Any]) -> None:
     settings["rewards"] = None
     for block in (settings, *settings["reward_signals"].values()):
         block["network_settings"]["rising_traces"] = block["network_settings"]["traces"]
+        block["network_settings"]["entity_encode_type"] = "attention"
     if (score := fields.get("score")) and (mean := score.pop("mean", None)) is not None:  # Its value was a lower bound.
         score |= {"value": mean, "margin": mean - score["value"]}
     if fields["shared"]:

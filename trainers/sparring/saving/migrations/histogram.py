@@ -15,7 +15,7 @@ _SETTLING_STEPS = 1000
 def without_histogram(checkpoint: Checkpoint) -> Checkpoint:
     """Returns the checkpoint with a last layer that is fitted to the histograms' means, on random inputs.
 
-    That is only near to them, so the policy is left alone while the critic settles.
+    The fit is not exact, so the policy does not learn until the critic has had some gradient steps to settle.
     """
     if "critic.bins" not in checkpoint.learned:
         return checkpoint
@@ -40,7 +40,7 @@ def without_histogram(checkpoint: Checkpoint) -> Checkpoint:
         learned[f"{moments}/mean"] = torch.zeros_like(part)
         learned[f"{moments}/square"] = torch.full_like(part, learned[f"{moments}/square"].max().item())
     state = progress["learner"]["algorithm"]
-    state["settled_at"] = state["updates"] + _SETTLING_STEPS
+    state["going_on"]["settled_at"] = state["updates"] + _SETTLING_STEPS
     return attrs.evolve(checkpoint, learned=learned, progress=progress)
 
 
