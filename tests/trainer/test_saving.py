@@ -248,7 +248,7 @@ def test_a_run_stored_in_each_format_goes_on_whole(version):
         block["max_steps"] *= 2
     text = learn(config, "--resume", plan=plan)
     # So short a run may leave its best model in doubt.
-    expected = text.count("DAC has this key no more") + text.count("may play better than the newest")
+    expected = text.count("DAC no longer has this key") + text.count("may play better than the newest")
     assert text.count("WARNING") == expected and "is in lesson 'Second'" in text
     for name, old in before.items():
         assert f"Resuming {name!r} from step {old.step}." in text

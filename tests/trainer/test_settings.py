@@ -158,6 +158,13 @@ def test_flags_beat_the_file_and_can_be_shortened():
     assert settings.for_behavior("Unlisted").network_settings.deterministic
 
 
+def test_deterministic_reaches_every_listed_behavior_and_what_a_job_is_handed():
+    load("behaviors: {A: {trainer_type: auto}, B: {network_settings: {deterministic: false}}, C: null}")
+    settings = load_settings(to_plain(from_flags("config.yaml", "--deterministic")))
+    assert [each.network_settings.deterministic for each in settings.behaviors.values()] == [True] * 3
+    assert settings.find_behavior("Unlisted") is None
+
+
 def test_wrong_flags_name_the_fix():
     assert call(learn.main, ["--num-envs", "two"]) == (
         1,

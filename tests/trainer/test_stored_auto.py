@@ -87,9 +87,10 @@ def test_a_histogram_becomes_the_value_that_it_stood_for():
     assert outputs.mean(0).tolist() == pytest.approx([2.5, 2 - 2.5, 2.8 - 2.5], abs=0.01)
 
 
-def test_a_file_of_the_users_with_a_retired_key_trains_and_names_it():
-    text = tool("check", "results/dac-search/best.yaml")
-    assert "hyperparameters.recent_scale: DAC has this key no more" in text
+def test_a_file_of_the_users_with_a_retired_key_loads_and_names_it():
+    Path("mine.yaml").write_text(Path("results/dac-search/best.yaml").read_text() + "debug: false\n")
+    text = tool("check", "mine.yaml")
+    assert "hyperparameters.recent_scale: DAC no longer has this key" in text
 
 
 @pytest.mark.parametrize(("run", "config"), [("search", "stored.yaml"), ("dac-search", "dac.yaml")])

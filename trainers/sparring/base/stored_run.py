@@ -83,14 +83,14 @@ def has_weights(run: Path) -> bool:
     return _has_any(run, "*/*.pt", "*.onnx", "*.nn")
 
 
-def holds_weights(folder: Path) -> bool:
+def _has_weights_anywhere(folder: Path) -> bool:
     """Says whether there is a checkpoint or a model at any depth, also one that was set aside as damaged."""
     return any(_WEIGHTS.search(each.name) for each in folder.rglob("*"))
 
 
 def delete_unless_trained(folder: Path) -> bool:
     """Deletes a folder of results unless it holds weights, and says whether it is gone. Nothing else deletes one."""
-    if not holds_weights(folder):
+    if not _has_weights_anywhere(folder):
         shutil.rmtree(folder, ignore_errors=True)
     return not folder.exists()
 
@@ -99,7 +99,7 @@ def has_begun(run: Path) -> bool:
     """Says whether a run, or any of its seeds or trials, has weights or curves."""
     has_curves = _has_any(run, "*/events.out.*", "seed-*/*/events.out.*", "trial-*/*/events.out.*")
     jobs = (each for kind in ("seed", "trial", "confirm") for each in run.glob(f"{kind}-*"))
-    return has_weights(run) or has_curves or any(map(holds_weights, jobs))
+    return has_weights(run) or has_curves or any(map(_has_weights_anywhere, jobs))
 
 
 def run_ids(results: Path, depth: int = 4) -> list[str]:

@@ -33,7 +33,7 @@ _PORTS_TO_TRY = 200
 _CHANGE_EDITOR_PORT = "change both --editor-port and the Editor Port in Unity's Project Settings > ML-Agents."
 
 
-def own_side_channels(env: EnvSettings) -> list[SideChannel]:
+def _own_side_channels(env: EnvSettings) -> list[SideChannel]:
     """Builds the user's own side channels, which the setting `side_channels` names."""
     channels = []
     for path in env.side_channels or ():
@@ -74,7 +74,7 @@ class UnityGame:
         self._engine = EngineConfigurationChannel()
         self._stats = StatsSideChannel()
         self._parameters = EnvironmentParametersChannel()
-        self._own_channels = own_side_channels(env)
+        self._own_channels = _own_side_channels(env)
         self._restarts: list[float] = []
         self.has_played = False
         self.needs_reset = self._fresh = self._needs_settings = True

@@ -48,23 +48,24 @@ class RolloutQueue(logging.Handler):
         return result
 
     def _join(self, rollouts: Sequence[Rollout]) -> Rollout:
-        counts = (
-            sum(each.opponent_steps for each in rollouts),
-            sum(each.trial_steps for each in rollouts),
-            sum(each.dropped for each in rollouts),
-            sum(each.decisions for each in rollouts),
-            join_episodes([each.ended for each in rollouts if each.ended]),
-            join_episodes([each.settled for each in rollouts if each.settled]),
-            rollouts[-1].agents * self._games_in_run // self._games,
-            frozenset().union(*(each.teams for each in rollouts)),
-        )
         batches = [each.batch for each in rollouts if each.batch]
-        if not batches:
-            return Rollout(None, *counts)
+        return Rollout(
+            batch=self._join_batches(batches) if batches else None,
+            opponent_steps=sum(each.opponent_steps for each in rollouts),
+            trial_steps=sum(each.trial_steps for each in rollouts),
+            dropped=sum(each.dropped for each in rollouts),
+            decisions=sum(each.decisions for each in rollouts),
+            ended=join_episodes([each.ended for each in rollouts if each.ended]),
+            settled=join_episodes([each.settled for each in rollouts if each.settled]),
+            agents=rollouts[-1].agents * self._games_in_run // self._games,
+            teams=frozenset().union(*(each.teams for each in rollouts)),
+        )
+
+    def _join_batches(self, batches: Sequence[TrajectoryBatch]) -> TrajectoryBatch:
         table = join_tables([each.table for each in batches])
         if "serial" in table:
             table = without_copies(table)
         # The learner carries memories and totals by slot, so no two workers may use the same numbers.
         table["slot"] = table["slot"] * self._games_in_run + self._first_game
         episodes = join_episodes([each.episodes for each in batches if each.episodes])
-        return Rollout(TrajectoryBatch(table, sum(each.steps for each in batches), episodes), *counts)
+        return TrajectoryBatch(table, sum(each.steps for each in batches), episodes)

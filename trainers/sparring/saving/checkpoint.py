@@ -194,7 +194,8 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
             (step,) = fields["global_step"].values()
             return MLAgentsCheckpoint(path, path.absolute().parent.name, int(step), fields)
         fields = _unpack(fields) | {"spec": _read_spec(fields["spec"])}
-        _require_parts(fields, version)
+        if version < 1 or not fields.keys() >= {"behavior", "settings", "step", "learned", "progress", "shared"}:
+            raise ValueError
     except (KeyError, TypeError, ValueError, AttributeError):
         raise DamagedCheckpoint(f"{path} is not a checkpoint of Sparring's.") from None
     try:
@@ -205,11 +206,6 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
             f"{path} is whole, but Sparring failed to read its format {version}: {error!r}. It is left as it is. "
             "Please report this."
         ) from error
-
-
-def _require_parts(fields: dict[str, Any], version: Any) -> None:
-    if version < 1 or not fields.keys() >= {"behavior", "settings", "step", "learned", "progress", "shared"}:
-        raise ValueError
 
 
 def _without_tables(state: Any) -> Any:

@@ -31,7 +31,7 @@ def load_actor(checkpoint: Checkpoint) -> Actor:
     refuse_foreign(checkpoint.settings["network_settings"])
     network = load_network_settings(checkpoint.settings["network_settings"])
     with torch.random.fork_rng(devices=[]):
-        actor = Actor(checkpoint.spec, network, is_squashed(checkpoint.learned))
+        actor = Actor(checkpoint.spec, network, _is_squashed(checkpoint.learned))
     weights = weights_under(checkpoint.learned, "actor")
     if misfits(weights, actor.state_dict()):
         raise SparringError(
@@ -51,7 +51,7 @@ def export_checkpoint(
     return export_model(actor, engine, metadata, extras, checkpoint.manner, dials)
 
 
-def is_squashed(learned: Weights) -> bool:
+def _is_squashed(learned: Weights) -> bool:
     """Returns whether an actor's weights are those of a tanh head, which alone has a layer for its deviation."""
     return "actor.head.log_std_layer.weight" in learned
 
@@ -100,7 +100,7 @@ def require_same_network(old: Checkpoint, fresh: Checkpoint) -> None:
         return network.widths, network.memory and network.memory.memory_size, *unseen
 
     continuous = old.spec.action_spec.continuous_size and fresh.spec.action_spec.continuous_size
-    if layers(old) != layers(fresh) or (continuous and is_squashed(old.learned) != is_squashed(fresh.learned)):
+    if layers(old) != layers(fresh) or (continuous and _is_squashed(old.learned) != _is_squashed(fresh.learned)):
         raise _another_network(old, fresh.settings)
 
 

@@ -66,11 +66,12 @@ class Saver:
         self._wanted_since = math.inf
         # On a full disk, the checkpoints get what room there is.
         leading, trailing = ([], writes.leading) if self._checkpoints_failed else (writes.leading, [])
-        with ExitStack() as stack:
-            failures: list[str] = []
-            stack.callback(self._write_checkpoints, writes.checkpoints, failures)
-            failures += _try_each(leading)
-        failures += _try_each([*([] if self._checkpoints_failed else trailing), *writes.others])
+        try:
+            failures = _try_each(leading)
+        finally:  # No error in those may cost the checkpoints.
+            refused = _try_each(writes.checkpoints)
+            self._checkpoints_failed = bool(refused)
+        failures = refused + failures + _try_each(writes.others if refused else [*trailing, *writes.others])
         for failure in dict.fromkeys(failures):
             if failure not in self._failures:
                 logger.warning("%s The older files are kept, and it is tried again.", failure)
@@ -94,11 +95,6 @@ class Saver:
             raise SparringError(f"{self._failures[0]} --resume goes on from the last checkpoint that was saved.")
         if self._failures:
             raise SparringError(f"{self._failures[0]} The checkpoint is saved: put that right, and --resume writes it.")
-
-    def _write_checkpoints(self, writes: Iterable[Write], failures: list[str]) -> None:
-        refused = _try_each(writes)
-        self._checkpoints_failed = bool(refused)
-        failures[:0] = refused
 
 
 def _try_each(writes: Iterable[Write]) -> list[str]:

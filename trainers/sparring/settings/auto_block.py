@@ -61,11 +61,11 @@ def without_leftovers(run: Block, typed: str, diagnostics: Diagnostics) -> Block
     inherit them again when the result is read back.
     """
 
-    def origin(block: Any) -> str | None:
+    def written_for(block: Any) -> str | None:
         is_auto = isinstance(block, Block) and trainer_type(block) == AUTO
         return tuned_for(set(_untyped(inner(block, "hyperparameters"), typed)) - {REPLAY_SIZE}) if is_auto else None
 
-    def settled(block: Any, other: str | None) -> Any:
+    def cleaned(block: Any, other: str | None) -> Any:
         if not isinstance(block, Block):
             return block
         if trainer_type(block) == AUTO:
@@ -78,10 +78,10 @@ def without_leftovers(run: Block, typed: str, diagnostics: Diagnostics) -> Block
     run = run.without()
     behaviors = inner(run, "behaviors").without()
     if defaults := run.get("default_settings"):
-        other = next(filter(None, map(origin, [defaults, *behaviors.values()])), None)
-        run["default_settings"] = settled(defaults, other)
+        other = next(filter(None, map(written_for, [defaults, *behaviors.values()])), None)
+        run["default_settings"] = cleaned(defaults, other)
     for name, own in behaviors.items():
-        behaviors[name] = settled(own, origin(own))
+        behaviors[name] = cleaned(own, written_for(own))
         run["behaviors"] = behaviors
     return run
 

@@ -40,8 +40,6 @@ class Hyperparameters(Section):
     """The steps without progress that `patience: auto` allows a run which may yet find more."""
     typical_steps: ClassVar[int] = 1_000_000
     """What a task of middling difficulty takes."""
-    typical_speed: ClassVar[int] = 4000
-    """The agent steps a second that a laptop's CPU learns from, without images."""
     takes_traces: ClassVar[bool] = False
     """It gives its networks their observations through `Actor.prepare`."""
     values_groups: ClassVar[bool] = False
@@ -134,7 +132,6 @@ class POCASettings(OnPolicySettings):
 
     algorithm = "sparring.learning.algorithms.poca:POCA"
     uses_groups = True
-    typical_speed = 2500
 
 
 @attrs.frozen(kw_only=True)
@@ -179,6 +176,7 @@ class DACSettings(Hyperparameters):
     patience = 200_000
     typical_steps = 150_000
     typical_speed = 1000
+    """The agent steps a second that a laptop's CPU learns from, without images."""
     exploration_key = "temperature"
     search_space = {
         "tau": {"low": 0.01, "high": 0.1, "log": True},

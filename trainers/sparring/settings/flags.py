@@ -32,9 +32,10 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
     `given` goes by YAML key or by flag, with underscores, and can have those in `_NOT_IN_YAML`, and `debug`.
     """
     typed = _by_key(given)
-    deterministic = typed.pop("deterministic", False)
     auto = typed.pop("auto", False)
     overrides = read_overrides(typed.pop("set", None))
+    if typed.pop("deterministic", False):
+        overrides["network_settings.deterministic"] = True
     if_exists = typed.pop("resume_if_exists", False)
     if if_exists and config is None and (has_weights(_folder(typed)) or kind_of(_folder(typed)) == "seeds"):
         typed = {key: value for key, value in typed.items() if key not in ("initialize_from", "force")}
@@ -48,7 +49,7 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
         auto = False
     elif config is None and not auto:
         logger.warning("No configuration was given, so every behavior uses the default PPO settings. Try --auto.")
-    settings = load_settings(config, flag_block(typed), deterministic, auto, overrides)
+    settings = load_settings(config, flag_block(typed), auto, overrides)
     return resumed_if_it_exists(settings) if if_exists else settings
 
 

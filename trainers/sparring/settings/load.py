@@ -28,7 +28,6 @@ _ONE_TIME = ("initialize_from", "load_model", "resume", "force", "train_model", 
 def load_settings(
     config: Path | Mapping[str, Any] | None,
     flags: Block | None = None,
-    deterministic: bool = False,
     auto: bool = False,
     overrides: Overrides | None = None,
     trying: bool = False,
@@ -44,10 +43,12 @@ def load_settings(
     diagnostics = Diagnostics()
     if isinstance(config, Path):
         written = read_yaml(config, diagnostics)
-        for numbers, key in drop_retired(written):
-            if "debug" not in written:  # A person wrote it, and no run.
-                diagnostics.warn(numbers.location_of(key), "DAC has this key no more, so it is ignored. Remove it.")
-        written = _without_old_launch(written, flags, diagnostics)
+        retired = drop_retired(written)
+        if _is_from_a_run(written):
+            written = _without_old_launch(written, flags, diagnostics)
+        else:
+            for location in retired:
+                diagnostics.warn(location, "DAC no longer has this key, so it is ignored. Remove it.")
     else:
         written = as_blocks({"default_settings": {}} if config is None else config, Location("the configuration"))
     if not written:
@@ -72,7 +73,7 @@ def load_settings(
     if trying:
         diagnostics.warnings.clear()
     diagnostics.report()
-    return _all_deterministic(settings) if deterministic else settings
+    return settings
 
 
 def load_network_settings(plain: Mapping[str, Any]) -> NetworkSettings:
@@ -123,14 +124,17 @@ def changed_keys(value: Any) -> Any:
     return changed
 
 
-def _without_old_launch(written: Block, flags: Block, diagnostics: Diagnostics) -> Block:
-    """Drops the flags that said how one launch was to start, if `written` is a configuration.yaml that a run wrote.
+def _is_from_a_run(written: Block) -> bool:
+    """Says whether a file is a run's configuration.yaml, which has every key, as a person's file never does."""
+    return written.keys() >= {"debug", "behaviors"} and inner(written, "checkpoint_settings").keys() >= set(_ONE_TIME)
 
-    Such a file has every key. It lists no behavior if the run had no YAML, and then they all took the defaults.
+
+def _without_old_launch(written: Block, flags: Block, diagnostics: Diagnostics) -> Block:
+    """Drops from a run's configuration.yaml the flags that said how one launch was to start.
+
+    The file lists no behavior if the run had no YAML, and then they all took the defaults.
     """
-    start = written.get("checkpoint_settings")
-    if not (isinstance(start, Block) and start.keys() >= set(_ONE_TIME) and written.keys() >= {"debug", "behaviors"}):
-        return written
+    start = written["checkpoint_settings"]
     typed = flags.get("checkpoint_settings", {})
     for key in _ONE_TIME:
         if start[key] and str(start[key]).lower() != "false" and key not in typed and not typed.get("resume"):
@@ -268,17 +272,3 @@ def _name_lessons(settings: RunSettings, block: Block, diagnostics: Diagnostics)
                 diagnostics.error(location, f"{start} has no Elo. Give it self_play, or choose another measure.")
         parameters[name] = ParameterSettings(curriculum=tuple(lessons))
     return attrs.evolve(settings, environment_parameters=parameters)
-
-
-def _all_deterministic(settings: RunSettings) -> RunSettings:
-    def change(behavior: BehaviorSettings) -> BehaviorSettings:
-        if isinstance(behavior, AutoSettings):
-            flag = as_blocks({"network_settings": {"deterministic": True}}, behavior.written.location)
-            behavior = attrs.evolve(behavior, written=flag.laid_over(behavior.written))
-        return attrs.evolve(behavior, network_settings=attrs.evolve(behavior.network_settings, deterministic=True))
-
-    return attrs.evolve(
-        settings,
-        default_settings=settings.default_settings and change(settings.default_settings),
-        behaviors={name: change(behavior) for name, behavior in settings.behaviors.items()},
-    )

@@ -1,14 +1,14 @@
-"""The keys that files which Sparring wrote, such as a run's configuration.yaml, may have and that it has no more."""
+"""Keys that Sparring no longer has, but that stored files such as a run's configuration.yaml may still hold."""
 
 from sparring.settings.auto_block import inner, trainer_type
-from sparring.settings.block import Block
+from sparring.settings.block import Block, Location
 
 RETIRED_KEYS = ("critic", "recent_scale", "averaged_steps", "wide_ratio", "group_critic")
-"""Of DAC's hyperparameters."""
+"""They were all hyperparameters of DAC."""
 
 
-def drop_retired(written: Block) -> list[tuple[Block, str]]:
-    """Takes the retired keys out of a configuration's behaviors, and returns each with the block that had it."""
+def drop_retired(written: Block) -> list[Location]:
+    """Takes the retired keys out of a configuration's behaviors, and returns where each stood."""
     dropped = []
     default = trainer_type(inner(written, "default_settings"))
     for block in (written.get("default_settings"), *inner(written, "behaviors").values()):
@@ -16,5 +16,5 @@ def drop_retired(written: Block) -> list[tuple[Block, str]]:
             numbers = inner(block, "hyperparameters")
             if keys := [key for key in RETIRED_KEYS if key in numbers]:
                 block["hyperparameters"] = numbers.without(*keys)
-                dropped += [(numbers, key) for key in keys]
+                dropped += [numbers.location_of(key) for key in keys]
     return dropped

@@ -261,7 +261,7 @@ _SECTIONS = list(sections())
 def _explain_unknown(key: str, cls: type[Section]) -> str:
     start = "unknown key, which is ignored." if cls.lenient else "unknown key."
     if key in RETIRED_KEYS and issubclass(cls, Hyperparameters):
-        return f"{start} DAC has it no more. Remove it."
+        return f"{start} DAC no longer has it. Remove it."
     if _RENAMED.get(key) in fields_dict(cls):
         return f"{start} It is now called {_RENAMED[key]!r}."
     homes = [path or "the top level" for path, kind in _SECTIONS if key in fields_dict(kind)]
