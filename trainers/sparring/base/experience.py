@@ -12,8 +12,8 @@ that it ended on, which is not trained on. So a step's successor is always the n
 | `entropy`, `memory`, `version` | The acting policy's entropy, its memory before this step, and its update count |
 | `exchange` | The number of the exchange in which the action was chosen |
 | `reward`, `group_reward`, `done` | What followed the action. `done` is a true ending, never a time limit |
-| `parts` | With named rewards, what `Weighing.split` gives for all that followed, the groupmates' included |
-| `age`, `dials` | With those, the episode's steps up to and with this one, and the dials' positions |
+| `parts` | With named rewards: the reward that followed, groupmates' included, as `Weighing.split` divides it |
+| `age`, `dials` | With named rewards: the episode's steps so far, this one included, and the dials' positions |
 | `position`, `remaining` | Steps before this row in its trajectory, and from it to the end |
 | `slot`, `first`, `last` | The agent, and whether this row begins or ends its episode |
 | `mates`, `mates_reward` | Groupmates as offsets from this row, 0 for none, and their summed rewards |
@@ -46,7 +46,7 @@ class Episodes(NamedTuple):
     side_return: np.ndarray
     """The group's reward plus the mean of all its members' own. It is NaN in all rows of a side but one."""
     cubes: np.ndarray
-    """The sum of the rewards' cubes, in which a goal stands out from any number of small rewards."""
+    """The sum of each reward cubed. A large reward, such as a goal's, then outweighs many small shaping ones."""
     parts: np.ndarray
     """(episodes, 2, parts): what each part of the reward has added, unweighted, and in how many decisions."""
     played_by: np.ndarray
@@ -60,15 +60,15 @@ class Episodes(NamedTuple):
     slot: np.ndarray
     last_reward: np.ndarray
     highest_reward: np.ndarray
-    """Of the steps before the last, or 0 if none was positive."""
+    """The highest reward before the last step, or 0 if none was positive."""
     ending: np.ndarray
     """Its place in `stats.endings.ENDINGS`."""
     began_at: np.ndarray
     ended_at: np.ndarray
-    """The exchanges, which all behaviors count alike."""
+    """The numbers of the exchanges in which it began and ended. All behaviors share that count."""
     first_version: np.ndarray
     last_version: np.ndarray
-    """Of the policy, when the episode began and when it ended."""
+    """The policy's version when the episode began, and when it ended."""
 
     @property
     def returns(self) -> np.ndarray:

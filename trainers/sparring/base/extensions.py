@@ -8,7 +8,7 @@ from sparring_envs.extras import import_own
 
 TRAINER_TYPES = "sparring.trainer_type"
 UNTRUSTED = "untrusted "
-"""The prefix that `pull` gave to classes up to release 0.4, and that those runs still have."""
+"""A prefix of the class names in runs that `pull` of Sparring 0.4 stored. It is ignored."""
 
 
 def import_class(path: str, base: type, key: str) -> Any:

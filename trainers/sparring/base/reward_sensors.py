@@ -9,7 +9,7 @@ from sparring_envs import BehaviorSpec, ObservationSpec
 from sparring_envs.specs import STACK_PREFIX, describe_sensor
 
 OTHER = "other"
-"""The part that the named ones leave over."""
+"""The part of a step's reward that the named parts do not account for."""
 
 
 class NamedSensor(NamedTuple):

@@ -16,7 +16,7 @@ from sparring.settings.parameters import Sampler
 Arrays = dict[str, np.ndarray]
 """Weights on their way. Arrays pickle many times as fast as tensors."""
 Sent = list[tuple[Frozen, Arrays]]
-"""Frozen policies, with their weights apart."""
+"""Frozen policies on their way, each beside its weights as arrays."""
 
 
 class PolicyUpdate(NamedTuple):

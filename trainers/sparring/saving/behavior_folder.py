@@ -126,7 +126,7 @@ class BehaviorFolder:
         return [*(each for each in snapshots if each.score_value < best.score_value), best]
 
     def read_calm_skills(self) -> list[Checkpoint]:
-        """Reads the same in the best checkpoint's manner, and with its dials. Their scores are then to be measured."""
+        """Reads the skills, and gives each the best checkpoint's manner and dials, in which none has a score yet."""
         skills = self.read_skills()
         best = self.read_best() or skills[-1]
         return [attrs.evolve(each, manner=best.manner, dials=best.dials, manner_score=None) for each in skills]

@@ -75,12 +75,12 @@ class Checkpoint:
     shared: dict[str, Any] = attrs.Factory(dict)
     """What the run's behaviors share: lessons and opponents. The highest `serial` is the newest."""
     score: Score | None = None
-    """As it was trained, in the plain manner."""
+    """Its score as it was trained, which is in the plain manner."""
     manner: Manner = PLAIN
     manner_score: Score | None = None
     """What it has earned in its `manner` and with its `dials`, if that was measured."""
     dials: dict[str, float] = attrs.Factory(dict)
-    """The positions of those that are fixed, by the name of a reward's part."""
+    """The positions of the dials that are fixed in its model, by the name of a reward's part."""
 
     @property
     def weighing(self) -> Weighing | None:
@@ -89,9 +89,9 @@ class Checkpoint:
 
     @property
     def earned(self) -> Score | None:
-        """Returns what this very model has earned by playing, if anything."""
-        samples = self.manner.choosing != "steady" and not self.manner.delay and not self.dials
-        return self.manner_score or (self.score if samples and self.score and self.score.measured else None)
+        """Returns the score that these weights earned in this manner and with these dials, if that was measured."""
+        acts_as_trained = self.manner.choosing != "steady" and not self.manner.delay and not self.dials
+        return self.manner_score or (self.score if acts_as_trained and self.score and self.score.measured else None)
 
     @property
     def score_value(self) -> float:

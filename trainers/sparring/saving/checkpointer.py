@@ -113,7 +113,7 @@ class Checkpointer:
             logger.warning("The replay cannot be read (%s), and is kept as %s. It will be refilled.", error, kept)
 
     def read_best(self) -> list[Checkpoint | None]:
-        """Reads the best checkpoint and the earlier ones, which hold even if they are newer than the last save."""
+        """Reads the best checkpoint and the earlier ones. They count even if they are newer than checkpoint.pt."""
         self.best, *self._earlier = map(_read_if_whole, (self.folder.best, *self.folder.earlier))
         return [self.best, *self._earlier]
 

@@ -24,6 +24,7 @@ from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_spec, same_shapes
 
 _UNSEEN_IN_SHAPES = ("activation", "layer_norm", "traces", "rising_traces", "normalize_sparse")
+"""The network's settings that change what weights mean, although the weights' shapes may not show it."""
 
 
 def load_actor(checkpoint: Checkpoint) -> Actor:

@@ -94,8 +94,8 @@ class RunFolder(contextlib.AbstractContextManager["RunFolder"]):
     def reclaim(self, soon: bool = True) -> bool:
         """Makes sure that the run has a locked folder, and returns whether its old one had been moved or deleted.
 
-        It follows a folder that was renamed within the results, and otherwise makes it anew. Unless that is needed
-        `soon`, it looks only now and then, and so is cheap to call on every step of the loop.
+        It follows a folder that was renamed within the results, and otherwise makes it anew. With `soon=False` it
+        looks only now and then, and so is cheap to call on every step of the loop.
         """
         if not (old := self._lock) or (not soon and time.monotonic() - self._checked_at < _POLL_SECONDS):
             return False

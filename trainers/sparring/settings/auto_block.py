@@ -1,7 +1,8 @@
-"""Which keys of a block with `trainer_type: auto` hold.
+"""Decides which keys of a block with `trainer_type: auto` take effect.
 
-Such a file was often PPO's until that one word changed. What it tuned for PPO is left out as it is read, so all that
-remains holds, and reads back the same in a job or a written file. What was typed is never left out.
+Such a file was often written for PPO, and only `trainer_type` was changed. The keys that were tuned for PPO are dropped
+as it is read, so the rest means the same when a job or a later launch reads it again. A key that was "typed", with
+`--set` or in a search space, is never dropped: it takes effect, or is refused.
 """
 
 from typing import Any
@@ -50,15 +51,15 @@ def tuned_for(keys: set[str]) -> str | None:
 
 
 def trainer_with(keys: set[str]) -> str:
-    """Returns the trainer to check an `auto` block against. It takes on a plug-in whose weights it starts from."""
+    """Returns a trainer that has these keys. It may be a plug-in, since `auto` can start from a plug-in's weights."""
     return next((name for name in (USUAL_CHOICE, *plug_in_names()) if keys <= keys_of(name)), USUAL_CHOICE)
 
 
 def without_leftovers(run: Block, typed: str, diagnostics: Diagnostics) -> Block:
-    """Returns a configuration whose `auto` blocks have only keys that hold. `typed` is the source of the overrides.
+    """Drops from each `auto` block the keys that were tuned for another trainer. `typed` is the overrides' source.
 
-    The behaviors have inherited already. `default_settings` lose their numbers if any behavior does, or it would
-    inherit them again when the result is read back.
+    The behaviors have inherited already. If any of them loses such keys, so does `default_settings`, or the behavior
+    would inherit them again when the result is read back.
     """
 
     def written_for(block: Any) -> str | None:
@@ -70,7 +71,7 @@ def without_leftovers(run: Block, typed: str, diagnostics: Diagnostics) -> Block
             return block
         if trainer_type(block) == AUTO:
             block = _left_out(block, other, typed, diagnostics) if other else block
-            _refuse_idle(block, typed, diagnostics)
+            _refuse_useless(block, typed, diagnostics)
         if trainer_type(block) in (AUTO, USUAL_CHOICE):
             block = _with_replay_size(block, other, typed, diagnostics)
         return block
@@ -118,8 +119,8 @@ def _left_out(block: Block, other: str, typed: str, diagnostics: Diagnostics) ->
     return block
 
 
-def _refuse_idle(block: Block, typed: str, diagnostics: Diagnostics) -> None:
-    """Refuses the typed keys that the usual choice has no use for."""
+def _refuse_useless(block: Block, typed: str, diagnostics: Diagnostics) -> None:
+    """Refuses the typed keys that would do nothing with the trainer that `auto` usually chooses."""
     numbers, league = inner(block, "hyperparameters"), inner(block, "self_play")
     for key in numbers.keys() - keys_of(USUAL_CHOICE):
         if _is_typed(numbers, key, typed) and (other := tuned_for({key})):
@@ -133,7 +134,7 @@ def _refuse_idle(block: Block, typed: str, diagnostics: Diagnostics) -> None:
 
 
 def _with_replay_size(block: Block, other: str | None, typed: str, diagnostics: Diagnostics) -> Block:
-    """Refuses a `buffer_size` that may be PPO's. Under `auto`, a typed one gets the name that has one meaning."""
+    """Refuses a `buffer_size` that may be PPO's. Under `auto`, a typed one is renamed to `replay_size`."""
     numbers = inner(block, "hyperparameters")
     if "buffer_size" not in numbers:
         return block
@@ -151,7 +152,7 @@ def _with_replay_size(block: Block, other: str | None, typed: str, diagnostics: 
 
 
 def as_chosen(block: Block, has_replay: bool, has_lstm: bool) -> Block:
-    """Returns an `auto` block in a named trainer's words: without `replay_size` and `memory: auto`."""
+    """Rewrites `replay_size` and `memory: auto`, which only `auto` knows, as the keys of the trainer that it chose."""
     block = block.without()
     numbers, network = inner(block, "hyperparameters"), inner(block, "network_settings").without()
     if has_replay and REPLAY_SIZE in numbers:

@@ -39,9 +39,9 @@ class Hyperparameters(Section):
     patience: ClassVar[int] = 2_000_000
     """The steps without progress that `patience: auto` allows a run which may yet find more."""
     typical_steps: ClassVar[int] = 1_000_000
-    """What a task of middling difficulty takes."""
+    """The steps that a task of middling difficulty takes."""
     takes_traces: ClassVar[bool] = False
-    """It gives its networks their observations through `Actor.prepare`."""
+    """It can learn with `network_settings.traces`, since its networks read observations through `Actor.prepare`."""
     values_groups: ClassVar[bool] = False
     """It gets what `uses_groups` describes, but only once an agent has been seen in a group."""
     exploration_key: ClassVar[str | None] = None
@@ -49,10 +49,10 @@ class Hyperparameters(Section):
     soft_values: ClassVar[bool] = False
     """Its value estimates include the bonus that `exploration_key` weighs."""
 
-    batch_size: int = setting(1024, "Steps in one gradient step.", least=1)
+    batch_size: int = setting(1024, "Steps of experience that each gradient step learns from.", least=1)
     buffer_size: int = setting(10240, "Steps to gather before each update.", least=1)
-    learning_rate: float = setting(3e-4, "Adam's rate.", least=0)
-    learning_rate_schedule: Schedule = setting("linear", "`linear` falls to 1e-10 at `max_steps`.")
+    learning_rate: float = setting(3e-4, "How far each gradient step moves the weights.", least=0)
+    learning_rate_schedule: Schedule = setting("linear", "`linear` lowers the rate to 1e-10 at `max_steps`.")
 
     @property
     def steps_ahead(self) -> int:
@@ -61,7 +61,7 @@ class Hyperparameters(Section):
 
     @property
     def floating(self) -> bool:
-        """Returns whether, with `threaded`, its gradient steps go by the time to spare, which is not reproducible."""
+        """Says whether, with `threaded`, a faster machine takes more gradient steps, so that no run repeats exactly."""
         return False
 
     def exploration_advice(self) -> str:
@@ -95,15 +95,15 @@ class OnPolicySettings(Hyperparameters):
         "num_epoch": {"low": 3, "high": 8},
     }
 
-    beta: float = setting(5e-3, "Weight of the bonus for acting randomly.", least=0)
+    beta: float = setting(5e-3, "The bonus for acting randomly. Raise it to explore for longer.", least=0)
     epsilon: float = setting(0.2, "How far one update may change an action's probability.", least=0)
     lambd: float = setting(0.95, "Trust in real rewards (1) against the value estimate (0).", least=0, most=1)
     num_epoch: int = setting(3, "Passes over the buffer in one update.", least=1)
-    beta_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` ends at 1e-5. Default: as the rate's.")
-    epsilon_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` ends at 0.1. Default: as the rate's.")
-    init_std: float = setting(1.0, "How widely continuous actions explore at first. Their limits are at 3.", above=0)
+    beta_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` lowers `beta` to 1e-5. Default: as the rate.")
+    epsilon_schedule: Schedule = setting(_AS_LEARNING_RATE, "`linear` ends `epsilon` at 0.1. Default: as the rate.")
+    init_std: float = setting(1.0, "The first spread of continuous actions, where 3 reaches their limits.", above=0)
     normalize_rewards: bool = setting(
-        False, "Divide rewards by the largest return so far, so that no unit matters.", shapes=True
+        False, "Divide rewards by the largest return so far, so that their scale does not matter.", shapes=True
     )
     target_kl: float | None = setting(
         None,
@@ -123,7 +123,7 @@ class PPOSettings(OnPolicySettings):
 
     algorithm = "sparring.learning.algorithms.ppo:PPO"
 
-    shared_critic: bool = setting(False, "Put the value heads on the actor's network.", shapes=True)
+    shared_critic: bool = setting(False, "Use one network both to act and to predict rewards.", shapes=True)
 
 
 @attrs.frozen(kw_only=True)
@@ -149,12 +149,14 @@ class SACSettings(Hyperparameters):
         "init_entcoef": {"low": 0.01, "high": 1, "log": True},
     }
 
-    batch_size: int = setting(128, "Steps in one gradient step.", least=1)
-    buffer_size: int = setting(50000, "Observations that the replay holds.", least=2)
-    learning_rate_schedule: Schedule = setting("constant", "`linear` falls to 1e-10 at `max_steps`.")
+    batch_size: int = setting(128, "Steps of experience that each gradient step learns from.", least=1)
+    buffer_size: int = setting(50000, "Past steps that are kept to learn from again: the replay.", least=2)
+    learning_rate_schedule: Schedule = setting("constant", "`linear` lowers the rate to 1e-10 at `max_steps`.")
     buffer_init_steps: int = setting(0, "Steps to gather before the first update.", least=0)
-    tau: float = setting(0.005, "How fast the target network follows the value network.", least=0, most=1)
-    steps_per_update: float = setting(1.0, "Agent steps for each gradient step.", above=0)
+    tau: float = setting(0.005, "How fast the targets of learning follow the value network.", least=0, most=1)
+    steps_per_update: float = setting(
+        1.0, "Agent steps for each gradient step. A higher value learns less often.", above=0
+    )
     save_replay_buffer: bool = setting(False, "Save the replay with each checkpoint, for resuming.")
     init_entcoef: float = setting(1.0, "The first weight of the bonus for acting randomly.", above=0)
     reward_signal_steps_per_update: float = setting(
@@ -189,22 +191,22 @@ class DACSettings(Hyperparameters):
         "threaded": True,
     }
 
-    batch_size: int = setting(256, "Steps in one gradient step.", least=1)
-    buffer_size: int = setting(1_000_000, "Observations that the replay holds, if they fit in memory.", least=2)
-    learning_rate: float = setting(1e-3, "Adam's rate.", least=0)
-    learning_rate_schedule: Schedule = setting("constant", "`linear` falls to 1e-10 at `max_steps`.")
+    batch_size: int = setting(256, "Steps of experience that each gradient step learns from.", least=1)
+    buffer_size: int = setting(1_000_000, "Past steps kept to learn from (the replay), as memory allows.", least=2)
+    learning_rate: float = setting(1e-3, "How far each gradient step moves the weights.", least=0)
+    learning_rate_schedule: Schedule = setting("constant", "`linear` lowers the rate to 1e-10 at `max_steps`.")
     buffer_init_steps: int = setting(500, "Steps to gather before the first update.", least=0)
     steps_per_update: float | None = setting(
-        None, "Agent steps for each gradient step. Default: fewer as the game leaves time.", above=0
+        None, "Agent steps for each gradient step. Default: chosen as it runs, and lower if the game is slow.", above=0
     )
     n_step: int = setting(5, "Real rewards in each target, before the critic's estimate takes over.", least=1, most=100)
-    tau: float = setting(0.05, "How fast the target network follows the critic.", least=0, most=1)
+    tau: float = setting(0.05, "How fast the targets of learning follow the critic.", least=0, most=1)
     temperature: float = setting(
-        0.005, "How randomly discrete actions are chosen. It is the highest value for continuous ones.", above=0
+        0.005, "How randomly discrete actions are chosen, and the upper limit of that for continuous ones.", above=0
     )
     critic_units: int = setting(256, "The width of the critic's two hidden layers.", least=2, shapes=True)
     exploration: float = setting(
-        0.1, "Until rewards are found: hold random actions, and pay this share of a return for what is new.", least=0
+        0.1, "The bonus for seeing new things until rewards are found, as a share of a return. 0 turns it off.", least=0
     )
     save_replay_buffer: bool = setting(True, "Save the replay with each checkpoint, for resuming.")
     demo_path: str | None = setting(None, "A `.demo` file, or a folder of them, that the replay starts with.")
@@ -247,8 +249,8 @@ class MemorySettings(Section):
 
     lenient = True
 
-    sequence_length: int = setting(64, "Steps in one training sequence.", least=1)
-    memory_size: int = setting(128, "The LSTM's hidden and cell state together.", least=2)
+    sequence_length: int = setting(64, "Consecutive steps that the memory learns from at once.", least=1)
+    memory_size: int = setting(128, "The numbers that the memory holds. It must be even.", least=2)
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.memory_size % 2:
@@ -263,33 +265,33 @@ class NetworkSettings(Section):
 
     normalize: bool = setting(False, "Standardise vector observations by their running mean and deviation.")
     normalize_all: bool = setting(
-        False, "With `normalize`: standardise images too, and go by the data alone, so that no unit matters."
+        False, "With `normalize`: standardise images too, and cope with observations of any scale."
     )
     normalize_sparse: bool | None = setting(
-        None, "With `normalize`: do not magnify values that are rarely set, such as a ray's tags. Default: with DAC."
+        None, "With `normalize`: do not magnify values that are rarely set, such as a ray's tags. Default: on for DAC."
     )
     hidden_units: int | tuple[int, ...] = setting(128, "The layers' width, or a list of widths.", least=1)
     num_layers: int = setting(2, "Hidden layers. Unused when `hidden_units` is a list.", least=0, most=1000)
-    vis_encode_type: VisualEncoder = setting("simple", "The encoder of images.")
-    entity_encode_type: Literal["attention", "pooling"] = setting("attention", "The encoder of entity lists.")
+    vis_encode_type: VisualEncoder = setting("simple", "The kind of network that reads cameras and grids.")
+    entity_encode_type: Literal["attention", "pooling"] = setting("attention", "The network that reads Buffer Sensors.")
     memory: MemorySettings | None = setting(
-        None, "Adds an LSTM. Under `trainer_type: auto`, `auto` adds one only where `traces` cannot serve."
+        None, "Adds a learned memory (an LSTM). Under `auto`, `memory: auto` adds one only if `traces` cannot serve."
     )
     traces: bool | None = setting(
         None,
-        "For DAC without `memory`: also read each vector's recent range, and a short one's last change. "
-        "Default: where the observations suit them.",
+        "A simple memory, for DAC without `memory`: the agent also sees each vector's recent highs and lows, and a "
+        "short vector's last change. Default: on where the observations suit it.",
     )
     rising_traces: bool | None = setting(
-        None, "The traces remember only rises above 0. It follows the weights that a run starts from."
+        None, "The traces remember only rises above 0, as in runs of Sparring 0.4. Such a run sets it. Leave it out."
     )
     goal_conditioning_type: Literal["hyper", "scale", "none"] = setting(
-        "hyper", "How goal signals steer the network. `scale` multiplies what it has found in images."
+        "hyper", "How goal signals steer the network. `scale` multiplies the features that it finds in images."
     )
     deterministic: bool = setting(False, "Always take the most likely action, in training too.")
     activation: Activation = setting("swish", "The hidden layers' activation.")
     layer_norm: bool = setting(False, "Standardise each hidden layer's output, which steadies learning.")
-    encoders: dict[str, str] = setting(Factory(dict), "Your own encoders: a sensor to `module:Class`.")
+    encoders: dict[str, str] = setting(Factory(dict), "Your own encoders, each as `SENSOR: module:Class`.")
     scrambled_images: tuple[int, ...] = setting(
         (),
         "The numbers of the sensors that ML-Agents trained on with scrambled pixels. An imported run sets it.",
@@ -328,7 +330,7 @@ class RewardSettings(Section):
 class LearnedRewardSettings(RewardSettings):
     """The settings of a reward signal that trains a network of its own, such as curiosity."""
 
-    learning_rate: float = setting(3e-4, "Adam's constant rate.", least=0)
+    learning_rate: float = setting(3e-4, "How far each gradient step moves this reward's network.", least=0)
     encoding_size: int | None = setting(None, "The old name of `network_settings.hidden_units`.", least=1)
 
 
@@ -336,7 +338,7 @@ class LearnedRewardSettings(RewardSettings):
 class RNDSettings(LearnedRewardSettings):
     """The settings of the random network distillation (RND) reward."""
 
-    learning_rate: float = setting(1e-4, "Adam's constant rate.", least=0)
+    learning_rate: float = setting(1e-4, "How far each gradient step moves this reward's network.", least=0)
 
 
 @attrs.frozen(kw_only=True)
@@ -344,7 +346,7 @@ class GAILSettings(LearnedRewardSettings):
     """The settings of the GAIL reward, whose discriminator learns from demonstrations."""
 
     use_actions: bool = setting(False, "Imitate the expert's actions, not only where it goes.", shapes=True)
-    use_vail: bool = setting(False, "Weaken the discriminator with a variational bottleneck.", shapes=True)
+    use_vail: bool = setting(False, "Make it harder to tell the agent from the expert (VAIL).", shapes=True)
     demo_path: str = setting(REQUIRED, "A `.demo` file, or a folder of them.")
 
 
@@ -365,9 +367,9 @@ class CloningSettings(Section):
     demo_path: str = setting(REQUIRED, "A `.demo` file, or a folder of them.")
     steps: int = setting(0, "Steps over which cloning fades out. 0 keeps it on.", least=0)
     strength: float = setting(1.0, "Cloning's rate as a share of `learning_rate`.", least=0)
-    samples_per_update: int = setting(0, "The most steps in one pass. 0 takes all.", least=0)
-    num_epoch: int | None = setting(None, "Passes after each update. Default: 3.", least=0)
-    batch_size: int | None = setting(None, "Steps in one gradient step. Default: the trainer's.", least=0)
+    samples_per_update: int = setting(0, "The most recorded steps in one pass. 0 takes all.", least=0)
+    num_epoch: int | None = setting(None, "Passes over the recordings after each update. Default: 3.", least=0)
+    batch_size: int | None = setting(None, "Recorded steps in one gradient step. Default: the trainer's.", least=0)
 
 
 @attrs.frozen(kw_only=True)
@@ -376,18 +378,18 @@ class SelfPlaySettings(Section):
 
     lenient = True
 
-    save_steps: int = setting(20000, "The learner's steps between snapshots.", least=1)
+    save_steps: int = setting(20000, "Steps between the snapshots that are kept as opponents.", least=1)
     team_change: int = setting(
         Factory(lambda self: 5 * self.save_steps, takes_self=True),
-        "The learner's steps before the next team learns. Default: 5 times `save_steps`.",
+        "Steps that one team learns before the next one does. Default: 5 times `save_steps`.",
         least=1,
     )
     swap_steps: int = setting(2000, "The opponents' steps between changes of opponent.", least=1)
-    window: int = setting(10, "Snapshots to keep.", least=1)
+    window: int = setting(10, "How many of the latest snapshots to keep as opponents.", least=1)
     play_against_latest_model_ratio: float = setting(0.5, "The chance of facing the newest policy.")
     initial_elo: float = setting(1200.0, "The first rating. With `all_seats`, it is that of random play.")
     all_seats: bool = setting(
-        False, "The newest policy plays and learns for every team, but for a tenth of the matches, which rate it."
+        False, "The newest policy plays and learns for every team, except in the tenth of the matches that rate it."
     )
 
 
@@ -454,7 +456,7 @@ class BehaviorSettings(Section):
         "The algorithm's numbers. Under `auto`, the replay's `buffer_size` is called `replay_size`.",
     )
     checkpoint_interval: int = setting(500000, "Steps between checkpoints.", least=1)
-    network_settings: NetworkSettings = setting(Factory(NetworkSettings), "The actor's and critic's network.")
+    network_settings: NetworkSettings = setting(Factory(NetworkSettings), "The network's size, encoders and memory.")
     reward_signals: dict[str, RewardSettings] = setting(
         Factory(lambda: {"extrinsic": RewardSettings()}), "Any of `extrinsic`, `curiosity`, `rnd` and `gail`."
     )
@@ -464,8 +466,8 @@ class BehaviorSettings(Section):
     keep_checkpoints: int = setting(5, "Numbered checkpoints to keep. 0 keeps all.")
     even_checkpoints: bool = setting(False, "Spread the kept checkpoints evenly over `max_steps`.")
     max_steps: int = setting(500000, "Agent steps to train for.", least=0)
-    time_horizon: int = setting(64, "An agent's steps before they are handed to the learner.", least=1)
-    summary_freq: int = setting(50000, "Steps between summaries.", least=1)
+    time_horizon: int = setting(64, "Steps of one agent that are gathered before they can be learned from.", least=1)
+    summary_freq: int = setting(50000, "Steps between summaries: the console's lines and the curves' points.", least=1)
     threaded: bool = setting(False, "Learn in the background while the games go on.")
     self_play: SelfPlaySettings | None = setting(None, "Train against past versions of the policy.")
     behavioral_cloning: CloningSettings | None = setting(None, "Copy the actions in recorded play.")
@@ -483,7 +485,7 @@ class BehaviorSettings(Section):
 
     @property
     def awaits_groups(self) -> bool:
-        """Says whether its critic values each group as a whole, once there are any. With an LSTM it cannot."""
+        """Says whether its critic will value each group as a whole, once agents join any. With an LSTM it cannot."""
         return self.hyperparameters.values_groups and not self.network_settings.memory
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
@@ -510,7 +512,7 @@ class BehaviorSettings(Section):
 
 @attrs.frozen(kw_only=True)
 class AutoSettings(BehaviorSettings):
-    """A block with `trainer_type: auto`, until the game has shown what to choose. Only `written` is final."""
+    """A block with `trainer_type: auto`, before the game has shown what to choose. All but `written` may change."""
 
     written: Block = attrs.field(eq=False, repr=False)
     """The keys that the user gave."""

@@ -29,7 +29,7 @@ def flag_of(field: Any) -> str:
 def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[str, Any]) -> RunSettings:
     """Loads a configuration with flags laid over it.
 
-    `given` goes by YAML key or by flag, with underscores, and can have those in `_NOT_IN_YAML`, and `debug`.
+    A key of `given` is a YAML key, a flag's name with underscores, one of `_NOT_IN_YAML`, or `debug`.
     """
     typed = _by_key(given)
     auto = typed.pop("auto", False)
@@ -56,7 +56,7 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
 def resumed_if_it_exists(settings: RunSettings) -> RunSettings:
     """Returns settings that resume their run if it has begun, and that otherwise start it as they would."""
     start = settings.checkpoint_settings
-    # One with curves and no weights may have been killed before it could save those that it starts from.
+    # A run with curves but no weights may have been killed before it saved the weights of `initialize_from`.
     too_early = start.initialize_from and kind_of(start.folder) == "run"
     if has_weights(start.folder) or (has_begun(start.folder) and not too_early):
         start = attrs.evolve(start, resume=True, initialize_from=None, force=False)

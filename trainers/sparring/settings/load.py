@@ -36,8 +36,8 @@ def load_settings(
     """Loads and checks a run's settings. With no `config`, every behavior gets the built-in defaults.
 
     With `auto`, every block has `trainer_type: auto`. With `trying`, the `overrides` are values of a search space:
-    each is checked by itself, and no warning is shown. With `checking`, flags may yet be given. It raises one
-    `SparringError` with every mistake.
+    each is checked by itself, and no warning is shown. With `checking`, what a flag of `learn` could still mend only
+    warns. It raises one `SparringError` with every mistake.
     """
     flags = flags or Block(COMMAND_LINE)
     diagnostics = Diagnostics()
@@ -171,7 +171,7 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
                 base = Block(own.location)
             if trainer != default_trainer and hyperparameters_of(trainer):
                 base = _for_other_trainer(base, written, trainer)
-            if own.keys() >= _KEYS_OF_A_WRITTEN_BLOCK:  # A run spelled it out, so what its blocks lack is not wanted.
+            if own.keys() >= _KEYS_OF_A_WRITTEN_BLOCK:  # A run wrote it in full, so it inherits nothing more.
                 base = base.without(*own)
             own = own.laid_over(base)
         merged.put(name, own, behaviors.location_of(name))
@@ -181,7 +181,7 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
 
 
 def _has_own_defaults(trainer: str) -> bool:
-    """Returns whether a trainer sets keys outside `hyperparameters`, which no other's defaults may then fill in."""
+    """Says whether a trainer has its own defaults outside `hyperparameters`, which PPO's must not replace."""
     if trainer == AUTO:
         return True
     kind = hyperparameters_of(trainer)
@@ -212,7 +212,7 @@ def _all_auto(block: Block, diagnostics: Diagnostics) -> Block:
 def _for_other_trainer(expanded: Block, written: Block, trainer: str) -> Block:
     """Returns the defaults for a behavior with another trainer.
 
-    It inherits only the hyperparameters that the user wrote and that it has. PPO's `buffer_size` is none of DAC's.
+    It inherits only the hyperparameters that the user wrote and that it has. DAC never takes PPO's `buffer_size`.
     """
     base = expanded.without("hyperparameters")
     numbers = inner(written, "hyperparameters")
@@ -227,7 +227,7 @@ def _for_other_trainer(expanded: Block, written: Block, trainer: str) -> Block:
 def _settle_start(settings: RunSettings, block: Block, flags: Block, diagnostics: Diagnostics) -> RunSettings:
     """Decides how the run starts.
 
-    Resuming and initializing exclude each other. A flag wins over the file, and otherwise resuming.
+    Resuming and initializing exclude each other. A flag wins over the file, and in a tie, resuming wins.
     """
     start = settings.checkpoint_settings
     typed = flags.get("checkpoint_settings", {})

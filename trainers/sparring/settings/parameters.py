@@ -12,7 +12,7 @@ from sparring.settings.fields import MAX_INT32, REQUIRED, Section, setting
 class Sampler(Section):
     """The base of the distributions from which a game draws an environment parameter."""
 
-    seed: int = setting(-1, "-1 derives it from the run's seed.", least=-MAX_INT32, most=MAX_INT32)
+    seed: int = setting(-1, "The random seed. -1 derives it from the run's.", least=-MAX_INT32, most=MAX_INT32)
 
 
 @attrs.frozen(kw_only=True)

@@ -12,8 +12,8 @@ class PartSettings(Section):
     """How one part of the reward counts. A plain number is its `weight`."""
 
     weight: float = setting(1.0, "What the part is multiplied by.", least=-MAX_FLOAT32, most=MAX_FLOAT32)
-    limit: float | None = setting(None, "The most decisions of an average episode in which it is not 0.", least=0)
-    dial: tuple[float, ...] = setting((), "The lowest and the highest weight that one model is to serve.")
+    limit: float | None = setting(None, "In how many decisions of an average episode the part may occur.", least=0)
+    dial: tuple[float, ...] = setting((), "The lowest and highest weight that you can choose after training.")
 
     @property
     def default(self) -> float:
@@ -28,7 +28,7 @@ class PartSettings(Section):
 
 
 def describe_weights(parts: Mapping[str, PartSettings]) -> str:
-    """Returns what sets a weighted reward apart from the game's own, or an empty text."""
+    """Describes the weights and limits, as in `water times 2`. It is empty if the game's reward is unchanged."""
     words = []
     for name, part in sorted(parts.items()):
         if part.dial or part.weight != 1:

@@ -32,13 +32,13 @@ class EnvSettings(Section):
     num_envs: int = setting(1, "Copies of the build to run.", least=1, most=10000)
     num_areas: int = setting(1, "Areas for a Training Area Replicator to make.", least=1, most=MAX_INT32)
     timeout_wait: int = setting(60, "Seconds that a game may take to connect, answer or quit.", least=1)
-    seed: int = setting(-1, "Seeds the trainer and the games. -1 draws one.", least=-1, most=MAX_INT32)
-    max_lifetime_restarts: int = setting(10, "Restarts of each game. -1 has no limit.", least=-1)
-    restarts_rate_limit_n: int = setting(1, "Restarts of each game in one period. -1 has no limit.", least=-1)
-    restarts_rate_limit_period_s: int = setting(60, "That period, in seconds.", least=0)
-    editor_port: int = setting(5004, "The port that the Editor dials.", least=1, most=65535)
+    seed: int = setting(-1, "The random seed of the trainer and the games. -1 picks one.", least=-1, most=MAX_INT32)
+    max_lifetime_restarts: int = setting(10, "How often each game may be restarted. -1 has no limit.", least=-1)
+    restarts_rate_limit_n: int = setting(1, "The most restarts of a game in one period. -1 has no limit.", least=-1)
+    restarts_rate_limit_period_s: int = setting(60, "The period of that limit on restarts, in seconds.", least=0)
+    editor_port: int = setting(5004, "The port that the Editor connects to.", least=1, most=65535)
     bind_address: str = setting("localhost", "The address to listen on. Whoever reaches it can connect.")
-    raw_image_order: ImageOrder = setting("auto", "The order of uncompressed images, if a build misreports it.")
+    raw_image_order: ImageOrder = setting("auto", "Uncompressed images' axis order, if a build misreports it.")
     side_channels: tuple[str, ...] | None = setting(None, "Your own side channels, each as `module:Class`.")
 
     def draw_seed(self) -> int:
@@ -57,7 +57,7 @@ class EngineSettings(Section):
     target_frame_rate: int = setting(-1, "Unity's `Application.targetFrameRate`.", least=-1, most=MAX_INT32)
     capture_frame_rate: int = setting(60, "Unity's `Time.captureFramerate`.", least=-1, most=MAX_INT32)
     no_graphics: bool = setting(False, "Run builds without rendering. Cameras then see nothing.")
-    no_graphics_monitor: bool = setting(False, "The same, except for the first copy.")
+    no_graphics_monitor: bool = setting(False, "Run builds without rendering, except for the first copy.")
 
     @property
     def renders_nothing(self) -> bool:
@@ -77,7 +77,7 @@ class CheckpointSettings(Section):
     train_model: bool = setting(False, "No effect: training is the default.", flag="train")
     inference: bool = setting(False, "Play without learning or saving.")
     results_dir: str = setting("results", "The folder that holds the runs.")
-    checkpoint_minutes: float = setting(10.0, "Also save this often. 0 turns it off.", least=0)
+    checkpoint_minutes: float = setting(10.0, "Also save after this many minutes. 0 turns it off.", least=0)
     export_engine: Engine = setting("auto", "The engine to export for. `auto` follows the game's package.")
     allow_sleep: bool = setting(False, "Let Windows or macOS sleep when idle, although that pauses training.")
 
@@ -108,7 +108,6 @@ class TorchSettings(Section):
     device: str | None = setting(
         None, "cpu, cuda, cuda:N or mps. Default: cuda if usable, except for small networks.", flag="torch-device"
     )
-
     precision: Literal["auto", "float32"] = setting(
         "auto", "`auto` trains large networks in bfloat16, on CPUs that have it."
     )
@@ -126,7 +125,7 @@ class RaySettings(Section):
     ray_address: str | None = setting(None, "Run the games on this Ray cluster. `local` starts a private one.")
     cpus_per_game: float = setting(1.0, "The cores that one game needs, with its share of the acting.", least=0.001)
     gpus_per_game: float = setting(0.0, "The share of a GPU that one game needs to render.", least=0, most=1)
-    games_per_actor: int = setting(4, "The most games that share one copy of the policy.", least=1)
+    games_per_actor: int = setting(4, "The most games on one Ray worker, which share a copy of the policy.", least=1)
 
     def mistakes(self) -> Iterator[tuple[str, str]]:
         if self.ray_address is not None and not re.fullmatch(r"local|auto|[\w.:\[\]-]+:\d{1,5}", self.ray_address):
@@ -164,7 +163,7 @@ class RunSettings(Section):
     checkpoint_settings: CheckpointSettings = setting(Factory(CheckpointSettings), "The run's folder.")
     torch_settings: TorchSettings = setting(Factory(TorchSettings), "Where to compute.")
     ray_settings: RaySettings = setting(Factory(RaySettings), "Games on other machines.")
-    search_space: dict[str, SearchRange] | None = setting(None, "For `sparring tune`: by key, as `--set` takes it.")
+    search_space: dict[str, SearchRange] | None = setting(None, "The values that `sparring tune` tries, by key.")
     debug: bool = setting(False, "Show tracebacks, the resolved settings and the game's output.")
 
     def mistakes(self) -> Iterator[tuple[str, str]]:

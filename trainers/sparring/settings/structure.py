@@ -237,22 +237,22 @@ def sections(path: str = "", cls: Any = RunSettings) -> Iterator[tuple[str, type
     """Yields the path and the settings class of a block, and of every block inside it."""
     yield path, cls
     for key, field in fields_dict(cls).items():
-        inner = f"{path}.{key}".lstrip(".")
+        below = f"{path}.{key}".lstrip(".")
         if key == "hyperparameters":
-            yield from ((f"{inner} ({name})", kind) for name, kind in HYPERPARAMETERS.items())
+            yield from ((f"{below} ({name})", kind) for name, kind in HYPERPARAMETERS.items())
         elif key == "reward_signals":
-            yield from ((f"{inner}.{name}", kind) for name, kind in REWARD_SIGNALS.items())
+            yield from ((f"{below}.{name}", kind) for name, kind in REWARD_SIGNALS.items())
         elif key == "value":
-            yield from ((f"{inner}.sampler_parameters ({name})", kind) for name, kind in SAMPLERS.items())
+            yield from ((f"{below}.sampler_parameters ({name})", kind) for name, kind in SAMPLERS.items())
         elif key != "default_settings":
             kinds = [field.type]
             while kinds:
                 kind = kinds.pop(0)
                 if get_origin(kind) is dict:
-                    inner += ".NAME"
+                    below += ".NAME"
                 kinds += get_args(kind)
                 if isinstance(kind, type) and attrs.has(kind):
-                    yield from sections(inner, kind)
+                    yield from sections(below, kind)
 
 
 _SECTIONS = list(sections())

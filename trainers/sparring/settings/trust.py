@@ -86,7 +86,7 @@ def remember(settings: Any) -> None:
 
 
 def settings_to_train(config: Path | Mapping[str, Any] | None, flags: Mapping[str, Any]) -> RunSettings:
-    """Loads the settings of `learn`. A `config` is the user's word, and a resumed run's own file is not."""
+    """Loads the settings of `learn`. What a `config` names is trusted, but not what a resumed run's file names."""
     settings = settings_with_flags(config, flags)
     if config is None:
         refuse_foreign(settings, flags, read_overrides(flags.get("set")))

@@ -29,10 +29,10 @@ def cleared_shape(shape: Shape, engine: Engine) -> Shape:
 
 
 def kept_empty(obs: Sequence[Tensor], before: Tensor, after: Tensor) -> Tensor:
-    """Returns a learned memory `after` (rows, size), but next to nothing for a dummy row.
+    """Returns the learned memory `after` (rows, size), scaled to almost 0 in dummy rows.
 
-    That is a row with nothing in its vectors, its images and its memory `before`. A real episode may begin so too. What
-    is left then marks it as begun, so that a bot that sees nothing can still count its steps.
+    A dummy row has only zeros in its vectors, its images and its memory `before`. A real episode may begin so too. The
+    memory is therefore not made exactly 0, or a bot that sees nothing could never count its steps.
     """
     cleared = [each.flatten(1) for each in obs if each.dim() != 3 and each.shape[1]]
     if not cleared:

@@ -49,7 +49,7 @@ class Exportable(NamedTuple):
     culprit: str
     """What a message blames for an operation that cannot be exported."""
     samples: bool = True
-    """Otherwise the sampled actions are the deterministic ones too."""
+    """Whether it acts by chance. If not, the outputs for sampled actions give the deterministic ones."""
 
 
 def export_model(

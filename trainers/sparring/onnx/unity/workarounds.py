@@ -18,7 +18,7 @@ _ELEMENTWISE = ("add", "sub", "mul", "div", "pow", "radd", "rmul", "truediv", "r
 
 
 def rules_for(engine: Engine) -> dict[str, Rule]:
-    """Returns the table from torch's functions to the ONNX operators that `engine` runs rightly."""
+    """Returns the table from torch's functions to the ONNX operators that `engine` computes correctly."""
     if not engine.startswith("barracuda"):
         return RULES | {name: _with_single_shift_unfused(RULES[name]) for name in ("sub", "add", "radd")}
     rules: dict[str, Rule] = RULES.copy()

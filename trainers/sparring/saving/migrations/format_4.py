@@ -23,7 +23,7 @@ def upgrade(fields: dict[str, Any]) -> None:
         score |= {"value": mean, "margin": mean - score["value"]}
     if fields["shared"]:
         fields["shared"]["curriculum"].setdefault("values", None)
-        # They were by team, and by another definition of who has won.
+        # The stored results are by team, and define a win differently.
         fields["shared"]["rating_matches"] = {"first_results": {}}
     if progress:  # A snapshot has none.
         progress.pop("provisional", None)
@@ -82,7 +82,7 @@ def _dac_state(old: dict[str, Any], step: int) -> dict[str, Any]:
 
 
 def count_as_stored(counted: Any, stored: Any) -> None:
-    """Gives a DAC block of a search's digest the keys whose defaults have changed, as its `stored` block has them."""
+    """Puts the `stored` values of DAC's changed keys into a `counted` block, so that a search keeps its digest."""
     if not (counted and stored and counted["trainer_type"] == stored["trainer_type"] == "dac"):
         return
     changed = {
