@@ -205,10 +205,10 @@ def test_other_settings_are_refused_and_cost_nothing(stored):
     assert stored.items() <= snapshot().items()
 
 
-def practice(case, steps):
+def practice(case, steps, **numbers):
     config = yaml.safe_load((ROOT / "config" / f"{case}.yaml").read_text())
     for block in config["behaviors"].values():
-        block["hyperparameters"]["learning_rate_schedule"] = "constant"
+        block["hyperparameters"] |= {"learning_rate_schedule": "constant", **numbers}
         block["summary_freq"] = steps // 8
     player = shutil.which("sparring-practice", path=str(Path(sys.executable).parent))
     return with_steps(config, steps), ["--env", player, "--env-args", "--game", Path(case).name], None
@@ -223,7 +223,8 @@ def camera(encoder, side, **more):
 
 
 CASES = {
-    "ppo": lambda: practice("Balance", 24_000),
+    # At its file's rate of 0.001, Balance dips in about half of the seeds, even when ML-Agents resumes its own run.
+    "ppo": lambda: practice("Balance", 24_000, learning_rate=3e-4),
     "sac": lambda: practice("sac/Rover", 4800),
     "poca": lambda: practice("Gate", 12_000),
     "entities and goal": lambda: practice("Seek", 12_000),
@@ -252,6 +253,4 @@ def test_a_trained_run_acts_the_same_and_goes_on_without_a_drop(case):
     learn(with_steps(config, 2 * steps), "--resume", *flags, plan=plan)
     ours = [value for step, value in scalars(name)[tag].items() if step > steps]
     print(f"{case}: ML-Agents went from {theirs[0]:.3f} to {theirs[-1]:.3f}, then {np.round(ours, 3).tolist()}")
-    # Balance dips by over a tenth in about half of the seeds, even when ML-Agents resumes its own run.
-    lowest = min(ours[0], np.mean(ours)) if case == "ppo" else min(ours)
-    assert theirs[-1] > theirs[0] and lowest > theirs[-1] - 0.1 * (theirs[-1] - theirs[0])
+    assert theirs[-1] > theirs[0] and min(ours) > theirs[-1] - 0.1 * (theirs[-1] - theirs[0])

@@ -51,7 +51,7 @@ def test_a_folder_that_goes_is_made_anew_locked_and_whole(away, monkeypatch):
     ScriptedGame(script).plug_in(monkeypatch)
     text = learn(tiny(max_steps=1500, checkpoint_interval=800))
     assert text.count("was moved or deleted") == 1 and seen == [True] * 3
-    assert any(read_checkpoint(each).score.value == 1 for each in RUN.glob("A/*best*.pt"))
+    assert read_checkpoint(RUN / "A/A-earlier-best.pt").score.value == 1
     assert csv_steps() == list(scalars("A")["Environment/Cumulative Reward"]) == list(range(100, 1501, 100))
 
 

@@ -25,6 +25,7 @@ from support.odd_player import NoiseScene, write_noise_demo
 from support.offline import Offline, feed
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, wait_for_output, wait_until
 from support.samples import ROOT
+from support.scripted_game import ScriptedGame, episodes
 
 GAME = {"shapes": [[3], [2, 3]], "continuous": 1, "branches": [3], "grouped": True}
 SMALL = {"network_settings": {"hidden_units": 8, "normalize": True}}
@@ -55,6 +56,8 @@ def test_a_restored_trainer_ends_with_the_same_bits(trainer, features):
     write_noise_demo("noise.demo", GAME)
     block = tiny(trainer, time_horizon=5, **features)
     block["hyperparameters"] |= {"save_replay_buffer": True, "buffer_size": 100} if trainer in ("sac", "dac") else {}
+    if trainer == "dac":  # What a run fills in once it has seen the game.
+        block["network_settings"] |= {"traces": not features, "normalize_sparse": True}
     run = Offline(NoiseScene({"B?team=0": GAME}, np.random.default_rng(0)), block)
     run.play(280, learn=False)
     unbroken, restored = run.new_trainer(), run.new_trainer()
@@ -73,7 +76,8 @@ def test_a_restored_trainer_ends_with_the_same_bits(trainer, features):
     )
     assert str(restored.stats.take()) == str(unbroken.stats.take())
     obs = [np.ones((2, 3), np.float32), np.ones((2, 2, 3), np.float32)]
-    memory = np.zeros((2, 8), np.float32) if features else None
+    size = restored.learner.actor.memory_size
+    memory = np.zeros((2, size), np.float32) if size else None
     np.testing.assert_equal(*(each.collector.policy.act(obs, None, memory) for each in (restored, unbroken)))
 
 
@@ -246,10 +250,13 @@ def test_a_run_stored_in_each_format_goes_on_whole(version):
     before = {name: checkpoint(name) for name in config["behaviors"]}
     for block in config["behaviors"].values():
         block["max_steps"] *= 2
+    # So short a run cannot always tell whether it has beaten a stored best model. No other may be in doubt.
+    doubts = [f"[WARNING] An earlier model of {path.parent.name!r} may play" for path in RUN.glob("*/*-best.pt")]
     text = learn(config, "--resume", plan=plan)
-    # So short a run may leave its best model in doubt.
-    expected = text.count("DAC no longer has this key") + text.count("may play better than the newest")
-    assert text.count("WARNING") == expected and "is in lesson 'Second'" in text
+    warnings = [line for line in text.splitlines() if "WARNING" in line and not line.startswith(tuple(doubts))]
+    retired = ["critic", "recent_scale"] if version == 4 else []
+    assert len(warnings) == len(retired), warnings
+    assert all(f".{key}: DAC no longer has this key" in text for key in retired) and "is in lesson 'Second'" in text
     for name, old in before.items():
         assert f"Resuming {name!r} from step {old.step}." in text
         assert checkpoint(name).progress["learner"]["version"] > old.progress["learner"]["version"] > 0
@@ -261,8 +268,20 @@ def test_a_stored_best_model_and_csv_are_kept():
     config, plan = (yaml.safe_load(Path("stored.yaml").read_text()), json.loads(Path("stored.json").read_text()))
     config["behaviors"]["Sac"]["max_steps"] = 1500
     assert "Sac-best.onnx, from step" in learn(config, "--resume", plan=plan)
-    assert max(read_checkpoint(each).score.value for each in RUN.glob("Sac/*best*.pt")) >= best.score.value
+    assert read_checkpoint(RUN / "Sac/Sac-best.pt").score.value >= best.score.value
     assert (RUN / "Sac/statistics.csv").read_text().startswith(rows + "1500,")
+
+
+@pytest.mark.parametrize(("first_pay", "is_kept"), [(2, True), (0.5, False)])
+def test_the_best_model_of_an_earlier_lesson_is_kept_under_its_step_if_it_scored_more(first_pay, is_kept, monkeypatch):
+    ScriptedGame(lambda game: episodes(game.time, range(8), reward=game.parameters["pay"])).plug_in(monkeypatch)
+    halfway = {"behavior": "A", "measure": "progress", "threshold": 0.5}
+    lessons = [{"name": "First", "value": first_pay, "completion_criteria": halfway}, {"name": "Second", "value": 1}]
+    learn({"behaviors": {"A": tiny(max_steps=1200)}, "environment_parameters": {"pay": {"curriculum": lessons}}})
+    kept = {path.name: read_checkpoint(path) for path in RUN.glob("A/A-best-*.pt")}
+    assert read_checkpoint(RUN / "A/A-best.pt").score.value == 1 and len(kept) == is_kept
+    for name, former in kept.items():
+        assert name == f"A-best-{former.step}.pt" and former.step <= 620 and former.score.value == 2
 
 
 def key_paths(value, path=()):
