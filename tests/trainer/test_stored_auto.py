@@ -13,8 +13,11 @@ from sparring.base.errors import SparringError
 from sparring.saving import migrations
 from sparring.saving.checkpoint import DamagedCheckpoint, read_checkpoint
 from sparring.saving.migrations.histogram import without_histogram
+from sparring.settings.load import load_settings
+from sparring.training import auto
 from support.marks import slow
-from support.runs import learn, tool
+from support.odd_player import make_spec
+from support.runs import learn, scalars, tool
 from support.samples import ROOT
 
 
@@ -54,6 +57,23 @@ def test_it_resumes_from_its_own_configuration(run):
     assert after.settings["network_settings"]["rising_traces"] and "critic.bins" not in after.learned
 
 
+def test_the_policy_waits_while_the_critic_that_replaces_a_histogram_settles():
+    before = read_checkpoint(path_of("hybrid"))
+    assert "critic.bins" in before.learned
+    keys = f"max_steps={before.step + 300}", "summary_freq=50", "hyperparameters.steps_per_update=10"
+    learn(None, "--run-id", "hybrid", "--resume", *(word for key in keys for word in ("--set", key)))
+    curves = scalars(before.behavior, Path("results/hybrid"))
+    last = max(curves["Losses/Value Loss"])
+    assert curves["Losses/Value Loss"][last] > 0 == curves["Losses/Policy Loss"][last]
+
+
+def test_auto_starts_from_its_weights_with_the_only_encoder_of_entities_that_it_had():
+    settings = load_settings(None, auto=True).default_settings
+    spec, start = make_spec([(3,), (4, 2)], 1), read_checkpoint(path_of("hybrid")).settings
+    assert auto.choose(settings, spec, False).settings.network_settings.entity_encode_type == "pooling"
+    assert auto.choose(settings, spec, False, start=start).settings.network_settings.entity_encode_type == "attention"
+
+
 def test_a_histogram_becomes_the_value_that_it_stood_for():
     checkpoint = read_checkpoint(path_of("common"))
     checkpoint.learned["critic.weights.2"].zero_()
@@ -67,9 +87,10 @@ def test_a_histogram_becomes_the_value_that_it_stood_for():
     assert outputs.mean(0).tolist() == pytest.approx([2.5, 2 - 2.5, 2.8 - 2.5], abs=0.01)
 
 
-def test_a_file_of_the_users_with_a_retired_key_trains_and_names_it():
-    text = tool("check", "results/dac-search/best.yaml")
-    assert "hyperparameters.recent_scale: DAC has this key no more" in text
+def test_a_file_of_the_users_with_a_retired_key_loads_and_names_it():
+    Path("mine.yaml").write_text(Path("results/dac-search/best.yaml").read_text() + "debug: false\n")
+    text = tool("check", "mine.yaml")
+    assert "hyperparameters.recent_scale: DAC no longer has this key" in text
 
 
 @pytest.mark.parametrize(("run", "config"), [("search", "stored.yaml"), ("dac-search", "dac.yaml")])

@@ -75,12 +75,12 @@ class Checkpoint:
     shared: dict[str, Any] = attrs.Factory(dict)
     """What the run's behaviors share: lessons and opponents. The highest `serial` is the newest."""
     score: Score | None = None
-    """As it was trained, in the plain manner."""
+    """Its score as it was trained, which is in the plain manner."""
     manner: Manner = PLAIN
     manner_score: Score | None = None
     """What it has earned in its `manner` and with its `dials`, if that was measured."""
     dials: dict[str, float] = attrs.Factory(dict)
-    """The positions of those that are fixed, by the name of a reward's part."""
+    """The positions of the dials that are fixed in its model, by the name of a reward's part."""
 
     @property
     def weighing(self) -> Weighing | None:
@@ -89,9 +89,9 @@ class Checkpoint:
 
     @property
     def earned(self) -> Score | None:
-        """Returns what this very model has earned by playing, if anything."""
-        samples = self.manner.choosing != "steady" and not self.manner.delay and not self.dials
-        return self.manner_score or (self.score if samples and self.score and self.score.measured else None)
+        """Returns the score that these weights earned in this manner and with these dials, if that was measured."""
+        acts_as_trained = self.manner.choosing != "steady" and not self.manner.delay and not self.dials
+        return self.manner_score or (self.score if acts_as_trained and self.score and self.score.measured else None)
 
     @property
     def score_value(self) -> float:
@@ -194,7 +194,8 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
             (step,) = fields["global_step"].values()
             return MLAgentsCheckpoint(path, path.absolute().parent.name, int(step), fields)
         fields = _unpack(fields) | {"spec": _read_spec(fields["spec"])}
-        _require_parts(fields, version)
+        if version < 1 or not fields.keys() >= {"behavior", "settings", "step", "learned", "progress", "shared"}:
+            raise ValueError
     except (KeyError, TypeError, ValueError, AttributeError):
         raise DamagedCheckpoint(f"{path} is not a checkpoint of Sparring's.") from None
     try:
@@ -205,11 +206,6 @@ def read_checkpoint(path: Path) -> AnyCheckpoint:
             f"{path} is whole, but Sparring failed to read its format {version}: {error!r}. It is left as it is. "
             "Please report this."
         ) from error
-
-
-def _require_parts(fields: dict[str, Any], version: Any) -> None:
-    if version < 1 or not fields.keys() >= {"behavior", "settings", "step", "learned", "progress", "shared"}:
-        raise ValueError
 
 
 def _without_tables(state: Any) -> Any:

@@ -29,12 +29,13 @@ def flag_of(field: Any) -> str:
 def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[str, Any]) -> RunSettings:
     """Loads a configuration with flags laid over it.
 
-    `given` goes by YAML key or by flag, with underscores, and can have those in `_NOT_IN_YAML`, and `debug`.
+    A key of `given` is a YAML key, a flag's name with underscores, one of `_NOT_IN_YAML`, or `debug`.
     """
     typed = _by_key(given)
-    deterministic = typed.pop("deterministic", False)
     auto = typed.pop("auto", False)
     overrides = read_overrides(typed.pop("set", None))
+    if typed.pop("deterministic", False):
+        overrides["network_settings.deterministic"] = True
     if_exists = typed.pop("resume_if_exists", False)
     if if_exists and config is None and (has_weights(_folder(typed)) or kind_of(_folder(typed)) == "seeds"):
         typed = {key: value for key, value in typed.items() if key not in ("initialize_from", "force")}
@@ -48,14 +49,14 @@ def settings_with_flags(config: Path | Mapping[str, Any] | None, given: Mapping[
         auto = False
     elif config is None and not auto:
         logger.warning("No configuration was given, so every behavior uses the default PPO settings. Try --auto.")
-    settings = load_settings(config, flag_block(typed), deterministic, auto, overrides)
+    settings = load_settings(config, flag_block(typed), auto, overrides)
     return resumed_if_it_exists(settings) if if_exists else settings
 
 
 def resumed_if_it_exists(settings: RunSettings) -> RunSettings:
     """Returns settings that resume their run if it has begun, and that otherwise start it as they would."""
     start = settings.checkpoint_settings
-    # One with curves and no weights may have been killed before it could save those that it starts from.
+    # A run with curves but no weights may have been killed before it saved the weights of `initialize_from`.
     too_early = start.initialize_from and kind_of(start.folder) == "run"
     if has_weights(start.folder) or (has_begun(start.folder) and not too_early):
         start = attrs.evolve(start, resume=True, initialize_from=None, force=False)

@@ -20,15 +20,14 @@ from sparring.settings.structure import Structurer, to_plain
 from sparring.settings.yaml_file import read_yaml
 
 COMMAND_LINE = Location("the command line")
-_KEYS_OF_A_WRITTEN_BLOCK = attrs.fields_dict(BehaviorSettings).keys() - {"transfer", "stop"}
-"""Those that every release has written for a named trainer."""
+_KEYS_OF_A_WRITTEN_BLOCK = attrs.fields_dict(BehaviorSettings).keys() - {"transfer", "stop", "rewards"}
+"""The keys that ML-Agents and every release of Sparring write for a behavior. A new setting is not one of them."""
 _ONE_TIME = ("initialize_from", "load_model", "resume", "force", "train_model", "inference")
 
 
 def load_settings(
     config: Path | Mapping[str, Any] | None,
     flags: Block | None = None,
-    deterministic: bool = False,
     auto: bool = False,
     overrides: Overrides | None = None,
     trying: bool = False,
@@ -37,17 +36,19 @@ def load_settings(
     """Loads and checks a run's settings. With no `config`, every behavior gets the built-in defaults.
 
     With `auto`, every block has `trainer_type: auto`. With `trying`, the `overrides` are values of a search space:
-    each is checked by itself, and no warning is shown. With `checking`, flags may yet be given. It raises one
-    `SparringError` with every mistake.
+    each is checked by itself, and no warning is shown. With `checking`, what a flag of `learn` could still mend only
+    warns. It raises one `SparringError` with every mistake.
     """
     flags = flags or Block(COMMAND_LINE)
     diagnostics = Diagnostics()
     if isinstance(config, Path):
         written = read_yaml(config, diagnostics)
-        for numbers, key in drop_retired(written):
-            if "debug" not in written:  # A person wrote it, and no run.
-                diagnostics.warn(numbers.location_of(key), "DAC has this key no more, so it is ignored. Remove it.")
-        written = _without_old_launch(written, flags, diagnostics)
+        retired = drop_retired(written)
+        if _is_from_a_run(written):
+            written = _without_old_launch(written, flags, diagnostics)
+        else:
+            for location in retired:
+                diagnostics.warn(location, "DAC no longer has this key, so it is ignored. Remove it.")
     else:
         written = as_blocks({"default_settings": {}} if config is None else config, Location("the configuration"))
     if not written:
@@ -72,7 +73,7 @@ def load_settings(
     if trying:
         diagnostics.warnings.clear()
     diagnostics.report()
-    return _all_deterministic(settings) if deterministic else settings
+    return settings
 
 
 def load_network_settings(plain: Mapping[str, Any]) -> NetworkSettings:
@@ -123,14 +124,17 @@ def changed_keys(value: Any) -> Any:
     return changed
 
 
-def _without_old_launch(written: Block, flags: Block, diagnostics: Diagnostics) -> Block:
-    """Drops the flags that said how one launch was to start, if `written` is a configuration.yaml that a run wrote.
+def _is_from_a_run(written: Block) -> bool:
+    """Says whether a file is a run's configuration.yaml, which has every key, as a person's file never does."""
+    return written.keys() >= {"debug", "behaviors"} and inner(written, "checkpoint_settings").keys() >= set(_ONE_TIME)
 
-    Such a file has every key. It lists no behavior if the run had no YAML, and then they all took the defaults.
+
+def _without_old_launch(written: Block, flags: Block, diagnostics: Diagnostics) -> Block:
+    """Drops from a run's configuration.yaml the flags that said how one launch was to start.
+
+    The file lists no behavior if the run had no YAML, and then they all took the defaults.
     """
-    start = written.get("checkpoint_settings")
-    if not (isinstance(start, Block) and start.keys() >= set(_ONE_TIME) and written.keys() >= {"debug", "behaviors"}):
-        return written
+    start = written["checkpoint_settings"]
     typed = flags.get("checkpoint_settings", {})
     for key in _ONE_TIME:
         if start[key] and str(start[key]).lower() != "false" and key not in typed and not typed.get("resume"):
@@ -167,7 +171,7 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
                 base = Block(own.location)
             if trainer != default_trainer and hyperparameters_of(trainer):
                 base = _for_other_trainer(base, written, trainer)
-            if own.keys() >= _KEYS_OF_A_WRITTEN_BLOCK:  # A run spelled it out, so what its blocks lack is not wanted.
+            if own.keys() >= _KEYS_OF_A_WRITTEN_BLOCK:  # A run wrote it in full, so it inherits nothing more.
                 base = base.without(*own)
             own = own.laid_over(base)
         merged.put(name, own, behaviors.location_of(name))
@@ -177,7 +181,7 @@ def _inherit_defaults(block: Block, structurer: Structurer) -> Block:
 
 
 def _has_own_defaults(trainer: str) -> bool:
-    """Returns whether a trainer sets keys outside `hyperparameters`, which no other's defaults may then fill in."""
+    """Says whether a trainer has its own defaults outside `hyperparameters`, which PPO's must not replace."""
     if trainer == AUTO:
         return True
     kind = hyperparameters_of(trainer)
@@ -208,7 +212,7 @@ def _all_auto(block: Block, diagnostics: Diagnostics) -> Block:
 def _for_other_trainer(expanded: Block, written: Block, trainer: str) -> Block:
     """Returns the defaults for a behavior with another trainer.
 
-    It inherits only the hyperparameters that the user wrote and that it has. PPO's `buffer_size` is none of DAC's.
+    It inherits only the hyperparameters that the user wrote and that it has. DAC never takes PPO's `buffer_size`.
     """
     base = expanded.without("hyperparameters")
     numbers = inner(written, "hyperparameters")
@@ -223,7 +227,7 @@ def _for_other_trainer(expanded: Block, written: Block, trainer: str) -> Block:
 def _settle_start(settings: RunSettings, block: Block, flags: Block, diagnostics: Diagnostics) -> RunSettings:
     """Decides how the run starts.
 
-    Resuming and initializing exclude each other. A flag wins over the file, and otherwise resuming.
+    Resuming and initializing exclude each other. A flag wins over the file, and in a tie, resuming wins.
     """
     start = settings.checkpoint_settings
     typed = flags.get("checkpoint_settings", {})
@@ -268,17 +272,3 @@ def _name_lessons(settings: RunSettings, block: Block, diagnostics: Diagnostics)
                 diagnostics.error(location, f"{start} has no Elo. Give it self_play, or choose another measure.")
         parameters[name] = ParameterSettings(curriculum=tuple(lessons))
     return attrs.evolve(settings, environment_parameters=parameters)
-
-
-def _all_deterministic(settings: RunSettings) -> RunSettings:
-    def change(behavior: BehaviorSettings) -> BehaviorSettings:
-        if isinstance(behavior, AutoSettings):
-            flag = as_blocks({"network_settings": {"deterministic": True}}, behavior.written.location)
-            behavior = attrs.evolve(behavior, written=flag.laid_over(behavior.written))
-        return attrs.evolve(behavior, network_settings=attrs.evolve(behavior.network_settings, deterministic=True))
-
-    return attrs.evolve(
-        settings,
-        default_settings=settings.default_settings and change(settings.default_settings),
-        behaviors={name: change(behavior) for name, behavior in settings.behaviors.items()},
-    )
