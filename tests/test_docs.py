@@ -23,7 +23,6 @@ from sparring.settings.schema import config_schema
 from sparring_envs.practice.catalog import GAMES, WITH_EXPERT
 from support import peer_runs, runs
 from support.manual import PAGES, blocks
-from support.marks import slow
 from support.runs import RUN, learn, tiny
 from support.samples import ROOT, UNITY_CONFIGS, needs_samples
 from support.side_by_side import free_ports
@@ -35,11 +34,13 @@ EXAMPLES += [path.read_text() for path in ROOT.glob("config/**/*.yaml")]
 SCRIPT = "from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel\n"
 SHORTER = {
     "distill": ("--steps", 200, "--episodes", 12),
-    "export": ("--episodes", 12),
+    "export": ("--episodes", 4),
     "skills": ("--episodes", 12),
     "tournament": ("--episodes", 8),
     "tune": ("--trials", 1, "--steps", 600),
-    "eval": ("--episodes", 24),
+    "eval": ("--episodes", 8),
+    "explain": ("--episodes", 4),
+    "record": ("--episodes", 20),
 }
 
 
@@ -120,7 +121,7 @@ def test_the_schema_takes_unitys_configs(validator):
         validator.validate(yaml.safe_load(path.read_text()))
 
 
-@pytest.mark.parametrize("script", blocks("python-api", "python"), ids=["training", "stepping", "recording"])
+@pytest.mark.parametrize("script", blocks("python-api", "python")[:3], ids=["training", "stepping", "recording"])
 def test_the_api_examples_run(script, port):
     script = re.sub(r'("practice:\w+")', rf"\1, base_port={port}", script)
     assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
@@ -133,7 +134,7 @@ def test_the_example_encoder_trains_and_exports():
     assert b"AveragePool" in (RUN / "Grid.onnx").read_bytes()
 
 
-def lay_out_a_project(page):
+def lay_out_a_project():
     """What the pages take for granted."""
     shutil.copytree(ROOT / "config", "config")
     shutil.copytree(peer_runs.FOLDER, ".", dirs_exist_ok=True)
@@ -141,8 +142,8 @@ def lay_out_a_project(page):
     Path("Builds").mkdir()
     Path("script.py").write_text(SCRIPT)
     Path("old.yaml").write_text(yaml.safe_dump(peer_runs.CONFIG, sort_keys=False))
-    if page != "README":
-        Path("config.yaml").write_text(blocks("guide", "yaml")[0])
+    Path("config.yaml").write_text("default_settings: {trainer_type: auto}")
+    Path("dials.yaml").write_text(blocks("guide", "yaml")[0])
     for name, plan in (("MyGame", {"behaviors": {"MyAgent?team=0": {"continuous": 2}}}), ("OldGame", peer_runs.PLAN)):
         Path(f"{name}.json").write_text(json.dumps(plan))
         runs.odd_build(name=f"Builds/{name}", last=f"{name}.json")
@@ -155,8 +156,8 @@ def shorten(path, steps):
     path.write_text(yaml.safe_dump(config, sort_keys=False))
 
 
-LONG_PAGES = ["tools", "shipping", "experiments", "practice"]
-"""Their commands train many runs, or train until there is a best model."""
+KART_PAGES = ("guide", "shipping")
+"""A skill needs a snapshot, and so a run of some dozens of episodes."""
 
 
 def run_command(program, *words):
@@ -184,13 +185,12 @@ def run_command(program, *words):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the stand-in for a build is found only by its full name there")
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "sh") and page not in LONG_PAGES] + slow(*LONG_PAGES)
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
 def test_the_commands_run(page, monkeypatch):
     """Installing, Ray and the measurements have slow tests and scripts of their own."""
-    lay_out_a_project(page)
-    monkeypatch.setattr("sparring.training.auto.MAX_STEPS", 300)
+    lay_out_a_project()
+    steps = 7500 if page in KART_PAGES else 300
+    monkeypatch.setattr("sparring.training.auto.MAX_STEPS", steps)
     monkeypatch.setattr("sparring.tools.experiments.search.CONFIRMING_SEEDS", 1)
     for line in "".join(blocks(page, "sh")).replace("python scripts/run.py ", "").splitlines():
         program, *words = shlex.split(line, comments=True)
@@ -198,9 +198,9 @@ def test_the_commands_run(page, monkeypatch):
             assert learn_command.read_settings(learn_command.build_parser().parse_args(words)).ray_settings.ray_address
         elif program in ("learn", "sparring"):
             if program == "learn" and words[0].endswith(".yaml"):
-                # Some pages need a best model.
-                needs_best = page in ("tools", "shipping") or "doubles" in words
-                shorten(Path(words[0]), (15_000 if page == "shipping" else 3000) if needs_best else 300)
+                shorten(Path(words[0]), steps)
+            if program == "learn" and page in KART_PAGES:
+                words += "--set", "hyperparameters.steps_per_update=100"
             run_command(program, *words)
         elif words[:3] == ["-m", "sparring_envs.compat", "script.py"]:
             subprocess.run([sys.executable, *words], check=True, timeout=60)

@@ -36,7 +36,7 @@ from sparring_envs.specs import (
 )
 from sparring_envs.steps import DecisionStep, DecisionSteps, TerminalStep, TerminalSteps
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 __all__ = [
     "ActionSpec",

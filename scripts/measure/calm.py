@@ -17,7 +17,7 @@ import yaml
 
 from scripts.measure.yardsticks import play, yardstick
 from sparring.networks.manner import PLAIN
-from sparring.saving.behavior_folder import choose_checkpoints
+from sparring.saving.choose import choose_checkpoints
 from sparring.tools.playing.shipping import shipped_model
 from support.side_by_side import SPARRING, launch_flags
 

@@ -17,7 +17,7 @@ import numpy as np
 import yaml
 
 from scripts.measure.yardsticks import SEED
-from sparring.saving.behavior_folder import choose_checkpoints
+from sparring.saving.choose import choose_checkpoints
 from sparring.settings.parameters import Constant
 from sparring.tools.playing.setup import set_up
 from sparring.tools.playing.shipping import dialled, shipped_model

@@ -27,7 +27,7 @@ from support.scripted import NAME, ScriptedEnv
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 A, B = f"{NAME}_0", f"{NAME}_1"
-PAGE = (ROOT / "docs/adapters.md").read_text("utf-8")
+PAGE = (ROOT / "docs/python-api.md").read_text("utf-8").partition("## Other libraries")[2]
 LEARNING, *EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
 from sparring.collect.env_manager import _team_info
@@ -17,6 +18,7 @@ from sparring.training import auto
 from sparring_envs.practice.catalog import GAMES
 from sparring_envs.practice.game import World
 from support import peer_runs
+from support.marks import slow
 from support.odd_player import make_spec
 from support.offline import Offline, behavior_settings
 from support.runs import RUN, checkpoint, learn, tiny, tool
@@ -168,14 +170,8 @@ def test_it_takes_the_trainer_of_the_weights_that_it_starts_from():
     assert "start fresh" not in text
 
 
-def has_reached(returns, target):
-    """With no target, 200 goals count. A mean of PushBlock's returns swings with when its long failures end."""
-    if target is None:
-        return sum(each > 0 for each in returns) >= 200
-    return len(returns) >= 50 and statistics.fmean(returns[-50:]) >= target
-
-
-def steps_to_target(game, seed, change):
+def in_other_units(game, seed, change):
+    """Returns a run on `auto`'s defaults whose records go through `change`, and the game's own returns."""
     world = World(np.random.default_rng(seed))
     scene = GAMES[game](world, None)
     for name in ("reset", "step"):
@@ -183,14 +179,29 @@ def steps_to_target(game, seed, change):
         setattr(scene, name, lambda *given, method=method: {key: change(each) for key, each in method(*given).items()})
     settings = chosen(next(iter(scene.specs.values())), grouped=game == "Gate").settings
     settings = auto.with_network_settled(settings, next(iter(scene.specs.values())), None, "sentis")
-    run, steps = Offline(scene, to_plain(settings) | {"threaded": False}, seed), 0
-    target, most = (None, 150_000) if game == "PushBlock" else (target_of(game), 40_000)
-    while not has_reached(world.returns, target):
+    return Offline(scene, to_plain(settings) | {"threaded": False}, seed), world.returns
+
+
+def steps_to_target(game, seed, change):
+    run, returns = in_other_units(game, seed, change)
+    while len(returns) < 50 or statistics.fmean(returns[-50:]) < target_of(game):
         steps = run.play(1).step
         run.batches.clear()
-        if steps > most:
+        if steps > 40_000:
             return math.inf  # The median of the seeds decides.
     return steps
+
+
+@pytest.mark.parametrize("exchanges", [110, *slow(700)])
+def test_with_rare_rewards_in_another_unit_it_learns_the_very_same_weights(exchanges):
+    """A power of two changes no rounding."""
+
+    def learned(unit):
+        run, _ = in_other_units("PushBlock", 1, lambda each: each._replace(reward=each.reward * unit))
+        assert run.play(exchanges).learner.algorithm.updates > 200
+        return run.learner.actor.state_dict()
+
+    torch.testing.assert_close(learned(1 / 1024), learned(64), rtol=0, atol=0)
 
 
 UNITS = {
@@ -203,9 +214,8 @@ UNITS = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("game", "kinds"), [("Balance", 5), ("Fetch", 5), ("Gate", 5), ("PushBlock", 3)])
-def test_other_units_change_the_steps_to_the_target_by_less_than_half(game, kinds):
-    units = list(UNITS.items())[:kinds]
-    steps = {name: statistics.median(steps_to_target(game, seed, each) for seed in (1, 2, 3)) for name, each in units}
+@pytest.mark.parametrize("game", ["Balance", "Fetch", "Gate"])
+def test_other_units_change_the_steps_to_the_target_by_less_than_half(game):
+    steps = {name: statistics.median(steps_to_target(game, seed, UNITS[name]) for seed in (1, 2, 3)) for name in UNITS}
     print(game, steps)
     assert all(abs(each / steps["as it is"] - 1) < 0.5 for each in steps.values())

@@ -11,7 +11,7 @@ from onnx import helper
 import sparring
 from sparring.networks.actor import Actor
 from sparring.onnx.unity.model import export_model
-from sparring.settings.behavior import MemorySettings, NetworkSettings
+from sparring.settings.network import MemorySettings, NetworkSettings
 from sparring.tools.playing.model_runner import ModelRunner
 from sparring.tools.playing.onnx_model import OnnxModel
 from sparring_envs.records import Records

@@ -11,7 +11,7 @@ import sparring
 from sparring.networks.actor import Actor, build_actor
 from sparring.networks.manner import MIXED, PLAIN, Manner
 from sparring.onnx.unity.model import Extras, export_model
-from sparring.settings.behavior import MemorySettings, NetworkSettings
+from sparring.settings.network import MemorySettings, NetworkSettings
 from sparring.stats.jitter import Jitter
 from sparring.tools.playing.model_runner import ModelRunner
 from sparring.tools.playing.onnx_model import OnnxModel

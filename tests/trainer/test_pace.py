@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from sparring.base.experience import join_tables, step_rows
-from sparring.learning.dac.pace import ratio_bounds
 from sparring.learning.learner import Learner
 from support.marks import slow
 from support.odd_player import NoiseScene
@@ -104,14 +103,6 @@ def test_dac_without_its_replay_refills_it_and_has_no_burst():
         after.ratio(after.batch.steps, 1)
     assert after.dac.updates - before.dac.updates <= after.batch.steps / 10 + 1
     assert after.ratio(1000, 100) == pytest.approx(1 / 10, abs=0.002)
-
-
-def test_a_crowded_scene_and_a_long_run_wait_less_for_the_learner_but_rare_finds_are_never_wasted():
-    (usual, _), (crowded, _), (long, _) = (
-        ratio_bounds(*each, False) for each in ((10, 10**3), (500, 10**3), (10, 10**6))
-    )
-    assert crowded < usual / 10 and long < usual / 4
-    assert ratio_bounds(500, 1000, True) == ratio_bounds(10, 1000, True)
 
 
 def test_dac_uses_the_time_that_a_slow_game_leaves_and_lets_a_fast_one_run():

@@ -67,7 +67,6 @@ def examples(monkeypatch, tmp_path):
         del sys.modules[name]
 
 
-@pytest.mark.slow
 def test_the_example_trainer_learns_resumes_and_exports_and_the_writer_hears_of_it(examples):
     config = yaml.safe_load(blocks("plug-ins", "yaml")[0])
     learn(config, "--env", "practice:Fetch")

@@ -9,13 +9,13 @@ from sparring.base.experience import step_rows
 from sparring.base.state import EXPLORATION, Random
 from sparring.collect.held_noise import HeldNoise
 from sparring.collect.policy import Policy
-from sparring.learning.dac.exploration import Evidence, schedule
+from sparring.learning.dac.exploration import Evidence
 from sparring.learning.dac.novelty import Novelty
 from sparring.learning.dac.reward_scale import RewardScale
 from sparring.networks.actor import Actor
 from sparring.networks.devices import CPU
 from sparring.networks.normalizer import RunningMoments
-from sparring.settings.behavior import NetworkSettings
+from sparring.settings.network import NetworkSettings
 from support.marks import slow
 from support.odd_player import make_spec
 from support.offline import Offline
@@ -97,15 +97,6 @@ def test_finds_under_former_rules_count_only_while_finds_still_come():
         return finds(rewards, evidence=evidence)
 
     assert (after([[0, 1]] * 10), after([[0, 0]] * 10)) == (1010, 0)
-
-
-def test_all_exploration_ends_with_finds_and_only_the_discount_and_temperature_with_steps():
-    first, rewarded, unrewarded = (
-        schedule(*each, traces=10, exploration=0.1) for each in ((0, 0), (10**5, 10**5), (0, 10**8))
-    )
-    assert first.strength == 1 and first.highest_gamma < 0.99 and first.temperature_factor > 1
-    assert rewarded == schedule(0, 0, traces=10, exploration=0) == (0, 0, 1, 1, 0, 1)
-    assert unrewarded == first._replace(highest_gamma=1, temperature_factor=1)
 
 
 def test_a_rise_counts_what_is_new_in_the_episode_in_deviations():
@@ -192,7 +183,6 @@ def test_penalties_of_early_play_do_not_count_against_the_choices_before_them(se
     assert (sparring.load_policy(RUN, seed=0).act([shown]).actions.discrete == shown).mean() > 0.9
 
 
-@pytest.mark.slow
 def test_a_new_lesson_or_a_resume_in_a_changed_game_does_not_go_on_teaching_the_old_rule(monkeypatch):
     criteria = {"behavior": "A", "measure": "progress", "threshold": 0.55}
     lessons = [{"name": "0", "value": 0, "completion_criteria": criteria}, {"name": "1", "value": 1}]
@@ -201,7 +191,7 @@ def test_a_new_lesson_or_a_resume_in_a_changed_game_does_not_go_on_teaching_the_
     learn(config)
     assert share_of(1) > 0.9
     one_step_game(lambda choice, game: 0.2 if choice else 0.4).plug_in(monkeypatch)
-    assert "its game is taken to have changed" in learn(config, "--resume", "--set", "max_steps=11000")
+    assert "so the game has changed" in learn(config, "--resume", "--set", "max_steps=11000")
     assert share_of(0) > 0.9
 
 

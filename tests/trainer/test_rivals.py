@@ -58,16 +58,16 @@ def chances(path):
     return sparring.load_policy(path, outputs=["probabilities"]).act([np.zeros((1, 1), "f")]).probabilities[0][0]
 
 
-@pytest.mark.slow
-def test_rock_paper_scissors_with_unequal_stakes_converges(monkeypatch):
+@pytest.mark.parametrize(("steps", "within"), [(25_000, 0.1), *slow((100_000, 0.06))])
+def test_rock_paper_scissors_with_unequal_stakes_converges(steps, within, monkeypatch):
     # Rock against scissors pays 2, so the equilibrium plays paper half of the time.
     payoffs = np.array([[0, -1, 2], [1, 0, -1], [-2, 1, 0]])
     tables(lambda own, others: payoffs[own, others[0]], choices=3, count=16).plug_in(monkeypatch)
     text = learn(
-        {"trainer_type": "auto", "max_steps": 100_000, "threaded": False, "hyperparameters": {"steps_per_update": 8}}
+        {"trainer_type": "auto", "max_steps": steps, "threaded": False, "hyperparameters": {"steps_per_update": 8}}
     )
     assert "auto begins self-play." in text and "WARNING" not in text
-    assert chances(RUN / "A/A-best.pt") == pytest.approx([0.25, 0.5, 0.25], abs=0.06)
+    assert chances(RUN / "A/A-best.pt") == pytest.approx([0.25, 0.5, 0.25], abs=within)
     assert "Leave Deterministic Inference unticked" in tool("export", "ppo")
 
 
@@ -259,6 +259,11 @@ def test_skills_are_measured_against_the_games_own_opponent():
     assert "an opponent of its own" in tool("skills", "ppo", "--episodes", 8, code=1)
     tool("skills", "ppo", "--episodes", 40, "--env-args", "--opponent", "random")
     assert re.search(r"Its score is -?0\.\d+ \(reward\)", tool("export", "ppo", "--skill", 1))
+
+
+def test_tic_tac_toe_soon_beats_random_play():
+    learn({"trainer_type": "auto", "max_steps": 10_000, "threaded": False}, "--env", "practice:TicTacToe")
+    assert evaluate("ppo", "--episodes", 300, "--env-args", "--opponent", "random")["TicTacToe"]["mean"] > 0.4
 
 
 @pytest.mark.slow

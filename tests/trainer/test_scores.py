@@ -221,7 +221,7 @@ def test_automatic_patience_follows_how_long_progress_took(solved_at):
 
 
 def test_a_plateau_below_the_best_episodes_and_a_run_that_found_nothing_get_longer_and_are_told_apart(monkeypatch):
-    monkeypatch.setattr("sparring.settings.behavior.DACSettings.patience", 60_000)
+    monkeypatch.setattr("sparring.settings.algorithms.DACSettings.patience", 60_000)
     block = {"trainer_type": "dac", "stop": {"patience": "auto"}}
     plateau = SimulatedRun(wins_by(lambda step: min(step / 5000, 0.5), 0), **block).run(10**6)
     assert "more may be possible" in plateau.stopped.reason and 60_000 < plateau.step < 100_000

@@ -11,7 +11,7 @@ from sparring.networks.actor import Actor
 from sparring.networks.devices import CPU
 from sparring.networks.traces import Traces
 from sparring.onnx.unity.model import export_model
-from sparring.settings.behavior import NetworkSettings
+from sparring.settings.network import NetworkSettings
 from support.odd_player import make_spec
 from support.runs import RUN, checkpoint, evaluate, learn, tiny, tool
 from support.scripted_game import Record, ScriptedGame

@@ -19,8 +19,8 @@ from sparring.networks.normalizer import RunningMoments
 from sparring.networks.transfer.change import find_change
 from sparring.networks.transfer.positions import NEW, ray_layouts, recast, resized
 from sparring.networks.transfer.weights import Transfer
-from sparring.settings.behavior import ListChange
 from sparring.settings.structure import to_plain
+from sparring.settings.transfer import ListChange
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
 from support.marks import slow
 from support.odd_player import AXES, write_noise_demo

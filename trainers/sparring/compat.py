@@ -11,7 +11,7 @@ from sparring.base.stored_run import CONFIGURATION
 from sparring.base.terminal import showing_logs
 from sparring.cli.arguments import Parser
 from sparring.cli.learn import build_parser, main, read_settings
-from sparring.settings.behavior import HYPERPARAMETERS, algorithm_of, hyperparameters_of
+from sparring.settings.algorithms import HYPERPARAMETERS, algorithm_of, hyperparameters_of
 from sparring.settings.block import Diagnostics
 from sparring.settings.load import load_settings
 from sparring.settings.options import RunOptions

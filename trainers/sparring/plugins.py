@@ -7,7 +7,7 @@ from sparring.learning.algorithms.interface import Kit
 from sparring.learning.algorithms.maths import lambda_returns
 from sparring.learning.algorithms.replay import ReplayBuffer
 from sparring.networks.adam import Adam
-from sparring.settings.behavior import Hyperparameters
+from sparring.settings.algorithms import Hyperparameters
 from sparring.settings.fields import setting
 from sparring.stats.writers import StatsPropertyType, StatsSummary, StatsWriter
 

@@ -86,8 +86,8 @@ class Parser(argparse.ArgumentParser):
     def add_checkpoint(self, skills: bool = True) -> None:
         """Adds the flags that choose among a run's checkpoints, which `chosen_checkpoint` reads."""
         group = self.add_mutually_exclusive_group()
-        text = "`last`, `best`, or a kept checkpoint's step."
-        group.add_argument("--checkpoint", default="last", metavar="WHICH", help=text)
+        text = "`best`, `last`, or a kept checkpoint's step. Default: the best, if the run has one."
+        group.add_argument("--checkpoint", metavar="WHICH", help=text)
         if skills:
             text = "A weaker bot, from 0 for the weakest to 1 for the best. `export` finds it by playing."
             group.add_argument("--skill", type=share, metavar="S", help=text)
@@ -158,7 +158,7 @@ class Arguments(argparse.Namespace):
     """Holds a tool's parsed flags, and finds what they name. The defaults are for tools that lack those flags."""
 
     behavior: str | None = None
-    checkpoint = "last"
+    checkpoint: str | None = None
     skill: float | None = None
     mistakes = 0.0
     deterministic = False
@@ -174,7 +174,7 @@ class Arguments(argparse.Namespace):
         """Returns the settings that were typed as flags, by YAML key."""
         return {key: value for key, value in vars(self).items() if key in FLAGS}
 
-    def chosen_checkpoint(self) -> str | float:
+    def chosen_checkpoint(self) -> str | float | None:
         return self.checkpoint if self.skill is None else self.skill
 
     def locate(self, name: str) -> Path | None:

@@ -32,7 +32,7 @@ def add_eval(parser: Parser) -> None:
     parser.add_dial(" A name alone gives a table across its range.")
     add("--behavior", metavar="NAME", help="The behavior to score, or that an .onnx file is to play.")
     add("--against", metavar="MODEL", help="A second model, to play the other teams.")
-    add("--against-checkpoint", default="last", metavar="WHICH", help="Its checkpoint, if it is a run.")
+    add("--against-checkpoint", metavar="WHICH", help="Its checkpoint, if it is a run.")
     add("--team", type=int, metavar="ID", help="With --against, the first model's team. Default: the lowest.")
     add("--json", action="store_true", help="Print the figures, and each return, as JSON.")
     parser.add_game_arguments()

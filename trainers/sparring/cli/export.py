@@ -51,7 +51,7 @@ def run_export(arguments: Arguments) -> None:
     weights = arguments.dial_weights()
     if len(weights) < len(arguments.dial):
         raise SparringError("--dial needs a weight, as in --dial water=3.")
-    from sparring.saving.behavior_folder import best_seed, choose_checkpoints
+    from sparring.saving.choose import best_seed, choose_checkpoints
     from sparring.saving.misread_images import assumed_dimming_warning
     from sparring.tools.playing.export import BotMaker, Changes
     from sparring.tools.playing.shipping import mixed_strategy_warning, shipped_model
@@ -92,7 +92,7 @@ def _played(maker: "BotMaker", arguments: Arguments) -> "Bot | None":
 
     if arguments.episodes == 0 or not (arguments.episodes or maker.changes.suffix):
         return None
-    setup = set_up(maker.run, arguments.game_flags(), dict(arguments.parameter), None, "last", 0)
+    setup = set_up(maker.run, arguments.game_flags(), dict(arguments.parameter), None, None, 0)
     if not (arguments.episodes or setup.settings.env_settings.env_path):
         return None
     try:

@@ -23,7 +23,8 @@ from sparring.networks.custom import layers_idle_in_eval_mode
 from sparring.networks.devices import ONE_CORE, LearnerThreads, Placement
 from sparring.networks.layers import reduce_precision
 from sparring.networks.normalizer import ObservationMeans
-from sparring.settings.behavior import BehaviorSettings, algorithm_of
+from sparring.settings.algorithms import algorithm_of
+from sparring.settings.behavior import BehaviorSettings
 from sparring.stats.window import Entry, Metrics
 from sparring_envs import BehaviorSpec
 from sparring_envs.wire.package import ImageOrder

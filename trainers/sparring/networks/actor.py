@@ -12,7 +12,8 @@ from sparring.networks.entities import POOLED_WIDTH, PoolingEncoder
 from sparring.networks.normalizer import Normalizer
 from sparring.networks.shrinking import Shrinker
 from sparring.networks.traces import Traces
-from sparring.settings.behavior import BehaviorSettings, NetworkSettings
+from sparring.settings.behavior import BehaviorSettings
+from sparring.settings.network import NetworkSettings
 from sparring_envs import BehaviorSpec
 
 

@@ -13,7 +13,7 @@ from sparring.networks.entities import PoolingEncoder
 from sparring.networks.images import SMALLEST_SIDE, Keypoints, image_encoder
 from sparring.networks.layers import MLP, HyperLayer, Memory, Precision, join, normal_linear
 from sparring.networks.shrinking import Shrinker
-from sparring.settings.behavior import NetworkSettings
+from sparring.settings.network import NetworkSettings
 from sparring_envs import BehaviorSpec, DimensionProperty, ObservationType
 from sparring_envs.specs import describe_sensor
 

@@ -15,7 +15,7 @@ from sparring.networks.actor import Actor
 from sparring.networks.attention import PooledAttention, embedding
 from sparring.networks.body import Body, ObservationEncoder
 from sparring.networks.layers import MLP, Memory, Precision, join, layer_norm, xavier_linear
-from sparring.settings.behavior import NetworkSettings
+from sparring.settings.network import NetworkSettings
 from sparring_envs import BehaviorSpec
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sparring.networks.layers import kaiming_linear
-from sparring.settings.behavior import VisualEncoder
+from sparring.settings.network import VisualEncoder
 
 SMALLEST_SIDE: dict[VisualEncoder, int] = {
     "nature_cnn": 36,

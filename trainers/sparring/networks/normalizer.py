@@ -14,7 +14,7 @@ from sparring.networks.custom import encoders_by_index
 from sparring.networks.entities import with_presence
 from sparring.networks.layers import join
 from sparring.networks.shrinking import Shrinker
-from sparring.settings.behavior import NetworkSettings
+from sparring.settings.network import NetworkSettings
 from sparring_envs import BehaviorSpec
 from sparring_envs.records import as_float
 

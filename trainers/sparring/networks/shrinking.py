@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from sparring.base.experience import Table
 from sparring.networks.custom import encoders_by_index
-from sparring.settings.behavior import NetworkSettings
+from sparring.settings.network import NetworkSettings
 from sparring_envs import BehaviorSpec
 from sparring_envs.records import as_float
 

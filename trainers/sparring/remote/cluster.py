@@ -178,7 +178,7 @@ def _join(ray: Any, address: str) -> None:
     except ray.exceptions.AuthenticationError as error:
         raise SparringError(
             f"The Ray cluster at {address} and this machine do not share a token. Copy ~/.ray/auth_token from the head "
-            "node, and set RAY_AUTH_MODE=token wherever you run `ray start` or `learn`. See `sparring docs ray`."
+            "node, and set RAY_AUTH_MODE=token wherever you run `ray start` or `learn`. See `sparring docs faster`."
         ) from error
     except Exception as error:
         cause = f" ({str(error).strip().rstrip('.')[:300]})" if str(error) else ""

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import attrs
 
-from sparring.base.errors import SparringError, did_you_mean
-from sparring.base.files import rename, safe_name, unused_name, write_atomically
-from sparring.base.stored_run import seed_folders, why_no_checkpoint
+from sparring.base.errors import SparringError
+from sparring.base.files import rename, unused_name, write_atomically
 from sparring.networks.manner import MIXED
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, DamagedCheckpoint, read_checkpoint
 
@@ -19,8 +18,6 @@ SNAPSHOTS = "snapshots"
 REPLAY = "replay.npz"
 EARLIER = "-earlier-best", "-recent-best"
 _PREVIOUS = "checkpoint-previous.pt"
-_NEAR = 0.15
-"""A difference in skill that needs no warning."""
 
 
 class BehaviorFolder:
@@ -176,75 +173,12 @@ def behavior_folders(run: Path) -> list[BehaviorFolder]:
     return [folder for folder in folders if folder.checkpoints()]
 
 
-def best_seed(run: Path) -> Path:
-    """Returns the folder of the seed with the best model, or the run's own if it was trained without `--seeds`."""
-    if not (seeds := [seed for seed in seed_folders(run) if behavior_folders(seed)]):
-        return run
-
-    def score(seed: Path) -> tuple[int, float]:
-        found = [best for folder in behavior_folders(seed) if (best := folder.read_best())]
-        lessons = sum(sum(best.score.lessons.values()) for best in found if best.score)
-        return len(found) + lessons, sum(best.score_value for best in found)
-
-    best = max(seeds, key=score)
-    logger.info("Of the %d seeds of %s, %s has the best score, and is used.", len(seeds), run, best.name)
-    return best
-
-
-def choose_checkpoints(run: Path, behavior: str | None, which: str | float) -> list[Checkpoint]:
-    """Loads a checkpoint for each behavior, or for the one that is named.
-
-    `which` is "last", "best", a step as text, or a skill from 0 to 1 as a float.
-    """
-    folders = {each.path.name: each for each in behavior_folders(run)}
-    if not folders:
-        raise SparringError(why_no_checkpoint(run))
-    if behavior is not None and safe_name(behavior) not in folders:
-        raise SparringError(
-            f"{run} has no behavior {behavior!r}. It has {list(folders)}.{did_you_mean(behavior, folders)}"
-        )
-    return [_choose(each, which) for name, each in folders.items() if behavior is None or name == safe_name(behavior)]
-
-
 def own_checkpoint(path: Path) -> Checkpoint:
     """Reads a checkpoint of Sparring's, and refuses one of ML-Agents."""
-    return _require_own(read_checkpoint(path))
+    return require_own(read_checkpoint(path))
 
 
-def _nearest_skill(folder: BehaviorFolder, skill: float) -> Checkpoint:
-    """Returns the snapshot whose score is nearest to that share of the way from the first score to the best."""
-    snapshots = folder.read_skills()
-    first, top = snapshots[0].score_value, snapshots[-1].score_value
-    wanted = first + skill * (top - first)
-    chosen = min(snapshots, key=lambda each: abs(each.score_value - wanted))
-    scores = ", ".join(f"{each.score_value:.4g}" for each in snapshots)
-    message = "Skill %g of %r is a score of %.4g. The nearest snapshot scored %.4g, of these: %s."
-    logger.info(message, skill, chosen.behavior, wanted, chosen.score_value, scores)
-    scored = [each.score for each in snapshots if each.score]
-    if len(snapshots) == 1:
-        logger.warning("Its score has not risen yet, so every skill gives this one model.")
-    elif chosen.score and chosen.score.estimated:
-        logger.warning("The agent learned too quickly here for more than a guess. `sparring skills` measures it.")
-    elif any(each.inherited or not each.compares_with(scored[-1]) for each in scored):
-        logger.warning("The lower scores are from an earlier run or lesson. `sparring skills` measures them anew.")
-    elif abs(chosen.score_value - wanted) > _NEAR * (top - first):
-        logger.warning("No snapshot scored near that. `sparring export --skill` fills the gap by playing.")
-    return chosen
-
-
-def _choose(folder: BehaviorFolder, which: str | float) -> Checkpoint:
-    if not isinstance(which, str):
-        return folder.read_weaker(which) or _nearest_skill(folder, which)
-    if which.lower() == "last":
-        return _require_own(folder.load())
-    kept = {"best": folder.best} if folder.best.exists() else {}
-    kept |= {str(step): folder.numbered(step, ".pt") for step in folder.steps()}
-    if which.lower() not in kept:
-        raise SparringError(f"{folder.path} has no checkpoint {which!r}. It has: {', '.join(['last', *kept])}.")
-    return own_checkpoint(kept[which.lower()])
-
-
-def _require_own(checkpoint: AnyCheckpoint) -> Checkpoint:
+def require_own(checkpoint: AnyCheckpoint) -> Checkpoint:
     if not isinstance(checkpoint, Checkpoint):
         raise SparringError(
             f"{checkpoint.path} was written by ML-Agents, and does not hold the game's shapes. Use the run's .onnx "

@@ -9,7 +9,7 @@ from sparring.networks.transfer.change import GameChange
 from sparring.networks.transfer.weights import Transfer
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.restore import require_same_network
-from sparring.settings.behavior import algorithm_of
+from sparring.settings.algorithms import algorithm_of
 from sparring.settings.load import load_network_settings
 
 _BY_SENSOR = (

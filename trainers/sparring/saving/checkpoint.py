@@ -1,6 +1,6 @@
 """The checkpoint format: a `torch.save` of tensors and plain data, which loads without running any code.
 
-docs/results.md describes it. A change of layout needs a module in `migrations/`, and a fixture.
+ARCHITECTURE.md describes it. A change of layout needs a module in `migrations/`, and a fixture.
 """
 
 import io

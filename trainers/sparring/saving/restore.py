@@ -15,7 +15,8 @@ from sparring.networks.actor import Actor
 from sparring.networks.model_dials import model_dials
 from sparring.onnx.unity.model import NO_EXTRAS, Extras, export_model
 from sparring.saving.checkpoint import Checkpoint
-from sparring.settings.behavior import REWARD_SIGNALS, BehaviorSettings, Hyperparameters, hyperparameters_of
+from sparring.settings.algorithms import Hyperparameters, hyperparameters_of
+from sparring.settings.behavior import REWARD_SIGNALS, BehaviorSettings
 from sparring.settings.load import load_network_settings
 from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain

@@ -8,8 +8,9 @@ from typing import Any
 from sparring.base.errors import SparringError
 from sparring.base.files import safe_name
 from sparring.base.stored_run import find_run, why_no_checkpoint
-from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders, best_seed
+from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders
 from sparring.saving.checkpoint import AnyCheckpoint, Checkpoint, read_checkpoint
+from sparring.saving.choose import best_seed
 from sparring.settings.run import RunSettings
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,8 @@ from typing import Any
 from attrs import fields_dict
 
 from sparring.base.extensions import plug_in_names
-from sparring.settings.behavior import AUTO, HYPERPARAMETERS, Hyperparameters, hyperparameters_of
+from sparring.settings.algorithms import HYPERPARAMETERS, Hyperparameters, hyperparameters_of
+from sparring.settings.behavior import AUTO
 from sparring.settings.block import Block, Diagnostics
 
 USUAL_CHOICE = "dac"

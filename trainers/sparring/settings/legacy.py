@@ -8,7 +8,8 @@ import attrs
 
 from sparring.base.errors import listed
 from sparring.settings import values
-from sparring.settings.behavior import HYPERPARAMETERS, BehaviorSettings
+from sparring.settings.algorithms import HYPERPARAMETERS
+from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.run import RunSettings
 from sparring.settings.values import BadValue

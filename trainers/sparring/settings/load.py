@@ -8,10 +8,12 @@ import attrs
 import yaml
 
 from sparring.base.errors import did_you_mean
+from sparring.settings.algorithms import hyperparameters_of
 from sparring.settings.auto_block import USUAL_CHOICE, inner, keys_of, trainer_type, tuned_for, without_leftovers
-from sparring.settings.behavior import AUTO, AutoSettings, BehaviorSettings, NetworkSettings, hyperparameters_of
+from sparring.settings.behavior import AUTO, AutoSettings, BehaviorSettings
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks
 from sparring.settings.legacy import convert_legacy
+from sparring.settings.network import NetworkSettings
 from sparring.settings.overrides import SET, Overrides, refuse_unknown, with_overrides
 from sparring.settings.parameters import ParameterSettings
 from sparring.settings.retired import drop_retired

@@ -6,8 +6,10 @@ from typing import Any
 import attrs
 
 from sparring.base.errors import SparringError, did_you_mean
-from sparring.settings.behavior import HYPERPARAMETERS, BehaviorSettings, NetworkSettings
+from sparring.settings.algorithms import HYPERPARAMETERS
+from sparring.settings.behavior import BehaviorSettings
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks
+from sparring.settings.network import NetworkSettings
 from sparring.settings.run import FLAG_SECTIONS, RunSettings
 from sparring.settings.yaml_file import parse_yaml
 

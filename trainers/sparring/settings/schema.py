@@ -5,7 +5,8 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import attrs
 
-from sparring.settings.behavior import AUTO, HYPERPARAMETERS, REWARD_SIGNALS, BehaviorSettings, RewardSettings
+from sparring.settings.algorithms import HYPERPARAMETERS
+from sparring.settings.behavior import AUTO, REWARD_SIGNALS, BehaviorSettings, RewardSettings
 from sparring.settings.parameters import SAMPLERS, ParameterSettings, Sampler
 from sparring.settings.rewards import PartSettings
 from sparring.settings.run import RunSettings, SearchRange

@@ -11,18 +11,9 @@ from sparring.base.errors import did_you_mean
 from sparring.base.extensions import plug_in_names
 from sparring.base.reward_sensors import part_name
 from sparring.settings import values
+from sparring.settings.algorithms import HYPERPARAMETERS, Hyperparameters, hyperparameters_of
 from sparring.settings.auto_block import as_chosen, inner, trainer_type, trainer_with
-from sparring.settings.behavior import (
-    AUTO,
-    HYPERPARAMETERS,
-    REWARD_SIGNALS,
-    AutoSettings,
-    BehaviorSettings,
-    Hyperparameters,
-    Patience,
-    RewardSettings,
-    hyperparameters_of,
-)
+from sparring.settings.behavior import AUTO, REWARD_SIGNALS, AutoSettings, BehaviorSettings, Patience, RewardSettings
 from sparring.settings.block import Block, Diagnostics, Location, as_blocks, plain_block
 from sparring.settings.fields import Section
 from sparring.settings.legacy import with_encoding_size_converted

@@ -49,7 +49,8 @@ def push(
     run: Path, repo_id: str, message: str = COMMIT_MESSAGE, private: bool = False, config_name: str = CONFIGURATION
 ) -> None:
     """Uploads a run's models, newest and best checkpoints, curves and settings, with a model card."""
-    from sparring.saving.behavior_folder import BehaviorFolder, best_seed
+    from sparring.saving.behavior_folder import BehaviorFolder
+    from sparring.saving.choose import best_seed
     from sparring.saving.logs import read_status
     from sparring.stats.tensorboard import curves_as_events, read_curves, read_seconds
 

@@ -14,15 +14,9 @@ from sparring.base.errors import SparringError
 from sparring.networks.images import SMALLEST_SIDE
 from sparring.networks.traces import Traces
 from sparring.onnx.unity.engines import ENGINE_NAMES
+from sparring.settings.algorithms import DACSettings, Hyperparameters, hyperparameters_of
 from sparring.settings.auto_block import LEAGUE_KEYS, as_chosen, inner
-from sparring.settings.behavior import (
-    AUTO,
-    AutoSettings,
-    BehaviorSettings,
-    DACSettings,
-    Hyperparameters,
-    hyperparameters_of,
-)
+from sparring.settings.behavior import AUTO, AutoSettings, BehaviorSettings
 from sparring.settings.block import Diagnostics, as_blocks
 from sparring.settings.run import Engine
 from sparring.settings.structure import Structurer
@@ -156,7 +150,7 @@ def is_large(spec: BehaviorSpec) -> bool:
     return _is_robot(spec) or values > 128
 
 
-def is_light(spec: BehaviorSpec) -> bool:
+def _has_only_choices(spec: BehaviorSpec) -> bool:
     """Returns whether a behavior has only discrete actions, which small networks learn as well."""
     return not spec.action_spec.continuous_size
 
@@ -219,7 +213,7 @@ def _demonstrations(auto: AutoSettings) -> dict[str, Any]:
 def _off_policy(auto: AutoSettings, spec: BehaviorSpec, network: Mapping[str, Any]) -> dict[str, Any]:
     written = inner(auto.written, "network_settings")
     encoder = written.get("vis_encode_type", network["vis_encode_type"]) if _sides(spec) else None
-    is_small = is_light(spec) or encoder == "polar" or "entity_encode_type" in network
+    is_small = _has_only_choices(spec) or encoder == "polar" or "entity_encode_type" in network
     has_few_features = encoder in (None, "keypoints", "polar")
     batch_size = 128 if is_small else 256
     if encoder != "polar" and max(_sides(spec), default=0) >= _SMALLEST_CAMERA:
@@ -228,7 +222,7 @@ def _off_policy(auto: AutoSettings, spec: BehaviorSpec, network: Mapping[str, An
     numbers |= _demonstrations(auto)
     if is_small and has_few_features:
         numbers["critic_units"] = 128
-    if not is_light(spec):
+    if not _has_only_choices(spec):
         return {"trainer_type": "dac", "hyperparameters": numbers}
     if has_few_features:
         numbers["n_step"] = 3 if encoder == "keypoints" else 10
@@ -239,7 +233,7 @@ def _network(trainer: str, spec: BehaviorSpec, has_only_grids: bool) -> dict[str
     """Returns the chosen `network_settings`, but for an LSTM's."""
     network: dict[str, Any] = {"normalize": True, "normalize_all": True, "layer_norm": True}
     is_dac, sides = trainer == "dac", _sides(spec)
-    network["hidden_units"] = 256 if is_large(spec) and not (is_dac and is_light(spec)) else 128
+    network["hidden_units"] = 256 if is_large(spec) and not (is_dac and _has_only_choices(spec)) else 128
     if is_dac and any(len(each.shape) == 2 for each in spec.observation_specs):
         network["entity_encode_type"] = "pooling"
     if is_dac and has_only_grids and min(sides, default=0) >= _SMALLEST_CAMERA:

@@ -22,10 +22,11 @@ from sparring.saving.misread_images import keep_misread_images, with_dimming
 from sparring.saving.mlagents.convert import convert
 from sparring.saving.mlagents.folder import original_folder
 from sparring.saving.sources import Sources
-from sparring.settings.behavior import AutoSettings, BehaviorSettings, TransferSettings
+from sparring.settings.behavior import AutoSettings, BehaviorSettings
 from sparring.settings.load import describe_changes, load_settings
 from sparring.settings.run import Engine
 from sparring.settings.structure import to_plain
+from sparring.settings.transfer import TransferSettings
 from sparring.settings.trust import refuse_foreign
 from sparring.training.auto import choose, chosen_before, with_network_settled, without_idle_encoders
 from sparring_envs import BehaviorSpec

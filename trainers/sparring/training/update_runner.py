@@ -4,7 +4,7 @@ from concurrent.futures import Executor, Future, TimeoutError
 from contextlib import suppress
 
 from sparring.learning.learner import Learner, Update
-from sparring.settings.behavior import Hyperparameters
+from sparring.settings.algorithms import Hyperparameters
 
 
 class UpdateRunner:

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from sparring.base.rows import Minibatch
-from sparring.settings.behavior import BehaviorSettings, Schedule
+from sparring.settings.algorithms import Schedule
+from sparring.settings.behavior import BehaviorSettings
 
 
 def scheduled(schedule: Schedule, start: float, end: float, step: int, max_steps: int) -> float:

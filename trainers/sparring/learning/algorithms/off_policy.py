@@ -3,7 +3,7 @@
 from sparring.base.experience import Table, step_rows
 from sparring.base.state import Stateful
 from sparring.learning.algorithms.replay import ReplayBuffer
-from sparring.settings.behavior import DACSettings, SACSettings
+from sparring.settings.algorithms import DACSettings, SACSettings
 
 REFILL_BATCHES = 40
 """A resume without a replay first gathers this many minibatches, since a few would soon be memorised."""

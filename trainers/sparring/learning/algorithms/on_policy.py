@@ -18,7 +18,7 @@ from sparring.learning.algorithms.unroll import CriticUnroll
 from sparring.networks.adam import Adam
 from sparring.networks.devices import fits_on_gpu
 from sparring.onnx.gradients.step import GradientStep
-from sparring.settings.behavior import OnPolicySettings
+from sparring.settings.algorithms import OnPolicySettings
 
 POLICY_COLUMNS = ("continuous_sample", "discrete_action", "log_prob", "advantage")
 """The columns that the clipped objective reads."""

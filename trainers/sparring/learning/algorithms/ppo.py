@@ -12,7 +12,7 @@ from sparring.learning.algorithms.on_policy import POLICY_COLUMNS, OnPolicy
 from sparring.learning.algorithms.unroll import trajectory_means
 from sparring.networks.body import Body
 from sparring.networks.critics import Critic, SavedCritic, StateValue
-from sparring.settings.behavior import PPOSettings
+from sparring.settings.algorithms import PPOSettings
 
 
 class PPO(OnPolicy):

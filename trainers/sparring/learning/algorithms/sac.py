@@ -27,7 +27,7 @@ from sparring.networks.layers import join
 from sparring.networks.transfer.actions import per_action_kind, rows_of_choices
 from sparring.networks.transfer.weights import Transfer
 from sparring.onnx.gradients.step import GradientStep
-from sparring.settings.behavior import SACSettings
+from sparring.settings.algorithms import SACSettings
 
 
 class SAC(Stateful):

@@ -15,7 +15,7 @@ from sparring.learning.dac.exploration import Schedule
 from sparring.learning.dac.reward_scale import LARGEST_RETURN, RewardScale
 from sparring.networks.actor import Actor
 from sparring.networks.entities import without_spare_padding
-from sparring.settings.behavior import DACSettings
+from sparring.settings.algorithms import DACSettings
 
 OUTGROWN_AGE, _WITHOUT_CHOICES = 0.6, 0.75
 """Older rows have returns of one step. Their later steps are mistakes that the policy no longer makes, and would count

@@ -42,7 +42,7 @@ from sparring.networks.adam import Adam, soft_update
 from sparring.networks.critics import TwinCritic
 from sparring.networks.layers import join
 from sparring.onnx.gradients.step import GradientStep
-from sparring.settings.behavior import DACSettings
+from sparring.settings.algorithms import DACSettings
 from sparring_envs.system import memory_bytes
 
 TARGET_DEVIATION = 0.15

@@ -54,7 +54,7 @@ class Novelty(Stateful):
     Entity `lists` count only for their rises. Each episode may have other entities, and so would always be rare.
     """
 
-    saved = ("_things", "_values", "_peaks", "_visits", "_totals", "_steps")
+    saved = {"things": "_highs"} | {name: f"_{name}" for name in ("values", "peaks", "visits", "totals", "steps")}
 
     def __init__(self, spec: BehaviorSpec, lists: Sequence[int] = ()) -> None:
         shapes = {
@@ -64,11 +64,11 @@ class Novelty(Stateful):
         }
         self._columns = [name for name, shape in shapes.items() if _is_measured(shape)]
         self._lists = [f"obs_{index}" for index in lists]
-        self._things = Spread(sum(shapes[x][0] for x in self._columns) + sum(shapes[x][1] for x in self._lists))
+        self._highs = Spread(sum(shapes[x][0] for x in self._columns) + sum(shapes[x][1] for x in self._lists))
         """Of each vector's values, and of the highest value in each channel of an image, or feature of a list."""
         self._values = Spread(sum(math.prod(shapes[name]) for name in self._columns))
-        self._peaks = np.zeros((0, self._things.width), np.float32)
-        """By slot, what each of those things has lately reached in this episode."""
+        self._peaks = np.zeros((0, self._highs.width), np.float32)
+        """By slot, what each of those has lately reached in this episode."""
         self._planes = np.random.default_rng(0).standard_normal((self._values.width, _BITS), np.float32)
         self._visits = np.zeros(2**_BITS, np.uint8)
         self._totals = np.zeros(2)
@@ -77,12 +77,12 @@ class Novelty(Stateful):
     def __call__(self, table: Table) -> np.ndarray:
         """Takes new trajectories, and returns each row's novelty. That of the run's steps so far averages 1."""
         novelty, steps = np.zeros_like(table["reward"]), step_rows(table)
-        if not self._things.width:
+        if not self._highs.width:
             return novelty
         sensors = [as_float(table[name]).reshape(*table[name].shape[:2], -1) for name in self._columns]
-        things = np.hstack([each.max(2) for each in sensors] + [table[name].max(1) for name in self._lists])
-        values = np.hstack([things[:, :0]] + [each.reshape(len(each), -1) for each in sensors])
-        rises = self.rises(table, steps, self._things.centre(things) / self._things.deviation)
+        highs = np.hstack([each.max(2) for each in sensors] + [table[name].max(1) for name in self._lists])
+        values = np.hstack([highs[:, :0]] + [each.reshape(len(each), -1) for each in sensors])
+        rises = self.rises(table, steps, self._highs.centre(highs) / self._highs.deviation)
         rarities = self.rarities(table, steps, self._values.centre(values) / self._values.reach)
         self._totals += rises.sum(), rarities.sum()
         self._steps += len(steps)

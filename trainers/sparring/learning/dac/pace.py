@@ -3,7 +3,7 @@
 from sparring.base.experience import Table, step_rows
 from sparring.learning.algorithms.off_policy import ReplaySchedule
 from sparring.learning.algorithms.replay import ReplayBuffer
-from sparring.settings.behavior import DACSettings
+from sparring.settings.algorithms import DACSettings
 
 _USUAL, _WHILE_EXPLORING = (1 / 8, 1.0), (1 / 6, 1 / 4)
 """The bounds of the replay ratio. While finds are few, less would waste them, and with more they would be memorised."""

@@ -12,7 +12,7 @@ from sparring.networks.custom import encoders_by_index
 from sparring.networks.traces import Traces
 from sparring.networks.transfer.positions import NEW, Positions, all_new, gathered, resized
 from sparring.networks.transfer.sensors import SensorMatch, match_sensors, value_count
-from sparring.settings.behavior import ListChange, TransferSettings
+from sparring.settings.transfer import ListChange, TransferSettings
 from sparring_envs import BehaviorSpec
 from sparring_envs.specs import describe_sensor, same_shapes
 

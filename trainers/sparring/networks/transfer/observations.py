@@ -14,7 +14,8 @@ from sparring.networks.normalizer import Normalizer
 from sparring.networks.transfer.change import GameChange
 from sparring.networks.transfer.layers import Inputs, kept_inputs, move_linear, put, remove, take
 from sparring.networks.transfer.positions import NEW, Positions, all_new, gathered, nested, resized, unchanged
-from sparring.settings.behavior import ListChange, NetworkSettings
+from sparring.settings.network import NetworkSettings
+from sparring.settings.transfer import ListChange
 
 _MOMENTS = ("count", "mean", "squares", "shift", "deviation", "distances", "examples")
 Encoders = tuple[ObservationEncoder, ObservationEncoder]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparring.base.errors import SparringError
-from sparring.settings.behavior import ListChange
+from sparring.settings.transfer import ListChange
 
 NEW = -1
 

@@ -19,7 +19,7 @@ from sparring.networks.transfer.positions import (
     resized,
     restacked,
 )
-from sparring.settings.behavior import SensorChange
+from sparring.settings.transfer import SensorChange
 from sparring_envs import ObservationSpec
 from sparring_envs.specs import STACK_PREFIX, describe_sensor, stacked_frames
 

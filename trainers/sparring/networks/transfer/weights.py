@@ -18,7 +18,7 @@ from sparring.networks.transfer.layers import Inputs, kept_inputs, move_linear, 
 from sparring.networks.transfer.observations import move_encoder, move_normalizer
 from sparring.networks.transfer.positions import nested, unchanged
 from sparring.networks.transfer.sensors import value_count
-from sparring.settings.behavior import NetworkSettings
+from sparring.settings.network import NetworkSettings
 
 Networks = Mapping[str, tuple[NetworkSettings, NetworkSettings]]
 """The old and the new settings of the networks of `actor`, which the critics share, and of each reward signal."""

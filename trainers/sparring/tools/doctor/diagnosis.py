@@ -100,7 +100,7 @@ def _of_rewards(rewards: np.ndarray, enough_steps: bool) -> Iterator[str]:
             but = f", but for a cost of {sizes.max():.3g} for each step" if len(sizes) else ""
             yield (
                 f"No reward came in {len(rewards):,} random steps{but}. Call AddReward(). If success is that rare, "
-                "reward progress too, or add a curriculum, curiosity or demonstrations."
+                "reward progress too, or add a curriculum or demonstrations."
             )
     elif sizes.max() >= HUGE_REWARD and sizes.max() > DWARFING * np.median(sizes):
         yield f"A reward of size {sizes.max():.3g} dwarfs the rest, near {np.median(sizes):.3g}. Scale it to about 1."

@@ -40,7 +40,7 @@ def _learn_and_export(settings: RunSettings) -> str:
     from sparring.networks.adam import Adam
     from sparring.networks.devices import choose_device
     from sparring.onnx.unity.model import export_model
-    from sparring.settings.behavior import NetworkSettings
+    from sparring.settings.network import NetworkSettings
 
     device = choose_device(settings.torch_settings.device)
     sensor = ObservationSpec((2,), (DimensionProperty.NONE,), ObservationType.DEFAULT, "")

@@ -4,8 +4,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 
-from sparring.settings.behavior import DACSettings
-from sparring.tools.doctor.diagnosis import ENOUGH_STEPS
+from sparring.settings.algorithms import DACSettings
 from sparring.tools.doctor.survey import Survey
 from sparring.training.auto import choose_trainer, is_large
 from sparring.training.progress.stopping import GROWTH
@@ -46,10 +45,6 @@ def _block(survey: Survey, self_play: bool) -> Iterator[tuple[str, str]]:
     yield "trainer_type: auto", f"It will choose {trainer}, because {reason}."
     if self_play:
         yield "#self_play: {}", "It begins by itself if the teams' rewards oppose each other. This forces it."
-    if survey.steps >= ENOUGH_STEPS and not any(survey.rewards):
-        yield "reward_signals:", "Random play earned nothing, so finding something new pays too."
-        yield "  extrinsic: {}", "The game's own reward."
-        yield "  curiosity: {strength: 0.02}", "Remove it once the agents find the reward."
     if any(len(each.shape) > 1 for each in survey.spec.observation_specs):  # `auto` remembers vectors by itself.
         yield "#network_settings:", "To remember what a camera, a grid or a list showed,"
         yield "#  memory: {}", "remove the first # of these two lines."

@@ -16,7 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from sparring.base.files import write_for_user
 from sparring.base.stored_run import CONFIGURATION, LOCK, LOGS, STOP
 from sparring.remote.builds import Build, Piece, describe_build, find_copy, pack, unpack
-from sparring.saving.behavior_folder import best_seed
+from sparring.saving.choose import best_seed
 from sparring.settings.load import to_yaml
 from sparring.settings.run import CheckpointSettings, RunSettings
 from sparring.settings.yaml_file import read_plain

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sparring.base.errors import SparringError
-from sparring.settings.behavior import Hyperparameters, hyperparameters_of
+from sparring.settings.algorithms import Hyperparameters, hyperparameters_of
 from sparring.settings.overrides import Overrides
 from sparring.settings.run import RunSettings, SearchRange
 

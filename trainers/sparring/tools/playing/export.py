@@ -11,8 +11,9 @@ from sparring.base.errors import SparringError
 from sparring.base.files import safe_name, write_for_user
 from sparring.onnx.unity.engines import ENGINE_NAMES
 from sparring.onnx.unity.model import manner_for
-from sparring.saving.behavior_folder import BehaviorFolder, choose_checkpoints
+from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, Score
+from sparring.saving.choose import choose_checkpoints
 from sparring.settings.run import Engine
 from sparring.stats.intervals import with_interval
 from sparring.stats.jitter import describe_jitter

@@ -18,8 +18,9 @@ from sparring.networks.manner import PLAIN
 from sparring.networks.model_dials import model_dials
 from sparring.onnx.unity.engines import choose_engine
 from sparring.onnx.unity.model import manner_for
-from sparring.saving.behavior_folder import EARLIER, best_seed, choose_checkpoints, own_checkpoint
+from sparring.saving.behavior_folder import EARLIER, own_checkpoint
 from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.choose import Which, best_seed, choose_checkpoints
 from sparring.saving.logs import read_status
 from sparring.saving.misread_images import as_the_game_shows
 from sparring.saving.restore import export_checkpoint, load_actor
@@ -130,9 +131,7 @@ def as_trained(loaded: LoadedModel, team: TeamInfo, seed: int) -> Model:
     return model
 
 
-def find_models(
-    path: Path | None, behavior: str | None, which: str | float, seed: int | None
-) -> dict[str, LoadedModel]:
+def find_models(path: Path | None, behavior: str | None, which: Which, seed: int | None) -> dict[str, LoadedModel]:
     """Loads the models at `path`, by behavior. No path means random play.
 
     An `.onnx` file does not name its behavior, and goes by `behavior` or by its file's name.
@@ -146,7 +145,7 @@ def find_models(
         nearby = sorted(each.name for pattern in ("*.onnx", "*.pt") for each in path.parent.glob(pattern))
         found = listed(nearby) if nearby else "no .onnx or .pt file"
         raise SparringError(f"There is no {path}. Its folder has {found}.")
-    elif which != "last":
+    elif which not in (None, "last"):
         kind = "checkpoint" if isinstance(which, str) else "skill"
         raise SparringError(f"{path} is one model, so it has no {kind} {which!r}. Name its run instead.")
     elif path.suffix.lower() == ".onnx":

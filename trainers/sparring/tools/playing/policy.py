@@ -62,7 +62,7 @@ def _rows(name: str, values: ArrayLike | None, agents: int, width: int) -> np.nd
 def load_policy(
     path: str | os.PathLike[str],
     behavior: str | None = None,
-    checkpoint: str | int = "last",
+    checkpoint: str | int | None = None,
     seed: int | None = None,
     *,
     skill: float | None = None,
@@ -70,9 +70,9 @@ def load_policy(
 ) -> TrainedPolicy:
     """Loads a trained policy. `path` is a run's folder, a checkpoint or an `.onnx` file.
 
-    In a folder, `behavior` chooses among several, and `checkpoint` is "last", "best" or a step. In its place, `skill`
-    takes a snapshot, from 0 to 1. `outputs` can have "value" and "probabilities", which each `Decision` then has. An
-    `.onnx` file gives those that it was exported with.
+    In a folder, `behavior` chooses among several, and the best model is taken. `checkpoint` can be "last" or a step,
+    or `skill` takes a weaker bot, from 0 to 1. `outputs` can have "value" and "probabilities", which each
+    `Decision` then has. An `.onnx` file gives those that it was exported with.
     """
     # Here, so that importing `sparring` does not import torch.
     from sparring.tools.playing.models import CheckpointModel, find_models
@@ -80,7 +80,8 @@ def load_policy(
     from sparring.tools.playing.shipping import shipped_model
 
     place = Path(path).expanduser()
-    models = find_models(place, behavior, str(checkpoint) if skill is None else float(skill), seed)
+    which = None if checkpoint is None else str(checkpoint)
+    models = find_models(place, behavior, which if skill is None else float(skill), seed)
     if len(models) > 1:
         raise SparringError(f"{path} has the behaviors {list(models)}. Choose one with behavior=.")
     model, _, source = next(iter(models.values()))

@@ -15,8 +15,9 @@ from sparring.base.stored_run import CONFIGURATION, seed_folders
 from sparring.games.interface import Games
 from sparring.games.open_games import open_games
 from sparring.networks.devices import torch_threads
-from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders, best_seed
+from sparring.saving.behavior_folder import BehaviorFolder, behavior_folders
 from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.choose import Which, best_seed
 from sparring.settings.flags import flag_block
 from sparring.settings.load import load_settings
 from sparring.settings.parameters import Sampler
@@ -132,7 +133,7 @@ def set_up(
     flags: Mapping[str, Any],
     given: Mapping[str, Sampler],
     behavior: str | None,
-    which: str | float,
+    which: Which,
     mistakes: float,
 ) -> Setup:
     """Loads the model at `path`, and its game's settings with `flags` and the `given` parameters laid over them."""
@@ -149,12 +150,12 @@ def set_up(
     models = {name: each.with_mistakes(mistakes, seed) for name, each in models.items()}
     # The run's other behaviors play too, or the chosen one would be alone in the game.
     if behavior and path and path.is_dir():
-        models = find_models(path, None, "last", seed) | models
+        models = find_models(path, None, None, seed) | models
     elif folder and path and path.is_file():
         ((name, model),) = models.items()
         own, others = _among_behaviors(name, folder, settings)
         if own and others:
-            models = {each: _newest_model(folder, each, path.suffix, seed) for each in others} | {own: model}
+            models = {each: _model_of(folder, each, path.suffix, seed) for each in others} | {own: model}
             behavior = own
     if folder:
         for name in sorted(given.keys() - parameters.keys()):
@@ -181,11 +182,12 @@ def _among_behaviors(name: str, run: Path, settings: RunSettings) -> tuple[str |
     return own, [each for each in by_file.values() if each != own]
 
 
-def _newest_model(run: Path, behavior: str, suffix: str, seed: int) -> LoadedModel:
-    """Loads a behavior's newest model. Beside an `.onnx` file that is one too, since any trainer's can be played."""
+def _model_of(run: Path, behavior: str, suffix: str, seed: int) -> LoadedModel:
+    """Loads a behavior's model. Beside an `.onnx` file it is such a file too, since any trainer's can be played."""
     files = BehaviorFolder(run / safe_name(behavior))
-    is_exported = files.model.is_file() and (suffix.lower() == ".onnx" or not files.checkpoints())
-    return find_models(files.model if is_exported else run, behavior, "last", seed)[behavior]
+    exported = files.best_model if files.best_model.is_file() else files.model
+    is_exported = exported.is_file() and (suffix.lower() == ".onnx" or not files.checkpoints())
+    return find_models(exported if is_exported else run, behavior, None, seed)[behavior]
 
 
 def trained_seeds(path: Path | None) -> list[Path | None]:

@@ -16,7 +16,7 @@ from sparring.onnx.unity.engines import ENGINE_NAMES
 from sparring.onnx.unity.model import Extras
 from sparring.saving.checkpoint import Checkpoint
 from sparring.saving.restore import export_checkpoint, load_actor
-from sparring.settings.behavior import algorithm_of
+from sparring.settings.algorithms import algorithm_of
 from sparring.settings.load import load_network_settings
 from sparring.settings.run import Engine
 
