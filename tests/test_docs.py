@@ -34,7 +34,8 @@ EXAMPLES += [path.read_text() for path in ROOT.glob("config/**/*.yaml")]
 SCRIPT = "from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel\n"
 SHORTER = {
     "distill": ("--steps", 200, "--episodes", 12),
-    "export": ("--episodes", 4),
+    "doctor": ("--seconds", 1),
+    "export": ("--episodes", 0),
     "skills": ("--episodes", 12),
     "tournament": ("--episodes", 8),
     "tune": ("--trials", 1, "--steps", 600),
@@ -156,8 +157,8 @@ def shorten(path, steps):
     path.write_text(yaml.safe_dump(config, sort_keys=False))
 
 
-KART_PAGES = ("guide", "shipping")
-"""A skill needs a snapshot, and so a run of some dozens of episodes."""
+STEPS = {"kart": 7500, "usual": 1500, "slow": 1500}
+"""By the run's name, where 300 are too few. A skill needs a snapshot, and `compare` some returns."""
 
 
 def run_command(program, *words):
@@ -189,18 +190,18 @@ def run_command(program, *words):
 def test_the_commands_run(page, monkeypatch):
     """Installing, Ray and the measurements have slow tests and scripts of their own."""
     lay_out_a_project()
-    steps = 7500 if page in KART_PAGES else 300
-    monkeypatch.setattr("sparring.training.auto.MAX_STEPS", steps)
     monkeypatch.setattr("sparring.tools.experiments.search.CONFIRMING_SEEDS", 1)
     for line in "".join(blocks(page, "sh")).replace("python scripts/run.py ", "").splitlines():
         program, *words = shlex.split(line, comments=True)
         if "--ray-address" in words:
             assert learn_command.read_settings(learn_command.build_parser().parse_args(words)).ray_settings.ray_address
         elif program in ("learn", "sparring"):
+            steps = STEPS.get(words[words.index("--run-id") + 1], 300) if "--run-id" in words else 300
+            monkeypatch.setattr("sparring.training.auto.MAX_STEPS", steps)
             if program == "learn" and words[0].endswith(".yaml"):
                 shorten(Path(words[0]), steps)
-            if program == "learn" and page in KART_PAGES:
-                words += "--set", "hyperparameters.steps_per_update=100"
+            if program == "learn" and "kart" in words:
+                words += "--set", "hyperparameters.steps_per_update=200"
             run_command(program, *words)
         elif words[:3] == ["-m", "sparring_envs.compat", "script.py"]:
             subprocess.run([sys.executable, *words], check=True, timeout=60)

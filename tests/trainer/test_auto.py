@@ -192,7 +192,7 @@ def steps_to_target(game, seed, change):
     return steps
 
 
-@pytest.mark.parametrize("exchanges", [110, *slow(700)])
+@pytest.mark.parametrize("exchanges", [130, *slow(700)])
 def test_with_rare_rewards_in_another_unit_it_learns_the_very_same_weights(exchanges):
     """A power of two changes no rounding."""
 

@@ -131,7 +131,7 @@ def test_bad_input_lists_what_exists_and_changes_nothing():
 def test_one_behaviors_file_plays_among_the_runs_other_models():
     plan = {"behaviors": {"Hider?team=0": {"continuous": 1}, "Seeker?team=1": {"continuous": 2}}}
     learn(tiny(max_steps=20), plan=plan)
-    for file, other in (("Hider.onnx", "Seeker.onnx"), ("Hider/checkpoint.pt", "step")):
+    for file, other in (("Hider.onnx", "Seeker-best.onnx"), ("Hider/checkpoint.pt", "step")):
         setup = set_up(RUN / file, {}, {}, None, "last", 0)
         assert setup.behavior == "Hider" and setup.models["Hider"].source.startswith(str(RUN / file))
         assert other in setup.models["Seeker"].source and setup.models["Seeker"].model.actions.continuous_size == 2

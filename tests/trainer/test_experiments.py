@@ -152,6 +152,7 @@ def test_seeds_are_ordinary_runs_that_every_tool_understands():
     assert figures("compare", "ppo", "alone")["runs"]["ppo"]["seeds"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
 def test_ctrl_c_saves_every_seed_and_a_resume_starts_the_rest_and_outlives_a_failure():
     with learning(tiny(max_steps=10**9), "--seeds", 3, "--jobs", 2, plan={}) as process:

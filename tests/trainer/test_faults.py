@@ -14,11 +14,12 @@ import pytest
 from sparring import SparringError
 from sparring_envs.practice.player import PracticePlayer
 from support import recordings, runs
+from support.marks import slow
 from support.odd_player import NoiseScene
 from support.runs import RUN, checkpoint, learn, learning, scalars, tiny, wait_for_output, wait_until
 from support.wine import UNDER_WINE, wine_lacks
 
-one_or_several = pytest.mark.parametrize("games", [1, 3])
+one_or_several = pytest.mark.parametrize("games", [3, *slow(1)])
 # Long enough that games start on a busy machine.
 TIMEOUT = ("--timeout-wait", 25 if UNDER_WINE else 6)
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import sparring
 from support.runs import learn
@@ -15,6 +16,7 @@ def share_of_better_choice(model):
     return np.mean(sparring.load_policy(model, seed=0).act([np.ones((2000, 1))]).actions.discrete == 1)
 
 
+@pytest.mark.slow
 def test_every_checkpoint_keeps_a_small_advantage_that_took_long_to_learn(monkeypatch):
     one_step_game(lambda choice, game: 1 + 0.01 * choice).plug_in(monkeypatch)
     learn(AUTO | {"max_steps": 9000})

@@ -160,7 +160,7 @@ def test_a_reward_a_hundredth_of_a_penalty_is_learned(monkeypatch):
     assert share_of(1) > 0.9
 
 
-@pytest.mark.parametrize("seed", [1, *slow(*range(2, 6))])
+@pytest.mark.parametrize("seed", slow(*range(1, 6)))
 def test_penalties_of_early_play_do_not_count_against_the_choices_before_them(seed, monkeypatch):
     """Episodes have five steps. The choice that matches a cue pays 0.01, and a third choice costs 1."""
     random, cues = np.random.default_rng(seed), {}

@@ -172,6 +172,7 @@ def test_ctrl_c_during_the_imports_shows_no_traceback(monkeypatch):
         assert process.wait(30) == 130 and Path("output").read_text() == "importing\n"
 
 
+@pytest.mark.slow
 @posix
 def test_a_run_outlives_its_terminal():
     import pty

@@ -89,7 +89,7 @@ def test_pooling_two_estimates_gives_that_of_all_samples(one, other):
     assert Estimate.of(one).pooled(Estimate.of(other)) == pytest.approx(Estimate.of(one + other), abs=1e-9)
 
 
-@pytest.mark.parametrize("seeds", [1, *slow(10)])
+@pytest.mark.parametrize("seeds", slow(10))
 def test_the_chosen_model_is_within_a_twentieth_of_the_best_in_95_percent_of_runs(seeds):
     gaps, errors = [], []
     for shares, chances in SKILLS.values():

@@ -117,9 +117,9 @@ def test_what_cannot_be_shipped_is_refused_and_nothing_is_written():
 @pytest.mark.parametrize("engine", ["sentis", "barracuda1"])
 def test_mistakes_are_random_allowed_actions_at_the_given_rate(engine):
     learn(tiny(hyperparameters={"init_std": 0.001}, max_steps=20), plan=HYBRID)
-    saved = torch.load(RUN / "Odd/checkpoint.pt", weights_only=True)
+    saved = torch.load(RUN / "Odd/Odd-best.pt", weights_only=True)
     saved["learned"]["actor.head.branches.0.bias"][0] = 50
-    torch.save(saved, RUN / "Odd/checkpoint.pt")
+    torch.save(saved, RUN / "Odd/Odd-best.pt")
     tool("export", "ppo", "--mistakes", 0.3, "--engine", engine, "--episodes", 0, "--output", "weak.onnx")
     policy, obs = sparring.load_policy("weak.onnx", seed=0), [np.zeros((20_000, 3))]
     policy._model.adapt_to(checkpoint().spec, "")
@@ -141,12 +141,27 @@ def test_a_bot_with_mistakes_states_only_a_score_that_it_earned_with_them(monkey
     learn(tiny(max_steps=20), "--env", "practice:Fetch")
     perfect = attrs.evolve(checkpoint("A"), score=Score("reward", 1, 30, {}, measured=True))
     perfect.learned["actor.head.branches.0.bias"][0] = 50
-    (RUN / "A/checkpoint.pt").write_bytes(perfect.to_bytes())
+    (RUN / "A/A-best.pt").write_bytes(perfect.to_bytes())
     game.actions = {}
     assert "Unchanged, it scores 1.000" in tool("export", "ppo", "--mistakes", 1, "--output", "played.onnx")
     assert float(metadata("played.onnx")["score"]) == pytest.approx(0.5, abs=0.25)
     tool("export", "ppo", "--mistakes", 1, "--episodes", 0, "--output", "unplayed.onnx")
     assert "score" not in metadata("unplayed.onnx")
+
+
+def test_the_tools_take_the_best_model_unless_told_to_take_the_last(monkeypatch):
+    one_step_game(lambda choice, game: 1 - choice).plug_in(monkeypatch)
+    learn(tiny(max_steps=20))
+    for name, choice in (("A-best.pt", 0), ("checkpoint.pt", 1)):
+        model = checkpoint("A")
+        model.learned["actor.head.branches.0.bias"][choice] = 50
+        (RUN / "A" / name).write_bytes(model.to_bytes())
+    tool("export", "ppo", "--output", "shipped.onnx")
+    for path in ("shipped.onnx", RUN):
+        assert not sparring.load_policy(path).act([np.zeros((9, 1))]).actions.discrete.any()
+    assert evaluate("ppo:last", "--episodes", 160)["A"]["mean"] < 0.2
+    (RUN / "A/A-best.pt").unlink()
+    assert sparring.load_policy(RUN).act([np.zeros((9, 1))]).actions.discrete.all()
 
 
 def test_export_finds_a_skill_by_playing_and_eval_then_means_the_same_bot(monkeypatch):

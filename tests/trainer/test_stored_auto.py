@@ -1,4 +1,4 @@
-"""Runs and searches of `auto` and `dac` as release 0.4.0 stored them, with what that release's models gave."""
+"""Runs and searches of `auto` and `dac` as releases stored them, with what those releases' models gave."""
 
 import json
 import tarfile
@@ -23,7 +23,11 @@ from support.samples import ROOT
 
 @pytest.fixture(autouse=True)
 def stored():
-    with tarfile.open(ROOT / "tests/data/format-4-auto.tar.xz") as archive:
+    unpack("format-4-auto")
+
+
+def unpack(name):
+    with tarfile.open(ROOT / f"tests/data/{name}.tar.xz") as archive:
         for member in filter(tarfile.TarInfo.isfile, archive):
             Path(member.name).parent.mkdir(parents=True, exist_ok=True)
             Path(member.name).write_bytes(archive.extractfile(member).read())
@@ -120,3 +124,19 @@ def test_its_memory_of_rises_cannot_be_typed_away():
         code=1,
     )
     assert "rising_traces was True and is now False" in text
+
+
+def test_a_run_of_format_5_with_a_dial_and_a_limit_plays_as_it_did_and_resumes():
+    unpack("format-5-auto")
+    obs, expected = json.loads(Path("dials.json").read_text())
+    best = read_checkpoint(Path("results/dials/Kart/Kart-best.pt"))
+    policy, memory = sparring.load_policy("results/dials"), None
+    for _ in range(3):
+        decision = policy.act(obs, memory=memory, deterministic=True)
+        memory = decision.memory
+    np.testing.assert_allclose(decision.actions.continuous, expected, atol=1e-5)
+    assert best.dials == {"gate": 1}
+    text = learn(
+        None, "--run-id", "dials", "--resume", "--env", "practice:Kart", "--set", f"max_steps={best.step + 900}"
+    )
+    assert "Resuming 'Kart'" in text and "replay" not in text.partition("Resuming")[2]

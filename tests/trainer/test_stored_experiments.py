@@ -48,10 +48,11 @@ def test_each_trainers_default_search_keeps_its_digest(trainer, digest):
     assert fingerprint(settings, SearchSpace(settings, lambda _: None).ranges, None).startswith(digest)
 
 
+@pytest.mark.slow
 def test_a_stored_search_goes_on_in_a_release_with_new_settings(stored):
     pytest.importorskip("optuna")
     shutil.copytree(Path(sparring.__file__).parent, "next/sparring")
-    for file, old in (("behavior", "learning_rate"), ("behavior", "normalize"), ("parameters", "min_value")):
+    for file, old in (("algorithms", "learning_rate"), ("network", "normalize"), ("parameters", "min_value")):
         path = Path(f"next/sparring/settings/{file}.py")
         new = f'    new_{old}: int = setting(3, "A new setting.")\n'
         path.write_text(path.read_text().replace(f"    {old}: ", f"{new}    {old}: ", 1))

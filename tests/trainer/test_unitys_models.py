@@ -84,6 +84,7 @@ def test_random_play_escapes_the_dungeon_in_under_half_of_its_tries():
     assert scores("DungeonEscape", 360, model="random")[0]["mean"] < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     ["ppo/PushBlock", "ppo/Hallway", "ppo/Pyramids", "poca/SoccerTwos", "poca/DungeonEscape", "poca/PushBlockCollab"],
