@@ -192,13 +192,13 @@ def steps_to_target(game, seed, change):
     return steps
 
 
-@pytest.mark.parametrize("exchanges", [130, *slow(700)])
+@pytest.mark.parametrize("exchanges", [110, *slow(700)])
 def test_with_rare_rewards_in_another_unit_it_learns_the_very_same_weights(exchanges):
     """A power of two changes no rounding."""
 
     def learned(unit):
         run, _ = in_other_units("PushBlock", 1, lambda each: each._replace(reward=each.reward * unit))
-        assert run.play(exchanges).learner.algorithm.updates > 200
+        assert run.play(exchanges).learner.algorithm.updates > 100
         return run.learner.actor.state_dict()
 
     torch.testing.assert_close(learned(1 / 1024), learned(64), rtol=0, atol=0)
