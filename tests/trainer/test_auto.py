@@ -198,8 +198,9 @@ def test_with_rare_rewards_in_another_unit_it_learns_the_very_same_weights(excha
 
     def learned(unit):
         run, _ = in_other_units("PushBlock", 1, lambda each: each._replace(reward=each.reward * unit))
-        assert run.play(exchanges).learner.algorithm.updates > 100
-        return run.learner.actor.state_dict()
+        learner = run.play(exchanges).learner
+        assert learner.algorithm.updates > 100
+        return learner.actor.state_dict()
 
     torch.testing.assert_close(learned(1 / 1024), learned(64), rtol=0, atol=0)
 
