@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 import sparring
 from sparring.base.errors import SparringError
 from sparring.base.reward_sensors import reward_sensors
+from sparring.saving.checkpoint import read_checkpoint
+from sparring.saving.choose import best_seed
 from sparring.settings.load import load_settings
 from sparring_envs import ActionSpec, BehaviorSpec
 from sparring_envs.practice.arcade.river import best_play
@@ -178,7 +181,8 @@ def test_the_shipped_model_keeps_a_limit_with_the_best_score_that_it_allows(monk
 
 
 @pytest.mark.slow
-def test_ending_early_does_not_keep_a_limit_that_is_impossible(monkeypatch):
+@pytest.mark.parametrize("last_pay", [-0.01, 0.09])
+def test_ending_early_does_not_keep_a_limit_that_is_impossible(last_pay, monkeypatch):
     class Rain(ScriptedGame):
         """Each step pays 0.1, and a drop of rain falls in it. The second choice ends the episode."""
 
@@ -191,7 +195,7 @@ def test_ending_early_does_not_keep_a_limit_that_is_impossible(monkeypatch):
     def script(game):
         ages[:] += 1
         ends = [agent for agent in range(16) if game.actions.get(agent) or ages[agent] == 10]
-        records = [Record(agent, 1, -0.01, True, interrupted=ages[agent] == 10) for agent in ends]
+        records = [Record(agent, 1, last_pay, True, interrupted=ages[agent] == 10) for agent in ends]
         ages[ends] = 0
         return records + [Record(agent, 1, 0.09 * (agent not in ends)) for agent in range(16)]
 
@@ -261,4 +265,15 @@ def test_a_live_dial_that_is_not_trained_is_named_and_a_table_marks_a_broken_lim
     Shortcut().plug_in(monkeypatch)
     text = learn(tiny("dac", max_steps=100, rewards={"prize": {"dial": [0, 2]}, "crash": {"limit": 0.001}}))
     assert "dial 'crash' will not move the model" in text
+    assert "may break its limits" in tool("export", "ppo")
     assert "over its limit" in tool("eval", "ppo", "--dial", "prize", "--episodes", 64)
+
+
+def test_of_several_seeds_one_that_keeps_its_limit_is_shipped(monkeypatch):
+    Shortcut().plug_in(monkeypatch)
+    assert "keeps the limit" in learn(tiny("dac", rewards={"crash": {"limit": 1}}), "--run-id", "both/seed-1")
+    assert "NOT keep" in learn(tiny("dac", rewards={"crash": {"limit": 0.001}}), "--run-id", "both/seed-2")
+    path = Path("results/both/seed-2/A/A-best.pt")
+    model = read_checkpoint(path)
+    path.write_bytes(attrs.evolve(model, score=attrs.evolve(model.score, value=99)).to_bytes())
+    assert best_seed(Path("results/both")).name == "seed-1"

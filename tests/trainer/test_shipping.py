@@ -155,8 +155,8 @@ def test_the_tools_take_the_best_model_unless_told_to_take_the_last(monkeypatch)
     for name, choice in (("A-best.pt", 0), ("checkpoint.pt", 1)):
         model = checkpoint("A")
         model.learned["actor.head.branches.0.bias"][choice] = 50
-        (RUN / "A" / name).write_bytes(model.to_bytes())
-    tool("export", "ppo", "--output", "shipped.onnx")
+        (RUN / "A" / name).write_bytes(attrs.evolve(model, package_version=f"{2 + choice}.0.0").to_bytes())
+    assert "for Sentis" in tool("export", "ppo", "--output", "shipped.onnx")
     for path in ("shipped.onnx", RUN):
         assert not sparring.load_policy(path).act([np.zeros((9, 1))]).actions.discrete.any()
     assert evaluate("ppo:last", "--episodes", 160)["A"]["mean"] < 0.2

@@ -136,7 +136,6 @@ def test_a_run_of_format_5_with_a_dial_and_a_limit_plays_as_it_did_and_resumes()
         memory = decision.memory
     np.testing.assert_allclose(decision.actions.continuous, expected, atol=1e-5)
     assert best.dials == {"gate": 1}
-    text = learn(
-        None, "--run-id", "dials", "--resume", "--env", "practice:Kart", "--set", f"max_steps={best.step + 900}"
-    )
+    game = "--env", "practice:Kart", "--env-args"
+    text = learn(None, "--run-id", "dials", "--resume", "--set", f"max_steps={best.step + 900}", *game)
     assert "Resuming 'Kart'" in text and "replay" not in text.partition("Resuming")[2]

@@ -88,9 +88,15 @@ class Checkpoint:
         return weighing_of(self.spec, {name: PartSettings(**each) for name, each in parts.items()})
 
     @property
+    def keeps_limits(self) -> bool:
+        """Returns whether it was seen to keep the limits on its rewards, if it has any."""
+        return not ((weighing := self.weighing) and weighing.limits) or bool(self.progress.get("keeps_limits"))
+
+    @property
     def earned(self) -> Score | None:
         """Returns the score that these weights earned in this manner and with these dials, if that was measured."""
-        acts_as_trained = self.manner.choosing != "steady" and not self.manner.delay and not self.dials
+        has_dials = bool((weighing := self.weighing) and weighing.has_dials)  # In training they are drawn.
+        acts_as_trained = self.manner.choosing != "steady" and not self.manner.delay and not has_dials
         return self.manner_score or (self.score if acts_as_trained and self.score and self.score.measured else None)
 
     @property

@@ -3,6 +3,8 @@
 import logging
 from pathlib import Path
 
+import attrs
+
 from sparring.base.errors import SparringError, did_you_mean
 from sparring.base.files import safe_name
 from sparring.base.stored_run import seed_folders, why_no_checkpoint
@@ -27,10 +29,10 @@ def best_seed(run: Path) -> Path:
     if not (seeds := [seed for seed in seed_folders(run) if behavior_folders(seed)]):
         return run
 
-    def score(seed: Path) -> tuple[int, float]:
+    def score(seed: Path) -> tuple[int, int, float]:
         found = [best for folder in behavior_folders(seed) if (best := folder.read_best())]
         lessons = sum(sum(best.score.lessons.values()) for best in found if best.score)
-        return len(found) + lessons, sum(best.score_value for best in found)
+        return len(found) + lessons, sum(best.keeps_limits for best in found), sum(best.score_value for best in found)
 
     best = max(seeds, key=score)
     logger.info("Of the %d seeds of %s, %s has the best score, and is used.", len(seeds), run, best.name)
@@ -70,9 +72,19 @@ def _nearest_skill(folder: BehaviorFolder, skill: float) -> Checkpoint:
     return chosen
 
 
+def _to_ship(folder: BehaviorFolder) -> Checkpoint:
+    """Returns the best model, for the game as it last was: its package and lessons may have changed since."""
+    newest = require_own(folder.load())
+    if best := folder.read_best():
+        return attrs.evolve(best, package_version=newest.package_version, shared=newest.shared)
+    if folder.best.exists():
+        logger.warning("%s cannot be read, so the newest model is used.", folder.best)
+    return newest
+
+
 def _choose(folder: BehaviorFolder, which: Which) -> Checkpoint:
     if which is None:
-        return folder.read_best() or require_own(folder.load())
+        return _to_ship(folder)
     if not isinstance(which, str):
         return folder.read_weaker(which) or _nearest_skill(folder, which)
     if which.lower() == "last":

@@ -25,6 +25,6 @@ class GoingOn(Stateful):
         return updates >= self._settled_at
 
     def retry_share(self, updates: int, exploration: float) -> float:
-        """Returns the share of random choices. Another run's weights may be in their own game, unless finds fail."""
+        """Returns the share of random choices. Another run's weights retry choices only while rewards are rare."""
         left = min(max(1 - (updates - self._settled_at) / _RETRY_STEPS, 0), 1)
         return _RETRY_SHARE * left * (1 if self._rules_have_changed else exploration * self.has_learned_before)

@@ -5,7 +5,7 @@ from sparring.learning.dac.exploration import Schedule
 from sparring.learning.dac.reward_scale import LARGEST_RETURN
 
 POLICY_KEPT = 0.9
-"""The share of its log-probabilities that a discrete policy keeps. It settles at 1 - that times its temperature."""
+"""The share of its log-probabilities that a discrete policy keeps. The rest scales its final temperature."""
 _ERRORS_OF_CHOICES, _ERRORS_OF_NUMBERS = 3, 5
 """The least temperatures, in standard errors of the mean return. So where luck hides what is best, as in a blind
 search, the policy stays random, and where nothing does it becomes precise."""

@@ -19,7 +19,7 @@ SPREAD = 4.0
 _LEAST, _FIRST, _MOST = 0.01, 0.1, 8.0
 """What an average episode may cost, in largest returns."""
 _STEPS_PER_E, _MOST_PER_ROUND = 2000, 0.3
-"""The cost grows by e in so many steps, but its logarithm by no more than that while each agent plays one episode."""
+"""The cost's logarithm rises by 1 in the first's steps, but by at most the second while each agent plays an episode."""
 _PATIENT_STEPS = 12_000
 """The most that it may cost grows with the square of the steps, in this unit. A beginner breaks every limit, and a
 high cost would only keep it from learning the game."""
@@ -80,7 +80,7 @@ class Limits(Stateful):
 
     def charges(self, table: Table, rows: np.ndarray, positions: np.ndarray, gamma: float) -> np.ndarray:
         """Returns what the limits take from some rows' rewards, as a share of the largest return."""
-        is_unwon = table["done"][rows] & (table["reward"][rows] + table["group_reward"][rows] <= 0)
+        is_unwon = table["done"][rows] & ~table["won"][rows]
         _, length, times_out, *counts = self._best
         # To the critic, an episode that times out goes on for as far as it looks ahead.
         ahead = times_out / max(1 - gamma, 1e-3) + (1 - times_out) * np.maximum(length - table["age"][rows], 0)

@@ -77,7 +77,7 @@ class BotMaker:
         bot = restyled(self._for_engine(checkpoint), changes.smooth, changes.delay)
         if changes.mistakes:  # What it has earned, it earned without them.
             bot = attrs.evolve(bot, score=bot.score and attrs.evolve(bot.score, measured=False), manner_score=None)
-        if changes.suffix and bot.weighing and bot.weighing.limits:
+        if bot.weighing and bot.weighing.limits and (changes.suffix or not bot.keeps_limits):
             logger.warning("This bot was not played, and may break its limits. Give --episodes to check.")
         if bot.earned:
             return Bot(bot, [f"Its score is {bot.earned.value:.3f} ({bot.earned.measure})."])
@@ -119,14 +119,11 @@ class BotMaker:
         name, weights = self._checkpoint.behavior, self.changes.weights
         folder = BehaviorFolder(self.run / safe_name(name))
         can_delay = self._engine != "barracuda1"
-        is_kept = can_delay and not weights and skill < 1
-        if is_kept and (stored := folder.read_weaker(skill)):
-            return stored
         snapshots = [dialled(each, weights) for each in folder.read_calm_skills()]
         logger.info("Playing earlier and slower versions of %r, to find one of skill %g.", name, skill)
         random = score(random_model(seed))
         bot = find_weaker(snapshots, skill, random, lambda each: score(as_loaded(each, name, seed)), can_delay)
-        if is_kept:
+        if can_delay and not weights and skill < 1:
             write_for_user(folder.weaker_path(skill), bot.actor_only().to_bytes())
         return bot
 

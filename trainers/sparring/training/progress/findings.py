@@ -60,7 +60,7 @@ class Findings:
         else:
             returns = f"its episodes return {scores.latest.mean:.3g}, and the first ones {scores.first.mean:.3g}"
             fact = f"After {step:,} steps its return has not risen above that of random play: {returns}"
-        fix = "If success is rare, reward progress too, or add a curriculum, curiosity or demonstrations."
+        fix = "If success is rare, reward progress too, or add a curriculum or demonstrations."
         self._say("learning", f"{fact}. {fix} `sparring doctor` checks the game's sensors and rewards.")
 
     def _say(self, kind: str, message: str) -> None:

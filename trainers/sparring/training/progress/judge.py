@@ -88,7 +88,7 @@ class Judge:
         self._has_resumed = bool(self.kept.leader)
         if best and best.step == step:
             self._earned_at = {step: best.score}
-        elif best and self.kept.leader and best.step == self.kept.leader.step:
+        elif best and self.kept.leader and best.step == self.kept.leader.step and not self._has_limits:
             self.winner = best  # Only a winner is shipped in the newest's place.
 
     def begin_lessons(self, lessons: Mapping[str, int], step: int) -> bool:

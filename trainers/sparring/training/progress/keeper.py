@@ -26,8 +26,8 @@ class Keeper:
     def __init__(self, behavior: str, weighing: Weighing, limits: Limits, unit: Callable[[], float]) -> None:
         self._behavior, self._weighing, self._limits, self._unit = behavior, weighing, limits, unit
         self.search: Keeping | None = None
-        self._found: dict[int, tuple[dict[str, float], Score | None]] = {}
-        """By a model's step: its dials, and what it has earned with them."""
+        self._found: dict[int, tuple[dict[str, float], Score | None, bool]] = {}
+        """By a model's step: its dials, what it has earned with them, and whether it has kept its limits."""
 
     @property
     def trials(self) -> Sequence[Frozen]:
@@ -58,11 +58,10 @@ class Keeper:
         search.observe(rollout)
         if not (played := search.verdict):
             return
-        self.search, self._found = None, {search.model.step: (played.dials, judge.earned(played))}
+        self.search, kept = None, search.is_kept(played)
+        self._found = {search.model.step: (played.dials, judge.earned(played), bool(kept.all()))}
         costs = self._costs(played.dials)
-        for name, limit, count, is_kept in zip(
-            costs, search.limits, played.counts, search.is_kept(played), strict=True
-        ):
+        for name, limit, count, is_kept in zip(costs, search.limits, played.counts, kept, strict=True):
             figures = (
                 f"{count:.3g} in an episode, over {len(played.rows)} episodes, with a cost of {costs[name]:.3g} each"
             )
@@ -79,8 +78,9 @@ class Keeper:
         """Returns a checkpoint with the dials that were found for it."""
         if checkpoint.step not in self._found:
             return checkpoint
-        dials, earned = self._found[checkpoint.step]
-        return attrs.evolve(checkpoint, dials=dials, manner_score=earned)
+        dials, earned, is_kept = self._found[checkpoint.step]
+        progress = checkpoint.progress | {"keeps_limits": is_kept}
+        return attrs.evolve(checkpoint, dials=dials, manner_score=earned, progress=progress)
 
     def warn_if_unchecked(self) -> None:
         for name, limit in {} if self._found else self._weighing.limits.items():

@@ -11,7 +11,7 @@ from sparring.networks.weighing import Weighing
 logger = logging.getLogger(__name__)
 
 _FEWEST_ROWS, _ENOUGH_ROWS = 100, 2000
-"""In which a part was not 0 a step before."""
+"""The rows whose part was not 0 a step before: the fewest for a verdict, and those after which it stops looking."""
 
 
 class PartsCheck:
