@@ -149,7 +149,8 @@ def test_a_new_weight_weighs_the_replay_again(monkeypatch):
 @pytest.mark.parametrize("grouped", [False, *slow(True)])
 def test_one_model_serves_each_weight_of_a_dial_fixed_or_live(grouped, monkeypatch):
     game = Shortcut(grouped).plug_in(monkeypatch)
-    learn({"trainer_type": "auto", "max_steps": 6000, "rewards": {"crash": {"dial": [2, 8]}}})
+    text = learn({"trainer_type": "auto", "max_steps": 6000, "rewards": {"crash": {"dial": [2, 8]}}})
+    assert "acts through torch" not in text
     views = [0.02, 0.35, 0.65, 0.98]
     for weight, expected in ((2, [0, 1, 1, 1]), (5, [0, 0, 1, 1]), (8, [0, 0, 0, 1])):
         tool("export", "ppo", "--dial", f"Crash={weight}", "--output", "fixed.onnx")

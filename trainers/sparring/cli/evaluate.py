@@ -93,9 +93,10 @@ def _across_dial(setup: "Setup", names: list[str], arguments: Arguments) -> dict
     if not (weighing := setup.checkpoint_to_dial().weighing):
         raise SparringError("The run has no dials. See `sparring docs rewards`.")
     low, high = weighing.range_of(name)
-    setup = setup._replace(behavior=setup.behavior or setup.only_behavior())
+    behavior = setup.only_behavior()
     weights = [low + share * (high - low) for share in (0, 0.125, 0.25, 0.5, 1)]
-    scores = {each: next(iter(setup.dialled({name: each}).play().values())) for each in weights}
+    with setup.games() as games:
+        scores = {each: setup.score(games, behavior, setup.dialled({name: each}).models[behavior]) for each in weights}
 
     def cell(name: str, part: dict[str, float]) -> str:
         remark = ", over its limit" if weighing.is_over_limit(name, part["count"]) else ""

@@ -78,7 +78,9 @@ def run_export(arguments: Arguments) -> None:
     for bot, engine, report, model in models:
         path = output if is_file else output / f"{safe_name(bot.behavior)}-{bot.step}{changes.suffix}.onnx"
         write_for_user(path.expanduser(), model)
-        say("\n".join([f"Exported {path}: {bot.behavior!r} at step {bot.step}, for {ENGINE_NAMES[engine]}.", *report]))
+        dials = "".join(f", with {name} at {weight:g}" for name, weight in weights.items())
+        heading = f"Exported {path}: {bot.behavior!r} at step {bot.step}{dials}, for {ENGINE_NAMES[engine]}."
+        say("\n".join([heading, *report]))
         for warning in filter(None, (mixed_strategy_warning(bot), assumed_dimming_warning(bot))):
             logger.warning("%s", warning)
 

@@ -164,10 +164,10 @@ class Normalizer(nn.Module):
         """Returns what `forward` gives side by side, in fewer operators. All sensors must be normalised vectors."""
         parts = []
         for index, moments in self._moments.items():
-            if dials is not None and index == self._unseen[0]:
-                parts.append((dials, 0 * moments.shift, torch.ones_like(moments.shift)))
-            elif index in self._unseen:
-                parts.append((obs[index] * 0, 0 * moments.shift, torch.ones_like(moments.shift)))
+            if index in self._unseen:
+                zeros = torch.zeros(len(moments.shift), device=moments.shift.device)
+                is_dialled = dials is not None and index == self._unseen[0]
+                parts.append((dials if is_dialled else obs[index] * 0, zeros, zeros + 1))
             elif obs[index].shape[1]:
                 parts.append((obs[index], moments.shift, moments.deviation))
         values, shifts, deviations = zip(*parts, strict=True)

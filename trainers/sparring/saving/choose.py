@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 Which = str | float | None
 """A checkpoint: "last", "best", a step as text, a skill from 0 to 1, or None for the best if there is one."""
-_NEAR = 0.15
+NEAR_SKILL = 0.15
 """A difference in skill that needs no warning."""
 
 
@@ -67,8 +67,10 @@ def _nearest_skill(folder: BehaviorFolder, skill: float) -> Checkpoint:
         logger.warning("The agent learned too quickly here for more than a guess. `sparring skills` measures it.")
     elif any(each.inherited or not each.compares_with(scored[-1]) for each in scored):
         logger.warning("The lower scores are from an earlier run or lesson. `sparring skills` measures them anew.")
-    elif abs(chosen.score_value - wanted) > _NEAR * (top - first):
-        logger.warning("No snapshot scored near that. `sparring export --skill` fills the gap by playing.")
+    elif abs(chosen.score_value - wanted) > NEAR_SKILL * (top - first):
+        logger.warning(
+            "No snapshot scored near that. `sparring export --skill` with `--episodes 50` fills the gap by playing."
+        )
     return chosen
 
 

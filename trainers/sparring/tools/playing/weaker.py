@@ -1,11 +1,15 @@
 """Finds a bot of a given skill by playing: an earlier snapshot, in the best model's manner, that reacts more slowly."""
 
 import bisect
+import logging
 from collections.abc import Callable, Sequence
 
 import attrs
 
 from sparring.saving.checkpoint import Checkpoint
+from sparring.saving.choose import NEAR_SKILL
+
+logger = logging.getLogger(__name__)
 
 _NEAR = 0.04
 """The search ends this near to the wanted score, as a share of the range from random play to the best."""
@@ -43,4 +47,10 @@ def find_weaker(
             break
         halvings += slow is not None
         quick, slow = (delay, slow) if earns(index, delay) > wanted else (quick, delay)
-    return bot(*min(tried, key=lambda each: abs(tried[each] - wanted)))
+    nearest = min(tried, key=lambda each: abs(tried[each] - wanted))
+    message = "Random play scores %.3f and the best model %.3f, so skill %g is a score of %.3f."
+    logger.info(message, random, random + span, skill, wanted)
+    if abs(tried[nearest] - wanted) > NEAR_SKILL * abs(span):
+        message = "No earlier or slower bot scores near that. The nearest has %.3f. --mistakes weakens any bot."
+        logger.warning(message, tried[nearest])
+    return bot(*nearest)

@@ -54,7 +54,7 @@ def play_final(
                 if trainer.trials:
                     trainer.collector.set_opponents(())
             if playing := [each for each in trainers if each.trials]:
-                logger.info("Training has ended. A few more episodes are played, to %s.", aim)
+                logger.info("A few more episodes are played, to %s.", aim)
                 if not _play(playing, games, step, is_stopped):
                     break
     finally:
