@@ -13,7 +13,7 @@ that it ended on, which is not trained on. So a step's successor is always the n
 | `exchange` | The number of the exchange in which the action was chosen |
 | `reward`, `group_reward`, `done` | What followed the action. `done` is a true ending, never a time limit |
 | `parts` | With named rewards: the reward that followed, groupmates' included, as `Weighing.split` divides it |
-| `won` | With named rewards: whether the reward stands out as a win's does |
+| `won` | With named rewards: whether the action won the episode |
 | `age`, `dials` | With named rewards: the episode's steps so far, this one included, and the dials' positions |
 | `position`, `remaining` | Steps before this row in its trajectory, and from it to the end |
 | `slot`, `first`, `last` | The agent, and whether this row begins or ends its episode |

@@ -21,6 +21,8 @@ class Returns:
         self._groups = groups
         self._weighing = weighing
         self._piece = LONGEST_EPISODE
+        self._step_pay = 0.0
+        """What the latest longer episodes were paid before their end. An episode of one step is measured against it."""
         self.waits_for_groups = False
         """Whether an agent that leaves its group early counts only with those who play to the end."""
         self.exchange = self.version = 0
@@ -50,6 +52,10 @@ class Returns:
         """Describes the episodes that have ended with `records`."""
         totals = self._agents.totals[slots]
         self._piece = max(self._piece, 2 * totals[:, 0].max())
+        highest, is_longer = self._agents.highest_reward, totals[:, 0] > 1
+        if is_longer.any():
+            self._step_pay = highest[slots[is_longer]].min()
+        highest[slots[~is_longer]] = self._step_pay
         self.waits_for_groups |= bool(totals[:, 2].any())
         waits = ~group_ended & self.waits_for_groups
         if waits.any():

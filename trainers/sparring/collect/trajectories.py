@@ -12,7 +12,7 @@ from sparring.collect.returns import Returns
 from sparring.collect.row_pool import RowPool
 from sparring.networks.weighing import Weighing
 from sparring.settings.behavior import BehaviorSettings
-from sparring.stats.endings import WON, ending_of
+from sparring.stats.endings import WON
 
 _OUTCOMES = ("reward", "group_reward", "done", "mates_reward", "parts", "age", "won")
 """These arrive with a step's next record, so in the pool they are one row late."""
@@ -96,9 +96,8 @@ class Trajectories:
         columns.update(outputs, reward=records.reward, group_reward=records.group_reward)
         columns.update(first=np.zeros_like(records.done), last=records.done, done=records.done)
         if self._weighing:
-            reward = records.reward + records.group_reward
-            columns["parts"] = self._weighing.split(records.obs, reward)
-            columns["won"] = ending_of(reward, self._agents.highest_reward[slotted.slots], False) == WON
+            columns["parts"] = self._weighing.split(records.obs, records.reward + records.group_reward)
+            columns["won"] = np.zeros_like(records.done)
             columns["age"] = self._agents.totals[slotted.slots, 0].astype(np.float32) + 1
         if self._with_mates:
             columns.update(mates_reward=np.zeros_like(records.reward), removed=np.zeros_like(records.done))
@@ -125,6 +124,8 @@ class Trajectories:
             self._link_mates(slots, rows, latest)
             self._pool.columns["removed"][rows] = ~group_ended & ~records.interrupted
         episodes = self.returns.end(slots, records, group_ended)
+        if self._weighing:
+            self._pool.columns["won"][rows] = episodes.ending == WON
         agents.group[slots] = 0
         return episodes
 
