@@ -184,7 +184,8 @@ def in_other_units(game, seed, change):
 
 def steps_to_target(game, seed, change):
     run, returns = in_other_units(game, seed, change)
-    while len(returns) < 50 or statistics.fmean(returns[-50:]) < target_of(game):
+    target = target_of(game)
+    while len(returns) < 50 or statistics.fmean(returns[-50:]) < target:
         steps = run.play(1).step
         run.batches.clear()
         if steps > 40_000:
@@ -192,13 +193,13 @@ def steps_to_target(game, seed, change):
     return steps
 
 
-@pytest.mark.parametrize("exchanges", [110, *slow(700)])
-def test_with_rare_rewards_in_another_unit_it_learns_the_very_same_weights(exchanges):
+@pytest.mark.parametrize("steps", [1000, *slow(20_000)])
+def test_with_rare_rewards_in_another_unit_it_learns_the_very_same_weights(steps):
     """A power of two changes no rounding."""
 
     def learned(unit):
         run, _ = in_other_units("PushBlock", 1, lambda each: each._replace(reward=each.reward * unit))
-        learner = run.play(exchanges).learner
+        learner = run.play(steps).learner
         assert learner.algorithm.updates > 100
         return learner.actor.state_dict()
 
