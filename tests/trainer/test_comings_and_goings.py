@@ -191,6 +191,7 @@ def play_crowd(trainer, seed, exchanges, monkeypatch):
     """Checks that every step is counted once. Returns the crowd, and the collectors' slots after each exchange."""
     monkeypatch.setattr(collector, "AGENT_SILENCE", 50)
     monkeypatch.setattr("sparring.collect.agents.MOST_SILENT_AGENTS", 10)
+    monkeypatch.setattr("sparring.training.progress.judge._IN_TRAINING", 0)  # A play-off's steps are not trained.
     crowd, trainers, slots, begin = Crowd(seed, trainer == "poca"), [], [], Trainer.begin
     monkeypatch.setattr(Trainer, "begin", lambda self, lessons: trainers.append(self) or begin(self, lessons))
 
@@ -230,8 +231,8 @@ def test_in_a_random_crowd_that_thins_out_self_play_still_ends(trainer, seed, mo
     crowd = Crowd(seed, trainer == "poca")
 
     def script(game):
-        if game.time == 60:
-            crowd.away_until.update({f"team {seed % 2}": 10**9, "AB"[seed // 2 % 2]: 10**9})
+        for part in (f"team {seed % 2}", "AB"[seed // 2 % 2]) * (game.time >= 60):  # Or it might return by chance.
+            crowd.away_until[part] = 10**9
         crowd.agents = {
             k: v for k, v in crowd.agents.items() if max(crowd.away_until[x] for x in (v[0], f"team {v[1]}")) < 10**8
         }
