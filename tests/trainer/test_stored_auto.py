@@ -55,7 +55,8 @@ def test_its_model_gives_what_it_gave(run):
 @pytest.mark.parametrize("run", ["hybrid", "rivals", *slow("rare", "common", "hybrid-scalar", "groups")])
 def test_it_resumes_from_its_own_configuration(run):
     before = read_checkpoint(path_of(run))
-    text = learn(None, "--run-id", run, "--resume", "--set", f"max_steps={before.step + 500}")
+    named = ("--env-args", "--opponent", "random") if run == "common" else ()  # As the upgrade step says.
+    text = learn(None, "--run-id", run, "--resume", "--set", f"max_steps={before.step + 500}", *named)
     after = read_checkpoint(path_of(run))
     assert "WARNING" not in text and after.learned["optimizer.steps"] > before.learned["optimizer.steps"]
     assert after.settings["network_settings"]["rising_traces"] and "critic.bins" not in after.learned
