@@ -265,7 +265,7 @@ def test_it_trains_when_installed_outside_the_checkout(source):
     (next(Path("env").rglob("site-packages")) / "borrowed.pth").write_text(str(Path(np.__file__).parent.parent))
     rules = "--set", "stop.reward=3", "--set", "max_steps=150000"
     subprocess.run([programs / "learn", "--auto", "--env", "practice:PushBlock", *rules], check=True)
-    assert "--skill" in subprocess.check_output([programs / "sparring", "docs", "changing"], text=True)
+    assert "--skill" in subprocess.check_output([programs / "sparring", "docs", "shipping"], text=True)
     subprocess.run(
         [programs / "python", "-c", "import sparring_envs.compat as c; c.install(); import mlagents_envs"], check=True
     )

@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 _REPLAY_WAIT_SECONDS = 1
 """How long the games wait for a replay to be written. The rest goes on beside them."""
+_MOST_COPIED_BYTES = 2**30
+"""That takes a copy. The games wait for a larger replay, which might not fit in memory twice."""
 
 
 class SavedReplay(Protocol):
@@ -189,9 +191,12 @@ class Checkpointer:
         if not last:
             self._finish_replay(None)
         path, columns = self.folder.path / REPLAY, replay.to_save()
+        waits = last or sum(each.nbytes for each in columns.values()) > _MOST_COPIED_BYTES
+        if not waits:
+            columns = {name: np.require(each, requirements="O") for name, each in columns.items()}
         write = partial(np.savez, **columns)  # type: ignore[arg-type]
         self._replay_write = self._replay_writer.submit(write_atomically, path, write)
-        self._finish_replay(None if last else _REPLAY_WAIT_SECONDS)
+        self._finish_replay(None if waits else _REPLAY_WAIT_SECONDS)
 
     def status(self) -> dict[str, Any]:
         """Returns this behavior's entry in training_status.json."""

@@ -90,11 +90,12 @@ class ReplayBuffer:
         return Rows.sequences(self.table, starts[:sequences], self._length, device)
 
     def to_save(self) -> dict[str, np.ndarray]:
-        """Returns a copy of what the replay's file holds: the newest rows, up to `most_saved_bytes`."""
+        """Returns what the replay's file holds: the newest rows, up to `most_saved_bytes`. They may be views."""
         count = min(self.size, self._most_saved_bytes // self.row_bytes)
-        rows, cursor = np.arange(count), self._cursor
+        rows: slice | np.ndarray = slice(count)
+        cursor = self._cursor
         if count < self.size:
-            rows, cursor = (cursor - count + rows) % self.capacity, 0
+            rows, cursor = (cursor - count + np.arange(count)) % self.capacity, 0
         return {name: column[rows] for name, column in self.table.items()} | {"cursor": np.array(cursor)}
 
     def load(self, path: Path, shapes: Sequence[tuple[int, ...]]) -> None:
