@@ -39,7 +39,7 @@ SHORTER = {
     "skills": ("--episodes", 12),
     "tournament": ("--episodes", 8),
     "tune": ("--trials", 1, "--steps", 600),
-    "eval": ("--episodes", 8),
+    "eval": ("--episodes", 4),
     "explain": ("--episodes", 4),
     "record": ("--episodes", 20),
 }

@@ -168,7 +168,7 @@ def test_the_command_reads_seeds_and_sums_up():
     assert summary(records).startswith("1 of 3 reach 0.9. The mean is 0.60. The lowest is 0.30, on seed 1. Training f")
 
 
-@pytest.mark.parametrize("seed", [20, 54, *slow(30, 0)])
+@pytest.mark.parametrize("seed", [20, *slow(54, 30, 0)])
 def test_auto_learns_generated_games_on_its_defaults(seed):
     """Two with a cue to remember, one with a rare reward, and one with a rare penalty."""
     assert train_and_score(seed) >= 0.9

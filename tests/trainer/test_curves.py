@@ -60,7 +60,7 @@ def watch_in_a_terminal(columns, **environment):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals of this kind")
-@pytest.mark.parametrize(("columns", "no_color"), [(40, "1"), *slow((160, ""))])
+@pytest.mark.parametrize(("columns", "no_color"), slow((40, "1"), (160, "")))
 def test_the_live_view_fits_its_terminal_and_leaves_no_trace(columns, no_color):
     live, after, data = watch_in_a_terminal(columns, NO_COLOR=no_color)
     view = live[live.rindex("\n", 0, live.rindex("─")) :]

@@ -48,6 +48,7 @@ def test_the_last_step_of_a_member_that_leaves_is_valued_by_those_who_play_on():
     assert batch["present"].sum(1).tolist() == [3, 3, 3, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("continuous", [0, 2])
 def test_groups_may_form_late_grow_and_be_resumed(continuous, monkeypatch):
     def script(game):

@@ -165,7 +165,7 @@ def test_the_same_seed_gives_the_same_weights(trainer):
 
 
 @posix_only
-@pytest.mark.parametrize(("name", "times", "games"), [("SIGINT", 3, 1), ("SIGTERM", 1, 2), *slow(("SIGINT", 1, 1))])
+@pytest.mark.parametrize(("name", "times", "games"), [("SIGINT", 3, 1), *slow(("SIGTERM", 1, 2), ("SIGINT", 1, 1))])
 def test_a_signal_saves_exports_and_leaves_no_game(name, times, games):
     with learning(ENDLESS | {"threaded": games > 1}, "--num-envs", games, plan={}, cold=True) as process:
         wait_for_output("Step: 300")

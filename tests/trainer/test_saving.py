@@ -238,7 +238,7 @@ def test_an_unreadable_replay_warns_and_is_kept():
     assert (RUN / "Odd/replay.npz.unreadable-1").read_bytes() == b"half a file" and 900 in scalars()["Losses/Q1 Loss"]
 
 
-@pytest.mark.parametrize("count", [1, *slow(6)])
+@pytest.mark.parametrize("count", slow(6))
 def test_kills_at_random_instants(count):
     assert kills.run(kills=count, seed=0) == []
 

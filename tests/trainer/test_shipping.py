@@ -202,7 +202,7 @@ def test_every_model_names_its_run_step_and_score():
     assert float(found["training_score"]) == pytest.approx(np.mean(saved.progress["scores"]["own_rewards"]), abs=1e-4)
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac")])
+@pytest.mark.parametrize("trainer", ["dac", *slow("ppo", "sac")])
 def test_the_value_is_the_return_that_follows(trainer):
     """Each episode of this game is one step that pays 1 for the right choice, so a value is the chance of that."""
     numbers = {"learning_rate": 0.003, "learning_rate_schedule": "constant"}

@@ -40,9 +40,8 @@ SHAPES = {
     "Goalie": ([[738]], 0, [3, 3, 3]),
 }
 TEAMS = {"SoccerTwos": [0, 1], "Goalie": [0], "Striker": [1]}
-# These span the trainers, sensors and reward signals. The rest are slow tests.
-QUICK = {"imitation/Hallway", "poca/StrikersVsGoalie", "sac/Pyramids"}
-QUICK |= {f"ppo/{name}" for name in ("3DBall_randomize", "GridWorld", "Match3", "PyramidsRND", "Sorter_curriculum")}
+# These span the trainers. The rest are slow tests.
+QUICK = {"imitation/Hallway", "poca/StrikersVsGoalie", "sac/Pyramids", "ppo/Sorter_curriculum"}
 CONFIGS = [
     pytest.param(path, id=name, marks=() if name in QUICK else pytest.mark.slow) for name, path in UNITY_CONFIGS.items()
 ]

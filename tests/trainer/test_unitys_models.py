@@ -64,6 +64,7 @@ def test_unitys_model_escapes_the_dungeon():
     assert scores("DungeonEscape", 108)[0]["mean"] >= 0.8
 
 
+@pytest.mark.slow
 def test_unitys_model_beats_random_play_at_soccer():
     own, _ = scores("SoccerTwos", 100, "--against", "random")
     assert own["wins"] >= 0.9 * (own["wins"] + own["draws"] + own["losses"])
