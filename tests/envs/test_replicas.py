@@ -187,3 +187,9 @@ def test_gif_shows_the_time_that_was_played(port):
 def test_an_option_that_a_game_lacks_is_refused(flags, message):
     with pytest.raises(SystemExit, match=message):
         cli.main(flags.split())
+
+
+def test_a_recording_of_sorter_has_the_tiles_that_were_asked_for():
+    cli.main(["--game", "Sorter", "--tiles", "2", "--record", "a.demo", "--episodes", "3"])
+    (tiles,) = (each for each in read_demo("a.demo").obs if each.ndim == 3)
+    assert tiles.any(axis=2).sum(axis=1).max() == 2

@@ -104,6 +104,12 @@ def test_every_space_is_translated_into_itself(continuous, choice, bit, seed):
     assert (eye[0] == observation["eye"].transpose(2, 0, 1)).all() and (hand == np.eye(4)[observation["hand"]]).all()
 
 
+def test_an_action_with_one_bound_has_a_range():
+    box = spaces.Box(np.float32([5, -3, -np.inf]), np.float32([np.inf, np.inf, 0]))
+    agent = AgentSpaces(spaces.Discrete(2), box)
+    assert [agent.action(np.full(3, end), np.zeros(0)).tolist() for end in (-1, 1)] == [[5, -1, -2], [7, 1, 0]]
+
+
 def test_what_cannot_be_made_says_what_to_do(monkeypatch):
     assert "Cannot make gym:CartPole-v9" in learn(tiny(), "--env", "gym:CartPole-v9", code=1)
     assert "name=value" in learn(tiny(), "--env", "gym:CartPole-v1", "--env-args", "fast", code=1)

@@ -89,9 +89,9 @@ def random_return(game: str) -> float:
     return mean_return(game, play)
 
 
-def record_expert(game: str, path: Path, episodes: int, seed: int = 0) -> None:
+def record_expert(game: str, path: Path, episodes: int, world: World | None = None) -> None:
     """Writes a demonstration file of the expert's play in a one-agent game."""
-    world = World(np.random.default_rng(seed))
+    world = world or World(np.random.default_rng(0))
     scene = GAMES[game](world, 1)
     if not isinstance(scene, SoloScene):
         names = ", ".join(task.__name__ for task in (*_TASKS, *_TASK_REPLICAS))

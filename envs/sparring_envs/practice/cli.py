@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
+
 from sparring_envs.exceptions import UnityException
 from sparring_envs.practice.catalog import GAMES, REPLICAS, TURN_BASED, record_expert, require_game
 from sparring_envs.practice.game import Scene, World
@@ -58,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         game = options.game if gym else require_game(options.game)
         _check_options(options, game, gym)
         if options.record:
-            record_expert(game, options.record, options.episodes)
+            record_expert(game, options.record, options.episodes, _with_tiles(World(np.random.default_rng(0)), options))
             print(f"Recorded {options.episodes} episodes of {game} in {options.record}.")
             return
         if options.log_file and options.log_file != "-":
@@ -67,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         world = player.connect()
         if world is None:
             raise ValueError(f"No trainer accepted this game on port {options.mlagents_port}. Start it first.")
-        scene = _make_scene(game, world, options)
+        scene = _make_scene(game, _with_tiles(world, options), options)
         with recording(scene, options.gif) if options.gif else nullcontext():
             if _play_and_report(player.play(scene, world, options.pace), world, options):
                 player.quit()
@@ -94,11 +96,15 @@ def _check_options(options: argparse.Namespace, game: str, gym: bool) -> None:
         raise ValueError(f"{game} has no expert to record. Choose a practice game, such as Balance.")
 
 
+def _with_tiles(world: World, options: argparse.Namespace) -> World:
+    if options.tiles:
+        world.parameters.setdefault("num_tiles", lambda: options.tiles)
+    return world
+
+
 def _make_scene(game: str, world: World, options: argparse.Namespace) -> Scene:
     if options.opponent:
         return TurnScene(TURN_BASED[game], world, options.agents, options.opponent)
-    if options.tiles:
-        world.parameters.setdefault("num_tiles", lambda: options.tiles)
     if game in GAMES:
         return GAMES[game](world, options.agents)
     return GymCopies(game, world, options.agents or GYM_AGENTS, options.as_group)

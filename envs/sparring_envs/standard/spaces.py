@@ -131,7 +131,9 @@ def _write(space: Any, continuous: Iterator[float], discrete: Iterator[int]) -> 
         return choices + space.start if isinstance(space, spaces.MultiDiscrete) else choices
     values = np.fromiter(continuous, float, math.prod(space.shape)).reshape(space.shape)
     bounded = space.bounded_below & space.bounded_above
-    low, high = np.where(bounded, space.low, -1.0), np.where(bounded, space.high, 1.0)
+    # Without both bounds, the range is -1 to 1, moved as far as it must be to lie in the space.
+    low = np.where(bounded, space.low, np.clip(-1.0, space.low, space.high - 2.0))
+    high = np.where(bounded, space.high, low + 2)
     values = (low + (values + 1) / 2 * (high - low)).clip(space.low, space.high)
     if not np.issubdtype(space.dtype, np.floating):
         values = values.round()
