@@ -87,7 +87,9 @@ def _of_sensor(sensor: Sensor, enough_steps: bool) -> Iterator[str]:
     size = np.fmax(sensor.high, -sensor.low)
     huge = np.flatnonzero(size > HUGE_OBSERVATION)
     if huge.size:
-        fix = "Scale them to about -1 to 1" + (", or set normalize: true" if sensor.low.ndim == 1 else "")
+        fix = "Scale them to about -1 to 1"
+        if sensor.low.ndim == 1:
+            fix = "`auto` scales them itself. For another trainer, set normalize: true"
         yield f"has huge values, up to {size.max():.3g}, in values {_listed(huge)}. {fix}."
 
 
@@ -105,7 +107,10 @@ def _of_rewards(rewards: np.ndarray, enough_steps: bool) -> Iterator[str]:
     elif sizes.max() >= HUGE_REWARD and sizes.max() > DWARFING * np.median(sizes):
         yield f"A reward of size {sizes.max():.3g} dwarfs the rest, near {np.median(sizes):.3g}. Scale it to about 1."
     elif sizes.max() >= HUGE_REWARD:
-        yield f"Rewards are huge, up to {sizes.max():.3g}. Scale them to about 1, or lower the signal's strength."
+        yield (
+            f"Rewards are huge, up to {sizes.max():.3g}. `auto` scales them itself. For another trainer, scale them to "
+            "about 1, or lower the signal's strength."
+        )
 
 
 def _is_only_a_cost(rewards: np.ndarray) -> bool:
