@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import time
@@ -258,6 +259,10 @@ def test_a_dial_and_a_limit_are_learned_through_lessons_on_a_cluster(cluster):
     table = runs.figures("eval", "ppo", "--dial", "water", "--episodes", 300)["table"]
     wades = [row["rewards"]["water"]["count"] for row in table]
     assert wades[-1] < wades[0] / 2 and table[1]["rewards"]["time"]["count"] <= 30 * 1.2
+    with on(cluster, None, "--resume", "--inference", "--set", "summary_freq=5000"):
+        wait_for_output("Not Training")
+    watched = float(re.search(r"Mean Reward: (\S+)\. ", Path("output").read_text())[1])
+    assert watched == pytest.approx(runs.evaluate("ppo", "--episodes", 300)["River"]["mean"], abs=0.1)
 
 
 @pytest.mark.slow

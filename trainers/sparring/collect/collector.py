@@ -98,12 +98,19 @@ class Collector:
     `act` does only what the answer needs, because the game is frozen. `record` does the rest after it.
     """
 
-    def __init__(self, behavior: str, policy: Policy, settings: BehaviorSettings, no_graphics: bool = False) -> None:
+    def __init__(
+        self,
+        behavior: str,
+        policy: Policy,
+        settings: BehaviorSettings,
+        no_graphics: bool = False,
+        dials: Mapping[str, float] | None = None,
+    ) -> None:
         spec = policy.actor.spec
         self.policy = policy
         self.settings = settings
         self._weighing = weighing = weighing_of(spec, settings.rewards)
-        self.dials: Mapping[str, float] | None = None
+        self.dials = dials
         """A finished model's. With these it sets its dials as it does in Unity, and draws none."""
         self._agents = AgentTable(policy.actor.memory_size, len(weighing.names) if weighing else 0)
         self._guard = BadValueGuard(behavior, spec, self._agents)
@@ -230,7 +237,7 @@ class Collector:
         if not playing.all():
             newcomers = decisions._replace(records=records._replace(obs=[])).select(~playing)
             self._begin_episodes(newcomers)
-            if self._weighing and self._weighing.has_dials:
+            if self._weighing and self._weighing.has_dials and self.dials is None:
                 self._draw_dials(newcomers, self._weighing)
             if (self._frozen or self._weighing) and records.group_id.any():
                 self._join_groups(newcomers)
@@ -337,7 +344,8 @@ def build_collector(
     device: torch.device,
     random: Random,
     manner: Manner = PLAIN,
+    dials: Mapping[str, float] | None = None,
 ) -> Collector:
     """Builds a behavior's collector, which acts on `device` with its own copy of `actor`."""
     policy = Policy(actor, device, random, settings.network_settings.deterministic, manner=manner)
-    return Collector(behavior, policy, settings, run.engine_settings.renders_nothing)
+    return Collector(behavior, policy, settings, run.engine_settings.renders_nothing, dials)

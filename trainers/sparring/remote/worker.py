@@ -166,8 +166,9 @@ class RolloutWorker:
                 version = policy_updates[name].version
                 random = Random(self._seed, zlib.crc32(name.encode()), self._indices[0], version, 2)
                 actor = build_actor(team.spec, settings)
-                self._collectors[name] = build_collector(name, actor, settings, self._settings, CPU, random, manner)
-                self._collectors[name].dials = dials
+                self._collectors[name] = build_collector(
+                    name, actor, settings, self._settings, CPU, random, manner, dials
+                )
                 self._allowances[name] = share * settings.hyperparameters.steps_ahead
             self._follow(games)
             return self._collectors[name]

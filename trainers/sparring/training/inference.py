@@ -57,9 +57,16 @@ class Player:
         restore_what_fits(checkpoint, learned, settings)
         logger.info("Behavior %r starts from the weights of step %d.", team.behavior, checkpoint.step)
         placement = place(choose_device(run.torch_settings.device), run.torch_settings, team.spec, settings)
-        device, manner = placement.acting_device, checkpoint.manner
-        self.collector = build_collector(team.behavior, actor, settings, run, device, Random(seed), manner)
-        self.collector.dials = checkpoint.dials
+        self.collector = build_collector(
+            team.behavior,
+            actor,
+            settings,
+            run,
+            placement.acting_device,
+            Random(seed),
+            checkpoint.manner,
+            checkpoint.dials,
+        )
         self.reporter = reporter
         self.step = 0
         self.returns: deque[float] = deque(maxlen=EPISODES)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -20,14 +21,22 @@ _AT_THE_END = 0.5
 """Of a run's steps, the most that setting the limits is to take."""
 
 
+class _Found(NamedTuple):
+    """The dials that were found for the model of a step, and how it played with them."""
+
+    step: int
+    dials: dict[str, float]
+    earned: Score | None
+    keeps_limits: bool
+
+
 class Keeper:
     """Looks after one behavior's limits. `unit` gives the largest return, in which costs are measured."""
 
     def __init__(self, behavior: str, weighing: Weighing, limits: Limits, unit: Callable[[], float]) -> None:
         self._behavior, self._weighing, self._limits, self._unit = behavior, weighing, limits, unit
         self.search: Keeping | None = None
-        self._found: dict[int, tuple[dict[str, float], Score | None, bool]] = {}
-        """By a model's step: its dials, what it has earned with them, and whether it has kept its limits."""
+        self._found: _Found | None = None
 
     @property
     def trials(self) -> Sequence[Frozen]:
@@ -59,7 +68,7 @@ class Keeper:
         if not (played := search.verdict):
             return
         self.search, kept = None, search.is_kept(played)
-        self._found = {search.model.step: (played.dials, judge.earned(played), bool(kept.all()))}
+        self._found = _Found(search.model.step, played.dials, judge.earned(played), bool(kept.all()))
         costs = self._costs(played.dials)
         for name, limit, count, is_kept in zip(costs, search.limits, played.counts, kept, strict=True):
             figures = (
@@ -76,11 +85,10 @@ class Keeper:
 
     def stamp(self, checkpoint: Checkpoint) -> Checkpoint:
         """Returns a checkpoint with the dials that were found for it."""
-        if checkpoint.step not in self._found:
+        if not (found := self._found) or found.step != checkpoint.step:
             return checkpoint
-        dials, earned, is_kept = self._found[checkpoint.step]
-        progress = checkpoint.progress | {"keeps_limits": is_kept}
-        return attrs.evolve(checkpoint, dials=dials, manner_score=earned, progress=progress)
+        progress = checkpoint.progress | {"keeps_limits": found.keeps_limits}
+        return attrs.evolve(checkpoint, dials=found.dials, manner_score=found.earned, progress=progress)
 
     def warn_if_unchecked(self) -> None:
         for name, limit in {} if self._found else self._weighing.limits.items():
