@@ -228,6 +228,7 @@ def test_the_reward_rule_ends_a_run_at_its_mark():
 def test_time_and_patience_end_a_run(rule):
     text = learn(tiny(max_steps=10**9, stop=rule), plan={})
     assert f"The run was ended by stop.{next(iter(rule))}." in text
+    assert ("--resume trains for as long again" in text) == ("minutes" in rule)
     assert_saved()
     if "patience" in rule:
         waited = int(re.search(r"no higher score for (\d+) steps", text)[1])

@@ -155,6 +155,8 @@ def _explain_end(run: TrainingRun, timers: Timers, ended_by: str, signal: str) -
         logger.info("The run was ended because %s stopped reporting. --resume goes on.", sorted(run.unfinished))
     elif ended_by == "finished" and rules == {"max_steps"}:
         logger.info("Every behavior has reached max_steps. To train further, raise it and use --resume.")
+    elif ended_by == "finished" and rules == {"minutes"}:
+        logger.info("The run was ended by stop.minutes. --resume trains for as long again.")
     elif ended_by == "finished":
         names = " and ".join(sorted(rule if rule == "max_steps" else f"stop.{rule}" for rule in map(str, rules)))
         is_auto = any(each.stopped_by and each.stop_rules.is_automatic for each in run.trainers.values())
