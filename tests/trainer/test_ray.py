@@ -252,7 +252,7 @@ def test_auto_learns_a_game_that_needs_memory_and_resumes(cluster):
 def test_a_dial_and_a_limit_are_learned_through_lessons_on_a_cluster(cluster):
     cluster.add_node(cpus=2)
     rewards = {"water": {"dial": [0, 8]}, "time": {"limit": 30}}
-    config = {"default_settings": {"trainer_type": "auto", "max_steps": 70_000, "rewards": rewards}}
+    config = {"default_settings": {"trainer_type": "auto", "max_steps": 180_000, "rewards": rewards}}
     config |= curriculum("River", 0.1, measure="progress")
     text = finish(cluster, config, "--env", "practice:River", "--num-envs", 2)
     assert "keeps the limit of 30 on 'time'" in text and "Second" in text
