@@ -191,6 +191,7 @@ def test_the_commands_run(page, monkeypatch):
     """Installing, Ray and the measurements have slow tests and scripts of their own."""
     lay_out_a_project()
     monkeypatch.setattr("sparring.tools.experiments.search.CONFIRMING_SEEDS", 1)
+    monkeypatch.setattr("sparring.tools.imitation.fit._MOST_CHECKS", 2)
     for line in "".join(blocks(page, "sh")).replace("python scripts/run.py ", "").splitlines():
         program, *words = shlex.split(line, comments=True)
         if "--ray-address" in words:

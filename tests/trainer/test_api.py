@@ -62,6 +62,7 @@ def test_bad_arguments_raise_and_leave_nothing(config, flags, message):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_actions_span_their_bounds_and_a_loaded_policy_acts_as_the_model_does():
     """The reward is highest for an action of 17, between bounds of 10 and 20."""
     results = train(tiny(max_steps=4000, **QUICK), "gym:support.standard:Aim-v0")

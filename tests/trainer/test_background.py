@@ -48,7 +48,8 @@ def test_summaries_saves_and_the_best_model_do_not_wait_for_an_update(monkeypatc
     assert waits == [True, True] and 1400 <= steps[0] < 1600
 
 
-@pytest.mark.parametrize(("step_cost", "ratio"), [(5, 1 / 5), (30, 1 / 8), *slow((1, 1), (6.5, 1 / 6.5))])
+@pytest.mark.slow
+@pytest.mark.parametrize(("step_cost", "ratio"), [(5, 1 / 5), (30, 1 / 8), (1, 1), (6.5, 1 / 6.5)])
 def test_a_floating_ratio_fills_the_games_time_and_a_best_model_is_chosen_at_any(step_cost, ratio):
     """An agent's step takes 1, and a gradient step takes `step_cost`. The batch size is the default."""
     clock = SimulatedLearnerThread(step_cost)

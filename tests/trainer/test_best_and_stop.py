@@ -169,7 +169,8 @@ def test_a_run_that_is_stopped_in_doubt_keeps_both_models_and_gives_the_command_
         assert read_checkpoint(RUN / "A/A-best.pt").score.measured and played(RUN / "A-best.onnx", monkeypatch) > 0.95
 
 
-@pytest.mark.parametrize(("pay", "has_changed"), [pytest.param(1, False, marks=pytest.mark.slow), (0.3, True)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("pay", "has_changed"), [(1, False), (0.3, True)])
 def test_an_earlier_model_shows_whether_the_game_has_changed_over_a_resume(pay, has_changed, monkeypatch):
     numbers = {"learning_rate": 0.01, "steps_per_update": 16}
     for steps, game, flags in ((2500, cues(), ()), (6000, cues(pay), ["--resume"])):

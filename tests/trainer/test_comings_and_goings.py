@@ -55,6 +55,7 @@ def test_an_agent_that_waits_long_for_its_turn_loses_nothing():
     assert [float(each.episodes.reward.max()) for each in rollouts if each.episodes].count(7) == 1
 
 
+@pytest.mark.slow
 def test_the_turn_passes_over_a_team_that_has_gone_and_comes_back_to_it(monkeypatch):
     def script(game):
         second = 1 if game.time < 40 or game.time > 700 else 2

@@ -100,6 +100,7 @@ def read_table():
         return [(row["statistic"], int(row["step"]), float(row["value"])) for row in csv.DictReader(file)]
 
 
+@pytest.mark.slow
 def test_the_csv_stays_whole_across_a_kill_and_a_spreadsheet():
     plan = {"statistics": ['=1+1, "said" the game']}
     with learning(tiny(max_steps=10**9, checkpoint_interval=1000), plan=plan):

@@ -90,6 +90,7 @@ def test_with_memory_each_target_is_further_on_in_the_same_sequence():
     assert reached[:, 0].tolist() == torch.minimum(age + 3, 4 + 2 * odd).tolist() and trained.sum() == 60
 
 
+@pytest.mark.slow
 def test_it_finds_the_best_of_hybrid_actions_that_depend_on_each_other_and_obeys_masks():
     class Bandit(Counter):
         spec = make_spec([(2,)], 1, (3, 2))

@@ -7,6 +7,7 @@ import yaml
 
 from sparring.tools.doctor import diagnosis, starter, survey
 from sparring_envs.practice.catalog import WITH_EXPERT
+from support.marks import slow
 from support.odd_player import make_spec
 from support.runs import evaluate, learn, tool
 from support.scripted_game import Record, ScriptedGame
@@ -28,7 +29,7 @@ def problems(text):
     return re.findall("PROBLEM: (.*)", text)
 
 
-@pytest.mark.parametrize("flaw", FLAWS)
+@pytest.mark.parametrize("flaw", [*(each for each in FLAWS if each != "endless"), *slow("endless")])
 def test_each_planted_flaw_is_found_and_nothing_else(flaw, monkeypatch):
     monkeypatch.setattr(survey, "EXCHANGES", 150)
     monkeypatch.setattr("sparring.tools.doctor.diagnosis.LONG_EPISODE", 120)

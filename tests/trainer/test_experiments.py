@@ -30,7 +30,6 @@ from sparring.tools.experiments.comparison import compare
 from sparring.tools.experiments.records import ScoreCurve, from_rank, rank
 from sparring.tools.experiments.tournament import rating_intervals, ratings
 from support.manual import blocks
-from support.marks import slow
 from support.runs import (
     RUN,
     checkpoint,
@@ -178,6 +177,7 @@ def test_a_seed_that_dies_without_a_log_record_is_reported_by_what_it_printed(mo
     assert "seed-1 failed: Traceback" in text and "ValueError: planted" in text
 
 
+@pytest.mark.slow
 def test_runs_shows_the_settings_that_differ_and_compare_refuses_other_games():
     learn(tiny(), "--run-id", "a", plan={})
     learn(
@@ -218,8 +218,9 @@ def curves(random, seeds, final=10.0, pace=3000, spread=1.0, noise="normal"):
     return [ScoreCurve(steps, each + random.normal(0, 0.3, 40), steps / 100, 0 * steps) for each in rises]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", ["normal", "skewed", "split"])
-@pytest.mark.parametrize("seeds", [[3, 3], *slow([3, 10], [5, 5, 5])])
+@pytest.mark.parametrize("seeds", [[3, 3], [3, 10], [5, 5, 5]])
 def test_compare_seldom_claims_a_difference_that_is_not_there(seeds, noise):
     random = np.random.default_rng(0)
     claims = [
@@ -476,6 +477,7 @@ def test_a_rating_is_inside_its_interval_even_after_a_clean_sweep(result):
     assert (low <= ratings(results) + 1e-6).all() and (ratings(results) <= high + 1e-6).all()
 
 
+@pytest.mark.slow
 def test_the_groups_reward_counts_for_every_trainer_and_runs_counts_only_trained_steps(monkeypatch):
     def script(game):
         pair = episodes(game.time, range(2), together=True, reward=0.25, group_reward=1, group=1)

@@ -26,7 +26,8 @@ TIMEOUT = ("--timeout-wait", 25 if UNDER_WINE else 6)
 
 @one_or_several
 @pytest.mark.parametrize(
-    ("fault", "said"), [("crash", "exited with code 139.*libphysics"), ("hang", "has not answered"), ("quit", "quit")]
+    ("fault", "said"),
+    [("crash", "exited with code 139.*libphysics"), ("quit", "quit"), *slow(("hang", "has not answered"))],
 )
 def test_a_failed_game_is_restarted_and_training_goes_on(fault, said, games):
     config = tiny(max_steps=10**9, summary_freq=1000, hyperparameters={"buffer_size": 10_000})
@@ -70,8 +71,8 @@ def test_a_malformed_message_ends_the_run_saved(fault, said, games):
     ("fault", "at", "said"),
     [
         ("crash", "launch", "exited with code 139 before it connected.\n  . Segmentation fault"),
-        ("hang", "launch", "started but did not connect"),
         ("hang", "handshake", "no agent asked for a decision.*Decision Requester.*Behavior Type"),
+        *slow(("hang", "launch", "started but did not connect")),
     ],
 )
 def test_each_failure_to_start_has_its_own_message(fault, at, said, games):
@@ -137,7 +138,8 @@ def test_in_the_editor_stop_saves_and_waits_and_a_pause_is_no_timeout(port):
 
 @one_or_several
 @pytest.mark.parametrize(
-    ("fault", "value", "place"), [("nan", np.nan, r"sensor 1 \('sensor1'\)"), ("nan_reward", np.inf, "its reward")]
+    ("fault", "value", "place"),
+    [("nan", np.nan, r"sensor 1 \('sensor1'\)"), *slow(("nan_reward", np.inf, "its reward"))],
 )
 def test_a_nan_drops_one_episode_and_is_counted_once(fault, value, place, games):
     behaviors = {"Odd?team=0": {"shapes": [[2], [3]], "continuous": 2}}

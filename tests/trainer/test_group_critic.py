@@ -67,6 +67,7 @@ def test_groups_may_form_late_grow_and_be_resumed(continuous, monkeypatch):
     assert "values a whole group" in tool("export", "ppo", "--with", "value", code=1)
 
 
+@pytest.mark.slow
 def test_one_member_learns_to_leave_so_that_the_other_can_win():
     learn({"trainer_type": "auto", "max_steps": 3000, "threaded": False}, "--env", "practice:Gate")
     assert evaluate(RUN / "Gate.onnx", "--episodes", 60)["Gate"]["mean"] > 0.8

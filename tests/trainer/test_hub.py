@@ -54,6 +54,7 @@ def sparring(*words, code=0):
     return command(sys.executable, "-c", "from sparring.cli.entry import tools; tools()", *words, code=code)
 
 
+@pytest.mark.slow
 @needs_safe_torch
 def test_a_run_goes_there_and_back_without_logs_paths_or_code(hub, monkeypatch):
     Path("their_encoder.py").write_text(ENCODER)

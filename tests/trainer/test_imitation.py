@@ -13,7 +13,6 @@ from sparring.networks.devices import CPU
 from sparring_envs import read_demo
 from sparring_envs.practice.catalog import record_expert
 from sparring_envs.practice.vector_games import Rover
-from support.marks import slow
 from support.odd_player import NoiseScene, make_spec, write_noise_demo
 from support.offline import Offline, behavior_settings, solo
 from support.runs import learn, scalars, tiny
@@ -129,7 +128,8 @@ def test_curiosity_is_zero_at_first_and_then_capped():
     torch.testing.assert_close(rewards(rows), torch.ones(3, 1))
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac", "poca")])
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", ["ppo", "dac", "sac", "poca"])
 def test_all_signals_together_with_a_folder_of_demos_shorter_than_a_batch(trainer):
     Path("demos").mkdir()
     for name in "ab":

@@ -18,6 +18,7 @@ from sparring.tools.playing.onnx_model import OnnxModel
 from sparring.training.auto import choose, with_network_settled
 from sparring_envs import ActionTuple
 from sparring_envs.records import Records
+from support.marks import slow
 from support.networks import KNOWN_SAFE
 from support.odd_player import make_spec
 from support.offline import behavior_settings
@@ -152,7 +153,10 @@ def game_of(pay, continuous):
 
 @pytest.mark.parametrize(
     ("pay", "smooth"),
-    [(lambda now, before, cue: 1 - abs(now - 0.3), 0.45), (lambda now, before, cue: 1.0 * (now * cue > 0.75), 0)],
+    [
+        (lambda now, before, cue: 1 - abs(now - 0.3), 0.45),
+        *slow((lambda now, before, cue: 1.0 * (now * cue > 0.75), 0)),
+    ],
     ids=["needless", "twitching"],
 )
 def test_auto_smooths_only_as_far_as_the_game_allows(pay, smooth, monkeypatch):

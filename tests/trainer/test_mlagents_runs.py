@@ -138,6 +138,7 @@ def stored():
     return snapshot()
 
 
+@pytest.mark.slow
 def test_a_run_of_mlagents_imports_whole_and_goes_on(stored):
     status = json.loads((RUN / "run_logs/training_status.json").read_text())
     text = learn(with_steps(CONFIG, 1), "--resume", plan=PLAN)

@@ -128,6 +128,7 @@ def test_parts_that_only_grow_are_named(monkeypatch):
     assert "never cleared" in learn(tiny(max_steps=600, rewards={"crash": 2}), "--force", code=1)
 
 
+@pytest.mark.slow
 def test_a_new_weight_weighs_the_replay_again(monkeypatch):
     Shortcut().plug_in(monkeypatch)
     fixed = {"trainer_type": "dac", "hyperparameters": {"steps_per_update": 8, "batch_size": 64, "critic_units": 32}}

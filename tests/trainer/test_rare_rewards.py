@@ -145,6 +145,7 @@ def share_of(choice):
     return np.mean(sparring.load_policy(RUN / "A.onnx", seed=0).act([np.ones((1000, 1))]).actions.discrete == choice)
 
 
+@pytest.mark.slow
 def test_the_exported_value_is_that_of_the_policy(monkeypatch):
     one_step_game(lambda choice, game: 30 + 10 * choice).plug_in(monkeypatch)
     learn(AUTO | {"max_steps": 3500})
@@ -154,6 +155,7 @@ def test_the_exported_value_is_that_of_the_policy(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_reward_a_hundredth_of_a_penalty_is_learned(monkeypatch):
     one_step_game(lambda choice, game: (0, 0.01, -1)[choice], 3).plug_in(monkeypatch)
     learn(AUTO | {"max_steps": 4000})
@@ -183,6 +185,7 @@ def test_penalties_of_early_play_do_not_count_against_the_choices_before_them(se
     assert (sparring.load_policy(RUN, seed=0).act([shown]).actions.discrete == shown).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_a_new_lesson_or_a_resume_in_a_changed_game_does_not_go_on_teaching_the_old_rule(monkeypatch):
     criteria = {"behavior": "A", "measure": "progress", "threshold": 0.55}
     lessons = [{"name": "0", "value": 0, "completion_criteria": criteria}, {"name": "1", "value": 1}]

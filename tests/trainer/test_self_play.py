@@ -9,6 +9,7 @@ from sparring.collect.collector import Rollout
 from sparring.settings.behavior import SelfPlaySettings
 from sparring.stats.matches import Meeting, Seat
 from sparring.training.league import League
+from support.marks import slow
 from support.runs import RUN, checkpoint, learn, scalars, tiny
 from support.simulated_run import episodes
 
@@ -91,7 +92,7 @@ def test_a_team_that_has_finished_gives_up_its_turn():
     ]
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "sac"])
+@pytest.mark.parametrize("trainer", ["ppo", *slow("sac")])
 def test_an_asymmetric_league_survives_a_resume(trainer):
     config = tiny(
         trainer, max_steps=700, self_play={"save_steps": 200, "swap_steps": 100, "team_change": 500, "window": 3}

@@ -21,7 +21,6 @@ from sparring.saving.behavior_folder import BehaviorFolder
 from sparring.saving.checkpoint import Checkpoint, Score
 from sparring.training.progress.skills import MOST_SNAPSHOTS, thinned, with_snapshot
 from sparring_envs.practice.vector_games import Balance
-from support.marks import slow
 from support.odd_player import make_spec
 from support.runs import RUN, checkpoint, evaluate, learn, tiny, tool, tuned
 from support.samples import ROOT
@@ -202,7 +201,8 @@ def test_every_model_names_its_run_step_and_score():
     assert float(found["training_score"]) == pytest.approx(np.mean(saved.progress["scores"]["own_rewards"]), abs=1e-4)
 
 
-@pytest.mark.parametrize("trainer", ["dac", *slow("ppo", "sac")])
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", ["dac", "ppo", "sac"])
 def test_the_value_is_the_return_that_follows(trainer):
     """Each episode of this game is one step that pays 1 for the right choice, so a value is the chance of that."""
     numbers = {"learning_rate": 0.003, "learning_rate_schedule": "constant"}

@@ -97,6 +97,7 @@ def test_a_student_learns_from_a_lone_onnx_file_and_the_teacher_is_untouched():
     assert evaluate("small")["Fetch"]["mean"] > 0.9 * found["teacher"]["mean"] > 0.7
 
 
+@pytest.mark.slow
 def test_explain_tells_planted_observations_apart():
     learn(tiny(hyperparameters={"learning_rate": 0.01}, max_steps=4000), plan={"planted": "signpost"})
     found = figures("explain", "ppo", "--output", "why.png")

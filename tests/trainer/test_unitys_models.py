@@ -25,12 +25,13 @@ def test_unitys_model_pushes_the_block_as_quickly_as_in_unity():
     assert score["mean"] >= 4.9 and score["mean_length"] <= 25
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "episodes", "least"),
     [
         ("Hallway", 96, 0.85),
         ("Pyramids", 16, 0.8 * 1.75),
-        pytest.param("CooperativePushBlock", 24, 0.8 * 11, marks=pytest.mark.slow),
+        ("CooperativePushBlock", 24, 0.8 * 11),
     ],
 )
 def test_unitys_model_reaches_its_mark(game, episodes, least):
