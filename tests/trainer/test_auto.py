@@ -151,6 +151,7 @@ def test_the_flag_needs_no_file_and_the_run_stops_by_itself(monkeypatch):
     assert written == checkpoint("A").settings and written["trainer_type"] == "dac"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_file", [False, True])
 def test_a_resume_never_chooses_again(with_file, monkeypatch):
     learn(SHORT, plan={})

@@ -33,6 +33,7 @@ def test_a_seeded_run_repeats_however_long_updates_take_and_whenever_it_is_saved
     assert checkpoint(run=Path("results/slow")).progress["learner"]["version"] > slow.progress["learner"]["version"]
 
 
+@pytest.mark.slow
 def test_summaries_saves_and_the_best_model_do_not_wait_for_an_update(monkeypatch):
     """The first update ends only once the games have played past a summary, a checkpoint and 50 episodes."""
     played_on, update, waits = threading.Event(), Learner.update, []
@@ -84,6 +85,7 @@ def test_one_signal_cuts_a_long_update_short_and_the_run_is_saved(threaded, monk
     assert checkpoint("A").progress["learner"]["algorithm"]["pace"]["required"] > 10**6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agents", "step_cost", "ratio"), [(4, 0.5, 1), (4, 3, 1 / 3), (4, 30, 1 / 8), (128, 300, 5 / 128)]
 )

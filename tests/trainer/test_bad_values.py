@@ -46,6 +46,7 @@ def test_one_large_reward_does_not_shrink_all_others():
     torch.testing.assert_close(scale.largest, torch.tensor([10.0]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("obs", "lost", "deviation"),
     [

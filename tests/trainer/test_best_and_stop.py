@@ -11,6 +11,7 @@ import yaml
 
 from sparring.saving.checkpoint import read_checkpoint
 from support import runs
+from support.marks import slow
 from support.runs import RUN, checkpoint, evaluate, learn, learning, scalars, tiny, tool, wait_for_output
 from support.samples import ROOT
 from support.scripted_game import Record, ScriptedGame
@@ -62,6 +63,7 @@ def duel(last_reward, timed_out=False):
     return ScriptedGame(script)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "self_play", "cause"),
     [
@@ -216,6 +218,7 @@ def test_a_run_that_ends_in_mid_climb_keeps_its_newest_weights():
     assert best["mean"] == last["mean"] > 100
 
 
+@pytest.mark.slow
 def test_the_reward_rule_ends_a_run_at_its_mark():
     config = yaml.safe_load((ROOT / "config/Fetch.yaml").read_text())
     config["behaviors"]["Fetch"] |= {"stop": {"reward": 0.5}, "max_steps": 10**9}
@@ -225,7 +228,7 @@ def test_the_reward_rule_ends_a_run_at_its_mark():
     assert_saved("Fetch")
 
 
-@pytest.mark.parametrize("rule", [{"minutes": 0.02}, {"patience": 3000}], ids=str)
+@pytest.mark.parametrize("rule", [{"minutes": 0.02}, *slow({"patience": 3000})], ids=str)
 def test_time_and_patience_end_a_run(rule):
     text = learn(tiny(max_steps=10**9, stop=rule), plan={})
     assert f"The run was ended by stop.{next(iter(rule))}." in text

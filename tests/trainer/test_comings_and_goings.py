@@ -210,8 +210,9 @@ def play_crowd(trainer, seed, exchanges, monkeypatch):
     return crowd, slots
 
 
-@pytest.mark.parametrize("trainer", ["dac", *slow("ppo", "sac", "poca")])
-@pytest.mark.parametrize("seed", [0, *slow(*range(1, 6))])
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", ["dac", "ppo", "sac", "poca"])
+@pytest.mark.parametrize("seed", range(6))
 def test_in_a_random_crowd_every_step_is_counted_once(trainer, seed, monkeypatch):
     crowd, slots = play_crowd(trainer, seed, 1500, monkeypatch)
     assert slots[-1] < crowd.next_id * 2 / 3

@@ -130,6 +130,7 @@ def test_the_units_of_rewards_and_observations_change_no_action(trainer, factor)
     torch.testing.assert_close(*found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("slow", "ratio"), [("game", 1), ("learner", 1 / 8)])
 def test_the_replay_ratio_floats_between_its_bounds(slow, ratio, monkeypatch):
     scene = NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0))

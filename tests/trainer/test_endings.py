@@ -88,6 +88,7 @@ def test_a_flaw_shows_its_evidence():
     assert "9 of 9 such episodes returned -1 in 2 steps, against -3 in 8 steps for 3 wins." in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GAMES)
 def test_doctor_learn_and_explain_each_name_a_flawed_reward_once_and_no_sound_one(name, monkeypatch):
     game, flaw = GAMES[name]

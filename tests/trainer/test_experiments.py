@@ -124,6 +124,7 @@ def test_a_writer_is_given_the_results_however_the_run_ends():
     assert (ends[1][0].ended_by, ends[1][1]) == ("error", True)
 
 
+@pytest.mark.slow
 def test_seeds_are_ordinary_runs_that_every_tool_understands():
     block = tiny(max_steps=1500)
     text = learn(block, "--seeds", 2, plan={})

@@ -101,6 +101,7 @@ def test_push_never_publishes_what_was_meant_to_be_private(hub):
     assert not hub.repos["studio/open"]
 
 
+@pytest.mark.slow
 def test_a_second_push_removes_and_names_only_what_the_first_wrote(hub):
     for run, models in (("first", ["A", "A-best", "B"]), ("second", ["A"])):
         Path("results", run).mkdir(parents=True)

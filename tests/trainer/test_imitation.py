@@ -59,6 +59,7 @@ def test_a_clone_of_unitys_expert_beats_the_commonest_action():
     assert (branches.mode()[:, 0] == expert).float().mean() > expert.bincount().max() / len(expert) + 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"use_vail": True}])
 def test_gail_rewards_the_experts_actions_on_the_games_scale(options):
     record_expert("Rover", Path("rover.demo"), 50)

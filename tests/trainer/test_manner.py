@@ -167,6 +167,7 @@ def test_auto_smooths_only_as_far_as_the_game_allows(pay, smooth, monkeypatch):
     assert played["mean"] > 5 and (played["reversals"] > 0.5 if not smooth else played["reversals"] == 0)
 
 
+@pytest.mark.slow
 def test_auto_keeps_the_randomness_that_wins(monkeypatch):
     seen = []
 

@@ -147,7 +147,8 @@ def test_a_new_weight_weighs_the_replay_again(monkeypatch):
     assert takes_shortcut(RUN, [0.4, 0.95]) == [0, 1]
 
 
-@pytest.mark.parametrize("grouped", [False, *slow(True)])
+@pytest.mark.slow
+@pytest.mark.parametrize("grouped", [False, True])
 def test_one_model_serves_each_weight_of_a_dial_fixed_or_live(grouped, monkeypatch):
     game = Shortcut(grouped).plug_in(monkeypatch)
     text = learn({"trainer_type": "auto", "max_steps": 6000, "rewards": {"crash": {"dial": [2, 8]}}})

@@ -78,6 +78,7 @@ def test_dacs_floor_holds_after_a_slow_game(batch_size):
     assert paced.ratio(4096, 2048) == pytest.approx(1 / 8, abs=0.001)
 
 
+@pytest.mark.slow
 def test_dacs_ceiling_holds_after_a_fast_game():
     paced = Paced()
     assert paced.ratio(8192, 1024) == pytest.approx(1 / 8, abs=0.001)

@@ -81,6 +81,7 @@ def test_a_restored_trainer_ends_with_the_same_bits(trainer, features):
     np.testing.assert_equal(*(each.collector.policy.act(obs, None, memory) for each in (restored, unbroken)))
 
 
+@pytest.mark.slow
 def test_sac_without_its_replay_refills_it_and_has_no_burst():
     block = tiny("sac", max_steps=10**6, hyperparameters={"buffer_init_steps": 100})
     run = Offline(NoiseScene({"B?team=0": {"continuous": 1}}, np.random.default_rng(0)), block)
@@ -95,6 +96,7 @@ def test_sac_without_its_replay_refills_it_and_has_no_burst():
     assert np.diff(updates).max() == 1 and updates[-1] > updates[0] + 80
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps_per_update", [2, 50])
 def test_sac_resumed_with_another_ratio_neither_pauses_nor_bursts(steps_per_update):
     numbers = {"save_replay_buffer": True}

@@ -223,6 +223,7 @@ def test_the_value_is_the_return_that_follows(trainer):
     np.testing.assert_allclose(sparring.load_policy(RUN, outputs=["value"]).act([images]).value, decision.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trainer", ["ppo", "dac"])
 def test_extra_outputs_change_no_action_and_a_critics_memory_travels_along(trainer):
     learn(tiny(trainer, network_settings=MEMORY), plan=HYBRID)

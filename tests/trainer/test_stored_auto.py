@@ -127,6 +127,7 @@ def test_its_memory_of_rises_cannot_be_typed_away():
     assert "rising_traces was True and is now False" in text
 
 
+@pytest.mark.slow
 def test_a_run_of_format_5_with_a_dial_and_a_limit_plays_as_it_did_and_resumes():
     unpack("format-5-auto")
     obs, expected = json.loads(Path("dials.json").read_text())

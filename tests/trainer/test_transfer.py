@@ -22,7 +22,6 @@ from sparring.networks.transfer.weights import Transfer
 from sparring.settings.structure import to_plain
 from sparring.settings.transfer import ListChange
 from sparring_envs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
-from support.marks import slow
 from support.odd_player import AXES, write_noise_demo
 from support.offline import behavior_settings
 from support.runs import RUN, checkpoint, learn, scalars, snapshot, tiny, tuned
@@ -341,7 +340,8 @@ def plan(name="Odd", shapes=([3],), **actions):
     return {"behaviors": {f"{name}?team=0": {"shapes": shapes, "continuous": 2} | actions}}
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "dac", *slow("sac", "poca")])
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", ["ppo", "dac", "sac", "poca"])
 def test_a_renamed_and_changed_behavior_keeps_its_policy_and_trains_on(trainer):
     learn(tiny(trainer), plan=plan(shapes=[[3], [2]]))
     changed, before = plan("New", [[4]], branches=[2]), snapshot()
