@@ -185,7 +185,6 @@ def test_penalties_of_early_play_do_not_count_against_the_choices_before_them(se
     assert (sparring.load_policy(RUN, seed=0).act([shown]).actions.discrete == shown).mean() > 0.9
 
 
-@pytest.mark.slow
 def test_a_new_lesson_or_a_resume_in_a_changed_game_does_not_go_on_teaching_the_old_rule(monkeypatch):
     criteria = {"behavior": "A", "measure": "progress", "threshold": 0.55}
     lessons = [{"name": "0", "value": 0, "completion_criteria": criteria}, {"name": "1", "value": 1}]
