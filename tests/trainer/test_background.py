@@ -12,14 +12,14 @@ import torch
 import sparring
 from sparring.learning.learner import Learner
 from support.clock import SimulatedLearnerThread
-from support.marks import slow
 from support.odd_player import NoiseScene
 from support.offline import Offline
 from support.runs import checkpoint, learn, tiny
 from support.scripted_game import ScriptedGame, episodes
 
 
-@pytest.mark.parametrize("trainer", slow("dac", "ppo", "sac", "poca"))
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", ["dac", "ppo", "sac", "poca"])
 def test_a_seeded_run_repeats_however_long_updates_take_and_whenever_it_is_saved(trainer, monkeypatch):
     config, update = tiny(trainer, threaded=True, max_steps=900, self_play={"save_steps": 100}), Learner.update
     plan = {"behaviors": {f"Odd?team={team}": {"continuous": 1, "branches": [3]} for team in (0, 1)}}

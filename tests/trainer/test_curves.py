@@ -21,7 +21,6 @@ from sparring.stats.live import BehaviorStatus, LiveView
 from sparring.stats.plot import band
 from sparring.stats.window import Stats
 from support import runs
-from support.marks import slow
 from support.runs import RUN, learn, learning, scalars, tiny, tool, wait_for_output
 
 TEAMS = {"behaviors": {f"Odd[b]?team={team}": {"branches": [3]} for team in (0, 1)}}
@@ -60,7 +59,8 @@ def watch_in_a_terminal(columns, **environment):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals of this kind")
-@pytest.mark.parametrize(("columns", "no_color"), slow((40, "1"), (160, "")))
+@pytest.mark.slow
+@pytest.mark.parametrize(("columns", "no_color"), [(40, "1"), (160, "")])
 def test_the_live_view_fits_its_terminal_and_leaves_no_trace(columns, no_color):
     live, after, data = watch_in_a_terminal(columns, NO_COLOR=no_color)
     view = live[live.rindex("\n", 0, live.rindex("─")) :]

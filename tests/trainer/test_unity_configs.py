@@ -40,7 +40,6 @@ SHAPES = {
     "Goalie": ([[738]], 0, [3, 3, 3]),
 }
 TEAMS = {"SoccerTwos": [0, 1], "Goalie": [0], "Striker": [1]}
-# These span the trainers. The rest are slow tests.
 QUICK = {"ppo/Sorter_curriculum"}
 CONFIGS = [
     pytest.param(path, id=name, marks=() if name in QUICK else pytest.mark.slow) for name, path in UNITY_CONFIGS.items()
